@@ -1,0 +1,42 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
+
+.PHONY: demo test lint bench install constraints
+
+demo: $(VENV)/.installed  ## Watch agents hand work to each other and survive a kill -9
+	$(BIN)/sidecar demo
+
+test: $(VENV)/.installed-dev  ## Run the tests, on real servers; ARGS go to pytest
+	$(BIN)/python -m pytest -n 3 $(ARGS)
+
+lint: $(VENV)/.installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: $(VENV)/.installed-bench  ## Measure beside Celery and bare JetStream; ARGS go to the benchmark
+	$(BIN)/python -m benchmarks $(ARGS)
+
+install: $(VENV)/.installed
+
+constraints:  ## Pin the newest versions that pyproject.toml allows
+	rm -rf $(VENV)/pinning
+	$(PYTHON) -m venv $(VENV)/pinning
+	$(VENV)/pinning/bin/python -m pip install --quiet -e '.[dev,bench]'
+	$(VENV)/pinning/bin/python -m pip freeze --exclude-editable > constraints.txt
+	rm -rf $(VENV)/pinning
+
+$(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: make PYTHON=python3.11")'
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.installed: pyproject.toml constraints.txt | $(BIN)/pip
+	$(INSTALL) -e .
+	@touch $@
+
+$(VENV)/.installed-%: pyproject.toml constraints.txt | $(BIN)/pip
+	$(INSTALL) -e '.[$*]'
+	@touch $@

@@ -1,0 +1,46 @@
+-- Drop the audit items that the stream has, and hand out the next block's worth.
+-- Arguments: head (where the stream's chain ends, if just read), appended (true if the caller has just written it)
+-- Result:    {head, lines, count, last_id}, or nil when the caller is done and the timer has been set as needed
+local BLOCK_BYTES, BLOCK_ITEMS, BLOCK_MS = 256 * 1024, 2000, 400
+local waiting, stored_head = tx.key("audit"), tx.key("audit_head")
+
+local head = args.head
+if head then
+  redis.call("SET", stored_head, cmsgpack.pack(head))
+  if head.last_id > tx.number("fence") then tx.set("fence", head.last_id) end
+  if args.appended then tx.set("full_audit", nil) end
+else
+  local packed = redis.call("GET", stored_head)
+  head = packed and cmsgpack.unpack(packed) or nil
+end
+
+-- An ack is on record only once its emits are in the log: recovery skips what is on record.
+local function is_settled(item)
+  for _, id in ipairs(item.after) do
+    if use("outbox").has(id) then return false end
+  end
+  return true
+end
+
+local items = redis.call("LRANGE", waiting, 0, BLOCK_ITEMS - 1)
+local done, lines, count, bytes, last_id = 0, {}, 0, 0, nil
+for _, packed in ipairs(items) do
+  local item = cmsgpack.unpack(packed)
+  if head and item.id <= head.last_id then
+    done = done + 1
+  elseif bytes < BLOCK_BYTES and is_settled(item) then
+    lines[#lines + 1], count, bytes, last_id = item.lines, count + item.count, bytes + #item.lines, item.id
+  else
+    break
+  end
+end
+if done > 0 then redis.call("LTRIM", waiting, done, -1) end
+
+-- Straight after a block, only a full one is worth another.
+if count > 0 and (not args.appended or bytes >= BLOCK_BYTES) then
+  return { head = head, lines = table.concat(lines, "\n"), count = count, last_id = last_id }
+end
+tx.clear_timer("audit", "")
+if #items > done or #items == BLOCK_ITEMS then
+  tx.chore("audit", "", tx.now + (#items == BLOCK_ITEMS and done > 0 and 0 or BLOCK_MS))
+end

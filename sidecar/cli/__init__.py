@@ -1,0 +1,29 @@
+"""The `sidecar` command. Each subcommand is the `command` of the module of its name, imported only when it is used."""
+
+import importlib
+
+import click
+
+from sidecar import __version__
+
+_COMMANDS = ("serve", "dev")
+
+
+class _LazyGroup(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in _COMMANDS:
+            return None
+        command: click.Command = importlib.import_module(f"{__name__}.{cmd_name}").command
+        return command
+
+
+@click.group(cls=_LazyGroup, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.version_option(__version__, prog_name="sidecar")
+def main() -> None:
+    """Hand work between AI agents over plain HTTP, with nothing lost or done twice.
+
+    New here? `sidecar demo` shows it, and `sidecar dev` starts a sidecar to try it with curl.
+    """

@@ -1,0 +1,57 @@
+"""What the commands that run a daemon in this process share."""
+
+import asyncio
+import gc
+import logging
+import os
+import signal
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import click
+import uvloop
+
+from sidecar.daemon import TABLES, Daemon
+from sidecar.http.listeners import ListenError
+from sidecar.settings import Settings, SettingsError, load_settings
+from sidecar.telemetry.logs import configure_logging
+
+log = logging.getLogger(__name__)
+
+
+@contextmanager
+def one_line_errors() -> Iterator[None]:
+    try:
+        yield
+    except (SettingsError, ListenError) as error:
+        raise click.ClickException(str(error)) from None
+
+
+def read_settings() -> Settings:
+    """Also sets up logging, since the settings say how."""
+    warnings: list[str] = []
+    settings = load_settings(os.environ, TABLES, warnings.append)
+    configure_logging(settings.log_level, settings.log_format, agent=settings.agent or "", namespace=settings.namespace)
+    for warning in warnings:
+        log.warning(warning)
+    return settings
+
+
+def run_daemon(daemon: Daemon, ports_to_try: int = 1) -> None:
+    # Nearly all garbage here is freed by reference counts, and looking for the rest so often costs latency.
+    gc.set_threshold(20_000)
+    uvloop.run(_run_until_signalled(daemon, ports_to_try))
+
+
+async def _run_until_signalled(daemon: Daemon, ports_to_try: int) -> None:
+    signals: asyncio.Queue[None] = asyncio.Queue()
+    for number in (signal.SIGTERM, signal.SIGINT):
+        asyncio.get_running_loop().add_signal_handler(number, signals.put_nowait, None)
+    async with daemon.running(ports_to_try):
+        await signals.get()
+        async with asyncio.TaskGroup() as group:
+            # A second signal cuts the drain short.
+            endings = [group.create_task(daemon.drain()), group.create_task(signals.get())]
+            await asyncio.wait(endings, return_when=asyncio.FIRST_COMPLETED)
+            for ending in endings:
+                ending.cancel()

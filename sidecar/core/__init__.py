@@ -1,0 +1,1 @@
+"""The primitives that features are built from. Nothing here knows a feature."""

@@ -1,0 +1,84 @@
+"""Named definitions of one kind: kept in Redis, copied to JetStream and cached at every sidecar.
+
+Scripts write them through the Lua module of the same name. The cache follows their signals, and may lag: a script
+that depends on it is given `version`, and refuses if that is not the current one.
+"""
+
+import asyncio
+from collections.abc import Callable
+from typing import Any, Generic, TypeVar
+
+from msgspec import Struct
+
+from sidecar.core.background import Background
+from sidecar.core.script_protocol import Script
+from sidecar.core.scripts import Scripts
+from sidecar.core.signals import Signals
+from sidecar.core.ticker import Tick
+from sidecar.errors import BackendUnavailable
+
+Model = TypeVar("Model")
+
+
+class StaleDefinitions(BackendUnavailable):
+    code = "stale_definitions"
+    detail = "Definitions are changing faster than they can be read; repeat the call."
+
+
+class _Snapshot(Struct):
+    version: str
+    records: list[tuple[str, str]]
+
+
+_READ = Script("read_definitions", _Snapshot)
+
+
+class Definitions(Generic[Model]):
+    def __init__(
+        self, kind: str, parse: Callable[[str, str], Model], scripts: Scripts, signals: Signals, background: Background
+    ) -> None:
+        self.kind = kind
+        self.version: str | None = None
+        self.by_name: dict[str, Model] = {}
+        # Called with the name of the one that changed, or None if any may have.
+        self.on_change: list[Callable[[str | None], None]] = []
+        self._parse = parse
+        self._scripts = scripts
+        self._background = background
+        self._loading = asyncio.Lock()
+        self._loads = 0
+        signals.on(f"definition:{kind}", self._on_signal)
+
+    async def reload(self) -> None:
+        wanted = self._loads + 1
+        async with self._loading:
+            # One load that began after the request serves everyone who asked.
+            if self._loads > wanted:
+                return
+            snapshot = await self._scripts.call(_READ, {"kind": self.kind})
+            self._loads += 1
+            if snapshot.version != self.version:
+                self.by_name = {name: self._parse(name, text) for name, text in snapshot.records}
+                self._changed(snapshot.version, None)
+
+    async def reconcile(self, tick: Tick) -> None:
+        if dict(tick.report.versions).get(self.kind, "") != self.version:
+            await self.reload()
+
+    def _on_signal(self, change: dict[str, Any]) -> None:
+        if change["version"] == self.version:
+            return
+        if change["previous"] != self.version:
+            self._background.errand(self.reload())
+            return
+        name = change["name"]
+        if "text" in change:
+            self.by_name[name] = self._parse(name, change["text"])
+        else:
+            self.by_name.pop(name, None)
+        self._changed(change["version"], name)
+
+    def _changed(self, version: str, name: str | None) -> None:
+        self.version = version
+        for callback in self.on_change:
+            callback(name)

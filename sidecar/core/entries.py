@@ -1,0 +1,84 @@
+"""An event as the log holds it: CloudEvents JSON without `sequence`, which only the log can know."""
+
+from dataclasses import dataclass
+from urllib.parse import quote, unquote
+
+import msgspec
+import orjson
+from msgspec import Struct
+
+from sidecar.core.script_protocol import Address, Emitted
+from sidecar.core.stream import Message
+from sidecar.errors import SidecarError
+from sidecar.formats.documents import read_document
+from sidecar.formats.names import check_name, digest
+from sidecar.formats.patterns import check_type
+from sidecar.formats.times import format_time
+
+KEY_HEADER = "Nats-Msg-Id"
+_ADDRESS_HEADER = "Sidecar-To"
+
+
+class Head(Struct, omit_defaults=True):
+    """The attributes that Redis gets to see: enough to route, audit and emit from an event without its payload."""
+
+    id: str
+    type: str
+    agent: str
+    run: str | None = None
+    task: str | None = None
+    subject: str | None = None
+    traceparent: str | None = None
+
+
+_decode_head = msgspec.json.Decoder(Head).decode
+
+
+@dataclass(slots=True)
+class Entry:
+    key: str  # what the log deduplicates on
+    head: Head | None  # None for something in the log that is not an event
+    body: bytes
+    to: Address | None = None
+    sequence: int = 0
+
+    def headers(self) -> dict[str, str]:
+        if self.to:
+            return {KEY_HEADER: self.key, _ADDRESS_HEADER: quote(msgspec.json.encode(self.to))}
+        return {KEY_HEADER: self.key}
+
+
+def format_sequence(sequence: int) -> str:
+    return f"{sequence:016d}"
+
+
+def event_json(body: bytes, sequence: int) -> bytes:
+    return b'%b,"sequence":"%016d"}' % (body[:-1], sequence)
+
+
+def entry_from_message(message: Message) -> Entry:
+    """Anyone with access to NATS can write to the log, so nothing about a message is taken on trust."""
+    key = message.headers.get(KEY_HEADER, "")
+    try:
+        head = _decode_head(read_document(message.body))
+        check_type(head.type)
+        for name in (head.id, head.agent, head.run, head.task, head.subject, head.traceparent):
+            if name is not None:
+                check_name(name)
+        address = message.headers.get(_ADDRESS_HEADER)
+        to = msgspec.json.decode(unquote(address), type=Address) if address else None
+        if message.body.startswith(b"{") and message.body.endswith(b"}"):
+            return Entry(key, head, message.body, to, message.sequence)
+    except (ValueError, msgspec.DecodeError, SidecarError):
+        pass
+    return Entry(key, None, message.body, None, message.sequence)
+
+
+def entry_from_outbox(emitted: Emitted) -> Entry:
+    key, body = emitted.key, emitted.body.encode()
+    if notice := emitted.notice:
+        key = digest("notice", emitted.key)
+        attributes = {"specversion": "1.0", "id": key, "source": "sidecar", "type": emitted.type}
+        stamps = {"time": format_time(notice.time), "agent": notice.agent}
+        body = orjson.dumps(attributes | stamps | notice.attributes | {"data": orjson.loads(notice.data)})
+    return Entry(key, _decode_head(body), body, emitted.to)

@@ -1,0 +1,158 @@
+"""Fail closed: dispatch is open only while both backends answer and agree that nothing is lost."""
+
+import asyncio
+import logging
+from collections.abc import Callable
+
+from sidecar.core.background import happens_within, pauses
+from sidecar.core.diagnosis import LOSSES, Diagnosis, Finding, diagnose
+from sidecar.core.log import Log
+from sidecar.core.namespace import FORMAT, random_id
+from sidecar.core.nats_link import NatsLink
+from sidecar.core.redis_link import RedisLink
+from sidecar.core.script_protocol import Script
+from sidecar.core.scripts import Scripts
+from sidecar.core.streams import Streams, label_of
+from sidecar.errors import OUTAGES, BackendUnavailable
+
+log = logging.getLogger(__name__)
+
+_CREATE = Script("create_namespace", str, ungated=True)
+_OPEN = Script("open_namespace", bool, ungated=True)
+_MARK_CUT = Script("mark_log_cut", bool, ungated=True)
+
+_CHECKING = "The backends are being checked."
+_RECOVER = "Nothing is dispatched until `sidecar recover` has been run."
+_OTHER_FORMAT = f"The namespace is stored in a format other than {FORMAT}, the one this release reads. Upgrade it."
+# Short enough that a call which then meets a frozen backend is still answered within 3 s.
+_CHECK_WAIT_SECONDS = 0.7
+
+
+class Gate:
+    def __init__(self, nats: NatsLink, redis: RedisLink, scripts: Scripts, streams: Streams, event_log: Log) -> None:
+        self.reason: str | None = _CHECKING  # why it is closed
+        self.reached = False
+        self.on_change: list[Callable[[], None]] = []
+        self._nats = nats
+        self._redis = redis
+        self._scripts = scripts
+        self._streams = streams
+        self._log = event_log
+        self._log_fault: str | None = _CHECKING
+        self._log_is_cut = False
+        self._was_whole = False
+        self._stale = asyncio.Event()
+        self._checked = asyncio.Event()
+        self._last_logged: str | None = _CHECKING
+
+    def suspect(self) -> None:
+        """Close until the backends have been checked again."""
+        self._stale.set()
+        self._checked.clear()
+        if self._nats.fault:
+            self._log_fault = self._nats.fault
+        self._set_reason(self._nats.fault or self._redis.fault or self.reason or _CHECKING)
+
+    def suspect_if_open(self) -> None:
+        if self.reason is None:
+            self.suspect()
+
+    async def require_open(self) -> None:
+        if self.reason:
+            if not (self._nats.fault or self._redis.fault):
+                await happens_within(self._checked, _CHECK_WAIT_SECONDS)
+            if self.reason:
+                raise BackendUnavailable(self.reason)
+
+    async def require_log(self) -> None:
+        """For what needs NATS alone."""
+        if self.reason:
+            if not self._nats.fault and (self._log_fault or not self._redis.fault):
+                await happens_within(self._checked, _CHECK_WAIT_SECONDS)
+            if self._log_fault:
+                raise BackendUnavailable(self._log_fault)
+
+    async def require_redis(self) -> None:
+        """For what needs Redis alone. Its scripts still check the epoch."""
+        if self.reason and not (self._nats.fault and self._was_whole):
+            await self.require_open()
+
+    async def recheck(self) -> None:
+        """Check now, and fail unless all is well."""
+        self.suspect()
+        await self.require_open()
+
+    async def run(self) -> None:
+        waits = pauses(0.2, 2)
+        while True:
+            self._stale.clear()
+            try:
+                reason = await self._check()
+            except OUTAGES as outage:
+                reason = outage.detail
+            if self._stale.is_set():
+                continue
+            self._checked.set()
+            self._set_reason(reason)
+            if reason is None:
+                waits = pauses(0.2, 2)
+                await self._stale.wait()
+            else:
+                await happens_within(self._stale, next(waits))
+
+    async def _check(self) -> str | None:
+        if self._redis.fault:
+            if self._log_fault and not self._log_is_cut:
+                await self._check_log_alone()
+            return self._nats.fault or self._redis.fault
+        diagnosis = await diagnose(self._scripts, self._streams)
+        self.reached = True
+        if policy := diagnosis.record.eviction_policy:
+            return f"Redis may evict keys (maxmemory-policy is {policy}), which would lose work. Set it to noeviction."
+        # Both empty is a first start, unless this sidecar has seen the namespace whole.
+        if diagnosis.finding is Finding.NEW and (self._scripts.epoch is None or diagnosis.record.epoch):
+            await self.create_namespace()
+            diagnosis = await diagnose(self._scripts, self._streams)
+        return await self._conclude(diagnosis)
+
+    async def _check_log_alone(self) -> None:
+        info = await self._streams.log.info()
+        self._log.reset(info)
+        if info is None:
+            self._log_fault = f"NATS has no log for this namespace, and none can be made yet. {self._redis.fault}"
+        else:
+            self._log_fault = None if label_of(info).format == FORMAT else _OTHER_FORMAT
+
+    async def create_namespace(self) -> None:
+        # Redis picks the epoch and says "creating" meanwhile, so two first starts do not look like data loss.
+        epoch = await self._scripts.call(_CREATE, {"epoch": random_id(), "format": FORMAT})
+        await self._streams.create(epoch)
+        await self._scripts.call(_OPEN, {"epoch": epoch})
+
+    async def _conclude(self, diagnosis: Diagnosis) -> str | None:
+        finding, record, streams = diagnosis
+        self._log.reset(streams.log)
+        self._log_is_cut, self._was_whole = finding is Finding.LOG_CUT, finding is Finding.WHOLE
+        if finding is Finding.WHOLE:
+            self._scripts.epoch, self._log_fault = record.epoch, None
+            return None
+        if finding is Finding.LOG_CUT and record.state == "open":
+            # Written down, because new events would soon make the log look long enough again.
+            await self._scripts.call(_MARK_CUT, {"opened": record.opened})
+        loss = LOSSES.get(finding, "Redis and NATS have both lost this namespace's data.")
+        reason = _OTHER_FORMAT if finding is Finding.OTHER_FORMAT else f"{loss} {_RECOVER}"
+        # A whole log can go on taking events: recovery queues them.
+        self._log_fault = None if finding is Finding.REDIS_LOST and streams.log else reason
+        return reason
+
+    def _set_reason(self, reason: str | None) -> None:
+        was_open, self.reason = self.reason is None, reason
+        if reason not in (_CHECKING, self._last_logged) and not (reason and "not been reached yet" in reason):
+            self._last_logged = reason
+            if reason:
+                log.warning("dispatch is closed", extra={"reason": reason})
+            else:
+                log.info("dispatch is open")
+        if was_open != (reason is None):
+            for callback in self.on_change:
+                callback()

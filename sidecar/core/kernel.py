@@ -1,0 +1,85 @@
+"""The primitives, joined to each other. Features are handed this and take what they need."""
+
+from collections.abc import AsyncIterator, Iterable
+from contextlib import asynccontextmanager
+from pathlib import Path
+
+from sidecar.core.background import Background
+from sidecar.core.copies import Copies
+from sidecar.core.gate import Gate
+from sidecar.core.intake import Intake
+from sidecar.core.log import Log
+from sidecar.core.lua_library import LuaLibrary
+from sidecar.core.namespace import Namespace, random_id
+from sidecar.core.nats_link import NatsLink
+from sidecar.core.redis_link import RedisLink
+from sidecar.core.scripts import Scripts
+from sidecar.core.signals import Signals
+from sidecar.core.streams import Retention, Streams
+from sidecar.core.ticker import JITTER, Ticker
+from sidecar.core.timers import Timers
+from sidecar.core.waiters import Waiters
+
+
+class Kernel:
+    def __init__(
+        self,
+        *,
+        agent: str,
+        namespace: str,
+        nats_urls: list[str],
+        redis_url: str,
+        retention: Retention,
+        tick: float,
+        lua_folders: Iterable[Path],
+    ) -> None:
+        self.agent = agent
+        self.instance = random_id()[:16]
+        self.namespace = Namespace(namespace)
+        self.draining = False
+        self.background = Background()
+        self.nats = NatsLink(nats_urls, f"sidecar {self.instance}")
+        self._redis = RedisLink(redis_url, f"{self.namespace.key_prefix}meta")
+        library = LuaLibrary([Path(__file__).parent / "lua", *lua_folders])
+        self.scripts = Scripts(self._redis, library, self.namespace, agent, self.instance)
+        self.streams = Streams(self.nats, self.namespace, retention)
+        self.log = Log(self.nats, self.namespace, self.streams.log)
+        self.gate = Gate(self.nats, self._redis, self.scripts, self.streams, self.log)
+        self.signals = Signals(self.nats, self.namespace, self.instance)
+        self.timers = Timers(self.scripts, self.signals, self.background, horizon=tick * JITTER + 2)
+        self.waiters = Waiters(self.nats, self.namespace, self.background)
+        self.ticker = Ticker(tick, self.gate, self.scripts, self.log, self.timers, self.waiters, self.background)
+        self.intake = Intake(self.gate, self.log, self.scripts, self.background)
+        self.copies = Copies(self.namespace, self.streams.copies, self.scripts, self.intake)
+        self._join()
+
+    def _join(self) -> None:
+        self.nats.on_change.append(self.gate.suspect)
+        self._redis.on_change.append(self.gate.suspect)
+        self.log.on_suspicion = self.scripts.on_closed = self.gate.suspect_if_open
+        self.signals.on("reopened", lambda _: self.gate.suspect())
+        self.gate.on_change += [self.waiters.wake_all, self.log.stir]
+        self.scripts.on_reply += [self.waiters.on_reply, self.signals.on_reply, self.timers.on_reply]
+        self.scripts.relay = self.intake.relay
+        self.waiters.pack_cargo, self.waiters.unpack_cargo = self.log.recent.pack, self.log.recent.unpack
+        self.timers.on("outbox", self.intake.on_timer)
+        self.timers.on("copies", self.copies.flush)
+
+    @asynccontextmanager
+    async def connected(self) -> AsyncIterator[None]:
+        """Keep both backends connected, and nothing more."""
+        async with self.background.running():
+            await self.signals.start()
+            for loop in (self.nats.run, self._redis.run, self.scripts.run):
+                self.background.loop(loop())
+            yield
+
+    def start(self) -> None:
+        """Open the gate when that is safe, and take part in the namespace's upkeep."""
+        for loop in (self.gate.run, self.ticker.run, self.timers.run):
+            self.background.loop(loop())
+
+    def begin_drain(self) -> None:
+        self.draining = True
+        self.waiters.close()
+        self.log.stir()

@@ -1,0 +1,14 @@
+-- What Redis knows of the namespace.
+-- Result: see `Record`
+return {
+  now = tx.now,
+  epoch = tx.meta.epoch,
+  format = tonumber(tx.meta.format),
+  state = tx.meta.state,
+  opened = tx.meta.opened,
+  recovery_plan = tx.meta.recovery_plan,
+  top = tx.number("top"),
+  top_key = tx.meta.top_key,
+  top_admitted_at = tx.number("top_admitted_at"),
+  eviction_policy = use("server").eviction_policy(),
+}

@@ -1,0 +1,21 @@
+-- Entries that a transition has decided on, until they are in the log and admitted. An item's id is a fence.
+local outbox = {}
+
+function outbox.put(id, entries)
+  redis.call("HSET", tx.key("outbox"), id, cmsgpack.pack(entries))
+  redis.call("ZADD", tx.key("outbox_order"), id, id)
+end
+
+function outbox.get(id)
+  local packed = redis.call("HGET", tx.key("outbox"), id)
+  if packed then return cmsgpack.unpack(packed), #packed end
+end
+
+function outbox.has(id) return redis.call("HEXISTS", tx.key("outbox"), id) == 1 end
+
+function outbox.clear(id)
+  redis.call("HDEL", tx.key("outbox"), id)
+  redis.call("ZREM", tx.key("outbox_order"), id)
+end
+
+return outbox

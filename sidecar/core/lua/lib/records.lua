@@ -1,0 +1,22 @@
+-- Texts, by kind and name, that are copied to JetStream so that they outlast Redis.
+local COPY_MS = 200
+local records = {}
+
+function records.get(kind, name) return redis.call("HGET", tx.key("records", kind), name) or nil end
+
+function records.mark_uncopied(kind, name)
+  redis.call("SADD", tx.key("uncopied"), kind .. "\n" .. name)
+  tx.chore("copies", "", tx.now + COPY_MS)
+end
+
+function records.put(kind, name, text)
+  redis.call("HSET", tx.key("records", kind), name, text)
+  redis.call("SADD", tx.key("record_kinds"), kind)
+  records.mark_uncopied(kind, name)
+end
+
+function records.remove(kind, name)
+  if redis.call("HDEL", tx.key("records", kind), name) == 1 then records.mark_uncopied(kind, name) end
+end
+
+return records

@@ -1,0 +1,16 @@
+-- Facts about this Redis that more than one script reports.
+local server = {}
+
+-- The eviction policy, unless it is the safe one or this user may not ask.
+function server.eviction_policy()
+  local info = redis.pcall("INFO", "memory")
+  local policy = type(info) == "string" and string.match(info, "maxmemory_policy:([%w-]+)") or nil
+  if policy ~= "noeviction" then return policy end
+end
+
+function server.next_timer_ms()
+  local due = redis.call("ZRANGE", tx.key("timers"), 0, 0, "WITHSCORES")[2]
+  if due then return math.max(0, due - tx.now) end
+end
+
+return server

@@ -1,0 +1,4 @@
+-- Have every sidecar refuse new work, because a stream that follows Redis has no room. Its next success undoes this.
+-- Arguments: store ("audit" or "copies"), reason
+tx.set("full_" .. args.store, args.reason)
+return true

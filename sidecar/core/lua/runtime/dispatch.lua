@@ -1,0 +1,78 @@
+-- The end of the joined program: runs each call of the batch, then writes what they left in `tx`.
+-- Result: the reply, as MessagePack
+local RECEIPT_MS = 15 * 60 * 1000
+local OUTBOX_SWEEP_MS = 2000
+local AUDIT_BLOCK_MS = 400
+local AUDIT_ITEM_LINES = 128 -- so that any item fits into a NATS message
+
+-- A batch that sat in a frozen server's socket has been answered with a 503, and must not take effect now.
+if batch.not_after and tx.now > batch.not_after then
+  reply.late = true
+  return cmsgpack.pack(reply)
+end
+
+local is_open = tx.meta.state == "open" and tx.meta.epoch == batch.epoch and tx.number("format") == batch.format
+local awaited_outbox = {}
+
+local function run(request)
+  local receipt = request.receipt and redis.call("GET", tx.receipt_key(request.receipt))
+  if receipt then
+    receipt = cmsgpack.unpack(receipt)
+    tx.hook("replayed", request.script, receipt.value)
+    tx.relay(receipt.outbox)
+    return receipt.value
+  end
+
+  local value = scripts[request.script](request.args)
+  if call.entries then
+    use("outbox").put(call.outbox, call.entries)
+    tx.chore("outbox", "", tx.now + OUTBOX_SWEEP_MS)
+    table.insert(awaited_outbox, call.outbox)
+  end
+  if request.receipt and not (call.refusal or call.no_receipt) then
+    receipt = cmsgpack.pack({ value = value, outbox = call.outbox or call.earlier_outbox })
+    redis.call("SET", tx.receipt_key(request.receipt), receipt, "PX", RECEIPT_MS)
+  end
+  return value
+end
+
+for i, request in ipairs(batch.calls) do
+  call = {}
+  local result = { closed = true }
+  if is_open or request.ungated then
+    local ok, value = pcall(run, request)
+    if ok then
+      local entries = call.entries or (call.earlier_outbox and use("outbox").get(call.earlier_outbox))
+      local outbox = entries and { id = call.outbox or call.earlier_outbox, entries = entries } or nil
+      result = { ran = true, value = value, refusal = call.refusal, outbox = outbox }
+    else
+      result = { failure = type(value) == "table" and value.err or tostring(value) }
+    end
+  end
+  reply.results[i] = result
+end
+
+for _, step in pairs(last_steps) do step() end
+
+for first = 1, #audit_lines, AUDIT_ITEM_LINES do
+  local last = math.min(first + AUDIT_ITEM_LINES - 1, #audit_lines)
+  local lines = table.concat(audit_lines, "\n", first, last)
+  local item = { id = tx.fence(), count = last - first + 1, lines = lines, after = awaited_outbox }
+  if redis.call("RPUSH", tx.key("audit"), cmsgpack.pack(item)) == 1 then
+    tx.chore("audit", "", tx.now + AUDIT_BLOCK_MS)
+  end
+end
+
+local updates = {}
+for field in pairs(meta_changes) do
+  if tx.meta[field] then
+    table.insert(updates, field)
+    table.insert(updates, tx.meta[field])
+  else
+    redis.call("HDEL", KEYS[1], field)
+  end
+end
+if #updates > 0 then redis.call("HSET", KEYS[1], unpack(updates)) end
+
+reply.full = tx.meta.full_audit or tx.meta.full_copies
+return cmsgpack.pack(reply)

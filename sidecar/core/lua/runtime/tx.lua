@@ -1,0 +1,119 @@
+-- The start of the joined program: `use`, and the `tx` that every script works through.
+-- Keys:      1 the namespace's meta hash. All other keys share its prefix, and so its Cluster slot.
+-- Arguments: 1 the batch of calls, as MessagePack
+local batch = cmsgpack.unpack(ARGV[1])
+local modules, scripts, hooks, loaded = {}, {}, {}, {}
+
+local function use(name)
+  if not loaded[name] then loaded[name] = modules[name]() end
+  return loaded[name]
+end
+
+local clock = redis.call("TIME")
+local now_us = clock[1] * 1000000 + clock[2]
+local prefix = string.sub(KEYS[1], 1, -#"meta" - 1)
+
+local tx = { now = math.floor(now_us / 1000), agent = batch.agent, instance = batch.instance, meta = {} }
+local reply = { now = tx.now, results = {} }
+local call = {} -- what the running script has asked for; see dispatch.lua
+local meta_changes, audit_lines, last_steps = {}, {}, {}
+
+local stored_meta = redis.call("HGETALL", KEYS[1])
+for i = 1, #stored_meta, 2 do tx.meta[stored_meta[i]] = stored_meta[i + 1] end
+
+local function report(field, item)
+  reply[field] = reply[field] or {}
+  table.insert(reply[field], item)
+end
+
+-- A whole number as text. `tostring` and `..` would round one of 15 digits or more.
+function tx.text(number) return string.format("%d", number) end
+
+function tx.key(kind, name)
+  if name then return prefix .. kind .. ":" .. name end
+  return prefix .. kind
+end
+
+function tx.number(field) return tonumber(tx.meta[field]) or 0 end
+
+-- Set a field of the meta hash; nil removes it.
+function tx.set(field, value)
+  tx.meta[field] = type(value) == "number" and tx.text(value) or value
+  meta_changes[field] = true
+end
+
+-- A number that only grows. It follows the clock, because a counter would repeat after Redis lost writes.
+function tx.fence()
+  local fence = math.max(now_us, tx.number("fence") + 1)
+  tx.set("fence", fence)
+  return fence
+end
+
+function tx.hook(name, ...)
+  for i = 1, #hooks, 2 do
+    if hooks[i] == name then hooks[i + 1](...) end
+  end
+end
+
+-- Run `step` once, after all of the batch's scripts, however many ask under the same label.
+function tx.finally(label, step) last_steps[label] = step end
+
+-- Wake up to `count` of those who wait for the topic, at whichever sidecar.
+function tx.wake(topic, count, hint) report("wakes", { topic = topic, count = count, hint = hint }) end
+
+-- Tell one sidecar, or all. It may be lost.
+function tx.signal(channel, payload, instance)
+  report("signals", { channel = channel, payload = payload, to = instance })
+end
+
+local function set_timer(mode, kind, name, due, quiet)
+  if redis.call("ZADD", prefix .. "timers", mode, "CH", due, kind .. "\n" .. name) == 1 then
+    report("timers", { after = due - tx.now, quiet = quiet })
+  end
+end
+
+-- Have the kind's handler run at `due` at the latest, also if this sidecar dies.
+function tx.timer(kind, name, due) set_timer("LT", kind, name, due, false) end
+
+-- Likewise for housekeeping: one that is pending or running is left alone, and only a tick replaces a dead sidecar.
+function tx.chore(kind, name, due) set_timer("NX", kind, name, due, true) end
+
+-- A handler's last script calls this, and then sets the timer anew if there is more to do.
+function tx.clear_timer(kind, name) redis.call("ZREM", prefix .. "timers", kind .. "\n" .. name) end
+
+-- Record a transition. `record` holds names and numbers, never payloads.
+function tx.audit(action, record)
+  record.action, record.time, record.agent = action, tx.now, record.agent or tx.agent
+  audit_lines[#audit_lines + 1] = cjson.encode(record)
+end
+
+-- Put an entry into the outbox, bound for the log: {key, type, body}, or one of the system's own from `tx.announce`.
+function tx.emit(entry)
+  call.entries = call.entries or {}
+  call.outbox = call.outbox or tx.text(tx.fence())
+  table.insert(call.entries, entry)
+end
+
+-- The id of the outbox item that this script has filled so far, if any.
+function tx.outbox() return call.outbox end
+
+function tx.announce(event_type, attributes, data)
+  local notice = { time = tx.now, agent = tx.agent, attributes = attributes, data = cjson.encode(data) }
+  tx.emit({ key = tx.text(tx.fence()), type = event_type, notice = notice })
+end
+
+-- Have the caller finish an earlier call's outbox item, if it is still there.
+function tx.relay(outbox) call.earlier_outbox = outbox end
+
+-- End a script with an API error, before its first write: `return tx.refuse(code, detail)`.
+function tx.refuse(code, detail, fields)
+  call.refusal = { code = code, detail = detail, fields = fields }
+end
+
+-- A script's result is kept as the receipt of a call with an idempotency key, unless it says that it is not final.
+function tx.no_receipt() call.no_receipt = true end
+
+-- Receipts are the agent's own: another agent's call with the same key is another call.
+function tx.receipt_key(receipt) return tx.key("receipt", receipt .. ":" .. tx.agent) end
+
+function tx.forget_receipt(receipt) redis.call("DEL", tx.receipt_key(receipt)) end

@@ -1,0 +1,11 @@
+-- Some of the records whose copy in JetStream is out of date. With none left, the timer is cleared.
+-- Result: {{kind, name}, ...}
+local marked = {}
+for i, member in ipairs(redis.call("SRANDMEMBER", tx.key("uncopied"), 100)) do
+  marked[i] = { string.match(member, "^([^\n]*)\n(.*)$") }
+end
+if #marked == 0 then
+  tx.clear_timer("copies", "")
+  tx.set("full_copies", nil)
+end
+return marked

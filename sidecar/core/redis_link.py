@@ -1,0 +1,104 @@
+"""The one connection to Redis: kept up, with one command at a time and a deadline on each."""
+
+import asyncio
+from collections.abc import Callable
+from typing import Any
+
+from redis.asyncio.connection import AbstractConnection
+from redis.exceptions import RedisClusterException, RedisError, ResponseError
+
+from sidecar.core.background import pauses
+from sidecar.core.redis_servers import open_connection
+from sidecar.errors import BackendUnavailable
+
+DEADLINE_SECONDS = 2.0
+_CONNECT_SECONDS = 5.0
+_CLIENT_ERRORS = (RedisError, RedisClusterException, OSError, TimeoutError)
+
+
+class RedisLink:
+    def __init__(self, url: str, key: str) -> None:
+        self.fault: str | None = "Redis has not been reached yet."
+        self.on_change: list[Callable[[], None]] = []
+        self._url = url
+        self._key = key
+        self._connection: AbstractConnection | None = None
+        self._reply: asyncio.Future[Any] | None = None
+        self._reading: asyncio.Timeout | None = None
+
+    async def run(self) -> None:
+        waits = pauses()
+        while True:
+            connection = None
+            try:
+                async with asyncio.timeout(_CONNECT_SECONDS):
+                    connection = await open_connection(self._url, self._key)
+                    # Fails while Redis loads its data, which a connect alone would not show.
+                    await connection.send_command("EXISTS", self._key)
+                    await connection.read_response()
+                self._set_state(connection, None)
+                connected_at = asyncio.get_running_loop().time()
+                try:
+                    await self._read_replies(connection)
+                finally:
+                    if asyncio.get_running_loop().time() - connected_at > 1:
+                        waits = pauses()
+            except (*_CLIENT_ERRORS, TypeError, ValueError) as error:  # the last two: bad options in the URL
+                self.drop(f"Redis cannot be reached: {str(error).rstrip('.') or 'no answer'}.")
+            finally:
+                if connection:
+                    await connection.disconnect(nowait=True)
+            await asyncio.sleep(next(waits))
+
+    async def _read_replies(self, connection: AbstractConnection) -> None:
+        # Always reading, so that a closed connection is noticed at once and at no cost in requests.
+        try:
+            async with asyncio.timeout(None) as self._reading:
+                while True:
+                    try:
+                        reply = await connection.read_response()
+                    except ResponseError as error:
+                        reply = error
+                    if self._reply and not self._reply.done():
+                        self._reply.set_result(reply)
+        except TimeoutError:
+            if self._connection:
+                raise
+        finally:
+            self._reading = None
+
+    def drop(self, fault: str) -> None:
+        """Give up this connection, and look for the server afresh."""
+        if self._reading and self._connection:
+            self._reading.reschedule(0)
+        if self._reply and not self._reply.done():
+            self._reply.set_exception(BackendUnavailable(f"{fault} The outcome is unknown; repeat the call."))
+        self._set_state(None, fault)
+
+    def _set_state(self, connection: AbstractConnection | None, fault: str | None) -> None:
+        self._connection, self.fault = connection, fault
+        for callback in self.on_change:
+            callback()
+
+    async def execute(self, *command: bytes) -> Any:
+        """The reply, or the `ResponseError` that came in its place. One caller at a time."""
+        connection = self._connection
+        if connection is None or not connection.is_connected:
+            raise BackendUnavailable(self.fault or "The connection to Redis was lost.")
+        loop = asyncio.get_running_loop()
+        reply = self._reply = loop.create_future()
+        deadline = loop.call_later(DEADLINE_SECONDS, self.drop, "Redis did not answer in time.")
+        packed = b"*%d\r\n" % len(command) + b"".join(b"$%d\r\n%b\r\n" % (len(part), part) for part in command)
+        try:
+            if len(packed) < 16384:
+                await connection.send_packed_command(packed, check_health=False)
+            else:
+                # A large write waits for a frozen server to read, so it needs the deadline too.
+                async with asyncio.timeout(DEADLINE_SECONDS):
+                    await connection.send_packed_command(packed, check_health=False)
+        except _CLIENT_ERRORS as error:
+            self.drop(f"The connection to Redis was lost: {str(error).rstrip('.') or 'no answer'}.")
+        try:
+            return await reply
+        finally:
+            deadline.cancel()

@@ -1,0 +1,114 @@
+"""What passes between Python and the joined Lua program, as MessagePack."""
+
+from dataclasses import dataclass, field
+from types import UnionType
+from typing import Any, Generic, TypeVar
+
+import msgspec
+from msgspec import Raw, Struct
+
+T = TypeVar("T")
+
+
+@dataclass
+class Script(Generic[T]):
+    """A file in a feature's `lua/` folder, and the type of its result."""
+
+    name: str
+    result: type[T] | UnionType
+    # Refused while Redis is full. The others keep running, so that a backlog can drain.
+    grows: bool = False
+    # Runs while the namespace is closed.
+    ungated: bool = False
+    decoder: "msgspec.msgpack.Decoder[T]" = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.decoder = msgspec.msgpack.Decoder(self.result)
+
+
+class Call(Struct, omit_defaults=True):
+    script: str
+    args: Raw
+    receipt: str | None = None
+    ungated: bool = False
+
+
+class Batch(Struct, omit_defaults=True):
+    agent: str
+    instance: str
+    format: int
+    calls: list[Call]
+    epoch: str | None = None
+    not_after: int | None = None
+
+
+class Address(Struct, frozen=True):
+    """Sends a log entry to one subscription only, as a new try of the event first logged at `origin`."""
+
+    subscription: str
+    incarnation: str
+    origin: int
+
+
+class Notice(Struct):
+    """One of the system's own events, which Python turns into JSON."""
+
+    time: int
+    agent: str
+    attributes: dict[str, str]
+    data: str
+
+
+class Emitted(Struct, omit_defaults=True):
+    key: str
+    type: str
+    body: str = ""
+    notice: Notice | None = None
+    to: Address | None = None
+
+
+class OutboxItem(Struct):
+    id: str
+    entries: list[Emitted]
+
+
+class Refusal(Struct):
+    code: str
+    detail: str | None = None
+    fields: dict[str, Any] = {}
+
+
+class Result(Struct):
+    ran: bool = False
+    closed: bool = False
+    value: Raw = Raw(b"\xc0")
+    refusal: Refusal | None = None
+    outbox: OutboxItem | None = None
+    failure: str | None = None
+
+
+class Wake(Struct):
+    topic: str
+    count: int
+    hint: Any = None
+
+
+class Signal(Struct):
+    channel: str
+    payload: Any = None
+    to: str | None = None
+
+
+class TimerSet(Struct):
+    after: int
+    quiet: bool
+
+
+class Reply(Struct):
+    now: int
+    results: list[Result]
+    late: bool = False
+    wakes: list[Wake] = []
+    signals: list[Signal] = []
+    timers: list[TimerSet] = []
+    full: str | None = None

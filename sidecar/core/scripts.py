@@ -1,0 +1,150 @@
+"""The only door to Redis. Calls made at about the same time travel, and run, as one batch."""
+
+import asyncio
+import logging
+from collections import deque
+from collections.abc import Awaitable, Callable
+from typing import Any, NamedTuple, TypeVar
+
+import msgspec
+from redis.exceptions import NoScriptError, OutOfMemoryError, ResponseError
+
+from sidecar.core.lua_library import LuaLibrary, Program
+from sidecar.core.namespace import FORMAT, Namespace
+from sidecar.core.redis_link import DEADLINE_SECONDS, RedisLink
+from sidecar.core.script_protocol import Batch, Call, OutboxItem, Reply, Result, Script
+from sidecar.errors import BackendUnavailable, SidecarError, StorageFull
+
+log = logging.getLogger(__name__)
+
+T = TypeVar("T")
+
+# These bound how long one batch holds Redis.
+_BATCH_CALLS = 128
+_BATCH_BYTES = 1024 * 1024
+
+_REDIS_FULL = "Redis has reached its maxmemory. Work off the backlog, drop dead letters or give Redis more memory."
+_CLOSED = "The namespace is closed while its backends are checked; /readyz says why."
+
+_encode = msgspec.msgpack.Encoder().encode
+_decode_reply = msgspec.msgpack.Decoder(Reply).decode
+
+
+class _Pending(NamedTuple):
+    call: Call
+    grows: bool
+    result: "asyncio.Future[Result]"
+
+
+class Scripts:
+    def __init__(self, link: RedisLink, library: LuaLibrary, namespace: Namespace, agent: str, instance: str) -> None:
+        self.epoch: str | None = None
+        self.full: str | None = None
+        self.on_reply: list[Callable[[Reply], Awaitable[None]]] = []
+        self.on_closed: Callable[[], None] = lambda: None
+        self.relay: Callable[[OutboxItem], Awaitable[None]]
+        self._link = link
+        self._library = library
+        self._meta_key = f"{namespace.key_prefix}meta".encode()
+        self._agent = agent
+        self._instance = instance
+        self._pending: deque[_Pending] = deque()
+        self._has_pending = asyncio.Event()
+        self._clock_offset_ms: float | None = None
+
+    async def call(self, script: Script[T], args: object = None, receipt: str | None = None) -> T:
+        """Run a script and put what it emits into the log. With `receipt`, a repeat gets the first result."""
+        return await self.finish(script, await self.submit(script, args, receipt))
+
+    def submit(self, script: Script[Any], args: object = None, receipt: str | None = None) -> "asyncio.Future[Result]":
+        """The first half of `call`, for those who start many at once. Calls run in the order of submission."""
+        if self._link.fault:
+            raise BackendUnavailable(self._link.fault)
+        result = asyncio.get_running_loop().create_future()
+        call = Call(script.name, msgspec.Raw(_encode(args)), receipt, script.ungated)
+        self._pending.append(_Pending(call, script.grows, result))
+        self._has_pending.set()
+        return result
+
+    async def finish(self, script: Script[T], result: Result) -> T:
+        if result.closed:
+            self.on_closed()
+            raise BackendUnavailable(_CLOSED)
+        if result.failure:
+            raise RuntimeError(f"script {script.name} failed: {self._library.locate(result.failure)}")
+        if refusal := result.refusal:
+            raise SidecarError.by_code[refusal.code](refusal.detail, **refusal.fields)
+        if result.outbox:
+            await self.relay(result.outbox)
+        return script.decoder.decode(result.value)
+
+    async def run(self) -> None:
+        while True:
+            await self._has_pending.wait()
+            self._has_pending.clear()
+            while batch := self._take_batch():
+                try:
+                    await self._run_batch(batch)
+                except (BackendUnavailable, StorageFull) as outage:
+                    for pending in batch:
+                        _fail(pending, type(outage)(outage.detail))
+
+    def _take_batch(self) -> list[_Pending]:
+        batch: list[_Pending] = []
+        size = 0
+        while self._pending and len(batch) < _BATCH_CALLS and size < _BATCH_BYTES:
+            pending = self._pending.popleft()
+            if not pending.result.done():
+                batch.append(pending)
+                size += len(pending.call.args)
+        return batch
+
+    async def _run_batch(self, batch: list[_Pending]) -> None:
+        try:
+            reply = await self._evaluate(self._library.usual, batch)
+            self.full = reply.full
+        except OutOfMemoryError:
+            self.full = _REDIS_FULL
+            for pending in batch:
+                if pending.grows:
+                    _fail(pending, StorageFull(_REDIS_FULL))
+            batch = [pending for pending in batch if not pending.grows]
+            reply = await self._evaluate(self._library.when_full, batch)
+        for callback in self.on_reply:
+            await callback(reply)
+        for pending, result in zip(batch, reply.results, strict=True):
+            if not pending.result.done():
+                pending.result.set_result(result)
+
+    async def _evaluate(self, program: Program, batch: list[_Pending]) -> Reply:
+        clock = asyncio.get_running_loop().time
+        request = Batch(self._agent, self._instance, FORMAT, [pending.call for pending in batch], self.epoch)
+        while True:
+            if self._clock_offset_ms is not None:
+                request.not_after = int((clock() + DEADLINE_SECONDS) * 1000 + self._clock_offset_ms)
+            arguments = (b"1", self._meta_key, _encode(request))
+            answer = await self._link.execute(b"EVALSHA", program.sha, *arguments)
+            if isinstance(answer, NoScriptError):
+                answer = await self._link.execute(b"EVAL", program.source, *arguments)
+            if isinstance(answer, ResponseError):
+                raise self._explain(answer, program)
+            reply = _decode_reply(answer)
+            self._clock_offset_ms = reply.now - clock() * 1000
+            # Late although it was answered in time: Redis's clock is not where we thought, and nothing has run.
+            if not reply.late:
+                return reply
+
+    def _explain(self, error: ResponseError, program: Program) -> Exception:
+        if isinstance(error, OutOfMemoryError) and program is self._library.usual:
+            return error
+        reason = self._library.locate(str(error)).rstrip(".")
+        if "No space left" in reason:
+            return StorageFull(f"Redis cannot write to its disk: {reason}.")
+        # A replica, a moved slot, missing rights: another server, or a later try, may do better.
+        self._link.drop(f"Redis refused the call: {reason}.")
+        return BackendUnavailable(self._link.fault)
+
+
+def _fail(pending: _Pending, error: Exception) -> None:
+    if not pending.result.done():
+        pending.result.set_exception(error)

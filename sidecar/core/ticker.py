@@ -1,0 +1,102 @@
+"""The slow beat that makes up for lost pushes. Idle, it costs one request to each backend."""
+
+import asyncio
+import random
+from collections.abc import Callable, Coroutine
+from typing import Any, NamedTuple
+
+from msgspec import Struct
+
+from sidecar.core.background import Background, happens_within
+from sidecar.core.gate import Gate
+from sidecar.core.log import Log
+from sidecar.core.script_protocol import Script
+from sidecar.core.scripts import Scripts
+from sidecar.core.stream import StreamInfo
+from sidecar.core.streams import label_of
+from sidecar.core.timers import Timers
+from sidecar.core.waiters import Waiters
+from sidecar.errors import OUTAGES
+
+TICKS_PER_UPKEEP = 5
+JITTER = 1.05
+
+
+class Report(Struct):
+    watermark: int
+    top: int
+    top_is_stored: bool
+    dispatchable: list[tuple[str, int]]
+    versions: list[tuple[str, str]]
+    # True for one sidecar of the namespace every few ticks.
+    upkeep: bool = False
+    next_timer_ms: int | None = None
+    eviction_policy: str | None = None
+
+
+class Tick(NamedTuple):
+    report: Report
+    log: StreamInfo
+    just_opened: bool
+
+
+_TICK = Script("tick", Report)
+
+
+class Ticker:
+    def __init__(
+        self,
+        period: float,
+        gate: Gate,
+        scripts: Scripts,
+        log: Log,
+        timers: Timers,
+        waiters: Waiters,
+        background: Background,
+    ) -> None:
+        self.upkeep_period = period * TICKS_PER_UPKEEP
+        self._period = period
+        self._gate = gate
+        self._scripts = scripts
+        self._log = log
+        self._timers = timers
+        self._waiters = waiters
+        self._background = background
+        self._reconcilers: dict[Callable[[Tick], Coroutine[Any, Any, object]], asyncio.Task[Any] | None] = {}
+        self._gate_moved = asyncio.Event()
+        gate.on_change.append(self._gate_moved.set)
+
+    def on_tick(self, reconcile: Callable[[Tick], Coroutine[Any, Any, object]]) -> None:
+        self._reconcilers[reconcile] = None
+
+    async def run(self) -> None:
+        while True:
+            just_opened = await happens_within(self._gate_moved, self._period * random.uniform(1, JITTER))
+            self._gate_moved.clear()
+            if self._gate.reason is None:
+                try:
+                    await self.run_once(just_opened)
+                except OUTAGES:
+                    await asyncio.sleep(0.2)
+                    self._gate.suspect()
+
+    async def run_once(self, just_opened: bool = False) -> None:
+        args = {"topics": self._waiters.topics(), "upkeep_ms": int(self.upkeep_period * 1000)}
+        report = await self._scripts.call(_TICK, args)
+        info = await self._log.info()
+        # The gate has only just checked, if it has only just opened.
+        if not just_opened and not self._looks_whole(report, info):
+            self._gate.suspect()
+            return
+        self._timers.stand_by(report.next_timer_ms)
+        for topic, count in report.dispatchable:
+            self._waiters.wake(topic, count)
+        await self._waiters.leave_idle_topics()
+        await self._log.stop_listening_if_idle()
+        for reconcile, running in self._reconcilers.items():
+            if running is None or running.done():
+                self._reconcilers[reconcile] = self._background.errand(reconcile(Tick(report, info, just_opened)))
+
+    def _looks_whole(self, report: Report, info: StreamInfo) -> bool:
+        has_top = info.state.last_seq >= report.top and (info.state.first_seq <= report.top or not report.top_is_stored)
+        return has_top and label_of(info).epoch == self._scripts.epoch and not report.eviction_policy

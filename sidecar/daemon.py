@@ -1,0 +1,188 @@
+"""The only wiring: build the features, listen, wait for the signal to stop, drain."""
+
+import asyncio
+import logging
+import socket
+from collections.abc import AsyncIterator, Iterable
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from pathlib import Path
+
+from aiohttp import web
+
+from sidecar import __version__
+from sidecar.audit.service import AuditService
+from sidecar.core.background import outlast_outages
+from sidecar.core.kernel import Kernel
+from sidecar.core.streams import Retention
+from sidecar.core.ticker import Tick
+from sidecar.errors import OUTAGES, SidecarError
+from sidecar.events.routes import event_routes
+from sidecar.events.service import EventService, PublishStep
+from sidecar.formats.hosts import Address, is_loopback
+from sidecar.formats.models import Model, convert
+from sidecar.formats.names import shown
+from sidecar.http.app import build_app
+from sidecar.http.guards import Guard
+from sidecar.http.listeners import bind_tcp, bind_unix, serving
+from sidecar.http.probes import probe_routes
+from sidecar.queues.emit import emit_part
+from sidecar.queues.extensions import AckPart, DeliveryView
+from sidecar.queues.models import SubscriptionSettings
+from sidecar.queues.routes import queue_routes
+from sidecar.queues.service import Queues
+from sidecar.recovery.routes import recovery_routes
+from sidecar.recovery.service import RecoveryService
+from sidecar.settings import Settings, SettingsError
+from sidecar.transports.callbacks import Callbacks
+from sidecar.transports.routes import stream_routes
+
+log = logging.getLogger(__name__)
+
+# The tables of declarations in the settings, with the model that each entry must fit.
+TABLES: dict[str, type[Model]] = {"subscriptions": SubscriptionSettings}
+
+_LUA_FOLDERS = [Path(__file__).parent / feature / "lua" for feature in ("events", "audit", "queues", "recovery")]
+_LAST_CHORES_SECONDS = 1.0
+
+
+class Daemon:
+    def __init__(self, settings: Settings, more_lua: Iterable[Path] = ()) -> None:
+        self.settings = settings
+        self.address: Address | None = None
+        self.kernel = kernel = _build_kernel(settings, [*_LUA_FOLDERS, *more_lua])
+
+        self.publish_steps: list[PublishStep] = []
+        self.ack_parts: list[AckPart] = []
+        self.delivery_views: list[DeliveryView] = []
+
+        events = EventService(kernel, self.publish_steps)
+        self.ack_parts.append(emit_part(events))
+        self._audit = AuditService(kernel)
+        kernel.timers.on("audit", self._audit.run_once)
+        kernel.ticker.on_tick(self._audit.reconcile)
+        self._queues = Queues(kernel, self.ack_parts, self.delivery_views, settings.callback_hosts)
+        self._callbacks = Callbacks(kernel, self._queues)
+        self.recovery = RecoveryService(kernel, self._audit)
+
+        self._probes = probe_routes(self._why_not_started, self._why_not_ready)
+        self._routes = [
+            *self._probes,
+            *event_routes(kernel, events),
+            *queue_routes(self._queues),
+            *stream_routes(kernel, self._queues),
+            *recovery_routes(kernel, self.recovery),
+        ]
+        self._declared = {name: self._check_declared(name, values) for name, values in settings.subscriptions.items()}
+        self._undeclared: str | None = "The settings are being applied to the namespace."
+        kernel.ticker.on_tick(self._declare)
+
+    def _check_declared(self, name: str, values: object) -> SubscriptionSettings:
+        try:
+            declared = convert(SubscriptionSettings, values)
+            self._queues.subscriptions.check(name, declared)
+        except SidecarError as error:
+            raise SettingsError(f"SIDECAR_SUBSCRIPTIONS: {shown(name)}: {error.detail}") from None
+        return declared
+
+    async def _declare(self, tick: Tick) -> None:
+        """Apply the settings at the start. After an outage only what is missing is put back, not what was changed."""
+        if tick.just_opened or self._undeclared:
+            await outlast_outages(self._apply_settings)
+
+    async def _apply_settings(self) -> None:
+        is_first = self._undeclared is not None
+        try:
+            if is_first:
+                await self.kernel.streams.apply_settings()
+                await self.kernel.log.info()
+            for name, declared in self._declared.items():
+                await self._queues.subscriptions.put(name, declared, only_if_absent=not is_first)
+        except OUTAGES as outage:
+            self._undeclared = self._undeclared and f"The settings cannot be applied yet. {outage.detail}"
+            raise
+        self._undeclared = None
+
+    def _why_not_started(self) -> str | None:
+        gate = self.kernel.gate
+        # A namespace that awaits recovery counts as started: a restart would not help it.
+        return gate.reason if not gate.reached else self._undeclared if gate.reason is None else None
+
+    def _why_not_ready(self) -> str | None:
+        return "The sidecar is shutting down." if self.kernel.draining else self.kernel.gate.reason or self._undeclared
+
+    @asynccontextmanager
+    async def running(self, ports_to_try: int = 1) -> AsyncIterator[None]:
+        async with AsyncExitStack() as stack:
+            # Bound before anything starts, so that a taken port is one clear error.
+            sites = self._bind(stack, ports_to_try)
+            await stack.enter_async_context(self.kernel.connected())
+            self.kernel.start()
+            stack.push_async_callback(self._finish)
+            for app, listening in sites:
+                await stack.enter_async_context(serving(app, listening))
+            stack.callback(self._callbacks.stop)
+            listen = f"http://{self.address}" if self.address else "off"
+            log.info("started", extra={"version": __version__, "listen": listen, "socket": self.settings.socket})
+            yield
+
+    def _bind(self, stack: AsyncExitStack, ports_to_try: int) -> list[tuple[web.Application, socket.socket]]:
+        settings = self.settings
+        token = settings.api_token.get_secret_value() if settings.api_token else None
+        sites = []
+        if settings.listen:
+            if not (token or is_loopback(settings.listen.host)):
+                raise SettingsError(
+                    f"SIDECAR_LISTEN: {settings.listen} is not loopback, so SIDECAR_API_TOKEN must be set"
+                )
+            listening = stack.enter_context(bind_tcp(settings.listen, "SIDECAR_LISTEN", ports_to_try))
+            self.address = Address(*listening.getsockname()[:2])
+            sites.append((build_app(self._routes, Guard(token)), listening))
+        if settings.socket:
+            listening = stack.enter_context(bind_unix(settings.socket, "SIDECAR_SOCKET"))
+            sites.append((build_app(self._routes, Guard(token, any_host=True)), listening))
+        if settings.ops_listen:
+            listening = stack.enter_context(bind_tcp(settings.ops_listen, "SIDECAR_OPS_LISTEN"))
+            sites.append((build_app(self._probes, None), listening))
+        return sites
+
+    async def drain(self) -> None:
+        """Dispatch nothing new, and return once what was handed out is settled or the drain timeout has passed."""
+        log.info("draining")
+        self.kernel.begin_drain()
+        with suppress(TimeoutError):
+            # Even with no time to wait, there is time to say that an unsettled delivery costs no attempt.
+            async with asyncio.timeout(max(self.settings.drain_timeout, 0.25)):
+                await asyncio.sleep(0.05)  # for claims that are on their way back from Redis
+                await self._queues.handouts.drain()
+
+    async def _finish(self) -> None:
+        """Spare the other sidecars what this one can still do itself."""
+        await asyncio.sleep(0)
+        await self.kernel.background.finish_errands(_LAST_CHORES_SECONDS)
+        with suppress(TimeoutError, *OUTAGES):
+            async with asyncio.timeout(_LAST_CHORES_SECONDS):
+                await self._audit.run_once()
+                await self.kernel.copies.flush()
+        log.info("stopped")
+
+
+def _build_kernel(settings: Settings, lua_folders: list[Path]) -> Kernel:
+    if not (settings.agent and settings.nats_url and settings.redis_url):
+        missing = [name for name in ("agent", "nats_url", "redis_url") if not getattr(settings, name)]
+        names = " and ".join(f"SIDECAR_{name.upper()}" for name in missing)
+        raise SettingsError(f"{names} must be set. To try the sidecar without servers of your own, run `sidecar dev`.")
+    return Kernel(
+        agent=settings.agent,
+        namespace=settings.namespace,
+        nats_urls=settings.nats_url.get_secret_value().split(","),
+        redis_url=settings.redis_url.get_secret_value(),
+        retention=Retention(
+            settings.dedup_window,
+            settings.log_retention,
+            settings.audit_retention,
+            settings.log_max_bytes,
+            settings.audit_max_bytes,
+        ),
+        tick=settings.tick,
+        lua_folders=lua_folders,
+    )

@@ -1,0 +1,79 @@
+"""The errors that callers see. Clients branch on `code`, so a code never changes."""
+
+from typing import ClassVar
+
+
+class SidecarError(Exception):
+    """An expected failure, with a `detail` that says what to do about it."""
+
+    by_code: ClassVar[dict[str, type["SidecarError"]]] = {}
+
+    code = "internal"
+    status = 500
+    detail = "This is a fault in the sidecar; its log has the cause."
+    retry_after: float | None = None
+
+    def __init_subclass__(cls) -> None:
+        # Lua scripts refuse with a code, and this is how it finds its class.
+        SidecarError.by_code.setdefault(cls.code, cls)
+
+    def __init__(self, detail: str | None = None, **fields: object) -> None:
+        self.detail = detail or self.detail
+        self.fields = fields
+        super().__init__(self.detail)
+
+    def problem(self) -> dict[str, object]:
+        return {"status": self.status, "code": self.code, "detail": self.detail, **self.fields}
+
+
+class InvalidRequest(SidecarError):
+    code = "invalid_request"
+    status = 400
+
+
+class Unauthorized(SidecarError):
+    code = "unauthorized"
+    status = 401
+    detail = "Send the sidecar's SIDECAR_API_TOKEN in the header 'Authorization: Bearer <token>'."
+
+
+class Forbidden(SidecarError):
+    code = "forbidden"
+    status = 403
+
+
+class NotFound(SidecarError):
+    code = "not_found"
+    status = 404
+
+
+class MethodNotAllowed(SidecarError):
+    code = "method_not_allowed"
+    status = 405
+
+
+class TooLarge(SidecarError):
+    code = "too_large"
+    status = 413
+
+
+class BackendUnavailable(SidecarError):
+    code = "backend_unavailable"
+    status = 503
+    retry_after = 1
+
+
+class Draining(SidecarError):
+    code = "draining"
+    status = 503
+    detail = "This sidecar is shutting down and dispatches nothing new. Ask again once it is back, or ask another."
+    retry_after = 1
+
+
+class StorageFull(SidecarError):
+    code = "storage_full"
+    status = 507
+
+
+# What background work waits out, where any other error is a fault.
+OUTAGES = (BackendUnavailable, StorageFull)

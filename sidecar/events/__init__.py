@@ -1,0 +1,1 @@
+"""Publishing events, and reading the log."""

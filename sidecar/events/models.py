@@ -1,0 +1,159 @@
+"""An event on its way into the log, and the rules for its attributes."""
+
+import base64
+import binascii
+import re
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import msgspec
+import orjson
+from msgspec import Raw
+
+from sidecar.core.entries import Entry, Head
+from sidecar.errors import InvalidRequest, SidecarError
+from sidecar.formats.documents import NULL, as_object, check_size
+from sidecar.formats.names import check_name, digest, shown, unknown
+from sidecar.formats.patterns import SYSTEM_PREFIX, check_type
+from sidecar.formats.times import format_time, parse_time
+
+_EXTENSION_NAME = re.compile(r"[a-z0-9]{1,64}")
+_TRACEPARENT = re.compile(r"(?!ff)[0-9a-f]{2}-(?!0{32})[0-9a-f]{32}-(?!0{16})[0-9a-f]{16}-[0-9a-f]{2}")
+
+_STAMPED = ("agent", "sequence")
+_RESERVED = ("expires", "replyto", "parent")
+# Accepting these now and acting on them in a later release would change what a running program does.
+_UNSUPPORTED = ("priority", "notbefore", "artifacts")
+
+_decode_text = msgspec.json.Decoder(str).decode
+
+
+@dataclass(slots=True)
+class Event:
+    # Text for the attributes that the sidecar understands; other extensions keep their JSON.
+    attributes: dict[str, Any] = field(default_factory=dict)
+    data: bytes | None = None  # JSON, exactly as it was sent
+    key: str | None = None  # what the log deduplicates on, if not the event's identity
+    is_emitted: bool = False
+
+    def to_entry(self, agent: str) -> Entry:
+        attributes = {"specversion": "1.0", "source": agent, **self.attributes, "agent": agent}
+        if "time" not in attributes:
+            attributes["time"] = format_time(time.time_ns() // 1_000_000)
+        if self.data is not None:
+            attributes["data"] = orjson.Fragment(self.data)
+        get = attributes.get
+        head = Head(
+            attributes["id"], attributes["type"], agent, get("run"), get("task"), get("subject"), get("traceparent")
+        )
+        return Entry(self.key or digest(attributes["source"], head.type, head.id), head, orjson.dumps(attributes))
+
+
+def is_traceparent(text: str) -> bool:
+    return _TRACEPARENT.fullmatch(text) is not None
+
+
+def _check_own_type(event_type: str) -> None:
+    if check_type(event_type).startswith(SYSTEM_PREFIX):
+        raise ValueError(f"types under '{SYSTEM_PREFIX}' are the system's own")
+
+
+def _check_version(version: str) -> None:
+    if version != "1.0":
+        raise ValueError(f"must be '1.0', not {shown(version)}")
+
+
+def _check_traceparent(text: str) -> None:
+    if not is_traceparent(text):
+        raise ValueError(f"{shown(text)} is not a W3C trace parent: 00-<32 hex digits>-<16 hex digits>-01")
+
+
+def _check_base64(text: str) -> None:
+    try:
+        base64.b64decode(text, validate=True)
+    except (binascii.Error, ValueError):
+        raise ValueError("is not base64") from None
+
+
+def _any_text(text: str) -> None:
+    pass
+
+
+_ATTRIBUTES: dict[str, Callable[[str], object]] = {
+    "type": _check_own_type,
+    "id": check_name,
+    "source": check_name,
+    "subject": check_name,
+    "specversion": _check_version,
+    "time": parse_time,
+    "datacontenttype": check_name,
+    "dataschema": _any_text,
+    "data_base64": _check_base64,
+    "run": check_name,
+    "task": check_name,
+    "cause": check_name,
+    "clock": _any_text,
+    "schemaversion": check_name,
+    "traceparent": _check_traceparent,
+}
+
+
+def parse_event(document: Raw) -> Event:
+    """An event in structured mode."""
+    check_size(len(document), "The event")
+    fields = as_object(document, "An event")
+    data = fields.pop("data", None)
+    event = event_from_attributes(fields)
+    if data is not None and not (data == NULL and "data_base64" in event.attributes):
+        if "data_base64" in event.attributes:
+            raise InvalidRequest("An event has 'data' or 'data_base64', not both.")
+        event.data = bytes(data)
+    return event
+
+
+def parse_events(documents: list[Raw], where: str) -> list[Event]:
+    events = []
+    for index, document in enumerate(documents):
+        try:
+            events.append(parse_event(document))
+        except SidecarError as error:
+            raise type(error)(f"{where}[{index}]: {error.detail}", index=index) from None
+    return events
+
+
+def event_from_attributes(fields: dict[str, Raw]) -> Event:
+    event = Event()
+    for name, value in fields.items():
+        if value == NULL or name in _STAMPED:
+            continue
+        check = _ATTRIBUTES.get(name)
+        if check is None:
+            _check_extension(name, value)
+            event.attributes[name] = orjson.Fragment(bytes(value))
+            continue
+        try:
+            text = event.attributes[name] = _decode_text(value)
+            check(text)
+        except msgspec.DecodeError:
+            raise InvalidRequest(f"'{name}': must be text.") from None
+        except ValueError as error:
+            raise InvalidRequest(f"'{name}': {error}.") from None
+    if "type" not in event.attributes:
+        slips = [name for name in event.attributes if name not in _ATTRIBUTES]
+        hint = f" It has {shown(slips[0])}." if slips else ""
+        raise InvalidRequest(f"An event needs a 'type', such as 'research.done'.{hint}")
+    return event
+
+
+def _check_extension(name: str, value: Raw) -> None:
+    if name in _UNSUPPORTED:
+        raise InvalidRequest(f"'{name}' is not supported by this release; leave it out.")
+    if name in _RESERVED or name.startswith("sidecar"):
+        raise InvalidRequest(f"The attribute {shown(name)} is reserved; choose another name.")
+    if not _EXTENSION_NAME.fullmatch(name) or memoryview(value)[0] in b"[{":
+        raise InvalidRequest(
+            f"{unknown('field', name, [*_ATTRIBUTES, 'data'])} An extension of your own needs a name of lower-case "
+            "letters and digits, and a value that is text, a number or a boolean."
+        )

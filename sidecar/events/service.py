@@ -1,0 +1,45 @@
+"""Publishing."""
+
+from collections.abc import Awaitable, Callable, Sequence
+from typing import NamedTuple
+
+from sidecar.core.entries import Entry
+from sidecar.core.kernel import Kernel
+from sidecar.events.models import Event
+from sidecar.events.room import Room
+
+# Extension point: sees every event before it is stored, emitted ones too, and may change or refuse it.
+PublishStep = Callable[[Event], Awaitable[Event]]
+
+
+class Published(NamedTuple):
+    id: str
+    sequence: int
+    duplicate: bool
+
+
+class EventService:
+    def __init__(self, kernel: Kernel, steps: Sequence[PublishStep]) -> None:
+        self._kernel = kernel
+        self._steps = steps
+        self._room = Room(kernel)
+
+    async def prepare(self, event: Event) -> Entry:
+        """Everything short of a write: after this, the log will take the entry."""
+        for step in self._steps:
+            event = await step(event)
+        entry = event.to_entry(self._kernel.agent)
+        self._kernel.log.check_fits(entry)
+        return entry
+
+    async def publish(self, events: list[Event]) -> list[Published]:
+        await self._kernel.gate.require_log()
+        entries = [await self.prepare(event) for event in events]
+        if not entries:
+            return []
+        await self._room.require(sum(len(entry.body) for entry in entries))
+        receipts = await self._kernel.intake.accept(entries)
+        return [
+            Published(event.attributes["id"], receipt.seq, receipt.duplicate)
+            for event, receipt in zip(events, receipts, strict=True)
+        ]

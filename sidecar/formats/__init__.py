@@ -1,0 +1,1 @@
+"""Parsers for the values that settings and requests share. No I/O."""

@@ -1,0 +1,11 @@
+"""The limits of the API, in one place."""
+
+NAME_BYTES = 256
+VALUE_BYTES = 512 * 1024
+REQUEST_BYTES = 16 * 1024 * 1024
+BATCH_ITEMS = 500
+NESTING = 128
+WAIT_SECONDS = 300
+PAGE_ITEMS = 100
+# A page or a list of deliveries ends early once its payloads add up to this.
+PAGE_BYTES = REQUEST_BYTES

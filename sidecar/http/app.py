@@ -1,0 +1,45 @@
+"""An application from routes: one middleware guards every request and renders every error."""
+
+import logging
+from collections.abc import Iterable
+
+from aiohttp import web
+from aiohttp.typedefs import Handler
+
+from sidecar.errors import MethodNotAllowed, NotFound, SidecarError
+from sidecar.formats.limits import REQUEST_BYTES
+from sidecar.formats.names import shown
+from sidecar.http.guards import Guard
+from sidecar.http.replies import problem_reply
+
+log = logging.getLogger(__name__)
+
+
+def build_app(routes: Iterable[web.AbstractRouteDef], guard: Guard | None) -> web.Application:
+    @web.middleware
+    async def guard_and_explain(request: web.Request, handler: Handler) -> web.StreamResponse:
+        try:
+            if guard:
+                guard.check(request)
+            return await handler(request)
+        except SidecarError as error:
+            return problem_reply(error)
+        except web.HTTPNotFound:
+            return problem_reply(NotFound(f"There is no route {shown(request.path)}. Is a name percent-encoded?"))
+        except web.HTTPMethodNotAllowed as error:
+            allowed = ", ".join(sorted(error.allowed_methods))
+            reply = problem_reply(MethodNotAllowed(f"{shown(request.path)} takes {allowed}, not {request.method}."))
+            reply.headers["Allow"] = allowed
+            return reply
+        except ConnectionError:
+            raise  # the caller has gone
+        except Exception:
+            log.exception(
+                "request failed", extra={"method": request.method, "route": request.match_info.route.resource}
+            )
+            return problem_reply(SidecarError())
+
+    # aiohttp refuses a body of exactly its limit.
+    app = web.Application(middlewares=[guard_and_explain], client_max_size=REQUEST_BYTES + 1)
+    app.add_routes(routes)
+    return app

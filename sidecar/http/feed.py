@@ -1,0 +1,58 @@
+"""One cursor feed, served as a page, a long poll or a stream."""
+
+import asyncio
+import time
+from typing import Protocol
+
+import orjson
+from aiohttp import web
+
+from sidecar.errors import BackendUnavailable
+from sidecar.formats.limits import WAIT_SECONDS
+from sidecar.http.replies import json_reply
+from sidecar.http.sse import OUTAGE_PAUSE_SECONDS, EventStream
+
+
+class Feed(Protocol):
+    """A position in something that grows."""
+
+    @property
+    def cursor(self) -> str: ...
+
+    @property
+    def ended(self) -> bool:
+        """True once the sidecar is shutting down."""
+
+    async def read(self, limit: int) -> list[tuple[str, bytes]]:
+        """The next items as (cursor, JSON), and move past them. Empty only at the end."""
+
+    async def wait(self, timeout: float) -> None:
+        """Return when there may be more."""
+
+
+async def serve_feed(request: web.Request, feed: Feed, plural: str, limit: int, wait: float) -> web.StreamResponse:
+    if wants_stream(request):
+        return await _follow(request, feed, limit)
+    deadline = time.monotonic() + wait
+    while not (items := await feed.read(limit)) and not feed.ended and (left := deadline - time.monotonic()) > 0:
+        await feed.wait(left)
+    return json_reply({plural: [orjson.Fragment(document) for _, document in items], "cursor": feed.cursor})
+
+
+def wants_stream(request: web.Request) -> bool:
+    return "text/event-stream" in request.headers.get("Accept", "").lower()
+
+
+async def _follow(request: web.Request, feed: Feed, limit: int) -> web.StreamResponse:
+    stream = EventStream(request)
+    async with stream:
+        while not feed.ended:
+            try:
+                items = await feed.read(limit)
+                for cursor, document in items:
+                    await stream.send(document, cursor=cursor)
+                if not items:
+                    await feed.wait(WAIT_SECONDS)
+            except BackendUnavailable:
+                await asyncio.sleep(OUTAGE_PAUSE_SECONDS)
+    return stream.response

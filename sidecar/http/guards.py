@@ -1,0 +1,44 @@
+"""Who may call the API. Above all, a web page must not be able to drive a sidecar."""
+
+import hmac
+from urllib.parse import unquote
+
+from aiohttp import web
+
+from sidecar.errors import Forbidden, InvalidRequest, Unauthorized
+from sidecar.formats.hosts import is_loopback_authority
+from sidecar.formats.names import shown
+
+
+class Guard:
+    def __init__(self, token: str | None, any_host: bool = False) -> None:
+        self._token = token.encode() if token else None
+        # A page on a rebound DNS name is same-origin, and gives itself away only by its Host. A token stops it too.
+        self._any_host = any_host or token is not None
+
+    def check(self, request: web.Request) -> None:
+        headers = request.headers
+        host = headers.get("Host", "localhost")
+        if not (self._any_host or is_loopback_authority(host)):
+            raise Forbidden(f"The Host {shown(host)} is not loopback. Call localhost, or set SIDECAR_API_TOKEN.")
+        origin = headers.get("Origin")
+        if origin is not None and origin.lower().partition("://")[2] != host.lower():
+            raise Forbidden(f"The Origin {shown(origin)} is foreign, and web pages may not call a sidecar.")
+        if request.path.startswith("/v1"):
+            # An image tag sends no Origin, yet its GET could open a stream and so claim deliveries.
+            if headers.get("Sec-Fetch-Site", "none") not in ("none", "same-origin"):
+                raise Forbidden("The request comes from a foreign origin, and web pages may not call a sidecar.")
+            if self._token:
+                self._check_token(self._token, headers.get("Authorization", ""))
+        if "%" in request.raw_path:
+            try:
+                unquote(request.raw_path, errors="strict")
+            except UnicodeDecodeError:
+                raise InvalidRequest("The URL's percent-encoding is not UTF-8.") from None
+
+    @staticmethod
+    def _check_token(token: bytes, authorization: str) -> None:
+        scheme, _, presented = authorization.partition(" ")
+        matches = hmac.compare_digest(presented.strip().encode(errors="replace"), token)
+        if not (matches and scheme.lower() == "bearer"):
+            raise Unauthorized

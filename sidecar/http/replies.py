@@ -1,0 +1,27 @@
+"""JSON and problem replies."""
+
+import math
+from http import HTTPStatus
+
+import orjson
+from aiohttp import web
+
+from sidecar.errors import SidecarError
+
+_JSON = {"Content-Type": "application/json"}
+
+
+def json_reply(body: object, status: int = 200) -> web.Response:
+    return web.Response(body=orjson.dumps(body, option=orjson.OPT_APPEND_NEWLINE), status=status, headers=_JSON)
+
+
+def problem_reply(error: SidecarError) -> web.Response:
+    reply = json_reply(
+        {"type": "about:blank", "title": HTTPStatus(error.status).phrase, **error.problem()}, error.status
+    )
+    reply.content_type = "application/problem+json"
+    if error.retry_after is not None:
+        reply.headers["Retry-After"] = str(max(1, math.ceil(error.retry_after)))
+    if error.status == HTTPStatus.UNAUTHORIZED:
+        reply.headers["WWW-Authenticate"] = "Bearer"
+    return reply

@@ -1,0 +1,49 @@
+"""Server-sent events."""
+
+import asyncio
+from contextlib import suppress
+from types import TracebackType
+from typing import Self
+
+import orjson
+from aiohttp import web
+
+from sidecar.errors import SidecarError
+
+# How long a stream waits before it tries a backend again.
+OUTAGE_PAUSE_SECONDS = 0.5
+
+_KEEP_ALIVE_SECONDS = 10.0
+_HEADERS = {"Content-Type": "text/event-stream", "Cache-Control": "no-store", "X-Accel-Buffering": "no"}
+# In JSON a line break is only ever white space, and here it would end the field.
+_ON_ONE_LINE = bytes.maketrans(b"\r\n", b"  ")
+
+
+class EventStream:
+    """Sends its headers on entry, and comments while it is open. An error that ends it goes out as an `error` event."""
+
+    def __init__(self, request: web.Request) -> None:
+        self.response = web.StreamResponse(headers=_HEADERS)
+        self._request = request
+
+    async def __aenter__(self) -> Self:
+        await self.response.prepare(self._request)
+        self._keeping_alive = asyncio.create_task(self._keep_alive())
+        return self
+
+    async def __aexit__(self, _: object, error: BaseException | None, __: TracebackType | None) -> bool:
+        self._keeping_alive.cancel()
+        if isinstance(error, SidecarError):
+            with suppress(ConnectionError):
+                await self.send(orjson.dumps(error.problem()), event="error")
+        return isinstance(error, SidecarError | ConnectionError)
+
+    async def send(self, document: bytes, event: str | None = None, cursor: str | None = None) -> None:
+        fields = (f"event: {event}\n" if event else "") + (f"id: {cursor}\n" if cursor else "")
+        await self.response.write(b"%bdata: %b\n\n" % (fields.encode(), document.translate(_ON_ONE_LINE)))
+
+    async def _keep_alive(self) -> None:
+        with suppress(ConnectionError):
+            while True:
+                await self.response.write(b": keep-alive\n\n")
+                await asyncio.sleep(_KEEP_ALIVE_SECONDS)

@@ -1,0 +1,109 @@
+"""Handing deliveries out: claim in Redis, then fetch the payloads."""
+
+import asyncio
+import hashlib
+from collections.abc import Iterable, Sequence
+
+from sidecar.core.background import outlast_outages
+from sidecar.core.keep import HOLD_SECONDS
+from sidecar.core.kernel import Kernel
+from sidecar.core.namespace import random_id
+from sidecar.core.redis_link import DEADLINE_SECONDS
+from sidecar.errors import Draining, NotFound
+from sidecar.formats.durations import milliseconds
+from sidecar.formats.limits import PAGE_BYTES
+from sidecar.queues import store
+from sidecar.queues.extensions import DeliveryView
+from sidecar.queues.handouts import Handouts, OnEnd
+from sidecar.queues.models import Claim, Delivery
+
+
+def topic_of(subscription: str) -> str:
+    return f"queue:{subscription}"
+
+
+class Dispatcher:
+    def __init__(self, kernel: Kernel, handouts: Handouts, views: Sequence[DeliveryView]) -> None:
+        self._kernel = kernel
+        self._handouts = handouts
+        self._views = views
+
+    async def next(
+        self, name: str, count: int, wait: float, receipt: str | None = None, tied: OnEnd | None = None
+    ) -> list[Delivery]:
+        """Up to `count` deliveries. With `tied`, they last only while they are held, and it hears of their ends."""
+        if self._kernel.draining:
+            raise Draining
+        deliveries = await self._kernel.waiters.until(
+            topic_of(name), lambda: self._try(name, count, receipt, tied), wait
+        )
+        if receipt and not deliveries:
+            return await self._try(name, count, receipt, tied, final=True)
+        return deliveries
+
+    async def _try(
+        self, name: str, count: int, receipt: str | None, tied: OnEnd | None, final: bool = False
+    ) -> list[Delivery]:
+        await self._kernel.gate.require_open()
+        if self._kernel.draining:
+            return []
+        seed = random_id()
+        args = {"name": name, "max": count, "max_bytes": PAGE_BYTES, "seed": seed, "final": final}
+        if tied:
+            args["hold_ms"] = milliseconds(HOLD_SECONDS)
+        reply = self._kernel.scripts.submit(store.CLAIM, args, receipt)
+        try:
+            claims = await self._kernel.scripts.finish(store.CLAIM, await reply)
+            for claim in claims:
+                self._handouts.add(claim, tied)
+            return await self._fetch(claims) if claims else []
+        except NotFound:
+            raise
+        except BaseException:
+            # The reply was lost, the fetch failed or the caller left: whatever was claimed never reached an agent.
+            in_doubt = not reply.done() or reply.cancelled() or reply.exception() is not None
+            self._kernel.background.errand(self._take_back(seed, count, receipt, in_doubt))
+            raise
+
+    async def _fetch(self, claims: list[Claim]) -> list[Delivery]:
+        bodies = await self._kernel.log.payloads([(claim.sequence, claim.key) for claim in claims])
+        deliveries = [Delivery(claim, body) for claim, body in zip(claims, bodies, strict=True) if body is not None]
+        if len(deliveries) < len(claims):
+            await self._kernel.gate.recheck()  # one event gone is a dead letter; a cut log closes the namespace
+            gone = [claim.id for claim, body in zip(claims, bodies, strict=True) if body is None]
+            await self.release(gone, "The log no longer has this event.", give_up=True)
+        for view in self._views:
+            for delivery in deliveries:
+                delivery.extra |= await view(delivery)
+        return deliveries
+
+    async def _take_back(self, seed: str, count: int, receipt: str | None, in_doubt: bool) -> None:
+        ids = [hashlib.sha1(f"{seed}{number}".encode()).hexdigest()[:32] for number in range(1, count + 1)]
+        loop = asyncio.get_running_loop()
+        # A claim that is still on its way to Redis may run until its deadline.
+        certain_at = loop.time() + (DEADLINE_SECONDS if in_doubt else 0)
+        while True:
+            is_certain = loop.time() >= certain_at
+            if await outlast_outages(lambda: self.release(ids, receipt=receipt)) or is_certain:
+                return
+            await asyncio.sleep(certain_at - loop.time() + 0.01)
+
+    async def release(self, ids: Iterable[str], error: str | None = None, **options: object) -> int:
+        """Give deliveries back on the agent's behalf; see `release.lua`."""
+        return await self._kernel.scripts.call(store.RELEASE, {"ids": list(ids), "error": error, **options})
+
+    async def on_timer(self, name: str) -> None:
+        await self._kernel.scripts.call(store.SWEEP_QUEUE, {"name": name})
+
+    async def claimed(
+        self, subscription: str | None, run: str | None, after: int, limit: int
+    ) -> tuple[list[Claim], int | None]:
+        """A page of who holds what, and the cursor to go on from."""
+        await self._kernel.gate.require_open()
+        claims: list[Claim] = []
+        cursor: int | None = after
+        while cursor is not None and len(claims) < limit:
+            args = {"subscription": subscription, "run": run, "after": cursor, "limit": limit - len(claims)}
+            page = await self._kernel.scripts.call(store.LIST_DELIVERIES, args)
+            claims, cursor = claims + page.claims, page.cursor
+        return claims, cursor

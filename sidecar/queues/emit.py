@@ -1,0 +1,33 @@
+"""The `emit` part of an ack."""
+
+from msgspec import Raw
+
+from sidecar.core.script_protocol import Emitted
+from sidecar.events.models import parse_events
+from sidecar.events.service import EventService
+from sidecar.formats.documents import as_batch
+from sidecar.formats.names import digest
+from sidecar.queues.extensions import AckPart
+from sidecar.queues.models import Claim
+
+
+def emit_part(events: EventService) -> AckPart:
+    async def prepare(value: Raw, claim: Claim) -> object:
+        cause = claim.head
+        entries, ids = [], []
+        for position, event in enumerate(parse_events(as_batch(value, "'emit'"), "emit")):
+            attributes = event.attributes
+            if "id" not in attributes:
+                # The same for every attempt, so that work done again after Redis lost an ack emits nothing new.
+                event.key = attributes["id"] = digest(claim.incarnation, str(claim.origin), cause.id, str(position))
+            attributes["cause"] = cause.id
+            for inherited, known in (("run", cause.run), ("traceparent", cause.traceparent)):
+                if known:
+                    attributes.setdefault(inherited, known)
+            event.is_emitted = True
+            entry = await events.prepare(event)
+            entries.append(Emitted(entry.key, attributes["type"], entry.body.decode()))
+            ids.append(attributes["id"])
+        return {"entries": entries, "ids": ids}
+
+    return AckPart("emit", prepare, "emit_part")

@@ -1,0 +1,25 @@
+-- Complete a delivery, together with everything in the ack or not at all.
+-- Arguments: id, parts = {{module, value}, ...} (nil if the caller found no claim to prepare them for)
+--            A part's module has check(value, ack), which returns true or `tx.refuse(...)`, and apply(value, ack).
+-- Result:    {subscription, duplicate, emitted, and whatever else the parts put into `ack.reply`}
+local queue, deliveries = use("queue"), use("deliveries")
+local sub, pointer, settled = deliveries.find(args.id)
+
+if settled and settled.outcome == "acked" then
+  tx.relay(settled.outbox)
+  settled.reply.duplicate = true
+  return settled.reply
+end
+if not (sub and args.parts) or pointer.claim.state == "nacked" then return tx.refuse("delivery_lost") end
+
+local ack = { subscription = sub, pointer = pointer, reply = { subscription = sub.name, duplicate = false, emitted = {} } }
+for _, part in ipairs(args.parts) do
+  if not use(part.module).check(part.value, ack) then return end
+end
+
+for _, part in ipairs(args.parts) do use(part.module).apply(part.value, ack) end
+deliveries.finish(sub, pointer, "acked")
+deliveries.audit("delivery.acked", sub, pointer)
+queue.remove(sub, pointer)
+deliveries.remember(args.id, { outcome = "acked", reply = ack.reply, outbox = tx.outbox() })
+return ack.reply

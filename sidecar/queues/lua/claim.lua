@@ -1,0 +1,34 @@
+-- The gate: turn ready pointers into deliveries.
+-- Arguments: name, max, max_bytes; seed (a secret from which the ids derive, so that the caller knows them even if the
+--            reply is lost); hold_ms (if they are tied to a connection); final (an empty result is worth a receipt too)
+-- Result:    {claim, ...}
+local subscriptions, queue, deliveries = use("subscriptions"), use("queue"), use("deliveries")
+local sub = subscriptions.get(args.name)
+if not sub then return subscriptions.not_found(args.name) end
+
+local timer = redis.call("ZSCORE", tx.key("timers"), "queue\n" .. sub.name)
+if timer and tonumber(timer) <= tx.now then use("sweep")(sub) end
+
+local claims, bytes = {}, 0
+for i = 1, math.min(args.max, queue.dispatchable(sub.name)) do
+  if bytes >= args.max_bytes then break end
+  local pointer = queue.pop(sub)
+  deliveries.forget(pointer)
+  pointer.tries = pointer.tries + 1
+  pointer.claim = {
+    id = string.sub(redis.sha1hex(args.seed .. i), 1, 32),
+    attempt = pointer.attempts + 1,
+    fence = tx.fence(),
+    agent = tx.agent,
+    instance = tx.instance,
+    since = tx.now,
+    held_until = args.hold_ms and tx.now + args.hold_ms,
+  }
+  deliveries.claim(sub, pointer, math.ceil(sub.rules.ack_timeout * 1000))
+  deliveries.audit("delivery.dispatched", sub, pointer)
+  claims[i], bytes = deliveries.describe(sub, pointer), bytes + pointer.size
+end
+
+if #claims == 0 and not args.final then tx.no_receipt() end
+queue.wake(sub.name)
+return claims

@@ -1,0 +1,17 @@
+-- Remove a subscription with its queue and its dead letters. Deliveries that are out are cancelled.
+-- Arguments: name
+local subscriptions, queue = use("subscriptions"), use("queue")
+local sub = subscriptions.get(args.name)
+if not sub then return subscriptions.not_found(args.name) end
+
+for _, sequence in ipairs(redis.call("ZRANGE", tx.key("claimed", sub.name), 0, -1)) do
+  use("deliveries").cancel(sub, queue.load(sub.name, sequence))
+end
+queue.destroy(sub.name)
+subscriptions.remove(sub.name)
+if redis.call("EXISTS", tx.key("dead", sub.name)) == 1 then
+  redis.call("RENAME", tx.key("dead", sub.name), tx.key("discarded", sub.incarnation))
+  use("dead").discard(sub.incarnation)
+end
+tx.audit("subscription.deleted", { subscription = sub.name })
+return true

@@ -1,0 +1,13 @@
+-- A repeated `next` hands the same deliveries out, so the first call's sidecar must no longer take them back.
+local script, value = ...
+if script ~= "claim" then return end
+for _, claimed in ipairs(value) do
+  local sub, pointer = use("deliveries").find(claimed.id)
+  if sub and pointer.claim.state == "claimed" then
+    if pointer.claim.instance ~= tx.instance then
+      tx.signal("delivery_ended", { claimed.id, "moved" }, pointer.claim.instance)
+    end
+    pointer.claim.instance, pointer.claim.replayed = tx.instance, true
+    use("queue").save(sub.name, pointer)
+  end
+end

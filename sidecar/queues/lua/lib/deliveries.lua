@@ -1,0 +1,124 @@
+-- Deliveries. A pointer's latest one is its `claim`:
+--   {id, state, attempt, fence, agent, instance, since, expires_at, held_until, free}
+-- `state` is "claimed", "lapsed" (ended by time or by its sidecar, and still open to a late ack) or "nacked".
+--   delivery:ID  string  {subscription, sequence} while it is the latest; then {outcome, reply, outbox} for repeats
+--   claims       sorted  the ids of all that are claimed, by fence
+local subscriptions, queue = use("subscriptions"), use("queue")
+local LATE_MS, REPEAT_MS = 30 * 24 * 3600 * 1000, 15 * 60 * 1000
+local deliveries = {}
+
+local function index(id) return tx.key("delivery", id) end
+
+function deliveries.audit(action, sub, pointer, agent)
+  local record = queue.record(sub.name, pointer)
+  record.attempt, record.agent = pointer.claim.attempt, agent
+  tx.audit(action, record)
+end
+
+-- The subscription and pointer whose latest delivery this is; or nil, nil and how it was settled, if that is known.
+function deliveries.find(id)
+  local packed = redis.call("GET", index(id))
+  local found = packed and cmsgpack.unpack(packed)
+  if not found or found.outcome then return nil, nil, found or nil end
+  local sub = subscriptions.get(found.subscription)
+  local pointer = sub and queue.load(sub.name, found.sequence)
+  if pointer and pointer.claim and pointer.claim.id == id then return sub, pointer end
+end
+
+-- Store a claim that is new or has new deadlines.
+function deliveries.hold(sub, pointer)
+  local claim = pointer.claim
+  local deadline = math.min(claim.expires_at, claim.held_until or math.huge)
+  queue.save(sub.name, pointer)
+  redis.call("ZADD", tx.key("claimed", sub.name), deadline, pointer.sequence)
+  tx.timer("queue", sub.name, deadline)
+end
+
+-- Make the pointer's claim a live one that lasts `ttl_ms`.
+function deliveries.claim(sub, pointer, ttl_ms)
+  local claim = pointer.claim
+  local is_new = claim.state ~= "claimed"
+  claim.state, claim.expires_at = "claimed", tx.now + ttl_ms
+  deliveries.hold(sub, pointer)
+  local location = cmsgpack.pack({ subscription = sub.name, sequence = pointer.sequence })
+  redis.call("SET", index(claim.id), location, "PXAT", claim.expires_at + LATE_MS)
+  if is_new then
+    redis.call("ZADD", tx.key("claims"), claim.fence, claim.id)
+    tx.hook("claimed", sub, pointer)
+  end
+end
+
+function deliveries.forget(pointer)
+  if pointer.claim then redis.call("DEL", index(pointer.claim.id)) end
+end
+
+-- Keep how a delivery was settled, so that a repeat gets the same answer.
+function deliveries.remember(id, settlement) redis.call("SET", index(id), cmsgpack.pack(settlement), "PX", REPEAT_MS) end
+
+-- The one way that a delivery ends. It leaves the pointer neither ready, delayed nor claimed.
+-- `outcome` is "acked", "nacked", "expired", "released", "dead" or "cancelled". A lapsed delivery that is settled late
+-- ends a second time.
+function deliveries.finish(sub, pointer, outcome)
+  local claim = pointer.claim
+  if claim.state == "claimed" then
+    redis.call("ZREM", tx.key("claimed", sub.name), pointer.sequence)
+    redis.call("ZREM", tx.key("claims"), claim.id)
+    tx.signal("delivery_ended", { claim.id, outcome }, claim.instance)
+  else
+    queue.withdraw(sub, pointer)
+  end
+  claim.state = outcome == "nacked" and "nacked" or "lapsed"
+  claim.held_until = nil
+  tx.hook("ended", sub, pointer, outcome)
+end
+
+-- End a delivery without success: the event is offered again after `delay_ms`, or becomes a dead letter.
+-- `failure` is {outcome, error, costs (an attempt), delay_ms, give_up, agent}. True if it is dead.
+function deliveries.fail(sub, pointer, failure)
+  pointer.attempts = pointer.claim.attempt - (failure.costs and 0 or 1)
+  local is_dead = failure.give_up or (failure.costs and pointer.attempts >= sub.rules.max_attempts)
+  deliveries.finish(sub, pointer, is_dead and "dead" or failure.outcome)
+  deliveries.audit("delivery." .. failure.outcome, sub, pointer, failure.agent)
+  if is_dead then
+    deliveries.forget(pointer)
+    queue.remove(sub, pointer)
+    use("dead").create(sub, pointer, failure.error)
+  else
+    queue.save(sub.name, pointer)
+    queue.offer(sub, pointer, failure.delay_ms or 0)
+  end
+  return is_dead
+end
+
+-- End a pointer's delivery, if it has one, and forget the pointer.
+function deliveries.cancel(sub, pointer)
+  if pointer.claim and pointer.claim.state == "claimed" then
+    deliveries.finish(sub, pointer, "cancelled")
+    deliveries.audit("delivery.cancelled", sub, pointer)
+  else
+    queue.withdraw(sub, pointer)
+  end
+  deliveries.forget(pointer)
+  queue.remove(sub, pointer)
+end
+
+-- What Python knows a delivery by; see `Claim`.
+function deliveries.describe(sub, pointer)
+  local claim = pointer.claim
+  return {
+    id = claim.id,
+    subscription = sub.name,
+    incarnation = sub.incarnation,
+    attempt = claim.attempt,
+    fence = claim.fence,
+    agent = claim.agent,
+    since = claim.since,
+    expires_at = claim.expires_at,
+    sequence = pointer.sequence,
+    origin = pointer.origin or pointer.sequence,
+    key = pointer.key,
+    head = pointer.head,
+  }
+end
+
+return deliveries

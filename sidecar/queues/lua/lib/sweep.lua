@@ -1,0 +1,34 @@
+-- What the passing of time does to a queue: claims run out, and delays end.
+local queue, deliveries = use("queue"), use("deliveries")
+local AT_ONCE, OVERDUE_MS, GRACE_MS = 200, 2000, 3000
+
+local function run_out(sub, pointer)
+  local claim = pointer.claim
+  local lost_its_holder = claim.expires_at > tx.now
+  -- If nobody could sweep in time, Redis was away, and a live holder could not renew either.
+  if lost_its_holder and tx.now - claim.held_until > OVERDUE_MS and not claim.graced then
+    claim.held_until, claim.graced = tx.now + GRACE_MS, true
+    return deliveries.hold(sub, pointer)
+  end
+  deliveries.fail(sub, pointer, {
+    outcome = "expired",
+    error = lost_its_holder and "The agent's sidecar went away." or "No ack came within ack_timeout.",
+    costs = not claim.free,
+    agent = claim.agent,
+  })
+end
+
+return function(sub)
+  local claimed = tx.key("claimed", sub.name)
+  for _, sequence in ipairs(redis.call("ZRANGE", claimed, "-inf", tx.now, "BYSCORE", "LIMIT", 0, AT_ONCE)) do
+    run_out(sub, queue.load(sub.name, sequence))
+  end
+  queue.promote(sub, AT_ONCE)
+
+  tx.clear_timer("queue", sub.name)
+  for _, kind in ipairs({ "claimed", "delayed" }) do
+    local due = redis.call("ZRANGE", tx.key(kind, sub.name), 0, 0, "WITHSCORES")[2]
+    if due then tx.timer("queue", sub.name, tonumber(due)) end
+  end
+  queue.wake(sub.name)
+end

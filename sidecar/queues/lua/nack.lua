@@ -1,0 +1,28 @@
+-- Give a delivery back.
+-- Arguments: id, outcome ("retry", "busy" or "dead"), error, delay_ms (instead of the backoff), jitter (0 to 1)
+-- Result:    {duplicate, dead}
+local deliveries = use("deliveries")
+local sub, pointer, settled = deliveries.find(args.id)
+
+if settled and settled.outcome == "dead" then
+  tx.relay(settled.outbox)
+  return { duplicate = true, dead = true }
+end
+if not sub then return tx.refuse("delivery_lost") end
+if pointer.claim.state == "nacked" then
+  use("queue").wake(sub.name)
+  return { duplicate = true, dead = false }
+end
+
+-- By tries, not attempts, so that an agent that stays busy is asked less and less often.
+local backoff = sub.rules.backoff
+local backoff_ms = 1000 * math.min(backoff.max, backoff.initial * 2 ^ math.min(pointer.tries - 1, 60))
+local is_dead = deliveries.fail(sub, pointer, {
+  outcome = "nacked",
+  error = args.error,
+  costs = args.outcome ~= "busy",
+  give_up = args.outcome == "dead",
+  delay_ms = args.delay_ms or math.ceil(backoff_ms * (1 - args.jitter / 4)),
+})
+if is_dead then deliveries.remember(args.id, { outcome = "dead", outbox = tx.outbox() }) end
+return { duplicate = false, dead = is_dead or false }

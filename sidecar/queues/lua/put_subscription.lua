@@ -1,0 +1,44 @@
+-- Create a subscription or change its settings. Its queue, and whether it is paused, stay as they are.
+-- Arguments: name, settings (JSON), types (joined by spaces), only_if_absent;
+--            on a second call, once the log is admitted up to its tail: incarnation, start_after
+-- Result:    {outcome = "created" | "kept" | "changed", text} | {outcome = "needs_tail", watermark}
+local subscriptions = use("subscriptions")
+local MOST_EARLIER = 8
+local sub = subscriptions.get(args.name)
+
+if sub and (args.only_if_absent or (sub.settings == args.settings and (sub.agent == tx.agent or not sub.rules.callback))) then
+  use("queue").wake(sub.name)
+  return { outcome = "kept", text = sub.text }
+end
+if not args.incarnation and (not sub or sub.types ~= args.types) then
+  tx.no_receipt()
+  return { outcome = "needs_tail", watermark = tx.number("watermark") }
+end
+
+local top, is_new = tx.number("top"), sub == nil
+if is_new then
+  sub = {
+    name = args.name,
+    incarnation = args.incarnation,
+    created = tx.text(tx.fence()),
+    -- Below the floor, the log may be purged at any moment.
+    start_after = math.max(args.start_after, tx.number("floor") - 1),
+    live_after = top,
+  }
+elseif sub.types ~= args.types then
+  -- A back-fill or a recovery must match each old entry against the types that were in force for it.
+  local finished, earlier = use("queue").finished_through(sub.name), {}
+  for _, period in ipairs(sub.earlier or {}) do
+    if period.through > finished and period.through < top then table.insert(earlier, period) end
+  end
+  local last = sub.earlier and sub.earlier[#sub.earlier]
+  table.insert(earlier, last and last.through >= top and last or { through = top, types = sub.types })
+  sub.earlier = { unpack(earlier, math.max(1, #earlier - MOST_EARLIER + 1)) }
+end
+sub.settings, sub.types, sub.agent = args.settings, args.types, tx.agent
+sub = subscriptions.save(sub)
+
+if is_new then subscriptions.start_backfill(sub, sub.start_after) end
+tx.audit(is_new and "subscription.created" or "subscription.changed", { subscription = sub.name })
+use("queue").wake(sub.name)
+return { outcome = is_new and "created" or "changed", text = sub.text }

@@ -1,0 +1,2 @@
+-- Result: every subscription's name, in no order
+return use("subscriptions").names()

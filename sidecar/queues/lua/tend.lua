@@ -1,0 +1,19 @@
+-- A sidecar looks after deliveries that it handed out.
+-- Arguments: ids; hold_ms (renew their tie to a connection); untie (end that tie);
+--            free (the sidecar is shutting down, so running out costs no attempt)
+-- Result:    the ids of those that are not claimed any more
+local deliveries = use("deliveries")
+local ended = {}
+for _, id in ipairs(args.ids) do
+  local sub, pointer = deliveries.find(id)
+  local claim = pointer and pointer.claim
+  if not claim or claim.state ~= "claimed" then
+    table.insert(ended, id)
+  elseif args.hold_ms or args.untie or args.free then
+    if args.untie then claim.held_until = nil end
+    if args.hold_ms and claim.held_until then claim.held_until, claim.graced = tx.now + args.hold_ms, nil end
+    claim.free = args.free or claim.free
+    deliveries.hold(sub, pointer)
+  end
+end
+return ended

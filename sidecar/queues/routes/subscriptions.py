@@ -1,0 +1,66 @@
+"""/v1/subscriptions"""
+
+from aiohttp import web
+
+from sidecar.formats.names import check_name, shown
+from sidecar.http.replies import json_reply
+from sidecar.http.requests import NAME, NoFields, Query, path_name, read_model, receipt
+from sidecar.queues.models import Status, Subscription, SubscriptionSettings
+from sidecar.queues.subscriptions import SubscriptionService
+
+
+def subscription_routes(service: SubscriptionService) -> list[web.RouteDef]:
+    async def put(request: web.Request) -> web.Response:
+        Query(request)
+        name, settings = path_name(request), await read_model(request, SubscriptionSettings)
+        subscription, is_new = await service.put(name, settings, receipt(request))
+        return json_reply({"name": name, **subscription.settings}, 201 if is_new else 200)
+
+    async def show(request: web.Request) -> web.Response:
+        Query(request)
+        return json_reply(_view(await service.status(path_name(request))))
+
+    async def index(request: web.Request) -> web.Response:
+        query = Query(request, "cursor", "limit")
+        statuses, last = await service.page(query.get("cursor", _name_in_cursor) or "", query.limit())
+        return json_reply({"subscriptions": list(map(_view, statuses)), "cursor": last and last.encode().hex()})
+
+    async def pause_or_resume(request: web.Request) -> web.Response:
+        Query(request)
+        await read_model(request, NoFields)
+        paused = request.match_info["verb"] == "pause"
+        return json_reply(_view(await service.pause(path_name(request), paused, receipt(request))))
+
+    async def delete(request: web.Request) -> web.Response:
+        Query(request)
+        await service.delete(path_name(request), receipt(request))
+        return json_reply({"deleted": True})
+
+    return [
+        web.get("/v1/subscriptions", index),
+        web.put(f"/v1/subscriptions/{NAME}", put),
+        web.get(f"/v1/subscriptions/{NAME}", show),
+        web.delete(f"/v1/subscriptions/{NAME}", delete),
+        web.post(f"/v1/subscriptions/{NAME}/{{verb:pause|resume}}", pause_or_resume),
+    ]
+
+
+def _view(status: Status) -> dict[str, object]:
+    subscription = Subscription(status.name, status.text)
+    return {
+        "name": status.name,
+        **subscription.settings,
+        "backlog": status.backlog,
+        "in_flight": status.in_flight,
+        "dead": status.dead,
+        "oldest_age": status.oldest_age_ms / 1000,
+        "paused": subscription.record.paused,
+        "backfilling": status.backfilling,
+    }
+
+
+def _name_in_cursor(cursor: str) -> str:
+    try:
+        return check_name(bytes.fromhex(cursor).decode())
+    except ValueError:
+        raise ValueError(f"{shown(cursor)} is not a cursor from an earlier reply") from None

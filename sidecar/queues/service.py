@@ -1,0 +1,50 @@
+"""The parts of the queues feature, joined to each other and to the kernel."""
+
+from collections.abc import Collection, Sequence
+
+from sidecar.core.definitions import Definitions
+from sidecar.core.kernel import Kernel
+from sidecar.queues.admitting import Admitter
+from sidecar.queues.backfill import Backfiller
+from sidecar.queues.dead_letters import DeadLetters
+from sidecar.queues.dispatching import Dispatcher, topic_of
+from sidecar.queues.extensions import AckPart, DeliveryView
+from sidecar.queues.handouts import Handouts
+from sidecar.queues.models import Subscription
+from sidecar.queues.settling import Settler
+from sidecar.queues.subscriptions import SubscriptionService
+from sidecar.queues.upkeep import Upkeep
+
+
+class Queues:
+    def __init__(
+        self, kernel: Kernel, parts: Sequence[AckPart], views: Sequence[DeliveryView], callback_hosts: Collection[str]
+    ) -> None:
+        definitions = Definitions("subscription", Subscription, kernel.scripts, kernel.signals, kernel.background)
+        admitter = Admitter(kernel, definitions)
+        backfiller = Backfiller(kernel)
+        self.subscriptions = SubscriptionService(kernel, definitions, admitter, backfiller, callback_hosts)
+        self.handouts = Handouts(kernel)
+        self.dispatcher = Dispatcher(kernel, self.handouts, views)
+        self.settler = Settler(kernel, self.handouts, parts)
+        self.dead_letters = DeadLetters(kernel)
+
+        def end_waits_if_deleted(name: str | None) -> None:
+            if name is None:
+                kernel.waiters.wake_all()
+            elif name not in definitions.by_name:
+                kernel.waiters.wake_all(topic_of(name))
+
+        def follow_gate() -> None:
+            kernel.background.errand(admitter.follow_gate())
+
+        definitions.on_change.append(end_waits_if_deleted)
+        kernel.gate.on_change.append(follow_gate)
+        kernel.intake.admit, kernel.intake.nudge = admitter.admit, admitter.nudge
+        kernel.timers.on("catch_up", admitter.on_timer)
+        kernel.timers.on("backfill", backfiller.run_once)
+        kernel.timers.on("queue", self.dispatcher.on_timer)
+        kernel.timers.on("bury", self.dead_letters.bury)
+        kernel.timers.on("discard", self.dead_letters.discard)
+        for reconcile in (definitions.reconcile, admitter.reconcile, self.handouts.reconcile, Upkeep(kernel).reconcile):
+            kernel.ticker.on_tick(reconcile)

@@ -1,0 +1,97 @@
+"""Ack, nack and extend. They need Redis alone, unless there are events to announce."""
+
+import asyncio
+import random
+import re
+from collections.abc import Sequence
+from typing import Any
+
+from sidecar.core.kernel import Kernel
+from sidecar.errors import BackendUnavailable, InvalidRequest, NotFound, SidecarError, TooLarge
+from sidecar.formats.documents import NULL, Fields, check_size
+from sidecar.formats.durations import milliseconds
+from sidecar.formats.names import shown, unknown
+from sidecar.queues import store
+from sidecar.queues.extensions import AckPart
+from sidecar.queues.handouts import Handouts
+from sidecar.queues.models import Extend, Nack
+
+_DELIVERY_ID = re.compile(r"[0-9a-f]{32}")
+_ERROR_CHARACTERS = 4096
+_PROGRESS_BYTES = 4096
+
+Reply = dict[str, Any]
+
+
+class Settler:
+    def __init__(self, kernel: Kernel, handouts: Handouts, parts: Sequence[AckPart]) -> None:
+        self._gate = kernel.gate
+        self._scripts = kernel.scripts
+        self._handouts = handouts
+        self._parts = parts
+
+    def check_ack(self, fields: Fields) -> None:
+        for name, value in fields.items():
+            if name == "result":
+                check_size(len(value), "'result'")
+            elif not any(part.field == name for part in self._parts):
+                raise InvalidRequest(unknown("field", name, ["result", *(part.field for part in self._parts)]))
+
+    async def ack(self, delivery_id: str, fields: Fields, receipt: str | None = None) -> Reply:
+        self.check_ack(fields)
+        await self._require_settleable(delivery_id)
+        parts = [part for part in self._parts if fields.get(part.field, NULL) != NULL]
+        prepared = await self._prepare(delivery_id, fields, parts) if parts else []
+        return await self._scripts.call(store.ACK, {"id": delivery_id, "parts": prepared}, receipt)
+
+    async def _prepare(self, delivery_id: str, fields: Fields, parts: list[AckPart]) -> list[object] | None:
+        claim = self._handouts.claim(delivery_id) or await self._scripts.call(store.FIND_DELIVERY, {"id": delivery_id})
+        if claim is None:
+            return None
+        return [{"module": part.lua_module, "value": await part.prepare(fields[part.field], claim)} for part in parts]
+
+    async def ack_all(self, acks: list[tuple[str, Fields]], receipt: str | None) -> list[Reply]:
+        """Each is its own transaction, with its own status."""
+
+        async def ack_one(index: int, delivery_id: str, fields: Fields) -> Reply:
+            try:
+                return {
+                    "id": delivery_id,
+                    "status": 200,
+                    **await self.ack(delivery_id, fields, receipt and f"{receipt}.{index}"),
+                }
+            except SidecarError as error:
+                return {"id": delivery_id, **error.problem()}
+
+        replies = await asyncio.gather(*(ack_one(index, *ack) for index, ack in enumerate(acks)))
+        for reply in replies:
+            if reply["status"] == BackendUnavailable.status:
+                raise BackendUnavailable(reply["detail"])
+        return replies
+
+    async def nack(self, delivery_id: str, nack: Nack, receipt: str | None = None) -> Reply:
+        await self._require_settleable(delivery_id)
+        args = {
+            "id": delivery_id,
+            "outcome": nack.outcome,
+            "error": nack.error and nack.error[:_ERROR_CHARACTERS],
+            "delay_ms": None if nack.delay is None else milliseconds(nack.delay),
+            "jitter": random.random(),
+        }
+        return await self._scripts.call(store.NACK, args, receipt)
+
+    async def extend(self, delivery_id: str, extend: Extend, receipt: str | None = None) -> int:
+        if len(extend.progress) > _PROGRESS_BYTES:
+            raise TooLarge(f"'progress' is {len(extend.progress)} bytes, over its size limit of {_PROGRESS_BYTES}.")
+        await self._require_settleable(delivery_id)
+        args = {
+            "id": delivery_id,
+            "ttl_ms": extend.ttl and milliseconds(extend.ttl),
+            "progress": None if extend.progress == NULL else bytes(extend.progress).decode(),
+        }
+        return await self._scripts.call(store.EXTEND, args, receipt)
+
+    async def _require_settleable(self, delivery_id: str) -> None:
+        if not _DELIVERY_ID.fullmatch(delivery_id):
+            raise NotFound(f"{shown(delivery_id)} is not a delivery's id. Use the delivery's 'id', not its event's.")
+        await self._gate.require_redis()

@@ -1,0 +1,100 @@
+"""The queue scripts, with the types of their results."""
+
+from typing import Any
+
+from msgspec import Struct
+
+from sidecar.core.entries import Entry, Head
+from sidecar.core.script_protocol import Address, Script
+from sidecar.queues.models import Claim, Letter, Status
+
+
+class Admission(Struct, omit_defaults=True):
+    """A log entry as the scripts take it."""
+
+    sequence: int
+    key: str
+    size: int
+    subscriptions: tuple[str, ...]
+    head: Head | None = None
+    to: Address | None = None
+
+    @classmethod
+    def of(cls, entry: Entry, subscriptions: tuple[str, ...] = ()) -> "Admission":
+        return cls(entry.sequence, entry.key, len(entry.body), subscriptions, entry.head, entry.to)
+
+
+class CatchUpOrder(Struct):
+    watermark: int
+    request: str
+
+
+class PutResult(Struct):
+    outcome: str
+    text: str = ""
+    watermark: int = 0
+
+
+class BackfillState(Struct):
+    text: str
+    cursor: int
+
+
+class ClaimPage(Struct):
+    claims: list[Claim]
+    cursor: int | None = None
+
+
+class LetterPage(Struct):
+    letters: list[Letter]
+    more: bool
+
+
+class LetterCount(Struct):
+    count: int
+    through: str
+
+
+class Survey(Struct):
+    taken: str  # a fence
+    watermark: int
+    behind: list[tuple[str, int]]  # by incarnation, how far those have got that are short of the watermark
+    version: str
+    needed_from: int
+    floor: int
+    floor_age_ms: int
+    now: int
+    checkpointed: str | None = None
+
+
+ADMIT = Script("admit", int)
+REQUEST_CATCH_UP = Script("request_catch_up", bool)
+CATCH_UP_NEEDED = Script[CatchUpOrder | None]("catch_up_needed", CatchUpOrder | None)
+
+PUT_SUBSCRIPTION = Script("put_subscription", PutResult, grows=True)
+PAUSE_SUBSCRIPTION = Script("pause_subscription", Status)
+DELETE_SUBSCRIPTION = Script("delete_subscription", bool)
+SUBSCRIPTION_STATUS = Script("subscription_status", list[Status])
+SUBSCRIPTION_NAMES = Script("subscription_names", list[str])
+BACKFILL = Script[BackfillState | None]("backfill", BackfillState | None, grows=True)
+
+CLAIM = Script("claim", list[Claim])
+ACK = Script("ack", dict[str, Any])
+NACK = Script("nack", dict[str, Any])
+EXTEND = Script("extend", int)
+RELEASE = Script("release", int)
+TEND = Script("tend", list[str])
+SWEEP_QUEUE = Script("sweep_queue", bool)
+FIND_DELIVERY = Script[Claim | None]("find_delivery", Claim | None)
+LIST_DELIVERIES = Script("list_deliveries", ClaimPage)
+
+LIST_DEAD = Script("list_dead", LetterPage)
+READ_DEAD = Script("read_dead", list[Letter])
+COUNT_DEAD = Script("count_dead", LetterCount)
+RETRY_DEAD = Script("retry_dead", bool)
+DROP_DEAD = Script("drop_dead", bool)
+BURY_DEAD = Script("bury_dead", list[Letter], grows=True)
+DISCARD_DEAD = Script("discard_dead", bool)
+
+SURVEY = Script("survey", Survey)
+RECORD_UPKEEP = Script("record_upkeep", bool)

@@ -1,0 +1,1 @@
+"""Reopening a namespace after a backend has lost its data."""

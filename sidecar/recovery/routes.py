@@ -1,0 +1,24 @@
+"""/v1/recovery"""
+
+import msgspec
+from aiohttp import web
+
+from sidecar.core.kernel import Kernel
+from sidecar.http.replies import json_reply
+from sidecar.http.requests import NoFields, Query, read_model
+from sidecar.recovery.service import RecoveryService
+
+
+def recovery_routes(kernel: Kernel, service: RecoveryService) -> list[web.RouteDef]:
+    async def preview(request: web.Request) -> web.Response:
+        Query(request)
+        return json_reply(msgspec.to_builtins(await service.run(apply=False)))
+
+    async def recover(request: web.Request) -> web.Response:
+        Query(request)
+        await read_model(request, NoFields)
+        report = await service.run(apply=True)
+        await kernel.gate.recheck()
+        return json_reply(msgspec.to_builtins(report))
+
+    return [web.get("/v1/recovery", preview), web.post("/v1/recovery", recover)]

@@ -1,0 +1,127 @@
+"""Every setting, with its default and its check."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal
+from urllib.parse import urlsplit
+
+from pydantic import AfterValidator, BeforeValidator, ByteSize, Field, SecretStr
+from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsConfigDict
+
+from sidecar.formats.durations import describe_duration, parse_duration
+from sidecar.formats.hosts import Address, parse_address
+from sidecar.formats.names import check_name
+
+SECRETS = ("api_token", "nats_url", "redis_url")
+
+_NATS_SCHEMES = ("nats", "tls")
+_REDIS_SCHEMES = ("redis", "rediss", "redis+sentinel", "rediss+sentinel", "redis+cluster", "rediss+cluster")
+
+
+def split_list(value: object) -> object:
+    return [item.strip() for item in value.split(",") if item.strip()] if isinstance(value, str) else value
+
+
+def _at_least(shortest: float) -> BeforeValidator:
+    def check(value: object) -> float:
+        seconds = parse_duration(value)
+        if seconds < shortest:
+            raise ValueError(f"must be at least {describe_duration(shortest)}")
+        return seconds
+
+    return BeforeValidator(check)
+
+
+def _listener(value: object) -> Address | None:
+    if value is None or isinstance(value, Address):
+        return value
+    return None if value is False or str(value).lower() == "off" else parse_address(str(value))
+
+
+def _check_url(url: str, schemes: tuple[str, ...]) -> None:
+    # The message never repeats the URL, which may hold a password.
+    complaint = f"must be a URL such as {schemes[0]}://host:port, with one of the schemes {', '.join(schemes)}"
+    try:
+        parts = urlsplit(url)
+        servers = [urlsplit("//" + server) for server in parts.netloc.rpartition("@")[2].split(",")]
+        valid = parts.scheme in schemes and all(server.hostname and server.port != 0 for server in servers)
+    except ValueError:
+        valid = False
+    if not valid:
+        raise ValueError(complaint)
+
+
+def _nats_urls(value: object) -> str:
+    urls = split_list(value)
+    if not isinstance(urls, list) or not urls:
+        raise ValueError("must be a URL, or several with commas")
+    for url in urls:
+        _check_url(str(url), _NATS_SCHEMES)
+    return ",".join(urls)
+
+
+def _redis_url(url: SecretStr) -> SecretStr:
+    _check_url(url.get_secret_value(), _REDIS_SCHEMES)
+    parts = urlsplit(url.get_secret_value())
+    if parts.scheme.endswith("+sentinel"):
+        if not parts.path.strip("/"):
+            raise ValueError("must end in the master's name: redis+sentinel://host:port,host:port/master")
+    elif "+" not in parts.scheme and "," in parts.netloc.rpartition("@")[2]:
+        raise ValueError("may name several servers only with redis+sentinel:// or redis+cluster://")
+    return url
+
+
+def _token(token: SecretStr) -> SecretStr:
+    text = token.get_secret_value()
+    if not (text and text.isascii() and text.isprintable()):
+        raise ValueError("must be printable ASCII text, and not empty")
+    return token
+
+
+_Name = Annotated[str, AfterValidator(check_name)]
+_Listener = Annotated[Address | None, BeforeValidator(_listener)]
+_Path = Annotated[Path, AfterValidator(Path.expanduser)]
+_StoreSize = Annotated[ByteSize, Field(ge=1024 * 1024, le=2**60)]
+_lower_case = BeforeValidator(lambda value: str(value).lower())
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True)
+
+    agent: _Name | None = None
+    namespace: _Name = "default"
+    nats_url: Annotated[SecretStr, BeforeValidator(_nats_urls)] | None = None
+    redis_url: Annotated[SecretStr, AfterValidator(_redis_url)] | None = None
+    data_dir: _Path | None = None
+
+    listen: _Listener = Address("127.0.0.1", 7400)
+    socket: _Path | None = None
+    ops_listen: _Listener = None
+    api_token: Annotated[SecretStr, AfterValidator(_token)] | None = None
+    callback_hosts: Annotated[list[str], BeforeValidator(split_list)] = []
+
+    # These five belong to the namespace: unset, a sidecar takes the namespace's value.
+    dedup_window: Annotated[float, _at_least(900)] | None = None
+    log_retention: Annotated[float, _at_least(1)] | None = None
+    audit_retention: Annotated[float, _at_least(3600)] | None = None
+    log_max_bytes: _StoreSize | None = None
+    audit_max_bytes: _StoreSize | None = None
+
+    tick: Annotated[float, _at_least(0.1)] = 12
+    drain_timeout: Annotated[float, _at_least(0)] = 25
+    log_level: Annotated[Literal["debug", "info", "warning", "error"], _lower_case] = "info"
+    log_format: Annotated[Literal["auto", "json", "text"], _lower_case] = "auto"
+
+    # Checked by the feature that owns them, against the same model as a request.
+    subscriptions: dict[_Name, dict[str, Any]] = {}
+
+    @classmethod
+    def settings_customise_sources(
+        cls,
+        settings_cls: type[BaseSettings],
+        init_settings: PydanticBaseSettingsSource,
+        env_settings: PydanticBaseSettingsSource,
+        dotenv_settings: PydanticBaseSettingsSource,
+        file_secret_settings: PydanticBaseSettingsSource,
+    ) -> tuple[PydanticBaseSettingsSource, ...]:
+        # The stock environment source wants lists as JSON and cannot warn of a misspelling, so `loading` reads it.
+        return (init_settings,)

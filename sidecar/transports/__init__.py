@@ -1,0 +1,1 @@
+"""Ways to receive deliveries that are tied to a connection: a server-sent stream, and a callback."""

@@ -1,0 +1,63 @@
+import logging
+
+import pytest
+from hypothesis import settings
+
+from sidecar.local.binaries import find_binaries
+from sidecar.local.servers import NatsServer, RedisServer
+
+pytest.register_assert_rewrite("tests.harness")
+
+from tests.harness.fleet import Fleet  # noqa: E402
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def binaries():
+    return find_binaries()
+
+
+@pytest.fixture(scope="session")
+def shared_backends(binaries, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("backends")
+    with NatsServer(binaries, folder / "nats") as nats, RedisServer(binaries, folder / "redis") as redis:
+        yield nats, redis
+
+
+@pytest.fixture
+def no_errors_logged(caplog):
+    """A fault in background work only shows in the log, so an error there fails the test."""
+    yield
+    records = [*caplog.get_records("call"), *caplog.records]
+    assert [record.getMessage() for record in records if record.levelno >= logging.ERROR] == []
+
+
+@pytest.fixture
+async def fleet(shared_backends, tmp_path, no_errors_logged):
+    """A namespace on servers that other tests use too."""
+    fleet = Fleet(*shared_backends, tmp_path)
+    yield fleet
+    await fleet.close()
+    await fleet.remove_namespace()
+
+
+@pytest.fixture
+async def own_fleet(binaries, tmp_path, no_errors_logged):
+    """A namespace on servers of its own, which the test may kill, freeze, fill or empty."""
+    with NatsServer(binaries, tmp_path / "nats") as nats, RedisServer(binaries, tmp_path / "redis") as redis:
+        fleet = Fleet(nats, redis, tmp_path)
+        yield fleet
+        await fleet.close()
+
+
+@pytest.fixture
+async def sidecar(fleet):
+    return await fleet.start("first")
+
+
+@pytest.fixture
+async def other(fleet):
+    """A second sidecar in the same namespace."""
+    return await fleet.start("second")

@@ -1,0 +1,164 @@
+"""Sidecars in one namespace of their own, on real servers."""
+
+import asyncio
+import gzip
+import json
+import os
+import secrets
+import signal
+import subprocess
+import sys
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
+
+import nats
+import nats.js.errors
+import redis.asyncio
+
+from sidecar.core.namespace import Namespace
+from sidecar.daemon import TABLES, Daemon
+from sidecar.local.servers import free_port
+from sidecar.settings import load_settings
+from tests.harness.client import Client
+
+SIDECAR = [sys.executable, "-m", "sidecar"]
+
+
+def clean_environment(**variables):
+    """This process's environment without its own sidecar settings."""
+    return {name: value for name, value in os.environ.items() if not name.startswith("SIDECAR_")} | variables
+
+
+def _refuse_warnings(warning):
+    raise AssertionError(warning)
+
+
+class Process(Client):
+    """A sidecar in a process of its own, which can be killed."""
+
+    def __init__(self, variables, log_file):
+        super().__init__(f"http://{variables['SIDECAR_LISTEN']}")
+        self.variables = variables
+        self.log_file = log_file
+        self.launch()
+
+    def launch(self):
+        """Also starts it again, on the same port."""
+        with self.log_file.open("ab") as log:
+            environment = clean_environment(**self.variables)
+            self.process = subprocess.Popen([*SIDECAR, "serve"], env=environment, stdout=log, stderr=log)
+
+    def kill(self):
+        self.process.kill()
+        self.process.wait()
+
+    def terminate(self):
+        self.process.send_signal(signal.SIGTERM)
+
+    async def exit_code(self, timeout=30):
+        return await asyncio.to_thread(self.process.wait, timeout)
+
+    def logs(self):
+        return [json.loads(line) for line in self.log_file.read_text().splitlines()]
+
+
+class Fleet:
+    def __init__(self, nats_server, redis_server, folder):
+        self.nats = nats_server
+        self.redis = redis_server
+        self.namespace = Namespace(f"test-{secrets.token_hex(6)}")
+        self.processes = []
+        self._folder = folder
+        self._stack = AsyncExitStack()
+
+    def variables(self, agent, **settings):
+        """The environment of one of this fleet's sidecars. `tick=0.2` becomes SIDECAR_TICK=0.2."""
+        usual = {
+            "agent": agent,
+            "namespace": self.namespace.name,
+            "nats_url": self.nats.url,
+            "redis_url": self.redis.url,
+        }
+        return {f"SIDECAR_{name.upper()}": str(value) for name, value in (usual | settings).items()}
+
+    async def start(self, agent="agent", *, ready=True, more_lua=(), extend=None, **settings):
+        """A sidecar on this test's event loop, which starts in milliseconds. Its `daemon` is there to look at."""
+        variables = self.variables(agent, **{"listen": "127.0.0.1:0", **settings})
+        daemon = Daemon(load_settings(variables, TABLES, _refuse_warnings), more_lua)
+        if extend:
+            extend(daemon)
+        listening, stopping = asyncio.Event(), asyncio.Event()
+
+        async def host():
+            async with daemon.running():
+                listening.set()
+                await stopping.wait()
+
+        async def stop():
+            stopping.set()
+            await hosting
+
+        hosting = asyncio.create_task(host())
+        hosting.add_done_callback(lambda _: listening.set())
+        await listening.wait()
+        if hosting.done():
+            hosting.result()
+        self._stack.push_async_callback(stop)
+        token = settings.get("api_token")
+        client = Client(f"http://{daemon.address}", headers={"Authorization": f"Bearer {token}"} if token else None)
+        client.daemon, client.stop = daemon, stop
+        self._stack.push_async_callback(client.session.close)
+        if ready:
+            await client.until_ready()
+        return client
+
+    async def spawn(self, agent="agent", *, ready=True, **settings):
+        variables = self.variables(agent, **{"listen": f"127.0.0.1:{free_port()}", **settings})
+        sidecar = Process(variables, self._folder / f"sidecar-{len(self.processes)}.log")
+        self.processes.append(sidecar)
+        self._stack.push_async_callback(sidecar.session.close)
+        self._stack.callback(sidecar.kill)
+        if ready:
+            await sidecar.until_ready()
+        return sidecar
+
+    @asynccontextmanager
+    async def jetstream(self):
+        """NATS behind the sidecars' backs."""
+        connection = await nats.connect(self.nats.url)
+        try:
+            yield connection.jetstream()
+        finally:
+            await connection.close()
+
+    def redis_client(self):
+        """Redis behind the sidecars' backs; use it with `async with`."""
+        return redis.asyncio.Redis.from_url(self.redis.url)
+
+    def key(self, name):
+        return self.namespace.key_prefix + name
+
+    async def audit_blocks(self):
+        """The uncompressed blocks of the audit stream."""
+        stream = self.namespace.stream("audit")
+        async with self.jetstream() as jetstream:
+            last = (await jetstream.stream_info(stream)).state.last_seq
+            return [gzip.decompress((await jetstream.get_msg(stream, number)).data) for number in range(1, last + 1)]
+
+    async def audit(self, action=None):
+        records = [json.loads(line) for block in await self.audit_blocks() for line in block.splitlines()[1:]]
+        return [record for record in records if action in (None, record["action"])]
+
+    async def close(self):
+        await self._stack.aclose()
+        for sidecar in self.processes:
+            text = sidecar.log_file.read_text()
+            assert "Traceback" not in text, text
+
+    async def remove_namespace(self):
+        async with self.jetstream() as jetstream:
+            for role in ("log", "audit", "copies"):
+                with suppress(nats.js.errors.NotFoundError):
+                    await jetstream.delete_stream(self.namespace.stream(role))
+        async with self.redis_client() as client:
+            if keys := [key async for key in client.scan_iter(self.key("*"), count=10_000)]:
+                await client.unlink(*keys)
