@@ -1,0 +1,1 @@
+"""Measures the sidecar beside its peers. docs/benchmarks.md has the method."""

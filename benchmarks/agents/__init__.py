@@ -1,0 +1,1 @@
+"""The code that runs in the producers' and consumers' processes."""

@@ -1,0 +1,73 @@
+"""Agents that use their sidecars through an ordinary HTTP client."""
+
+import asyncio
+from typing import Any
+
+import orjson
+from aiohttp import ClientSession, ClientTimeout, TCPConnector
+
+from benchmarks.agents.sender import Sender
+from benchmarks.errors import BenchmarkError
+from benchmarks.ledger import Ledger
+from benchmarks.workload import Load, payload
+
+TYPE = "bench.handoff"
+NAME = "bench"
+SUBSCRIPTION = f"/v1/subscriptions/{NAME}"
+WAIT_SECONDS = 300
+
+
+class Client:
+    def __init__(self, url: str) -> None:
+        self._session = ClientSession(
+            url,
+            connector=TCPConnector(limit=0, keepalive_timeout=60),
+            headers={"Content-Type": "application/json"},
+            timeout=ClientTimeout(total=None),
+        )
+
+    async def call(self, method: str, path: str, body: object = None) -> Any:
+        async with self._session.request(method, path, data=None if body is None else orjson.dumps(body)) as reply:
+            content = await reply.read()
+        if not reply.ok:
+            raise BenchmarkError(f"{method} {path} answered {reply.status}: {content.decode()}")
+        return orjson.loads(content)
+
+
+class HttpSender(Sender):
+    def __init__(self, url: str) -> None:
+        self._client = Client(url)
+
+    async def send(self, numbers: range) -> None:
+        events = [{"type": TYPE, "id": str(number), "data": payload(number)} for number in numbers]
+        await self._client.call("POST", "/v1/events", events if len(events) > 1 else events[0])
+
+    async def unsettled(self) -> int:
+        state = await self._client.call("GET", SUBSCRIPTION)
+        return int(state["backlog"] + state["in_flight"])
+
+
+async def connect(url: str) -> Sender:
+    return HttpSender(url)
+
+
+async def consume(url: str, load: Load, ledger: Ledger) -> None:
+    client = Client(url)
+
+    async def ack_and_take(deliveries: list[Any]) -> Any:
+        if load.batch == 1:
+            return await client.call("POST", f"/v1/deliveries/{deliveries[0]['id']}/ack?next={WAIT_SECONDS}")
+        path = f"/v1/acks?next={WAIT_SECONDS}&max={load.batch}&subscription={NAME}"
+        reply = await client.call("POST", path, [{"id": delivery["id"]} for delivery in deliveries])
+        if refused := [ack for ack in reply["acks"] if ack["status"] != 200]:
+            raise BenchmarkError(f"An ack was refused: {refused[0]}")
+        return reply
+
+    async def work() -> None:
+        while True:
+            reply = await client.call("POST", f"{SUBSCRIPTION}/next?wait={WAIT_SECONDS}&max={load.batch}")
+            while deliveries := reply["deliveries"]:
+                ledger.note([delivery["event"]["data"]["n"] for delivery in deliveries])
+                reply = await ack_and_take(deliveries)
+
+    await asyncio.gather(*(work() for _ in range(load.callers)))

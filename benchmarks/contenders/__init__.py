@@ -1,0 +1,11 @@
+"""Who is measured. To add one, subclass `Contender` and list it here."""
+
+from benchmarks.contenders.base import Contender
+from benchmarks.contenders.celery import Celery
+from benchmarks.contenders.jetstream import JetStream
+from benchmarks.contenders.sidecar import Sidecar
+
+CONTENDERS: dict[str, Contender] = {
+    contender.name: contender
+    for contender in (Sidecar(), Celery("solo", database=1), Celery("prefork", database=2), JetStream())
+}

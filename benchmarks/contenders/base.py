@@ -1,0 +1,33 @@
+"""What the scenarios need of a contender."""
+
+from abc import ABC, abstractmethod
+from pathlib import Path
+
+from benchmarks.lab import Lab
+from benchmarks.processes import Child
+from benchmarks.route import Route
+from benchmarks.workload import Load
+
+
+class Contender(ABC):
+    name: str
+    batches = True
+
+    @abstractmethod
+    def start(self, lab: Lab, load: Load) -> Route:
+        """Start a producer, a consumer and whatever lies between them."""
+
+    def producer_callers(self, load: Load) -> list[int]:
+        """The producer's concurrencies to try. The best one counts."""
+        return [load.callers]
+
+    def _ledger(self, lab: Lab) -> Path:
+        return lab.folder / f"{self.name}.ledger"
+
+    def _producer(self, lab: Lab, module: str, address: str) -> Child:
+        arguments = ["benchmarks.agents.producer", module, address, str(self._ledger(lab))]
+        return lab.spawn(f"{self.name}-producer", arguments)
+
+    def _consumer(self, lab: Lab, module: str, address: str, load: Load) -> Child:
+        arguments = ["benchmarks.agents.consumer", module, address, str(self._ledger(lab))]
+        return lab.spawn(f"{self.name}-consumer", [*arguments, str(load.callers), str(load.batch)])

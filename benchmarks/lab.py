@@ -1,0 +1,42 @@
+"""One scenario's servers, processes and files, all of which go when it ends."""
+
+import tempfile
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+from benchmarks.errors import BenchmarkError
+from benchmarks.processes import Child
+from sidecar.local.binaries import Binaries
+from sidecar.local.servers import NatsServer, RedisServer
+
+
+class Lab:
+    def __init__(self, binaries: Binaries, cleanup: ExitStack) -> None:
+        self.cleanup = cleanup
+        self.children: list[Child] = []
+        self.folder = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="sidecar-bench-")))
+        self.nats = cleanup.enter_context(NatsServer(binaries, self.folder / "nats"))
+        self.redis = cleanup.enter_context(RedisServer(binaries, self.folder / "redis"))
+
+    def spawn(self, name: str, arguments: Sequence[str], env: Mapping[str, str] | None = None) -> Child:
+        child = Child(name, arguments, self.folder, env or {})
+        self.cleanup.callback(child.kill)
+        self.children.append(child)
+        return child
+
+    def check_running(self) -> None:
+        for child in self.children:
+            child.check_running()
+
+
+@contextmanager
+def open_lab(binaries: Binaries) -> Iterator[Lab]:
+    with ExitStack() as cleanup:
+        lab = Lab(binaries, cleanup)
+        try:
+            yield lab
+        except BenchmarkError as error:
+            # The logs are about to be deleted.
+            logs = [f"--- {child.name}\n{tail}" for child in lab.children if (tail := child.log_tail())]
+            raise BenchmarkError("\n".join([str(error), *logs])) from None

@@ -1,0 +1,15 @@
+"""What a run was asked to do."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Options:
+    scenarios: tuple[str, ...]
+    contenders: tuple[str, ...]
+    rounds: int
+    slice_seconds: float
+    settle_ms: float
+    callers: int
+    batch_callers: int
+    idle_seconds: float

@@ -1,0 +1,50 @@
+"""Results as Markdown tables, which read well on a terminal too."""
+
+from collections.abc import Sequence
+
+from benchmarks.results import Figure, Result, Target
+
+
+def render_result(result: Result) -> str:
+    header = ["", "", "median", "min to max", "sidecar ÷ this"]
+    rows = [_figure_row(figure) for figure in result.figures]
+    if not result.handoffs:  # measured once, and beside no peer
+        header, rows = ["", "", "value"], [row[:3] for row in rows]
+    parts = [f"## {result.title}", _table(header, rows)]
+    if cpu := result.cpu_us_per_handoff:
+        roles = list(dict.fromkeys(role for own in sorted(cpu.values(), key=len, reverse=True) for role in own))
+        rows = [
+            [
+                name,
+                *(f"{own[role]:,.0f}" if role in own else "" for role in roles),
+                f"{sum(own.values()):,.0f}",
+                f"{result.handoffs[name]:,}",
+            ]
+            for name, own in cpu.items()
+        ]
+        parts.append(_table(["CPU µs per handoff", *roles, "total", "handoffs"], rows))
+    return "\n\n".join(parts)
+
+
+def render_targets(targets: Sequence[Target]) -> str:
+    rows = [
+        [target.name, _number(target.value), f"{target.bound} {target.limit:g}", "met" if target.met else "MISSED"]
+        for target in targets
+    ]
+    return "## Targets\n\n" + _table(["", "measured", "target", ""], rows)
+
+
+def _figure_row(figure: Figure) -> list[str]:
+    spread = f"{_number(min(figure.values))} to {_number(max(figure.values))}"
+    ratio = "" if figure.sidecar_ratio is None else f"{figure.sidecar_ratio:.2f}"
+    return [figure.metric, figure.subject, _number(figure.median), spread, ratio]
+
+
+def _number(value: float) -> str:
+    return f"{value:,.0f}" if value >= 100 else f"{value:#.3g}"
+
+
+def _table(header: list[str], rows: list[list[str]]) -> str:
+    widths = [max(3, *map(len, column)) for column in zip(header, *rows, strict=True)]
+    lines = [header, ["-" * width for width in widths], *rows]
+    return "\n".join(f"| {' | '.join(map(str.ljust, line, widths))} |" for line in lines)

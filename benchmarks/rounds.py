@@ -1,0 +1,41 @@
+"""Interleaves the contenders' slices, and sums them up."""
+
+from collections.abc import Callable, Mapping
+
+from benchmarks.results import Figure, Result
+from benchmarks.route import Slice
+from benchmarks.stats import paired_ratio
+
+WARM_UP_SECONDS = 1.0
+
+Entrants = Mapping[str, Callable[[float], Slice]]
+Slices = dict[str, list[Slice]]
+
+
+def interleave(entrants: Entrants, rounds: int, seconds: float) -> Slices:
+    for run in entrants.values():
+        run(min(seconds, WARM_UP_SECONDS))
+    slices: Slices = {name: [] for name in entrants}
+    order = list(entrants)
+    for _ in range(rounds):
+        for name in order:
+            slices[name].append(entrants[name](seconds))
+        order.reverse()  # so that steady drift favours nobody
+    return slices
+
+
+def summarise(title: str, slices: Slices, metrics: Mapping[str, str]) -> Result:
+    """`metrics` gives the label for each of the slices' values."""
+    result = Result(title, [])
+    for key, metric in metrics.items():
+        values = {name: [one.values[key] for one in own] for name, own in slices.items()}
+        for name in values:
+            compared = "sidecar" in values and name != "sidecar"
+            ratio = paired_ratio(values["sidecar"], values[name]) if compared else None
+            result.figures.append(Figure(metric, name, values[name], ratio))
+    for name, own in slices.items():
+        result.handoffs[name] = count = sum(one.count for one in own)
+        result.cpu_us_per_handoff[name] = {
+            role: sum(one.cpu_seconds[role] for one in own) / count * 1e6 for role in own[0].cpu_seconds
+        }
+    return result

@@ -1,0 +1,17 @@
+"""What is measured. To add a scenario, write a function like these and list it here."""
+
+from collections.abc import Callable
+
+from benchmarks.lab import Lab
+from benchmarks.options import Options
+from benchmarks.results import Result
+from benchmarks.scenarios import handoffs, idle, memory
+
+# Each gets servers of its own. None means that it applies to none of the chosen contenders.
+SCENARIOS: dict[str, Callable[[Lab, Options], Result | None]] = {
+    "latency": handoffs.latency,
+    "throughput": handoffs.throughput,
+    "batch": handoffs.batches,
+    "memory": memory.run,
+    "idle": idle.run,
+}

@@ -1,0 +1,44 @@
+"""What one idle sidecar, with a subscription and an agent waiting on it, asks of its backends."""
+
+import time
+
+from benchmarks.agents import over_http
+from benchmarks.daemons import Daemon
+from benchmarks.errors import BenchmarkError
+from benchmarks.lab import Lab
+from benchmarks.options import Options
+from benchmarks.relay import Relay
+from benchmarks.results import Figure, Result, Target
+from benchmarks.wire import read_nats_operation, read_redis_command
+
+MOST_REQUESTS_A_SECOND = 0.2
+START_UP_SECONDS = 5
+
+
+def run(lab: Lab, options: Options) -> Result | None:
+    if "sidecar" not in options.contenders:
+        return None
+    nats = lab.cleanup.enter_context(Relay(lab.nats, read_nats_operation))
+    redis = lab.cleanup.enter_context(Relay(lab.redis, read_redis_command))
+    daemon = Daemon(lab, "idler", nats.url, redis.url)
+    daemon.wait_until_ready()
+    daemon.subscribe()
+    ledger = str(lab.folder / "idle.ledger")
+    lab.spawn("idle-consumer", ["benchmarks.agents.consumer", over_http.__name__, daemon.url, ledger, "1", "1"])
+    time.sleep(START_UP_SECONDS)
+
+    if not (nats.take_counts() and redis.take_counts()):
+        raise BenchmarkError("The sidecar started without going through the relays.")
+    time.sleep(options.idle_seconds)
+    counts = {f"Redis {name}": count for name, count in sorted(redis.take_counts().items())}
+    counts |= {f"NATS {name}": count for name, count in sorted(nats.take_counts().items())}
+    lab.check_running()
+    if not daemon.is_ready():
+        raise BenchmarkError("The idle sidecar is no longer ready.")
+
+    everything = sum(counts.values())
+    requests = everything - counts.get("NATS PING", 0) - counts.get("NATS PONG", 0)
+    counts |= {"all but NATS PING and PONG": requests, "all": everything}
+    figures = [Figure("requests/s", name, [count / options.idle_seconds]) for name, count in counts.items()]
+    target = Target("idle requests/s", requests / options.idle_seconds, "at most", MOST_REQUESTS_A_SECOND)
+    return Result(f"Idle backend requests, over {options.idle_seconds:g} s", figures, [target])

@@ -1,0 +1,31 @@
+"""The sidecars' resident memory, idle and at its peak under load."""
+
+import time
+
+from benchmarks.contenders import CONTENDERS
+from benchmarks.lab import Lab
+from benchmarks.options import Options
+from benchmarks.processes import peak_rss_mib, rss_mib
+from benchmarks.results import Figure, Result, Target
+from benchmarks.workload import BATCH, Load
+
+MOST_IDLE_MIB = 72
+QUIET_SECONDS = 2
+
+
+def run(lab: Lab, options: Options) -> Result | None:
+    if "sidecar" not in options.contenders:
+        return None
+    route = CONTENDERS["sidecar"].start(lab, Load(options.callers))
+    route.wait_until_open()
+    pids = {role: pid for role, pid in route.pids.items() if role.endswith("sidecar")}
+    time.sleep(QUIET_SECONDS)
+    idle = [Figure("idle, MiB", role, [rss_mib(pid)]) for role, pid in pids.items()]
+
+    route.flood(2 * options.slice_seconds, Load(options.callers))
+    # A burst of batches outruns the consumer, so that the peak also covers working off a backlog.
+    route.flood(options.slice_seconds / 2, Load(options.batch_callers, BATCH))
+    peak = [Figure("peak, MiB", role, [peak_rss_mib(pid)]) for role, pid in pids.items()]
+
+    target = Target("idle RSS, MiB", max(figure.median for figure in idle), "at most", MOST_IDLE_MIB)
+    return Result("Resident memory", idle + peak, [target])

@@ -1,0 +1,53 @@
+"""The benchmarks' pure helpers, on which their figures and verdicts rest."""
+
+import io
+
+import orjson
+import pytest
+
+from benchmarks.errors import BenchmarkError
+from benchmarks.ledger import Arrival, check_exactly_once
+from benchmarks.results import Target
+from benchmarks.stats import paired_ratio, percentile
+from benchmarks.wire import read_nats_operation, read_redis_command
+from benchmarks.workload import FIRST_NUMBER, payload
+
+
+def test_an_event_is_one_kibibyte():
+    assert len(orjson.dumps(payload(FIRST_NUMBER))) == 1024
+
+
+def test_percentiles_are_measured_values():
+    assert [percentile(range(200, 0, -1), rank) for rank in (50, 99)] == [100, 198]
+    assert percentile([7], 99) == 7
+
+
+def test_a_ratio_pairs_the_rounds():
+    assert paired_ratio([2, 20, 9], [1, 10, 1]) == 2
+
+
+def test_a_target_includes_its_limit():
+    assert [Target("", value, "at least", 2).met for value in (1, 2, 3)] == [False, True, True]
+    assert [Target("", value, "at most", 2).met for value in (1, 2, 3)] == [True, True, False]
+
+
+def test_events_may_arrive_in_any_order():
+    check_exactly_once(range(3), [Arrival(number, 0) for number in (2, 0, 1)])
+
+
+@pytest.mark.parametrize(
+    ("numbers", "fault"), [([0, 2], "never arrived"), ([0, 1, 1, 2], "more than once"), ([0, 1, 2, 3], "not sent")]
+)
+def test_anything_but_exactly_once_fails(numbers, fault):
+    with pytest.raises(BenchmarkError, match=fault):
+        check_exactly_once(range(3), [Arrival(number, 0) for number in numbers])
+
+
+def test_redis_arguments_are_not_counted_as_commands():
+    stream = io.BytesIO(b"*2\r\n$4\r\necho\r\n$6\r\nPING\r\n\r\n*1\r\n$4\r\nINFO\r\n")
+    assert list(iter(lambda: read_redis_command(stream), None)) == ["ECHO", "INFO"]
+
+
+def test_nats_payloads_are_not_counted_as_operations():
+    stream = io.BytesIO(b"PUB a b 6\r\nPING\r\n\r\nHPUB a 12 13\r\nNATS/1.0\r\n\r\nx\r\nPUB a 0\r\n\r\nPONG\r\n")
+    assert list(iter(lambda: read_nats_operation(stream), None)) == ["PUB", "HPUB", "PUB", "PONG"]
