@@ -4,9 +4,8 @@ import json
 import tomllib
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any, get_origin
+from typing import Any, get_origin, get_type_hints
 
-import msgspec
 from pydantic import ValidationError
 
 from sidecar.formats.models import Model, nested_models
@@ -94,7 +93,7 @@ def _declare(table: Values, model: type[Model], variable: str, value: str, warn:
         if owner is None or step not in known:
             warn(_unknown_variable(variable, "__".join(variable.split("__")[:position]) + "__", step, tuple(known)))
             return
-        if any(field.name == step and get_origin(field.type) is list for field in msgspec.structs.fields(owner)):
+        if get_origin(get_type_hints(owner)[step]) is list:
             parsed = _json(variable, value) if value.startswith("[") else split_list(value)
         owner = known[step]
     if owner:

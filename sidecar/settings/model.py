@@ -1,5 +1,6 @@
 """Every setting, with its default and its check."""
 
+import re
 from pathlib import Path
 from typing import Annotated, Any, Literal
 from urllib.parse import urlsplit
@@ -65,6 +66,8 @@ def _redis_url(url: SecretStr) -> SecretStr:
     if parts.scheme.endswith("+sentinel"):
         if not parts.path.strip("/"):
             raise ValueError("must end in the master's name: redis+sentinel://host:port,host:port/master")
+    elif not re.fullmatch(r"/?[0-9]*", parts.path):
+        raise ValueError("may end only in a database's number, such as /0")
     elif "+" not in parts.scheme and "," in parts.netloc.rpartition("@")[2]:
         raise ValueError("may name several servers only with redis+sentinel:// or redis+cluster://")
     return url

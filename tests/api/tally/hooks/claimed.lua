@@ -1,0 +1,1 @@
+redis.call("RPUSH", tx.key("story"), "claimed")
