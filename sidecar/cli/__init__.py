@@ -1,12 +1,13 @@
 """The `sidecar` command. Each subcommand is the `command` of the module of its name, imported only when it is used."""
 
 import importlib
+import signal
 
 import click
 
 from sidecar import __version__
 
-_COMMANDS = ("serve", "dev")
+_COMMANDS = ("demo", "dev", "serve", "work", "publish", "tail", "status", "dead", "health", "recover")
 
 
 class _LazyGroup(click.Group):
@@ -19,6 +20,13 @@ class _LazyGroup(click.Group):
         command: click.Command = importlib.import_module(f"{__name__}.{cmd_name}").command
         return command
 
+    def invoke(self, ctx: click.Context) -> object:
+        try:
+            return super().invoke(ctx)
+        except KeyboardInterrupt:
+            # Ctrl-C is the usual way to end `tail`, and not worth a message.
+            ctx.exit(128 + signal.SIGINT)
+
 
 @click.group(cls=_LazyGroup, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
 @click.version_option(__version__, prog_name="sidecar")
@@ -26,4 +34,10 @@ def main() -> None:
     """Hand work between AI agents over plain HTTP, with nothing lost or done twice.
 
     New here? `sidecar demo` shows it, and `sidecar dev` starts a sidecar to try it with curl.
+
+    \b
+    Examples:
+      sidecar publish note.written '{"text": "hello"}'
+      sidecar work counter --types note.written --emit note.counted -- wc -c
+      sidecar tail --from-start
     """

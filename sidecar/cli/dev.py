@@ -1,15 +1,12 @@
 """sidecar dev"""
 
+import shlex
 from pathlib import Path
 
 import click
-import platformdirs
-from pydantic import SecretStr
 
-from sidecar.cli.hosting import one_line_errors, read_settings, run_daemon
-from sidecar.daemon import Daemon
-from sidecar.local.binaries import LocalServerError
-from sidecar.local.shared import shared_servers
+from sidecar.cli.locating import DEFAULT_URL
+from sidecar.formats.hosts import Address
 
 _PORTS_TO_TRY = 100
 
@@ -23,17 +20,41 @@ def command() -> None:
 
     If nats-server or redis-server is not installed, Debian's or Ubuntu's packages are unpacked into your cache
     folder, without root. The settings are those of `sidecar serve`; SIDECAR_AGENT defaults to "dev".
+
+    \b
+    Examples:
+      sidecar dev
+      SIDECAR_AGENT=writer sidecar dev
     """
+    # Imported late, so that --help is quick.
+    from pydantic import SecretStr
+
+    from sidecar.cli.data_folder import data_folder
+    from sidecar.cli.hosting import one_line_errors, read_settings, run_daemon
+    from sidecar.daemon import Daemon
+    from sidecar.local.binaries import LocalServerError
+    from sidecar.local.shared import shared_servers
+
     with one_line_errors():
-        settings = read_settings()
-        data_dir = settings.data_dir or Path(platformdirs.user_data_dir("agent-sidecar"))
+        settings = read_settings(default_agent="dev")
         try:
-            with shared_servers(data_dir) as servers:
+            with shared_servers(data_folder(settings.data_dir)) as servers:
+                click.echo(f"NATS is at {servers.nats_url} and Redis at {servers.redis_url}", err=True)
                 local = {"nats_url": SecretStr(servers.nats_url), "redis_url": SecretStr(servers.redis_url)}
-                daemon = Daemon(settings.model_copy(update={"agent": settings.agent or "dev", **local}))
-                click.echo(
-                    f"NATS is at {servers.nats_url} and Redis at {servers.redis_url}, with data in {data_dir}", err=True
+                daemon = Daemon(settings.model_copy(update=local))
+                run_daemon(
+                    daemon,
+                    1 if "listen" in settings.model_fields_set else _PORTS_TO_TRY,
+                    lambda: _announce(daemon.address, settings.socket),
                 )
-                run_daemon(daemon, 1 if "listen" in settings.model_fields_set else _PORTS_TO_TRY)
         except LocalServerError as error:
             raise click.ClickException(str(error)) from None
+
+
+def _announce(address: Address | None, socket: Path | None) -> None:
+    if not (address or socket):
+        return
+    url = f"http://{address}" if address else f"unix:{socket}"
+    prefix = "" if url == DEFAULT_URL else f"SIDECAR_URL={shlex.quote(url)} "
+    click.secho(f"\n  The API is at {url}", bold=True, err=True)
+    click.echo(f"  Try `{prefix}sidecar status` in another terminal. Ctrl-C stops this one.\n", err=True)

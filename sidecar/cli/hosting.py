@@ -5,7 +5,7 @@ import gc
 import logging
 import os
 import signal
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 import click
@@ -27,27 +27,29 @@ def one_line_errors() -> Iterator[None]:
         raise click.ClickException(str(error)) from None
 
 
-def read_settings() -> Settings:
+def read_settings(default_agent: str | None = None) -> Settings:
     """Also sets up logging, since the settings say how."""
     warnings: list[str] = []
     settings = load_settings(os.environ, TABLES, warnings.append)
+    settings = settings.model_copy(update={"agent": settings.agent or default_agent})
     configure_logging(settings.log_level, settings.log_format, agent=settings.agent or "", namespace=settings.namespace)
     for warning in warnings:
         log.warning(warning)
     return settings
 
 
-def run_daemon(daemon: Daemon, ports_to_try: int = 1) -> None:
+def run_daemon(daemon: Daemon, ports_to_try: int = 1, on_listening: Callable[[], None] = lambda: None) -> None:
     # Nearly all garbage here is freed by reference counts, and looking for the rest so often costs latency.
     gc.set_threshold(20_000)
-    uvloop.run(_run_until_signalled(daemon, ports_to_try))
+    uvloop.run(_run_until_signalled(daemon, ports_to_try, on_listening))
 
 
-async def _run_until_signalled(daemon: Daemon, ports_to_try: int) -> None:
+async def _run_until_signalled(daemon: Daemon, ports_to_try: int, on_listening: Callable[[], None]) -> None:
     signals: asyncio.Queue[None] = asyncio.Queue()
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, signals.put_nowait, None)
     async with daemon.running(ports_to_try):
+        on_listening()
         await signals.get()
         async with asyncio.TaskGroup() as group:
             # A second signal cuts the drain short.

@@ -2,9 +2,6 @@
 
 import click
 
-from sidecar.cli.hosting import one_line_errors, read_settings, run_daemon
-from sidecar.daemon import Daemon
-
 
 @click.command("serve")
 def command() -> None:
@@ -24,6 +21,15 @@ def command() -> None:
       SIDECAR_API_TOKEN   a bearer token; needed to listen beyond loopback
 
     docs/configuration.md has the rest.
+
+    \b
+    Example:
+      SIDECAR_AGENT=writer SIDECAR_NATS_URL=nats://localhost:4222 \\
+        SIDECAR_REDIS_URL=redis://localhost:6379 sidecar serve
     """
+    # Imported late, so that --help is quick.
+    from sidecar.cli.hosting import one_line_errors, read_settings, run_daemon
+    from sidecar.daemon import Daemon
+
     with one_line_errors():
         run_daemon(Daemon(read_settings()))

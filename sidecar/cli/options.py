@@ -1,0 +1,56 @@
+"""Options and value types that several commands share."""
+
+from collections.abc import Callable
+
+import click
+
+from sidecar.cli.output import Failure
+from sidecar.formats.durations import parse_duration
+from sidecar.formats.names import check_name
+from sidecar.formats.patterns import SYSTEM_PREFIX, check_pattern, check_type
+
+
+class _Checked(click.ParamType):  # type: ignore[type-arg]
+    """Fails with one line, where click's own types add the usage text."""
+
+    def __init__(self, name: str, parse: Callable[[str], object]) -> None:
+        self.name = name
+        self._parse = parse
+
+    def convert(self, value: str, param: click.Parameter | None, ctx: click.Context | None) -> object:
+        try:
+            return self._parse(value)
+        except ValueError as error:
+            where = param.opts[-1] if isinstance(param, click.Option) else self.name.upper()
+            raise Failure(f"{where}: {error}") from None
+
+
+def _own_type(text: str) -> str:
+    if check_type(text).startswith(SYSTEM_PREFIX):
+        raise ValueError(f"types under '{SYSTEM_PREFIX}' are the system's own")
+    return text
+
+
+def _patterns(text: str) -> list[str]:
+    return [check_pattern(pattern.strip()) for pattern in text.split(",")]
+
+
+DURATION = _Checked("duration", parse_duration)
+NAME = _Checked("name", check_name)
+OWN_TYPE = _Checked("type", _own_type)
+
+url_option = click.option(
+    "--url", metavar="URL", help="http://HOST:PORT or unix:PATH. Default: SIDECAR_URL, else http://127.0.0.1:7400."
+)
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, for scripts.")
+
+
+def types_option(help: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    return click.option(
+        "--types",
+        type=_Checked("patterns", _patterns),
+        metavar="T,...",
+        multiple=True,
+        callback=lambda _context, _option, lists: [pattern for patterns in lists for pattern in patterns],
+        help=help,
+    )
