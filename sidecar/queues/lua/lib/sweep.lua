@@ -1,12 +1,12 @@
 -- What the passing of time does to a queue: claims run out, and delays end.
 local queue, deliveries = use("queue"), use("deliveries")
-local AT_ONCE, OVERDUE_MS, GRACE_MS = 200, 2000, 3000
+local AT_ONCE, GRACE_MS = 200, 3000
 
 local function run_out(sub, pointer)
   local claim = pointer.claim
   local lost_its_holder = claim.expires_at > tx.now
-  -- If nobody could sweep in time, Redis was away, and a live holder could not renew either.
-  if lost_its_holder and tx.now - claim.held_until > OVERDUE_MS and not claim.graced then
+  -- Redis may have been away until just now, so that a live holder could not renew.
+  if lost_its_holder and not claim.graced then
     claim.held_until, claim.graced = tx.now + GRACE_MS, true
     return deliveries.hold(sub, pointer)
   end
