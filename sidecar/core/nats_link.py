@@ -164,7 +164,14 @@ class NatsLink:
 
 
 async def _close(client: Client) -> None:
-    # A client that never connected fails in several ways as it closes, and a frozen server would hold it up.
+    def abort() -> None:
+        # The library would wait for a frozen server to take what is buffered, and leave its subscriptions standing.
+        with suppress(AttributeError):
+            client._transport._io_writer.transport.abort()  # type: ignore[union-attr]
+
+    aborting = asyncio.get_running_loop().call_later(0.25, abort)
+    # A client that never connected fails in several ways as it closes.
     with suppress(Exception):
         async with asyncio.timeout(0.5):
             await client.close()
+    aborting.cancel()
