@@ -9,7 +9,7 @@ from sidecar.audit.blocks import Block, ChainHead
 from sidecar.core.copies import MARK_FULL
 from sidecar.core.kernel import Kernel
 from sidecar.core.script_protocol import Script
-from sidecar.core.stream import Overtaken, StreamMissing
+from sidecar.core.stream import Overtaken
 from sidecar.core.ticker import Tick
 from sidecar.errors import StorageFull
 
@@ -56,9 +56,6 @@ class AuditService:
             return await self._read_head() or await self._head_after_expiry(waiting.head), False
         except StorageFull:
             await self._scripts.call(MARK_FULL, {"store": "audit", "reason": _FULL})
-            raise
-        except StreamMissing:
-            self._gate.suspect_if_open()
             raise
         return block.head_at(receipt.seq), True
 

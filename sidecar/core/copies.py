@@ -20,6 +20,7 @@ MARK_FULL = Script("mark_full", bool)
 
 _FULL = "JetStream has no room for copies of dead letters. Retry or drop some, or raise SIDECAR_LOG_MAX_BYTES."
 _ROUNDS = 20
+_RECORDS_SHARE = 0.9  # the rest is for notes, which a recovery needs to write
 
 
 class Copy(NamedTuple):
@@ -64,18 +65,19 @@ class Copies:
         subject = self._subject(kind, name)
         current = await self._stream.ask_leader(last_by_subj=subject)
         text = await self._scripts.call(_READ, {"kind": kind, "name": name})
+        sequence = current.sequence if current and text is not None else 0
         if text is not None:
             expected = {"Nats-Expected-Last-Subject-Sequence": str(current.sequence if current else 0)}
             body = f"{kind}\n{name}\n{text}".encode()
             try:
                 if current is None or current.body != body:
-                    await self._stream.append(subject, body, expected)
+                    sequence = (await self._stream.append(subject, body, expected, _RECORDS_SHARE)).seq
             except Overtaken:
                 return
         elif current:
             await self._stream.delete(current.sequence)
         copied = "" if text is None else hashlib.sha1(text.encode()).hexdigest()
-        await self._scripts.call(_COPIED, {"kind": kind, "name": name, "sha": copied})
+        await self._scripts.call(_COPIED, {"kind": kind, "name": name, "sha": copied, "sequence": sequence})
 
     async def read_all(self) -> AsyncIterator[Copy]:
         position = 1

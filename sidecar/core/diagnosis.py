@@ -1,6 +1,7 @@
 """Do Redis and NATS still hold the same namespace, whole?"""
 
 import enum
+import zlib
 from typing import NamedTuple
 
 from msgspec import Struct
@@ -9,6 +10,7 @@ from sidecar.core.entries import KEY_HEADER
 from sidecar.core.namespace import FORMAT
 from sidecar.core.script_protocol import Script
 from sidecar.core.scripts import Scripts
+from sidecar.core.stream import Message
 from sidecar.core.streams import Inventory, Streams, label_of
 
 
@@ -18,7 +20,8 @@ class Record(Struct):
     now: int
     top: int
     top_admitted_at: int
-    top_key: str | None = None
+    last_copy: int
+    top_key: str | None = None  # see `fingerprint`
     epoch: str | None = None
     format: int = FORMAT
     state: str | None = None
@@ -56,6 +59,11 @@ class Diagnosis(NamedTuple):
 _INSPECT = Script("inspect", Record, ungated=True)
 
 
+def fingerprint(message: Message) -> str:
+    """As `admit.lua` makes it. The key alone would not do: a lost event may be published again at its old sequence."""
+    return f"{message.headers.get(KEY_HEADER, '')} {zlib.crc32(message.body)}"
+
+
 async def diagnose(scripts: Scripts, streams: Streams) -> Diagnosis:
     # Redis first: whatever it has admitted by now, a whole log must have when it is read next.
     record = await scripts.call(_INSPECT)
@@ -84,6 +92,6 @@ async def _judge(record: Record, inventory: Inventory, streams: Streams) -> Find
         return Finding.LOG_CUT
     if record.top_key is not None:
         top = await streams.log.ask_leader(seq=record.top)
-        if top is None or top.headers.get(KEY_HEADER, "") != record.top_key:
+        if top is None or fingerprint(top) != record.top_key:
             return Finding.LOG_CUT
     return Finding.WHOLE if all(inventory) else Finding.STREAM_LOST

@@ -12,6 +12,7 @@ from sidecar.core.nats_link import NatsLink
 from sidecar.core.redis_link import RedisLink
 from sidecar.core.script_protocol import Script
 from sidecar.core.scripts import Scripts
+from sidecar.core.stream import StreamInfo
 from sidecar.core.streams import Streams, label_of
 from sidecar.errors import OUTAGES, BackendUnavailable
 
@@ -20,10 +21,12 @@ log = logging.getLogger(__name__)
 _CREATE = Script("create_namespace", str, ungated=True)
 _OPEN = Script("open_namespace", bool, ungated=True)
 _MARK_CUT = Script("mark_log_cut", bool, ungated=True)
+RECOPY = Script("recopy_records", bool, ungated=True)
 
 _CHECKING = "The backends are being checked."
 _RECOVER = "Nothing is dispatched until `sidecar recover` has been run."
 _OTHER_FORMAT = f"The namespace is stored in a format other than {FORMAT}, the one this release reads. Upgrade it."
+_EVICTING = "Redis may evict keys (maxmemory-policy is {}), which would lose work. Set it to noeviction."
 # Short enough that a call which then meets a frozen backend is still answered within 3 s.
 _CHECK_WAIT_SECONDS = 0.7
 
@@ -44,6 +47,8 @@ class Gate:
         self._stale = asyncio.Event()
         self._checked = asyncio.Event()
         self._last_logged: str | None = _CHECKING
+        for stream in (streams.log, streams.audit, streams.copies):
+            stream.on_missing = self.suspect_if_open
 
     def suspect(self) -> None:
         """Close until the backends have been checked again."""
@@ -90,6 +95,7 @@ class Gate:
                 reason = await self._check()
             except OUTAGES as outage:
                 reason = outage.detail
+                self._log_fault = self._log_fault and reason
             if self._stale.is_set():
                 continue
             self._checked.set()
@@ -105,15 +111,27 @@ class Gate:
             if self._log_fault and not self._log_is_cut:
                 await self._check_log_alone()
             return self._nats.fault or self._redis.fault
+        seen = self._log.highest_seen
         diagnosis = await diagnose(self._scripts, self._streams)
         self.reached = True
-        if policy := diagnosis.record.eviction_policy:
-            return f"Redis may evict keys (maxmemory-policy is {policy}), which would lose work. Set it to noeviction."
+        policy = diagnosis.record.eviction_policy
+        evicting = _EVICTING.format(policy) if policy else None
         # Both empty is a first start, unless this sidecar has seen the namespace whole.
         if diagnosis.finding is Finding.NEW and (self._scripts.epoch is None or diagnosis.record.epoch):
+            if evicting:
+                self._log_fault = evicting
+                return evicting
             await self.create_namespace()
             diagnosis = await diagnose(self._scripts, self._streams)
-        return await self._conclude(diagnosis)
+        await self._follow_log(diagnosis.streams.log, seen)
+        return await self._conclude(diagnosis) or evicting
+
+    async def _follow_log(self, info: StreamInfo | None, seen: int) -> None:
+        # Only if need be: a reset forgets what has come since `info` was read, which readers may have been given.
+        if self._log_fault or info is None or info.state.last_seq < seen:
+            self._log.reset(info)
+        if info:
+            await self._log.info()
 
     async def _check_log_alone(self) -> None:
         info = await self._streams.log.info()
@@ -131,9 +149,10 @@ class Gate:
 
     async def _conclude(self, diagnosis: Diagnosis) -> str | None:
         finding, record, streams = diagnosis
-        self._log.reset(streams.log)
         self._log_is_cut, self._was_whole = finding is Finding.LOG_CUT, finding is Finding.WHOLE
         if finding is Finding.WHOLE:
+            if streams.copies and streams.copies.state.last_seq < record.last_copy:
+                await self._scripts.call(RECOPY)
             self._scripts.epoch, self._log_fault = record.epoch, None
             return None
         if finding is Finding.LOG_CUT and record.state == "open":

@@ -1,6 +1,7 @@
 """The way into the log and on into the queues, for published events and for what scripts leave in the outbox."""
 
-from collections.abc import Awaitable, Callable, Coroutine
+from collections.abc import Awaitable, Callable, Coroutine, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from msgspec import Struct
@@ -11,8 +12,8 @@ from sidecar.core.gate import Gate
 from sidecar.core.log import Log
 from sidecar.core.script_protocol import OutboxItem, Script
 from sidecar.core.scripts import Scripts
-from sidecar.core.stream import Appended
-from sidecar.errors import OUTAGES, BackendUnavailable
+from sidecar.core.stream import BRIM, OVERHEAD_BYTES, Appended, StreamInfo
+from sidecar.errors import OUTAGES, BackendUnavailable, StorageFull
 
 
 class _Leftovers(Struct):
@@ -24,6 +25,8 @@ _LEFTOVERS = Script("outbox_leftovers", _Leftovers)
 
 # A younger item is still being relayed by the call that made it.
 _LEFTOVER_AGE_MS = 1000
+# Above this share of the log's limit, what other sidecars may have added since the last look matters.
+_ROOMY = 0.8
 
 
 class Intake:
@@ -35,12 +38,35 @@ class Intake:
         self._log = log
         self._scripts = scripts
         self._background = background
+        self._bytes_under_way = 0
+
+    async def shortage(self, entries: list[Entry], share: float) -> StreamInfo | None:
+        """The log's figures, if these entries would take it beyond this share of its limit."""
+        size, info = _size(entries), self._log.latest_info
+        # NATS is asked again only once the events seen since could, at their largest, have used up the room.
+        if info:
+            since = (self._log.highest_seen - info.state.last_seq) * self._log.largest_entry
+            if info.room(_ROOMY) >= since + self._bytes_under_way + size:
+                return None
+        ahead = self._bytes_under_way
+        with self._under_way(size):
+            info = await self._log.info()
+        return info if info.room(share) < ahead + size else None
+
+    @contextmanager
+    def _under_way(self, size: int) -> Iterator[None]:
+        self._bytes_under_way += size
+        try:
+            yield
+        finally:
+            self._bytes_under_way -= size
 
     async def accept(self, entries: list[Entry], outbox: str | None = None) -> list[Appended]:
         """Append, then admit. Once the log has the entries they are accepted, whatever Redis does."""
         admitted = False
         try:
-            receipts = await self._log.append(entries)
+            with self._under_way(_size(entries)):
+                receipts = await self._log.append(entries)
             if self._gate.reason is None:
                 admitted = await self._try_to_admit(entries, receipts, outbox)
             return receipts
@@ -63,7 +89,10 @@ class Intake:
     async def relay(self, item: OutboxItem) -> None:
         try:
             await self._gate.require_open()
-            await self.accept([entry_from_outbox(emitted) for emitted in item.entries], item.id)
+            entries = [entry_from_outbox(emitted) for emitted in item.entries]
+            if await self.shortage(entries, BRIM):
+                raise StorageFull("The log is full; raise SIDECAR_LOG_MAX_BYTES.")
+            await self.accept(entries, item.id)
         except OUTAGES as outage:
             raise BackendUnavailable(
                 f"The call took effect, but its events are not in the log yet; repeat it. {outage.detail}"
@@ -80,3 +109,7 @@ class Intake:
 
     async def on_timer(self, _: str) -> None:
         await self.flush(_LEFTOVER_AGE_MS)
+
+
+def _size(entries: list[Entry]) -> int:
+    return sum(len(entry.body) + OVERHEAD_BYTES for entry in entries)

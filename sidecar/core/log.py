@@ -10,7 +10,7 @@ from sidecar.core.entries import KEY_HEADER, Entry, entry_from_message
 from sidecar.core.namespace import Namespace
 from sidecar.core.nats_link import Listener, NatsLink
 from sidecar.core.recent import Recent
-from sidecar.core.stream import Appended, Stream, StreamInfo, StreamMissing
+from sidecar.core.stream import Appended, Stream, StreamInfo
 from sidecar.errors import TooLarge
 
 # Room for the headers, which NATS counts against its limit. A message over it would close the connection.
@@ -52,11 +52,7 @@ class Log:
 
     async def info(self) -> StreamInfo:
         seen = self.highest_seen
-        try:
-            info = self.latest_info = await self.stream.require_info()
-        except StreamMissing:
-            self.on_suspicion()
-            raise
+        info = self.latest_info = await self.stream.require_info()
         if info.state.last_seq < seen:
             self.on_suspicion()
         self._saw(info.state.last_seq)
@@ -65,17 +61,9 @@ class Log:
     async def append(self, entries: list[Entry]) -> list[Appended]:
         """Append in order, and fill in each entry's sequence. A duplicate gets the first one's."""
         seen = self.highest_seen
-        try:
-            receipts = await self.stream.append_all(
-                [
-                    (self._subject_prefix + entry.head.type, entry.body, entry.headers())
-                    for entry in entries
-                    if entry.head
-                ]
-            )
-        except StreamMissing:
-            self.on_suspicion()
-            raise
+        receipts = await self.stream.append_all(
+            [(self._subject_prefix + entry.head.type, entry.body, entry.headers()) for entry in entries if entry.head]
+        )
         for entry, receipt in zip(entries, receipts, strict=True):
             entry.sequence = receipt.seq
             if not receipt.duplicate:
@@ -93,11 +81,7 @@ class Log:
         """The bodies at these (sequence, key) pairs. None where the log has nothing, or something else."""
         bodies = [self.recent.get(sequence, key) for sequence, key in wanted]
         if absent := [index for index, body in enumerate(bodies) if body is None]:
-            try:
-                messages = await self.stream.get_all(wanted[index][0] for index in absent)
-            except StreamMissing:
-                self.on_suspicion()
-                raise
+            messages = await self.stream.get_all(wanted[index][0] for index in absent)
             for index, message in zip(absent, messages, strict=True):
                 if message and message.headers.get(KEY_HEADER, "") == wanted[index][1]:
                     bodies[index] = message.body

@@ -1,7 +1,7 @@
 """One JetStream stream, read by sequence. There are no consumers, so a reader's position is its own."""
 
 import base64
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 import msgspec
@@ -22,6 +22,11 @@ _ALREADY_DELETED = (10043, 10057)
 _OUT_OF_ROOM = (10002, 10023, 10028, 10047, 10077)
 
 _GETS_AT_ONCE = 64  # of up to 1 MiB each, and NATS drops a client that is 64 MiB behind
+
+# NATS 2.9 takes a message that misses a stream's limit by less than its own overhead, and then drops the oldest to
+# make room, even with "discard new". So no stream is filled to its limit.
+BRIM = 0.98
+OVERHEAD_BYTES = 256  # about what a subject, headers and NATS's own record add to a body
 
 
 class StreamMissing(BackendUnavailable):
@@ -51,6 +56,11 @@ class StreamInfo(Struct):
     config: dict[str, Any]
     state: StreamState
 
+    def room(self, share: float) -> float:
+        """Bytes left of this share of the stream's limit."""
+        limit: int = self.config["max_bytes"]
+        return limit * share - self.state.bytes if limit > 0 else float("inf")
+
 
 class _ApiError(Struct):
     err_code: int = 0
@@ -69,6 +79,7 @@ _decode_appended = msgspec.json.Decoder(Appended).decode
 class Stream:
     def __init__(self, link: NatsLink, name: str) -> None:
         self.name = name
+        self.on_missing: Callable[[], None] = lambda: None
         self._link = link
         self._direct_get = f"$JS.API.DIRECT.GET.{name}"
 
@@ -96,14 +107,20 @@ class Stream:
     async def delete(self, sequence: int) -> None:
         await self._ask("MSG.DELETE", {"seq": sequence, "no_erase": True}, *_ALREADY_DELETED)
 
-    async def append(self, subject: str, body: bytes, headers: dict[str, str] | None = None) -> Appended:
+    async def append(
+        self, subject: str, body: bytes, headers: dict[str, str] | None = None, share: float = BRIM
+    ) -> Appended:
+        """Append, unless that would fill more than this share of the stream."""
+        if (await self.require_info()).room(share) < len(body) + OVERHEAD_BYTES:
+            raise StorageFull(f"The stream {self.name} is full.")
         return (await self.append_all([(subject, body, headers)]))[0]
 
     async def append_all(self, messages: list[tuple[str | None, bytes, dict[str, str] | None]]) -> list[Appended]:
-        """Append (subject, body, headers) in order."""
+        """Append (subject, body, headers) in order. The caller keeps the stream below `BRIM`."""
         receipts = []
         for reply in await self._link.request_all(messages):
             if not reply.data:
+                self.on_missing()
                 raise StreamMissing(f"No NATS server answers for the stream {self.name}. Repeat the call.")
             receipt = _decode_appended(reply.data)
             if receipt.error:
@@ -168,6 +185,7 @@ class Stream:
         if error.err_code == _WRONG_LAST_SEQUENCE:
             return Overtaken()
         if error.err_code == _NO_STREAM:
+            self.on_missing()
             return StreamMissing(f"NATS does not have the stream {self.name}; /readyz says what to do.")
         if error.err_code in _OUT_OF_ROOM:
             return StorageFull(

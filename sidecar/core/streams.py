@@ -36,6 +36,8 @@ class Label(Struct):
     epoch: str
     format: int
     retention: float = 7 * _DAY
+    # Up to this sequence, the log is as it was in the epoch before.
+    kept: int = 0
 
 
 class Inventory(NamedTuple):
@@ -92,8 +94,8 @@ class Streams:
         }
         await self.log.create(common | event_log)
 
-    async def relabel(self, info: StreamInfo, epoch: str) -> None:
-        label = msgspec.structs.replace(label_of(info), epoch=epoch)
+    async def relabel(self, info: StreamInfo, epoch: str, kept: int) -> None:
+        label = msgspec.structs.replace(label_of(info), epoch=epoch, kept=kept)
         await self.log.update(info.config | {"description": self._description(label)})
 
     async def apply_settings(self) -> None:

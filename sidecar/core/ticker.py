@@ -10,6 +10,7 @@ from msgspec import Struct
 from sidecar.core.background import Background, happens_within
 from sidecar.core.gate import Gate
 from sidecar.core.log import Log
+from sidecar.core.namespace import FORMAT
 from sidecar.core.script_protocol import Script
 from sidecar.core.scripts import Scripts
 from sidecar.core.stream import StreamInfo
@@ -99,4 +100,5 @@ class Ticker:
 
     def _looks_whole(self, report: Report, info: StreamInfo) -> bool:
         has_top = info.state.last_seq >= report.top and (info.state.first_seq <= report.top or not report.top_is_stored)
-        return has_top and label_of(info).epoch == self._scripts.epoch and not report.eviction_policy
+        label = label_of(info)
+        return has_top and (label.epoch, label.format) == (self._scripts.epoch, FORMAT) and not report.eviction_policy

@@ -35,8 +35,8 @@ class LogFeed:
 
     async def read(self, limit: int) -> list[tuple[str, bytes]]:
         await self._kernel.gate.require_log()
-        if self._log.latest_info and (epoch := label_of(self._log.latest_info).epoch) != self._epoch:
-            self._epoch, self._position = epoch, 0  # a new log, after a recovery
+        if self._log.latest_info and (label := label_of(self._log.latest_info)).epoch != self._epoch:
+            self._epoch, self._position = label.epoch, min(self._position, label.kept)  # after a recovery
         end = self._log.highest_seen
         items: list[tuple[str, bytes]] = []
         size = 0

@@ -1,8 +1,8 @@
 """Refuses new events while a store is full, early enough that acks still have room for theirs."""
 
+from sidecar.core.entries import Entry
 from sidecar.core.kernel import Kernel
 from sidecar.core.script_protocol import Script
-from sidecar.core.stream import StreamInfo
 from sidecar.errors import BackendUnavailable, StorageFull
 
 _PUBLISHERS_SHARE = 0.9
@@ -13,19 +13,14 @@ _FLOOR_HOLDER = Script("floor_holder", str)
 
 class Room:
     def __init__(self, kernel: Kernel) -> None:
-        self._log = kernel.log
+        self._intake = kernel.intake
         self._scripts = kernel.scripts
         self._gate = kernel.gate
 
-    async def require(self, size: int) -> None:
+    async def require(self, entries: list[Entry]) -> None:
         if self._scripts.full and self._gate.reason is None:
             await self._scripts.call(_HAS_ROOM)
-        info = self._log.latest_info
-        # NATS is asked again only once the events seen since could, at their largest, have used up the room.
-        if info and _room(info) - (self._log.highest_seen - info.state.last_seq) * self._log.largest_entry >= size:
-            return
-        info = await self._log.info()
-        if _room(info) < size:
+        if info := await self._intake.shortage(entries, _PUBLISHERS_SHARE):
             raise StorageFull(
                 f"The log is full ({info.state.bytes} of {info.config['max_bytes']} bytes, the last tenth being kept "
                 f"for acks). Its oldest events are held by {await self._floor_holder()}. "
@@ -37,8 +32,3 @@ class Room:
             return await self._scripts.call(_FLOOR_HOLDER)
         except BackendUnavailable:
             return "something that only Redis knows, and Redis is away"
-
-
-def _room(info: StreamInfo) -> float:
-    limit: int = info.config["max_bytes"]
-    return limit * _PUBLISHERS_SHARE - info.state.bytes if limit > 0 else float("inf")

@@ -37,7 +37,7 @@ class EventService:
         entries = [await self.prepare(event) for event in events]
         if not entries:
             return []
-        await self._room.require(sum(len(entry.body) for entry in entries))
+        await self._room.require(entries)
         receipts = await self._kernel.intake.accept(entries)
         return [
             Published(event.attributes["id"], receipt.seq, receipt.duplicate)

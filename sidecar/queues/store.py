@@ -1,5 +1,6 @@
 """The queue scripts, with the types of their results."""
 
+import zlib
 from typing import Any
 
 from msgspec import Struct
@@ -15,13 +16,15 @@ class Admission(Struct, omit_defaults=True):
     sequence: int
     key: str
     size: int
+    checksum: int
     subscriptions: tuple[str, ...]
     head: Head | None = None
     to: Address | None = None
 
     @classmethod
     def of(cls, entry: Entry, subscriptions: tuple[str, ...] = ()) -> "Admission":
-        return cls(entry.sequence, entry.key, len(entry.body), subscriptions, entry.head, entry.to)
+        body = entry.body
+        return cls(entry.sequence, entry.key, len(body), zlib.crc32(body), subscriptions, entry.head, entry.to)
 
 
 class CatchUpOrder(Struct):

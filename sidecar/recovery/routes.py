@@ -1,9 +1,12 @@
 """/v1/recovery"""
 
+from contextlib import suppress
+
 import msgspec
 from aiohttp import web
 
 from sidecar.core.kernel import Kernel
+from sidecar.errors import BackendUnavailable
 from sidecar.http.replies import json_reply
 from sidecar.http.requests import NoFields, Query, read_model
 from sidecar.recovery.service import RecoveryService
@@ -18,7 +21,8 @@ def recovery_routes(kernel: Kernel, service: RecoveryService) -> list[web.RouteD
         Query(request)
         await read_model(request, NoFields)
         report = await service.run(apply=True)
-        await kernel.gate.recheck()
+        with suppress(BackendUnavailable):  # the report stands, and /readyz says what else is wrong
+            await kernel.gate.recheck()
         return json_reply(msgspec.to_builtins(report))
 
     return [web.get("/v1/recovery", preview), web.post("/v1/recovery", recover)]

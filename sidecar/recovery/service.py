@@ -6,8 +6,8 @@ from typing import NamedTuple
 import msgspec
 
 from sidecar.audit.service import AuditService
-from sidecar.core.diagnosis import LOSSES, Diagnosis, Finding, diagnose
-from sidecar.core.entries import KEY_HEADER
+from sidecar.core.diagnosis import LOSSES, Diagnosis, Finding, diagnose, fingerprint
+from sidecar.core.gate import RECOPY
 from sidecar.core.kernel import Kernel
 from sidecar.core.namespace import FORMAT, random_id
 from sidecar.core.script_protocol import Script
@@ -27,12 +27,11 @@ class _Start(NamedTuple):
 
 
 _COUNT = Script("count_losses", Losses, ungated=True)
-_BEGIN = Script("begin_recovery", bool, ungated=True)
+_BEGIN = Script("begin_recovery", str, ungated=True)
 _RESTORE = Script("restore_record", bool, ungated=True)
 _SUBSCRIPTIONS = Script("recovery_subscriptions", list[tuple[str, str]], ungated=True)
 _REWIND = Script[int | None]("rewind_queue", int | None, ungated=True)
 _MARK_FINISHED = Script("mark_finished", bool, ungated=True)
-_RECOPY = Script("recopy_records", bool, ungated=True)
 _FINISH = Script("finish_recovery", bool, ungated=True)
 
 
@@ -91,15 +90,17 @@ class RecoveryService:
 
     async def _apply(self, plan: Plan, diagnosis: Diagnosis) -> None:
         record, log = diagnosis.record, diagnosis.streams.log
-        epoch = (label_of(log).epoch if log else "") or random_id()
+        # A log that uses sequences again is a new epoch, which tells its readers to step back.
+        is_whole = plan.redis_lost or diagnosis.finding is Finding.STREAM_LOST
+        epoch = (label_of(log).epoch if log and is_whole else "") or random_id()
         token = random_id()
         begin = {"token": token, "plan": msgspec.json.encode(plan).decode(), "opened": record.opened}
-        await self._scripts.call(_BEGIN, begin | {"epoch": epoch, "format": FORMAT})
+        epoch = await self._scripts.call(_BEGIN, begin | {"epoch": epoch, "format": FORMAT})
 
         await self._streams.create(epoch)
         log = await self._streams.log.require_info()
         if label_of(log).epoch != epoch:
-            await self._streams.relabel(log, epoch)
+            await self._streams.relabel(log, epoch, plan.trusted)
         if plan.redis_lost:
             async for copy in self._kernel.copies.read_all():
                 await self._scripts.call(_RESTORE, {"token": token, **copy._asdict()})
@@ -109,9 +110,9 @@ class RecoveryService:
         await self._mark_finished(token, starts, log.state.first_seq, tail)
         if not plan.redis_lost:
             await self._kernel.copies.write_note(CHECKPOINT, msgspec.json.encode(Checkpoint()))
-            await self._scripts.call(_RECOPY, {"token": token})
+            await self._scripts.call(RECOPY)
         top = await self._streams.log.ask_leader(seq=tail) if tail else None
-        top_key = top.headers.get(KEY_HEADER, "") if top else None
+        top_key = fingerprint(top) if top else None
         await self._scripts.call(_FINISH, {"token": token, "tail": tail, "top_key": top_key, "cause": plan.cause})
 
     async def _rewind_queues(self, token: str, plan: Plan, first: int, tail: int) -> dict[str, _Start]:

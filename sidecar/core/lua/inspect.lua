@@ -10,5 +10,6 @@ return {
   top = tx.number("top"),
   top_key = tx.meta.top_key,
   top_admitted_at = tx.number("top_admitted_at"),
+  last_copy = tx.number("last_copy"),
   eviction_policy = use("server").eviction_policy(),
 }

@@ -1,15 +1,17 @@
 -- Put pointers to new log entries into their queues, and move the watermark. A known sequence is left alone.
--- Arguments: entries = {{sequence, key, head, size, to, subscriptions}, ...}; version (of the definitions that they were
---            matched against); outbox (the item that they came from); through (the log has no others up to here)
+-- Arguments: entries = {{sequence, key, head, size, checksum, to, subscriptions}, ...}; version (of the definitions that
+--            they were matched against); outbox (the item that they came from); through (the log has no others up to here)
 -- Result:    the watermark
 local subscriptions, queue = use("subscriptions"), use("queue")
 local GAP_MS = 100
 local UNREADABLE = { name = "sidecar.log", incarnation = "" }
 local above = tx.key("admitted")
 
+local function fingerprint(entry) return entry.key .. " " .. tx.text(entry.checksum) end
+
 if args.version ~= use("definitions").version("subscription") then return tx.refuse("stale_definitions") end
 for _, entry in ipairs(args.entries) do
-  if entry.sequence == tx.number("top") and tx.meta.top_key and entry.key ~= tx.meta.top_key then
+  if entry.sequence == tx.number("top") and tx.meta.top_key and fingerprint(entry) ~= tx.meta.top_key then
     tx.set("state", "cut")
     return tx.refuse("backend_unavailable", "The log has been cut and written over; /readyz says what to do.")
   end
@@ -44,7 +46,7 @@ local watermark, has_gap = before, tx.number("top") > before
 for _, entry in ipairs(args.entries) do
   if entry.sequence > watermark and not (has_gap and redis.call("ZSCORE", above, entry.sequence)) then
     enqueue(entry)
-    raise_top(entry.sequence, entry.key)
+    raise_top(entry.sequence, fingerprint(entry))
     if entry.sequence == watermark + 1 then
       watermark = entry.sequence
     else

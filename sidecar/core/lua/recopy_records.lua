@@ -1,8 +1,5 @@
 -- Have every record copied to JetStream again, since its copy may be among what NATS lost.
--- Arguments: token
-local recovery = use("recovery")
-if not recovery.is_current(args.token) then return recovery.superseded() end
-
+tx.set("last_copy", nil)
 for _, kind in ipairs(redis.call("SMEMBERS", tx.key("record_kinds"))) do
   for _, name in ipairs(redis.call("HKEYS", tx.key("records", kind))) do use("records").mark_uncopied(kind, name) end
 end
