@@ -1,0 +1,35 @@
+import json
+import re
+from urllib.parse import urlsplit
+
+import psutil
+
+from tests.cli.running import has_ended
+
+
+async def start_dev(cli):
+    dev = await cli.start("dev")
+    await dev.says("The API is at", timeout=60)
+    url = re.search(r"The API is at (\S+)", dev.err)[1]
+    await cli.run("health", "--wait", "30", "--url", url)
+    return dev, url
+
+
+async def test_a_second_dev_joins_the_first_on_another_port(bare_cli, binaries, tmp_path):
+    first, first_url = await start_dev(bare_cli)
+    second, second_url = await start_dev(bare_cli)
+    assert {urlsplit(first_url).port, urlsplit(second_url).port} < set(range(7400, 7500))
+    assert first_url != second_url
+
+    await bare_cli.run("publish", "hello", "--url", first_url)
+    await first.stop()
+    assert (await bare_cli.run("tail", "--no-follow", "--json", "--url", second_url)).json["agent"] == "dev"
+    keeper = psutil.Process(int((tmp_path / "data" / "keeper.lock").read_text()))
+    servers = keeper.children()
+    await second.stop()
+    assert len(servers) == 2
+    assert all(map(has_ended, servers))
+
+    for dev in (first, second):
+        assert dev.err.count(str(tmp_path / "data")) == 1
+        assert {json.loads(line)["agent"] for line in dev.err.splitlines() if line.startswith("{")} == {"dev"}

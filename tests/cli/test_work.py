@@ -1,0 +1,196 @@
+import signal
+import time
+
+import psutil
+import pytest
+
+from tests.cli.running import EXACT, has_ended
+from tests.harness.waiting import eventually
+
+
+class Gated:
+    """A command that notes each of its runs, and has a child that lasts until the test opens the gate."""
+
+    def __init__(self, folder):
+        self._runs, self._gate = folder / "runs", folder / "gate"
+        self._runs.touch()
+        script = '(until [ -e "$1" ]; do sleep 0.05; done) & echo $! >> "$0"; wait; echo done'
+        self.argv = ["--", "sh", "-c", script, self._runs, self._gate]
+
+    @property
+    def runs(self):
+        return len(self._runs.read_text().split())
+
+    async def started(self, count=1):
+        """The child of the latest run."""
+        await eventually(lambda: self.runs >= count, 30)
+        return psutil.Process(int(self._runs.read_text().split()[-1]))
+
+    def open(self):
+        self._gate.touch()
+
+
+@pytest.fixture
+def gated(tmp_path):
+    return Gated(tmp_path)
+
+
+async def test_it_subscribes_and_passes_payloads_on_exactly(cli, sidecar):
+    (await sidecar.post("/v1/events", f'{{"type":"job.ready","id":"e","data":{EXACT}}}'.encode())).ok()
+    worker = await cli.start("work", "a/b", "--types", "job.*", "--emit", "echoed", "--", "cat")
+    (event,) = await eventually(lambda: sidecar.events(types="echoed"))
+    assert (event["cause"], event["data"]["subscription"], event["data"]["attempt"]) == ("e", "a/b", 1)
+    assert EXACT.encode() in (await sidecar.get("/v1/events", types="echoed")).body
+    await worker.stop(signal.SIGINT)
+
+
+async def test_a_command_may_ignore_its_input_print_text_and_leave_a_child(cli, sidecar):
+    await sidecar.publish(data="x" * 400_000)
+    await cli.start("work", "work", "--types", "job.*", "--emit", "said", "--", "sh", "-c", "sleep 600 & printf 'a b'")
+    (event,) = await eventually(lambda: sidecar.events(types="said"))
+    assert event["data"] == "a b"
+
+
+async def test_only_the_types_of_an_existing_subscription_change(cli, sidecar):
+    before = await sidecar.subscribe(ack_timeout=77, max_attempts=3, start="new", backoff={"initial": 2})
+    (await sidecar.post("/v1/subscriptions/work/pause")).ok()
+    for options, types in (([], ["job.>"]), (["--types", "a,b"], ["a", "b"])):
+        worker = await cli.start("work", "work", *options, "--", "true")
+        await worker.says("Working on")
+        assert (before | {"types": types, "paused": True}).items() <= (await sidecar.status()).items()
+        await worker.stop()
+
+
+@pytest.mark.parametrize(
+    ("script", "start", "end"),
+    [
+        ("yes | head -c 200000000 >&2; echo the cause >&2; exit 3", "The command exited with status 3.", "the cause"),
+        ("head -c 200000000 /dev/zero", "The command's stdout is too large", "524288."),
+        ("head -c 500000 /dev/zero", "The command succeeded, but its ack was refused", "(413 too_large)"),
+        ("kill -9 $$", "The command was killed by signal 9", "."),
+    ],
+)
+async def test_a_failure_is_nacked_with_its_cause(cli, sidecar, script, start, end):
+    await sidecar.subscribe(max_attempts=1)
+    await sidecar.publish()
+    worker = await cli.start("work", "work", "--", "sh", "-c", script)
+    (letter,) = await eventually(sidecar.dead, 30)
+    assert letter["error"].startswith(start)
+    assert letter["error"].endswith(end)
+    assert psutil.Process(worker.process.pid).memory_info().rss < 100 * 2**20
+
+
+async def test_a_timeout_stops_the_whole_group(cli, sidecar, gated):
+    await sidecar.subscribe(max_attempts=1)
+    await sidecar.publish()
+    await cli.start("work", "work", "--timeout", "1s", *gated.argv)
+    child = await gated.started()
+    (letter,) = await eventually(sidecar.dead)
+    assert "timed out after 1s" in letter["error"]
+    await eventually(lambda: has_ended(child))
+
+
+async def test_a_lost_delivery_stops_the_whole_group(cli, sidecar, gated):
+    await sidecar.subscribe(ack_timeout=2)
+    await sidecar.publish()
+    worker = await cli.start("work", "work", *gated.argv)
+    child = await gated.started()
+    (delivery,) = (await sidecar.get("/v1/deliveries")).ok()["deliveries"]
+    await sidecar.nack(delivery, outcome="dead")
+    await eventually(lambda: has_ended(child))
+    await worker.says("dropped")
+
+
+async def test_the_claim_outlasts_a_short_ack_timeout(cli, sidecar, gated):
+    await sidecar.subscribe(ack_timeout=1)
+    await sidecar.publish()
+    worker = await cli.start("work", "work", *gated.argv)
+    await gated.started()
+    assert await sidecar.next(wait=3) == []
+    gated.open()
+    await worker.says("(attempt 1) acked")
+
+
+async def test_sigterm_finishes_what_runs_and_touches_nothing_else(cli, sidecar, gated):
+    await sidecar.subscribe(max_attempts=1)
+    await sidecar.publish_many(5)
+    worker = await cli.start("work", "work", "--concurrency", "2", *gated.argv)
+    await gated.started(2)
+    worker.process.terminate()
+    await worker.says("Finishing 2")
+    gated.open()
+    await worker.exits()
+    assert gated.runs == 2
+    assert [(it["event"]["id"], it["attempt"]) for it in await sidecar.next(max=5)] == [("e2", 1), ("e3", 1), ("e4", 1)]
+
+
+async def test_a_second_signal_gives_the_work_back(cli, sidecar, gated):
+    await sidecar.subscribe()
+    await sidecar.publish()
+    worker = await cli.start("work", "work", "--concurrency", "2", *gated.argv)
+    child = await gated.started()
+    worker.process.terminate()
+    await worker.says("Finishing 1")
+    await worker.stop(code=1)
+    assert has_ended(child)
+    assert (await sidecar.take())["attempt"] == 1
+
+
+async def test_a_killed_worker_takes_its_command_along_and_frees_the_event_within_15_seconds(cli, sidecar, gated):
+    await sidecar.subscribe()
+    await sidecar.publish()
+    worker = await cli.start("work", "work", *gated.argv)
+    child = await gated.started()
+    worker.process.kill()
+    killed_at = time.monotonic()
+    await eventually(lambda: has_ended(child))
+    assert (await sidecar.take(wait=15))["attempt"] == 2
+    assert time.monotonic() - killed_at < 15
+
+
+@pytest.mark.parametrize("concurrency", [1, 2])
+async def test_a_claim_that_lapsed_during_a_restart_is_not_run_again(fleet, sidecar, bare_cli, gated, concurrency):
+    restarting = await fleet.spawn()
+    await sidecar.subscribe(ack_timeout=2)
+    await sidecar.publish()
+    options = ["--emit", "done", "--concurrency", concurrency]
+    worker = await bare_cli.start("work", "work", *options, *gated.argv, SIDECAR_URL=restarting.url)
+    await gated.started()
+    restarting.kill()
+    gated.open()
+    await sidecar.until_status(in_flight=0, backlog=1)
+    restarting.launch()
+    await worker.says("acked")
+    await sidecar.until_status(in_flight=0, backlog=0)
+    assert (gated.runs, len(await sidecar.events(types="done"))) == (1, 1)
+
+
+async def test_it_outlasts_a_redis_outage(own_fleet, bare_cli, gated):
+    sidecar = await own_fleet.start()
+    await sidecar.publish(id="before")
+    options = ["--types", "job.*", "--concurrency", "2"]
+    worker = await bare_cli.start("work", "work", *options, *gated.argv, SIDECAR_URL=sidecar.url)
+    child = await gated.started()
+    own_fleet.redis.stop()
+    gated.open()
+    await eventually(lambda: has_ended(child))
+    await sidecar.publish(id="during")
+    own_fleet.redis.start()
+    await eventually(lambda: worker.err.count(" acked") == 2, 30)
+    assert gated.runs == 2
+
+
+async def test_what_cannot_work_fails_at_once_with_one_line(cli, sidecar):
+    assert "Cannot run" in await cli.fails("work", "work", "--", "no-such-program")
+    assert "--emit" in await cli.fails("work", "work", "--emit", "a.*", "--", "cat")
+    assert "--emit" in await cli.fails("work", "work", "--emit", "sidecar.a", "--", "cat")
+    assert (await sidecar.get("/v1/subscriptions")).ok()["subscriptions"] == []
+
+
+async def test_a_script_without_its_interpreter_costs_no_attempt(cli, sidecar, tmp_path):
+    script = tmp_path / "script"
+    script.write_text("#!/no/such/interpreter\n")
+    script.chmod(0o755)
+    await sidecar.publish()
+    assert "Cannot run" in (await cli.run("work", "work", "--types", "job.*", "--", script, code=1)).err
+    assert (await sidecar.take())["attempt"] == 1

@@ -1,0 +1,41 @@
+"""What is installed works away from the checkout. These tests fetch packages, as `make test` does."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.harness.fleet import clean_environment
+
+CHECKOUT = Path(__file__).parents[1]
+
+pytestmark = pytest.mark.timeout(600)
+
+
+def run(*command, folder):
+    environment = clean_environment(SIDECAR_DATA_DIR=str(folder / "data"))
+    environment.pop("PYTHONPATH", None)
+    result = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
+    assert result.returncode == 0, result.stdout + result.stderr
+    return result.stdout
+
+
+def install_and_run_the_demo(requirement, folder):
+    programs = folder / "venv" / "bin"
+    # This environment's pip does the installing, which saves giving the new one its own.
+    run(sys.executable, "-m", "venv", "--without-pip", programs.parent, folder=folder)
+    pip = [sys.executable, "-m", "pip", "--python", programs / "python"]
+    run(*pip, "install", "--quiet", "-c", CHECKOUT / "constraints.txt", requirement, folder=folder)
+    assert "Nothing lost and nothing done twice" in run(programs / "sidecar", "demo", folder=folder)
+
+
+def test_a_wheel_runs_the_demo(binaries, tmp_path):
+    run(sys.executable, "-m", "pip", "wheel", "--quiet", "--no-deps", CHECKOUT, folder=tmp_path)
+    (wheel,) = tmp_path.glob("*.whl")
+    install_and_run_the_demo(wheel, tmp_path)
+
+
+def test_an_install_from_git_runs_the_demo(binaries, tmp_path):
+    """This installs the last commit, not the working tree."""
+    install_and_run_the_demo(f"git+{CHECKOUT.as_uri()}", tmp_path)
