@@ -5,7 +5,7 @@ import pytest
 
 @pytest.fixture(params=["on the backends", "through the API"])
 async def sidecar(request, own_fleet, bare_cli):
-    sidecar = await own_fleet.start()
+    sidecar = await own_fleet.start(tick=0.3)  # to notice the loss soon
     direct = own_fleet.variables("") | {"SIDECAR_LISTEN": "off"}
     bare_cli.variables |= direct if request.param == "on the backends" else {"SIDECAR_URL": sidecar.url}
     return sidecar
@@ -31,7 +31,6 @@ async def test_it_changes_nothing_until_it_is_told_to(own_fleet, sidecar, bare_c
     async def empty_redis():
         async with own_fleet.redis_client() as redis:
             await redis.flushall()
-        await sidecar.get("/v1/subscriptions")
         await sidecar.until_closed("sidecar recover")
 
     await empty_redis()
