@@ -78,8 +78,8 @@ class Ticker:
                 try:
                     await self.run_once(just_opened)
                 except OUTAGES:
-                    await asyncio.sleep(0.2)
                     self._gate.suspect()
+                    await asyncio.sleep(0.2)  # the gate may reopen at once, and the tick fail again
 
     async def run_once(self, just_opened: bool = False) -> None:
         args = {"topics": self._waiters.topics(), "upkeep_ms": int(self.upkeep_period * 1000)}
