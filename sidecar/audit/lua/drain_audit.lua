@@ -8,7 +8,6 @@ local head = args.head
 if head then
   redis.call("SET", stored_head, cmsgpack.pack(head))
   if head.last_id > tx.number("fence") then tx.set("fence", head.last_id) end
-  if args.appended then tx.set("full_audit", nil) end
 else
   local packed = redis.call("GET", stored_head)
   head = packed and cmsgpack.unpack(packed) or nil
@@ -35,6 +34,7 @@ for _, packed in ipairs(items) do
   end
 end
 if done > 0 then redis.call("LTRIM", waiting, done, -1) end
+if tx.meta.full_audit and (args.appended or done == #items) then tx.set("full_audit", nil) end
 
 -- Straight after a block, only a full one is worth another.
 if count > 0 and (not args.appended or bytes >= BLOCK_BYTES) then
