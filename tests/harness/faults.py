@@ -1,0 +1,163 @@
+"""Things that go wrong with servers, and what must hold all the same."""
+
+import asyncio
+import hashlib
+import json
+import os
+import shutil
+import signal
+import time
+from contextlib import contextmanager
+
+import aiohttp
+
+from tests.harness.waiting import eventually
+
+ANSWER_SECONDS = 3
+
+
+async def start(server):
+    """Off the event loop, which in-process sidecars need."""
+    await asyncio.to_thread(server.start)
+
+
+async def crash(server):
+    server.kill()
+    await start(server)
+
+
+async def wipe(*servers):
+    for server in servers:
+        server.kill()
+        shutil.rmtree(server.directory)
+    for server in servers:
+        await start(server)
+
+
+async def back_up(server):
+    """Restart the server, and return a copy of its data for `restore`."""
+    server.kill()
+    copy = shutil.copytree(server.directory, server.directory.with_suffix(".copy"))
+    await start(server)
+    return copy
+
+
+async def restore(server, copy):
+    server.kill()
+    shutil.rmtree(server.directory)
+    shutil.copytree(copy, server.directory)
+    await start(server)
+
+
+@contextmanager
+def frozen(server):
+    os.kill(server.pid, signal.SIGSTOP)
+    try:
+        yield
+    finally:
+        os.kill(server.pid, signal.SIGCONT)
+
+
+async def flush_redis(fleet):
+    async with fleet.redis_client() as redis:
+        await redis.flushall()
+
+
+async def configure_redis(fleet, name, value):
+    async with fleet.redis_client() as redis:
+        await redis.config_set(name, value)
+
+
+async def stream_state(fleet, role="log"):
+    async with fleet.jetstream() as jetstream:
+        return (await jetstream.stream_info(fleet.namespace.stream(role))).state
+
+
+async def reconfigure_stream(fleet, role, **changes):
+    """Below what the settings allow."""
+    name = fleet.namespace.stream(role)
+    async with fleet.jetstream() as jetstream:
+        config = (await jetstream._api_request(f"$JS.API.STREAM.INFO.{name}"))["config"]
+        await jetstream._api_request(f"$JS.API.STREAM.UPDATE.{name}", json.dumps(config | changes).encode())
+
+
+async def in_time(call):
+    began = time.monotonic()
+    reply = await call
+    assert time.monotonic() - began < ANSWER_SECONDS
+    return reply
+
+
+async def unavailable(call):
+    """Assert a prompt 503, and return its detail."""
+    reply = await in_time(call)
+    detail = reply.problem(503, "backend_unavailable")
+    assert int(reply.headers["Retry-After"]) >= 1
+    return detail
+
+
+async def insist(call, despite=(503,), timeout=30):
+    """Repeat `call()` as an agent should, until its outcome is known."""
+
+    async def answered():
+        try:
+            reply = await call()
+        except aiohttp.ClientError:
+            return None
+        return reply if reply.status not in despite else None
+
+    return await eventually(answered, timeout)
+
+
+async def back_in_service(*sidecars):
+    """Unlike /readyz alone, this is not fooled by a sidecar that has yet to notice a restart."""
+    for sidecar in sidecars:
+        (await insist(lambda sidecar=sidecar: sidecar.get("/v1/subscriptions"))).ok()
+        (await insist(lambda sidecar=sidecar: sidecar.get("/v1/events", after="now"))).ok()
+        await sidecar.until_ready()
+
+
+async def recover(sidecar, *others):
+    """Returns the report."""
+    await sidecar.until_closed("sidecar recover")
+    report = (await insist(lambda: sidecar.post("/v1/recovery"))).ok()
+    await back_in_service(sidecar, *others)
+    return report
+
+
+async def remaining(sidecar, name="work"):
+    """Work off all that the subscription has, once it is not being back-filled. Returns the ids, sorted."""
+    await sidecar.until_status(name, backfilling=False)
+    return sorted(await sidecar.work_off(name))
+
+
+async def logged(sidecar, **query):
+    return [event["id"] for event in await sidecar.events(**query)]
+
+
+async def until_audited(fleet, action, count=1):
+    async def records():
+        found = await fleet.audit(action)
+        return found if len(found) >= count else None
+
+    return await eventually(records, 20, interval=0.1)
+
+
+async def until_flushed(fleet):
+    """Wait until JetStream has all that Redis owes it: emits, audit records and copies."""
+    async with fleet.redis_client() as redis:
+
+        async def is_flushed():
+            return not await redis.exists(*map(fleet.key, ("outbox", "audit", "uncopied", "unburied")))
+
+        await eventually(is_flushed, 30)
+
+
+async def assert_chain_is_whole(fleet):
+    previous, seq, last_id = "0" * 64, 1, 0
+    for block in await fleet.audit_blocks():
+        first_line, *lines = block.splitlines()
+        header = json.loads(first_line)
+        assert (header["previous"], header["first_seq"], header["count"]) == (previous, seq, len(lines))
+        assert header["last_id"] > last_id
+        previous, seq, last_id = hashlib.sha256(block).hexdigest(), seq + len(lines), header["last_id"]

@@ -1,0 +1,159 @@
+"""A loopback TCP relay between a sidecar and a backend, which can stop the traffic at an exact step."""
+
+import asyncio
+import socket
+from contextlib import suppress
+
+import msgspec
+
+HOST = "127.0.0.1"
+BUFFER_BYTES = 2**17  # small, so that the sidecar soon feels a backend that does not read
+
+
+def script(name):
+    """How a call of this Lua script looks on the wire."""
+    return msgspec.msgpack.encode("script") + msgspec.msgpack.encode(name)
+
+
+class Trap:
+    """Holds a request that has the given bytes; or, with `reply`, lets it pass and holds the answer that has those."""
+
+    def __init__(self, request, reply):
+        self.request = request
+        self.reply = reply
+        self._sprung = asyncio.Event()
+        self._released = asyncio.Event()
+
+    async def sprung(self):
+        await asyncio.wait_for(self._sprung.wait(), 20)
+
+    def release(self):
+        self._released.set()
+
+    async def hold(self):
+        self._sprung.set()
+        await self._released.wait()
+
+
+class Relay:
+    def __init__(self, server):
+        self.accepted = 0
+        self.blocked = False
+        self.stalled = False  # the backend does not read what is sent
+        self.rewrites = {}  # of requests
+        self._target = server
+        self._traps = []
+        self._connections = set()
+
+    async def __aenter__(self):
+        self._listener = await asyncio.start_server(self._accept, HOST, 0)
+        (listening,) = self._listener.sockets
+        listening.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, BUFFER_BYTES)
+        self.url = f"{self._target.scheme}://{HOST}:{listening.getsockname()[1]}"
+        return self
+
+    async def __aexit__(self, *_):
+        self._listener.close()
+        self.block()
+        await asyncio.gather(*self._connections, return_exceptions=True)
+
+    @property
+    def open(self):
+        return len(self._connections)
+
+    def trap(self, request, reply=None):
+        """It springs once."""
+        self._traps.append(Trap(request, reply))
+        return self._traps[-1]
+
+    def cut(self):
+        """Break the open connections, losing whatever is held."""
+        for connection in self._connections:
+            connection.cancel()
+
+    def block(self):
+        self.blocked = True
+        self.cut()
+
+    def unblock(self):
+        self.blocked = False
+
+    def _accept(self, reader, writer):
+        self.accepted += 1
+        connection = asyncio.create_task(self._connect(reader, writer))
+        self._connections.add(connection)
+        connection.add_done_callback(self._connections.discard)
+        connection.add_done_callback(lambda _: writer.close())
+
+    async def _connect(self, from_sidecar, to_sidecar):
+        if self.blocked:
+            return
+        try:
+            from_backend, to_backend = await asyncio.open_connection(HOST, self._target.port)
+        except OSError:
+            return
+        to_backend.get_extra_info("socket").setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, BUFFER_BYTES)
+        awaiting_reply = []
+        directions = [
+            asyncio.create_task(self._pass_requests(from_sidecar, to_backend, awaiting_reply)),
+            asyncio.create_task(self._pass_replies(from_backend, to_sidecar, awaiting_reply)),
+        ]
+        try:
+            await asyncio.wait(directions, return_when=asyncio.FIRST_COMPLETED)
+        finally:
+            for direction in directions:
+                direction.cancel()
+            to_backend.close()
+
+    async def _pass_requests(self, reader, writer, awaiting_reply):
+        with suppress(OSError):
+            while data := await reader.read(2**16):
+                if trap := _take(self._traps, "request", data):
+                    if trap.reply is None:
+                        await trap.hold()
+                    else:
+                        awaiting_reply.append(trap)
+                for old, new in self.rewrites.items():
+                    data = data.replace(old, new)
+                writer.write(data)
+                self.stalled = writer.transport.get_write_buffer_size() > 0
+                await writer.drain()
+
+    async def _pass_replies(self, reader, writer, awaiting_reply):
+        with suppress(OSError):
+            while data := await reader.read(2**16):
+                if trap := _take(awaiting_reply, "reply", data):
+                    await trap.hold()
+                writer.write(data)
+                await writer.drain()
+
+
+def _take(traps, side, data):
+    trap = next((trap for trap in traps if getattr(trap, side) in data), None)
+    if trap:
+        traps.remove(trap)
+    return trap
+
+
+class Wires:
+    """A sidecar's way to both backends. Start it with `**wires.urls`."""
+
+    def __init__(self, nats, redis, namespace):
+        self.nats = nats
+        self.redis = redis
+        self.urls = {"nats_url": nats.url, "redis_url": redis.url}
+        self._namespace = namespace
+
+    def trap(self, step):
+        """`step` is "before" or "after", then "append" (to the log), "audit" (a block's append) or a script's name."""
+        moment, name = step.split()
+        if name in ("append", "audit"):
+            role = "log" if name == "append" else "audit"
+            receipt = f'"stream":"{self._namespace.stream(role)}"'.encode()
+            request = f"PUB {self._namespace.subject(role)}".encode()
+            return self.nats.trap(request, receipt if moment == "after" else None)
+        return self.redis.trap(script(name), b"" if moment == "after" else None)
+
+    def cut(self):
+        self.nats.cut()
+        self.redis.cut()
