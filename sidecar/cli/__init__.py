@@ -24,7 +24,7 @@ class _LazyGroup(click.Group):
         try:
             return super().invoke(ctx)
         except KeyboardInterrupt:
-            # Ctrl-C is the usual way to end `tail`, and not worth a message.
+            # Whoever pressed Ctrl-C needs no message about it.
             ctx.exit(128 + signal.SIGINT)
 
 

@@ -1,5 +1,6 @@
 """sidecar tail"""
 
+import signal
 import time
 from collections.abc import Iterator
 
@@ -42,6 +43,9 @@ def command(
       sidecar tail --types 'research.>,draft.done'
       sidecar tail --no-follow --run r1 --json
     """
+    # Python drops a KeyboardInterrupt that lands in a finalizer, and there is nothing here to clean up.
+    if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
     if from_start and after:
         raise Failure("Give either --from-start or --after.")
     if follow and not (from_start or after):

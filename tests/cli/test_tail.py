@@ -32,7 +32,7 @@ async def test_it_follows_from_now_and_through_a_restart(fleet, sidecar, bare_cl
     await tail.says("meanwhile")
     await sidecar.publish(id="after")
     await tail.says('"after"')
-    assert ids(await tail.stop(signal.SIGINT, code=130)) == ["meanwhile", "after"]
+    assert ids(await tail.stop(signal.SIGINT, code=-signal.SIGINT)) == ["meanwhile", "after"]
 
 
 async def test_an_events_text_stays_text(cli, sidecar):
