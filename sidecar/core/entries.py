@@ -30,8 +30,23 @@ class Head(Struct, omit_defaults=True):
     subject: str | None = None
     traceparent: str | None = None
 
+    def pack(self) -> str:
+        """JSON that scripts mostly pass on unread, with the names that it has as part of an audit record."""
+        return _encode(_PackedHead(*msgspec.structs.astuple(self))).decode()
 
+    @staticmethod
+    def unpack(packed: str) -> "Head":
+        return Head(*msgspec.structs.astuple(_decode_packed_head(packed)))
+
+
+class _PackedHead(Head, rename={"id": "event", "agent": "producer"}):
+    id: str
+    agent: str
+
+
+_encode = msgspec.json.Encoder().encode
 _decode_head = msgspec.json.Decoder(Head).decode
+_decode_packed_head = msgspec.json.Decoder(_PackedHead).decode
 
 
 @dataclass(slots=True)

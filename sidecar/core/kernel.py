@@ -43,7 +43,7 @@ class Kernel:
         library = LuaLibrary([Path(__file__).parent / "lua", *lua_folders])
         self.scripts = Scripts(self._redis, library, self.namespace, agent, self.instance)
         self.streams = Streams(self.nats, self.namespace, retention)
-        self.log = Log(self.nats, self.namespace, self.streams.log)
+        self.log = Log(self.nats, self.namespace, self.streams.log, self.background)
         self.gate = Gate(self.nats, self._redis, self.scripts, self.streams, self.log)
         self.signals = Signals(self.nats, self.namespace, self.instance)
         self.timers = Timers(self.scripts, self.signals, self.background, horizon=tick * JITTER + 2)

@@ -5,7 +5,8 @@ from collections.abc import AsyncGenerator, Callable
 
 from nats.aio.msg import Msg
 
-from sidecar.core.background import happens_within
+from sidecar.core.background import Background, happens_within
+from sidecar.core.coalescer import Coalescer
 from sidecar.core.entries import KEY_HEADER, Entry, entry_from_message
 from sidecar.core.namespace import Namespace
 from sidecar.core.nats_link import Listener, NatsLink
@@ -19,8 +20,9 @@ _WIDEST_WINDOW = 64
 
 
 class Log:
-    def __init__(self, link: NatsLink, namespace: Namespace, stream: Stream) -> None:
+    def __init__(self, link: NatsLink, namespace: Namespace, stream: Stream, background: Background) -> None:
         self.stream = stream
+        self._fetching = Coalescer(background, stream.get_all)
         self.recent = Recent()
         self.latest_info: StreamInfo | None = None
         self.highest_seen = 0
@@ -81,7 +83,7 @@ class Log:
         """The bodies at these (sequence, key) pairs. None where the log has nothing, or something else."""
         bodies = [self.recent.get(sequence, key) for sequence, key in wanted]
         if absent := [index for index, body in enumerate(bodies) if body is None]:
-            messages = await self.stream.get_all(wanted[index][0] for index in absent)
+            messages = await self._fetching.add([wanted[index][0] for index in absent])
             for index, message in zip(absent, messages, strict=True):
                 if message and message.headers.get(KEY_HEADER, "") == wanted[index][1]:
                     bodies[index] = message.body

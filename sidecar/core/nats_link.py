@@ -3,6 +3,7 @@
 import asyncio
 import itertools
 import logging
+import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import dataclass
@@ -30,6 +31,14 @@ class Listener:
     subscription: Subscription | None = None
 
 
+class _Client(Client):
+    @staticmethod
+    def _parse_header_lines(raw: bytes) -> dict[str, str]:
+        # The library's own checks each name character by character, which shows in the cost of every fetch.
+        fields = (line.partition(":") for line in raw.decode(errors="replace").split("\r\n"))
+        return {name: value.strip() for name, colon, value in fields if colon}
+
+
 class NatsLink:
     def __init__(self, urls: list[str], client_name: str) -> None:
         self.fault: str | None = "NATS has not been reached yet."
@@ -48,7 +57,7 @@ class NatsLink:
     async def run(self) -> None:
         waits = pauses()
         while True:
-            client = Client()
+            client = _Client()
             try:
                 await self._connect(client)
                 waits = pauses()
@@ -153,11 +162,11 @@ class NatsLink:
                 reply.set_exception(
                     BackendUnavailable("NATS did not answer in time. The outcome is unknown; repeat the call.")
                 )
-        if asyncio.get_running_loop().time() - self._last_heard > DEADLINE_SECONDS * 0.9:
+        if time.monotonic() - self._last_heard > DEADLINE_SECONDS * 0.9:
             self._broken.set()
 
     async def _on_reply(self, message: Msg) -> None:
-        self._last_heard = asyncio.get_running_loop().time()
+        self._last_heard = time.monotonic()
         reply = self._replies.pop(message.subject, None)
         if reply and not reply.done():
             reply.set_result(message)

@@ -3,8 +3,10 @@
 from collections.abc import Awaitable, Callable, Sequence
 from typing import NamedTuple
 
+from sidecar.core.coalescer import Coalescer
 from sidecar.core.entries import Entry
 from sidecar.core.kernel import Kernel
+from sidecar.core.stream import Appended
 from sidecar.events.models import Event
 from sidecar.events.room import Room
 
@@ -23,6 +25,7 @@ class EventService:
         self._kernel = kernel
         self._steps = steps
         self._room = Room(kernel)
+        self._storing = Coalescer(kernel.background, self._store)
 
     async def prepare(self, event: Event) -> Entry:
         """Everything short of a write: after this, the log will take the entry."""
@@ -37,9 +40,12 @@ class EventService:
         entries = [await self.prepare(event) for event in events]
         if not entries:
             return []
-        await self._room.require(entries)
-        receipts = await self._kernel.intake.accept(entries)
+        receipts = await self._storing.add(entries)
         return [
             Published(event.attributes["id"], receipt.seq, receipt.duplicate)
             for event, receipt in zip(events, receipts, strict=True)
         ]
+
+    async def _store(self, entries: list[Entry]) -> list[Appended]:
+        await self._room.require(entries)
+        return await self._kernel.intake.accept(entries)

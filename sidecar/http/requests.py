@@ -2,11 +2,13 @@
 
 import re
 from collections.abc import Callable
+from functools import lru_cache
 from typing import TypeVar
 
 from aiohttp import web
 from aiohttp.http import HttpProcessingError
 from msgspec import Raw
+from yarl import URL
 
 from sidecar.errors import InvalidRequest, TooLarge
 from sidecar.formats.documents import read_document
@@ -21,6 +23,7 @@ T = TypeVar("T")
 NAME = "{name:[^/]+}"
 
 _TOO_LARGE = f"The request is over the size limit of {REQUEST_BYTES} bytes (16 MiB); send it in parts."
+_NO_QUERY = URL().query
 _WHOLE_NUMBER = re.compile(r"[0-9]{1,16}")
 
 
@@ -29,6 +32,8 @@ class NoFields(Model):
 
 
 async def read_bytes(request: web.Request) -> bytes:
+    if not request.body_exists:
+        return b""
     if (request.content_length or 0) > REQUEST_BYTES:
         raise TooLarge(_TOO_LARGE)
     try:
@@ -73,7 +78,7 @@ class Query:
     """The query string. An unknown parameter is refused, and an empty one has its default."""
 
     def __init__(self, request: web.Request, *known: str) -> None:
-        self._values = request.query
+        self._values = request.query if request.rel_url.raw_query_string else _NO_QUERY
         for name in self._values:
             if name not in known:
                 raise InvalidRequest(unknown("query parameter", name, known))
@@ -111,6 +116,7 @@ def parse_cursor(text: str) -> int:
     return int(text)
 
 
+@lru_cache(maxsize=64)
 def _parse_wait(text: str) -> float:
     seconds = parse_duration(text)
     if seconds > WAIT_SECONDS:

@@ -169,8 +169,12 @@ class Claim(Struct):
     sequence: int  # where the payload is
     origin: int  # where the event was first logged; lower for a dead letter's retry
     key: str
-    head: Head
+    packed_head: str = msgspec.field(name="head")
     progress: str | None = None
+
+    @property
+    def head(self) -> Head:
+        return Head.unpack(self.packed_head)
 
 
 @dataclass(slots=True)
@@ -201,6 +205,10 @@ class Letter(Struct):
     key: str
     attempts: int
     died_at: int
-    head: Head | None = None
+    packed_head: str | None = msgspec.field(name="head", default=None)
     error: str | None = None
     body: str | None = None
+
+    @property
+    def head(self) -> Head | None:
+        return Head.unpack(self.packed_head) if self.packed_head else None

@@ -5,7 +5,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from sidecar.core.entries import Entry, Head
+from sidecar.core.entries import Entry
 from sidecar.core.script_protocol import Address, Script
 from sidecar.queues.models import Claim, Letter, Status
 
@@ -18,13 +18,15 @@ class Admission(Struct, omit_defaults=True):
     size: int
     checksum: int
     subscriptions: tuple[str, ...]
-    head: Head | None = None
+    head: str | None = None
+    agent: str | None = None
     to: Address | None = None
 
     @classmethod
     def of(cls, entry: Entry, subscriptions: tuple[str, ...] = ()) -> "Admission":
         body = entry.body
-        return cls(entry.sequence, entry.key, len(body), zlib.crc32(body), subscriptions, entry.head, entry.to)
+        head, agent = (entry.head.pack(), entry.head.agent) if entry.head else (None, None)
+        return cls(entry.sequence, entry.key, len(body), zlib.crc32(body), subscriptions, head, agent, entry.to)
 
 
 class CatchUpOrder(Struct):

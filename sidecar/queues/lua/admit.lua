@@ -1,5 +1,5 @@
 -- Put pointers to new log entries into their queues, and move the watermark. A known sequence is left alone.
--- Arguments: entries = {{sequence, key, head, size, checksum, to, subscriptions}, ...}; version (of the definitions that
+-- Arguments: entries = {{sequence, key, head, agent, size, checksum, to, subscriptions}, ...}; version (of the definitions that
 --            they were matched against); outbox (the item that they came from); through (the log has no others up to here)
 -- Result:    the watermark
 local subscriptions, queue = use("subscriptions"), use("queue")
@@ -24,9 +24,8 @@ local function enqueue(entry)
     if sub and sub.incarnation == entry.to.incarnation then queue.add(sub, entry) end
     return
   end
-  local record = queue.record(nil, entry)
-  record.agent = entry.head.agent
-  tx.audit("event.published", record)
+  -- The agent on record is the event's own, whichever sidecar admits it.
+  tx.audit_json("event.published", entry.agent, queue.audit_fields(entry))
   for _, name in ipairs(entry.subscriptions) do
     local sub = subscriptions.get(name)
     -- At or below `live_after`, the entry is the back-fill's to deliver.

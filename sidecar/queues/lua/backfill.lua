@@ -10,7 +10,7 @@ if cursor and sub.incarnation == args.incarnation and cursor == args.cursor then
   -- After a recovery, this set holds what the audit trail shows as finished.
   local finished = tx.key("finished", sub.name)
   for _, entry in ipairs(args.entries) do
-    if redis.call("SREM", finished, tx.text(entry.sequence) .. " " .. entry.head.id) == 0 then queue.add(sub, entry) end
+    if redis.call("SREM", finished, queue.mark(entry)) == 0 then queue.add(sub, entry) end
   end
   cursor = args.through
   if cursor < sub.live_after then

@@ -6,7 +6,7 @@ local subscriptions, queue, deliveries = use("subscriptions"), use("queue"), use
 local sub = subscriptions.get(args.name)
 if not sub then return subscriptions.not_found(args.name) end
 
-local timer = redis.call("ZSCORE", tx.key("timers"), "queue\n" .. sub.name)
+local timer = tx.first("sweep " .. sub.name) and redis.call("ZSCORE", tx.key("timers"), "queue\n" .. sub.name)
 if timer and tonumber(timer) <= tx.now then use("sweep")(sub) end
 
 local claims, bytes = {}, 0

@@ -9,7 +9,7 @@ local claims, cursor = {}, nil
 for _, id in ipairs(ids) do
   local sub, pointer = deliveries.find(id)
   if sub then
-    if (args.subscription or sub.name) == sub.name and (not args.run or args.run == pointer.head.run) then
+    if (args.subscription or sub.name) == sub.name and (not args.run or args.run == use("queue").head(pointer).run) then
       if #claims == args.limit then return { claims = claims, cursor = cursor } end
       table.insert(claims, deliveries.describe(sub, pointer))
       claims[#claims].progress = pointer.claim.progress

@@ -11,5 +11,5 @@ end
 use("records").put(args.kind, args.name, args.text)
 local letter, body = use("dead").get(args.name)
 use("dead").index(letter, body ~= nil)
-if letter.head then recovery.mark_finished(letter.subscription, tx.text(letter.sequence) .. " " .. letter.head.id) end
+if letter.head then recovery.mark_finished(letter.subscription, use("queue").mark(letter)) end
 return true

@@ -56,7 +56,18 @@ function tx.hook(name, ...)
 end
 
 -- Run `step` once, after all of the batch's scripts, however many ask under the same label.
-function tx.finally(label, step) last_steps[label] = step end
+function tx.finally(label, step, argument)
+  last_steps[label] = last_steps[label] or function() step(argument) end
+end
+
+local seen = {}
+
+-- True the first time that the batch asks under this label.
+function tx.first(label)
+  local is_first = not seen[label]
+  seen[label] = true
+  return is_first
+end
 
 -- Wake up to `count` of those who wait for the topic, at whichever sidecar.
 function tx.wake(topic, count, hint) report("wakes", { topic = topic, count = count, hint = hint }) end
@@ -66,8 +77,13 @@ function tx.signal(channel, payload, instance)
   report("signals", { channel = channel, payload = payload, to = instance })
 end
 
+local timer_bounds = {} -- what this batch has set each timer to at the latest
+
 local function set_timer(mode, kind, name, due, quiet)
-  if redis.call("ZADD", prefix .. "timers", mode, "CH", due, kind .. "\n" .. name) == 1 then
+  local member = kind .. "\n" .. name
+  if (timer_bounds[member] or math.huge) <= due then return end
+  if mode == "LT" then timer_bounds[member] = due end
+  if redis.call("ZADD", prefix .. "timers", mode, "CH", due, member) == 1 then
     report("timers", { after = due - tx.now, quiet = quiet })
   end
 end
@@ -79,13 +95,20 @@ function tx.timer(kind, name, due) set_timer("LT", kind, name, due, false) end
 function tx.chore(kind, name, due) set_timer("NX", kind, name, due, true) end
 
 -- A handler's last script calls this, and then sets the timer anew if there is more to do.
-function tx.clear_timer(kind, name) redis.call("ZREM", prefix .. "timers", kind .. "\n" .. name) end
-
--- Record a transition. `record` holds names and numbers, never payloads.
-function tx.audit(action, record)
-  record.action, record.time, record.agent = action, tx.now, record.agent or tx.agent
-  audit_lines[#audit_lines + 1] = cjson.encode(record)
+function tx.clear_timer(kind, name)
+  timer_bounds[kind .. "\n" .. name] = nil
+  redis.call("ZREM", prefix .. "timers", kind .. "\n" .. name)
 end
+
+local audit_start = '{"time":' .. tx.text(tx.now) .. ',"action":"'
+
+-- Record a transition of `agent`, or else of this one. `fields` is the inside of a JSON object, and has no payloads.
+function tx.audit_json(action, agent, fields)
+  local line = audit_start .. action .. '","agent":' .. cjson.encode(agent or tx.agent) .. "," .. fields .. "}"
+  audit_lines[#audit_lines + 1] = line
+end
+
+function tx.audit(action, record, agent) tx.audit_json(action, agent, string.sub(cjson.encode(record), 2, -2)) end
 
 -- Put an entry into the outbox, bound for the log: {key, type, body}, or one of the system's own from `tx.announce`.
 function tx.emit(entry)

@@ -24,7 +24,7 @@ function dead.index(letter, has_copy)
 end
 
 function dead.create(sub, pointer, reason)
-  local head = pointer.head
+  local head = queue.head(pointer)
   local letter = {
     id = tx.text(tx.fence()),
     subscription = sub.name,
@@ -32,22 +32,21 @@ function dead.create(sub, pointer, reason)
     sequence = pointer.sequence,
     origin = pointer.origin or pointer.sequence,
     key = pointer.key,
-    head = head,
+    head = pointer.head,
     attempts = pointer.attempts or 0,
     error = reason,
     died_at = tx.now,
   }
   records.put("dead", letter.id, cjson.encode(letter))
   dead.index(letter, false)
-  tx.audit("delivery.dead", queue.record(sub.name, pointer))
+  queue.audit("delivery.dead", sub.name, pointer)
 
-  head = head or {}
   -- Announcing the death of an announcement could go on for ever.
   if head.type ~= ANNOUNCEMENT then
     tx.announce(
       ANNOUNCEMENT,
-      { subject = sub.name, cause = head.id, run = head.run, task = head.task, traceparent = head.traceparent },
-      { id = letter.id, subscription = sub.name, event = head.id, type = head.type, attempts = letter.attempts, error = reason }
+      { subject = sub.name, cause = head.event, run = head.run, task = head.task, traceparent = head.traceparent },
+      { id = letter.id, subscription = sub.name, event = head.event, type = head.type, attempts = letter.attempts, error = reason }
     )
   end
 end
@@ -57,7 +56,7 @@ function dead.remove(letter, action)
   redis.call("ZREM", tx.key("dead"), letter.id)
   redis.call("ZREM", tx.key("dead", letter.subscription), letter.id)
   redis.call("ZREM", tx.key("unburied"), letter.id)
-  tx.audit(action, queue.record(letter.subscription, letter))
+  queue.audit(action, letter.subscription, letter)
 end
 
 -- Drop the letters of a deleted subscription, some now and the rest by timer.

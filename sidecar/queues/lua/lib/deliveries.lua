@@ -10,9 +10,7 @@ local deliveries = {}
 local function index(id) return tx.key("delivery", id) end
 
 function deliveries.audit(action, sub, pointer, agent)
-  local record = queue.record(sub.name, pointer)
-  record.attempt, record.agent = pointer.claim.attempt, agent
-  tx.audit(action, record)
+  queue.audit(action, sub.name, pointer, pointer.claim.attempt, agent)
 end
 
 -- The subscription and pointer whose latest delivery this is; or nil, nil and how it was settled, if that is known.

@@ -24,17 +24,17 @@ end
 
 function queue.name_in_topic(topic) return string.match(topic, "^" .. TOPIC_PREFIX .. "(.+)") end
 
--- Every script calls this for each queue that it touches, even if it changed nothing: an earlier wake may be lost.
-function queue.wake(name)
-  tx.finally(TOPIC_PREFIX .. name, function()
-    local count = queue.dispatchable(name)
-    if count == 0 then return end
-    -- While the queue is short its callers are waiting, and the wake is worth loading with the payloads.
-    local hint = count <= HINTED and redis.call("ZRANGE", tx.key("ready", name), 0, -1) or nil
-    for i, sequence in ipairs(hint or {}) do hint[i] = tonumber(sequence) end
-    tx.wake(TOPIC_PREFIX .. name, count, hint)
-  end)
+local function wake_if_dispatchable(name)
+  local count = queue.dispatchable(name)
+  if count == 0 then return end
+  -- While the queue is short its callers are waiting, and the wake is worth loading with the payloads.
+  local hint = count <= HINTED and redis.call("ZRANGE", tx.key("ready", name), 0, -1) or nil
+  for i, sequence in ipairs(hint or {}) do hint[i] = tonumber(sequence) end
+  tx.wake(TOPIC_PREFIX .. name, count, hint)
 end
+
+-- Every script calls this for each queue that it touches, even if it changed nothing: an earlier wake may be lost.
+function queue.wake(name) tx.finally(TOPIC_PREFIX .. name, wake_if_dispatchable, name) end
 
 -- Make a pointer that is neither ready, delayed nor claimed one of the first two.
 function queue.offer(sub, pointer, delay_ms)
@@ -109,18 +109,21 @@ function queue.finished_through(name)
   return math.min(tx.number("watermark"), oldest and oldest - 1 or math.huge, subscriptions.backfill_cursor(name) or math.huge)
 end
 
--- An audit record about a log entry or a pointer.
-function queue.record(name, pointer)
-  local head = pointer.head or {}
-  return {
-    subscription = name,
-    sequence = pointer.sequence,
-    event = head.id,
-    type = head.type,
-    run = head.run,
-    task = head.task,
-    trace_id = head.traceparent and string.sub(head.traceparent, 4, 35),
-  }
+-- The attributes of a log entry, pointer or dead letter: {event (its id), type, producer, run, task, subject, ...}.
+-- They are stored as JSON, since the usual handoff only passes them on.
+function queue.head(pointer) return pointer.head and cjson.decode(pointer.head) or {} end
+
+-- What a recovery knows a finished entry by. The event's id is part of it, because a cut log reuses sequences.
+function queue.mark(pointer) return tx.text(pointer.sequence) .. " " .. queue.head(pointer).event end
+
+function queue.audit_fields(pointer)
+  local sequence = '"sequence":' .. tx.text(pointer.sequence)
+  return pointer.head and sequence .. "," .. string.sub(pointer.head, 2, -2) or sequence
+end
+
+function queue.audit(action, name, pointer, attempt, agent)
+  local fields = '"subscription":' .. cjson.encode(name) .. (attempt and ',"attempt":' .. tx.text(attempt) or "")
+  tx.audit_json(action, agent, fields .. "," .. queue.audit_fields(pointer))
 end
 
 return queue

@@ -5,7 +5,7 @@ function recovery.is_current(token) return tx.meta.state == "recovering" and tx.
 
 function recovery.superseded() return tx.refuse("recovery_superseded") end
 
--- Keep a back-fill from queueing this entry. The event's id is part of it, because a cut log reuses sequences.
+-- Keep a back-fill from queueing this entry. See `queue.mark`.
 function recovery.mark_finished(name, mark) redis.call("SADD", tx.key("finished", name), mark) end
 
 return recovery
