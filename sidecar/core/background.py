@@ -27,8 +27,11 @@ class Background:
                 yield
             finally:
                 self._group = None
-                for task in self._loops | self._errands:
-                    task.cancel()
+                # More than once, because the NATS client can swallow a cancellation that comes as it connects.
+                while tasks := self._loops | self._errands:
+                    for task in tasks:
+                        task.cancel()
+                    await asyncio.wait(tasks, timeout=1)
 
     def loop(self, work: Coroutine[Any, Any, object]) -> asyncio.Task[Any]:
         """Run until cancelled. If it fails, the process ends rather than limp on without it."""

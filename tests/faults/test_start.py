@@ -5,6 +5,8 @@ import json
 
 import pytest
 
+from sidecar.core.background import Background
+from sidecar.core.nats_link import NatsLink
 from tests.harness.faults import configure_redis, crash, reconfigure_stream, start, unavailable
 
 
@@ -35,6 +37,21 @@ async def test_a_sidecar_waits_for_backends_that_are_absent_at_its_start(fleet, 
     await sidecar.until_ready()
     (await sidecar.get("/startupz")).ok()
     await hand_over(sidecar, sidecar)
+
+
+async def test_a_stop_at_any_moment_of_connecting_to_an_absent_nats_does_not_hang(fleet):
+    fleet.nats.kill()
+
+    async def connect_and_stop(turns):
+        background = Background()
+        async with background.running():
+            background.loop(NatsLink([fleet.nats.url], "test").run())
+            for _ in range(turns):
+                await asyncio.sleep(0)
+
+    stops = [asyncio.create_task(connect_and_stop(turns)) for turns in range(20)]
+    _, hanging = await asyncio.wait(stops, timeout=15)
+    assert not hanging
 
 
 async def test_many_first_starts_at_once_agree_and_see_no_loss(fleet, caplog):
