@@ -97,8 +97,8 @@ class Query:
     def name(self, name: str) -> str | None:
         return self.get(name, check_name)
 
-    def wait(self, name: str = "wait") -> float:
-        return self.get(name, _parse_wait) or 0
+    def wait(self) -> float:
+        return self.get("wait", parse_wait) or 0
 
     def count(self, name: str, default: int) -> int:
         return self.get(name, _parse_count) or default
@@ -117,7 +117,7 @@ def parse_cursor(text: str) -> int:
 
 
 @lru_cache(maxsize=64)
-def _parse_wait(text: str) -> float:
+def parse_wait(text: str) -> float:
     seconds = parse_duration(text)
     if seconds > WAIT_SECONDS:
         raise ValueError(f"must be at most {WAIT_SECONDS} seconds")

@@ -3,6 +3,8 @@
 import asyncio
 import hashlib
 from collections.abc import Iterable, Sequence
+from functools import partial
+from typing import NamedTuple
 
 from sidecar.core.background import outlast_outages
 from sidecar.core.keep import HOLD_SECONDS
@@ -18,6 +20,17 @@ from sidecar.queues.handouts import Handouts, OnEnd
 from sidecar.queues.models import Claim, Delivery
 
 
+class Ask(NamedTuple):
+    """A request for up to `most` deliveries."""
+
+    subscription: str
+    most: int
+    receipt: str | None = None
+    ttl: float | None = None  # in place of the subscription's ack_timeout
+    # If given, the deliveries last only while they are held, and this hears of their ends.
+    tied: OnEnd | None = None
+
+
 def topic_of(subscription: str) -> str:
     return f"queue:{subscription}"
 
@@ -28,27 +41,25 @@ class Dispatcher:
         self._handouts = handouts
         self._views = views
 
-    async def next(
-        self, name: str, count: int, wait: float, receipt: str | None = None, tied: OnEnd | None = None
-    ) -> list[Delivery]:
-        """Up to `count` deliveries. With `tied`, they last only while they are held, and it hears of their ends."""
+    async def next(self, ask: Ask, wait: float) -> list[Delivery]:
         if self._kernel.draining:
             raise Draining
-        deliveries = await self._kernel.waiters.until(
-            topic_of(name), lambda: self._try(name, count, receipt, tied), wait
-        )
-        if receipt and not deliveries:
-            return await self._try(name, count, receipt, tied, final=True)
+        deliveries = await self._kernel.waiters.until(topic_of(ask.subscription), partial(self._try, ask), wait)
+        if ask.receipt and not deliveries:
+            return await self._try(ask, final=True)
         return deliveries
 
-    async def _try(
-        self, name: str, count: int, receipt: str | None, tied: OnEnd | None, final: bool = False
-    ) -> list[Delivery]:
+    async def _try(self, ask: Ask, final: bool = False) -> list[Delivery]:
         await self._kernel.gate.require_open()
         if self._kernel.draining:
             return []
+        name, count, receipt, ttl, tied = ask
         seed = random_id()
-        args = {"name": name, "max": count, "max_bytes": PAGE_BYTES, "seed": seed, "final": final}
+        args = {"name": name, "max": count, "max_bytes": PAGE_BYTES, "seed": seed}
+        if final:
+            args["final"] = True
+        if ttl:
+            args["ttl_ms"] = milliseconds(ttl)
         if tied:
             args["hold_ms"] = milliseconds(HOLD_SECONDS)
         reply = self._kernel.scripts.submit(store.CLAIM, args, receipt)

@@ -8,6 +8,7 @@ from sidecar.core.background import happens_within
 from sidecar.core.keep import HOLD_SECONDS, keep
 from sidecar.core.kernel import Kernel
 from sidecar.formats.durations import milliseconds
+from sidecar.queues.dispatching import Ask
 from sidecar.queues.models import Delivery
 from sidecar.queues.service import Queues
 
@@ -34,7 +35,7 @@ class Tether:
             self._one_ended.clear()
             await happens_within(self._one_ended, wait)
             return []
-        deliveries = await self._queues.dispatcher.next(self._subscription, room, wait, tied=self._on_end)
+        deliveries = await self._queues.dispatcher.next(Ask(self._subscription, room, tied=self._on_end), wait)
         # With a very short ack_timeout, one may be over before its payload is here.
         deliveries = [it for it in deliveries if self._queues.handouts.claim(it.claim.id)]
         for delivery in deliveries:

@@ -291,3 +291,15 @@ async def test_who_holds_what_can_be_filtered_and_paged(sidecar, other):
 
 async def test_an_event_id_in_place_of_a_delivery_id_is_explained(sidecar, delivery):
     assert "not its event's" in (await sidecar.settle("ack", delivery["event"])).problem(404, "not_found")
+
+
+async def test_a_caller_may_ask_for_a_shorter_claim(sidecar):
+    await sidecar.subscribe()
+    await sidecar.publish_many(2)
+    (first,) = await sidecar.next(ttl="50ms")
+    await sidecar.until_status(in_flight=0)
+
+    (second,) = (await sidecar.settle("ack", first, next=0, ttl="50ms")).ok()["deliveries"]
+
+    again = await sidecar.take()
+    assert (again["event"], again["attempt"]) == (second["event"], 2)

@@ -45,11 +45,7 @@ class Claim:
 
     @contextmanager
     def kept(self) -> Iterator[None]:
-        """Raises Lost if it is gone already."""
         done = threading.Event()
-        self._extend()
-        if self.is_lost:
-            raise Lost
         # Not joined: an extend that hangs in an outage must not hold up the next delivery.
         threading.Thread(target=self._beat, args=[done], daemon=True).start()
         try:

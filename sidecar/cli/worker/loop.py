@@ -78,8 +78,7 @@ class Worker:
         deadline = time.monotonic() + _START_SECONDS
         while not self._shutdown.has_begun:
             try:
-                # A new one gets a short ack_timeout, to cover the moment between a claim and its first extend.
-                settings = ensure_subscription(self._client, self._name, types, LONGEST_TTL)
+                settings = ensure_subscription(self._client, self._name, types)
             except Unreachable:
                 if time.monotonic() >= deadline:
                     raise
@@ -110,7 +109,7 @@ class Worker:
                     "POST",
                     f"/v1/subscriptions/{segment(self._name)}/next",
                     into=_Deliveries,
-                    query={"max": room, "wait": 0 if self._is_cut_off else _WAIT_SECONDS},
+                    query={"max": room, "ttl": self._ttl, "wait": 0 if self._is_cut_off else _WAIT_SECONDS},
                     key=key,
                     timeout=_WAIT_SECONDS + TIMEOUT_SECONDS,
                     on_sent=self._shutdown.interrupts,

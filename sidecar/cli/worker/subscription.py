@@ -9,15 +9,15 @@ from sidecar.cli.output import Failure
 _READ_ONLY = ("name", "backlog", "in_flight", "dead", "oldest_age", "paused", "backfilling")
 
 
-def ensure_subscription(client: Client, name: str, types: list[str], ack_timeout: float) -> dict[str, Any]:
-    """The settings in force. `ack_timeout` is for a new subscription only."""
+def ensure_subscription(client: Client, name: str, types: list[str]) -> dict[str, Any]:
+    """The settings in force."""
     path = f"/v1/subscriptions/{segment(name)}"
     try:
         found = client.call("GET", path, into=dict[str, Any])
     except Refused as refusal:
         if refusal.code != "not_found":
             raise
-        return client.call("PUT", path, {"types": types, "ack_timeout": ack_timeout}, into=dict[str, Any])
+        return client.call("PUT", path, {"types": types}, into=dict[str, Any])
     if not types or set(types) == set(found["types"]):
         return found
     if found.get("callback"):

@@ -1,6 +1,7 @@
 -- The gate: turn ready pointers into deliveries.
 -- Arguments: name, max, max_bytes; seed (a secret from which the ids derive, so that the caller knows them even if the
---            reply is lost); hold_ms (if they are tied to a connection); final (an empty result is worth a receipt too)
+--            reply is lost); ttl_ms (else the ack_timeout); hold_ms (if they are tied to a connection);
+--            final (an empty result is worth a receipt too)
 -- Result:    {claim, ...}
 local subscriptions, queue, deliveries = use("subscriptions"), use("queue"), use("deliveries")
 local sub = subscriptions.get(args.name)
@@ -24,7 +25,7 @@ for i = 1, math.min(args.max, queue.dispatchable(sub.name)) do
     since = tx.now,
     held_until = args.hold_ms and tx.now + args.hold_ms,
   }
-  deliveries.claim(sub, pointer, math.ceil(sub.rules.ack_timeout * 1000))
+  deliveries.claim(sub, pointer, args.ttl_ms or math.ceil(sub.rules.ack_timeout * 1000))
   deliveries.audit("delivery.dispatched", sub, pointer)
   claims[i], bytes = deliveries.describe(sub, pointer), bytes + pointer.size
 end

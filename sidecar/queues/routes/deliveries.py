@@ -1,6 +1,6 @@
 """Taking deliveries by long poll, settling them, and seeing who holds what."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 import orjson
@@ -10,48 +10,58 @@ from msgspec import Raw
 from sidecar.core.entries import format_sequence
 from sidecar.errors import BackendUnavailable, Draining, InvalidRequest, NotFound, SidecarError
 from sidecar.formats.documents import NULL, Fields, as_batch, as_object
+from sidecar.formats.fields import Timeout
 from sidecar.formats.times import format_time
 from sidecar.http.replies import json_reply
-from sidecar.http.requests import NAME, NoFields, Query, path_name, read_json, read_model, receipt
-from sidecar.queues.dispatching import Dispatcher
+from sidecar.http.requests import NAME, NoFields, Query, parse_wait, path_name, read_json, read_model, receipt
+from sidecar.queues.dispatching import Ask, Dispatcher
 from sidecar.queues.models import Claim, Extend, Nack
 from sidecar.queues.settling import Settler
 
 
+class _Then(NamedTuple):
+    """What an ack asks to take next."""
+
+    wait: float
+    most: int
+    ttl: float | None
+    receipt: str | None
+
+
 def delivery_routes(dispatcher: Dispatcher, settler: Settler) -> list[web.RouteDef]:
     async def take(request: web.Request) -> web.Response:
-        query = Query(request, "wait", "max")
+        query = Query(request, "wait", "max", "ttl")
         await read_model(request, NoFields)
-        deliveries = await dispatcher.next(path_name(request), query.count("max", 1), query.wait(), receipt(request))
-        return json_reply({"deliveries": [delivery.view() for delivery in deliveries]})
+        ask = Ask(path_name(request), query.count("max", 1), receipt(request), query.get("ttl", Timeout.parse))
+        return json_reply({"deliveries": [delivery.view() for delivery in await dispatcher.next(ask, query.wait())]})
 
-    async def take_after_ack(name: str | None, count: int, wait: float, key: str | None) -> list[dict[str, object]]:
+    async def take_after_ack(name: str, then: _Then) -> list[dict[str, object]]:
         try:
-            deliveries = await dispatcher.next(name, count, wait, key and f"{key}.next") if name else []
+            deliveries = await dispatcher.next(Ask(name, then.most, then.receipt, then.ttl), then.wait)
         except (BackendUnavailable, Draining, NotFound):
             return []  # the ack stands, and the caller's next `next` will say what is wrong
         return [delivery.view() for delivery in deliveries]
 
     async def ack(request: web.Request) -> web.Response:
-        query = Query(request, "next", "max")
-        count, wait, key = query.count("max", 1), query.wait("next"), receipt(request)
+        key = receipt(request)
+        then = _read_then(Query(request, "next", "max", "ttl"), key)
         reply = await settler.ack(request.match_info["name"], as_object(await read_json(request)), key)
         name = reply.pop("subscription")
-        if request.query.get("next"):
-            reply["deliveries"] = await take_after_ack(name, count, wait, key)
+        if then:
+            reply["deliveries"] = await take_after_ack(name, then)
         return json_reply(reply)
 
     async def ack_all(request: web.Request) -> web.Response:
-        query = Query(request, "next", "max", "subscription")
-        name, count, wait, key = query.name("subscription"), query.count("max", 1), query.wait("next"), receipt(request)
-        if request.query.get("next") and not name:
+        query, key = Query(request, "next", "max", "ttl", "subscription"), receipt(request)
+        name, then = query.name("subscription"), _read_then(query, key)
+        if then and not name:
             raise InvalidRequest("With 'next', name the subscription to take from: &subscription=NAME.")
         acks = [_read_ack(settler, index, item) for index, item in enumerate(as_batch(await read_json(request)))]
         reply: dict[str, Any] = {"acks": await settler.ack_all(acks, key)}
         for answer in reply["acks"]:
             answer.pop("subscription", None)
-        if request.query.get("next"):
-            reply["deliveries"] = await take_after_ack(name, count, wait, key)
+        if then and name:
+            reply["deliveries"] = await take_after_ack(name, then)
         return json_reply(reply)
 
     async def nack(request: web.Request) -> web.Response:
@@ -82,6 +92,11 @@ def delivery_routes(dispatcher: Dispatcher, settler: Settler) -> list[web.RouteD
         web.post("/v1/acks", ack_all),
         web.get("/v1/deliveries", index),
     ]
+
+
+def _read_then(query: Query, key: str | None) -> _Then | None:
+    wait, most, ttl = query.get("next", parse_wait), query.count("max", 1), query.get("ttl", Timeout.parse)
+    return None if wait is None else _Then(wait, most, ttl, key and f"{key}.next")
 
 
 def _read_ack(settler: Settler, index: int, item: Raw) -> tuple[str, Fields]:
