@@ -11,20 +11,26 @@ from aiohttp import web
 
 from sidecar import __version__
 from sidecar.audit.service import AuditService
-from sidecar.core.background import outlast_outages
+from sidecar.budgets.models import BudgetSettings
+from sidecar.budgets.routes import budget_routes
+from sidecar.budgets.service import BudgetService
 from sidecar.core.kernel import Kernel
 from sidecar.core.streams import Retention
-from sidecar.core.ticker import Tick
-from sidecar.errors import OUTAGES, SidecarError
+from sidecar.declarations import Declarations
+from sidecar.errors import OUTAGES
 from sidecar.events.routes import event_routes
 from sidecar.events.service import EventService, PublishStep
 from sidecar.formats.hosts import Address, is_loopback
-from sidecar.formats.models import Model, convert
-from sidecar.formats.names import shown
+from sidecar.formats.models import Model
 from sidecar.http.app import build_app
 from sidecar.http.guards import Guard
 from sidecar.http.listeners import bind_tcp, bind_unix, serving
 from sidecar.http.probes import probe_routes
+from sidecar.leases.holding import Holds
+from sidecar.leases.routes import lease_routes
+from sidecar.leases.service import LeaseService
+from sidecar.once.routes import once_routes
+from sidecar.once.service import OnceService
 from sidecar.queues.emit import emit_part
 from sidecar.queues.extensions import AckPart, DeliveryView
 from sidecar.queues.models import SubscriptionSettings
@@ -39,9 +45,10 @@ from sidecar.transports.routes import stream_routes
 log = logging.getLogger(__name__)
 
 # The tables of declarations in the settings, with the model that each entry must fit.
-TABLES: dict[str, type[Model]] = {"subscriptions": SubscriptionSettings}
+TABLES: dict[str, type[Model]] = {"budgets": BudgetSettings, "subscriptions": SubscriptionSettings}
 
-_LUA_FOLDERS = [Path(__file__).parent / feature / "lua" for feature in ("events", "audit", "queues", "recovery")]
+_FEATURES = ("events", "audit", "budgets", "once", "queues", "leases", "recovery")
+_LUA_FOLDERS = [Path(__file__).parent / feature / "lua" for feature in _FEATURES]
 _LAST_CHORES_SECONDS = 1.0
 
 
@@ -62,7 +69,13 @@ class Daemon:
         kernel.ticker.on_tick(self._audit.reconcile)
         self._queues = Queues(kernel, self.ack_parts, self.delivery_views, settings.callback_hosts)
         self._callbacks = Callbacks(kernel, self._queues)
+        self.publish_steps.append(self._queues.backlog_limit.check)
         self.recovery = RecoveryService(kernel, self._audit)
+        leases, once, budgets = LeaseService(kernel), OnceService(kernel), BudgetService(kernel)
+        self._holds = Holds(kernel, leases)
+        kernel.timers.on("lease", leases.on_timer)
+        kernel.timers.on("once", once.on_timer)
+        kernel.timers.on("budget", budgets.on_timer)
 
         self._probes = probe_routes(self._why_not_started, self._why_not_ready)
         self._routes = [
@@ -70,45 +83,30 @@ class Daemon:
             *event_routes(kernel, events),
             *queue_routes(self._queues),
             *stream_routes(kernel, self._queues),
+            *lease_routes(kernel, leases, self._holds),
+            *once_routes(once),
+            *budget_routes(budgets),
             *recovery_routes(kernel, self.recovery),
         ]
-        self._declared = {name: self._check_declared(name, values) for name, values in settings.subscriptions.items()}
-        self._undeclared: str | None = "The settings are being applied to the namespace."
-        kernel.ticker.on_tick(self._declare)
-
-    def _check_declared(self, name: str, values: object) -> SubscriptionSettings:
-        try:
-            declared = convert(SubscriptionSettings, values)
-            self._queues.subscriptions.check(name, declared)
-        except SidecarError as error:
-            raise SettingsError(f"SIDECAR_SUBSCRIPTIONS: {shown(name)}: {error.detail}") from None
-        return declared
-
-    async def _declare(self, tick: Tick) -> None:
-        """Apply the settings at the start. After an outage only what is missing is put back, not what was changed."""
-        if tick.just_opened or self._undeclared:
-            await outlast_outages(self._apply_settings)
-
-    async def _apply_settings(self) -> None:
-        is_first = self._undeclared is not None
-        try:
-            if is_first:
-                await self.kernel.streams.apply_settings()
-                await self.kernel.log.info()
-            for name, declared in self._declared.items():
-                await self._queues.subscriptions.put(name, declared, only_if_absent=not is_first)
-        except OUTAGES as outage:
-            self._undeclared = self._undeclared and f"The settings cannot be applied yet. {outage.detail}"
-            raise
-        self._undeclared = None
+        self._declarations = declarations = Declarations(kernel)
+        declarations.add("budgets", settings.budgets, BudgetSettings, budgets.put)
+        subscriptions = self._queues.subscriptions
+        declarations.add(
+            "subscriptions", settings.subscriptions, SubscriptionSettings, subscriptions.put, subscriptions.check
+        )
+        kernel.ticker.on_tick(declarations.reconcile)
 
     def _why_not_started(self) -> str | None:
         gate = self.kernel.gate
         # A namespace that awaits recovery counts as started: a restart would not help it.
-        return gate.reason if not gate.reached else self._undeclared if gate.reason is None else None
+        return gate.reason if not gate.reached else self._declarations.pending if gate.reason is None else None
 
     def _why_not_ready(self) -> str | None:
-        return "The sidecar is shutting down." if self.kernel.draining else self.kernel.gate.reason or self._undeclared
+        return (
+            "The sidecar is shutting down."
+            if self.kernel.draining
+            else self.kernel.gate.reason or self._declarations.pending
+        )
 
     @asynccontextmanager
     async def running(self, ports_to_try: int = 1) -> AsyncIterator[None]:
@@ -121,6 +119,7 @@ class Daemon:
             for app, listening in sites:
                 await stack.enter_async_context(serving(app, listening))
             stack.callback(self._callbacks.stop)
+            stack.callback(self._holds.stop)
             listen = f"http://{self.address}" if self.address else "off"
             log.info("started", extra={"version": __version__, "listen": listen, "socket": self.settings.socket})
             yield

@@ -31,6 +31,13 @@ class _Snapshot(Struct):
 
 
 _READ = Script("read_definitions", _Snapshot)
+_NAMES = Script("definition_names", list[str])
+
+
+async def page_of_names(scripts: Scripts, kind: str, after: str, limit: int) -> tuple[list[str], str | None]:
+    """In order, with the name to go on after if there are more."""
+    names = sorted(name for name in await scripts.call(_NAMES, {"kind": kind}) if name > after)
+    return names[:limit], names[limit - 1] if len(names) > limit else None
 
 
 class Definitions(Generic[Model]):

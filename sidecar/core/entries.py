@@ -1,11 +1,12 @@
 """An event as the log holds it: CloudEvents JSON without `sequence`, which only the log can know."""
 
 from dataclasses import dataclass
+from typing import Annotated
 from urllib.parse import quote, unquote
 
 import msgspec
 import orjson
-from msgspec import Struct
+from msgspec import Meta, Struct
 
 from sidecar.core.script_protocol import Address, Emitted
 from sidecar.core.stream import Message
@@ -13,7 +14,7 @@ from sidecar.errors import SidecarError
 from sidecar.formats.documents import read_document
 from sidecar.formats.names import check_name, digest
 from sidecar.formats.patterns import check_type
-from sidecar.formats.times import format_time
+from sidecar.formats.times import format_time, parse_time
 
 KEY_HEADER = "Nats-Msg-Id"
 _ADDRESS_HEADER = "Sidecar-To"
@@ -29,6 +30,8 @@ class Head(Struct, omit_defaults=True):
     task: str | None = None
     subject: str | None = None
     traceparent: str | None = None
+    priority: Annotated[int, Meta(ge=0, le=9)] | None = None
+    notbefore: str | None = None
 
     def pack(self) -> str:
         """JSON that scripts mostly pass on unread, with the names that it has as part of an audit record."""
@@ -56,6 +59,7 @@ class Entry:
     body: bytes
     to: Address | None = None
     sequence: int = 0
+    logged_at: float | None = None  # unknown for one that has only just been appended
 
     def headers(self) -> dict[str, str]:
         if self.to:
@@ -80,10 +84,12 @@ def entry_from_message(message: Message) -> Entry:
         for name in (head.id, head.agent, head.run, head.task, head.subject, head.traceparent):
             if name is not None:
                 check_name(name)
+        if head.notbefore is not None:
+            parse_time(head.notbefore)
         address = message.headers.get(_ADDRESS_HEADER)
         to = msgspec.json.decode(unquote(address), type=Address) if address else None
         if message.body.startswith(b"{") and message.body.endswith(b"}"):
-            return Entry(key, head, message.body, to, message.sequence)
+            return Entry(key, head, message.body, to, message.sequence, message.stored_at())
     except (ValueError, msgspec.DecodeError, SidecarError):
         pass
     return Entry(key, None, message.body, None, message.sequence)

@@ -10,7 +10,7 @@ from sidecar.core.background import Background
 from sidecar.core.entries import Entry, entry_from_outbox
 from sidecar.core.gate import Gate
 from sidecar.core.log import Log
-from sidecar.core.script_protocol import OutboxItem, Script
+from sidecar.core.script_protocol import OutboxItem, Reply, Script
 from sidecar.core.scripts import Scripts
 from sidecar.core.stream import BRIM, OVERHEAD_BYTES, Appended, StreamInfo
 from sidecar.errors import OUTAGES, BackendUnavailable, StorageFull
@@ -97,6 +97,10 @@ class Intake:
             raise BackendUnavailable(
                 f"The call took effect, but its events are not in the log yet; repeat it. {outage.detail}"
             ) from outage
+
+    async def on_reply(self, reply: Reply) -> None:
+        if reply.outbox:
+            self._background.errand(self.relay(reply.outbox))
 
     async def flush(self, age_ms: int = 0) -> None:
         """Return once all that has been in the outbox for this long is in the log, oldest first."""

@@ -8,6 +8,7 @@ from sidecar.core.background import Background
 from sidecar.core.copies import Copies
 from sidecar.core.gate import Gate
 from sidecar.core.intake import Intake
+from sidecar.core.lines import Lines
 from sidecar.core.log import Log
 from sidecar.core.lua_library import LuaLibrary
 from sidecar.core.namespace import Namespace, random_id
@@ -49,6 +50,7 @@ class Kernel:
         self.timers = Timers(self.scripts, self.signals, self.background, horizon=tick * JITTER + 2)
         self.waiters = Waiters(self.nats, self.namespace, self.background)
         self.ticker = Ticker(tick, self.gate, self.scripts, self.log, self.timers, self.waiters, self.background)
+        self.lines = Lines(self.scripts, self.gate, self.signals, self.background)
         self.intake = Intake(self.gate, self.log, self.scripts, self.background)
         self.copies = Copies(self.namespace, self.streams.copies, self.scripts, self.intake)
         self._join()
@@ -59,7 +61,13 @@ class Kernel:
         self.log.on_suspicion = self.scripts.on_closed = self.gate.suspect_if_open
         self.signals.on("reopened", lambda _: self.gate.suspect())
         self.gate.on_change += [self.waiters.wake_all, self.log.stir]
-        self.scripts.on_reply += [self.waiters.on_reply, self.signals.on_reply, self.timers.on_reply]
+        self.scripts.on_reply += [
+            self.waiters.on_reply,
+            self.signals.on_reply,
+            self.timers.on_reply,
+            self.intake.on_reply,
+        ]
+        self.ticker.on_tick(self.lines.reconcile)
         self.scripts.relay = self.intake.relay
         self.waiters.pack_cargo, self.waiters.unpack_cargo = self.log.recent.pack, self.log.recent.unpack
         self.timers.on("outbox", self.intake.on_timer)
@@ -82,4 +90,5 @@ class Kernel:
     def begin_drain(self) -> None:
         self.draining = True
         self.waiters.close()
+        self.lines.close()
         self.log.stir()

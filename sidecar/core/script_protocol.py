@@ -111,4 +111,5 @@ class Reply(Struct):
     wakes: list[Wake] = []
     signals: list[Signal] = []
     timers: list[TimerSet] = []
+    outbox: OutboxItem | None = None  # what belongs to no one call
     full: str | None = None

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import time
 from collections import deque
 from collections.abc import Awaitable, Callable
 from typing import Any, NamedTuple, TypeVar
@@ -9,6 +10,7 @@ from typing import Any, NamedTuple, TypeVar
 import msgspec
 from redis.exceptions import NoScriptError, OutOfMemoryError, ResponseError
 
+from sidecar.core.background import outlast_outages
 from sidecar.core.lua_library import LuaLibrary, Program
 from sidecar.core.namespace import FORMAT, Namespace
 from sidecar.core.redis_link import DEADLINE_SECONDS, RedisLink
@@ -143,6 +145,17 @@ class Scripts:
         # A replica, a moved slot, missing rights: another server, or a later try, may do better.
         self._link.drop(f"Redis refused the call: {reason}.")
         return BackendUnavailable(self._link.fault)
+
+
+async def take_back(undo: Callable[[], Awaitable[object]]) -> None:
+    """Undo what a call may have granted although its caller never heard. `undo` says whether it found anything."""
+    # A call that is still on its way to Redis may run until its deadline.
+    certain_at = time.monotonic() + DEADLINE_SECONDS
+    while True:
+        is_certain = time.monotonic() >= certain_at
+        if await outlast_outages(undo) or is_certain:
+            return
+        await asyncio.sleep(certain_at - time.monotonic() + 0.01)
 
 
 def _fail(pending: _Pending, error: Exception) -> None:

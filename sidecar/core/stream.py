@@ -2,6 +2,7 @@
 
 import base64
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import msgspec
@@ -42,6 +43,11 @@ class Message(NamedTuple):
     headers: dict[str, str]
     body: bytes
     time: float | None = None  # known only for what the leader returned
+
+    def stored_at(self) -> float | None:
+        with suppress(KeyError, ValueError):
+            return self.time or parse_time(self.headers["Nats-Time-Stamp"].replace(" +0000 UTC", "Z"))
+        return None
 
 
 class StreamState(Struct):

@@ -2,6 +2,7 @@
 
 import base64
 import binascii
+import math
 import re
 import time
 from collections.abc import Callable
@@ -15,28 +16,32 @@ from msgspec import Raw
 from sidecar.core.entries import Entry, Head
 from sidecar.errors import InvalidRequest, SidecarError
 from sidecar.formats.documents import NULL, as_object, check_size
+from sidecar.formats.fields import Priority
 from sidecar.formats.names import check_name, digest, shown, unknown
 from sidecar.formats.patterns import SYSTEM_PREFIX, check_type
-from sidecar.formats.times import format_time, parse_time
+from sidecar.formats.times import format_time, parse_moment, parse_time
 
 _EXTENSION_NAME = re.compile(r"[a-z0-9]{1,64}")
 _TRACEPARENT = re.compile(r"(?!ff)[0-9a-f]{2}-(?!0{32})[0-9a-f]{32}-(?!0{16})[0-9a-f]{16}-[0-9a-f]{2}")
 
 _STAMPED = ("agent", "sequence")
 _RESERVED = ("expires", "replyto", "parent")
-# Accepting these now and acting on them in a later release would change what a running program does.
-_UNSUPPORTED = ("priority", "notbefore", "artifacts")
+# Accepting this now and acting on it in a later release would change what a running program does.
+_UNSUPPORTED = ("artifacts",)
+_OPTIONAL_IN_HEAD = Head.__struct_fields__[3:]
 
 _decode_text = msgspec.json.Decoder(str).decode
 
 
 @dataclass(slots=True)
 class Event:
-    # Text for the attributes that the sidecar understands; other extensions keep their JSON.
+    # Plain values for the attributes that the sidecar understands; other extensions keep their JSON.
     attributes: dict[str, Any] = field(default_factory=dict)
     data: bytes | None = None  # JSON, exactly as it was sent
     key: str | None = None  # what the log deduplicates on, if not the event's identity
     is_emitted: bool = False
+    # Shared by the events of one request, for publish steps to remember things in.
+    request_notes: dict[str, Any] = field(default_factory=dict)
 
     def to_entry(self, agent: str) -> Entry:
         attributes = {"specversion": "1.0", "source": agent, **self.attributes, "agent": agent}
@@ -44,10 +49,7 @@ class Event:
             attributes["time"] = format_time(time.time_ns() // 1_000_000)
         if self.data is not None:
             attributes["data"] = orjson.Fragment(self.data)
-        get = attributes.get
-        head = Head(
-            attributes["id"], attributes["type"], agent, get("run"), get("task"), get("subject"), get("traceparent")
-        )
+        head = Head(attributes["id"], attributes["type"], agent, *map(attributes.get, _OPTIONAL_IN_HEAD))
         return Entry(self.key or digest(attributes["source"], head.type, head.id), head, orjson.dumps(attributes))
 
 
@@ -100,6 +102,21 @@ _ATTRIBUTES: dict[str, Callable[[str], object]] = {
 }
 
 
+def _notbefore(value: object) -> str:
+    """A duration becomes the time that it comes to, so that it means the same whenever the event is queued."""
+    moment = parse_moment(value)
+    if isinstance(moment, str):
+        return moment.upper().replace(" ", "T")
+    return format_time(math.ceil((time.time() + moment) * 1000))
+
+
+# These may be numbers, and are stored in one form.
+_SCHEDULING: dict[str, Callable[[object], object]] = {
+    "priority": lambda value: int(Priority.parse(value)),
+    "notbefore": _notbefore,
+}
+
+
 def parse_event(document: Raw) -> Event:
     """An event in structured mode."""
     check_size(len(document), "The event")
@@ -128,20 +145,21 @@ def event_from_attributes(fields: dict[str, Raw]) -> Event:
     for name, value in fields.items():
         if value == NULL or name in _STAMPED:
             continue
-        check = _ATTRIBUTES.get(name)
-        if check is None:
-            _check_extension(name, value)
-            event.attributes[name] = orjson.Fragment(bytes(value))
-            continue
         try:
-            text = event.attributes[name] = _decode_text(value)
-            check(text)
+            if check := _ATTRIBUTES.get(name):
+                text = event.attributes[name] = _decode_text(value)
+                check(text)
+            elif parse := _SCHEDULING.get(name):
+                event.attributes[name] = parse(msgspec.json.decode(value))
+            else:
+                _check_extension(name, value)
+                event.attributes[name] = orjson.Fragment(bytes(value))
         except msgspec.DecodeError:
-            raise InvalidRequest(f"'{name}': must be text.") from None
+            raise InvalidRequest(f"'{name}': {'must be text' if name in _ATTRIBUTES else 'is out of range'}.") from None
         except ValueError as error:
             raise InvalidRequest(f"'{name}': {error}.") from None
     if "type" not in event.attributes:
-        slips = [name for name in event.attributes if name not in _ATTRIBUTES]
+        slips = [name for name in event.attributes if name not in _ATTRIBUTES | _SCHEDULING]
         hint = f" It has {shown(slips[0])}." if slips else ""
         raise InvalidRequest(f"An event needs a 'type', such as 'research.done'.{hint}")
     return event
@@ -154,6 +172,6 @@ def _check_extension(name: str, value: Raw) -> None:
         raise InvalidRequest(f"The attribute {shown(name)} is reserved; choose another name.")
     if not _EXTENSION_NAME.fullmatch(name) or memoryview(value)[0] in b"[{":
         raise InvalidRequest(
-            f"{unknown('field', name, [*_ATTRIBUTES, 'data'])} An extension of your own needs a name of lower-case "
-            "letters and digits, and a value that is text, a number or a boolean."
+            f"{unknown('field', name, [*_ATTRIBUTES, *_SCHEDULING, 'data'])} An extension of your own needs a name "
+            "of lower-case letters and digits, and a value that is text, a number or a boolean."
         )

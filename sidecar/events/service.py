@@ -37,6 +37,8 @@ class EventService:
 
     async def publish(self, events: list[Event]) -> list[Published]:
         await self._kernel.gate.require_log()
+        for event in events[1:]:
+            event.request_notes = events[0].request_notes
         entries = [await self.prepare(event) for event in events]
         if not entries:
             return []

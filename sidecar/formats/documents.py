@@ -1,6 +1,7 @@
 """JSON as callers send it: checked once at the door, then kept as bytes so that nothing in it changes."""
 
 import codecs
+import re
 from itertools import accumulate
 
 import msgspec
@@ -8,6 +9,7 @@ from msgspec import Raw
 
 from sidecar.errors import InvalidRequest, TooLarge
 from sidecar.formats.limits import BATCH_ITEMS, NESTING, VALUE_BYTES
+from sidecar.formats.names import shown
 
 Fields = dict[str, Raw]
 
@@ -35,7 +37,16 @@ def read_document(body: bytes) -> Raw:
     try:
         return _raw.decode(body)
     except msgspec.DecodeError as error:
-        raise InvalidRequest(f"The body is not valid JSON: {str(error).removeprefix('JSON is malformed: ')}.") from None
+        raise InvalidRequest(f"The body is not valid JSON: {_where(body, str(error))}.") from None
+
+
+def _where(body: bytes, complaint: str) -> str:
+    """Quotes the place, which names the field when its value is such a thing as NaN."""
+    complaint = complaint.removeprefix("JSON is malformed: ")
+    if place := re.search(r"\(byte (\d+)\)", complaint):
+        at = int(place[1])
+        return f"{complaint}, near {shown(body[max(0, at - 45) : at + 10].decode(errors='ignore'))}"
+    return complaint
 
 
 def depth(document: bytes) -> int:

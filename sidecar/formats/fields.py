@@ -1,11 +1,17 @@
 """Field types for request models. Each checks its value as it is decoded."""
 
 import enum
-from typing import Self
+import re
+from contextlib import suppress
+from typing import ClassVar, Self
 
 from sidecar.formats.durations import parse_duration, plain_seconds
+from sidecar.formats.limits import WAIT_SECONDS
 from sidecar.formats.names import check_name, shown
 from sidecar.formats.patterns import check_pattern
+
+# Sums of amounts stay exact in a double.
+_LARGEST_AMOUNT = 1e12
 
 
 class Field:
@@ -36,6 +42,46 @@ class Timeout(Duration):
         return seconds
 
 
+class Wait(Duration):
+    """How long a call may be held open."""
+
+    @classmethod
+    def parse(cls, value: object) -> Self:
+        seconds = super().parse(value)
+        if seconds > WAIT_SECONDS:
+            raise ValueError(f"must be at most {WAIT_SECONDS} seconds")
+        return seconds
+
+
+class Amount(float, Field):
+    smallest: ClassVar[float] = 0
+
+    @classmethod
+    def parse(cls, value: object) -> Self:
+        # Text is for the environment.
+        if isinstance(value, int | float | str) and not isinstance(value, bool):
+            with suppress(ValueError, OverflowError):
+                if cls.smallest <= float(value) <= _LARGEST_AMOUNT:
+                    return cls(value)
+        raise ValueError(f"must be a number from {cls.smallest:g} to {_LARGEST_AMOUNT:g}, not {shown(value)}")
+
+
+class PositiveAmount(Amount):
+    smallest = 1e-6
+
+
+class Priority(int, Field):
+    @classmethod
+    def parse(cls, value: object) -> Self:
+        # Text is for a CloudEvents header.
+        if isinstance(value, int | str) and re.fullmatch("[0-9]", str(value).strip()):
+            return cls(value)
+        raise ValueError(f"must be a whole number from 0 (last) to 9 (first), not {shown(value)}")
+
+    def to_json(self) -> object:
+        return int(self)
+
+
 class Name(str, Field):
     @classmethod
     def parse(cls, value: object) -> Self:
@@ -54,6 +100,16 @@ class Choice(enum.StrEnum):
     @classmethod
     def _missing_(cls, value: object) -> Self | None:
         return next((choice for choice in cls if choice == str(value).strip().lower()), None)
+
+    @classmethod
+    def expectation(cls) -> str:
+        return f"must be one of {', '.join(cls)}"
+
+    @classmethod
+    def parse(cls, value: str) -> Self:
+        if choice := cls._missing_(value):
+            return choice
+        raise ValueError(cls.expectation())
 
 
 def text(value: object) -> str:

@@ -2,7 +2,8 @@
 
 import re
 from functools import cache
-from typing import Any, TypeVar, get_args
+from types import UnionType
+from typing import Annotated, Any, TypeVar, Union, get_args, get_origin
 
 import msgspec
 from msgspec import Raw
@@ -10,7 +11,7 @@ from msgspec import Raw
 from sidecar.errors import InvalidRequest
 from sidecar.formats.documents import NULL, as_object
 from sidecar.formats.fields import Choice, Field
-from sidecar.formats.names import unknown
+from sidecar.formats.names import shown, unknown
 
 
 class Model(msgspec.Struct, forbid_unknown_fields=True, kw_only=True):
@@ -19,8 +20,8 @@ class Model(msgspec.Struct, forbid_unknown_fields=True, kw_only=True):
 
 M = TypeVar("M", bound=Model)
 
-_COMPLAINT = re.compile(r"(?P<problem>.*?)(?: - at `\$\.?(?P<path>[^`]*)`)?", re.DOTALL)
-_LONGEST_COMPLAINT = 300
+_COMPLAINT = re.compile(r"(?P<problem>.*?)(?: - at `\$(?P<path>[^`]*)`)?", re.DOTALL)
+_LONGEST_COMPLAINT = 400
 
 
 def decode(model: type[M], document: Raw) -> M:
@@ -28,27 +29,34 @@ def decode(model: type[M], document: Raw) -> M:
         decoded: M = _decoder(model).decode(document)
     except msgspec.DecodeError:
         # Rare, so nulls and explanations cost the usual request nothing.
-        return _decode_carefully(model, document)
+        decoded = _decoder(model).decode(_checked(model, document, "", strict=True))
     return decoded
 
 
 def convert(model: type[M], values: object) -> M:
-    """For settings, where numbers may arrive as text."""
-    return _decode_carefully(model, Raw(msgspec.json.encode(values)), strict=False)
+    """For settings and query strings, where numbers may arrive as text."""
+    document = _checked(model, Raw(msgspec.json.encode(values)), "", strict=False)
+    converted: M = _decoder(model, strict=False).decode(document)
+    return converted
 
 
-def encode(model: Model) -> bytes:
-    return msgspec.json.encode(model, enc_hook=lambda field: field.to_json())
+def encode(value: object) -> bytes:
+    return msgspec.json.encode(value, enc_hook=lambda field: field.to_json())
 
 
-def nested_models(model: type[Model]) -> dict[str, type[Model] | None]:
-    """Each field's name, with its own model if it has one."""
-    return {field.encode_name: _subclass_in(field.type, Model) for field in msgspec.structs.fields(model)}
+def bare(annotation: Any) -> Any:
+    """A field's type without its constraints and its `| None`."""
+    return bare(get_args(annotation)[0]) if get_origin(annotation) in (Annotated, Union, UnionType) else annotation
 
 
-def _subclass_in(annotation: Any, base: type) -> Any:
-    options = (annotation, *get_args(annotation))
-    return next((option for option in options if isinstance(option, type) and issubclass(option, base)), None)
+def members(annotation: Any, names: list[str]) -> dict[str, Any] | None:
+    """The types of a model's fields, or of a map's values under these names. None for any other type."""
+    kind = bare(annotation)
+    if get_origin(kind) is dict:
+        return dict.fromkeys(names, get_args(kind)[1])
+    if isinstance(kind, type) and issubclass(kind, Model):
+        return {field.encode_name: field.type for field in msgspec.structs.fields(kind)}
+    return None
 
 
 def _parse_field(kind: type[Field], value: object) -> Field:
@@ -56,35 +64,32 @@ def _parse_field(kind: type[Field], value: object) -> Field:
 
 
 @cache
-def _decoder(model: type[Model], strict: bool = True) -> msgspec.json.Decoder[Any]:
-    return msgspec.json.Decoder(model, dec_hook=_parse_field, strict=strict)
+def _decoder(annotation: Any, strict: bool = True) -> msgspec.json.Decoder[Any]:
+    return msgspec.json.Decoder(annotation, dec_hook=_parse_field, strict=strict)
 
 
-def _decode_carefully(model: type[M], document: Raw, strict: bool = True) -> M:
+def _checked(annotation: Any, document: Raw, path: str, strict: bool) -> Raw:
+    """The document without its nulls. It is checked from the inside out, so that an error has its whole path."""
+    if members(annotation, []) is not None:
+        fields = as_object(document, shown(path) if path else "The body")
+        known, stem, kept = members(annotation, list(fields)) or {}, path and f"{path}.", {}
+        for name, value in fields.items():
+            if name not in known:
+                raise InvalidRequest(unknown("field", stem + name, (stem + option for option in known)))
+            if value != NULL:
+                kept[name] = _checked(known[name], value, stem + name, strict)
+        document = Raw(msgspec.json.encode(kept))
     try:
-        decoded: M = _decoder(model, strict).decode(_without_nulls(model, document, ""))
+        _decoder(annotation, strict).decode(document)
     except msgspec.DecodeError as error:
-        raise InvalidRequest(_explain(model, str(error))) from None
-    return decoded
+        raise InvalidRequest(_explain(bare(annotation), path, str(error))) from None
+    return document
 
 
-def _without_nulls(model: type[Model], document: Raw, path: str) -> Raw:
-    known = nested_models(model)
-    kept = {}
-    for name, value in as_object(document, f"'{path[:-1]}'" if path else "The body").items():
-        if name not in known:
-            raise InvalidRequest(unknown("field", path + name, (path + option for option in known)))
-        if value != NULL:
-            nested = known[name]
-            kept[name] = _without_nulls(nested, value, f"{path}{name}.") if nested else value
-    return Raw(msgspec.json.encode(kept))
-
-
-def _explain(model: type[Model], complaint: str) -> str:
+def _explain(kind: Any, path: str, complaint: str) -> str:
     parts = _COMPLAINT.fullmatch(complaint)
     assert parts
-    problem, path = parts["problem"][:_LONGEST_COMPLAINT].replace("`", "'"), parts["path"]
-    for field in msgspec.structs.fields(model):
-        if field.encode_name == path and (choices := _subclass_in(field.type, Choice)):
-            problem = f"must be one of {', '.join(choices)}"
-    return f"'{path}': {problem[0].lower()}{problem[1:]}." if path else f"{problem}."
+    problem, path = parts["problem"][:_LONGEST_COMPLAINT].replace("`", "'"), path + (parts["path"] or "")
+    if isinstance(kind, type) and issubclass(kind, Choice):
+        problem = kind.expectation()
+    return f"{shown(path)}: {problem[0].lower()}{problem[1:]}." if path else f"{problem}."

@@ -15,6 +15,10 @@ def json_reply(body: object, status: int = 200) -> web.Response:
     return web.Response(body=orjson.dumps(body, option=orjson.OPT_APPEND_NEWLINE), status=status, headers=_JSON)
 
 
+def page_by_name(plural: str, items: list[dict[str, object]], last: str | None) -> web.Response:
+    return json_reply({plural: items, "cursor": last and last.encode().hex()})
+
+
 def problem_reply(error: SidecarError) -> web.Response:
     reply = json_reply(
         {"type": "about:blank", "title": HTTPStatus(error.status).phrase, **error.problem()}, error.status

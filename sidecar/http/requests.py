@@ -12,8 +12,8 @@ from yarl import URL
 
 from sidecar.errors import InvalidRequest, TooLarge
 from sidecar.formats.documents import read_document
-from sidecar.formats.durations import parse_duration
-from sidecar.formats.limits import BATCH_ITEMS, PAGE_ITEMS, REQUEST_BYTES, WAIT_SECONDS
+from sidecar.formats.fields import Wait
+from sidecar.formats.limits import BATCH_ITEMS, PAGE_ITEMS, REQUEST_BYTES
 from sidecar.formats.models import M, Model, decode
 from sidecar.formats.names import check_name, digest, shown, unknown
 
@@ -48,7 +48,9 @@ async def read_json(request: web.Request) -> Raw:
     return read_document(await read_bytes(request))
 
 
-async def read_model(request: web.Request, model: type[M]) -> M:
+async def read_model(request: web.Request, model: type[M], *query_parameters: str) -> M:
+    """The body. The query string may have only these parameters."""
+    Query(request, *query_parameters)
     return decode(model, await read_json(request))
 
 
@@ -106,6 +108,10 @@ class Query:
     def limit(self) -> int:
         return self.count("limit", PAGE_ITEMS)
 
+    def after_name(self) -> str:
+        """The cursor of a list that `page_by_name` renders."""
+        return self.get("cursor", _name_in_cursor) or ""
+
     def cursor(self) -> int:
         return self.get("cursor", parse_cursor) or 0
 
@@ -116,12 +122,14 @@ def parse_cursor(text: str) -> int:
     return int(text)
 
 
-@lru_cache(maxsize=64)
-def parse_wait(text: str) -> float:
-    seconds = parse_duration(text)
-    if seconds > WAIT_SECONDS:
-        raise ValueError(f"must be at most {WAIT_SECONDS} seconds")
-    return seconds
+parse_wait = lru_cache(maxsize=64)(Wait.parse)
+
+
+def _name_in_cursor(cursor: str) -> str:
+    try:
+        return bytes.fromhex(cursor).decode()
+    except ValueError:
+        raise ValueError(f"{shown(cursor)} is not a cursor from an earlier reply") from None
 
 
 def _parse_count(text: str) -> int:

@@ -1,16 +1,14 @@
 """Handing deliveries out: claim in Redis, then fetch the payloads."""
 
-import asyncio
 import hashlib
 from collections.abc import Iterable, Sequence
 from functools import partial
 from typing import NamedTuple
 
-from sidecar.core.background import outlast_outages
 from sidecar.core.keep import HOLD_SECONDS
 from sidecar.core.kernel import Kernel
 from sidecar.core.namespace import random_id
-from sidecar.core.redis_link import DEADLINE_SECONDS
+from sidecar.core.scripts import take_back
 from sidecar.errors import Draining, NotFound
 from sidecar.formats.durations import milliseconds
 from sidecar.formats.limits import PAGE_BYTES
@@ -72,8 +70,8 @@ class Dispatcher:
             raise
         except BaseException:
             # The reply was lost, the fetch failed or the caller left: whatever was claimed never reached an agent.
-            in_doubt = not reply.done() or reply.cancelled() or reply.exception() is not None
-            self._kernel.background.errand(self._take_back(seed, count, receipt, in_doubt))
+            ids = [hashlib.sha1(f"{seed}{number}".encode()).hexdigest()[:32] for number in range(1, count + 1)]
+            self._kernel.background.errand(take_back(partial(self.release, ids, receipt=receipt)))
             raise
 
     async def _fetch(self, claims: list[Claim]) -> list[Delivery]:
@@ -87,17 +85,6 @@ class Dispatcher:
             for delivery in deliveries:
                 delivery.extra |= await view(delivery)
         return deliveries
-
-    async def _take_back(self, seed: str, count: int, receipt: str | None, in_doubt: bool) -> None:
-        ids = [hashlib.sha1(f"{seed}{number}".encode()).hexdigest()[:32] for number in range(1, count + 1)]
-        loop = asyncio.get_running_loop()
-        # A claim that is still on its way to Redis may run until its deadline.
-        certain_at = loop.time() + (DEADLINE_SECONDS if in_doubt else 0)
-        while True:
-            is_certain = loop.time() >= certain_at
-            if await outlast_outages(lambda: self.release(ids, receipt=receipt)) or is_certain:
-                return
-            await asyncio.sleep(certain_at - loop.time() + 0.01)
 
     async def release(self, ids: Iterable[str], error: str | None = None, **options: object) -> int:
         """Give deliveries back on the agent's behalf; see `release.lua`."""

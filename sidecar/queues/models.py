@@ -11,13 +11,12 @@ from msgspec import Meta, Raw, Struct
 from sidecar.core.entries import Head, event_json
 from sidecar.errors import SidecarError
 from sidecar.formats.documents import NULL
-from sidecar.formats.durations import parse_duration, plain_seconds
+from sidecar.formats.durations import plain_seconds
 from sidecar.formats.fields import Choice, Duration, Field, Name, Pattern, Timeout, text
 from sidecar.formats.limits import BATCH_ITEMS
 from sidecar.formats.models import Model
-from sidecar.formats.names import shown
 from sidecar.formats.patterns import MOST_PATTERNS, Patterns
-from sidecar.formats.times import format_time, parse_time
+from sidecar.formats.times import format_time, parse_moment
 
 _LONGEST_URL = 2048
 
@@ -34,6 +33,12 @@ class NotRetryable(SidecarError):
     detail = "This dead letter holds no event that could be dispatched; it can only be dropped."
 
 
+class BacklogFull(SidecarError):
+    code = "backlog_full"
+    status = 429
+    retry_after = 1
+
+
 class Start(Field):
     """`new`, `all`, seconds back, or an RFC 3339 time."""
 
@@ -45,14 +50,10 @@ class Start(Field):
         if isinstance(value, str) and (word := value.strip().lower()) in ("new", "all"):
             return cls(word)
         try:
-            if isinstance(value, str) and ":" in value:
-                parse_time(value)
-                return cls(value.strip())
-            return cls(plain_seconds(parse_duration(value)))
-        except ValueError:
-            raise ValueError(
-                f"{shown(value)} is not 'new', 'all', a duration such as 10m or a time such as 2030-01-31T09:30:00Z"
-            ) from None
+            moment = parse_moment(value)
+        except ValueError as error:
+            raise ValueError(f"{error}, nor 'new' or 'all'") from None
+        return cls(moment if isinstance(moment, str) else plain_seconds(moment))
 
     def to_json(self) -> object:
         return self.value
@@ -83,6 +84,17 @@ class Callback(Model):
     concurrency: Annotated[int, Meta(ge=1, le=BATCH_ITEMS)] = 1
 
 
+class Breaker(Model):
+    failures: Annotated[int, Meta(ge=1, le=1_000_000)] = 5
+    cooldown: Timeout = Timeout(30)
+
+
+class Order(Choice):
+    NONE = "none"
+    SUBJECT = "subject"
+    STRICT = "strict"
+
+
 class SubscriptionSettings(Model):
     types: Annotated[list[Pattern], Meta(max_length=MOST_PATTERNS)] = msgspec.field(default_factory=list)
     start: Start = Start(600)
@@ -90,6 +102,15 @@ class SubscriptionSettings(Model):
     max_attempts: Annotated[int, Meta(ge=1, le=1_000_000)] = 10
     backoff: Backoff = msgspec.field(default_factory=Backoff)
     callback: Callback | None = None
+    max_in_flight: Annotated[int, Meta(ge=1, le=1_000_000)] = 1000
+    budget: Name | None = None
+    max_backlog: Annotated[int, Meta(ge=1, le=10**12)] | None = None
+    breaker: Breaker | None = None
+    order: Order = Order.NONE
+    debounce: Duration | None = None
+
+    def __post_init__(self) -> None:
+        self.debounce = self.debounce or None
 
 
 class Outcome(Choice):
@@ -155,6 +176,8 @@ class Status(Struct):
     dead: int
     oldest_age_ms: int
     backfilling: bool
+    held_by: str | None = None
+    breaker_state: str | None = None
 
 
 class Claim(Struct):

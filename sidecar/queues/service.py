@@ -6,6 +6,7 @@ from sidecar.core.definitions import Definitions
 from sidecar.core.kernel import Kernel
 from sidecar.queues.admitting import Admitter
 from sidecar.queues.backfill import Backfiller
+from sidecar.queues.backlog_limit import BacklogLimit
 from sidecar.queues.dead_letters import DeadLetters
 from sidecar.queues.dispatching import Dispatcher, topic_of
 from sidecar.queues.extensions import AckPart, DeliveryView
@@ -27,6 +28,7 @@ class Queues:
         self.handouts = Handouts(kernel)
         self.dispatcher = Dispatcher(kernel, self.handouts, views)
         self.settler = Settler(kernel, self.handouts, parts)
+        self.backlog_limit = BacklogLimit(kernel, definitions)
         self.dead_letters = DeadLetters(kernel)
 
         def end_waits_if_deleted(name: str | None) -> None:

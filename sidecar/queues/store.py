@@ -1,5 +1,6 @@
 """The queue scripts, with the types of their results."""
 
+import math
 import zlib
 from typing import Any
 
@@ -7,6 +8,8 @@ from msgspec import Struct
 
 from sidecar.core.entries import Entry
 from sidecar.core.script_protocol import Address, Script
+from sidecar.formats.durations import milliseconds
+from sidecar.formats.times import parse_time
 from sidecar.queues.models import Claim, Letter, Status
 
 
@@ -21,12 +24,20 @@ class Admission(Struct, omit_defaults=True):
     head: str | None = None
     agent: str | None = None
     to: Address | None = None
+    priority: int | None = None
+    notbefore: int | None = None
+    logged_at: int | None = None
 
     @classmethod
     def of(cls, entry: Entry, subscriptions: tuple[str, ...] = ()) -> "Admission":
-        body = entry.body
-        head, agent = (entry.head.pack(), entry.head.agent) if entry.head else (None, None)
-        return cls(entry.sequence, entry.key, len(body), zlib.crc32(body), subscriptions, head, agent, entry.to)
+        admission = cls(entry.sequence, entry.key, len(entry.body), zlib.crc32(entry.body), subscriptions, to=entry.to)
+        if head := entry.head:
+            admission.head, admission.agent, admission.priority = head.pack(), head.agent, head.priority
+            if head.notbefore:
+                admission.notbefore = math.ceil(round(parse_time(head.notbefore) * 1000, 2))
+            if entry.logged_at:
+                admission.logged_at = milliseconds(entry.logged_at)
+        return admission
 
 
 class CatchUpOrder(Struct):
@@ -80,7 +91,7 @@ PUT_SUBSCRIPTION = Script("put_subscription", PutResult, grows=True)
 PAUSE_SUBSCRIPTION = Script("pause_subscription", Status)
 DELETE_SUBSCRIPTION = Script("delete_subscription", bool)
 SUBSCRIPTION_STATUS = Script("subscription_status", list[Status])
-SUBSCRIPTION_NAMES = Script("subscription_names", list[str])
+FULL_BACKLOGS = Script("full_backlogs", list[str])
 BACKFILL = Script[BackfillState | None]("backfill", BackfillState | None, grows=True)
 
 CLAIM = Script("claim", list[Claim])

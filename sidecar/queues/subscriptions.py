@@ -5,7 +5,7 @@ import time
 from collections.abc import Collection
 from urllib.parse import urlsplit
 
-from sidecar.core.definitions import Definitions
+from sidecar.core.definitions import Definitions, page_of_names
 from sidecar.core.kernel import Kernel
 from sidecar.core.namespace import random_id
 from sidecar.errors import InvalidRequest, NotFound
@@ -94,9 +94,8 @@ class SubscriptionService:
     async def page(self, after: str, limit: int) -> tuple[list[Status], str | None]:
         """In order of name, with the name to go on after."""
         await self._kernel.gate.require_open()
-        names = sorted(name for name in await self._scripts.call(store.SUBSCRIPTION_NAMES) if name > after)
-        statuses = await self._scripts.call(store.SUBSCRIPTION_STATUS, {"names": names[:limit]})
-        return statuses, names[limit - 1] if len(names) > limit else None
+        names, last = await page_of_names(self._scripts, self.definitions.kind, after, limit)
+        return await self._scripts.call(store.SUBSCRIPTION_STATUS, {"names": names}), last
 
     async def pause(self, name: str, paused: bool, receipt: str | None) -> Status:
         await self._kernel.gate.require_open()

@@ -18,7 +18,6 @@ def recovery_routes(kernel: Kernel, service: RecoveryService) -> list[web.RouteD
         return json_reply(msgspec.to_builtins(await service.run(apply=False)))
 
     async def recover(request: web.Request) -> web.Response:
-        Query(request)
         await read_model(request, NoFields)
         report = await service.run(apply=True)
         with suppress(BackendUnavailable):  # the report stands, and /readyz says what else is wrong

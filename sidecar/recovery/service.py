@@ -17,7 +17,7 @@ from sidecar.queues.models import Subscription
 from sidecar.queues.upkeep import CHECKPOINT, Checkpoint
 from sidecar.recovery.models import Losses, Plan, Report, describe
 
-_FINISHED = ("delivery.acked", "dead.retried", "dead.dropped")
+_FINISHED = ("delivery.acked", "dead.retried", "dead.dropped", "event.debounced")
 _CLOCK_MARGIN_SECONDS = 0.1
 
 

@@ -4,11 +4,11 @@ import json
 import tomllib
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any, get_origin, get_type_hints
+from typing import Any, get_origin
 
 from pydantic import ValidationError
 
-from sidecar.formats.models import Model, nested_models
+from sidecar.formats.models import Model, bare, members
 from sidecar.formats.names import nearest, unknown
 from sidecar.settings.model import SECRETS, Settings, split_list
 
@@ -86,17 +86,17 @@ def _read_secrets(values: Values) -> Values:
 def _declare(table: Values, model: type[Model], variable: str, value: str, warn: Callable[[str], None]) -> None:
     """Apply TABLE (JSON), TABLE__NAME (JSON) or TABLE__NAME__FIELD[__FIELD] to a table of declarations."""
     _, *steps = variable.lower().split("__")
-    parsed: object = value
-    owner: type[Model] | None = model
+    kind: Any = model
     for position, step in enumerate(steps[1:], start=2):
-        known = nested_models(owner) if owner else {}
-        if owner is None or step not in known:
+        known = members(kind, [step]) or {}
+        if step not in known:
             warn(_unknown_variable(variable, "__".join(variable.split("__")[:position]) + "__", step, tuple(known)))
             return
-        if get_origin(get_type_hints(owner)[step]) is list:
-            parsed = _json(variable, value) if value.startswith("[") else split_list(value)
-        owner = known[step]
-    if owner:
+        kind = known[step]
+    parsed: object = value
+    if get_origin(bare(kind)) is list:
+        parsed = _json(variable, value) if value.startswith("[") else split_list(value)
+    elif members(kind, []) is not None:
         parsed = _json(variable, value)
     if steps and isinstance(table, dict):
         # A variable's name has no lower case, so it reaches a declaration of the file in any case.

@@ -115,6 +115,7 @@ class Settings(BaseSettings):
     log_format: Annotated[Literal["auto", "json", "text"], _lower_case] = "auto"
 
     # Checked by the feature that owns them, against the same model as a request.
+    budgets: dict[_Name, dict[str, Any]] = {}
     subscriptions: dict[_Name, dict[str, Any]] = {}
 
     @classmethod

@@ -43,8 +43,7 @@ REFUSALS = [
     *[
         ("POST", "/v1/events", event(**{name: "1"}), 400, f"'{name}'")
         for name in (
-            "priority",
-            "notbefore",
+            "artifacts",
             "expires",
             "replyto",
             "parent",
@@ -54,6 +53,9 @@ REFUSALS = [
             "time",
         )
     ],
+    *[("POST", "/v1/events", event(priority=bad), 400, "'priority'") for bad in (-1, 10, 1.5, True, "high", [])],
+    *[("POST", "/v1/events", event(notbefore=bad), 400, "'notbefore'") for bad in (-1, 1e300, "soon", "25:00", {})],
+    ("POST", "/v1/events", event(priority=float("nan")), 400, '"priority": NaN'),
     ("POST", "/v1/events", event(dta={"n": 1}), 400, "nearest known one is 'data'"),
     ("POST", "/v1/events", event(traceparent="00-abc"), 400, "'traceparent'"),
     ("POST", "/v1/events", event(data_base64="é!"), 400, "base64"),
@@ -142,7 +144,7 @@ async def test_bad_input_is_refused_by_name_and_nothing_is_written(sidecar):
     ("headers", "body", "status", "cause"),
     [
         ({"ce-id": "1"}, b"", 400, "'type'"),
-        ({"ce-type": "a", "ce-priority": "1"}, b"", 400, "'priority'"),
+        ({"ce-type": "a", "ce-priority": "10"}, b"", 400, "'priority'"),
         ({"ce-type": "a", "ce-id": "%ff"}, b"", 400, "ce-id"),
         ({"ce-type": "a", "ce-data": "1"}, b"", 400, "ce-data"),
         ({"ce-type": "a", "Content-Type": "application/json"}, b"{", 400, "not valid JSON"),

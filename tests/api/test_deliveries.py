@@ -144,7 +144,7 @@ async def test_two_subscriptions_emits_from_one_event_are_distinct(sidecar, deli
     [
         ({"type": "sidecar.x"}, 400),
         ({}, 400),
-        ({"type": "a", "priority": 1}, 400),
+        ({"type": "a", "priority": 10}, 400),
         ({"type": "a", "data": "x" * 600_000}, 413),
     ],
     ids=["system-type", "no-type", "priority", "too-large"],
@@ -245,18 +245,18 @@ async def test_a_nacked_event_waits_without_holding_up_the_others(sidecar, deliv
 
 async def test_the_backoff_doubles_with_jitter_up_to_its_maximum(fleet, sidecar):
     await sidecar.subscribe(backoff={"initial": 1000, "max": 5000})
-    await sidecar.publish()
     delays = []
     async with fleet.redis_client() as redis:
-        for _ in range(5):
+        for earlier_tries in range(5):
+            sequence = int((await sidecar.publish())["sequence"])
+            for _ in range(earlier_tries):
+                await sidecar.nack(await sidecar.take(), delay=0)
             await sidecar.nack(await sidecar.take())
-            delays.append(await redis.zscore(fleet.key("delayed:work"), 1) / 1000 - (await redis.time())[0])
-            await redis.zadd(fleet.key("delayed:work"), {1: 0})
-            await redis.zadd(fleet.key("timers"), {"queue\nwork": 0})
+            delays.append(await redis.zscore(fleet.key("delayed:work"), sequence) / 1000 - (await redis.time())[0])
 
     for delay, full in zip(delays, [1000, 2000, 4000, 5000, 5000], strict=True):
         assert full * 0.74 <= delay <= full + 1
-    assert abs(delays[3] - delays[4]) > 0.001
+    assert len({round(delay / full, 2) for delay, full in zip(delays, [1000, 2000, 4000, 5000, 5000], strict=True)}) > 1
 
 
 async def test_busy_costs_no_attempt(sidecar):

@@ -13,6 +13,12 @@ DEFAULTS = {
     "max_attempts": 10,
     "backoff": {"initial": 1, "max": 300},
     "callback": None,
+    "max_in_flight": 1000,
+    "budget": None,
+    "max_backlog": None,
+    "breaker": None,
+    "order": "none",
+    "debounce": None,
 }
 
 

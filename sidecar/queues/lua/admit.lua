@@ -62,7 +62,10 @@ if has_gap then
   redis.call("ZREMRANGEBYSCORE", above, "-inf", watermark)
   while redis.call("ZREM", above, watermark + 1) == 1 do watermark = watermark + 1 end
 end
-if watermark > before then tx.set("watermark", watermark) end
+if watermark > before then
+  tx.set("watermark", watermark)
+  if redis.call("EXISTS", tx.key("staging")) == 1 then use("placing").resume_all() end
+end
 
 -- Concurrent publishers open and close gaps all the time, so only one that has stood for a while is worth a catch-up.
 if watermark >= tx.number("top") then

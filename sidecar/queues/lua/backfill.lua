@@ -20,6 +20,7 @@ if cursor and sub.incarnation == args.incarnation and cursor == args.cursor then
     redis.call("HDEL", tx.key("backfills"), sub.name)
     redis.call("UNLINK", finished)
   end
+  use("placing").resume(sub.name)
   queue.wake(sub.name)
 end
 

@@ -30,6 +30,8 @@ for i = 1, math.min(args.max, queue.dispatchable(sub.name)) do
   claims[i], bytes = deliveries.describe(sub, pointer), bytes + pointer.size
 end
 
+if #claims > 0 and sub.rules.breaker then use("breaker").dispatched(sub.name, claims[1]) end
+if #claims > 0 and sub.rules.budget then use("budget")(sub.rules.budget):charge({ requests = #claims }, 1) end
 if #claims == 0 and not args.final then tx.no_receipt() end
 queue.wake(sub.name)
 return claims

@@ -10,6 +10,15 @@ if sub and (args.only_if_absent or (sub.settings == args.settings and (sub.agent
   use("queue").wake(sub.name)
   return { outcome = "kept", text = sub.text }
 end
+
+local rules, before = subscriptions.rules(args.settings), sub and sub.rules or {}
+if rules.budget and rules.budget ~= before.budget then
+  local budget = use("budget")(rules.budget)
+  if not budget or budget:objection({ requests = 1 }) then
+    local detail = "'budget': there is no budget %s with a dimension 'requests' that a dispatch can take 1 from."
+    return tx.refuse("invalid_request", string.format(detail, cjson.encode(rules.budget)))
+  end
+end
 if not args.incarnation and (not sub or sub.types ~= args.types) then
   tx.no_receipt()
   return { outcome = "needs_tail", watermark = tx.number("watermark") }
@@ -36,8 +45,13 @@ elseif sub.types ~= args.types then
   sub.earlier = { unpack(earlier, math.max(1, #earlier - MOST_EARLIER + 1)) }
 end
 sub.settings, sub.types, sub.agent = args.settings, args.types, tx.agent
+local is_reordered = not is_new and rules.order ~= before.order
+if is_reordered then sub.layout = (sub.layout or 0) + 1 end
 sub = subscriptions.save(sub)
 
+if is_reordered then use("placing").restage(sub) end
+if before.breaker and not rules.breaker then use("breaker").close(sub.name) end
+if before.max_backlog then use("capacity")(sub) end
 if is_new then subscriptions.start_backfill(sub, sub.start_after) end
 tx.audit(is_new and "subscription.created" or "subscription.changed", { subscription = sub.name })
 use("queue").wake(sub.name)

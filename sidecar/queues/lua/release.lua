@@ -6,10 +6,10 @@ local deliveries = use("deliveries")
 local released = 0
 for _, id in ipairs(args.ids) do
   local sub, pointer = deliveries.find(id)
-  if sub and pointer.claim.state == "claimed" and not (args.receipt and pointer.claim.replayed) then
+  if sub and pointer.claim.state == "claimed" then
+    if released == 0 and not tx.withdraw_receipt(args.receipt) then return 0 end
     deliveries.fail(sub, pointer, { outcome = "released", error = args.error, costs = args.costs, give_up = args.give_up })
     released = released + 1
   end
 end
-if args.receipt and released > 0 then tx.forget_receipt(args.receipt) end
 return released

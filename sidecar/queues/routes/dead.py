@@ -18,13 +18,11 @@ def dead_routes(service: DeadLetters) -> list[web.RouteDef]:
         )
 
     async def retry(request: web.Request) -> web.Response:
-        Query(request)
         await read_model(request, NoFields)
         await service.retry(path_name(request), receipt(request))
         return json_reply({"retried": 1})
 
     async def retry_all(request: web.Request) -> web.Response:
-        Query(request)
         body = await read_model(request, RetryAll)
         return json_reply({"retried": await service.retry_all(str(body.subscription), receipt(request))})
 

@@ -31,7 +31,7 @@ class _Then(NamedTuple):
 def delivery_routes(dispatcher: Dispatcher, settler: Settler) -> list[web.RouteDef]:
     async def take(request: web.Request) -> web.Response:
         query = Query(request, "wait", "max", "ttl")
-        await read_model(request, NoFields)
+        await read_model(request, NoFields, "wait", "max", "ttl")
         ask = Ask(path_name(request), query.count("max", 1), receipt(request), query.get("ttl", Timeout.parse))
         return json_reply({"deliveries": [delivery.view() for delivery in await dispatcher.next(ask, query.wait())]})
 
@@ -65,13 +65,11 @@ def delivery_routes(dispatcher: Dispatcher, settler: Settler) -> list[web.RouteD
         return json_reply(reply)
 
     async def nack(request: web.Request) -> web.Response:
-        Query(request)
         return json_reply(
             await settler.nack(request.match_info["name"], await read_model(request, Nack), receipt(request))
         )
 
     async def extend(request: web.Request) -> web.Response:
-        Query(request)
         expires_at = await settler.extend(
             request.match_info["name"], await read_model(request, Extend), receipt(request)
         )

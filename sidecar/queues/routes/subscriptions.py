@@ -2,8 +2,7 @@
 
 from aiohttp import web
 
-from sidecar.formats.names import check_name, shown
-from sidecar.http.replies import json_reply
+from sidecar.http.replies import json_reply, page_by_name
 from sidecar.http.requests import NAME, NoFields, Query, path_name, read_model, receipt
 from sidecar.queues.models import Status, Subscription, SubscriptionSettings
 from sidecar.queues.subscriptions import SubscriptionService
@@ -11,7 +10,6 @@ from sidecar.queues.subscriptions import SubscriptionService
 
 def subscription_routes(service: SubscriptionService) -> list[web.RouteDef]:
     async def put(request: web.Request) -> web.Response:
-        Query(request)
         name, settings = path_name(request), await read_model(request, SubscriptionSettings)
         subscription, is_new = await service.put(name, settings, receipt(request))
         return json_reply({"name": name, **subscription.settings}, 201 if is_new else 200)
@@ -22,11 +20,10 @@ def subscription_routes(service: SubscriptionService) -> list[web.RouteDef]:
 
     async def index(request: web.Request) -> web.Response:
         query = Query(request, "cursor", "limit")
-        statuses, last = await service.page(query.get("cursor", _name_in_cursor) or "", query.limit())
-        return json_reply({"subscriptions": list(map(_view, statuses)), "cursor": last and last.encode().hex()})
+        statuses, last = await service.page(query.after_name(), query.limit())
+        return page_by_name("subscriptions", list(map(_view, statuses)), last)
 
     async def pause_or_resume(request: web.Request) -> web.Response:
-        Query(request)
         await read_model(request, NoFields)
         paused = request.match_info["verb"] == "pause"
         return json_reply(_view(await service.pause(path_name(request), paused, receipt(request))))
@@ -56,11 +53,6 @@ def _view(status: Status) -> dict[str, object]:
         "oldest_age": status.oldest_age_ms / 1000,
         "paused": subscription.record.paused,
         "backfilling": status.backfilling,
+        "held_by": status.held_by,
+        "breaker_state": status.breaker_state,
     }
-
-
-def _name_in_cursor(cursor: str) -> str:
-    try:
-        return check_name(bytes.fromhex(cursor).decode())
-    except ValueError:
-        raise ValueError(f"{shown(cursor)} is not a cursor from an earlier reply") from None

@@ -14,21 +14,27 @@ end
 local is_open = tx.meta.state == "open" and tx.meta.epoch == batch.epoch and tx.number("format") == batch.format
 local awaited_outbox = {}
 
+local function store_emitted()
+  if not call.entries then return nil end
+  use("outbox").put(call.outbox, call.entries)
+  tx.chore("outbox", "", tx.now + OUTBOX_SWEEP_MS)
+  table.insert(awaited_outbox, call.outbox)
+  return { id = call.outbox, entries = call.entries }
+end
+
 local function run(request)
   local receipt = request.receipt and redis.call("GET", tx.receipt_key(request.receipt))
   if receipt then
     receipt = cmsgpack.unpack(receipt)
+    receipt.replayed = true
+    redis.call("SET", tx.receipt_key(request.receipt), cmsgpack.pack(receipt), "KEEPTTL")
     tx.hook("replayed", request.script, receipt.value)
     tx.relay(receipt.outbox)
     return receipt.value
   end
 
   local value = scripts[request.script](request.args)
-  if call.entries then
-    use("outbox").put(call.outbox, call.entries)
-    tx.chore("outbox", "", tx.now + OUTBOX_SWEEP_MS)
-    table.insert(awaited_outbox, call.outbox)
-  end
+  store_emitted()
   if request.receipt and not (call.refusal or call.no_receipt) then
     receipt = cmsgpack.pack({ value = value, outbox = call.outbox or call.earlier_outbox })
     redis.call("SET", tx.receipt_key(request.receipt), receipt, "PX", RECEIPT_MS)
@@ -52,7 +58,12 @@ for i, request in ipairs(batch.calls) do
   reply.results[i] = result
 end
 
-for _, step in pairs(last_steps) do step() end
+call = {}
+for _, step in ipairs(last_steps) do -- a step may add more
+  pending_steps[step[1]] = nil
+  step[2](step[3])
+end
+reply.outbox = store_emitted()
 
 for first = 1, #audit_lines, AUDIT_ITEM_LINES do
   local last = math.min(first + AUDIT_ITEM_LINES - 1, #audit_lines)

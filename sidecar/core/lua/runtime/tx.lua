@@ -16,7 +16,7 @@ local prefix = string.sub(KEYS[1], 1, -#"meta" - 1)
 local tx = { now = math.floor(now_us / 1000), agent = batch.agent, instance = batch.instance, meta = {} }
 local reply = { now = tx.now, results = {} }
 local call = {} -- what the running script has asked for; see dispatch.lua
-local meta_changes, audit_lines, last_steps = {}, {}, {}
+local meta_changes, audit_lines, last_steps, pending_steps = {}, {}, {}, {}
 
 local stored_meta = redis.call("HGETALL", KEYS[1])
 for i = 1, #stored_meta, 2 do tx.meta[stored_meta[i]] = stored_meta[i + 1] end
@@ -55,9 +55,11 @@ function tx.hook(name, ...)
   end
 end
 
--- Run `step` once, after all of the batch's scripts, however many ask under the same label.
+-- Run `step(argument)` after all of the batch's scripts, once however many ask under the same label before then.
 function tx.finally(label, step, argument)
-  last_steps[label] = last_steps[label] or function() step(argument) end
+  if pending_steps[label] then return end
+  pending_steps[label] = true
+  last_steps[#last_steps + 1] = { label, step, argument }
 end
 
 local seen = {}
@@ -139,4 +141,9 @@ function tx.no_receipt() call.no_receipt = true end
 -- Receipts are the agent's own: another agent's call with the same key is another call.
 function tx.receipt_key(receipt) return tx.key("receipt", receipt .. ":" .. tx.agent) end
 
-function tx.forget_receipt(receipt) redis.call("DEL", tx.receipt_key(receipt)) end
+-- Before a grant that nobody heard of is undone. False if a repeat of the call has been told of it, so that it stands.
+function tx.withdraw_receipt(receipt)
+  local packed = receipt and redis.call("GET", tx.receipt_key(receipt))
+  if not packed then return true end
+  return not cmsgpack.unpack(packed).replayed and redis.call("DEL", tx.receipt_key(receipt)) == 1
+end

@@ -1,4 +1,4 @@
--- A repeated `next` hands the same deliveries out, so the first call's sidecar must no longer take them back.
+-- A repeated `next` hands the same deliveries out, so they are now this sidecar's to look after.
 local script, value = ...
 if script ~= "claim" then return end
 for _, claimed in ipairs(value) do
@@ -7,7 +7,7 @@ for _, claimed in ipairs(value) do
     if pointer.claim.instance ~= tx.instance then
       tx.signal("delivery_ended", { claimed.id, "moved" }, pointer.claim.instance)
     end
-    pointer.claim.instance, pointer.claim.replayed = tx.instance, true
+    pointer.claim.instance = tx.instance
     use("queue").save(sub.name, pointer)
   end
 end

@@ -56,8 +56,12 @@ function deliveries.remember(id, settlement) redis.call("SET", index(id), cmsgpa
 -- The one way that a delivery ends. It leaves the pointer neither ready, delayed nor claimed.
 -- `outcome` is "acked", "nacked", "expired", "released", "dead" or "cancelled". A lapsed delivery that is settled late
 -- ends a second time.
-function deliveries.finish(sub, pointer, outcome)
+function deliveries.finish(sub, pointer, outcome, is_failure)
   local claim = pointer.claim
+  if sub.rules.breaker then
+    local has_failed = is_failure and claim.state == "claimed"
+    use("breaker").ended(sub, claim, outcome == "acked" and "success" or has_failed and "failure" or nil)
+  end
   if claim.state == "claimed" then
     redis.call("ZREM", tx.key("claimed", sub.name), pointer.sequence)
     redis.call("ZREM", tx.key("claims"), claim.id)
@@ -75,15 +79,16 @@ end
 function deliveries.fail(sub, pointer, failure)
   pointer.attempts = pointer.claim.attempt - (failure.costs and 0 or 1)
   local is_dead = failure.give_up or (failure.costs and pointer.attempts >= sub.rules.max_attempts)
-  deliveries.finish(sub, pointer, is_dead and "dead" or failure.outcome)
+  deliveries.finish(sub, pointer, is_dead and "dead" or failure.outcome, failure.costs)
   deliveries.audit("delivery." .. failure.outcome, sub, pointer, failure.agent)
   if is_dead then
     deliveries.forget(pointer)
     queue.remove(sub, pointer)
     use("dead").create(sub, pointer, failure.error)
   else
+    pointer.ready_at = failure.delay_ms and tx.now + failure.delay_ms
     queue.save(sub.name, pointer)
-    queue.offer(sub, pointer, failure.delay_ms or 0)
+    queue.offer(sub, pointer)
   end
   return is_dead
 end

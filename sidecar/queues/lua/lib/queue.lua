@@ -1,11 +1,13 @@
--- A subscription's queue: pointers into the log, each of them ready, delayed or claimed.
---   pointers:NAME   hash    sequence -> {sequence, key, head, size, origin, queued_at, attempts, tries, claim}
+-- A subscription's queue: pointers into the log. Each is ready, delayed, claimed, or held back by `placing`.
+--   pointers:NAME   hash    sequence -> {sequence, key, head, size, origin, queued_at, priority, ready_at,
+--                                        attempts, tries, claim}
 --   unsettled:NAME  sorted  every sequence
---   ready:NAME      sorted  sequences in order of dispatch
+--   ready:NAME      sorted  sequences by priority, then by age
 --   delayed:NAME    sorted  sequences by when they become ready
 --   claimed:NAME    sorted  sequences by when their claim runs out
 local subscriptions = use("subscriptions")
 local TOPIC_PREFIX, HINTED = "queue:", 16
+local USUAL_PRIORITY, PRIORITY_STEP = 5, 2 ^ 48
 local queue = {}
 
 function queue.load(name, sequence)
@@ -15,20 +17,31 @@ end
 
 function queue.save(name, pointer) redis.call("HSET", tx.key("pointers", name), pointer.sequence, cmsgpack.pack(pointer)) end
 
+function queue.in_flight(name) return redis.call("ZCARD", tx.key("claimed", name)) end
+
+function queue.room_in_flight(sub) return sub.rules.max_in_flight - queue.in_flight(sub.name) end
+
+function queue.backlog(name) return redis.call("ZCARD", tx.key("unsettled", name)) - queue.in_flight(name) end
+
+function queue.count_ready_above(name, priority)
+  return redis.call("ZCOUNT", tx.key("ready", name), "-inf", (9 - priority) * PRIORITY_STEP)
+end
+
 -- How many deliveries a claim could make now.
 function queue.dispatchable(name)
   local sub = subscriptions.get(name)
-  if not sub or sub.paused then return 0 end
-  return redis.call("ZCARD", tx.key("ready", name))
+  return sub and use("allowance")(sub) or 0
 end
 
 function queue.name_in_topic(topic) return string.match(topic, "^" .. TOPIC_PREFIX .. "(.+)") end
 
 local function wake_if_dispatchable(name)
+  local sub = subscriptions.get(name)
+  if sub and sub.rules.max_backlog then use("capacity")(sub) end
   local count = queue.dispatchable(name)
   if count == 0 then return end
   -- While the queue is short its callers are waiting, and the wake is worth loading with the payloads.
-  local hint = count <= HINTED and redis.call("ZRANGE", tx.key("ready", name), 0, -1) or nil
+  local hint = count <= HINTED and redis.call("ZRANGE", tx.key("ready", name), 0, count - 1) or nil
   for i, sequence in ipairs(hint or {}) do hint[i] = tonumber(sequence) end
   tx.wake(TOPIC_PREFIX .. name, count, hint)
 end
@@ -36,15 +49,18 @@ end
 -- Every script calls this for each queue that it touches, even if it changed nothing: an earlier wake may be lost.
 function queue.wake(name) tx.finally(TOPIC_PREFIX .. name, wake_if_dispatchable, name) end
 
--- Make a pointer that is neither ready, delayed nor claimed one of the first two.
-function queue.offer(sub, pointer, delay_ms)
-  if delay_ms > 0 then
-    redis.call("ZADD", tx.key("delayed", sub.name), tx.now + delay_ms, pointer.sequence)
-    tx.timer("queue", sub.name, tx.now + delay_ms)
-  else
-    redis.call("ZADD", tx.key("ready", sub.name), pointer.sequence, pointer.sequence)
-  end
+-- Make a pointer that is neither ready, delayed nor claimed one of the first two, unless it must wait for its turn.
+function queue.offer(sub, pointer)
   queue.wake(sub.name)
+  if pointer.layout ~= sub.layout then return end
+  if pointer.lane and use("placing").first_in_lane(sub, pointer.lane) ~= pointer.sequence then return end
+  if (pointer.ready_at or 0) > tx.now then
+    redis.call("ZADD", tx.key("delayed", sub.name), pointer.ready_at, pointer.sequence)
+    tx.timer("queue", sub.name, pointer.ready_at)
+  else
+    local rank = (9 - (pointer.priority or USUAL_PRIORITY)) * PRIORITY_STEP + pointer.sequence
+    redis.call("ZADD", tx.key("ready", sub.name), rank, pointer.sequence)
+  end
 end
 
 -- The opposite of `offer`.
@@ -59,7 +75,7 @@ function queue.pop(sub)
   return sequence and queue.load(sub.name, sequence)
 end
 
--- `entry` is {sequence, key, head, size, to}. Adding it again changes nothing.
+-- `entry` is an `Admission`. Adding it again changes nothing.
 function queue.add(sub, entry)
   if redis.call("ZADD", tx.key("unsettled", sub.name), entry.sequence, entry.sequence) == 0 then return end
   local pointer = {
@@ -69,11 +85,18 @@ function queue.add(sub, entry)
     size = entry.size,
     origin = entry.to and entry.to.origin,
     queued_at = tx.now,
+    priority = entry.priority,
+    ready_at = entry.notbefore,
+    layout = sub.layout,
     attempts = 0,
     tries = 0,
   }
+  if sub.rules.order ~= "none" or sub.rules.debounce then
+    pointer.layout, pointer.logged_at = false, math.min(entry.logged_at or tx.now, tx.now)
+    use("placing").stage(sub, pointer)
+  end
   queue.save(sub.name, pointer)
-  queue.offer(sub, pointer, 0)
+  queue.offer(sub, pointer)
   tx.hook("admitted", sub, pointer)
 end
 
@@ -81,6 +104,7 @@ end
 function queue.remove(sub, pointer)
   redis.call("HDEL", tx.key("pointers", sub.name), pointer.sequence)
   redis.call("ZREM", tx.key("unsettled", sub.name), pointer.sequence)
+  if pointer.lane or pointer.burst or pointer.layout ~= sub.layout then use("placing").vacate(sub, pointer) end
   queue.wake(sub.name)
 end
 
@@ -90,15 +114,17 @@ function queue.promote(sub, at_most)
   local due = redis.call("ZRANGE", delayed, "-inf", tx.now, "BYSCORE", "LIMIT", 0, at_most)
   for _, sequence in ipairs(due) do
     redis.call("ZREM", delayed, sequence)
-    queue.offer(sub, queue.load(sub.name, sequence), 0)
+    queue.offer(sub, queue.load(sub.name, sequence))
   end
 end
 
 function queue.destroy(name)
-  for _, kind in ipairs({ "pointers", "unsettled", "ready", "delayed", "claimed", "finished" }) do
+  for _, kind in ipairs({ "pointers", "unsettled", "ready", "delayed", "claimed", "finished", "staged", "lanes", "bursts", "breaker" }) do
     redis.call("UNLINK", tx.key(kind, name))
   end
   redis.call("HDEL", tx.key("backfills"), name)
+  redis.call("SREM", tx.key("saturated"), name)
+  redis.call("SREM", tx.key("staging"), name)
   tx.clear_timer("queue", name)
   tx.clear_timer("backfill", name)
 end

@@ -12,8 +12,8 @@ local function oldest_waiting(name, in_flight)
 end
 
 return function(sub)
-  local in_flight = redis.call("ZCARD", tx.key("claimed", sub.name))
-  local backlog = redis.call("ZCARD", tx.key("unsettled", sub.name)) - in_flight
+  local in_flight, backlog = queue.in_flight(sub.name), queue.backlog(sub.name)
+  local _, held_by = use("allowance")(sub)
   return {
     name = sub.name,
     text = sub.text,
@@ -22,5 +22,7 @@ return function(sub)
     dead = redis.call("ZCARD", tx.key("dead", sub.name)),
     oldest_age_ms = backlog > 0 and math.max(0, tx.now - oldest_waiting(sub.name, in_flight)) or 0,
     backfilling = use("subscriptions").backfill_cursor(sub.name) ~= nil,
+    held_by = held_by,
+    breaker_state = sub.rules.breaker and use("breaker").state(sub.name),
   }
 end

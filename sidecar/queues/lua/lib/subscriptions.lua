@@ -3,12 +3,21 @@ local definitions = use("definitions")
 local subscriptions = {}
 local cache = {}
 
+-- Settings as a table, in which null is nil.
+function subscriptions.rules(settings)
+  local rules = cjson.decode(settings)
+  for name, value in pairs(rules) do
+    if value == cjson.null then rules[name] = nil end
+  end
+  return rules
+end
+
 -- The record, with `name` and the decoded settings as `rules`; or nil.
 function subscriptions.get(name)
   if cache[name] == nil then
     local text = definitions.get("subscription", name)
     local sub = text and cjson.decode(text) or false
-    if sub then sub.name, sub.rules, sub.text = name, cjson.decode(sub.settings), text end
+    if sub then sub.name, sub.rules, sub.text = name, subscriptions.rules(sub.settings), text end
     cache[name] = sub
   end
   return cache[name] or nil

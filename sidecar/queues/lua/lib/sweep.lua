@@ -30,5 +30,6 @@ return function(sub)
     local due = redis.call("ZRANGE", tx.key(kind, sub.name), 0, 0, "WITHSCORES")[2]
     if due then tx.timer("queue", sub.name, tonumber(due)) end
   end
+  use("placing").resume(sub.name)
   queue.wake(sub.name)
 end

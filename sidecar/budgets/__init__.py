@@ -1,0 +1,1 @@
+"""Token buckets that the whole namespace shares."""

@@ -1,0 +1,10 @@
+-- Arguments: name
+local budget = use("budget")(args.name)
+if not budget then return use("no_budget")(args.name) end
+
+budget.line:summon(budget.line:front(budget.line.size), tx.now)
+use("definitions").put("budget", args.name, nil)
+redis.call("DEL", tx.key("buckets", args.name), budget.line.places, budget.line.tickets)
+tx.clear_timer("budget", args.name)
+tx.audit("budget.deleted", { budget = args.name })
+return true

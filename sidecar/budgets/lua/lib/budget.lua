@@ -1,0 +1,90 @@
+-- A budget: one token bucket for each dimension, filled on Redis's clock, and a line of waiters.
+-- Its limits are a definition of the kind "budget": {dimension = {rate, per, burst}}, with `per` in seconds.
+--   buckets:NAME  string  {at, levels = {dimension = amount}, paused_until, fractional = {dimension = true}}
+--   taken:ID      string  a ticket: {name, cost, settled}
+local DUST = 1e-9 -- what rounding may leave missing from a level
+local Budget = {}
+Budget.__index = Budget
+
+function Budget:save() redis.call("SET", tx.key("buckets", self.name), cmsgpack.pack(self.state)) end
+
+-- Why this cost could never be taken, if so. A settlement may exceed the burst.
+function Budget:objection(cost, may_exceed)
+  for dimension, amount in pairs(cost) do
+    local limit, field = self.limits[dimension], "'cost." .. dimension .. "': "
+    if not limit then
+      local known = {}
+      for name in pairs(self.limits) do table.insert(known, name) end
+      table.sort(known)
+      return field .. "this budget has no such dimension, only " .. table.concat(known, ", ") .. "."
+    end
+    if amount > limit.burst and not may_exceed then
+      return field .. amount .. " is more than the burst of " .. limit.burst .. ", so it could never be taken."
+    end
+  end
+end
+
+-- How long until this cost can be taken, if nothing else is.
+function Budget:delay_ms(cost)
+  local delay = math.max(0, (self.state.paused_until or 0) - tx.now)
+  for dimension, amount in pairs(cost) do
+    local limit = self.limits[dimension]
+    local missing = limit and amount > 0 and amount - self.state.levels[dimension] or 0
+    if missing > DUST then delay = math.max(delay, math.ceil(missing / limit.rate * limit.per * 1000)) end
+  end
+  return math.min(delay, 1e13)
+end
+
+-- Take `cost` out, or with a `sign` of -1 put it back. A level may fall below zero, but never rise above its burst.
+function Budget:charge(cost, sign)
+  for dimension, amount in pairs(cost) do
+    local limit = self.limits[dimension]
+    if limit then
+      self.state.levels[dimension] = math.min(limit.burst, self.state.levels[dimension] - sign * amount)
+      if amount % 1 ~= 0 then self.state.fractional[dimension] = true end
+    end
+  end
+  self:save()
+end
+
+-- In whole units, unless the dimension is used with fractions.
+function Budget:remaining()
+  local remaining = {}
+  for dimension, limit in pairs(self.limits) do
+    local scale = (self.state.fractional[dimension] or limit.burst % 1 ~= 0) and 1e6 or 1
+    remaining[dimension] = math.floor((self.state.levels[dimension] + DUST) * scale) / scale
+  end
+  return remaining
+end
+
+-- Follows any change but a plain take: it tells the first in line when its turn comes, and sets the timer.
+function Budget:advance()
+  local first = self.line:front(1)
+  local cost = first[1] and first[1].wants
+  local due = cost and self.line:summon(first, tx.now + (self:objection(cost) and 0 or self:delay_ms(cost)))
+  tx.clear_timer("budget", self.name)
+  if due then tx.timer("budget", self.name, due) end
+  tx.hook("budget_changed", self.name)
+end
+
+function Budget:view()
+  local paused_until = (self.state.paused_until or 0) > tx.now and self.state.paused_until or nil
+  self.line:front(100)
+  return { name = self.name, limits = self.text, remaining = self:remaining(), waiting = self.line.size, paused_until = paused_until }
+end
+
+-- The budget as it stands now, or nil.
+return function(name)
+  local text = use("definitions").get("budget", name)
+  if not text then return nil end
+  local packed = redis.call("GET", tx.key("buckets", name))
+  local state = packed and cmsgpack.unpack(packed) or { at = tx.now, levels = {}, fractional = {} }
+
+  local limits, levels = cjson.decode(text), {}
+  local elapsed = math.max(0, tx.now - state.at) / 1000
+  for dimension, limit in pairs(limits) do
+    levels[dimension] = math.min(limit.burst, (state.levels[dimension] or limit.burst) + elapsed * limit.rate / limit.per)
+  end
+  state.levels, state.at = levels, math.max(state.at, tx.now)
+  return setmetatable({ name = name, text = text, limits = limits, state = state, line = use("line")("budget", name) }, Budget)
+end

@@ -1,0 +1,23 @@
+-- Refund or charge the difference between what was taken and what was used, once.
+-- Arguments: name, ticket, cost
+-- Result:    {duplicate, remaining}
+local budget = use("budget")(args.name)
+if not budget then return use("no_budget")(args.name) end
+local objection = budget:objection(args.cost, true)
+if objection then return tx.refuse("invalid_request", objection) end
+
+local key = tx.key("taken", args.ticket)
+local packed = redis.call("GET", key)
+local ticket = packed and cmsgpack.unpack(packed)
+if not ticket or ticket.name ~= args.name then
+  return tx.refuse("not_found", "'ticket' is not from a take of this budget within the last hour. What was taken stands.")
+end
+
+if not ticket.settled then
+  local difference = {}
+  for dimension, amount in pairs(args.cost) do difference[dimension] = amount - (ticket.cost[dimension] or 0) end
+  budget:charge(difference, 1)
+  redis.call("SET", key, cmsgpack.pack({ name = args.name, settled = true }), "KEEPTTL")
+  budget:advance()
+end
+return { duplicate = ticket.settled or false, remaining = budget:remaining() }

@@ -1,0 +1,44 @@
+-- Take every dimension of a cost or none, if nobody is ahead in the line.
+-- Arguments: name, waiter, cost, priority
+-- Result:    {ticket, remaining} | {retry_ms, remaining} | the waiter's place
+local TICKET_MS, COUNTED_AHEAD = 3600 * 1000, 100
+local budget, waiter = use("budget")(args.name), args.waiter
+if not budget then return use("no_budget")(args.name) end
+local line = budget.line
+local had_waiters = line.size > 0
+
+local function leave()
+  line:leave(waiter.id)
+  if had_waiters then budget:advance() end
+end
+
+local objection = budget:objection(args.cost)
+if objection then
+  leave()
+  return tx.refuse("invalid_request", objection)
+end
+
+if line:is_within(1, waiter, args.priority) and budget:delay_ms(args.cost) == 0 then
+  budget:charge(args.cost, 1)
+  redis.call("SET", tx.key("taken", waiter.id), cmsgpack.pack({ name = args.name, cost = args.cost }), "PX", TICKET_MS)
+  leave()
+  return { ticket = waiter.id, remaining = budget:remaining() }
+end
+
+if waiter.wait_ms > 0 then
+  local place = line:join(waiter, args.priority, args.cost)
+  budget:advance()
+  return place
+end
+
+leave()
+-- Those ahead in the line are served first, so their costs count toward the wait.
+local needed = {}
+for dimension, amount in pairs(args.cost) do needed[dimension] = amount end
+for _, ticket in ipairs(line:front(COUNTED_AHEAD)) do
+  if ticket.priority >= args.priority then
+    for dimension, amount in pairs(ticket.wants) do needed[dimension] = (needed[dimension] or 0) + amount end
+  end
+end
+tx.no_receipt()
+return { retry_ms = budget:delay_ms(needed), remaining = budget:remaining() }

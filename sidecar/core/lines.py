@@ -1,0 +1,113 @@
+"""Waiting for something in order of arrival, across sidecars. The line itself is `lua/lib/line.lua`."""
+
+import asyncio
+import time
+from functools import partial
+from typing import Any, NamedTuple
+
+from sidecar.core.background import Background
+from sidecar.core.gate import Gate
+from sidecar.core.namespace import random_id
+from sidecar.core.script_protocol import Script
+from sidecar.core.scripts import Scripts, take_back
+from sidecar.core.signals import Signals
+from sidecar.core.ticker import Tick
+from sidecar.errors import BackendUnavailable, Draining
+from sidecar.formats.durations import milliseconds
+
+Answer = dict[str, Any]
+
+
+class Contest(NamedTuple):
+    """Both scripts get `name` and `waiter`. Whatever is granted goes by the waiter's id."""
+
+    # Grants, refuses, or has the waiter join the line.
+    attempt: Script[Answer]
+    # Takes the waiter out of the line and undoes a grant. True if there was either.
+    abandon: Script[bool]
+
+
+class Turn(NamedTuple):
+    answer: Answer
+    asked_at: float  # monotonic, and no later than the grant
+
+
+class Lines:
+    def __init__(self, scripts: Scripts, gate: Gate, signals: Signals, background: Background) -> None:
+        self._scripts = scripts
+        self._gate = gate
+        self._background = background
+        self._alarms: dict[str, _Alarm] = {}
+        self._closed = False
+        signals.on("summoned", lambda news: self._summon(*news))
+        signals.on("evicted", lambda _: self.wake_all())
+        gate.on_change.append(self.wake_all)
+
+    async def until(self, contest: Contest, name: str, args: Answer, wait: float, receipt: str | None) -> Turn:
+        """Attempt until the answer is not "wait". The attempt at the end of `wait` can only grant or refuse."""
+        await self._gate.require_redis()
+        waiter: Answer = {"id": random_id()}
+        alarm = self._alarms[waiter["id"]] = _Alarm()
+        deadline = time.monotonic() + wait
+        abandon = partial(self._scripts.call, contest.abandon, {"name": name, "waiter": waiter, "receipt": receipt})
+        try:
+            while True:
+                alarm.reset()
+                asked_at = time.monotonic()
+                waiter["wait_ms"] = max(0, milliseconds(deadline - asked_at))
+                answer = await self._scripts.call(contest.attempt, {"name": name, "waiter": waiter, **args}, receipt)
+                if "place" not in answer:
+                    break
+                waiter["place"] = answer["place"]
+                await self._sleep(alarm, deadline)
+        except (asyncio.CancelledError, BackendUnavailable, Draining):
+            self._background.errand(take_back(abandon))
+            raise
+        finally:
+            self._alarms.pop(waiter["id"]).reset()
+        if receipt and "place" in waiter and waiter["id"] not in answer.values():
+            self._background.errand(abandon())  # the answer may be a replay, which leaves the line untouched
+        return Turn(answer, asked_at)
+
+    async def _sleep(self, alarm: "_Alarm", deadline: float) -> None:
+        # A summons travels over NATS, so waiting needs both backends.
+        await self._gate.require_open()
+        if not self._closed:
+            alarm.ring_in(deadline - time.monotonic() + 0.001)
+            await alarm.rung.wait()
+        if self._closed:
+            raise Draining
+        await self._gate.require_open()
+
+    def _summon(self, waiter_id: str, after_ms: int) -> None:
+        if alarm := self._alarms.get(waiter_id):
+            alarm.ring_in(after_ms / 1000)
+
+    def wake_all(self) -> None:
+        for alarm in self._alarms.values():
+            alarm.rung.set()
+
+    async def reconcile(self, tick: Tick) -> None:
+        """Both a summons and the news of the eviction that follows may be lost."""
+        self.wake_all()
+
+    def close(self) -> None:
+        self._closed = True
+        self.wake_all()
+
+
+class _Alarm:
+    def __init__(self) -> None:
+        self.rung = asyncio.Event()
+        self._pending: list[asyncio.TimerHandle] = []
+
+    def ring_in(self, seconds: float) -> None:
+        if seconds <= 0:
+            self.rung.set()
+        else:
+            self._pending.append(asyncio.get_running_loop().call_later(seconds, self.rung.set))
+
+    def reset(self) -> None:
+        self.rung.clear()
+        while self._pending:
+            self._pending.pop().cancel()

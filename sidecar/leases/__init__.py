@@ -1,0 +1,1 @@
+"""Locks and semaphores with a time limit, fences and a fair line."""

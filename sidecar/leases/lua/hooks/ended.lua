@@ -1,0 +1,3 @@
+-- However a delivery ends, the leases that are tied to it end too.
+local _, pointer = ...
+if pointer.claim.leases then use("lease_ties").release_all(pointer.claim) end

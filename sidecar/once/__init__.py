@@ -1,0 +1,1 @@
+"""A guard for side effects that must not repeat."""

@@ -1,0 +1,20 @@
+-- Give permission to act, if nobody has had it, or if the outcome is unknown and the caller takes the risk.
+-- Arguments: name, waiter, ttl_ms, keep_ms, retry
+-- Result:    {token, expires_at} | {refused = the view} | the waiter's place
+local PRIORITY = 5
+local once, waiter = use("once")(args.name), args.waiter
+local state = once:state()
+
+local result
+if state == "absent" or (state == "unknown" and args.retry) then
+  once:claim(waiter.id, args.ttl_ms, args.keep_ms)
+  result = { token = waiter.id, expires_at = once.expires_at }
+elseif state == "in_progress" and waiter.wait_ms > 0 then
+  result = once.line:join(waiter, PRIORITY)
+else
+  tx.no_receipt()
+  result = { refused = once:view(true) }
+end
+if not result.place then once.line:leave(waiter.id) end
+once:advance()
+return result

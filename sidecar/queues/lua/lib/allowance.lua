@@ -1,0 +1,44 @@
+-- How many deliveries a subscription may make now, and if none although events are ready, what holds them back.
+-- Where only time will change that, it sets the queue's timer.
+--   starved:BUDGET  set  the subscriptions that wait for that budget
+local queue = use("queue")
+local ONE_REQUEST = { requests = 1 }
+
+local function budget_allows(sub)
+  local budget, allowed = use("budget")(sub.rules.budget), 0
+  if budget and not budget:objection(ONE_REQUEST) then
+    local delay_ms = budget:delay_ms(ONE_REQUEST)
+    if delay_ms > 0 then
+      tx.timer("queue", sub.name, tx.now + delay_ms)
+    else
+      -- Callers in the budget's line go first, unless an event has a higher priority.
+      local first = budget.line:range(0, 0)[1]
+      allowed = math.max(1, math.floor(budget.state.levels.requests))
+      if first then allowed = math.min(allowed, queue.count_ready_above(sub.name, first.priority)) end
+    end
+  end
+  if allowed == 0 then redis.call("SADD", tx.key("starved", sub.rules.budget), sub.name) end
+  return allowed
+end
+
+return function(sub)
+  if sub.paused then return 0, "paused" end
+  local allowed = redis.call("ZCARD", tx.key("ready", sub.name))
+  if allowed == 0 then return 0 end
+
+  allowed = math.min(allowed, queue.room_in_flight(sub))
+  if allowed <= 0 then return 0, "max_in_flight" end
+
+  if sub.rules.breaker then
+    local _, trials, reopens_at = use("breaker").state(sub.name)
+    if reopens_at then tx.timer("queue", sub.name, reopens_at) end
+    if trials == 0 then return 0, "breaker" end
+    allowed = math.min(allowed, trials)
+  end
+
+  if sub.rules.budget then
+    allowed = math.min(allowed, budget_allows(sub))
+    if allowed == 0 then return 0, "budget" end
+  end
+  return allowed
+end

@@ -1,2 +1,0 @@
--- Result: every subscription's name, in no order
-return use("subscriptions").names()
