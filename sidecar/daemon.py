@@ -63,7 +63,7 @@ class Daemon:
         self.delivery_views: list[DeliveryView] = []
 
         events = EventService(kernel, self.publish_steps)
-        self.ack_parts.append(emit_part(events))
+        self.ack_parts.append(emit_part(events, kernel.agent))
         self._audit = AuditService(kernel)
         kernel.timers.on("audit", self._audit.run_once)
         kernel.ticker.on_tick(self._audit.reconcile)
@@ -146,7 +146,7 @@ class Daemon:
 
     async def drain(self) -> None:
         """Dispatch nothing new, and return once what was handed out is settled or the drain timeout has passed."""
-        log.info("draining")
+        log.info("draining; a second signal stops at once", extra={"unsettled": len(self._queues.handouts)})
         self.kernel.begin_drain()
         with suppress(TimeoutError):
             # Even with no time to wait, there is time to say that an unsettled delivery costs no attempt.

@@ -12,6 +12,7 @@ from sidecar.core.script_protocol import Address, Emitted
 from sidecar.core.stream import Message
 from sidecar.errors import SidecarError
 from sidecar.formats.documents import read_document
+from sidecar.formats.limits import NESTING
 from sidecar.formats.names import check_name, digest
 from sidecar.formats.patterns import check_type
 from sidecar.formats.times import format_time, parse_time
@@ -79,7 +80,8 @@ def entry_from_message(message: Message) -> Entry:
     """Anyone with access to NATS can write to the log, so nothing about a message is taken on trust."""
     key = message.headers.get(KEY_HEADER, "")
     try:
-        head = _decode_head(read_document(message.body))
+        # In binary mode the limit is on the data alone, so the event around it may be one level deeper.
+        head = _decode_head(read_document(message.body, NESTING + 1))
         check_type(head.type)
         for name in (head.id, head.agent, head.run, head.task, head.subject, head.traceparent):
             if name is not None:

@@ -47,7 +47,7 @@ def _as_json(content_type: str, body: bytes) -> bytes | None:
     media_type = content_type.partition(";")[0].strip()
     if media_type.endswith(("/json", "+json")):
         return bytes(read_document(body))
-    if not media_type:
+    if media_type in ("", "application/x-www-form-urlencoded"):  # which is what `curl -d` says of anything
         with suppress(InvalidRequest):
             return bytes(read_document(body))
     is_utf8 = "charset" not in content_type or "utf-8" in content_type or "ascii" in content_type

@@ -15,9 +15,10 @@ from msgspec import Raw
 
 from sidecar.core.entries import Entry, Head
 from sidecar.errors import InvalidRequest, SidecarError
+from sidecar.events.identity import dedup_key
 from sidecar.formats.documents import NULL, as_object, check_size
-from sidecar.formats.fields import Priority
-from sidecar.formats.names import check_name, digest, shown, unknown
+from sidecar.formats.fields import Priority, text
+from sidecar.formats.names import check_name, shown, unknown
 from sidecar.formats.patterns import SYSTEM_PREFIX, check_type
 from sidecar.formats.times import format_time, parse_moment, parse_time
 
@@ -38,7 +39,6 @@ class Event:
     # Plain values for the attributes that the sidecar understands; other extensions keep their JSON.
     attributes: dict[str, Any] = field(default_factory=dict)
     data: bytes | None = None  # JSON, exactly as it was sent
-    key: str | None = None  # what the log deduplicates on, if not the event's identity
     is_emitted: bool = False
     # Shared by the events of one request, for publish steps to remember things in.
     request_notes: dict[str, Any] = field(default_factory=dict)
@@ -50,7 +50,7 @@ class Event:
         if self.data is not None:
             attributes["data"] = orjson.Fragment(self.data)
         head = Head(attributes["id"], attributes["type"], agent, *map(attributes.get, _OPTIONAL_IN_HEAD))
-        return Entry(self.key or digest(attributes["source"], head.type, head.id), head, orjson.dumps(attributes))
+        return Entry(dedup_key(attributes["source"], head.type, head.id), head, orjson.dumps(attributes))
 
 
 def is_traceparent(text: str) -> bool:
@@ -89,7 +89,6 @@ _ATTRIBUTES: dict[str, Callable[[str], object]] = {
     "source": check_name,
     "subject": check_name,
     "specversion": _check_version,
-    "time": parse_time,
     "datacontenttype": check_name,
     "dataschema": _any_text,
     "data_base64": _check_base64,
@@ -102,16 +101,22 @@ _ATTRIBUTES: dict[str, Callable[[str], object]] = {
 }
 
 
+def _time(value: object) -> str:
+    parse_time(text(value))
+    return text(value).strip().upper().replace(" ", "T")
+
+
 def _notbefore(value: object) -> str:
     """A duration becomes the time that it comes to, so that it means the same whenever the event is queued."""
     moment = parse_moment(value)
     if isinstance(moment, str):
-        return moment.upper().replace(" ", "T")
+        return _time(moment)
     return format_time(math.ceil((time.time() + moment) * 1000))
 
 
-# These may be numbers, and are stored in one form.
-_SCHEDULING: dict[str, Callable[[object], object]] = {
+# These may be written in several ways, and are stored in one.
+_NORMALISED: dict[str, Callable[[object], object]] = {
+    "time": _time,
     "priority": lambda value: int(Priority.parse(value)),
     "notbefore": _notbefore,
 }
@@ -147,9 +152,9 @@ def event_from_attributes(fields: dict[str, Raw]) -> Event:
             continue
         try:
             if check := _ATTRIBUTES.get(name):
-                text = event.attributes[name] = _decode_text(value)
-                check(text)
-            elif parse := _SCHEDULING.get(name):
+                event.attributes[name] = _decode_text(value)
+                check(event.attributes[name])
+            elif parse := _NORMALISED.get(name):
                 event.attributes[name] = parse(msgspec.json.decode(value))
             else:
                 _check_extension(name, value)
@@ -159,7 +164,7 @@ def event_from_attributes(fields: dict[str, Raw]) -> Event:
         except ValueError as error:
             raise InvalidRequest(f"'{name}': {error}.") from None
     if "type" not in event.attributes:
-        slips = [name for name in event.attributes if name not in _ATTRIBUTES | _SCHEDULING]
+        slips = [name for name in event.attributes if name not in _ATTRIBUTES | _NORMALISED]
         hint = f" It has {shown(slips[0])}." if slips else ""
         raise InvalidRequest(f"An event needs a 'type', such as 'research.done'.{hint}")
     return event
@@ -172,6 +177,6 @@ def _check_extension(name: str, value: Raw) -> None:
         raise InvalidRequest(f"The attribute {shown(name)} is reserved; choose another name.")
     if not _EXTENSION_NAME.fullmatch(name) or memoryview(value)[0] in b"[{":
         raise InvalidRequest(
-            f"{unknown('field', name, [*_ATTRIBUTES, *_SCHEDULING, 'data'])} An extension of your own needs a name "
+            f"{unknown('field', name, [*_ATTRIBUTES, *_NORMALISED, 'data'])} An extension of your own needs a name "
             "of lower-case letters and digits, and a value that is text, a number or a boolean."
         )

@@ -17,12 +17,13 @@ NULL = Raw(b"null")
 
 _STEPS = bytes.maketrans(b"[{]}", b"\x01\x01\xff\xff")
 _NOT_STRUCTURE = bytes(set(range(256)) - set(b'[]{}"'))
+_HALF_A_CHARACTER = re.compile(rb"(?i)\\ud[89ab]\w\w(?!\\ud[c-f])|(?<!\\ud[89ab]\w\w)\\ud[c-f]\w\w")
 _raw = msgspec.json.Decoder(Raw)
 _object = msgspec.json.Decoder(Fields)
 _array = msgspec.json.Decoder(list[Raw])
 
 
-def read_document(body: bytes) -> Raw:
+def read_document(body: bytes, nesting: int = NESTING) -> Raw:
     """Check encoding, depth and syntax. An empty body is `{}`."""
     body = body.removeprefix(codecs.BOM_UTF8)
     if not body or body.isspace():
@@ -32,7 +33,7 @@ def read_document(body: bytes) -> Raw:
             body.decode()
         except UnicodeDecodeError as error:
             raise InvalidRequest(f"The body is not UTF-8 (at byte {error.start}); send it as UTF-8.") from None
-    if body.count(b"[") + body.count(b"{") > NESTING and depth(body) > NESTING:
+    if body.count(b"[") + body.count(b"{") > nesting and depth(body) > nesting:
         raise InvalidRequest(f"The JSON is nested too deeply: the nesting limit is {NESTING} levels.")
     try:
         return _raw.decode(body)
@@ -42,6 +43,8 @@ def read_document(body: bytes) -> Raw:
 
 def _where(body: bytes, complaint: str) -> str:
     """Quotes the place, which names the field when its value is such a thing as NaN."""
+    if half := _HALF_A_CHARACTER.search(body.replace(b"\\\\", b"")):
+        return f"{half[0].decode()} is half of a surrogate pair, as left by cutting text in the middle of an emoji"
     complaint = complaint.removeprefix("JSON is malformed: ")
     if place := re.search(r"\(byte (\d+)\)", complaint):
         at = int(place[1])

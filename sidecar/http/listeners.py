@@ -1,6 +1,7 @@
 """Sockets for applications to serve on."""
 
 import errno
+import logging
 import os
 import socket
 from collections.abc import AsyncIterator, Iterator
@@ -8,11 +9,22 @@ from contextlib import asynccontextmanager, contextmanager
 from pathlib import Path
 
 from aiohttp import web
+from aiohttp.http import HttpProcessingError
 
 from sidecar.formats.hosts import Address
 
 _BACKLOG = 1024
 _LAST_REPLIES_SECONDS = 1.0
+_REQUEST_LINE_BYTES = 32 * 1024  # room for the longest list of patterns
+
+
+def _is_our_fault(record: logging.LogRecord) -> bool:
+    """aiohttp logs a malformed request as an error with a traceback, although it has answered it with a 400."""
+    return not (record.exc_info and isinstance(record.exc_info[1], HttpProcessingError | web.RequestPayloadError))
+
+
+_server_log = logging.getLogger(__name__)
+_server_log.addFilter(_is_our_fault)
 
 
 class ListenError(Exception):
@@ -57,7 +69,14 @@ def _is_served(path: Path) -> bool:
 @asynccontextmanager
 async def serving(app: web.Application, listening: socket.socket) -> AsyncIterator[None]:
     # Cancelling the handler of a caller that has gone is how a waiting call ends up holding nothing.
-    runner = web.AppRunner(app, handler_cancellation=True, access_log=None, shutdown_timeout=_LAST_REPLIES_SECONDS)
+    runner = web.AppRunner(
+        app,
+        handler_cancellation=True,
+        access_log=None,
+        logger=_server_log,
+        max_line_size=_REQUEST_LINE_BYTES,
+        shutdown_timeout=_LAST_REPLIES_SECONDS,
+    )
     await runner.setup()
     try:
         await web.SockSite(runner, listening, backlog=_BACKLOG).start()

@@ -1,5 +1,6 @@
 """Reading a request: its body, path, query and idempotency key."""
 
+import asyncio
 import re
 from collections.abc import Callable
 from functools import lru_cache
@@ -23,6 +24,7 @@ T = TypeVar("T")
 NAME = "{name:[^/]+}"
 
 _TOO_LARGE = f"The request is over the size limit of {REQUEST_BYTES} bytes (16 MiB); send it in parts."
+_BODY_SECONDS = 30
 _NO_QUERY = URL().query
 _WHOLE_NUMBER = re.compile(r"[0-9]{1,16}")
 
@@ -37,7 +39,12 @@ async def read_bytes(request: web.Request) -> bytes:
     if (request.content_length or 0) > REQUEST_BYTES:
         raise TooLarge(_TOO_LARGE)
     try:
-        return await request.read()
+        if request.content.is_eof():
+            return await request.read()
+        async with asyncio.timeout(_BODY_SECONDS):
+            return await request.read()
+    except TimeoutError:
+        raise InvalidRequest(f"The body did not arrive whole within {_BODY_SECONDS} s.") from None
     except web.HTTPRequestEntityTooLarge:
         raise TooLarge(_TOO_LARGE) from None
     except (web.RequestPayloadError, HttpProcessingError):

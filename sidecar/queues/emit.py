@@ -3,6 +3,7 @@
 from msgspec import Raw
 
 from sidecar.core.script_protocol import Emitted
+from sidecar.events.identity import id_for_slot
 from sidecar.events.models import parse_events
 from sidecar.events.service import EventService
 from sidecar.formats.documents import as_batch
@@ -11,15 +12,15 @@ from sidecar.queues.extensions import AckPart
 from sidecar.queues.models import Claim
 
 
-def emit_part(events: EventService) -> AckPart:
+def emit_part(events: EventService, agent: str) -> AckPart:
     async def prepare(value: Raw, claim: Claim) -> object:
         cause = claim.head
         entries, ids = [], []
         for position, event in enumerate(parse_events(as_batch(value, "'emit'"), "emit")):
             attributes = event.attributes
             if "id" not in attributes:
-                # The same for every attempt, so that work done again after Redis lost an ack emits nothing new.
-                event.key = attributes["id"] = digest(claim.incarnation, str(claim.origin), cause.id, str(position))
+                slot = digest(claim.incarnation, str(claim.origin), cause.id, str(position))
+                attributes["id"] = id_for_slot(slot, attributes.get("source", agent), attributes["type"])
             attributes["cause"] = cause.id
             for inherited, known in (("run", cause.run), ("traceparent", cause.traceparent)):
                 if known:

@@ -32,6 +32,9 @@ class Handouts:
         self._emptied = asyncio.Event()
         kernel.signals.on("delivery_ended", lambda news: self.end(*news))
 
+    def __len__(self) -> int:
+        return len(self._by_id)
+
     def add(self, claim: Claim, on_end: OnEnd | None) -> None:
         self._by_id[claim.id] = _Handout(claim, on_end)
 

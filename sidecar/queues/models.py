@@ -76,7 +76,11 @@ class Url(str, Field):
 
 class Backoff(Model):
     initial: Duration = Duration(1)
-    max: Duration = Duration(300)
+    max: Duration | None = None
+
+    def __post_init__(self) -> None:
+        if self.max is None:
+            self.max = Duration(max(300, self.initial))
 
 
 class Callback(Model):

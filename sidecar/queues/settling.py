@@ -89,7 +89,10 @@ class Settler:
             "ttl_ms": extend.ttl and milliseconds(extend.ttl),
             "progress": None if extend.progress == NULL else bytes(extend.progress).decode(),
         }
-        return await self._scripts.call(store.EXTEND, args, receipt)
+        extension = await self._scripts.call(store.EXTEND, args, receipt)
+        if extension.resumed:
+            self._handouts.add(extension.resumed, None)
+        return extension.expires_at
 
     async def _require_settleable(self, delivery_id: str) -> None:
         if not _DELIVERY_ID.fullmatch(delivery_id):

@@ -56,6 +56,11 @@ class BackfillState(Struct):
     cursor: int
 
 
+class Extension(Struct):
+    expires_at: int
+    resumed: Claim | None = None
+
+
 class ClaimPage(Struct):
     claims: list[Claim]
     cursor: int | None = None
@@ -97,7 +102,7 @@ BACKFILL = Script[BackfillState | None]("backfill", BackfillState | None, grows=
 CLAIM = Script("claim", list[Claim])
 ACK = Script("ack", dict[str, Any])
 NACK = Script("nack", dict[str, Any])
-EXTEND = Script("extend", int)
+EXTEND = Script("extend", Extension)
 RELEASE = Script("release", int)
 TEND = Script("tend", list[str])
 SWEEP_QUEUE = Script("sweep_queue", bool)

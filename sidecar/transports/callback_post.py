@@ -1,5 +1,6 @@
 """One POST to a callback, and what the agent's answer means."""
 
+import re
 from contextlib import suppress
 from http import HTTPStatus
 
@@ -10,12 +11,13 @@ from msgspec import Raw
 from sidecar.errors import InvalidRequest
 from sidecar.formats.documents import NULL, Fields, as_object, read_document
 from sidecar.formats.fields import Duration
-from sidecar.formats.limits import REQUEST_BYTES
+from sidecar.formats.limits import REQUEST_BYTES, VALUE_BYTES
 from sidecar.queues.models import Delivery, Nack, Outcome
 
 _BUSY = (HTTPStatus.TOO_MANY_REQUESTS, HTTPStatus.SERVICE_UNAVAILABLE)
 _LONGEST_RETRY_AFTER = 3600
 _QUOTED_BYTES = 1000
+_LOOKS_LIKE_AN_ACK = re.compile(rb'(?:\xef\xbb\xbf)?\s*\{.*?"ack"\s*:\s*\{', re.DOTALL)
 _HEADERS = {"Content-Type": "application/json"}
 
 BROKEN = "The connection to the callback broke before it answered."
@@ -52,12 +54,15 @@ def _interpret(status: int, body: bytes, retry_after: str) -> Fields | Nack | No
     return Nack(error=error, outcome=Outcome.BUSY, delay=delay)
 
 
-def _ack_in(body: bytes) -> Fields:
+def _ack_in(body: bytes) -> Fields | Nack:
     try:
         result = read_document(body)
-    except InvalidRequest:
-        return {"result": Raw(orjson.dumps(body.decode(errors="replace")))}
-    ack = NULL
+    except InvalidRequest as error:
+        if _LOOKS_LIKE_AN_ACK.match(body):
+            # Taken for text, it would complete the delivery and drop its emits without a word.
+            return Nack(error=f"The callback's ack was refused. {error.detail}")
+        result = Raw(orjson.dumps(body[: VALUE_BYTES + 1].decode(errors="replace")))
     with suppress(InvalidRequest):
-        ack = as_object(result).get("ack", NULL)
-    return as_object(ack) if memoryview(ack)[0] == ord("{") else {"result": result}
+        return as_object(as_object(result).get("ack", NULL))
+    # The work is done, and a page too long to be a result is no reason to have it done again.
+    return {"result": result} if len(result) <= VALUE_BYTES else {}

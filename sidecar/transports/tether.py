@@ -1,6 +1,7 @@
 """The deliveries that one connection holds. When it or its sidecar goes, they go to someone else within seconds."""
 
 import asyncio
+import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
@@ -12,6 +13,8 @@ from sidecar.queues.dispatching import Ask
 from sidecar.queues.models import Delivery
 from sidecar.queues.service import Queues
 
+_CROSSING_SECONDS = 0.5
+
 
 class Tether:
     def __init__(self, kernel: Kernel, queues: Queues, subscription: str) -> None:
@@ -21,6 +24,8 @@ class Tether:
         self._queues = queues
         self._subscription = subscription
         self._untied: set[str] = set()
+        self._refill: set[str] = set()  # taken since the agent last settled one
+        self._last_end = float("-inf")
         self._one_ended = asyncio.Event()
 
     @asynccontextmanager
@@ -40,6 +45,7 @@ class Tether:
         deliveries = [it for it in deliveries if self._queues.handouts.claim(it.claim.id)]
         for delivery in deliveries:
             self.unsettled[delivery.claim.id] = asyncio.get_running_loop().create_future()
+            self._refill.add(delivery.claim.id)
         return deliveries
 
     async def untie(self, delivery_id: str) -> None:
@@ -50,6 +56,9 @@ class Tether:
 
     def _on_end(self, delivery_id: str, outcome: str) -> None:
         self._untied.discard(delivery_id)
+        self._refill.discard(delivery_id)
+        if outcome in ("acked", "nacked", "dead"):
+            self._refill, self._last_end = set(), time.monotonic()
         if ended := self.unsettled.pop(delivery_id, None):
             ended.set_result(outcome)
             self._one_ended.set()
@@ -58,7 +67,10 @@ class Tether:
         await self._queues.handouts.tend(self.unsettled, hold_ms=milliseconds(HOLD_SECONDS))
 
     async def _release(self) -> None:
-        if tied := self.unsettled.keys() - self._untied:
-            await self._queues.dispatcher.release(
-                tied, "The agent's connection closed.", costs=not self._kernel.draining
-            )
+        tied = self.unsettled.keys() - self._untied
+        # An agent that settles and hangs up has not seen what was sent in answer to its settling.
+        unseen = self._refill if time.monotonic() - self._last_end < _CROSSING_SECONDS else set()
+        free = tied if self._kernel.draining else tied & unseen
+        for ids, costs in ((free, False), (tied - free, True)):
+            if ids:
+                await self._queues.dispatcher.release(ids, "The agent's connection closed.", costs=costs)

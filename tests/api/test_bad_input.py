@@ -24,7 +24,8 @@ REFUSALS = [
     ("POST", "/v1/events", b'{"type": "a", "data": NaN}', 400, "not valid JSON"),
     ("POST", "/v1/events", b'{"type": "a", "data": "\xff"}', 400, "UTF-8"),
     ("POST", "/v1/events", '{"type": "a"}'.encode("utf-16"), 400, "UTF-8"),
-    ("POST", "/v1/events", b'{"type": "a", "id": "\\ud800"}', 400, ""),
+    ("POST", "/v1/events", b'{"type": "a", "id": "\\ud800"}', 400, "surrogate"),
+    ("POST", "/v1/events", event(data="😀 \ude00"), 400, "\\ude00 is half of a surrogate"),
     ("POST", "/v1/events", b'"text"', 400, "object"),
     ("POST", "/v1/events", nested(129), 400, "128"),
     ("POST", "/v1/events", b"[" * 5_000_000, 400, "128"),
@@ -238,3 +239,9 @@ async def test_no_mutation_of_a_good_request_is_a_500(sidecar):
 
     assert {200, 202, 400} <= statuses
     assert await sidecar.dead(subscription="sidecar.log") == []
+
+
+async def test_malformed_http_is_a_400_and_no_error_in_the_log(sidecar):
+    for headers in ({"X-Long": "x" * 10_000}, {"Content-Encoding": "gzip"}):
+        assert (await sidecar.post("/v1/events", event(), headers=headers)).status == 400
+    assert await sidecar.events(types=",".join(["x" * 256] * 100)) == []

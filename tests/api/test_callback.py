@@ -51,11 +51,12 @@ async def agent():
     [
         {"status": 204},
         {"text": "done"},
+        {"text": "x" * 600_000},
         {"body": b"\xff\x00"},
         {"text": '{"ack": true}'},
         {"text": "[1]", "status": 201},
     ],
-    ids=str,
+    ids=lambda answer: str(answer)[:30],
 )
 async def test_any_2xx_acks(sidecar, agent, answer):
     agent.answers = [web.Response(**answer)]
@@ -84,8 +85,9 @@ async def test_the_answer_may_be_an_ack_with_emits(sidecar, agent):
         ({"status": 500, "text": "boom"}, "500. boom"),
         ({"status": 307, "headers": {"Location": "/elsewhere"}}, "307"),
         ({"text": '{"ack": {"emits": []}}'}, "'emits'"),
+        ({"text": '{"ack": {"emit": [{"type": "out", "data": NaN}]}}'}, "NaN"),
     ],
-    ids=["error", "redirect", "bad-ack"],
+    ids=["error", "redirect", "bad-ack", "ack-that-is-not-json"],
 )
 async def test_other_answers_nack_and_say_why(sidecar, agent, answer, error):
     agent.answers = [web.Response(**answer)]

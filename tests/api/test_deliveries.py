@@ -303,3 +303,32 @@ async def test_a_caller_may_ask_for_a_shorter_claim(sidecar):
 
     again = await sidecar.take()
     assert (again["event"], again["attempt"]) == (second["event"], 2)
+
+
+async def test_publishing_an_emitted_event_again_is_a_duplicate_but_reusing_its_id_is_not(sidecar, delivery):
+    await sidecar.ack(delivery, emit=[{"type": "out"}])
+    (emitted,) = await sidecar.events(types="out")
+
+    assert (await sidecar.post("/v1/events", emitted)).ok()["duplicate"] is True
+    assert (await sidecar.publish("later", id=emitted["id"]))["duplicate"] is False
+
+
+async def test_busy_answers_do_not_lengthen_the_wait_after_a_failure(sidecar):
+    await sidecar.subscribe(backoff={"initial": 0.1})
+    await sidecar.publish()
+    for _ in range(12):
+        await sidecar.nack(await sidecar.take(), outcome="busy", delay=0)
+
+    await sidecar.nack(await sidecar.take())
+
+    assert (await sidecar.take())["attempt"] == 2
+
+
+async def test_a_long_first_backoff_raises_the_default_maximum(sidecar):
+    assert (await sidecar.subscribe(backoff={"initial": "10m"}))["backoff"] == {"initial": 600, "max": 600}
+
+
+async def test_a_delivery_that_was_given_back_cannot_be_made_a_dead_letter(sidecar, delivery):
+    await sidecar.nack(delivery)
+
+    (await sidecar.settle("nack", delivery, {"outcome": "dead"})).problem(409, "delivery_lost")

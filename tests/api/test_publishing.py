@@ -138,12 +138,13 @@ async def test_a_body_is_json_whatever_its_content_type_with_a_bom_and_crlf(side
     [
         ("application/json", b'{"n": 1}', {"data": {"n": 1}}),
         ("application/ld+json; charset=utf-8", b"[1]", {"data": [1]}),
+        ("application/x-www-form-urlencoded", b'{"n": 1}', {"data": {"n": 1}}),
         ("text/plain", "héllo\n".encode(), {"data": "héllo\n"}),
         ("text/plain; charset=latin-1", b"h\xe9", {"data_base64": "aOk="}),
         ("image/png", b"\x89PNG\x00", {"data_base64": base64.b64encode(b"\x89PNG\x00").decode()}),
         ("text/plain", b"\x00" * 500_000, {"data_base64": base64.b64encode(b"\x00" * 500_000).decode()}),
     ],
-    ids=["json", "json-suffix", "text", "other-charset", "bytes", "text-that-escapes-would-blow-up"],
+    ids=["json", "json-suffix", "curl", "text", "other-charset", "bytes", "text-that-escapes-would-blow-up"],
 )
 async def test_binary_mode_keeps_the_body(sidecar, content_type, body, stored):
     headers = {"Ce-Type": "a.b", "ce-id": "caf%C3%A9 1", "ce-region": "eu", "Content-Type": content_type}
@@ -186,3 +187,18 @@ async def test_namespaces_do_not_see_each_other(own_fleet):
 
     assert [[event["data"] for event in await it.events()] for it in sidecars] == [[0], [1], [2], [3]]
     assert [await it.work_off() for it in sidecars] == [["same"]] * 4
+
+
+async def test_the_deepest_binary_mode_body_can_be_read_back(sidecar):
+    headers = {"ce-type": "job.deep", "ce-id": "deep", "Content-Type": "application/json"}
+    (await sidecar.post("/v1/events", b"[" * 128 + b"]" * 128, headers=headers)).ok(202)
+
+    await sidecar.subscribe()
+
+    assert (len(await sidecar.events()), await sidecar.work_off()) == (1, ["deep"])
+
+
+async def test_a_loosely_written_time_is_stored_as_rfc_3339(sidecar):
+    await sidecar.publish(time=" 2030-01-01 00:00:00z ")
+
+    assert (await sidecar.events())[0]["time"] == "2030-01-01T00:00:00Z"

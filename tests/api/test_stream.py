@@ -64,3 +64,15 @@ async def test_a_stream_needs_its_subscription(sidecar, other):
         last = await asyncio.wait_for(stream.next(), 8)
         assert (last["event"], last["data"]["code"]) == ("error", "not_found")
         assert await stream.next() is None
+
+
+async def test_hanging_up_after_an_ack_costs_the_next_event_no_attempt(sidecar, monkeypatch):
+    monkeypatch.setattr(tether, "_CROSSING_SECONDS", 30)
+    await sidecar.subscribe(max_attempts=1)
+    await sidecar.publish_many(2)
+
+    async with sidecar.stream(PATH) as stream:
+        await sidecar.ack((await stream.next())["data"])
+        await sidecar.until_status(backlog=0, in_flight=1)
+
+    assert (await sidecar.take())["attempt"] == 1

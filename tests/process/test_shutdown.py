@@ -13,7 +13,12 @@ async def test_an_idle_sidecar_exits_0_and_its_log_is_json(fleet):
 
     assert await sidecar.exit_code() == 0
     lines = sidecar.logs()
-    assert [line["message"] for line in lines[1:]] == ["started", "dispatch is open", "draining", "stopped"]
+    assert [line["message"].partition(";")[0] for line in lines[1:]] == [
+        "started",
+        "dispatch is open",
+        "draining",
+        "stopped",
+    ]
     assert (lines[0]["level"], lines[0]["agent"]) == ("warning", 'a"b')
     assert "SIDECAR_NAMESPACE" in lines[0]["message"]
 
@@ -107,4 +112,20 @@ async def test_a_sidecar_that_never_reached_its_backends_exits_0(fleet):
 
     sidecar.terminate()
 
+    assert await sidecar.exit_code() == 0
+
+
+async def test_the_drain_waits_for_a_claim_that_lapsed_and_was_taken_up_again(fleet):
+    sidecar = await fleet.spawn(drain_timeout="1h")
+    await sidecar.subscribe()
+    await sidecar.publish()
+    (delivery,) = await sidecar.next(ttl="10ms")
+    await sidecar.until_status(in_flight=0)
+    (await sidecar.settle("extend", delivery)).ok()
+
+    sidecar.terminate()
+
+    await sidecar.until_closed("shutting down")
+    assert sidecar.logs()[-1]["unsettled"] == 1
+    await sidecar.ack(delivery)
     assert await sidecar.exit_code() == 0

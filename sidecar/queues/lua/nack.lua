@@ -10,13 +10,15 @@ if settled and settled.outcome == "dead" then
 end
 if not sub then return tx.refuse("delivery_lost") end
 if pointer.claim.state == "nacked" then
+  if args.outcome == "dead" then return tx.refuse("delivery_lost") end
   use("queue").wake(sub.name)
   return { duplicate = true, dead = false }
 end
 
--- By tries, not attempts, so that an agent that stays busy is asked less and less often.
-local backoff = sub.rules.backoff
-local backoff_ms = 1000 * math.min(backoff.max, backoff.initial * 2 ^ math.min(pointer.tries - 1, 60))
+-- Busy answers are counted apart: they space out further ones, but do not lengthen the wait after a real failure.
+local backoff, attempt = sub.rules.backoff, pointer.claim.attempt
+local doublings = args.outcome == "busy" and pointer.tries - attempt or attempt - 1
+local backoff_ms = 1000 * math.min(backoff.max, backoff.initial * 2 ^ math.min(doublings, 60))
 local is_dead = deliveries.fail(sub, pointer, {
   outcome = "nacked",
   error = args.error,
