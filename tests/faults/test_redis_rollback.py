@@ -1,5 +1,7 @@
 """Redis comes back without its last writes, as after a failover or a power cut."""
 
+import pytest
+
 from tests.harness.faults import (
     assert_chain_is_whole,
     back_in_service,
@@ -10,7 +12,8 @@ from tests.harness.faults import (
 )
 
 
-async def test_work_done_again_has_a_higher_fence_and_emits_nothing_new(fleet, sidecar, other):
+@pytest.mark.parametrize("repeated_type", ["result.good", "result.bad"])
+async def test_work_done_again_has_a_higher_fence_and_emits_nothing_new(fleet, sidecar, other, repeated_type):
     await sidecar.subscribe()
     await sidecar.subscribe("results", ["result.>"])
     await sidecar.publish(id="e")
@@ -26,7 +29,8 @@ async def test_work_done_again_has_a_higher_fence_and_emits_nothing_new(fleet, s
     second = await other.take()
     assert second["event"]["id"] == "e"
     assert second["fence"] > first["fence"]
-    assert (await other.ack(second, emit=[{"type": "result.bad", "data": 2}]))["emitted"] == emitted
+    repeated = (await sidecar.ack(second, emit=[{"type": repeated_type, "data": 2}]))["emitted"]
+    assert (repeated == emitted) == (repeated_type == "result.good")  # an id is sealed to its source and type
 
     (result,) = await other.events(types="result.>")
     assert (result["type"], result["data"]) == ("result.good", 1)
