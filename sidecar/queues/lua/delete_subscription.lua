@@ -8,6 +8,7 @@ for _, sequence in ipairs(redis.call("ZRANGE", tx.key("claimed", sub.name), 0, -
   use("deliveries").cancel(sub, queue.load(sub.name, sequence))
 end
 queue.destroy(sub.name)
+if sub.rules.budget then redis.call("SREM", tx.key("starved", sub.rules.budget), sub.name) end
 subscriptions.remove(sub.name)
 if redis.call("EXISTS", tx.key("dead", sub.name)) == 1 then
   redis.call("RENAME", tx.key("dead", sub.name), tx.key("discarded", sub.incarnation))

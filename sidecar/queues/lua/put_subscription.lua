@@ -6,7 +6,8 @@ local subscriptions = use("subscriptions")
 local MOST_EARLIER = 8
 local sub = subscriptions.get(args.name)
 
-if sub and (args.only_if_absent or (sub.settings == args.settings and (sub.agent == tx.agent or not sub.rules.callback))) then
+local is_repeat = sub and sub.settings == args.settings and (sub.agent == tx.agent or not sub.rules.callback)
+if is_repeat or (sub and args.only_if_absent) then
   use("queue").wake(sub.name)
   return { outcome = "kept", text = sub.text }
 end
@@ -45,11 +46,12 @@ elseif sub.types ~= args.types then
   sub.earlier = { unpack(earlier, math.max(1, #earlier - MOST_EARLIER + 1)) }
 end
 sub.settings, sub.types, sub.agent = args.settings, args.types, tx.agent
-local is_reordered = not is_new and rules.order ~= before.order
-if is_reordered then sub.layout = (sub.layout or 0) + 1 end
+local has_new_layout = not is_new and (rules.order ~= before.order or rules.debounce ~= before.debounce)
+if has_new_layout then sub.layout = (sub.layout or 0) + 1 end
 sub = subscriptions.save(sub)
 
-if is_reordered then use("placing").restage(sub) end
+if has_new_layout then use("placing").restage(sub) end
+if before.budget then redis.call("SREM", tx.key("starved", before.budget), sub.name) end
 if before.breaker and not rules.breaker then use("breaker").close(sub.name) end
 if before.max_backlog then use("capacity")(sub) end
 if is_new then subscriptions.start_backfill(sub, sub.start_after) end

@@ -17,7 +17,7 @@ local function budget_allows(sub)
       if first then allowed = math.min(allowed, queue.count_ready_above(sub.name, first.priority)) end
     end
   end
-  if allowed == 0 then redis.call("SADD", tx.key("starved", sub.rules.budget), sub.name) end
+  redis.call(allowed == 0 and "SADD" or "SREM", tx.key("starved", sub.rules.budget), sub.name)
   return allowed
 end
 
@@ -26,12 +26,15 @@ return function(sub)
   local allowed = redis.call("ZCARD", tx.key("ready", sub.name))
   if allowed == 0 then return 0 end
 
+  -- The event that replaces a ready one may be on the back-fill's next page.
+  if sub.rules.debounce and use("subscriptions").backfill_cursor(sub.name) then return 0, "debounce" end
+
   allowed = math.min(allowed, queue.room_in_flight(sub))
   if allowed <= 0 then return 0, "max_in_flight" end
 
   if sub.rules.breaker then
-    local _, trials, reopens_at = use("breaker").state(sub.name)
-    if reopens_at then tx.timer("queue", sub.name, reopens_at) end
+    local _, trials, trial_at = use("breaker").state(sub)
+    if trial_at then tx.timer("queue", sub.name, trial_at) end
     if trials == 0 then return 0, "breaker" end
     allowed = math.min(allowed, trials)
   end

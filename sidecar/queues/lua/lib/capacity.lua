@@ -13,8 +13,9 @@ return function(sub)
   if not change then return end
 
   tx.audit("subscription." .. change, { subscription = sub.name })
-  -- One that takes the system's own events could keep itself going with these for ever.
-  if not string.find(" " .. sub.types, " sidecar%.[s*>]") then
+  -- One that takes these events could keep itself going with its own for ever.
+  local types = " " .. sub.types
+  if not (string.find(types, " sidecar%.[*>]") or string.find(types, " sidecar%.subscription%.")) then
     local data = { subscription = sub.name, backlog = backlog, max_backlog = limit }
     tx.announce("sidecar.subscription." .. change, { subject = sub.name }, data)
   end

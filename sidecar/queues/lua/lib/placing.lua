@@ -2,48 +2,69 @@
 --   staged:NAME   sorted  sequences that wait to be placed
 --   staging       set     the subscriptions that have any
 --   lanes:NAME    sorted  "<lane>\n<sequence>". Only the first of a lane is ready, delayed or claimed.
+--                         "<lane>\n!<sequence>" sorts before those: a delivery that was out when the layout changed.
 --   bursts:NAME   hash    "<type>\n<subject>" -> the sequence of the latest event that is being debounced
--- A change of `order` gives the subscription a new `layout`. A pointer is placed if it has that layout, and is new if
--- its own is false.
+-- A change of `order` or `debounce` gives the subscription a new `layout`. A pointer is placed if it has that layout,
+-- and is new if its own is false.
 local subscriptions, queue = use("subscriptions"), use("queue")
 local AT_ONCE, LONGEST_BURST = 1000, 10
 local placing = {}
 
+local function lane_of(sub, head)
+  return sub.rules.order == "strict" and "" or sub.rules.order == "subject" and head.subject or nil
+end
+
 local function lane_member(pointer) return string.format("%s\n%016d", pointer.lane, pointer.sequence) end
 
+local function blocker(pointer) return string.format("%s\n!%016d", pointer.blocks, pointer.sequence) end
+
 function placing.first_in_lane(sub, lane)
-  local first = redis.call("ZRANGE", tx.key("lanes", sub.name), "[" .. lane .. "\n", "(" .. lane .. "\v", "BYLEX", "LIMIT", 0, 1)[1]
+  local from, to = "[" .. lane .. "\n", "(" .. lane .. "\v"
+  local first = redis.call("ZRANGE", tx.key("lanes", sub.name), from, to, "BYLEX", "LIMIT", 0, 1)[1]
   return first and tonumber(string.sub(first, -16))
+end
+
+-- Does the subscription's order let this pointer be claimed?
+function placing.has_turn(sub, pointer)
+  if pointer.layout ~= sub.layout then return sub.rules.order == "none" end
+  return not pointer.lane or placing.first_in_lane(sub, pointer.lane) == pointer.sequence
 end
 
 local function offer_unless_claimed(sub, pointer)
   if not (pointer.claim and pointer.claim.state == "claimed") then queue.offer(sub, pointer) end
 end
 
+local function period_ms(sub) return math.ceil((sub.rules.debounce or 0) * 1000) end
+
+-- Until when a later event may replace this one.
+local function quiet_at(sub, pointer)
+  return math.min(pointer.logged_at + period_ms(sub), pointer.burst.since + LONGEST_BURST * period_ms(sub))
+end
+
 -- Let this pointer replace the previous one of its type and subject, if that came just before and is still untouched.
 local function debounce(sub, pointer, head)
-  local period, bursts = math.ceil(sub.rules.debounce * 1000), tx.key("bursts", sub.name)
-  local moment = pointer.logged_at
-  pointer.burst = { key = head.type .. "\n" .. (head.subject or ""), ends_at = moment + LONGEST_BURST * period }
+  local bursts, key = tx.key("bursts", sub.name), head.type .. "\n" .. (head.subject or "")
+  pointer.burst = { key = key, since = pointer.logged_at, notbefore = pointer.ready_at }
 
-  local latest = redis.call("HGET", bursts, pointer.burst.key)
+  local latest = redis.call("HGET", bursts, key)
   local previous = latest and queue.load(sub.name, latest)
-  if previous and previous.tries == 0 and moment - previous.logged_at <= period and moment < previous.burst.ends_at then
-    pointer.burst.ends_at = previous.burst.ends_at
+  if previous and previous.tries == 0 and pointer.logged_at < quiet_at(sub, previous) then
+    pointer.burst.since = previous.burst.since
     queue.withdraw(sub, previous)
     queue.remove(sub, previous)
     queue.audit("event.debounced", sub.name, previous)
   end
-  redis.call("HSET", bursts, pointer.burst.key, pointer.sequence)
-  pointer.ready_at = math.max(pointer.ready_at or 0, math.min(moment + period, pointer.burst.ends_at))
+  redis.call("HSET", bursts, key, pointer.sequence)
 end
 
 local function place(sub, pointer)
   local head = queue.head(pointer)
   -- A dead letter's retry is wanted as it is.
   if pointer.layout == false and sub.rules.debounce and not pointer.origin then debounce(sub, pointer, head) end
-  pointer.layout = sub.layout
-  pointer.lane = sub.rules.order == "strict" and "" or sub.rules.order == "subject" and head.subject or nil
+  if pointer.burst and pointer.tries == 0 then
+    pointer.ready_at = math.max(pointer.burst.notbefore or 0, quiet_at(sub, pointer))
+  end
+  pointer.layout, pointer.lane = sub.layout, lane_of(sub, head)
   if pointer.lane then redis.call("ZADD", tx.key("lanes", sub.name), 0, lane_member(pointer)) end
   queue.save(sub.name, pointer)
   offer_unless_claimed(sub, pointer)
@@ -82,6 +103,22 @@ function placing.restage(sub)
   redis.call("COPY", tx.key("unsettled", sub.name), tx.key("staged", sub.name), "REPLACE")
   redis.call("SADD", tx.key("staging"), sub.name)
   placing.resume(sub.name)
+
+  -- Deliveries that are out need not be the first of their new lanes, but nothing may run beside them.
+  for _, sequence in ipairs(redis.call("ZRANGE", tx.key("claimed", sub.name), 0, -1)) do
+    local pointer = queue.load(sub.name, sequence)
+    pointer.blocks = lane_of(sub, queue.head(pointer))
+    if pointer.blocks then redis.call("ZADD", tx.key("lanes", sub.name), 0, blocker(pointer)) end
+    queue.save(sub.name, pointer)
+  end
+end
+
+-- Such a delivery has ended. Its own pointer is the caller's to offer or remove.
+function placing.unblock(sub, pointer)
+  redis.call("ZREM", tx.key("lanes", sub.name), blocker(pointer))
+  local first = placing.first_in_lane(sub, pointer.blocks)
+  pointer.blocks = nil
+  if first and first ~= pointer.sequence then offer_unless_claimed(sub, queue.load(sub.name, first)) end
 end
 
 -- A pointer is leaving the queue, which lets the next in its lane go.

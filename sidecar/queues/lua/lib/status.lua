@@ -7,7 +7,9 @@ local function oldest_waiting(name, in_flight)
   local claimed = tx.key("claimed", name)
   local candidates = redis.call("ZRANGE", tx.key("unsettled", name), 0, math.min(in_flight, LOOK_AT_MOST))
   for i, sequence in ipairs(candidates) do
-    if i == #candidates or not redis.call("ZSCORE", claimed, sequence) then return queue.load(name, sequence).queued_at end
+    if i == #candidates or not redis.call("ZSCORE", claimed, sequence) then
+      return queue.load(name, sequence).queued_at
+    end
   end
 end
 
@@ -23,6 +25,6 @@ return function(sub)
     oldest_age_ms = backlog > 0 and math.max(0, tx.now - oldest_waiting(sub.name, in_flight)) or 0,
     backfilling = use("subscriptions").backfill_cursor(sub.name) ~= nil,
     held_by = held_by,
-    breaker_state = sub.rules.breaker and use("breaker").state(sub.name),
+    breaker_state = sub.rules.breaker and use("breaker").state(sub),
   }
 end

@@ -1,0 +1,3 @@
+-- A delivery from before a change of `order` no longer holds up its lane.
+local sub, pointer = ...
+if pointer.blocks then use("placing").unblock(sub, pointer) end
