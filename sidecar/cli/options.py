@@ -8,6 +8,7 @@ from sidecar.cli.output import Failure
 from sidecar.formats.durations import parse_duration
 from sidecar.formats.names import check_name
 from sidecar.formats.patterns import SYSTEM_PREFIX, check_pattern, check_type
+from sidecar.formats.times import parse_moment
 
 
 class _Checked(click.ParamType):  # type: ignore[type-arg]
@@ -35,7 +36,13 @@ def _patterns(text: str) -> list[str]:
     return [check_pattern(pattern.strip()) for pattern in text.split(",")]
 
 
+def _moment(text: str) -> str:
+    parse_moment(text)
+    return text
+
+
 DURATION = _Checked("duration", parse_duration)
+MOMENT = _Checked("when", _moment)
 NAME = _Checked("name", check_name)
 OWN_TYPE = _Checked("type", _own_type)
 

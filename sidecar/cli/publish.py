@@ -12,7 +12,7 @@ import msgspec
 from msgspec import Raw
 
 from sidecar.cli.client import Client, Outage, Refused, Unreachable
-from sidecar.cli.options import NAME, json_option, url_option
+from sidecar.cli.options import MOMENT, NAME, json_option, url_option
 from sidecar.cli.output import Failure, counted, print_json, say
 from sidecar.cli.payloads import as_json
 from sidecar.formats.limits import BATCH_ITEMS, REQUEST_BYTES
@@ -35,6 +35,8 @@ _Receipt = dict[str, object]
 @click.option("--subject", type=NAME, help="What the event is about.")
 @click.option("--run", type=NAME, help="The run that it belongs to.")
 @click.option("--source", type=NAME, help="Who it is from. Default: the sidecar's agent.")
+@click.option("--priority", type=click.IntRange(0, 9), metavar="0-9", help="9 is dispatched first. Default: 5.")
+@click.option("--notbefore", type=MOMENT, help="Delay its dispatch: a duration such as 10m, or an RFC 3339 time.")
 @click.option("-x", "--ext", multiple=True, metavar="NAME=VALUE", help="Another attribute, as text. May be repeated.")
 @json_option
 @url_option
@@ -48,7 +50,7 @@ def command(
     ext: tuple[str, ...],
     as_json: bool,
     url: str | None,
-    **named: str | None,
+    **named: str | int | None,
 ) -> None:
     """Publish an event, or the events in a file.
 
@@ -62,6 +64,7 @@ def command(
     Examples:
       sidecar publish research.done '{"sources": 12}' --id q-17
       git log -1 | sidecar publish commit.made - --ext branch=main
+      sidecar publish report.due --notbefore 10m --priority 8
       sidecar publish --file events.json
     """
     if data is not None and data_option is not None:
@@ -78,7 +81,7 @@ def command(
     else:
         events, is_list = [{"type": event_type} | ({} if data is None else {"data": _read_data(data, text)})], False
     key = event_id or secrets.token_hex(16)
-    defaults = {name: value for name, value in named.items() if value} | dict(map(_attribute, ext))
+    defaults = {name: value for name, value in named.items() if value is not None} | dict(map(_attribute, ext))
     documents = [
         _encode({"id": f"{key}-{index}" if is_list else key} | defaults | event) for index, event in enumerate(events)
     ]
@@ -160,11 +163,14 @@ def _publish(client: Client, documents: list[Raw], is_list: bool, key: str) -> l
         for batch in _batches(documents):
             receipts += msgspec.json.decode(_post(client, batch))["events"]
     except (Outage, Refused) as error:
+        message = error.message
+        if is_full := isinstance(error, Refused) and error.code == "backlog_full":
+            message += " `sidecar status` shows what holds it back."
         if not receipts and isinstance(error, Refused | Unreachable):
-            raise
+            raise Failure(f"Not published. {message}" if is_full else message) from error
         progress = f"After {counted(len(receipts), 'event')} had been published: " if receipts else ""
         advice = f"To repeat this without publishing anything twice, use --id {key}"
-        raise Failure(f"{progress}{error.message} {advice}") from error
+        raise Failure(f"{progress}{message} {advice}") from error
     return receipts
 
 

@@ -15,6 +15,21 @@ async def test_an_event_keeps_its_payload_and_attributes(cli, sidecar):
     assert EXACT.encode() in (await sidecar.get("/v1/events")).body
 
 
+async def test_priority_and_notbefore_decide_when_an_event_is_dispatched(cli, sidecar):
+    await sidecar.subscribe()
+    await cli.run("publish", "job.ready", "--id", "last", "--priority", "0")
+    await cli.run("publish", "job.ready", "--id", "later", "--priority", "9", "--notbefore", "1h")
+    await sidecar.publish(id="usual")
+    assert await sidecar.work_off() == ["usual", "last"]
+
+
+async def test_a_full_backlog_is_one_line_that_names_the_subscription(cli, sidecar):
+    await sidecar.subscribe("slow", max_backlog=1)
+    await sidecar.publish()
+    line = await cli.fails("publish", "job.ready")
+    assert all(part in line for part in ("Not published", "'slow'", "429 backlog_full", "sidecar status"))
+
+
 async def test_data_is_json_if_it_parses_and_else_text(cli, sidecar):
     await cli.run("publish", "a", "--data", "hello")
     await cli.run("publish", "a", "-", input="[1]\n")
@@ -45,6 +60,7 @@ async def test_whole_events_come_from_a_file_or_stdin(cli, sidecar, tmp_path):
         (["a", "\udcff"], "", "UTF-8"),
         (["-"], '{"type":"a"}\nnonsense', "line 2"),
         (["-"], "[1]", "not a JSON object"),
+        (["a", "--notbefore", "soon"], "", "--notbefore"),
         ([], "", "TYPE"),
     ],
     ids=lambda value: str(value)[:20].encode("ascii", "replace").decode(),

@@ -52,7 +52,11 @@ async def test_a_command_may_ignore_its_input_print_text_and_leave_a_child(cli, 
 
 
 async def test_only_the_types_of_an_existing_subscription_change(cli, sidecar):
-    before = await sidecar.subscribe(ack_timeout=77, max_attempts=3, start="new", backoff={"initial": 2})
+    (await sidecar.put("/v1/budgets/llm", {"limits": {"requests": {"rate": 5, "per": 1}}})).ok()
+    flow = {"max_in_flight": 7, "budget": "llm", "max_backlog": 9, "order": "subject", "debounce": 0.25}
+    flow["breaker"] = {"failures": 2, "cooldown": 4}
+    before = await sidecar.subscribe(ack_timeout=77, max_attempts=3, start="new", backoff={"initial": 2}, **flow)
+    assert flow.items() <= before.items()
     (await sidecar.post("/v1/subscriptions/work/pause")).ok()
     for options, types in (([], ["job.>"]), (["--types", "a,b"], ["a", "b"])):
         worker = await cli.start("work", "work", *options, "--", "true")
