@@ -27,12 +27,12 @@ _CALLERS = click.IntRange(1, 256)
 @click.option("--rounds", default=5, type=click.IntRange(1), help="Slices for each contender, after the warm-up.")
 @click.option("--slice", "slice_seconds", default=1.5, type=click.FloatRange(0.1, 60), help="Seconds of sending.")
 @click.option("--settle-ms", default=5.0, type=click.FloatRange(0, 1000), help="The pause between single events.")
-@click.option("--callers", default=32, type=_CALLERS, help="On each side, for throughput and memory.")
+@click.option("--callers", default=32, type=_CALLERS, help="For throughput, memory and calls.")
 @click.option("--batch-callers", default=4, type=_CALLERS, help="On each side, for batches.")
 @click.option("--idle-seconds", default=120.0, type=click.FloatRange(1, 86400), help="How long to count requests.")
 @click.option("--json", "json_path", type=click.Path(dir_okay=False, path_type=Path), help="Also write JSON here.")
 def main(scenarios: tuple[str, ...], contenders: tuple[str, ...], json_path: Path | None, **rest: Any) -> None:
-    """Measure the sidecar beside Celery and bare JetStream. By default, every scenario and contender runs."""
+    """Measure the sidecar beside Celery, bare JetStream and redis-py. By default, every scenario and contender runs."""
     if json_path and not json_path.parent.is_dir():
         raise click.BadParameter(f"there is no folder {json_path.parent}", param_hint="--json")
     options = Options(

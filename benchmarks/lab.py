@@ -13,6 +13,7 @@ from sidecar.local.servers import NatsServer, RedisServer
 
 class Lab:
     def __init__(self, binaries: Binaries, cleanup: ExitStack) -> None:
+        self.binaries = binaries
         self.cleanup = cleanup
         self.children: list[Child] = []
         self.folder = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="sidecar-bench-")))

@@ -8,8 +8,10 @@ from benchmarks.results import Figure, Result, Target
 def render_result(result: Result) -> str:
     header = ["", "", "median", "min to max", "sidecar ÷ this"]
     rows = [_figure_row(figure) for figure in result.figures]
-    if not result.handoffs:  # measured once, and beside no peer
-        header, rows = ["", "", "value"], [row[:3] for row in rows]
+    if all(figure.sidecar_ratio is None for figure in result.figures):
+        was_repeated = any(len(figure.values) > 1 for figure in result.figures)
+        header = header[:4] if was_repeated else ["", "", "value"]
+        rows = [row[: len(header)] for row in rows]
     parts = [f"## {result.title}", _table(header, rows)]
     if cpu := result.cpu_us_per_handoff:
         roles = list(dict.fromkeys(role for own in sorted(cpu.values(), key=len, reverse=True) for role in own))

@@ -1,12 +1,14 @@
 """Interleaves the contenders' slices, and sums them up."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 
 from benchmarks.results import Figure, Result
 from benchmarks.route import Slice
 from benchmarks.stats import paired_ratio
 
 WARM_UP_SECONDS = 1.0
+# The share of a slice that is enough for timing single calls.
+SHORT_SLICE = 1 / 3
 
 Entrants = Mapping[str, Callable[[float], Slice]]
 Slices = dict[str, list[Slice]]
@@ -24,8 +26,22 @@ def interleave(entrants: Entrants, rounds: int, seconds: float) -> Slices:
     return slices
 
 
-def summarise(title: str, slices: Slices, metrics: Mapping[str, str]) -> Result:
+def figures(slices: Slices, metrics: Mapping[str, str]) -> list[Figure]:
     """`metrics` gives the label for each of the slices' values."""
+    return [
+        Figure(metric, name, [one.values[key] for one in own])
+        for key, metric in metrics.items()
+        for name, own in slices.items()
+    ]
+
+
+def ratios(ours: Sequence[Slice], theirs: Sequence[Slice], key: str) -> list[float]:
+    """One for each round."""
+    return [our.values[key] / their.values[key] for our, their in zip(ours, theirs, strict=True)]
+
+
+def summarise(title: str, slices: Slices, metrics: Mapping[str, str]) -> Result:
+    """The figures, with the sidecar's over each peer's, and the CPU time."""
     result = Result(title, [])
     for key, metric in metrics.items():
         values = {name: [one.values[key] for one in own] for name, own in slices.items()}

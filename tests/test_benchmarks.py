@@ -1,12 +1,16 @@
 """The benchmarks' pure helpers, on which their figures and verdicts rest."""
 
+import asyncio
 import io
+import random
 
 import orjson
 import pytest
 
+from benchmarks import contention
 from benchmarks.errors import BenchmarkError
 from benchmarks.ledger import Arrival, check_exactly_once
+from benchmarks.monitor import request_times
 from benchmarks.results import Target
 from benchmarks.stats import paired_ratio, percentile
 from benchmarks.wire import read_nats_operation, read_redis_command
@@ -41,6 +45,48 @@ def test_events_may_arrive_in_any_order():
 def test_anything_but_exactly_once_fails(numbers, fault):
     with pytest.raises(BenchmarkError, match=fault):
         check_exactly_once(range(3), [Arrival(number, 0) for number in numbers])
+
+
+def test_overtaking_counts_earlier_arrivals_that_still_wait():
+    assert contention.overtaken([0, 1, 2]) == [0, 0, 0]
+    assert contention.overtaken([0, 4, 1, 3]) == [0, 3, 0, 1]
+
+
+def test_a_hand_over_runs_from_the_release_call_to_the_next_grant():
+    turns = [contention.Turn(0, 0, 10**7), contention.Turn(1, 12 * 10**6, 10**8)]
+    assert contention.Contest(turns, 0, 1).values() == {"p50": 2, "p95": 2, "mean": 0, "most": 0}
+
+
+class LocalLock:
+    def __init__(self, permits):
+        self._semaphore = asyncio.Semaphore(permits)
+        self.callers = 0
+
+    async def acquire(self, caller):
+        self.callers += 1
+        await self._semaphore.acquire()
+        return self._release
+
+    async def _release(self):
+        self._semaphore.release()
+
+
+@pytest.mark.parametrize(("refill", "callers"), [(False, 6), (True, 11)])
+async def test_a_fair_lock_is_measured_as_fair(monkeypatch, refill, callers):
+    monkeypatch.setattr(contention, "WAITERS", 5)
+    lock = LocalLock(permits=1)
+    contest = await contention.contend(lock, refill, random.Random(0))
+    assert ([turn.caller for turn in contest.turns], lock.callers) == (list(range(6)), callers)
+
+
+async def test_a_lock_with_two_holders_fails():
+    with pytest.raises(BenchmarkError, match="at once"):
+        await contention.contend(LocalLock(permits=2), False, random.Random(0))
+
+
+def test_calls_inside_scripts_are_not_counted_as_requests():
+    lines = [b'+1.5 [0 127.0.0.1:9] "EVALSHA" "[0 lua]"\r\n', b'+1.6 [0 lua] "GET" "k"\r\n', b"+OK\r\n"]
+    assert request_times(lines) == [1.5]
 
 
 def test_redis_arguments_are_not_counted_as_commands():

@@ -33,6 +33,9 @@ class Client:
             raise BenchmarkError(f"{method} {path} answered {reply.status}: {content.decode()}")
         return orjson.loads(content)
 
+    async def close(self) -> None:
+        await self._session.close()
+
 
 class HttpSender(Sender):
     def __init__(self, url: str) -> None:

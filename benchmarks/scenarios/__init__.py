@@ -5,13 +5,16 @@ from collections.abc import Callable
 from benchmarks.lab import Lab
 from benchmarks.options import Options
 from benchmarks.results import Result
-from benchmarks.scenarios import handoffs, idle, memory
+from benchmarks.scenarios import backlog, calls, handoffs, handover, idle, memory
 
 # Each gets servers of its own. None means that it applies to none of the chosen contenders.
 SCENARIOS: dict[str, Callable[[Lab, Options], Result | None]] = {
     "latency": handoffs.latency,
     "throughput": handoffs.throughput,
     "batch": handoffs.batches,
+    "calls": calls.run,
+    "handover": handover.run,
+    "backlog": backlog.run,
     "memory": memory.run,
     "idle": idle.run,
 }

@@ -1,0 +1,26 @@
+"""When Redis got requests from its clients, by its MONITOR command."""
+
+import socket
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+
+from sidecar.local.ports import HOST
+from sidecar.local.servers import Server
+
+
+@contextmanager
+def monitoring(redis: Server) -> Iterator[list[float]]:
+    """The list is filled at the end. Until then Redis buffers the report, so that reading it disturbs nobody."""
+    times: list[float] = []
+    with socket.create_connection((HOST, redis.port), timeout=30) as connection, connection.makefile("rb") as lines:
+        connection.sendall(b"MONITOR\r\n")
+        lines.readline()
+        yield times
+        connection.sendall(b"QUIT\r\n")
+        times += request_times(lines)
+
+
+def request_times(lines: Iterable[bytes]) -> list[float]:
+    """A line is like `+1700000000.5 [0 127.0.0.1:5000] "GET" "k"`, with `lua` for the address inside a script."""
+    heads = (line.split(maxsplit=3) for line in lines)
+    return [float(head[0]) for head in heads if len(head) > 3 and head[2] != b"lua]"]
