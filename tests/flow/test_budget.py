@@ -1,7 +1,9 @@
 import asyncio
 import time
 
-from tests.flow.steps import ids, publish, put_budget, waiting_take
+import pytest
+
+from tests.flow.steps import ids, publish, put_budget, waiting_take, work_off
 from tests.harness.waiting import eventually
 
 QUOTA = "/v1/budgets/quota"
@@ -154,3 +156,23 @@ async def test_a_declared_subscription_can_use_a_declared_budget(fleet):
     )
     await sidecar.publish_many(3)
     assert ids(await sidecar.next(max=10)) == ["e0", "e1"]
+
+
+@pytest.mark.parametrize("burst", [1, 5])
+async def test_takers_of_lower_priority_neither_starve_events_nor_wait_for_absent_agents(sidecar, other, burst):
+    await put_budget(sidecar, burst=burst, rate=20, per=1)
+    await sidecar.subscribe(budget="quota")
+    grants = []
+
+    async def keep_taking():
+        while True:
+            grants.append((await other.post(f"{QUOTA}/take", {"wait": 30, "priority": 0})).ok())
+
+    async with asyncio.TaskGroup() as group:
+        takers = [group.create_task(keep_taking()) for _ in range(3)]
+        await eventually(lambda: len(grants) > burst)
+        await sidecar.publish_many(5)
+        await eventually(lambda: len(grants) > burst + 10)
+        await work_off(sidecar, 5)
+        for taker in takers:
+            taker.cancel()

@@ -18,7 +18,7 @@ if objection then
   return tx.refuse("invalid_request", objection)
 end
 
-if line:is_within(1, waiter, args.priority) and budget:delay_ms(args.cost) == 0 then
+if line:is_within(1, waiter, args.priority) and budget:delay_ms(args.cost, args.priority) == 0 then
   budget:charge(args.cost, 1)
   redis.call("SET", tx.key("taken", waiter.id), cmsgpack.pack({ name = args.name, cost = args.cost }), "PX", TICKET_MS)
   leave()
@@ -41,4 +41,4 @@ for _, ticket in ipairs(line:front(COUNTED_AHEAD)) do
   end
 end
 tx.no_receipt()
-return { retry_ms = budget:delay_ms(needed), remaining = budget:remaining() }
+return { retry_ms = budget:delay_ms(needed, args.priority), remaining = budget:remaining() }

@@ -1,6 +1,7 @@
 -- A budget: one token bucket for each dimension, filled on Redis's clock, and a line of waiters.
 -- Its limits are a definition of the kind "budget": {dimension = {rate, per, burst}}, with `per` in seconds.
---   buckets:NAME  string  {at, levels = {dimension = amount}, paused_until, fractional = {dimension = true}}
+--   buckets:NAME  string  {at, levels = {dimension = amount}, paused_until, fractional = {dimension = true},
+--                          reserved = {priority, ends_at}}
 --   taken:ID      string  a ticket: {name, cost, settled}
 local DUST = 1e-9 -- what rounding may leave missing from a level
 local Budget = {}
@@ -24,13 +25,23 @@ function Budget:objection(cost, may_exceed)
   end
 end
 
--- How long until this cost can be taken, if nothing else is.
-function Budget:delay_ms(cost)
+-- Have takers of up to this priority leave one request for a dispatch, which cannot stand in their line.
+function Budget:reserve(priority, ends_at)
+  self.state.reserved = { priority = priority, ends_at = ends_at }
+  self:save()
+end
+
+-- How long until this cost can be taken, if nothing else is. A taker gives its priority.
+function Budget:delay_ms(cost, priority)
   local delay = math.max(0, (self.state.paused_until or 0) - tx.now)
   for dimension, amount in pairs(cost) do
     local limit = self.limits[dimension]
     local missing = limit and amount > 0 and amount - self.state.levels[dimension] or 0
     if missing > DUST then delay = math.max(delay, math.ceil(missing / limit.rate * limit.per * 1000)) end
+  end
+  local reserved = self.state.reserved
+  if reserved and priority and priority <= reserved.priority and (cost.requests or 0) > 0 then
+    delay = math.max(delay, math.min(reserved.ends_at - tx.now, self:delay_ms({ requests = cost.requests + 1 })))
   end
   return math.min(delay, 1e13)
 end
@@ -61,7 +72,7 @@ end
 function Budget:advance()
   local first = self.line:front(1)
   local cost = first[1] and first[1].wants
-  local due = cost and self.line:summon(first, tx.now + (self:objection(cost) and 0 or self:delay_ms(cost)))
+  local due = cost and self.line:summon(first, tx.now + (self:objection(cost) and 0 or self:delay_ms(cost, first[1].priority)))
   tx.clear_timer("budget", self.name)
   if due then tx.timer("budget", self.name, due) end
   tx.hook("budget_changed", self.name)

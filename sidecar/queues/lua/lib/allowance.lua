@@ -3,20 +3,26 @@
 --   starved:BUDGET  set  the subscriptions that wait for that budget
 local queue = use("queue")
 local ONE_REQUEST = { requests = 1 }
+local COME_MS = 250 -- how long a request is kept from takers of lower priority, for an agent that may not be there
+
+local function requests_for(sub, budget)
+  -- Callers in the budget's line go first, unless an event has a higher priority.
+  local first = budget.line:range(0, 0)[1]
+  local entitled = first and queue.count_ready_above(sub.name, first.priority) or math.huge
+  local due, reserved = tx.now + budget:delay_ms(ONE_REQUEST), budget.state.reserved
+  if due > tx.now then
+    tx.timer("queue", sub.name, due)
+    if first and entitled > 0 then budget:reserve(first.priority, due + COME_MS) end
+    return 0
+  end
+  -- A refund or new limits have brought the request sooner.
+  if reserved and reserved.ends_at > due + COME_MS then budget:reserve(reserved.priority, due + COME_MS) end
+  return math.min(entitled, math.max(1, math.floor(budget.state.levels.requests)))
+end
 
 local function budget_allows(sub)
-  local budget, allowed = use("budget")(sub.rules.budget), 0
-  if budget and not budget:objection(ONE_REQUEST) then
-    local delay_ms = budget:delay_ms(ONE_REQUEST)
-    if delay_ms > 0 then
-      tx.timer("queue", sub.name, tx.now + delay_ms)
-    else
-      -- Callers in the budget's line go first, unless an event has a higher priority.
-      local first = budget.line:range(0, 0)[1]
-      allowed = math.max(1, math.floor(budget.state.levels.requests))
-      if first then allowed = math.min(allowed, queue.count_ready_above(sub.name, first.priority)) end
-    end
-  end
+  local budget = use("budget")(sub.rules.budget)
+  local allowed = budget and not budget:objection(ONE_REQUEST) and requests_for(sub, budget) or 0
   redis.call(allowed == 0 and "SADD" or "SREM", tx.key("starved", sub.rules.budget), sub.name)
   return allowed
 end
