@@ -7,6 +7,8 @@ import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import dataclass
+from typing import Any
+from urllib.parse import unquote, urlsplit
 
 import nats.errors
 from nats.aio.client import Client
@@ -44,7 +46,7 @@ class NatsLink:
         self.fault: str | None = "NATS has not been reached yet."
         self.on_change: list[Callable[[], None]] = []
         self.max_payload = 1024 * 1024
-        self._urls = urls
+        self._urls, self._credentials = _split_credentials(urls)
         self._client_name = client_name
         self._client: Client | None = None
         self._broken = asyncio.Event()
@@ -91,6 +93,7 @@ class NatsLink:
             error_cb=on_error,
             closed_cb=on_closed,
             disconnected_cb=on_closed,
+            **self._credentials,
         )
         for listener in list(self._listeners):
             listener.subscription = await client.subscribe(listener.subject, listener.queue, listener.handler)
@@ -170,6 +173,18 @@ class NatsLink:
         reply = self._replies.pop(message.subject, None)
         if reply and not reply.done():
             reply.set_result(message)
+
+
+def _split_credentials(urls: list[str]) -> tuple[list[str], dict[str, Any]]:
+    """The library would send them still percent-encoded."""
+    servers = [urlsplit(url) for url in urls]
+    credentials = {}
+    for server in servers:
+        if server.password is not None:
+            credentials = {"user": unquote(server.username or ""), "password": unquote(server.password)}
+        elif server.username:
+            credentials = {"token": unquote(server.username)}
+    return [f"{server.scheme}://{server.netloc.rpartition('@')[2]}" for server in servers], credentials
 
 
 async def _close(client: Client) -> None:

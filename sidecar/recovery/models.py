@@ -44,6 +44,7 @@ def describe(plan: Plan, losses: Losses, copies: dict[str, int], log_entries: in
     if plan.redis_lost:
         report.gone += [
             "Claims and attempt counts: deliveries that are out can no longer be acked.",
+            "Leases, what budgets had spent, and all `once` records: a side effect that they guarded may be repeated.",
             "Idempotency-Key receipts, and audit records that had not reached the audit trail.",
         ]
         report.may_repeat += [
@@ -51,8 +52,8 @@ def describe(plan: Plan, losses: Losses, copies: dict[str, int], log_entries: in
             "Events that they emitted are not emitted again."
         ]
         report.kept += [
-            f"Subscriptions ({copies.get('subscription', 0)}) and dead letters ({copies.get('dead', 0)}), "
-            "from their copies in JetStream."
+            f"Subscriptions ({copies.get('subscription', 0)}), budgets ({copies.get('budget', 0)}) "
+            f"and dead letters ({copies.get('dead', 0)}), from their copies in JetStream."
         ]
     else:
         if plan.trusted < plan.top or losses.pointers:

@@ -3,7 +3,15 @@ import json
 import re
 from pathlib import Path
 
+import pytest
+
 ROOT = Path(__file__).parents[2]
+RECIPES = [
+    recipe
+    for page in ("locks.md", "flow-control.md")
+    for recipe in re.findall(r"```sh\n([^`]*)```\s+```text\n([^`]*)```", (ROOT / "docs" / page).read_text())
+]
+assert len(RECIPES) == 4
 
 
 def shell_blocks(page):
@@ -29,6 +37,11 @@ async def test_the_readmes_curl_lines_make_a_handoff(sidecar):
     assert block.count("curl ") == 4
     assert ack == {"duplicate": False, "emitted": [effect["id"]]}
     assert (effect["type"], effect["cause"]) == ("draft.done", cause["id"])
+
+
+@pytest.mark.parametrize(("script", "output"), RECIPES, ids=range(len(RECIPES)))
+async def test_a_recipe_prints_what_its_page_says(sidecar, script, output):
+    assert await run_shell(script, sidecar) == output
 
 
 def test_links_between_pages_lead_somewhere():
