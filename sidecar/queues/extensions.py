@@ -9,15 +9,23 @@ from typing import NamedTuple
 
 from msgspec import Raw
 
+from sidecar.formats.documents import Fields
 from sidecar.queues.models import Claim, Delivery
+
+
+class Ack(NamedTuple):
+    """An ack that is being prepared. Publish steps find it in its emits' `request_notes`, under "ack"."""
+
+    claim: Claim
+    fields: Fields
 
 
 class AckPart(NamedTuple):
     """A field of an ack's body. It takes effect in the ack's own transaction."""
 
     field: str
-    # Checks the field's JSON, writes nothing, and returns the value for the Lua module.
-    prepare: Callable[[Raw, Claim], Awaitable[object]]
+    # Checks the field's JSON, writes nothing, and returns the value for the Lua module, or None if it is not needed.
+    prepare: Callable[[Raw, Ack], Awaitable[object]]
     # Has `check(value, ack)` and `apply(value, ack)`; see `ack.lua`.
     lua_module: str
 

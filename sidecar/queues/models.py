@@ -197,6 +197,7 @@ class Claim(Struct):
     origin: int  # where the event was first logged; lower for a dead letter's retry
     key: str
     packed_head: str = msgspec.field(name="head")
+    generation: str | None = None  # only a task has one
     progress: str | None = None
 
     @property

@@ -12,7 +12,7 @@ from sidecar.formats.documents import NULL, Fields, check_size
 from sidecar.formats.durations import milliseconds
 from sidecar.formats.names import shown, unknown
 from sidecar.queues import store
-from sidecar.queues.extensions import AckPart
+from sidecar.queues.extensions import Ack, AckPart
 from sidecar.queues.handouts import Handouts
 from sidecar.queues.models import Extend, Nack
 
@@ -48,7 +48,8 @@ class Settler:
         claim = self._handouts.claim(delivery_id) or await self._scripts.call(store.FIND_DELIVERY, {"id": delivery_id})
         if claim is None:
             return None
-        return [{"module": part.lua_module, "value": await part.prepare(fields[part.field], claim)} for part in parts]
+        values = [(part, await part.prepare(fields[part.field], Ack(claim, fields))) for part in parts]
+        return [{"module": part.lua_module, "value": value} for part, value in values if value is not None]
 
     async def ack_all(self, acks: list[tuple[str, Fields]], receipt: str | None) -> list[Reply]:
         """Each is its own transaction, with its own status."""

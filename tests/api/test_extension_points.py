@@ -20,7 +20,7 @@ async def stamp(event):
     return event
 
 
-async def prepare_tally(value, claim):
+async def prepare_tally(value, ack):
     return int(bytes(value))
 
 
