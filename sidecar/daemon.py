@@ -10,6 +10,7 @@ from pathlib import Path
 from aiohttp import web
 
 from sidecar import __version__
+from sidecar.audit.routes import audit_routes
 from sidecar.audit.service import AuditService
 from sidecar.budgets.models import BudgetSettings
 from sidecar.budgets.routes import budget_routes
@@ -38,16 +39,20 @@ from sidecar.queues.routes import queue_routes
 from sidecar.queues.service import Queues
 from sidecar.recovery.routes import recovery_routes
 from sidecar.recovery.service import RecoveryService
+from sidecar.runs.handoff import RunHandoff
+from sidecar.runs.routes import run_routes
+from sidecar.runs.service import RunService
 from sidecar.settings import Settings, SettingsError
 from sidecar.transports.callbacks import Callbacks
 from sidecar.transports.routes import stream_routes
+from sidecar.transports.watchdog import Watchdog
 
 log = logging.getLogger(__name__)
 
 # The tables of declarations in the settings, with the model that each entry must fit.
 TABLES: dict[str, type[Model]] = {"budgets": BudgetSettings, "subscriptions": SubscriptionSettings}
 
-_FEATURES = ("events", "audit", "budgets", "once", "queues", "leases", "recovery")
+_FEATURES = ("events", "audit", "budgets", "once", "queues", "leases", "runs", "recovery")
 _LUA_FOLDERS = [Path(__file__).parent / feature / "lua" for feature in _FEATURES]
 _LAST_CHORES_SECONDS = 1.0
 
@@ -66,12 +71,20 @@ class Daemon:
         self.ack_parts.append(emit_part(events, kernel.agent))
         self._audit = AuditService(kernel)
         kernel.timers.on("audit", self._audit.run_once)
+        kernel.timers.on("audit_index", self._audit.indexer.run_once)
         kernel.ticker.on_tick(self._audit.reconcile)
         self._queues = Queues(kernel, self.ack_parts, self.delivery_views, settings.callback_hosts)
         self._callbacks = Callbacks(kernel, self._queues)
         self.publish_steps.append(self._queues.backlog_limit.check)
         self.recovery = RecoveryService(kernel, self._audit)
         leases, once, budgets = LeaseService(kernel), OnceService(kernel), BudgetService(kernel)
+        runs, run_handoff = RunService(kernel, settings.run_retention, settings.watchdog_stale), RunHandoff(kernel)
+        self.ack_parts += run_handoff.ack_parts
+        self.publish_steps.append(run_handoff.stamp_clock)
+        self.delivery_views.insert(0, run_handoff.add_inputs)
+        kernel.timers.on("run", runs.advance)
+        kernel.timers.on("requeue", runs.requeue)
+        self._watchdog = Watchdog(kernel, self._queues, settings.watchdog_tick, settings.watchdog_stale)
         self._holds = Holds(kernel, leases)
         kernel.timers.on("lease", leases.on_timer)
         kernel.timers.on("once", once.on_timer)
@@ -84,8 +97,10 @@ class Daemon:
             *queue_routes(self._queues),
             *stream_routes(kernel, self._queues),
             *lease_routes(kernel, leases, self._holds),
+            *run_routes(runs),
             *once_routes(once),
             *budget_routes(budgets),
+            *audit_routes(self._audit),
             *recovery_routes(kernel, self.recovery),
         ]
         self._declarations = declarations = Declarations(kernel)
@@ -115,6 +130,7 @@ class Daemon:
             sites = self._bind(stack, ports_to_try)
             await stack.enter_async_context(self.kernel.connected())
             self.kernel.start()
+            self.kernel.background.loop(self._watchdog.run())
             stack.push_async_callback(self._finish)
             for app, listening in sites:
                 await stack.enter_async_context(serving(app, listening))

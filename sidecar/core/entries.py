@@ -103,5 +103,6 @@ def entry_from_outbox(emitted: Emitted) -> Entry:
         key = digest("notice", emitted.key)
         attributes = {"specversion": "1.0", "id": key, "source": "sidecar", "type": emitted.type}
         stamps = {"time": format_time(notice.time), "agent": notice.agent}
-        body = orjson.dumps(attributes | stamps | notice.attributes | {"data": orjson.loads(notice.data)})
+        data = {"data": orjson.Fragment(notice.data)} if notice.data else {}
+        body = orjson.dumps(attributes | stamps | notice.attributes | data)
     return Entry(key, _decode_head(body), body, emitted.to)

@@ -42,21 +42,22 @@ class Batch(Struct, omit_defaults=True):
     not_after: int | None = None
 
 
-class Address(Struct, frozen=True):
-    """Sends a log entry to one subscription only, as a new try of the event first logged at `origin`."""
+class Address(Struct, frozen=True, omit_defaults=True):
+    """Sends a log entry to one subscription only: a new try of the event first logged at `origin`, or else a task."""
 
     subscription: str
     incarnation: str
-    origin: int
+    origin: int | None = None
+    generation: str | None = None  # the fence of the transition that queued the task
 
 
 class Notice(Struct):
-    """One of the system's own events, which Python turns into JSON."""
+    """An event that a script has made, which Python turns into JSON."""
 
     time: int
     agent: str
-    attributes: dict[str, str]
-    data: str
+    attributes: dict[str, str | int]
+    data: str  # JSON, or empty for none
 
 
 class Emitted(Struct, omit_defaults=True):

@@ -43,8 +43,13 @@ class LogFeed:
         async with aclosing(self._log.scan(self._position, end, self._types.covering())) as entries:
             async for entry in entries:
                 head = entry.head
-                # An addressed entry is a dead letter's retry, not a new event.
-                if head and not entry.to and self._types.match(head.type) and self._run in (None, head.run):
+                # A dead letter's retry is not a new event.
+                if (
+                    head
+                    and not (entry.to and entry.to.origin)
+                    and self._types.match(head.type)
+                    and self._run in (None, head.run)
+                ):
                     items.append((format_sequence(entry.sequence), event_json(entry.body, entry.sequence)))
                     size += len(entry.body)
                     if len(items) == limit or size >= PAGE_BYTES:

@@ -57,7 +57,7 @@ def is_traceparent(text: str) -> bool:
     return _TRACEPARENT.fullmatch(text) is not None
 
 
-def _check_own_type(event_type: str) -> None:
+def check_own_type(event_type: str) -> None:
     if check_type(event_type).startswith(SYSTEM_PREFIX):
         raise ValueError(f"types under '{SYSTEM_PREFIX}' are the system's own")
 
@@ -84,7 +84,7 @@ def _any_text(text: str) -> None:
 
 
 _ATTRIBUTES: dict[str, Callable[[str], object]] = {
-    "type": _check_own_type,
+    "type": check_own_type,
     "id": check_name,
     "source": check_name,
     "subject": check_name,

@@ -1,5 +1,6 @@
 """Handing deliveries out: claim in Redis, then fetch the payloads."""
 
+import asyncio
 import hashlib
 from collections.abc import Iterable, Sequence
 from functools import partial
@@ -82,8 +83,13 @@ class Dispatcher:
             gone = [claim.id for claim, body in zip(claims, bodies, strict=True) if body is None]
             await self.release(gone, "The log no longer has this event.", give_up=True)
         for view in self._views:
-            for delivery in deliveries:
-                delivery.extra |= await view(delivery)
+            # A task's view asks Redis, and calls that are made together travel together.
+            if len(deliveries) > 1 and any(claim.generation for claim in claims):
+                added = await asyncio.gather(*map(view, deliveries))
+            else:
+                added = [await view(delivery) for delivery in deliveries]
+            for delivery, fields in zip(deliveries, added, strict=True):
+                delivery.extra |= fields
         return deliveries
 
     async def release(self, ids: Iterable[str], error: str | None = None, **options: object) -> int:

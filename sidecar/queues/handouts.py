@@ -2,13 +2,14 @@
 
 import asyncio
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 
 from sidecar.core.background import happens_within
 from sidecar.core.kernel import Kernel
 from sidecar.core.ticker import Tick
 from sidecar.errors import OUTAGES
+from sidecar.formats.durations import milliseconds
 from sidecar.formats.limits import BATCH_ITEMS
 from sidecar.queues import store
 from sidecar.queues.models import Claim
@@ -35,6 +36,9 @@ class Handouts:
     def __len__(self) -> int:
         return len(self._by_id)
 
+    def __iter__(self) -> Iterator[Claim]:
+        return (handout.claim for handout in self._by_id.values())
+
     def add(self, claim: Claim, on_end: OnEnd | None) -> None:
         self._by_id[claim.id] = _Handout(claim, on_end)
 
@@ -57,6 +61,14 @@ class Handouts:
                 store.TEND, {"ids": remaining[start : start + BATCH_ITEMS], **changes}
             ):
                 self.end(ended, "unknown")
+
+    async def suspect(self, ids: list[str], stale: float) -> list[tuple[str, float]]:
+        """Each that is still claimed, with the seconds until it counts as silent; see `suspect_deliveries.lua`."""
+        found = []
+        for start in range(0, len(ids), BATCH_ITEMS):
+            args = {"ids": ids[start : start + BATCH_ITEMS], "stale_ms": milliseconds(stale)}
+            found += await self._scripts.call(store.SUSPECT_DELIVERIES, args)
+        return [(delivery_id, due_in_ms / 1000) for delivery_id, due_in_ms in found]
 
     async def reconcile(self, tick: Tick) -> None:
         now_ms = time.time() * 1000

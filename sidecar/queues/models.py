@@ -106,6 +106,7 @@ class SubscriptionSettings(Model):
     max_attempts: Annotated[int, Meta(ge=1, le=1_000_000)] = 10
     backoff: Backoff = msgspec.field(default_factory=Backoff)
     callback: Callback | None = None
+    status_url: Url | None = None
     max_in_flight: Annotated[int, Meta(ge=1, le=1_000_000)] = 1000
     budget: Name | None = None
     max_backlog: Annotated[int, Meta(ge=1, le=10**12)] | None = None

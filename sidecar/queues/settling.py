@@ -17,7 +17,7 @@ from sidecar.queues.handouts import Handouts
 from sidecar.queues.models import Extend, Nack
 
 _DELIVERY_ID = re.compile(r"[0-9a-f]{32}")
-_ERROR_CHARACTERS = 4096
+ERROR_CHARACTERS = 4096
 _PROGRESS_BYTES = 4096
 
 Reply = dict[str, Any]
@@ -32,10 +32,10 @@ class Settler:
 
     def check_ack(self, fields: Fields) -> None:
         for name, value in fields.items():
+            if not any(part.field == name for part in self._parts):
+                raise InvalidRequest(unknown("field", name, [part.field for part in self._parts]))
             if name == "result":
                 check_size(len(value), "'result'")
-            elif not any(part.field == name for part in self._parts):
-                raise InvalidRequest(unknown("field", name, ["result", *(part.field for part in self._parts)]))
 
     async def ack(self, delivery_id: str, fields: Fields, receipt: str | None = None) -> Reply:
         self.check_ack(fields)
@@ -75,7 +75,7 @@ class Settler:
         args = {
             "id": delivery_id,
             "outcome": nack.outcome,
-            "error": nack.error and nack.error[:_ERROR_CHARACTERS],
+            "error": nack.error and nack.error[:ERROR_CHARACTERS],
             "delay_ms": None if nack.delay is None else milliseconds(nack.delay),
             "jitter": random.random(),
         }

@@ -48,9 +48,11 @@ class SubscriptionService:
     def check(self, name: str, settings: SubscriptionSettings) -> None:
         if name.startswith(SYSTEM_PREFIX):
             raise InvalidRequest(f"Subscription names under '{SYSTEM_PREFIX}' are the system's own; choose another.")
-        if settings.callback and not self.may_call(settings.callback.url):
-            host = shown(urlsplit(settings.callback.url).hostname)
-            raise InvalidRequest(f"'callback.url': the host {host} is neither loopback nor in SIDECAR_CALLBACK_HOSTS.")
+        urls = {"callback.url": settings.callback and settings.callback.url, "status_url": settings.status_url}
+        for field, url in urls.items():
+            if url and not self.may_call(url):
+                host = shown(urlsplit(url).hostname)
+                raise InvalidRequest(f"'{field}': the host {host} is neither loopback nor in SIDECAR_CALLBACK_HOSTS.")
 
     async def put(
         self, name: str, settings: SubscriptionSettings, receipt: str | None = None, only_if_absent: bool = False

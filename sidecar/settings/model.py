@@ -109,6 +109,9 @@ class Settings(BaseSettings):
     log_max_bytes: _StoreSize | None = None
     audit_max_bytes: _StoreSize | None = None
 
+    run_retention: Annotated[float, _at_least(1)] = 30 * 86400
+    watchdog_tick: Annotated[float, _at_least(0.05)] = 60
+    watchdog_stale: Annotated[float, _at_least(0.1)] = 300
     tick: Annotated[float, _at_least(0.1)] = 12
     drain_timeout: Annotated[float, _at_least(0)] = 25
     log_level: Annotated[Literal["debug", "info", "warning", "error"], _lower_case] = "info"

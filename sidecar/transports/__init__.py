@@ -1,1 +1,1 @@
-"""Ways to receive deliveries that are tied to a connection: a server-sent stream, and a callback."""
+"""Ways to reach an agent other than by its long poll: a server-sent stream, a callback, and the status probe."""

@@ -29,23 +29,31 @@ async def post(session: aiohttp.ClientSession, url: str, delivery: Delivery) -> 
         async with session.post(
             url, data=orjson.dumps(delivery.view()), headers=_HEADERS, allow_redirects=False
         ) as reply:
-            body = bytearray()
-            async for chunk in reply.content.iter_any():
-                body += chunk
-                if len(body) > REQUEST_BYTES:
-                    return Nack(error=f"The callback's answer is over the size limit of {REQUEST_BYTES} bytes.")
-            return _interpret(reply.status, bytes(body), reply.headers.get("Retry-After", ""))
+            body = await read_answer(reply)
+            if body is None:
+                return Nack(error=f"The callback's answer is over the size limit of {REQUEST_BYTES} bytes.")
+            return _interpret(reply.status, body, reply.headers.get("Retry-After", ""), delivery)
     except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError) as error:
         return Nack(error=f"The callback cannot be reached: {error}", outcome=Outcome.BUSY)
     except (aiohttp.ClientError, OSError, ValueError):
         return Nack(error=BROKEN)
 
 
-def _interpret(status: int, body: bytes, retry_after: str) -> Fields | Nack | None:
+async def read_answer(reply: aiohttp.ClientResponse) -> bytes | None:
+    """None if it is over the size limit."""
+    body = bytearray()
+    async for chunk in reply.content.iter_any():
+        body += chunk
+        if len(body) > REQUEST_BYTES:
+            return None
+    return bytes(body)
+
+
+def _interpret(status: int, body: bytes, retry_after: str, delivery: Delivery) -> Fields | Nack | None:
     if status == HTTPStatus.ACCEPTED:
         return None
     if 200 <= status < 300:
-        return _ack_in(body)
+        return _ack_in(body, is_result_kept=delivery.claim.generation is not None)
     error = f"The callback answered {status}. {body[:_QUOTED_BYTES].decode(errors='replace')}".strip()
     if status not in _BUSY:
         return Nack(error=error)
@@ -54,7 +62,7 @@ def _interpret(status: int, body: bytes, retry_after: str) -> Fields | Nack | No
     return Nack(error=error, outcome=Outcome.BUSY, delay=delay)
 
 
-def _ack_in(body: bytes) -> Fields | Nack:
+def _ack_in(body: bytes, is_result_kept: bool) -> Fields | Nack:
     try:
         result = read_document(body)
     except InvalidRequest as error:
@@ -64,5 +72,5 @@ def _ack_in(body: bytes) -> Fields | Nack:
         result = Raw(orjson.dumps(body[: VALUE_BYTES + 1].decode(errors="replace")))
     with suppress(InvalidRequest):
         return as_object(as_object(result).get("ack", NULL))
-    # The work is done, and a page too long to be a result is no reason to have it done again.
-    return {"result": result} if len(result) <= VALUE_BYTES else {}
+    # A result that nobody reads is no reason to refuse the ack for its size.
+    return {"result": result} if is_result_kept else {}

@@ -85,7 +85,7 @@ REFUSALS = [
         "'backoff.inital'; the nearest known one is 'backoff.initial'",
     ),
     ("PUT", SUBSCRIPTION, {"backoff": 1}, 400, "'backoff'"),
-    ("PUT", SUBSCRIPTION, {"status_url": "http://localhost/"}, 400, "'status_url'"),
+    ("PUT", SUBSCRIPTION, {"status_url": "http://{run}/"}, 400, "'status_url'"),
     ("PUT", SUBSCRIPTION, {"types": "a"}, 400, "'types'"),
     ("PUT", SUBSCRIPTION, {"types": ["a", "a.>.b"]}, 400, "'types[1]'"),
     ("PUT", SUBSCRIPTION, {"types": [None]}, 400, "'types[0]'"),

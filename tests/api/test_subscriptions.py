@@ -13,6 +13,7 @@ DEFAULTS = {
     "max_attempts": 10,
     "backoff": {"initial": 1, "max": 300},
     "callback": None,
+    "status_url": None,
     "max_in_flight": 1000,
     "budget": None,
     "max_backlog": None,

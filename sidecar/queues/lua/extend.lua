@@ -13,7 +13,8 @@ if has_lapsed then
   pointer.claim.instance = tx.instance
   deliveries.audit("delivery.resumed", sub, pointer)
 end
-pointer.claim.progress = args.progress or pointer.claim.progress
+pointer.claim.progress, pointer.claim.heard_at = args.progress or pointer.claim.progress, tx.now
 deliveries.claim(sub, pointer, args.ttl_ms or math.ceil(sub.rules.ack_timeout * 1000))
+tx.hook("extended", sub, pointer)
 queue.wake(sub.name)
 return { expires_at = pointer.claim.expires_at, resumed = has_lapsed and deliveries.describe(sub, pointer) or nil }

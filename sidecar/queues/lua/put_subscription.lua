@@ -54,7 +54,10 @@ if has_new_layout then use("placing").restage(sub) end
 if before.budget then redis.call("SREM", tx.key("starved", before.budget), sub.name) end
 if before.breaker and not rules.breaker then use("breaker").close(sub.name) end
 if before.max_backlog then use("capacity")(sub) end
-if is_new then subscriptions.start_backfill(sub, sub.start_after) end
+if is_new then
+  subscriptions.start_backfill(sub, sub.start_after)
+  tx.hook("queue_renewed", sub)
+end
 tx.audit(is_new and "subscription.created" or "subscription.changed", { subscription = sub.name })
 use("queue").wake(sub.name)
 return { outcome = is_new and "created" or "changed", text = sub.text }

@@ -55,6 +55,13 @@ function tx.hook(name, ...)
   end
 end
 
+-- Call the hooks with the subject and a function by which they accept it. True if one did.
+function tx.ask(name, subject)
+  local is_accepted = false
+  tx.hook(name, subject, function() is_accepted = true end)
+  return is_accepted
+end
+
 -- Run `step(argument)` after all of the batch's scripts, once however many ask under the same label before then.
 function tx.finally(label, step, argument)
   if pending_steps[label] then return end
@@ -122,9 +129,10 @@ end
 -- The id of the outbox item that this script has filled so far, if any.
 function tx.outbox() return call.outbox end
 
-function tx.announce(event_type, attributes, data)
+-- Announcements with the same `key` are one event.
+function tx.announce(event_type, attributes, data, key)
   local notice = { time = tx.now, agent = tx.agent, attributes = attributes, data = cjson.encode(data) }
-  tx.emit({ key = tx.text(tx.fence()), type = event_type, notice = notice })
+  tx.emit({ key = key or tx.text(tx.fence()), type = event_type, notice = notice })
 end
 
 -- Have the caller finish an earlier call's outbox item, if it is still there.

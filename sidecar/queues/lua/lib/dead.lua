@@ -33,6 +33,7 @@ function dead.create(sub, pointer, reason)
     origin = pointer.origin or pointer.sequence,
     key = pointer.key,
     head = pointer.head,
+    generation = pointer.generation,
     attempts = pointer.attempts or 0,
     error = reason,
     died_at = tx.now,
@@ -40,6 +41,7 @@ function dead.create(sub, pointer, reason)
   records.put("dead", letter.id, cjson.encode(letter))
   dead.index(letter, false)
   queue.audit("delivery.dead", sub.name, pointer)
+  tx.hook("died", pointer, letter)
 
   -- Announcing the death of an announcement could go on for ever.
   if head.type ~= ANNOUNCEMENT then

@@ -121,6 +121,7 @@ function deliveries.describe(sub, pointer)
     origin = pointer.origin or pointer.sequence,
     key = pointer.key,
     head = pointer.head,
+    generation = pointer.generation,
   }
 end
 

@@ -59,8 +59,8 @@ end
 
 local function place(sub, pointer)
   local head = queue.head(pointer)
-  -- A dead letter's retry is wanted as it is.
-  if pointer.layout == false and sub.rules.debounce and not pointer.origin then debounce(sub, pointer, head) end
+  -- A task, or a dead letter's retry, is wanted as it is.
+  if pointer.layout == false and sub.rules.debounce and not (pointer.origin or pointer.generation) then debounce(sub, pointer, head) end
   if pointer.burst and pointer.tries == 0 then
     pointer.ready_at = math.max(pointer.burst.notbefore or 0, quiet_at(sub, pointer))
   end

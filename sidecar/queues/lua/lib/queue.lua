@@ -77,7 +77,6 @@ end
 
 -- `entry` is an `Admission`. Adding it again changes nothing.
 function queue.add(sub, entry)
-  if redis.call("ZADD", tx.key("unsettled", sub.name), entry.sequence, entry.sequence) == 0 then return end
   local pointer = {
     sequence = entry.sequence,
     key = entry.key,
@@ -90,7 +89,10 @@ function queue.add(sub, entry)
     layout = sub.layout,
     attempts = 0,
     tries = 0,
+    generation = entry.to and entry.to.generation,
   }
+  if pointer.generation and not tx.ask("addressed", pointer) then return end
+  if redis.call("ZADD", tx.key("unsettled", sub.name), entry.sequence, entry.sequence) == 0 then return end
   if sub.rules.order ~= "none" or sub.rules.debounce then
     pointer.layout, pointer.logged_at = false, math.min(entry.logged_at or tx.now, tx.now)
     use("placing").stage(sub, pointer)

@@ -1,0 +1,1 @@
+"""Task graphs that agents work through their subscriptions."""

@@ -1,0 +1,40 @@
+-- Do what time and the agenda ask of a run. Serves its timer, and callers that see their change through.
+-- Arguments: id
+-- Result:    whether there is more on the agenda
+local RECHECK_MS = 24 * 3600 * 1000
+local agenda, run = use("agenda"), use("run").get(args.id)
+tx.clear_timer("run", args.id)
+if not run then return false end
+run.due = nil
+
+local function has_dead_letters()
+  for _, name in ipairs(redis.call("SMEMBERS", run:key("spoilt"))) do
+    local letter = string.match(redis.call("HGET", run:key("tasks"), name), '"letter":"(%d+)"')
+    if letter and redis.call("ZSCORE", tx.key("dead"), letter) then return true end
+  end
+end
+
+if run.state ~= "running" then
+  if run.expires_at <= tx.now and has_dead_letters() then run.expires_at = tx.now + math.min(run.keep_ms, RECHECK_MS) end
+  if run.expires_at <= tx.now then run:destroy() else run:save() end
+  return false
+end
+
+if (run.deadline_at or math.huge) <= tx.now then
+  run.deadline_at = nil
+  if not run.ending then
+    run.ending, run.error = "failed", "The run passed its deadline."
+    agenda.add(run, "cancel")
+  end
+elseif not run.is_quiet and run.active_at + run.stale_ms <= tx.now then
+  -- Nothing more is looked at, or announced, until something happens.
+  run.is_quiet, run.stalled = true, use("stall")(run)
+  if run.stalled then
+    local stall = run.stalled
+    redis.call("ZADD", tx.key("runs", "stalled"), run.created, run.id)
+    run:audit("run.stalled", { task = stall.task, reason = stall.reason })
+    local data = { task = stall.task, reason = stall.reason, subscription = stall.subscription, agent = stall.agent }
+    run:announce("sidecar.run.stalled", tx.text(run.active_at), { task = stall.task }, data)
+  end
+end
+return agenda.advance(run, true)

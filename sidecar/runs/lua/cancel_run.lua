@@ -1,0 +1,10 @@
+-- Arguments: id
+-- Result:    whether there is more on the agenda
+local run = use("run").get(args.id)
+if not run then return use("run").not_found(args.id) end
+
+if run.state == "running" and not run.ending then
+  run.ending = "cancelled"
+  use("agenda").add(run, "cancel")
+end
+return use("agenda").advance(run, true)

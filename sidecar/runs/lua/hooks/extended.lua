@@ -1,0 +1,3 @@
+local _, pointer = ...
+local run = pointer.generation and use("run").get(pointer.run)
+if run then run:touch() end

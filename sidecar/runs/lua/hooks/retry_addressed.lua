@@ -1,0 +1,11 @@
+-- Retrying a task's dead letter retries that task, and those that were skipped for it.
+local letter, accept = ...
+local head = use("queue").head(letter)
+local run = use("run").get(head.run)
+local task = run and not run.ending and (run.state == "running" or run.state == "failed") and use("task")(run, head.task)
+if not task or task.now.letter ~= letter.id then return end
+
+run:reopen()
+task:revive()
+use("agenda").advance(run)
+accept()

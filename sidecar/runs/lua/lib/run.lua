@@ -1,0 +1,112 @@
+-- A run. It is loaded once a batch, and stored at the batch's end.
+--   run:ID         string  the record: see `RunState`
+--   run_input:ID   string  JSON
+--   run_names:ID   string  every task's name, each followed by a line break
+--   run_PART:ID    hash    by task: specs, tasks (its state; absent until it has one), needs, dependents, data,
+--                          results, artifacts
+--   run_live:ID    set     tasks that are ready or running, other than manual ones
+--   run_spoilt:ID  set     tasks that are failed, skipped or cancelled
+--   run_agenda:ID  list    see `agenda`
+--   runs, runs:STATE, runs:stalled  sorted  ids by creation
+local PARTS = { "input", "names", "specs", "tasks", "needs", "dependents", "data", "results", "artifacts", "live", "spoilt", "agenda" }
+local Run, runs, cache = {}, {}, {}
+Run.__index = Run
+
+function Run:key(part) return tx.key("run_" .. part, self.id) end
+
+-- When the run's timer has something to do.
+local function next_due(run)
+  if run.state ~= "running" then return run.expires_at end
+  local due = math.min(run.deadline_at or math.huge, run.is_quiet and math.huge or run.active_at + run.stale_ms)
+  return math.min(due, run.agenda_due or math.huge)
+end
+
+local function store(run)
+  if not cache[run.id] then return end
+  local due = next_due(run)
+  if due < (run.due or math.huge) then
+    run.due = due
+    tx.timer("run", run.id, due)
+  end
+  redis.call("SET", tx.key("run", run.id), cmsgpack.pack(run))
+end
+
+function Run:save() tx.finally("run:" .. self.id, store, self) end
+
+-- Something has happened, so it is not stalled.
+function Run:touch()
+  if self.stalled then redis.call("ZREM", tx.key("runs", "stalled"), self.id) end
+  self.active_at, self.stalled, self.is_quiet = tx.now, nil, nil
+  self:save()
+end
+
+function Run:audit(action, record, agent)
+  record.run, record.traceparent = self.id, self.traceparent
+  tx.audit(action, record, agent)
+end
+
+-- The key makes a transition that is made again, after Redis has lost it, the same event.
+function Run:announce(event_type, occasion, attributes, data)
+  attributes.run, attributes.traceparent, data.run = self.id, self.traceparent, self.id
+  tx.announce(event_type, attributes, data, table.concat({ self.incarnation, self.round, event_type, occasion }, " "))
+end
+
+function Run:set_state(state)
+  if self.state then redis.call("ZREM", tx.key("runs", self.state), self.id) end
+  redis.call("ZADD", tx.key("runs", state), self.created, self.id)
+  self.state = state
+  self:touch()
+end
+
+function Run:wake() tx.wake("run:" .. self.id, 1000) end
+
+function Run:finish(state)
+  self:set_state(state)
+  self.ending, self.ended_at, self.expires_at = nil, tx.now, tx.now + self.keep_ms
+  self:audit("run." .. state, {})
+  self:announce("sidecar.run." .. state, "", {}, { state = state, error = self.error })
+  self:wake()
+end
+
+-- Begin another round of retries, also if the run has ended.
+function Run:reopen()
+  if self.state ~= "running" then
+    self:set_state("running")
+    self.error, self.ended_at, self.expires_at = nil, nil, nil
+    self.deadline_at = self.deadline_ms and tx.now + self.deadline_ms
+  end
+  self.round = self.round + 1
+  self:touch()
+  self:audit("run.retried", {})
+end
+
+function Run:destroy()
+  cache[self.id] = false
+  for _, part in ipairs(PARTS) do redis.call("UNLINK", self:key(part)) end
+  redis.call("DEL", tx.key("run", self.id))
+  redis.call("ZREM", tx.key("runs"), self.id)
+  redis.call("ZREM", tx.key("runs", self.state), self.id)
+end
+
+function runs.get(id)
+  if cache[id] == nil then
+    local packed = redis.call("GET", tx.key("run", id))
+    cache[id] = packed and setmetatable(cmsgpack.unpack(packed), Run)
+  end
+  return cache[id] or nil
+end
+
+function runs.create(record)
+  local run = setmetatable(record, Run)
+  cache[run.id] = run
+  run.created, run.created_at, run.agent, run.round, run.total = tx.fence(), tx.now, tx.agent, 0, 0
+  run.counts = { waiting = 0, ready = 0, running = 0, done = 0, failed = 0, skipped = 0, cancelled = 0 }
+  run.deadline_at = run.deadline_ms and tx.now + run.deadline_ms
+  redis.call("ZADD", tx.key("runs"), run.created, run.id)
+  run:set_state("running")
+  return run
+end
+
+function runs.not_found(id) return tx.refuse("not_found", "There is no run " .. cjson.encode(id) .. ".") end
+
+return runs

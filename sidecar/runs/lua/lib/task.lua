@@ -1,0 +1,140 @@
+-- A task: its `spec`, which never changes, and its `now`. See `TaskSpec` and `TaskState`.
+--   addressed:NAME  set  "<run>\n<task>" for each ready or running task that is for that subscription
+local agenda = use("agenda")
+local MOST_INPUT_BYTES, MOST_CLOCK_ENTRIES = 16 * 1024 * 1024, 256
+local SPOILT = { failed = true, skipped = true, cancelled = true }
+local Task = {}
+Task.__index = Task
+
+function Task:save() redis.call("HSET", self.run:key("tasks"), self.name, cjson.encode(self.now)) end
+
+function Task:is_live() return self.now.state == "ready" or self.now.state == "running" end
+
+function Task:set_state(state)
+  local run, was_live, before = self.run, self:is_live(), self.now.state
+  run.counts[before] = run.counts[before] - 1
+  run.counts[state] = run.counts[state] + 1
+  self.now.state = state
+  if SPOILT[before] ~= SPOILT[state] then redis.call(SPOILT[state] and "SADD" or "SREM", run:key("spoilt"), self.name) end
+  if self.spec.to and was_live ~= self:is_live() then
+    local command = was_live and "SREM" or "SADD"
+    redis.call(command, run:key("live"), self.name)
+    redis.call(command, tx.key("addressed", self.spec.to), run.id .. "\n" .. self.name)
+  end
+  run:touch()
+end
+
+-- A clock is kept as its entries, sorted and joined by commas; false once it has too many.
+function Task:merge_clock(clock)
+  local now = self.now
+  if not clock or now.clock == "" then now.clock = now.clock and clock return end
+  if not now.clock then return end
+  local entries, seen = {}, {}
+  for entry in string.gmatch(now.clock .. "," .. clock, "[^,]+") do
+    if not seen[entry] then entries[#entries + 1], seen[entry] = entry, true end
+  end
+  table.sort(entries)
+  now.clock = #entries <= MOST_CLOCK_ENTRIES and table.concat(entries, ",")
+end
+
+function Task:report(state)
+  local now = self.now
+  self.run:audit("task." .. state, { task = self.name, event = self.spec.id }, state ~= "ready" and now.agent or nil)
+  if state == "ready" and self.spec.to then return end
+  local data = { task = self.name, state = state, agent = now.agent, error = now.error }
+  self.run:announce("sidecar.task." .. state, self.name, { task = self.name, clock = now.clock or nil }, data)
+end
+
+-- Send the task's event to its subscription. Admit ignores any earlier one, by its generation.
+function Task:queue()
+  local run, spec, now = self.run, self.spec, self.now
+  local sub = use("subscriptions").get(spec.to)
+  now.generation, now.sequence = tx.text(tx.fence()), nil
+  if not sub then return end -- it is queued when the subscription is created
+  local data = redis.call("HGET", run:key("data"), self.name) or ""
+  local attributes = {
+    id = spec.id,
+    source = run.agent,
+    run = run.id,
+    task = self.name,
+    subject = spec.subject,
+    priority = spec.priority,
+    clock = now.clock or nil,
+    traceparent = run.traceparent,
+  }
+  tx.emit({
+    key = now.generation,
+    type = spec.type,
+    notice = { time = tx.now, agent = run.agent, attributes = attributes, data = data },
+    to = { subscription = sub.name, incarnation = sub.incarnation, generation = now.generation },
+  })
+  agenda.spend(#data / 4096)
+end
+
+-- The subscription and pointer of the task's event, if it is in a queue.
+function Task:pointer()
+  local sub = self.now.sequence and use("subscriptions").get(self.spec.to)
+  local pointer = sub and use("queue").load(sub.name, self.now.sequence)
+  if pointer and pointer.generation == self.now.generation then return sub, pointer end
+end
+
+-- Take the task's event out of its queue, and end its delivery.
+function Task:recall()
+  local sub, pointer = self:pointer()
+  self.now.generation = nil
+  self:save() -- first, so that the delivery's end finds that the task no longer expects it
+  if sub then use("deliveries").cancel(sub, pointer) end
+end
+
+-- `outcome` is {result, artifacts} (JSON) or {error, letter}.
+function Task:finish(state, outcome)
+  local run, now = self.run, self.now
+  self:set_state(state)
+  now.ended_at, now.generation, now.error, now.letter = tx.now, nil, outcome.error, outcome.letter
+  if state == "done" then
+    self:merge_clock(self.spec.entry)
+    now.done_fence, now.result_bytes = tx.text(tx.fence()), outcome.result and #outcome.result or 0
+    if outcome.result then redis.call("HSET", run:key("results"), self.name, outcome.result) end
+    if outcome.artifacts then redis.call("HSET", run:key("artifacts"), self.name, outcome.artifacts) end
+  end
+  self:save()
+  self:report(state)
+  if state ~= "cancelled" then agenda.add(run, state == "done" and "need_done" or "need_lost", self.name) end
+end
+
+function Task:can_start() return self.spec.needs - self.now.lost >= self.spec.quorum end
+
+-- Start or skip a waiting task, if its needs have decided that. It is stored either way.
+function Task:decide()
+  local now = self.now
+  if now.state ~= "waiting" or self.run.ending or (self.spec.gated and not now.armed) then return self:save() end
+  if not self:can_start() then return self:finish("skipped", {}) end
+  if now.done < self.spec.quorum then return self:save() end
+  if now.input_bytes > MOST_INPUT_BYTES then return self:finish("failed", { error = "too_large" }) end
+
+  self:set_state("ready")
+  now.ready_at, now.has_started = tx.now, true
+  if self.spec.to then self:queue() end
+  self:save()
+  self:report("ready")
+end
+
+-- Give a failed, skipped or cancelled task another chance.
+function Task:revive()
+  local now = self.now
+  local letter = now.letter and use("dead").get(now.letter)
+  if letter then use("dead").remove(letter, "dead.retried") end
+  if now.state ~= "cancelled" then agenda.add(self.run, "need_revived", self.name) end
+  self:set_state("waiting")
+  now.error, now.letter, now.ended_at, now.started_at, now.ready_at, now.agent, now.attempt = nil
+  self.run:audit("task.retried", { task = self.name, event = self.spec.id })
+  self:decide()
+end
+
+return function(run, name)
+  local spec = redis.call("HGET", run:key("specs"), name)
+  if not spec then return nil end
+  local now = redis.call("HGET", run:key("tasks"), name)
+  now = now and cjson.decode(now) or { state = "waiting", done = 0, lost = 0, input_bytes = 0, clock = "" }
+  return setmetatable({ run = run, name = name, spec = cjson.decode(spec), now = now }, Task)
+end

@@ -1,0 +1,10 @@
+-- Arguments: id, if_ended (answer nil while it runs), whole (add its input and its tasks' names)
+-- Result:    {record, input, names}
+local run = use("run").get(args.id)
+if not run then return use("run").not_found(args.id) end
+if args.if_ended then
+  if run.state == "running" then return nil end
+  run:wake() -- those who wait at other sidecars are next
+end
+if not args.whole then return { record = run } end
+return { record = run, input = redis.call("GET", run:key("input")), names = redis.call("GET", run:key("names")) }

@@ -1,0 +1,23 @@
+-- Queue again some of a subscription's tasks whose events it does not have.
+-- Arguments: name
+-- Result:    whether there are more
+local AT_ONCE, MOST_BYTES = 200, 1024 * 1024
+local pending, bytes = tx.key("requeue", args.name), 0
+
+for _ = 1, AT_ONCE do
+  local member = bytes < MOST_BYTES and redis.call("SPOP", pending)
+  if not member then break end
+  local id, name = string.match(member, "^(.-)\n(.*)$")
+  local run = use("run").get(id)
+  local task = run and use("task")(run, name)
+  if task and task:is_live() and not task:pointer() then
+    task:set_state("ready")
+    task:queue()
+    task:save()
+    bytes = bytes + redis.call("HSTRLEN", run:key("data"), name)
+  end
+end
+
+if redis.call("EXISTS", pending) == 1 then return true end
+tx.clear_timer("requeue", args.name)
+return false

@@ -1,0 +1,15 @@
+-- Create a run and start its first tasks, unless it exists.
+-- Arguments: record (see `RunState`), input (JSON), graph
+-- Result:    {created, more (on its agenda)}
+local runs = use("run")
+local run = runs.get(args.record.id)
+if run then
+  if run.fingerprint == args.record.fingerprint then return { created = false, more = false } end
+  return tx.refuse("run_conflict", "A run with this id exists, and its body differs. Choose another id.")
+end
+
+run = runs.create(args.record)
+redis.call("SET", run:key("input"), args.input)
+use("graph").add(run, args.graph)
+run:audit("run.created", { tasks = run.total })
+return { created = true, more = use("agenda").advance(run, true) }

@@ -1,0 +1,141 @@
+"""Submitting, steering and reading runs."""
+
+import hashlib
+import secrets
+from collections.abc import Awaitable, Callable
+from functools import partial
+
+import msgspec
+import orjson
+
+from sidecar.core.kernel import Kernel
+from sidecar.core.namespace import random_id
+from sidecar.core.script_protocol import Script
+from sidecar.errors import NotFound
+from sidecar.events.room import Room
+from sidecar.formats.documents import NULL, check_size
+from sidecar.formats.durations import milliseconds
+from sidecar.formats.limits import BATCH_ITEMS, PAGE_BYTES
+from sidecar.formats.models import encode
+from sidecar.formats.names import shown
+from sidecar.queues.settling import ERROR_CHARACTERS
+from sidecar.runs import store
+from sidecar.runs.graph import lay_out
+from sidecar.runs.models import Outcome, Phase, Resolution, RunRequest, RunState
+from sidecar.runs.views import run_summary, task_view
+
+View = dict[str, object]
+
+
+async def _without_links(uris: list[str]) -> list[View]:
+    return [{"uri": uri} for uri in uris]
+
+
+class RunService:
+    def __init__(self, kernel: Kernel, retention: float, stale: float) -> None:
+        self.link_artifacts: Callable[[list[str]], Awaitable[list[View]]] = _without_links
+        self._kernel = kernel
+        self._scripts = kernel.scripts
+        self._room = Room(kernel)
+        self._terms = {"keep_ms": milliseconds(retention), "stale_ms": milliseconds(stale)}
+
+    async def submit(self, run_id: str, request: RunRequest, traceparent: str | None, receipt: str | None) -> bool:
+        """False if the run exists already."""
+        check_size(len(request.input), "'input'")
+        incarnation = random_id()
+        graph = lay_out(request.tasks, incarnation, self._kernel.log.largest_entry, is_whole=True)
+        record = {
+            "id": run_id,
+            "incarnation": incarnation,
+            "fingerprint": _fingerprint(request),
+            "traceparent": traceparent or f"00-{secrets.token_hex(16)}-{secrets.token_hex(8)}-01",
+            "deadline_ms": request.deadline and milliseconds(request.deadline),
+            "input_bytes": len(request.input),
+            **self._terms,
+        }
+        await self._kernel.gate.require_open()
+        await self._room.require([])
+        args = {"record": record, "input": bytes(request.input).decode(), "graph": graph}
+        submitted = await self._scripts.call(store.SUBMIT, args, receipt)
+        if submitted.more:
+            self._kernel.background.errand(self.advance(run_id))
+        return submitted.created
+
+    async def advance(self, run_id: str) -> None:
+        """Work off the run's agenda. Also serves its timer."""
+        await self._kernel.gate.require_open()
+        while await self._scripts.call(store.ADVANCE, {"id": run_id}):
+            pass
+
+    async def requeue(self, subscription: str) -> None:
+        await self._kernel.gate.require_open()
+        while await self._scripts.call(store.REQUEUE, {"name": subscription}):
+            pass
+
+    async def cancel(self, run_id: str, receipt: str | None) -> None:
+        await self._change(store.CANCEL, run_id, {}, receipt)
+
+    async def retry(self, run_id: str, receipt: str | None) -> None:
+        await self._change(store.RETRY, run_id, {}, receipt)
+
+    async def resolve(self, run_id: str, task: str, resolution: Resolution, receipt: str | None) -> None:
+        check_size(len(resolution.result), "'result'")
+        args: View = {"task": task, "outcome": resolution.outcome}
+        if resolution.outcome is Outcome.FAILED:
+            args["error"] = (resolution.error or "It was resolved as failed.")[:ERROR_CHARACTERS]
+        elif resolution.result != NULL:
+            args["result"] = bytes(resolution.result).decode()
+        await self._change(store.RESOLVE, run_id, args, receipt)
+
+    async def _change(self, script: Script[bool], run_id: str, args: View, receipt: str | None) -> None:
+        await self._kernel.gate.require_open()
+        if await self._scripts.call(script, {"id": run_id, **args}, receipt):
+            await self.advance(run_id)
+
+    async def show(self, run_id: str, wait: float) -> View:
+        """The whole run, once it has ended or `wait` has passed."""
+        if wait:
+            await self._kernel.waiters.until(f"run:{run_id}", partial(self._read, run_id, if_ended=True), wait)
+        stored = await self._read(run_id, whole=True)
+        assert stored
+        tasks = await self._tasks(run_id, stored.names.split("\n")[:-1])
+        return run_summary(stored.record) | {"input": orjson.Fragment(stored.input), "tasks": tasks}
+
+    async def show_task(self, run_id: str, name: str) -> View:
+        await self._kernel.gate.require_open()
+        if view := (await self._tasks(run_id, [name])).get(name):
+            return {"run": run_id, "name": name, **view}
+        raise NotFound(f"The run has no task {shown(name)}.")
+
+    async def _read(self, run_id: str, **options: bool) -> store.StoredRun | None:
+        await self._kernel.gate.require_open()
+        return await self._scripts.call(store.READ_RUN, {"id": run_id, **options})
+
+    async def _tasks(self, run_id: str, names: list[str]) -> dict[str, View]:
+        views, room = {}, PAGE_BYTES
+        for start in range(0, len(names), BATCH_ITEMS):
+            args = {"id": run_id, "names": names[start : start + BATCH_ITEMS], "result_bytes": room}
+            for task in await self._scripts.call(store.READ_TASKS, args):
+                view = views[task.name] = task_view(task)
+                room -= len((task.result or "").encode())
+                if task.artifacts:
+                    view["artifacts"] = await self.link_artifacts(orjson.loads(task.artifacts))
+        return views
+
+    async def page(
+        self, state: Phase | None, stalled: bool | None, before: int, limit: int
+    ) -> tuple[list[RunState], int | None]:
+        await self._kernel.gate.require_open()
+        runs: list[RunState] = []
+        cursor: int | None = before
+        while cursor is not None and len(runs) < limit:
+            args = {"state": state, "stalled": stalled, "before": cursor, "limit": limit - len(runs)}
+            page = await self._scripts.call(store.LIST_RUNS, args)
+            runs, cursor = runs + page.records, page.cursor
+        return runs, cursor
+
+
+def _fingerprint(request: RunRequest) -> str:
+    """The same for bodies that differ only in white space, in the order of fields or in spelt-out defaults."""
+    body = encode([request.input, request.deadline, sorted(request.tasks.items(), key=lambda item: item[0])])
+    return hashlib.sha256(msgspec.json.format(body, indent=-1)).hexdigest()

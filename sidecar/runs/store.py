@@ -1,0 +1,42 @@
+"""The run scripts, with the types of their results."""
+
+from msgspec import Struct
+
+from sidecar.core.script_protocol import Script
+from sidecar.runs.models import RunState, StoredTask
+
+
+class Submitted(Struct):
+    created: bool
+    more: bool
+
+
+class StoredRun(Struct):
+    record: RunState
+    input: str = "null"
+    names: str = ""
+
+
+class RunPage(Struct):
+    records: list[RunState]
+    cursor: int | None = None
+
+
+class InputPage(Struct):
+    results: list[tuple[str, str]]
+    artifacts: list[str]
+    input: str = "null"
+    next: int | None = None
+
+
+SUBMIT = Script("submit_run", Submitted, grows=True)
+ADVANCE = Script("advance_run", bool)
+CANCEL = Script("cancel_run", bool)
+RETRY = Script("retry_run", bool)
+RESOLVE = Script("resolve_task", bool)
+REQUEUE = Script("requeue_tasks", bool)
+
+READ_RUN = Script[StoredRun | None]("read_run", StoredRun | None)
+READ_TASKS = Script("read_tasks", list[StoredTask])
+LIST_RUNS = Script("list_runs", RunPage)
+TASK_INPUTS = Script("task_inputs", InputPage)
