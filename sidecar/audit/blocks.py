@@ -6,21 +6,36 @@ previous block's uncompressed bytes, and the `seq` of this block's first record;
 
 import gzip
 import hashlib
+import zlib
 from collections.abc import Iterator
-from typing import Any
+from typing import Annotated, Any
 
 import msgspec
-from msgspec import Struct
+from msgspec import Meta, Struct
 
 from sidecar.core.stream import Message
+
+Record = dict[str, Any]
+
+_MOST_BYTES = 8 * 1024 * 1024  # far above any block that a drainer writes
+_GZIP = 16 + zlib.MAX_WBITS
+# These numbers pass through Lua, whose numbers are doubles.
+_Number = Annotated[int, Meta(ge=0, lt=2**53)]
+_decode_record = msgspec.json.Decoder(Record).decode
 
 
 class Header(Struct):
     previous: str
-    first_seq: int
-    count: int
+    first_seq: _Number
+    count: _Number
     # The clock-based id of the last item taken from Redis, by which a drainer knows what is here already.
-    last_id: int
+    last_id: _Number
+    # The previous block's `last_id`. Once that block is gone, this tells whether it was old enough to expire.
+    previous_id: _Number = 0
+
+    @property
+    def last_seq(self) -> int:
+        return self.first_seq + self.count - 1
 
 
 class ChainHead(Struct, frozen=True):
@@ -40,19 +55,35 @@ class Block:
 
     @classmethod
     def following(cls, head: ChainHead, lines: str, count: int, last_id: int) -> "Block":
-        return cls(msgspec.json.encode(Header(head.hash, head.last_seq + 1, count, last_id)) + b"\n" + lines.encode())
+        header = Header(head.hash, head.last_seq + 1, count, last_id, head.last_id)
+        return cls(msgspec.json.encode(header) + b"\n" + lines.encode())
 
     @classmethod
-    def from_message(cls, message: Message) -> "Block":
-        return cls(gzip.decompress(message.body))
+    def from_message(cls, message: Message | None) -> "Block | None":
+        """None unless the message is a whole block."""
+        if message is None:
+            return None
+        inflater = zlib.decompressobj(_GZIP)
+        try:
+            block = cls(inflater.decompress(message.body, _MOST_BYTES))
+        except (zlib.error, msgspec.DecodeError, ValueError, RecursionError):
+            return None
+        is_whole = inflater.eof and not inflater.unused_data and block._lines.count(b"\n") + 1 == block.header.count
+        return block if is_whole else None
 
     def to_body(self) -> bytes:
         return gzip.compress(self._content, compresslevel=1, mtime=0)
 
     def head_at(self, position: int) -> ChainHead:
-        last_seq = self.header.first_seq + self.header.count - 1
-        return ChainHead(position, hashlib.sha256(self._content).hexdigest(), last_seq, self.header.last_id)
+        return ChainHead(position, hashlib.sha256(self._content).hexdigest(), self.header.last_seq, self.header.last_id)
 
-    def records(self) -> Iterator[dict[str, Any]]:
+    def records(self) -> Iterator[Record]:
+        """Leaves out a line that is not a record. Only an edit makes one, and verification reports that."""
         for seq, line in enumerate(self._lines.split(b"\n"), start=self.header.first_seq):
-            yield {"seq": seq, **msgspec.json.decode(line)}
+            try:
+                record = _decode_record(line)
+            except (msgspec.DecodeError, ValueError, RecursionError):
+                continue
+            if isinstance(record.get("time"), int) and isinstance(record.get("action"), str):
+                record["seq"] = seq
+                yield record

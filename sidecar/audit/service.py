@@ -1,20 +1,27 @@
-"""Moves audit records from Redis to the audit stream, in blocks and off the reply path."""
+"""Moves audit records from Redis to the audit stream, in blocks and off the reply path, and reads them back."""
 
 from collections.abc import AsyncIterator
-from typing import Any
 
 from msgspec import Struct
 
-from sidecar.audit.blocks import Block, ChainHead
+from sidecar.audit.blocks import Block, ChainHead, Record
+from sidecar.audit.feed import AuditFeed, Growth
+from sidecar.audit.index import Index
+from sidecar.audit.indexer import Indexer
+from sidecar.audit.models import Verdict
+from sidecar.audit.trail import Trail, positions_of
+from sidecar.audit.verifier import Verifier
 from sidecar.core.copies import MARK_FULL
 from sidecar.core.kernel import Kernel
 from sidecar.core.script_protocol import Script
 from sidecar.core.stream import Overtaken
+from sidecar.core.streams import audit_expired_before
 from sidecar.core.ticker import Tick
 from sidecar.errors import StorageFull
 
 _FULL = "The audit trail is full. Raise SIDECAR_AUDIT_MAX_BYTES, or lower SIDECAR_AUDIT_RETENTION."
-_BLOCKS_AT_ONCE = 16
+# Ids follow Redis's clock, and expiry follows NATS's.
+_CLOCK_SLACK_SECONDS = 60
 
 
 class _Waiting(Struct):
@@ -24,27 +31,42 @@ class _Waiting(Struct):
     head: ChainHead = ChainHead()
 
 
+class _Anchor(Struct):
+    now: int
+    head: ChainHead = ChainHead()
+
+
 _DRAIN = Script[_Waiting | None]("drain_audit", _Waiting | None)
+_ANCHOR = Script("read_audit_head", _Anchor)
 
 
 class AuditService:
     def __init__(self, kernel: Kernel) -> None:
+        self._kernel = kernel
         self._scripts = kernel.scripts
         self._gate = kernel.gate
         self._stream = kernel.streams.audit
         self._subject = kernel.namespace.subject("audit")
+        self._trail = Trail(self._stream)
+        self._index = Index(kernel)
+        self._growth = Growth()
+        self.indexer = Indexer(kernel, self._trail, self._index)
+        kernel.signals.on("audited", self._growth.announce)
 
-    async def run_once(self, _: str = "", head: ChainHead | None = None) -> None:
+    async def run_once(self, _: str = "") -> None:
         await self._gate.require_open()
-        waiting = await self._scripts.call(_DRAIN, {"head": head})
-        while waiting:
-            head, appended = await self._append(waiting)
-            waiting = await self._scripts.call(_DRAIN, {"head": head, "appended": appended})
+        await self._drain({})
 
     async def reconcile(self, tick: Tick) -> None:
         # Redis may have come back without its last writes, and with a slower clock: the stream knows where we are.
         if tick.just_opened:
-            await self.run_once(head=await self._read_head())
+            known = (await self._scripts.call(_ANCHOR)).head
+            await self._drain({"known": known, "head": await self._trail.head_after(known)})
+
+    async def _drain(self, news: dict[str, object]) -> None:
+        while waiting := await self._scripts.call(_DRAIN, news):
+            head, appended = await self._append(waiting)
+            news = {"known": waiting.head, "head": head, "appended": appended}
 
     async def _append(self, waiting: _Waiting) -> tuple[ChainHead, bool]:
         block = Block.following(waiting.head, waiting.lines, waiting.count, waiting.last_id)
@@ -53,25 +75,29 @@ class AuditService:
             expected = {"Nats-Expected-Last-Sequence": str(waiting.head.position)}
             receipt = await self._stream.append(self._subject, block.to_body(), expected)
         except Overtaken:
-            return await self._read_head() or await self._head_after_expiry(waiting.head), False
+            return await self._trail.head_after(waiting.head), False
         except StorageFull:
             await self._scripts.call(MARK_FULL, {"store": "audit", "reason": _FULL})
             raise
         return block.head_at(receipt.seq), True
 
-    async def _read_head(self) -> ChainHead | None:
-        message = await self._stream.ask_leader(last_by_subj=self._subject)
-        return Block.from_message(message).head_at(message.sequence) if message else None
+    def feed(self, filters: dict[str, str], after: int) -> AuditFeed:
+        return AuditFeed(self._kernel, self._trail, self._index, self._growth, filters, after)
 
-    async def _head_after_expiry(self, known: ChainHead) -> ChainHead:
-        position = (await self._stream.require_info()).state.last_seq
-        return ChainHead(position, known.hash, known.last_seq, known.last_id) if position else ChainHead()
+    async def verify(self, earlier_head: str | None) -> Verdict:
+        await self._gate.require_open()
+        # Redis first: its head is never ahead of a stream that is read later.
+        anchor = await self._scripts.call(_ANCHOR)
+        info = await self._stream.require_info()
+        expired = audit_expired_before(info, anchor.now / 1000) + _CLOCK_SLACK_SECONDS
+        verifier = Verifier(anchor.head, expired * 1e6, earlier_head)
+        async for position, message in self._trail.messages(positions_of(info.state)):
+            verifier.add(position, message)
+        return verifier.finish()
 
-    async def records_since(self, moment: float) -> AsyncIterator[list[dict[str, Any]]]:
+    async def records_since(self, moment: float) -> AsyncIterator[list[Record]]:
         """Block by block, from `moment` on NATS's clock."""
         state = (await self._stream.require_info()).state
         first = await self._stream.last_before(moment, state) + 1
-        for start in range(first, state.last_seq + 1, _BLOCKS_AT_ONCE):
-            for message in await self._stream.get_all(range(start, min(start + _BLOCKS_AT_ONCE, state.last_seq + 1))):
-                if message:
-                    yield list(Block.from_message(message).records())
+        async for _, block in self._trail.blocks(positions_of(state, first)):
+            yield list(block.records())

@@ -7,7 +7,7 @@ import click
 
 from sidecar import __version__
 
-_COMMANDS = ("demo", "dev", "serve", "work", "lease", "publish", "tail", "status", "dead", "health", "recover")
+_COMMANDS = ("demo", "dev", "serve", "work", "lease", "publish", "tail", "status", "dead", "audit", "health", "recover")
 
 
 class _LazyGroup(click.Group):

@@ -1,6 +1,7 @@
 """A namespace's three streams, and the settings that they hold for the whole namespace."""
 
 import logging
+import time
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -55,6 +56,21 @@ def label_of(info: StreamInfo) -> Label:
 
 def dedup_window_of(info: StreamInfo) -> float:
     return float(info.config["duplicate_window"] / _NANOSECONDS)
+
+
+class _AuditLabel(Struct):
+    # What a shorter retention had expired when it was raised. Verification would take that for a removal.
+    expired_before: float = 0
+
+
+def audit_expired_before(info: StreamInfo, now: float) -> float:
+    """The time up to which retention may have removed audit blocks."""
+    try:
+        label = msgspec.json.decode(info.config.get("description", ""), type=_AuditLabel)
+    except msgspec.DecodeError:
+        label = _AuditLabel()
+    max_age: float = info.config["max_age"] / _NANOSECONDS
+    return max(label.expired_before, now - max_age if max_age else 0)
 
 
 class Streams:
@@ -119,6 +135,9 @@ class Streams:
         changes = _resized(info, wanted.audit_max_bytes, "SIDECAR_AUDIT_MAX_BYTES")
         if wanted.audit_retention:
             changes["max_age"] = _nanoseconds(wanted.audit_retention)
+            if changes["max_age"] > info.config["max_age"]:
+                label = _AuditLabel(audit_expired_before(info, time.time()))
+                changes["description"] = msgspec.json.encode(label).decode()
         await _change(self.audit, info, changes)
 
         info = await self.copies.require_info()

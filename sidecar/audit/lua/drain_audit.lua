@@ -1,16 +1,25 @@
 -- Drop the audit items that the stream has, and hand out the next block's worth.
--- Arguments: head (where the stream's chain ends, if just read), appended (true if the caller has just written it)
+-- Arguments: head (where the chain ends now, if the caller has news), known (the head that the caller started from),
+--            appended (true if the caller has just written it)
 -- Result:    {head, lines, count, last_id}, or nil when the caller is done and the timer has been set as needed
 local BLOCK_BYTES, BLOCK_ITEMS, BLOCK_MS = 256 * 1024, 2000, 400
+local SEGMENT_BLOCKS = 16 -- of the index
 local waiting, stored_head = tx.key("audit"), tx.key("audit_head")
 
-local head = args.head
-if head then
-  redis.call("SET", stored_head, cmsgpack.pack(head))
-  if head.last_id > tx.number("fence") then tx.set("fence", head.last_id) end
-else
-  local packed = redis.call("GET", stored_head)
-  head = packed and cmsgpack.unpack(packed) or nil
+local packed_head = redis.call("GET", stored_head)
+local head = packed_head and cmsgpack.unpack(packed_head) or nil
+if args.head then
+  if args.head.last_id > tx.number("fence") then tx.set("fence", args.head.last_id) end
+  -- A slow caller must not take the head back: verification holds the stream against it.
+  local position = head and head.position or 0
+  if position == args.known.position and (head and head.last_seq or 0) == args.known.last_seq then
+    head = args.head
+    redis.call("SET", stored_head, cmsgpack.pack(head))
+    if math.floor(head.position / SEGMENT_BLOCKS) ~= math.floor(position / SEGMENT_BLOCKS) then
+      tx.chore("audit_index", "", tx.now)
+    end
+  end
+  if args.appended then tx.signal("audited", true) end
 end
 
 -- An ack is on record only once its emits are in the log: recovery skips what is on record.

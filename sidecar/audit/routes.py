@@ -1,0 +1,28 @@
+"""/v1/audit"""
+
+import msgspec
+from aiohttp import web
+
+from sidecar.audit.models import check_hash
+from sidecar.audit.segments import FIELDS
+from sidecar.audit.service import AuditService
+from sidecar.http.feed import serve_feed, wants_stream
+from sidecar.http.replies import json_reply
+from sidecar.http.requests import Query, checked, parse_cursor
+
+
+def audit_routes(service: AuditService) -> list[web.RouteDef]:
+    async def read(request: web.Request) -> web.StreamResponse:
+        query = Query(request, *FIELDS, "after", "cursor", "limit", "wait")
+        filters = {field: value for field in FIELDS if (value := query.name(field))}
+        # The cursor wins, so that a client can add it to the query that it began with.
+        after = max(query.get("after", parse_cursor) or 0, query.cursor())
+        if wants_stream(request) and (resumed := request.headers.get("Last-Event-ID")):
+            after = checked("The Last-Event-ID header", parse_cursor, resumed)
+        return await serve_feed(request, service.feed(filters, after), "records", query.limit(), query.wait())
+
+    async def verify(request: web.Request) -> web.Response:
+        verdict = await service.verify(Query(request, "head").get("head", check_hash))
+        return json_reply(msgspec.to_builtins(verdict))
+
+    return [web.get("/v1/audit", read, allow_head=False), web.get("/v1/audit/verify", verify, allow_head=False)]
