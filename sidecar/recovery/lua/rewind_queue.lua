@@ -24,4 +24,5 @@ redis.call("HDEL", tx.key("backfills"), sub.name)
 if after >= args.tail then redis.call("UNLINK", tx.key("finished", sub.name)) end
 subscriptions.start_backfill(sub, after)
 tx.timer("queue", sub.name, tx.now)
+tx.hook("queue_renewed", sub)
 return after
