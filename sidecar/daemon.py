@@ -10,6 +10,8 @@ from pathlib import Path
 from aiohttp import web
 
 from sidecar import __version__
+from sidecar.artifacts.routes import artifact_routes
+from sidecar.artifacts.service import ArtifactService
 from sidecar.audit.routes import audit_routes
 from sidecar.audit.service import AuditService
 from sidecar.budgets.models import BudgetSettings
@@ -52,7 +54,7 @@ log = logging.getLogger(__name__)
 # The tables of declarations in the settings, with the model that each entry must fit.
 TABLES: dict[str, type[Model]] = {"budgets": BudgetSettings, "subscriptions": SubscriptionSettings}
 
-_FEATURES = ("events", "audit", "budgets", "once", "queues", "leases", "runs", "recovery")
+_FEATURES = ("events", "audit", "budgets", "once", "queues", "leases", "artifacts", "runs", "recovery")
 _LUA_FOLDERS = [Path(__file__).parent / feature / "lua" for feature in _FEATURES]
 _LAST_CHORES_SECONDS = 1.0
 
@@ -90,6 +92,13 @@ class Daemon:
         kernel.timers.on("once", once.on_timer)
         kernel.timers.on("budget", budgets.on_timer)
 
+        artifacts = ArtifactService(kernel, settings.artifact_retention, settings.artifact_max_bytes)
+        self.publish_steps.append(artifacts.handoff.publish_step)
+        self.ack_parts.append(artifacts.handoff.ack_part)
+        self.delivery_views.append(artifacts.handoff.delivery_view)  # last: it replaces the URIs that others add
+        kernel.ticker.on_tick(artifacts.sweeper.reconcile)
+        runs.link_artifacts = artifacts.links
+
         self._probes = probe_routes(self._why_not_started, self._why_not_ready)
         self._routes = [
             *self._probes,
@@ -98,6 +107,7 @@ class Daemon:
             *stream_routes(kernel, self._queues),
             *lease_routes(kernel, leases, self._holds),
             *run_routes(runs),
+            *artifact_routes(artifacts),
             *once_routes(once),
             *budget_routes(budgets),
             *audit_routes(self._audit),

@@ -23,6 +23,8 @@ def parse_binary_event(headers: Mapping[str, str], body: bytes) -> Event:
     fields = {name[3:].lower(): _attribute(name, value) for name, value in headers.items() if name[:3].lower() == "ce-"}
     if fields.keys() & {"data", "data_base64"}:
         raise InvalidRequest("In binary mode the data is the body, not a ce-data header.")
+    if "artifacts" in fields:
+        fields["artifacts"] = _as_list(orjson.loads(bytes(fields["artifacts"])))
     content_type = headers.get("Content-Type", "")
     if content_type:
         fields["datacontenttype"] = _attribute("Content-Type", content_type.replace("%", "%25"))
@@ -40,6 +42,14 @@ def _attribute(header: str, value: str) -> Raw:
         return Raw(orjson.dumps(unquote(value, errors="strict")))
     except (UnicodeDecodeError, TypeError):
         raise InvalidRequest(f"The header {shown(header)} is not percent-encoded UTF-8.") from None
+
+
+def _as_list(text: str) -> Raw:
+    """A header is text, so a list comes as a JSON array or with commas."""
+    if text.lstrip().startswith("["):
+        with suppress(InvalidRequest):
+            return read_document(text.encode())
+    return Raw(orjson.dumps([item.strip() for item in text.split(",") if item.strip()]))
 
 
 def _as_json(content_type: str, body: bytes) -> bytes | None:

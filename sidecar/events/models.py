@@ -21,14 +21,13 @@ from sidecar.formats.fields import Priority, text
 from sidecar.formats.names import check_name, shown, unknown
 from sidecar.formats.patterns import SYSTEM_PREFIX, check_type
 from sidecar.formats.times import format_time, parse_moment, parse_time
+from sidecar.formats.uris import parse_uris
 
 _EXTENSION_NAME = re.compile(r"[a-z0-9]{1,64}")
 _TRACEPARENT = re.compile(r"(?!ff)[0-9a-f]{2}-(?!0{32})[0-9a-f]{32}-(?!0{16})[0-9a-f]{16}-[0-9a-f]{2}")
 
 _STAMPED = ("agent", "sequence")
 _RESERVED = ("expires", "replyto", "parent")
-# Accepting this now and acting on it in a later release would change what a running program does.
-_UNSUPPORTED = ("artifacts",)
 _OPTIONAL_IN_HEAD = Head.__struct_fields__[3:]
 
 _decode_text = msgspec.json.Decoder(str).decode
@@ -119,6 +118,7 @@ _NORMALISED: dict[str, Callable[[object], object]] = {
     "time": _time,
     "priority": lambda value: int(Priority.parse(value)),
     "notbefore": _notbefore,
+    "artifacts": parse_uris,
 }
 
 
@@ -171,8 +171,6 @@ def event_from_attributes(fields: dict[str, Raw]) -> Event:
 
 
 def _check_extension(name: str, value: Raw) -> None:
-    if name in _UNSUPPORTED:
-        raise InvalidRequest(f"'{name}' is not supported by this release; leave it out.")
     if name in _RESERVED or name.startswith("sidecar"):
         raise InvalidRequest(f"The attribute {shown(name)} is reserved; choose another name.")
     if not _EXTENSION_NAME.fullmatch(name) or memoryview(value)[0] in b"[{":

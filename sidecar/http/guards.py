@@ -28,7 +28,9 @@ class Guard:
             # An image tag sends no Origin, yet its GET could open a stream and so claim deliveries.
             if headers.get("Sec-Fetch-Site", "none") not in ("none", "same-origin"):
                 raise Forbidden("The request comes from a foreign origin, and web pages may not call a sidecar.")
-            if self._token:
+            # An artifact's URL has a token of its own, and is good at sidecars whose API token its holder lacks.
+            is_download = request.method in ("GET", "HEAD") and request.path.startswith("/v1/artifacts/")
+            if self._token and not is_download:
                 self._check_token(self._token, headers.get("Authorization", ""))
         if "%" in request.raw_path:
             try:

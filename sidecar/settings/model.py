@@ -102,12 +102,14 @@ class Settings(BaseSettings):
     api_token: Annotated[SecretStr, AfterValidator(_token)] | None = None
     callback_hosts: Annotated[list[str], BeforeValidator(split_list)] = []
 
-    # These five belong to the namespace: unset, a sidecar takes the namespace's value.
+    # These belong to the namespace: unset, a sidecar takes the namespace's value.
     dedup_window: Annotated[float, _at_least(900)] | None = None
     log_retention: Annotated[float, _at_least(1)] | None = None
     audit_retention: Annotated[float, _at_least(3600)] | None = None
     log_max_bytes: _StoreSize | None = None
     audit_max_bytes: _StoreSize | None = None
+    artifact_retention: Annotated[float, _at_least(1)] | None = None
+    artifact_max_bytes: _StoreSize | None = None
 
     run_retention: Annotated[float, _at_least(1)] = 30 * 86400
     watchdog_tick: Annotated[float, _at_least(0.05)] = 60

@@ -156,9 +156,11 @@ class Fleet:
 
     async def remove_namespace(self):
         async with self.jetstream() as jetstream:
-            for role in ("log", "audit", "copies"):
+            for role in ("log", "audit", "index", "copies"):
                 with suppress(nats.js.errors.NotFoundError):
                     await jetstream.delete_stream(self.namespace.stream(role))
+            with suppress(nats.js.errors.NotFoundError):
+                await jetstream.delete_object_store(self.namespace.stream("artifacts"))
         async with self.redis_client() as client:
             if keys := [key async for key in client.scan_iter(self.key("*"), count=10_000)]:
                 await client.unlink(*keys)
