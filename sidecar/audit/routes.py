@@ -15,7 +15,7 @@ def audit_routes(service: AuditService) -> list[web.RouteDef]:
     async def read(request: web.Request) -> web.StreamResponse:
         query = Query(request, *FIELDS, "after", "cursor", "limit", "wait")
         filters = {field: value for field in FIELDS if (value := query.name(field))}
-        # The cursor wins, so that a client can add it to the query that it began with.
+        # The later one wins, so that a client can add the cursor to the query that it began with.
         after = max(query.get("after", parse_cursor) or 0, query.cursor())
         if wants_stream(request) and (resumed := request.headers.get("Last-Event-ID")):
             after = checked("The Last-Event-ID header", parse_cursor, resumed)

@@ -96,8 +96,13 @@ class AuditService:
         return verifier.finish()
 
     async def records_since(self, moment: float) -> AsyncIterator[list[Record]]:
-        """Block by block, from `moment` on NATS's clock."""
+        """The records of deliveries, block by block, from `moment` on NATS's clock."""
         state = (await self._stream.require_info()).state
         first = await self._stream.last_before(moment, state) + 1
         async for _, block in self._trail.blocks(positions_of(state, first)):
-            yield list(block.records())
+            yield [it for it in block.records() if _is_of_a_delivery(it)]
+
+
+def _is_of_a_delivery(record: Record) -> bool:
+    # By its shape, so that an edited record cannot stop a recovery.
+    return isinstance(record.get("subscription"), str) and isinstance(record.get("sequence"), int)
