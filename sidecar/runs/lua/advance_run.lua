@@ -20,12 +20,11 @@ if run.state ~= "running" then
   return false
 end
 
+if run.ending then return agenda.advance(run, true) end
+
 if (run.deadline_at or math.huge) <= tx.now then
-  run.deadline_at = nil
-  if not run.ending then
-    run.ending, run.error = "failed", "The run passed its deadline."
-    agenda.add(run, "cancel")
-  end
+  run.ending, run.error = "failed", "The run passed its deadline."
+  agenda.add(run, "cancel")
 elseif not run.is_quiet and run.active_at + run.stale_ms <= tx.now then
   -- Nothing more is looked at, or announced, until something happens.
   run.is_quiet, run.stalled = true, use("stall")(run)

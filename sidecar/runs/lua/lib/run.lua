@@ -17,6 +17,7 @@ function Run:key(part) return tx.key("run_" .. part, self.id) end
 -- When the run's timer has something to do.
 local function next_due(run)
   if run.state ~= "running" then return run.expires_at end
+  if run.ending then return run.agenda_due end
   local due = math.min(run.deadline_at or math.huge, run.is_quiet and math.huge or run.active_at + run.stale_ms)
   return math.min(due, run.agenda_due or math.huge)
 end

@@ -1,0 +1,11 @@
+import pytest
+
+pytest.register_assert_rewrite("tests.runs.graphs")
+
+
+@pytest.fixture
+async def sidecar(fleet):
+    """With the subscription that tasks are sent to."""
+    sidecar = await fleet.start("first")
+    await sidecar.subscribe(types=[])
+    return sidecar
