@@ -80,7 +80,7 @@ def idempotency_key(request: web.Request) -> str | None:
 def receipt(request: web.Request) -> str | None:
     """What a repeat of this request is known by. `Scripts` adds the agent."""
     key = idempotency_key(request)
-    return digest(request.method, request.path, key) if key else None
+    return digest(request.method, request.rel_url.path_safe, key) if key else None
 
 
 class Query:
