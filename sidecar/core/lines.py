@@ -5,14 +5,14 @@ import time
 from functools import partial
 from typing import Any, NamedTuple
 
-from sidecar.core.background import Background
+from sidecar.core.background import Background, outlast_outages
 from sidecar.core.gate import Gate
 from sidecar.core.namespace import random_id
 from sidecar.core.script_protocol import Script
 from sidecar.core.scripts import Scripts, take_back
 from sidecar.core.signals import Signals
 from sidecar.core.ticker import Tick
-from sidecar.errors import BackendUnavailable, Draining
+from sidecar.errors import OUTAGES, BackendUnavailable, Draining
 from sidecar.formats.durations import milliseconds
 
 Answer = dict[str, Any]
@@ -23,7 +23,7 @@ class Contest(NamedTuple):
 
     # Grants, refuses, or has the waiter join the line.
     attempt: Script[Answer]
-    # Takes the waiter out of the line and undoes a grant. True if there was either.
+    # Takes the waiter out of the line and undoes a grant. True if there was a grant.
     abandon: Script[bool]
 
 
@@ -40,33 +40,40 @@ class Lines:
         self._alarms: dict[str, _Alarm] = {}
         self._closed = False
         signals.on("summoned", lambda news: self._summon(*news))
+        signals.on("answered", self._wake_repeats)
         signals.on("evicted", lambda _: self.wake_all())
         gate.on_change.append(self.wake_all)
 
     async def until(self, contest: Contest, name: str, args: Answer, wait: float, receipt: str | None) -> Turn:
         """Attempt until the answer is not "wait". The attempt at the end of `wait` can only grant or refuse."""
         await self._gate.require_redis()
-        waiter: Answer = {"id": random_id()}
-        alarm = self._alarms[waiter["id"]] = _Alarm()
+        waiter: Answer = {"id": random_id(), "receipt": receipt}
+        alarm = self._alarms[waiter["id"]] = _Alarm((contest.attempt.name, name), receipt)
         deadline = time.monotonic() + wait
-        abandon = partial(self._scripts.call, contest.abandon, {"name": name, "waiter": waiter, "receipt": receipt})
+        abandon = partial(self._scripts.call, contest.abandon, {"name": name, "waiter": waiter})
         try:
             while True:
                 alarm.reset()
                 asked_at = time.monotonic()
                 waiter["wait_ms"] = max(0, milliseconds(deadline - asked_at))
-                answer = await self._scripts.call(contest.attempt, {"name": name, "waiter": waiter, **args}, receipt)
+                try:
+                    answer = await self._scripts.call(contest.attempt, {"name": name, "waiter": waiter} | args, receipt)
+                except (asyncio.CancelledError, *OUTAGES):
+                    self._background.errand(take_back(abandon))
+                    raise
                 if "place" not in answer:
                     break
                 waiter["place"] = answer["place"]
-                await self._sleep(alarm, deadline)
-        except (asyncio.CancelledError, BackendUnavailable, Draining):
-            self._background.errand(take_back(abandon))
-            raise
+                try:
+                    await self._sleep(alarm, deadline)
+                except (asyncio.CancelledError, BackendUnavailable, Draining):
+                    self._background.errand(outlast_outages(abandon))
+                    raise
         finally:
             self._alarms.pop(waiter["id"]).reset()
         if receipt and "place" in waiter and waiter["id"] not in answer.values():
-            self._background.errand(abandon())  # the answer may be a replay, which leaves the line untouched
+            # The answer may be a replay, which leaves the line untouched.
+            self._background.errand(outlast_outages(abandon))
         return Turn(answer, asked_at)
 
     async def _sleep(self, alarm: "_Alarm", deadline: float) -> None:
@@ -83,13 +90,22 @@ class Lines:
         if alarm := self._alarms.get(waiter_id):
             alarm.ring_in(after_ms / 1000)
 
+    def _wake_repeats(self, receipt: str) -> None:
+        for alarm in self._alarms.values():
+            if alarm.receipt == receipt:
+                alarm.rung.set()
+
     def wake_all(self) -> None:
         for alarm in self._alarms.values():
             alarm.rung.set()
 
     async def reconcile(self, tick: Tick) -> None:
-        """Both a summons and the news of the eviction that follows may be lost."""
-        self.wake_all()
+        """Both a summons and the news of the eviction that follows may be lost.
+
+        So the caller that has waited longest in each line asks again. If it was evicted, that wakes the rest.
+        """
+        for alarm in {alarm.line: alarm for alarm in reversed(self._alarms.values())}.values():
+            alarm.rung.set()
 
     def close(self) -> None:
         self._closed = True
@@ -97,7 +113,9 @@ class Lines:
 
 
 class _Alarm:
-    def __init__(self) -> None:
+    def __init__(self, line: tuple[str, str], receipt: str | None) -> None:
+        self.line = line
+        self.receipt = receipt
         self.rung = asyncio.Event()
         self._pending: list[asyncio.TimerHandle] = []
 

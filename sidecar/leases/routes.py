@@ -1,5 +1,7 @@
 """/v1/leases"""
 
+import asyncio
+import time
 from contextlib import AsyncExitStack
 
 import orjson
@@ -7,14 +9,15 @@ from aiohttp import web
 
 from sidecar.core.keep import HOLD_SECONDS
 from sidecar.core.kernel import Kernel
-from sidecar.formats.fields import Timeout
+from sidecar.errors import BackendUnavailable
+from sidecar.formats.fields import Timeout, Wait
 from sidecar.formats.models import convert
 from sidecar.formats.times import format_time
 from sidecar.http.replies import json_reply, page_by_name
 from sidecar.http.requests import NAME, Query, path_name, read_model, receipt
-from sidecar.http.sse import EventStream
+from sidecar.http.sse import OUTAGE_PAUSE_SECONDS, EventStream
 from sidecar.leases.holding import Holds
-from sidecar.leases.models import Acquire, Release, Renew
+from sidecar.leases.models import Acquire, Grant, Release, Renew
 from sidecar.leases.service import LeaseService
 
 
@@ -44,7 +47,7 @@ def lease_routes(kernel: Kernel, service: LeaseService, holds: Holds) -> list[we
         async with AsyncExitStack() as stack:
             if granted is None:
                 await stack.enter_async_context(stream)
-            grant, sure_until = granted or await service.acquire(name, terms, watched=True)
+            grant, sure_until = granted or await _wait_through_outages(service, name, terms)
             held = await stack.enter_async_context(holds.keeping(name, grant, sure_until))
             if granted:
                 await stack.enter_async_context(stream)
@@ -74,3 +77,16 @@ def lease_routes(kernel: Kernel, service: LeaseService, holds: Holds) -> list[we
         web.get(f"/v1/leases/{NAME}", show),
         web.delete(f"/v1/leases/{NAME}", break_open),
     ]
+
+
+async def _wait_through_outages(service: LeaseService, name: str, terms: Acquire) -> tuple[Grant, float]:
+    """Like any stream, one that waits for a lease resumes by itself, though at the end of the line."""
+    deadline = time.monotonic() + terms.wait
+    while True:
+        try:
+            return await service.acquire(name, terms, watched=True)
+        except BackendUnavailable:
+            if time.monotonic() + OUTAGE_PAUSE_SECONDS >= deadline:
+                raise
+        await asyncio.sleep(OUTAGE_PAUSE_SECONDS)
+        terms.wait = Wait(max(0, deadline - time.monotonic()))

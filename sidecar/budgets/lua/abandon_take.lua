@@ -1,15 +1,16 @@
 -- A caller has gone without its answer: it leaves the line, and what it took goes back.
--- Arguments: name, waiter, receipt
--- Result:    whether there was either
-local budget, id = use("budget")(args.name), args.waiter.id
-if not budget then return true end
+-- Arguments: name, waiter
+-- Result:    whether it had taken anything
+local budget, waiter = use("budget")(args.name), args.waiter
+if not budget then return false end
 
-local ticket = redis.call("GET", tx.key("taken", id))
-local is_refunded = ticket and tx.withdraw_receipt(args.receipt)
+local key = tx.key("taken", waiter.id)
+local ticket = redis.call("GET", key)
+local is_refunded = ticket and tx.withdraw_receipt(waiter.receipt)
 if is_refunded then
-  redis.call("DEL", tx.key("taken", id))
-  budget:charge(cmsgpack.unpack(ticket).cost, -1)
+  redis.call("DEL", key)
+  budget:charge(cmsgpack.unpack(ticket).cost or {}, -1)
 end
-local was_waiting = budget.line:leave(id)
+budget.line:leave(waiter.id)
 budget:advance()
-return is_refunded or was_waiting
+return is_refunded

@@ -2,7 +2,9 @@
 -- Arguments: name, limits (JSON), only_if_absent
 -- Result:    {outcome = "created" | "kept" | "changed", view}
 local before = use("budget")(args.name)
-if before and (args.only_if_absent or before.text == args.limits) then return { outcome = "kept", view = before:view() } end
+if before and (args.only_if_absent or before.text == args.limits) then
+  return { outcome = "kept", view = before:view() }
+end
 
 if before then before:save() end -- the time until now counts at the old rates
 use("definitions").put("budget", args.name, args.limits)

@@ -10,7 +10,7 @@ local key = tx.key("taken", args.ticket)
 local packed = redis.call("GET", key)
 local ticket = packed and cmsgpack.unpack(packed)
 if not ticket or ticket.name ~= args.name then
-  return tx.refuse("not_found", "'ticket' is not from a take of this budget within the last hour. What was taken stands.")
+  return tx.refuse("not_found", "'ticket' is not from a take of this budget in the last hour. What was taken stands.")
 end
 
 if not ticket.settled then

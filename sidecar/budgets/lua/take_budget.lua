@@ -7,21 +7,22 @@ if not budget then return use("no_budget")(args.name) end
 local line = budget.line
 local had_waiters = line.size > 0
 
-local function leave()
+local function give_up()
   line:leave(waiter.id)
   if had_waiters then budget:advance() end
 end
 
 local objection = budget:objection(args.cost)
 if objection then
-  leave()
+  give_up()
   return tx.refuse("invalid_request", objection)
 end
 
 if line:is_within(1, waiter, args.priority) and budget:delay_ms(args.cost, args.priority) == 0 then
   budget:charge(args.cost, 1)
   redis.call("SET", tx.key("taken", waiter.id), cmsgpack.pack({ name = args.name, cost = args.cost }), "PX", TICKET_MS)
-  leave()
+  line:serve(waiter)
+  if had_waiters then budget:advance() end
   return { ticket = waiter.id, remaining = budget:remaining() }
 end
 
@@ -31,7 +32,7 @@ if waiter.wait_ms > 0 then
   return place
 end
 
-leave()
+give_up()
 -- Those ahead in the line are served first, so their costs count toward the wait.
 local needed = {}
 for dimension, amount in pairs(args.cost) do needed[dimension] = amount end

@@ -1,8 +1,8 @@
 -- A caller has gone without its answer: it is left neither waiting nor holding.
--- Arguments: name, waiter, receipt
--- Result:    whether it was either
-local lease, id = use("lease")(args.name), args.waiter.id
-if lease:holder(id) and tx.withdraw_receipt(args.receipt) then return lease:release(id) end
-local was_waiting = lease.line:leave(id)
+-- Arguments: name, waiter
+-- Result:    whether it was holding
+local lease, waiter = use("lease")(args.name), args.waiter
+if lease:holder(waiter.id) and tx.withdraw_receipt(waiter.receipt) then return lease:release(waiter.id) end
+lease.line:leave(waiter.id)
 lease:advance()
-return was_waiting
+return false

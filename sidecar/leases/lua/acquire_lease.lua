@@ -21,13 +21,12 @@ end
 lease.line:front(1) -- a waiter that has gone does not get a say in the number of permits
 if not lease:is_idle() and lease.permits ~= args.permits then
   give_up()
-  return tx.refuse("invalid_request", string.format(
-    "'permits': this lease is in use with %d, not %d. All its callers must give the same number.", lease.permits, args.permits
-  ))
+  local complaint = "'permits': this lease is in use with %d, not %d. All its callers must give the same number."
+  return tx.refuse("invalid_request", string.format(complaint, lease.permits, args.permits))
 end
 
 if lease.line:is_within(args.permits - lease.count, waiter, PRIORITY) then
-  lease.line:leave(waiter.id)
+  lease.line:serve(waiter)
   lease:adopt(args.permits)
   local holder = {
     token = waiter.id,

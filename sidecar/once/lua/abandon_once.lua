@@ -1,8 +1,9 @@
 -- A caller has gone without its answer, so it will not act: it is left neither waiting nor with the claim.
--- Arguments: name, waiter, receipt
--- Result:    whether it was either
-local once, id = use("once")(args.name), args.waiter.id
-if once.token == id and tx.withdraw_receipt(args.receipt) then return once:release(id) end
-local was_waiting = once.line:leave(id)
+-- Arguments: name, waiter
+-- Result:    whether it had the claim
+local once, waiter = use("once")(args.name), args.waiter
+local is_undone = once:is_open_for(waiter.id) and tx.withdraw_receipt(waiter.receipt)
+if is_undone then once:undo_claim() end
+once.line:leave(waiter.id)
 once:advance()
-return was_waiting
+return is_undone

@@ -7,14 +7,15 @@ local state = once:state()
 
 local result
 if state == "absent" or (state == "unknown" and args.retry) then
+  once.line:serve(waiter)
   once:claim(waiter.id, args.ttl_ms, args.keep_ms)
   result = { token = waiter.id, expires_at = once.expires_at }
 elseif state == "in_progress" and waiter.wait_ms > 0 then
   result = once.line:join(waiter, PRIORITY)
 else
+  once.line:leave(waiter.id)
   tx.no_receipt()
   result = { refused = once:view(true) }
 end
-if not result.place then once.line:leave(waiter.id) end
 once:advance()
 return result

@@ -4,7 +4,8 @@
 local open, unexpired = tx.key("once_open"), string.format("%015d", tx.now + 1)
 local from, to = "(" .. args.after, "+"
 if args.state == "unknown" then to = "(" .. unexpired end
-if args.state == "in_progress" and (tonumber(string.sub(args.after, 1, 15)) or 0) <= tx.now then from = "[" .. unexpired end
+local reached = tonumber(string.sub(args.after, 1, 15)) or 0
+if args.state == "in_progress" and reached <= tx.now then from = "[" .. unexpired end
 
 local listings = redis.call("ZRANGE", open, from, to, "BYLEX", "LIMIT", 0, args.limit + 1)
 local has_more = #listings > args.limit

@@ -4,6 +4,7 @@
 --                          reserved = {priority, ends_at}}
 --   taken:ID      string  a ticket: {name, cost, settled}
 local DUST = 1e-9 -- what rounding may leave missing from a level
+local ROLL_CALL_MS = 10 * 1000 -- how long the first in line may hold up the others without a sign of life
 local Budget = {}
 Budget.__index = Budget
 
@@ -72,16 +73,22 @@ end
 function Budget:advance()
   local first = self.line:front(1)
   local cost = first[1] and first[1].wants
-  local due = cost and self.line:summon(first, tx.now + (self:objection(cost) and 0 or self:delay_ms(cost, first[1].priority)))
+  local delay_ms = cost and not self:objection(cost) and self:delay_ms(cost, first[1].priority) or 0
+  local due = self.line:summon(first, tx.now + math.min(delay_ms, ROLL_CALL_MS))
   tx.clear_timer("budget", self.name)
   if due then tx.timer("budget", self.name, due) end
   tx.hook("budget_changed", self.name)
 end
 
 function Budget:view()
-  local paused_until = (self.state.paused_until or 0) > tx.now and self.state.paused_until or nil
-  self.line:front(100)
-  return { name = self.name, limits = self.text, remaining = self:remaining(), waiting = self.line.size, paused_until = paused_until }
+  self.line:front(100) -- so that callers that have gone are not counted
+  return {
+    name = self.name,
+    limits = self.text,
+    remaining = self:remaining(),
+    waiting = self.line.size,
+    paused_until = (self.state.paused_until or 0) > tx.now and self.state.paused_until or nil,
+  }
 end
 
 -- The budget as it stands now, or nil.
@@ -94,8 +101,10 @@ return function(name)
   local limits, levels = cjson.decode(text), {}
   local elapsed = math.max(0, tx.now - state.at) / 1000
   for dimension, limit in pairs(limits) do
-    levels[dimension] = math.min(limit.burst, (state.levels[dimension] or limit.burst) + elapsed * limit.rate / limit.per)
+    local refill = elapsed * limit.rate / limit.per
+    levels[dimension] = math.min(limit.burst, (state.levels[dimension] or limit.burst) + refill)
   end
   state.levels, state.at = levels, math.max(state.at, tx.now)
-  return setmetatable({ name = name, text = text, limits = limits, state = state, line = use("line")("budget", name) }, Budget)
+  local line = use("line")("budget", name)
+  return setmetatable({ name = name, text = text, limits = limits, state = state, line = line }, Budget)
 end

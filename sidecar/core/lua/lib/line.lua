@@ -2,14 +2,14 @@
 --   line:TOPIC     sorted  places, which sort by priority and then by arrival
 --   tickets:TOPIC  hash    id -> {id, place, priority, instance, agent, since, gives_up_at, turn_at, wants}
 -- A caller whose turn has come is summoned, and repeats its call. Waiting costs nothing until then.
--- A script gets its caller as `waiter` = {id, wait_ms, place (the one it had before, if any)}.
+-- A script gets its caller as `waiter` = {id, receipt, wait_ms, place (the one it had before, if any)}.
 local COME_MS, LIFE_MS = 3000, 6 * 60 * 1000
 local Line = {}
 Line.__index = Line
 
+-- A digit for the priority, 16 for the arrival, and the id.
 local function place_for(waiter, priority)
-  waiter.place = waiter.place or string.format("%d%016d%s", 9 - priority, tx.fence(), waiter.id)
-  return waiter.place
+  return waiter.place or string.format("%d%016d%s", 9 - priority, tx.fence(), waiter.id)
 end
 
 function Line:load(id)
@@ -21,21 +21,29 @@ function Line:save(ticket) redis.call("HSET", self.tickets, ticket.id, cmsgpack.
 
 function Line:range(first, last)
   local tickets = {}
-  for i, place in ipairs(redis.call("ZRANGE", self.places, first, last)) do tickets[i] = self:load(string.sub(place, 18)) end
+  for i, place in ipairs(redis.call("ZRANGE", self.places, first, last)) do
+    tickets[i] = self:load(string.sub(place, 18))
+  end
   return tickets
 end
 
--- True if it was in the line.
 function Line:leave(id)
   local ticket = self.size > 0 and self:load(id)
-  if not ticket then return false end
+  if not ticket then return end
   redis.call("HDEL", self.tickets, id)
   self.size = self.size - redis.call("ZREM", self.places, ticket.place)
-  return true
+end
+
+-- The caller gets what it came for. A repeat of its call that is waiting too can now have the same answer.
+function Line:serve(waiter)
+  self:leave(waiter.id)
+  if waiter.receipt and self.size > 0 then tx.signal("answered", waiter.receipt) end
 end
 
 -- Returns the script's result for a caller that is to wait.
 function Line:join(waiter, priority, wants)
+  local was_evicted = waiter.place and not self:load(waiter.id)
+  if was_evicted and tx.first("evicted") then tx.signal("evicted", true, tx.instance) end
   local place = place_for(waiter, priority)
   self.size = self.size + redis.call("ZADD", self.places, 0, place)
   self:save({
@@ -62,13 +70,13 @@ function Line:evict(instance)
   tx.signal("evicted", true, instance)
 end
 
-local function is_absent(ticket) return math.min(ticket.turn_at or math.huge, ticket.gives_up_at) + COME_MS <= tx.now end
+local function absent_at(ticket) return math.min(ticket.turn_at or math.huge, ticket.gives_up_at) + COME_MS end
 
 -- The first `count` callers that are still there.
 function Line:front(count)
   while self.size > 0 and count > 0 do
     local tickets, absent = self:range(0, count - 1), nil
-    for _, ticket in ipairs(tickets) do absent = absent or (is_absent(ticket) and ticket) end
+    for _, ticket in ipairs(tickets) do absent = absent or (absent_at(ticket) <= tx.now and ticket) end
     if not absent then return tickets end
     self:evict(absent.instance)
   end
@@ -80,8 +88,7 @@ function Line:is_within(count, waiter, priority)
   if count <= 0 then return false end
   if self.size == 0 then return true end
   local last = self:front(count)[count]
-  return not last or tonumber(string.sub(place_for(waiter, priority), 1, 1)) < 9 - last.priority
-    or (last.priority == priority and tonumber(string.sub(waiter.place, 2, 17)) <= tonumber(string.sub(last.place, 2, 17)))
+  return not last or place_for(waiter, priority) <= last.place
 end
 
 -- Have these callers try again at `at`. Returns when to look whether they did, or nil for none.
@@ -93,7 +100,7 @@ function Line:summon(tickets, at)
       self:save(ticket)
       tx.signal("summoned", { ticket.id, at - tx.now }, ticket.instance)
     end
-    look_at = math.min(look_at or math.huge, math.min(ticket.turn_at, ticket.gives_up_at) + COME_MS)
+    look_at = math.min(look_at or math.huge, absent_at(ticket))
   end
   return look_at
 end

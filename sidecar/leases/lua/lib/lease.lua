@@ -17,15 +17,17 @@ function Lease:all_holders(at_most)
 end
 
 function Lease:audit(action, holder)
-  tx.audit(action, { lease = self.name, fence = tx.text(holder.fence), run = holder.run, event = holder.event }, holder.agent)
+  local record = { lease = self.name, fence = tx.text(holder.fence), run = holder.run, event = holder.event }
+  tx.audit(action, record, holder.agent)
 end
 
 -- Store a holder, to last `ttl_ms` from now but not beyond its limit. Returns what its agent is told.
 function Lease:hold(holder, ttl_ms)
-  holder.expires_at = math.min(tx.now + ttl_ms, holder.limit_at or math.huge)
+  local expires_at = math.min(tx.now + ttl_ms, holder.limit_at or math.huge)
+  holder.expires_at = expires_at
   redis.call("HSET", self.holders, holder.token, cmsgpack.pack(holder))
-  self.count = self.count + redis.call("ZADD", self.expiry, holder.expires_at, holder.token)
-  return { token = holder.token, fence = holder.fence, expires_at = holder.expires_at, left_ms = holder.expires_at - tx.now }
+  self.count = self.count + redis.call("ZADD", self.expiry, expires_at, holder.token)
+  return { token = holder.token, fence = holder.fence, expires_at = expires_at, left_ms = expires_at - tx.now }
 end
 
 -- `outcome` is "released", "expired" or "broken".
@@ -56,7 +58,7 @@ function Lease:advance()
     redis.call("ZREM", tx.key("leases"), self.name)
     return
   end
-  local first_expiry = self.count > 0 and tonumber(redis.call("ZRANGE", self.expiry, 0, 0, "WITHSCORES")[2]) or math.huge
+  local first_expiry = tonumber(redis.call("ZRANGE", self.expiry, 0, 0, "WITHSCORES")[2]) or math.huge
   -- With nobody waiting, the timer only tidies up, and other sidecars need not hear of it.
   local set_timer = self.line.size > 0 and tx.timer or tx.chore
   set_timer("lease", self.name, math.min(due or math.huge, first_expiry))
@@ -76,7 +78,8 @@ function Lease:view(at_most)
     holders[i] = { agent = holder.agent, fence = holder.fence, since = holder.since, expires_at = holder.expires_at }
   end
   for i, ticket in ipairs(self.line:front(at_most)) do waiters[i] = { agent = ticket.agent, since = ticket.since } end
-  return { name = self.name, permits = self.permits, holders = holders, waiters = waiters, waiting = self.line.size }
+  local permits = not self:is_idle() and self.permits or nil
+  return { name = self.name, permits = permits, holders = holders, waiters = waiters, waiting = self.line.size }
 end
 
 -- The lease as it stands now: holders whose time is up are gone.

@@ -1,7 +1,8 @@
 -- A guard for one side effect.
---   once:KEY    hash    token, agent, claimed_at, expires_at, keep_ms; then done_at and result. It expires `keep_ms` after
---                       the claim has run out or is done.
+--   once:KEY    hash    token, agent, claimed_at, expires_at, keep_ms, replaced (by a retry); then done_at and result.
+--                       It is forgotten `keep_ms` after the claim has run out or is done.
 --   once_open   sorted  those that are not done, as "<expires_at> <key>"
+local COLLECT_MS = 30 * 1000 -- for which those who were waiting can fetch a result, however short `keep` is
 local Once = {}
 Once.__index = Once
 
@@ -21,14 +22,37 @@ function Once:clear()
   self.token, self.doubted = nil, nil
 end
 
-function Once:claim(token, ttl_ms, keep_ms)
-  self:clear()
-  self.token, self.expires_at, self.keep_ms = token, tx.now + ttl_ms, keep_ms
-  redis.call("HSET", self.record, "token", token, "agent", tx.agent, "claimed_at", tx.now,
-    "expires_at", self.expires_at, "keep_ms", keep_ms)
+function Once:store(claim)
+  local fields = {}
+  for field, value in pairs(claim) do
+    self[field] = value
+    table.insert(fields, field)
+    table.insert(fields, value)
+  end
+  redis.call("HSET", self.record, unpack(fields))
   -- A little longer than `keep`, so that the timer finds it and takes it off the list.
-  redis.call("PEXPIREAT", self.record, self.expires_at + keep_ms + 24 * 3600 * 1000)
+  redis.call("PEXPIREAT", self.record, self.expires_at + self.keep_ms + 24 * 3600 * 1000)
   redis.call("ZADD", tx.key("once_open"), 0, self:listing())
+end
+
+function Once:claim(token, ttl_ms, keep_ms)
+  local replaced = self.token and cmsgpack.pack({
+    token = self.token,
+    agent = self.agent,
+    claimed_at = self.claimed_at,
+    expires_at = self.expires_at,
+    keep_ms = self.keep_ms,
+    doubted = self.doubted,
+  })
+  self:clear()
+  self:store({
+    token = token,
+    agent = tx.agent,
+    claimed_at = tx.now,
+    expires_at = tx.now + ttl_ms,
+    keep_ms = keep_ms,
+    replaced = replaced,
+  })
   self:audit("once.claimed")
 end
 
@@ -36,19 +60,22 @@ function Once:finish(result)
   self.done_at = tx.now
   redis.call("ZREM", tx.key("once_open"), self:listing())
   redis.call("HSET", self.record, "done_at", tx.now, "result", result)
-  redis.call("PEXPIRE", self.record, self.keep_ms)
+  redis.call("PEXPIRE", self.record, math.max(self.keep_ms, self.line.size > 0 and COLLECT_MS or 0))
   self:audit("once.done")
 end
 
--- True if the token's claim was still open.
-function Once:release(token)
-  local is_own = self.token == token and not self.done_at
-  if is_own then
-    self:clear()
-    self:audit("once.released")
-  end
-  self:advance()
-  return is_own
+function Once:is_open_for(token) return self.token == token and not self.done_at end
+
+function Once:release()
+  self:clear()
+  self:audit("once.released")
+end
+
+-- A retry that nobody heard of has settled nothing, so the doubt that it replaced comes back.
+function Once:undo_claim()
+  local replaced = redis.call("HGET", self.record, "replaced")
+  self:release()
+  if replaced then self:store(cmsgpack.unpack(replaced)) end
 end
 
 -- Every script ends with this: it summons whoever has something to learn, and sets the timer.
@@ -60,11 +87,12 @@ function Once:advance()
   end
   -- A free key is for the first in line. An outcome, known or not, is news for all of them.
   local called = state == "absent" and 1 or state == "in_progress" and 0 or line.size
-  local due = line:summon(line:front(called), tx.now) or math.huge
+  local due = line:summon(line:front(called), tx.now)
   if state == "in_progress" then due = self.expires_at end
-  if state == "unknown" then due = math.min(due, self.expires_at + self.keep_ms) end
+  if state == "unknown" then due = due or self.expires_at + self.keep_ms end
   tx.clear_timer("once", self.key)
-  if due < math.huge then (line.size > 0 and tx.timer or tx.chore)("once", self.key, due) end
+  local set_timer = line.size > 0 and tx.timer or tx.chore
+  if due then set_timer("once", self.key, due) end
 end
 
 function Once:view(with_result)
@@ -87,6 +115,8 @@ return function(key)
   for i, value in ipairs(redis.call("HMGET", once.record, unpack(FIELDS))) do
     once[FIELDS[i]] = value and (i >= FIRST_NUMBER and tonumber(value) or value) or nil
   end
-  if once:state() == "unknown" and once.expires_at + once.keep_ms <= tx.now then once:clear() end
+  -- Not before those who were waiting have been told, or one of them would act.
+  local is_forgotten = once:state() == "unknown" and once.expires_at + once.keep_ms <= tx.now and once.line.size == 0
+  if is_forgotten then once:clear() end
   return once
 end
