@@ -7,6 +7,7 @@ import pytest
 
 from tests.flow.model import MAX_ATTEMPTS, Item, Queue
 from tests.flow.steps import expire, put_budget
+from tests.harness.waiting import eventually
 
 STEPS = 300
 
@@ -108,12 +109,24 @@ WEIGHTS = {
 }
 
 
+@pytest.fixture
+async def outbox_is_empty(fleet):
+    async with fleet.redis_client() as redis:
+
+        async def is_empty():
+            return not await redis.exists(fleet.key("outbox"))
+
+        yield is_empty
+
+
 @pytest.mark.parametrize("seed", range(6))
-async def test_the_queue_does_what_the_model_does(sidecar, other, seed):
+async def test_the_queue_does_what_the_model_does(sidecar, other, outbox_is_empty, seed):
     walk = Walk(seed, [sidecar, other])
     steps = [Walk.change_settings, *walk.chance.choices(list(WEIGHTS), list(WEIGHTS.values()), k=STEPS)]
     for step in steps:
         print(step.__name__, walk.queue.order, walk.queue.items)
         await step(walk)
+        # An announcement on its way is a gap in the log, which would hold up the next ordered event for a moment.
+        await eventually(outbox_is_empty, interval=0.005)
         expected, status = walk.queue.status(), await walk.sidecar.status()
         assert {name: status[name] for name in expected} == expected
