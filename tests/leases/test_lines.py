@@ -109,10 +109,11 @@ async def test_nothing_is_left_in_redis_when_all_is_idle(fleet, sidecar, other):
     for contest, grant in (await all_taken(fleet, sidecar)).items():
         served, leaving = await contest.line_up(other) + await contest.line_up(other)
         await contest.give_back(sidecar, grant)
+        handed_over = (await served).ok()
         assert (await contest.ask(sidecar, wait="10ms")).status == contest.refusal
         leaving.cancel()
         await contest.until_waiting(0)
-        await contest.give_back(sidecar, (await served).ok())
+        await contest.give_back(sidecar, handed_over)
     (await sidecar.post("/v1/leases/forgotten", {"ttl": "50ms"})).ok()
     (await sidecar.post("/v1/once/forgotten", {"ttl": "50ms", "keep": "50ms"})).ok()
     (await sidecar.delete("/v1/budgets/it")).ok()
