@@ -10,16 +10,14 @@ A feature's `lua/` folder holds:
 import hashlib
 import re
 from bisect import bisect_right
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Sequence
 from pathlib import Path
 
 _RUNTIME = Path(__file__).parent / "lua" / "runtime"
 
-_WRAPPERS = {
-    "lib": 'modules["{name}"] = function()',
-    ".": 'scripts["{name}"] = function(args)',
-    "hooks": 'hooks[#hooks + 1] = "{name}"; hooks[#hooks + 1] = function(...)',
-}
+# For each subfolder, the function that finds its files by name, and their parameters.
+_KINDS = {"lib": ("find_module", ""), ".": ("find_script", "args"), "hooks": ("find_hooks", "...")}
 
 
 class Program:
@@ -29,25 +27,35 @@ class Program:
 
 
 class LuaLibrary:
-    def __init__(self, folders: Iterable[Path]) -> None:
+    def __init__(self, folders: Sequence[Path]) -> None:
         self._lines = [""]  # the first is the shebang's
         self._files: list[tuple[int, str]] = []
         self._include(_RUNTIME / "tx.lua")
-        defined: set[tuple[str, str]] = set()
-        for folder in folders:
-            for kind, opening in _WRAPPERS.items():
-                for path in sorted((folder / kind).glob("*.lua")):
-                    if kind != "hooks" and (kind, path.stem) in defined:
-                        raise ValueError(f"two features define {path.name}")
-                    defined.add((kind, path.stem))
-                    self._lines.append(opening.format(name=path.stem))
-                    self._include(path)
-                    self._lines.append("end")
+        for kind, (finder, parameters) in _KINDS.items():
+            by_name: dict[str, list[Path]] = defaultdict(list)
+            for path in (path for folder in folders for path in sorted((folder / kind).glob("*.lua"))):
+                by_name[path.stem].append(path)
+            self._add_finder(finder, parameters, by_name, may_share_names=kind == "hooks")
         self._include(_RUNTIME / "dispatch.lua")
         body = "\n".join(self._lines)
         # Redis refuses the first as a whole when it is out of memory; the second lets the backlog drain then.
         self.usual = Program("#!lua" + body)
         self.when_full = Program("#!lua flags=allow-oom" + body)
+
+    def _add_finder(self, finder: str, parameters: str, by_name: dict[str, list[Path]], may_share_names: bool) -> None:
+        # Redis runs the whole program for each batch. A table of functions would be built every time; this way, only
+        # those that the batch uses are.
+        self._lines.append(f"{finder} = function(name)")
+        for name, paths in by_name.items():
+            if len(paths) > 1 and not may_share_names:
+                raise ValueError(f"two features define {name}.lua")
+            self._lines.append(f'if name == "{name}" then return {{')
+            for path in paths:
+                self._lines.append(f"function({parameters})")
+                self._include(path)
+                self._lines.append("end,")
+            self._lines.append("} end")
+        self._lines.append("return {} end")
 
     def _include(self, path: Path) -> None:
         self._files.append((len(self._lines), path.name))

@@ -33,7 +33,7 @@ local function run(request)
     return receipt.value
   end
 
-  local value = scripts[request.script](request.args)
+  local value = find_script(request.script)[1](request.args)
   store_emitted()
   if request.receipt and not (call.refusal or call.no_receipt) then
     receipt = cmsgpack.pack({ value = value, outbox = call.outbox or call.earlier_outbox })

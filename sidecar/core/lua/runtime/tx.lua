@@ -2,10 +2,11 @@
 -- Keys:      1 the namespace's meta hash. All other keys share its prefix, and so its Cluster slot.
 -- Arguments: 1 the batch of calls, as MessagePack
 local batch = cmsgpack.unpack(ARGV[1])
-local modules, scripts, hooks, loaded = {}, {}, {}, {}
+local find_module, find_script, find_hooks -- each gives a list of functions for a name; the loader defines them
+local loaded, hooks = {}, {}
 
 local function use(name)
-  if not loaded[name] then loaded[name] = modules[name]() end
+  if not loaded[name] then loaded[name] = find_module(name)[1]() end
   return loaded[name]
 end
 
@@ -50,9 +51,8 @@ function tx.fence()
 end
 
 function tx.hook(name, ...)
-  for i = 1, #hooks, 2 do
-    if hooks[i] == name then hooks[i + 1](...) end
-  end
+  hooks[name] = hooks[name] or find_hooks(name)
+  for _, hook in ipairs(hooks[name]) do hook(...) end
 end
 
 -- Call the hooks with the subject and a function by which they accept it. True if one did.
