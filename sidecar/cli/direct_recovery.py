@@ -37,7 +37,7 @@ class DirectRecovery:
         async with daemon.kernel.connected():
             while True:
                 try:
-                    return await daemon.recovery.run(apply=apply)
+                    return await daemon.features.recovery.run(apply=apply)
                 except SidecarError as error:
                     if not isinstance(error, BackendUnavailable) or time.monotonic() >= deadline:
                         return error

@@ -11,7 +11,8 @@ from contextlib import contextmanager
 import click
 import uvloop
 
-from sidecar.daemon import TABLES, Daemon
+from sidecar.daemon import Daemon
+from sidecar.features import TABLES
 from sidecar.http.listeners import ListenError
 from sidecar.settings import Settings, SettingsError, load_settings
 from sidecar.telemetry.logs import configure_logging

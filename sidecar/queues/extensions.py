@@ -1,7 +1,8 @@
 """How other features take part in a handoff without an edit here.
 
-Besides these two, there are `events.service.PublishStep` and the Lua hooks `admitted(sub, pointer)`,
-`claimed(sub, pointer)` and `ended(sub, pointer, outcome)`.
+Besides these two, there are `events.service.PublishStep` and the Lua hooks: `admitted`, `claimed` and `extended` (sub,
+pointer), `ended` (sub, pointer, outcome) and `died` (pointer, letter). The owner of entries with a generation also has
+`addressed` and `retry_addressed`, to accept one or its dead letter, and `queue_renewed` (sub).
 """
 
 from collections.abc import Awaitable, Callable

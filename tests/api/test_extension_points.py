@@ -29,9 +29,9 @@ async def add_greeting(delivery):
 
 
 def plug_in(daemon):
-    daemon.publish_steps.append(stamp)
-    daemon.ack_parts.append(AckPart("tally", prepare_tally, "tally_part"))
-    daemon.delivery_views.append(add_greeting)
+    daemon.features.publish_steps.append(stamp)
+    daemon.features.ack_parts.append(AckPart("tally", prepare_tally, "tally_part"))
+    daemon.features.delivery_views.append(add_greeting)
 
 
 @pytest.fixture

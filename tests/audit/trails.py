@@ -62,7 +62,7 @@ async def until_indexed(fleet):
 
 async def add_block(fleet, sidecar, event):
     await sidecar.publish(id=event)
-    await sidecar.daemon._audit.run_once()
+    await sidecar.daemon.features.audit.run_once()
     await until_flushed(fleet)
 
 

@@ -18,7 +18,7 @@ async def test_drainers_that_race_neither_fork_nor_repeat(fleet):
     ids = []
     for number in range(20):
         ids += await sidecars[0].publish_many(3, prefix=f"{number}-")
-        await asyncio.gather(*(sidecar.daemon._audit.run_once() for sidecar in sidecars))
+        await asyncio.gather(*(sidecar.daemon.features.audit.run_once() for sidecar in sidecars))
 
     assert await audited(fleet, "event.published") == ids
 
@@ -61,7 +61,7 @@ async def test_an_ack_is_on_record_only_once_its_emits_are_in_the_log(fleet, wir
 
     await until_audited(fleet, "delivery.dispatched")
     await wired.until_ready()
-    await wired.daemon._audit.run_once()
+    await wired.daemon.features.audit.run_once()
     assert await fleet.audit("delivery.acked") == []
 
     wires.nats.rewrites.clear()

@@ -93,7 +93,7 @@ class Walk:
             breaker=queue.threshold and {"failures": queue.threshold, "cooldown": "1h"},
         )
         for sidecar in self.sidecars:
-            await sidecar.daemon._queues.subscriptions.definitions.reload()
+            await sidecar.daemon.features.queues.subscriptions.definitions.reload()
 
 
 WEIGHTS = {

@@ -15,7 +15,8 @@ import nats.js.errors
 import redis.asyncio
 
 from sidecar.core.namespace import Namespace
-from sidecar.daemon import TABLES, Daemon
+from sidecar.daemon import Daemon
+from sidecar.features import TABLES
 from sidecar.local.servers import free_port
 from sidecar.settings import load_settings
 from tests.harness.client import Client

@@ -4,7 +4,8 @@ from pathlib import Path
 
 import pytest
 
-from sidecar.daemon import TABLES, Daemon
+from sidecar.daemon import Daemon
+from sidecar.features import TABLES
 from sidecar.formats.hosts import Address
 from sidecar.settings import Settings, SettingsError, load_settings
 from tests.harness.fleet import SIDECAR, clean_environment

@@ -15,7 +15,9 @@ end
 
 if not ticket.settled then
   local difference = {}
-  for dimension, amount in pairs(args.cost) do difference[dimension] = amount - (ticket.cost[dimension] or 0) end
+  for dimension, amount in pairs(args.cost) do
+    difference[dimension] = amount - (ticket.cost[dimension] or 0)
+  end
   budget:charge(difference, 1)
   redis.call("SET", key, cmsgpack.pack({ name = args.name, settled = true }), "KEEPTTL")
   budget:advance()

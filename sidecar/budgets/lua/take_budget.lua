@@ -35,10 +35,14 @@ end
 give_up()
 -- Those ahead in the line are served first, so their costs count toward the wait.
 local needed = {}
-for dimension, amount in pairs(args.cost) do needed[dimension] = amount end
+for dimension, amount in pairs(args.cost) do
+  needed[dimension] = amount
+end
 for _, ticket in ipairs(line:front(COUNTED_AHEAD)) do
   if ticket.priority >= args.priority then
-    for dimension, amount in pairs(ticket.wants) do needed[dimension] = (needed[dimension] or 0) + amount end
+    for dimension, amount in pairs(ticket.wants) do
+      needed[dimension] = (needed[dimension] or 0) + amount
+    end
   end
 end
 tx.no_receipt()

@@ -3,6 +3,8 @@
 -- Result:    how many held it
 local lease = use("lease")(args.name)
 local holders = lease:all_holders(0)
-for _, holder in ipairs(holders) do lease:remove(holder, "broken") end
+for _, holder in ipairs(holders) do
+  lease:remove(holder, "broken")
+end
 lease:advance()
 return #holders

@@ -12,12 +12,15 @@ if settled and settled.outcome == "acked" then
 end
 if not (sub and args.parts) or pointer.claim.state == "nacked" then return tx.refuse("delivery_lost") end
 
-local ack = { subscription = sub, pointer = pointer, reply = { subscription = sub.name, duplicate = false, emitted = {} } }
+local ack =
+  { subscription = sub, pointer = pointer, reply = { subscription = sub.name, duplicate = false, emitted = {} } }
 for _, part in ipairs(args.parts) do
   if not use(part.module).check(part.value, ack) then return end
 end
 
-for _, part in ipairs(args.parts) do use(part.module).apply(part.value, ack) end
+for _, part in ipairs(args.parts) do
+  use(part.module).apply(part.value, ack)
+end
 deliveries.finish(sub, pointer, "acked")
 deliveries.audit("delivery.acked", sub, pointer)
 queue.remove(sub, pointer)

@@ -1,6 +1,6 @@
 -- Put pointers to new log entries into their queues, and move the watermark. A known sequence is left alone.
--- Arguments: entries = {{sequence, key, head, agent, size, checksum, to, subscriptions}, ...}; version (of the definitions that
---            they were matched against); outbox (the item that they came from); through (the log has no others up to here)
+-- Arguments: entries (see `Admission`); version (of the definitions that they were matched against);
+--            outbox (the item that they came from); through (the log has no others up to here)
 -- Result:    the watermark
 local subscriptions, queue = use("subscriptions"), use("queue")
 local GAP_MS = 100
@@ -53,14 +53,18 @@ for _, entry in ipairs(args.entries) do
       has_gap = true
     end
   end
-  for _, name in ipairs(entry.subscriptions) do queue.wake(name) end
+  for _, name in ipairs(entry.subscriptions) do
+    queue.wake(name)
+  end
 end
 
 watermark = math.max(watermark, args.through or 0)
 raise_top(watermark, nil)
 if has_gap then
   redis.call("ZREMRANGEBYSCORE", above, "-inf", watermark)
-  while redis.call("ZREM", above, watermark + 1) == 1 do watermark = watermark + 1 end
+  while redis.call("ZREM", above, watermark + 1) == 1 do
+    watermark = watermark + 1
+  end
 end
 if watermark > before then
   tx.set("watermark", watermark)

@@ -3,7 +3,8 @@
 -- Result:    {claims, cursor}; the cursor is nil at the end, and may be set on a short page
 local deliveries = use("deliveries")
 local LOOK_AT_MOST = 1000
-local ids = redis.call("ZRANGE", tx.key("claims"), "(" .. tx.text(args.after), "+inf", "BYSCORE", "LIMIT", 0, LOOK_AT_MOST)
+local ids =
+  redis.call("ZRANGE", tx.key("claims"), "(" .. tx.text(args.after), "+inf", "BYSCORE", "LIMIT", 0, LOOK_AT_MOST)
 
 local claims, cursor = {}, nil
 for _, id in ipairs(ids) do

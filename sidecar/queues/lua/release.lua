@@ -8,7 +8,11 @@ for _, id in ipairs(args.ids) do
   local sub, pointer = deliveries.find(id)
   if sub and pointer.claim.state == "claimed" then
     if released == 0 and not tx.withdraw_receipt(args.receipt) then return 0 end
-    deliveries.fail(sub, pointer, { outcome = "released", error = args.error, costs = args.costs, give_up = args.give_up })
+    deliveries.fail(
+      sub,
+      pointer,
+      { outcome = "released", error = args.error, costs = args.costs, give_up = args.give_up }
+    )
     released = released + 1
   end
 end

@@ -11,7 +11,9 @@ for _, id in ipairs(args.ids) do
     table.insert(ended, id)
   elseif args.hold_ms or args.untie or args.free then
     if args.untie then claim.held_until = nil end
-    if args.hold_ms and claim.held_until then claim.held_until, claim.graced = tx.now + args.hold_ms, nil end
+    if args.hold_ms and claim.held_until then
+      claim.held_until, claim.graced = tx.now + args.hold_ms, nil
+    end
     claim.free = args.free or claim.free
     deliveries.hold(sub, pointer)
   end

@@ -10,14 +10,18 @@ local sub, unsettled = subscriptions.get(args.name), tx.key("unsettled", args.na
 local admitted = math.min(args.trusted, tx.number("watermark"))
 for _, range in ipairs({ { "-inf", "(" .. tx.text(args.first) }, { "(" .. tx.text(args.trusted), "+inf" } }) do
   local doomed = redis.call("ZRANGE", unsettled, range[1], range[2], "BYSCORE", "LIMIT", 0, AT_ONCE)
-  for _, sequence in ipairs(doomed) do use("deliveries").cancel(sub, queue.load(sub.name, sequence)) end
+  for _, sequence in ipairs(doomed) do
+    use("deliveries").cancel(sub, queue.load(sub.name, sequence))
+  end
   if #doomed == AT_ONCE then return nil end
 end
 
 local after = args.after or math.min(admitted, subscriptions.backfill_cursor(sub.name) or admitted)
 after = math.max(after, math.min(sub.start_after, args.trusted))
 sub.start_after, sub.live_after = math.min(sub.start_after, args.trusted), args.tail
-for _, period in ipairs(sub.earlier or {}) do period.through = math.min(period.through, args.trusted) end
+for _, period in ipairs(sub.earlier or {}) do
+  period.through = math.min(period.through, args.trusted)
+end
 sub = subscriptions.save(sub)
 
 redis.call("HDEL", tx.key("backfills"), sub.name)

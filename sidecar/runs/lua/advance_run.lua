@@ -15,8 +15,14 @@ local function has_dead_letters()
 end
 
 if run.state ~= "running" then
-  if run.expires_at <= tx.now and has_dead_letters() then run.expires_at = tx.now + math.min(run.keep_ms, RECHECK_MS) end
-  if run.expires_at <= tx.now then run:destroy() else run:save() end
+  if run.expires_at <= tx.now and has_dead_letters() then
+    run.expires_at = tx.now + math.min(run.keep_ms, RECHECK_MS)
+  end
+  if run.expires_at <= tx.now then
+    run:destroy()
+  else
+    run:save()
+  end
   return false
 end
 

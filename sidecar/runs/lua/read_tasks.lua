@@ -9,7 +9,8 @@ local specs, states, needs, artifacts = read("specs"), read("tasks"), read("need
 local tasks, room = {}, args.result_bytes
 for i, name in ipairs(args.names) do
   if specs[i] then
-    local task = { name = name, spec = specs[i], now = states[i] or nil, needs = needs[i] or nil, artifacts = artifacts[i] or nil }
+    local task =
+      { name = name, spec = specs[i], now = states[i] or nil, needs = needs[i] or nil, artifacts = artifacts[i] or nil }
     local now = task.now and cjson.decode(task.now) or {}
     if (now.result_bytes or 0) > 0 and now.result_bytes <= room then
       task.result, room = redis.call("HGET", run:key("results"), name), room - now.result_bytes

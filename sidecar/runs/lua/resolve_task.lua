@@ -6,7 +6,10 @@ if not run then return use("run").not_found(args.id) end
 local task = use("task")(run, args.task)
 if not task then return tx.refuse("not_found", "The run has no task " .. cjson.encode(args.task) .. ".") end
 if not task:is_live() then
-  return tx.refuse("run_conflict", "The task is " .. task.now.state .. ", and only a ready or running one can be resolved.")
+  return tx.refuse(
+    "run_conflict",
+    "The task is " .. task.now.state .. ", and only a ready or running one can be resolved."
+  )
 end
 
 task:recall()

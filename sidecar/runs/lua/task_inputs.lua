@@ -26,7 +26,9 @@ if task.spec.quorum < task.spec.needs and #needs > 0 then
 end
 if #needs == 0 then return page end
 
-for i, result in ipairs(redis.call("HMGET", run:key("results"), unpack(needs))) do page.results[i] = { needs[i], result or "null" } end
+for i, result in ipairs(redis.call("HMGET", run:key("results"), unpack(needs))) do
+  page.results[i] = { needs[i], result or "null" }
+end
 for _, uris in ipairs(redis.call("HMGET", run:key("artifacts"), unpack(needs))) do
   if uris then table.insert(page.artifacts, uris) end
 end

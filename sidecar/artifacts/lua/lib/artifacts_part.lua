@@ -9,7 +9,9 @@ function artifacts_part.apply(value, ack)
   pointer.artifacts = value.uris -- for the run to store with its task
   local run = pointer.generation and use("queue").head(pointer).run
   if not run then return end
-  for _, sha in ipairs(value.shas) do redis.call("SADD", tx.key("artifact_runs", sha), run) end
+  for _, sha in ipairs(value.shas) do
+    redis.call("SADD", tx.key("artifact_runs", sha), run)
+  end
 end
 
 return artifacts_part

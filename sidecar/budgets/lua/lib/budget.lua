@@ -16,7 +16,9 @@ function Budget:objection(cost, may_exceed)
     local limit, field = self.limits[dimension], "'cost." .. dimension .. "': "
     if not limit then
       local known = {}
-      for name in pairs(self.limits) do table.insert(known, name) end
+      for name in pairs(self.limits) do
+        table.insert(known, name)
+      end
       table.sort(known)
       return field .. "this budget has no such dimension, only " .. table.concat(known, ", ") .. "."
     end

@@ -56,7 +56,9 @@ function Line:join(waiter, priority, wants)
     gives_up_at = tx.now + waiter.wait_ms,
     wants = wants,
   })
-  for _, key in ipairs({ self.places, self.tickets }) do redis.call("PEXPIRE", key, LIFE_MS) end
+  for _, key in ipairs({ self.places, self.tickets }) do
+    redis.call("PEXPIRE", key, LIFE_MS)
+  end
   tx.no_receipt()
   return { place = place }
 end
@@ -76,7 +78,9 @@ local function absent_at(ticket) return math.min(ticket.turn_at or math.huge, ti
 function Line:front(count)
   while self.size > 0 and count > 0 do
     local tickets, absent = self:range(0, count - 1), nil
-    for _, ticket in ipairs(tickets) do absent = absent or (absent_at(ticket) <= tx.now and ticket) end
+    for _, ticket in ipairs(tickets) do
+      absent = absent or (absent_at(ticket) <= tx.now and ticket)
+    end
     if not absent then return tickets end
     self:evict(absent.instance)
   end

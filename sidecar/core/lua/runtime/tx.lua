@@ -20,7 +20,9 @@ local call = {} -- what the running script has asked for; see dispatch.lua
 local meta_changes, audit_lines, last_steps, pending_steps = {}, {}, {}, {}
 
 local stored_meta = redis.call("HGETALL", KEYS[1])
-for i = 1, #stored_meta, 2 do tx.meta[stored_meta[i]] = stored_meta[i + 1] end
+for i = 1, #stored_meta, 2 do
+  tx.meta[stored_meta[i]] = stored_meta[i + 1]
+end
 
 local function report(field, item)
   reply[field] = reply[field] or {}
@@ -52,7 +54,9 @@ end
 
 function tx.hook(name, ...)
   hooks[name] = hooks[name] or find_hooks(name)
-  for _, hook in ipairs(hooks[name]) do hook(...) end
+  for _, hook in ipairs(hooks[name]) do
+    hook(...)
+  end
 end
 
 -- Call the hooks with the subject and a function by which they accept it. True if one did.
@@ -139,9 +143,7 @@ end
 function tx.relay(outbox) call.earlier_outbox = outbox end
 
 -- End a script with an API error, before its first write: `return tx.refuse(code, detail)`.
-function tx.refuse(code, detail, fields)
-  call.refusal = { code = code, detail = detail, fields = fields }
-end
+function tx.refuse(code, detail, fields) call.refusal = { code = code, detail = detail, fields = fields } end
 
 -- A script's result is kept as the receipt of a call with an idempotency key, unless it says that it is not final.
 function tx.no_receipt() call.no_receipt = true end

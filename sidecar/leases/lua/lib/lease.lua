@@ -12,7 +12,9 @@ end
 
 function Lease:all_holders(at_most)
   local holders = {}
-  for i, token in ipairs(redis.call("ZRANGE", self.expiry, 0, at_most - 1)) do holders[i] = self:holder(token) end
+  for i, token in ipairs(redis.call("ZRANGE", self.expiry, 0, at_most - 1)) do
+    holders[i] = self:holder(token)
+  end
   return holders
 end
 
@@ -77,7 +79,9 @@ function Lease:view(at_most)
   for i, holder in ipairs(self:all_holders(at_most)) do
     holders[i] = { agent = holder.agent, fence = holder.fence, since = holder.since, expires_at = holder.expires_at }
   end
-  for i, ticket in ipairs(self.line:front(at_most)) do waiters[i] = { agent = ticket.agent, since = ticket.since } end
+  for i, ticket in ipairs(self.line:front(at_most)) do
+    waiters[i] = { agent = ticket.agent, since = ticket.since }
+  end
   local permits = not self:is_idle() and self.permits or nil
   return { name = self.name, permits = permits, holders = holders, waiters = waiters, waiting = self.line.size }
 end

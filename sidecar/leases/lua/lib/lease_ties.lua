@@ -14,7 +14,9 @@ function ties.tie(sub, pointer, name, holder)
 end
 
 function ties.release_all(claim)
-  for _, tie in ipairs(claim.leases) do use("lease")(tie[1]):release(tie[2]) end
+  for _, tie in ipairs(claim.leases) do
+    use("lease")(tie[1]):release(tie[2])
+  end
   claim.leases = nil
 end
 

@@ -36,14 +36,15 @@ function Once:store(claim)
 end
 
 function Once:claim(token, ttl_ms, keep_ms)
-  local replaced = self.token and cmsgpack.pack({
-    token = self.token,
-    agent = self.agent,
-    claimed_at = self.claimed_at,
-    expires_at = self.expires_at,
-    keep_ms = self.keep_ms,
-    doubted = self.doubted,
-  })
+  local replaced = self.token
+    and cmsgpack.pack({
+      token = self.token,
+      agent = self.agent,
+      claimed_at = self.claimed_at,
+      expires_at = self.expires_at,
+      keep_ms = self.keep_ms,
+      doubted = self.doubted,
+    })
   self:clear()
   self:store({
     token = token,

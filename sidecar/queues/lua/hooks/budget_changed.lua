@@ -2,4 +2,6 @@
 local starved = tx.key("starved", ...)
 local names = redis.call("SMEMBERS", starved)
 if #names > 0 then redis.call("DEL", starved) end
-for _, name in ipairs(names) do use("queue").wake(name) end
+for _, name in ipairs(names) do
+  use("queue").wake(name)
+end

@@ -48,7 +48,14 @@ function dead.create(sub, pointer, reason)
     tx.announce(
       ANNOUNCEMENT,
       { subject = sub.name, cause = head.event, run = head.run, task = head.task, traceparent = head.traceparent },
-      { id = letter.id, subscription = sub.name, event = head.event, type = head.type, attempts = letter.attempts, error = reason }
+      {
+        id = letter.id,
+        subscription = sub.name,
+        event = head.event,
+        type = head.type,
+        attempts = letter.attempts,
+        error = reason,
+      }
     )
   end
 end

@@ -4,7 +4,9 @@ local emit_part = {}
 function emit_part.check() return true end
 
 function emit_part.apply(value, ack)
-  for _, entry in ipairs(value.entries) do tx.emit(entry) end
+  for _, entry in ipairs(value.entries) do
+    tx.emit(entry)
+  end
   ack.reply.emitted = value.ids
 end
 

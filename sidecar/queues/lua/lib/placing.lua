@@ -60,7 +60,9 @@ end
 local function place(sub, pointer)
   local head = queue.head(pointer)
   -- A task, or a dead letter's retry, is wanted as it is.
-  if pointer.layout == false and sub.rules.debounce and not (pointer.origin or pointer.generation) then debounce(sub, pointer, head) end
+  if pointer.layout == false and sub.rules.debounce and not (pointer.origin or pointer.generation) then
+    debounce(sub, pointer, head)
+  end
   if pointer.burst and pointer.tries == 0 then
     pointer.ready_at = math.max(pointer.burst.notbefore or 0, quiet_at(sub, pointer))
   end
@@ -75,7 +77,9 @@ local function place_staged(name)
   local frontier = math.min(tx.number("watermark"), subscriptions.backfill_cursor(name) or math.huge)
   local sequences = sub and redis.call("ZRANGE", staged, "-inf", frontier, "BYSCORE", "LIMIT", 0, AT_ONCE) or {}
   if #sequences > 0 then redis.call("ZREMRANGEBYRANK", staged, 0, #sequences - 1) end
-  for _, sequence in ipairs(sequences) do place(sub, queue.load(name, sequence)) end
+  for _, sequence in ipairs(sequences) do
+    place(sub, queue.load(name, sequence))
+  end
 
   if #sequences == AT_ONCE then
     tx.timer("queue", name, tx.now)
@@ -88,7 +92,9 @@ end
 function placing.resume(name) tx.finally("place:" .. name, place_staged, name) end
 
 function placing.resume_all()
-  for _, name in ipairs(redis.call("SMEMBERS", tx.key("staging"))) do placing.resume(name) end
+  for _, name in ipairs(redis.call("SMEMBERS", tx.key("staging"))) do
+    placing.resume(name)
+  end
 end
 
 function placing.stage(sub, pointer)

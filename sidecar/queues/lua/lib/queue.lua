@@ -15,7 +15,9 @@ function queue.load(name, sequence)
   return packed and cmsgpack.unpack(packed) or nil
 end
 
-function queue.save(name, pointer) redis.call("HSET", tx.key("pointers", name), pointer.sequence, cmsgpack.pack(pointer)) end
+function queue.save(name, pointer)
+  redis.call("HSET", tx.key("pointers", name), pointer.sequence, cmsgpack.pack(pointer))
+end
 
 function queue.in_flight(name) return redis.call("ZCARD", tx.key("claimed", name)) end
 
@@ -42,7 +44,9 @@ local function wake_if_dispatchable(name)
   if count == 0 then return end
   -- While the queue is short its callers are waiting, and the wake is worth loading with the payloads.
   local hint = count <= HINTED and redis.call("ZRANGE", tx.key("ready", name), 0, count - 1) or nil
-  for i, sequence in ipairs(hint or {}) do hint[i] = tonumber(sequence) end
+  for i, sequence in ipairs(hint or {}) do
+    hint[i] = tonumber(sequence)
+  end
   tx.wake(TOPIC_PREFIX .. name, count, hint)
 end
 
@@ -121,7 +125,18 @@ function queue.promote(sub, at_most)
 end
 
 function queue.destroy(name)
-  for _, kind in ipairs({ "pointers", "unsettled", "ready", "delayed", "claimed", "finished", "staged", "lanes", "bursts", "breaker" }) do
+  for _, kind in ipairs({
+    "pointers",
+    "unsettled",
+    "ready",
+    "delayed",
+    "claimed",
+    "finished",
+    "staged",
+    "lanes",
+    "bursts",
+    "breaker",
+  }) do
     redis.call("UNLINK", tx.key(kind, name))
   end
   redis.call("HDEL", tx.key("backfills"), name)
@@ -134,7 +149,11 @@ end
 -- The subscription is done with every sequence up to this one.
 function queue.finished_through(name)
   local oldest = redis.call("ZRANGE", tx.key("unsettled", name), 0, 0)[1]
-  return math.min(tx.number("watermark"), oldest and oldest - 1 or math.huge, subscriptions.backfill_cursor(name) or math.huge)
+  return math.min(
+    tx.number("watermark"),
+    oldest and oldest - 1 or math.huge,
+    subscriptions.backfill_cursor(name) or math.huge
+  )
 end
 
 -- The attributes of a log entry, pointer or dead letter: {event (its id), type, producer, run, task, subject, ...}.

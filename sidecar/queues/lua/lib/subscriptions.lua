@@ -17,7 +17,9 @@ function subscriptions.get(name)
   if cache[name] == nil then
     local text = definitions.get("subscription", name)
     local sub = text and cjson.decode(text) or false
-    if sub then sub.name, sub.rules, sub.text = name, subscriptions.rules(sub.settings), text end
+    if sub then
+      sub.name, sub.rules, sub.text = name, subscriptions.rules(sub.settings), text
+    end
     cache[name] = sub
   end
   return cache[name] or nil

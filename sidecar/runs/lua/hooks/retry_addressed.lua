@@ -2,7 +2,10 @@
 local letter, accept = ...
 local head = use("queue").head(letter)
 local run = use("run").get(head.run)
-local task = run and not run.ending and (run.state == "running" or run.state == "failed") and use("task")(run, head.task)
+local task = run
+  and not run.ending
+  and (run.state == "running" or run.state == "failed")
+  and use("task")(run, head.task)
 if not task or task.now.letter ~= letter.id then return end
 
 run:reopen()

@@ -15,7 +15,8 @@ function agenda.add(run, step, task, from, to)
 end
 
 local function work_on(run, item)
-  local names = item.task and redis.call("HGET", run:key("dependents"), item.task) or redis.call("GET", run:key("names"))
+  local names = item.task and redis.call("HGET", run:key("dependents"), item.task)
+    or redis.call("GET", run:key("names"))
   local step = use("steps")[item.step](run, item.task)
   while item.from < item.to and work_left > 0 do
     local line_end = string.find(names, "\n", item.from + 1, true)

@@ -6,7 +6,9 @@ local graph = {}
 local function in_chunks(command, key, list, each)
   for first = 1, #list, CHUNK do
     local reply = redis.call(command, key, unpack(list, first, math.min(first + CHUNK - 1, #list)))
-    for i, value in ipairs(each and reply or {}) do each(list[first + i - 1], value) end
+    for i, value in ipairs(each and reply or {}) do
+      each(list[first + i - 1], value)
+    end
   end
 end
 
@@ -18,14 +20,19 @@ function graph.check(run, new)
     return tx.refuse("invalid_request", string.format(detail, run.total + new.count, MOST_TASKS))
   end
   local names, taken = {}, nil
-  for i = 1, #new.specs, 2 do names[#names + 1] = new.specs[i] end
+  for i = 1, #new.specs, 2 do
+    names[#names + 1] = new.specs[i]
+  end
   in_chunks("HMGET", run:key("specs"), names, function(name, spec) taken = taken or (spec and name) end)
   if taken then return tx.refuse("run_conflict", "The run already has a task " .. cjson.encode(taken) .. ".") end
 
   for _, link in ipairs(new.links) do
     if redis.call("HEXISTS", run:key("specs"), link.need) == 0 then
       local detail = "'tasks': %s needs %s, which is not a task of this run."
-      return tx.refuse("invalid_request", string.format(detail, cjson.encode(string.match(link.dependents, "[^\n]+")), cjson.encode(link.need)))
+      return tx.refuse(
+        "invalid_request",
+        string.format(detail, cjson.encode(string.match(link.dependents, "[^\n]+")), cjson.encode(link.need))
+      )
     end
   end
   return true
@@ -34,7 +41,9 @@ end
 local STEP_FOR = { done = "need_done", failed = "need_lost", skipped = "need_lost" }
 
 function graph.add(run, new)
-  for _, part in ipairs({ "specs", "needs", "dependents", "data" }) do in_chunks("HSET", run:key(part), new[part]) end
+  for _, part in ipairs({ "specs", "needs", "dependents", "data" }) do
+    in_chunks("HSET", run:key(part), new[part])
+  end
   local start = redis.call("APPEND", run:key("names"), new.names) - #new.names
   run.total, run.counts.waiting = run.total + new.count, run.counts.waiting + new.count
 

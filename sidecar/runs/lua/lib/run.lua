@@ -8,7 +8,20 @@
 --   run_spoilt:ID  set     tasks that are failed, skipped or cancelled
 --   run_agenda:ID  list    see `agenda`
 --   runs, runs:STATE, runs:stalled  sorted  ids by creation
-local PARTS = { "input", "names", "specs", "tasks", "needs", "dependents", "data", "results", "artifacts", "live", "spoilt", "agenda" }
+local PARTS = {
+  "input",
+  "names",
+  "specs",
+  "tasks",
+  "needs",
+  "dependents",
+  "data",
+  "results",
+  "artifacts",
+  "live",
+  "spoilt",
+  "agenda",
+}
 local Run, runs, cache = {}, {}, {}
 Run.__index = Run
 
@@ -83,7 +96,9 @@ end
 
 function Run:destroy()
   cache[self.id] = false
-  for _, part in ipairs(PARTS) do redis.call("UNLINK", self:key(part)) end
+  for _, part in ipairs(PARTS) do
+    redis.call("UNLINK", self:key(part))
+  end
   redis.call("DEL", tx.key("run", self.id))
   redis.call("ZREM", tx.key("runs"), self.id)
   redis.call("ZREM", tx.key("runs", self.state), self.id)

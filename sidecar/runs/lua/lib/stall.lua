@@ -1,6 +1,7 @@
 -- Why a silent run does not move.
 local LOOK_AT_MOST = 100
-local HELD_BY = { paused = "paused", breaker = "breaker_open", budget = "budget_empty", max_in_flight = "max_in_flight" }
+local HELD_BY =
+  { paused = "paused", breaker = "breaker_open", budget = "budget_empty", max_in_flight = "max_in_flight" }
 
 local function reason_for(task)
   local sub = use("subscriptions").get(task.spec.to)
@@ -21,7 +22,12 @@ return function(run)
     -- A task that is only waiting its turn is the least telling.
     local is_telling = reason ~= "not_taken" and reason ~= "max_in_flight"
     if is_telling or not found then
-      found = { task = name, subscription = task.spec.to, agent = reason == "silent_holder" and task.now.agent or nil, reason = reason }
+      found = {
+        task = name,
+        subscription = task.spec.to,
+        agent = reason == "silent_holder" and task.now.agent or nil,
+        reason = reason,
+      }
     end
     if is_telling then break end
   end

@@ -31,7 +31,11 @@ end
 function steps.need_revived(run)
   return for_each(run, function(task)
     task.now.lost = task.now.lost - 1
-    if task.now.state == "skipped" and task:can_start() and not run.ending then task:revive() else task:save() end
+    if task.now.state == "skipped" and task:can_start() and not run.ending then
+      task:revive()
+    else
+      task:save()
+    end
   end)
 end
 
@@ -45,7 +49,11 @@ end
 
 function steps.cancel(run)
   return for_each(run, function(task)
-    if task:is_live() then task:recall() elseif task.now.state ~= "waiting" then return end
+    if task:is_live() then
+      task:recall()
+    elseif task.now.state ~= "waiting" then
+      return
+    end
     task:finish("cancelled", {})
   end)
 end

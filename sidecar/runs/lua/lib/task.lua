@@ -15,7 +15,9 @@ function Task:set_state(state)
   run.counts[before] = run.counts[before] - 1
   run.counts[state] = run.counts[state] + 1
   self.now.state = state
-  if SPOILT[before] ~= SPOILT[state] then redis.call(SPOILT[state] and "SADD" or "SREM", run:key("spoilt"), self.name) end
+  if SPOILT[before] ~= SPOILT[state] then
+    redis.call(SPOILT[state] and "SADD" or "SREM", run:key("spoilt"), self.name)
+  end
   if self.spec.to and was_live ~= self:is_live() then
     local command = was_live and "SREM" or "SADD"
     redis.call(command, run:key("live"), self.name)
@@ -27,11 +29,16 @@ end
 -- A clock is kept as its entries, sorted and joined by commas; false once it has too many.
 function Task:merge_clock(clock)
   local now = self.now
-  if not clock or now.clock == "" then now.clock = now.clock and clock return end
+  if not clock or now.clock == "" then
+    now.clock = now.clock and clock
+    return
+  end
   if not now.clock then return end
   local entries, seen = {}, {}
   for entry in string.gmatch(now.clock .. "," .. clock, "[^,]+") do
-    if not seen[entry] then entries[#entries + 1], seen[entry] = entry, true end
+    if not seen[entry] then
+      entries[#entries + 1], seen[entry] = entry, true
+    end
   end
   table.sort(entries)
   now.clock = #entries <= MOST_CLOCK_ENTRIES and table.concat(entries, ",")

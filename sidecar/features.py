@@ -1,0 +1,117 @@
+"""Builds every feature, and plugs it into the kernel and the handoff."""
+
+from pathlib import Path
+
+from aiohttp import web
+
+from sidecar.artifacts.routes import artifact_routes
+from sidecar.artifacts.service import ArtifactService
+from sidecar.audit.routes import audit_routes
+from sidecar.audit.service import AuditService
+from sidecar.budgets.models import BudgetSettings
+from sidecar.budgets.routes import budget_routes
+from sidecar.budgets.service import BudgetService
+from sidecar.core.kernel import Kernel
+from sidecar.declarations import Declarations
+from sidecar.events.routes import event_routes
+from sidecar.events.service import EventService, PublishStep
+from sidecar.formats.models import Model
+from sidecar.leases.holding import Holds
+from sidecar.leases.routes import lease_routes
+from sidecar.leases.service import LeaseService
+from sidecar.once.routes import once_routes
+from sidecar.once.service import OnceService
+from sidecar.queues.emit import emit_part
+from sidecar.queues.extensions import AckPart, DeliveryView
+from sidecar.queues.models import SubscriptionSettings
+from sidecar.queues.routes import queue_routes
+from sidecar.queues.service import Queues
+from sidecar.recovery.routes import recovery_routes
+from sidecar.recovery.service import RecoveryService
+from sidecar.runs.handoff import RunHandoff
+from sidecar.runs.routes import run_routes
+from sidecar.runs.service import RunService
+from sidecar.settings import Settings
+from sidecar.transports.callbacks import Callbacks
+from sidecar.transports.routes import stream_routes
+from sidecar.transports.watchdog import Watchdog
+
+# The tables of declarations in the settings, with the model that each entry must fit.
+TABLES: dict[str, type[Model]] = {"budgets": BudgetSettings, "subscriptions": SubscriptionSettings}
+
+_WITH_LUA = ("events", "audit", "budgets", "once", "queues", "leases", "artifacts", "runs", "recovery")
+LUA_FOLDERS = [Path(__file__).parent / feature / "lua" for feature in _WITH_LUA]
+
+
+class Features:
+    def __init__(self, kernel: Kernel, settings: Settings) -> None:
+        self.routes: list[web.RouteDef] = []
+        # The extension points. Each list is called in order.
+        self.publish_steps: list[PublishStep] = []
+        self.ack_parts: list[AckPart] = []
+        self.delivery_views: list[DeliveryView] = []
+        self._kernel = kernel
+        self._settings = settings
+
+        self.declarations = Declarations(kernel)
+        kernel.ticker.on_tick(self.declarations.reconcile)
+        self._add_audit()
+        self._add_budgets()  # before the subscriptions, whose declarations may name one
+        self._add_handoff()
+        self._add_locks()
+        self._add_artifacts(self._add_runs())
+
+    def _add_audit(self) -> None:
+        kernel = self._kernel
+        self.audit = AuditService(kernel)
+        kernel.timers.on("audit", self.audit.run_once)
+        kernel.timers.on("audit_index", self.audit.indexer.run_once)
+        kernel.ticker.on_tick(self.audit.reconcile)
+        self.recovery = RecoveryService(kernel, self.audit)
+        self.routes += [*audit_routes(self.audit), *recovery_routes(kernel, self.recovery)]
+
+    def _add_budgets(self) -> None:
+        budgets = BudgetService(self._kernel)
+        self._kernel.timers.on("budget", budgets.on_timer)
+        self.declarations.add("budgets", self._settings.budgets, BudgetSettings, budgets.put)
+        self.routes += budget_routes(budgets)
+
+    def _add_handoff(self) -> None:
+        kernel, settings = self._kernel, self._settings
+        events = EventService(kernel, self.publish_steps)
+        self.queues = queues = Queues(kernel, self.ack_parts, self.delivery_views, settings.callback_hosts)
+        self.ack_parts.append(emit_part(events, kernel.agent))
+        self.publish_steps.append(queues.backlog_limit.check)
+        self.callbacks = Callbacks(kernel, queues)
+        self.watchdog = Watchdog(kernel, queues, settings.watchdog_tick, settings.watchdog_stale)
+        put, check = queues.subscriptions.put, queues.subscriptions.check
+        self.declarations.add("subscriptions", settings.subscriptions, SubscriptionSettings, put, check)
+        self.routes += [*event_routes(kernel, events), *queue_routes(queues), *stream_routes(kernel, queues)]
+
+    def _add_locks(self) -> None:
+        kernel = self._kernel
+        leases, once = LeaseService(kernel), OnceService(kernel)
+        self.holds = Holds(kernel, leases)
+        kernel.timers.on("lease", leases.on_timer)
+        kernel.timers.on("once", once.on_timer)
+        self.routes += [*lease_routes(kernel, leases, self.holds), *once_routes(once)]
+
+    def _add_runs(self) -> RunService:
+        kernel, settings = self._kernel, self._settings
+        runs, handoff = RunService(kernel, settings.run_retention, settings.watchdog_stale), RunHandoff(kernel)
+        self.ack_parts += handoff.ack_parts
+        self.publish_steps.append(handoff.stamp_clock)
+        self.delivery_views.append(handoff.add_inputs)
+        kernel.timers.on("run", runs.advance)
+        kernel.timers.on("requeue", runs.requeue)
+        self.routes += run_routes(runs)
+        return runs
+
+    def _add_artifacts(self, runs: RunService) -> None:
+        artifacts = ArtifactService(self._kernel, self._settings.artifact_retention, self._settings.artifact_max_bytes)
+        self.publish_steps.append(artifacts.handoff.publish_step)
+        self.ack_parts.append(artifacts.handoff.ack_part)
+        self.delivery_views.append(artifacts.handoff.delivery_view)  # last: it replaces the URIs that others add
+        self._kernel.ticker.on_tick(artifacts.sweeper.reconcile)
+        runs.link_artifacts = artifacts.links
+        self.routes += artifact_routes(artifacts)
