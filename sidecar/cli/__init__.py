@@ -7,7 +7,21 @@ import click
 
 from sidecar import __version__
 
-_COMMANDS = ("demo", "dev", "serve", "work", "lease", "publish", "tail", "status", "dead", "audit", "health", "recover")
+_COMMANDS = (
+    "demo",
+    "dev",
+    "serve",
+    "work",
+    "lease",
+    "run",
+    "publish",
+    "tail",
+    "status",
+    "dead",
+    "audit",
+    "health",
+    "recover",
+)
 
 
 class _LazyGroup(click.Group):

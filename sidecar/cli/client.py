@@ -107,7 +107,10 @@ class Client:
 
     def call(self, method: str, path: str, body: object = None, *, into: type[T], **options: Any) -> T:
         """A successful reply, decoded. The options are those of `exchange`."""
-        reply = self.exchange(method, path, body, **options)
+        return self.accept(self.exchange(method, path, body, **options), into)
+
+    def accept(self, reply: Reply, into: type[T]) -> T:
+        """Raises the problem that a reply reports, if it is not a success."""
         if reply.status < 300:
             return self.decode(reply, into)
         if reply.status in (502, 504):  # from a proxy in front of the sidecar

@@ -16,7 +16,7 @@ from sidecar.cli.tables import print_table
 @json_option
 @url_option
 def command(as_json: bool, url: str | None) -> None:
-    """Show readiness, subscriptions, leases and budgets.
+    """Show readiness, subscriptions, runs, leases and budgets.
 
     It also shows who holds which delivery, what holds a subscription back, and the once keys whose outcome is unknown.
     It exits 1 if the sidecar is not ready.
@@ -39,6 +39,7 @@ def command(as_json: bool, url: str | None) -> None:
         for plural in ("subscriptions", "deliveries", "leases", "budgets")
     }
     lists["once_unknown"] = list(client.items("/v1/once", "once", state="unknown"))
+    lists["runs"] = list(client.items("/v1/runs", "runs", state="running"))
     if as_json:
         print_json({"ready": True, **lists})
         return

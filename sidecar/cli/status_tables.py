@@ -7,6 +7,7 @@ import msgspec
 from msgspec import Raw, Struct
 
 from sidecar.cli.output import plain, shortened
+from sidecar.cli.runs import listing
 from sidecar.cli.tables import rough_duration, seconds_until
 from sidecar.formats.durations import describe_duration
 
@@ -95,6 +96,7 @@ TABLES = {
     "deliveries": Table(
         ["held by", "subscription", "type", "event", "attempt", "for", "expires in", "progress"], _delivery
     ),
+    "runs": Table(listing.HEADINGS, listing.run_rows),
     "leases": Table(["lease", "permits", "waiting", "held by", "fence", "for", "expires in"], _lease),
     "budgets": Table(["budget", "dimension", "remaining", "burst", "rate", "waiting", "state"], _budget),
     "once_unknown": Table(["once key with unknown outcome", "claimed by", "claimed", "expired"], _once),

@@ -1,0 +1,49 @@
+"""What the user hands to `submit` and `resolve`, with its payloads unchanged."""
+
+import os
+import secrets
+import sys
+from pathlib import Path
+
+import msgspec
+from msgspec import Raw
+
+from sidecar.cli.output import Failure
+from sidecar.cli.payloads import as_json
+
+
+def read_run(path: str, run_id: str | None) -> dict[str, object]:
+    """It always has an id, so that a submission in doubt can be repeated."""
+    where = "The input" if path == "-" else path
+    try:
+        document = as_json(sys.stdin.buffer.read() if path == "-" else Path(path).read_bytes())
+    except OSError as error:
+        raise Failure(f"Cannot read {path}: {error.strerror}.") from None
+    except ValueError as error:
+        raise Failure(f"{where} is not valid JSON: {error}.") from None
+    try:
+        fields = msgspec.json.decode(document, type=dict[str, Raw])
+    except msgspec.DecodeError:
+        raise Failure(f'{where} must be a JSON object, such as {{"tasks": {{"a": {{"to": "writer"}}}}}}.') from None
+    if run_id or fields.get("id", Raw(b"null")) == Raw(b"null"):
+        return {**fields, "id": run_id or secrets.token_hex(8)}
+    return {**fields}
+
+
+def read_result(argument: str) -> Raw | str:
+    """JSON if it parses, else text."""
+    content = sys.stdin.buffer.read() if argument == "-" else os.fsencode(argument)
+    try:
+        return as_json(content)
+    except ValueError as error:
+        # Most likely a slip in quoting, which the next task would be the first to notice.
+        if content.lstrip().startswith((b"{", b"[")):
+            raise Failure(f"--result is not valid JSON: {error}. To send it as text, make it a JSON string.") from None
+    return as_text(content, "--result")
+
+
+def as_text(content: bytes, option: str) -> str:
+    try:
+        return content.decode()
+    except UnicodeDecodeError:
+        raise Failure(f"{option} must be UTF-8 text.") from None

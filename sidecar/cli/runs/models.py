@@ -1,0 +1,69 @@
+"""What the commands read of the API's runs."""
+
+from typing import NamedTuple, Self
+
+import msgspec
+from msgspec import Raw, Struct
+
+from sidecar.cli.client import segment
+from sidecar.cli.output import Failure
+
+# A call that changes a large run answers only when all its tasks have followed.
+CALL_SECONDS = 120.0
+
+
+class Stall(Struct):
+    task: str
+    reason: str
+    detail: str
+    subscription: str | None = None
+    agent: str | None = None
+
+
+class Task(Struct):
+    state: str
+    needs: list[str] = []
+    to: str | None = None
+    attempt: int = 0
+    agent: str | None = None
+    error: str | None = None
+    quorum: int | None = None
+    dead_letter: str | None = None
+    no_subscriber: bool = False
+    ready_at: str | None = None
+    started_at: str | None = None
+    ended_at: str | None = None
+
+
+class Run(Struct):
+    id: str
+    state: str
+    agent: str
+    counts: dict[str, int]
+    created_at: str
+    active_at: str
+    ended_at: str | None = None
+    deadline_at: str | None = None
+    error: str | None = None
+    stalled: Stall | None = None
+    tasks: dict[str, Task] = {}  # a list of runs leaves them out
+
+    @property
+    def has_ended(self) -> bool:
+        return self.state != "running"
+
+
+class Snapshot(NamedTuple):
+    document: Raw  # as the API sent it
+    run: Run
+
+    @classmethod
+    def of(cls, document: Raw) -> Self:
+        try:
+            return cls(document, msgspec.json.decode(document, type=Run))
+        except msgspec.DecodeError:
+            raise Failure("The answer is not a run. Is that address a sidecar's?") from None
+
+
+def run_path(run_id: str) -> str:
+    return f"/v1/runs/{segment(run_id)}"

@@ -1,0 +1,69 @@
+"""Runs and tasks in words."""
+
+from collections.abc import Mapping
+from datetime import UTC, datetime
+
+from sidecar.cli.output import shortened
+from sidecar.cli.runs.models import Run, Stall, Task
+from sidecar.cli.tables import rough_duration, seconds_until
+
+_STATES = ("done", "running", "ready", "waiting", "failed", "skipped", "cancelled")
+_ERROR_CHARACTERS = 200
+
+
+def elapsed(start: str, end: str | None = None) -> str:
+    """Until now, if there is no end."""
+    until = datetime.fromisoformat(end) if end else datetime.now(UTC)
+    seconds = max(0.0, (until - datetime.fromisoformat(start)).total_seconds())
+    if seconds < 1:
+        return f"{seconds * 1000:.0f}ms"
+    return f"{seconds:.1f}s" if seconds < 60 else rough_duration(seconds)
+
+
+def tally(counts: Mapping[str, int]) -> str:
+    return ", ".join(f"{counts[state]:,} {state}" for state in _STATES if counts.get(state))
+
+
+def headline(run: Run) -> str:
+    took = f"{'after' if run.has_ended else 'for'} {elapsed(run.created_at, run.ended_at)}"
+    line = f"Run {run.id}: {run.state} {took} ({tally(run.counts)})."
+    if run.deadline_at and not run.has_ended:
+        line += f" Its deadline is in {rough_duration(seconds_until(run.deadline_at))}."
+    return f"{line} {run.error}" if run.error else line
+
+
+def stall_line(stall: Stall) -> str:
+    holder = f", held by {stall.agent}" if stall.agent else ""
+    return f"Stalled at {stall.task} (to {stall.subscription}{holder}): {stall.reason}. {stall.detail}"
+
+
+def task_time(task: Task) -> str:
+    """How long it has waited to be taken, has run or took."""
+    start = task.ready_at if task.state == "ready" else task.started_at or task.ready_at
+    return elapsed(start, task.ended_at) if start else ""
+
+
+def task_remarks(task: Task) -> str:
+    remarks = []
+    if task.no_subscriber:
+        remarks.append("no_subscriber: its subscription does not exist")
+    if task.to is None and task.state == "ready":
+        remarks.append("waits for `sidecar run resolve`")
+    if task.quorum:
+        remarks.append(f"needs {task.quorum} of {len(task.needs)}")
+    if task.dead_letter:
+        remarks.append(f"dead letter {task.dead_letter}")
+    if task.error:
+        remarks.append(shortened(task.error, _ERROR_CHARACTERS))
+    return "; ".join(remarks)
+
+
+def change_line(name: str, task: Task) -> str:
+    parts = [f"{name}: {task.state}"]
+    if task.agent:
+        parts.append(f"agent {task.agent}")
+    if task.attempt > 1:
+        parts.append(f"attempt {task.attempt}")
+    if task.ended_at and (took := task_time(task)):
+        parts.append(f"after {took}")
+    return ", ".join(filter(None, [*parts, task_remarks(task)]))
