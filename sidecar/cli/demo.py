@@ -12,9 +12,9 @@ from sidecar.cli.output import Failure
 def command() -> None:
     """Watch agents hand work to each other and survive kill -9.
 
-    Five agents, each a process with its own sidecar, pass texts through three stages. One agent and one sidecar are
-    killed while they hold work. At the end the demo checks that everything was finished exactly once, and exits 1 if
-    not.
+    A planner, three researchers, three critics and an editor, each a process with its own sidecar, work a run that
+    answers a question from four short documents. One agent and one sidecar are killed while they hold work. At the end
+    the demo prints the answer, checks it and the audit trail, and exits 1 if anything was lost or done twice.
 
     It starts its own NATS and Redis, needs no API key, and ignores other sidecars and all settings but
     SIDECAR_DATA_DIR, under which it keeps a temporary folder.

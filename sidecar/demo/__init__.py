@@ -1,1 +1,1 @@
-"""`sidecar demo`: a small pipeline of real processes, some of which get killed, and a check of the outcome."""
+"""`sidecar demo`: a run worked by real processes, some of which get killed, and a check of the outcome."""

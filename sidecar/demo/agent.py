@@ -1,4 +1,4 @@
-"""One agent: take a delivery, do the stage's work, ack it with the next stage's event.
+"""One agent: take a delivery, do its role's work, ack it with the result.
 
 It tells the director what it does, one JSON object a line.
 """
@@ -10,30 +10,29 @@ from contextlib import suppress
 from typing import Any
 
 from sidecar.demo.api import CONNECTION_ERRORS, call, deliveries
-from sidecar.demo.pipeline import STAGES, Stage
+from sidecar.demo.roles import ROLES, Role
 
 # Stands in for a model call, and gives the viewer time to read.
 _THINKING_SECONDS = 0.3
 _PAUSE_SECONDS = 0.1
 
 
-def handle(name: str, stage: Stage, port: int, delivery: Any, dwell_on: str) -> None:
-    item, attempt = delivery["event"]["subject"], delivery["attempt"]
+def handle(role: Role, port: int, delivery: Any, dwell_on: str) -> None:
+    task, attempt = delivery["event"]["task"], delivery["attempt"]
 
     def report(what: str, **fields: object) -> None:
-        print(json.dumps({"what": what, "item": item, "attempt": attempt, **fields}), flush=True)
+        print(json.dumps({"what": what, "task": task, "attempt": attempt, **fields}), flush=True)
 
     time.sleep(_THINKING_SECONDS)
-    value = stage.work(delivery["event"]["data"]["value"])
-    if item == dwell_on and attempt == 1:
+    work = role.work(delivery)
+    if task == dwell_on and attempt == 1:
         # Waits for the director, so that the kill is sure to come while the work is held.
         report("holding", delivery=delivery["id"])
         sys.stdin.readline()
 
-    event = {"type": stage.emits, "subject": item, "data": {"value": value, "by": name}}
-    status, reply = _ack(port, delivery["id"], {"emit": [event]})
+    status, reply = _ack(port, delivery["id"], work.ack)
     if status == 200:
-        report("finished", value=value)
+        report("finished", summary=work.summary)
     else:
         report("refused", status=status, code=reply["code"])
 
@@ -49,11 +48,11 @@ def _ack(port: int, delivery_id: str, body: object) -> tuple[int, Any]:
 
 
 def main() -> None:
-    name, stage, port, dwell_on = sys.argv[1:]
+    role, port, dwell_on = sys.argv[1:]
     while True:
         with suppress(*CONNECTION_ERRORS):
-            for delivery in deliveries(int(port), stage):
-                handle(name, STAGES[stage], int(port), delivery, dwell_on)
+            for delivery in deliveries(int(port), role):
+                handle(ROLES[role], int(port), delivery, dwell_on)
         time.sleep(_PAUSE_SECONDS)
 
 

@@ -11,7 +11,7 @@ from queue import SimpleQueue
 from typing import IO, Any
 
 from sidecar.demo.api import CONNECTION_ERRORS, call
-from sidecar.demo.pipeline import STAGES, Stage
+from sidecar.demo.roles import ROLES, Role
 from sidecar.local.binaries import Binaries
 from sidecar.local.servers import NatsServer, RedisServer, free_port
 
@@ -28,11 +28,11 @@ class Member:
     agent: subprocess.Popen[bytes]
     sidecar: subprocess.Popen[bytes]
 
-    def __init__(self, name: str, stage: Stage, backends: dict[str, str], folder: Path, stack: ExitStack) -> None:
+    def __init__(self, name: str, role: Role, backends: dict[str, str], folder: Path, stack: ExitStack) -> None:
         self.name = name
-        self.stage = stage
+        self.role = role
         self.port = free_port()
-        self._settings = backends | {"SIDECAR_AGENT": stage.name, "SIDECAR_LISTEN": f"127.0.0.1:{self.port}"}
+        self._settings = backends | {"SIDECAR_AGENT": name, "SIDECAR_LISTEN": f"127.0.0.1:{self.port}"}
         self._log = folder / f"{name}.log"
         self._stack = stack
 
@@ -40,7 +40,7 @@ class Member:
         self.sidecar = self._spawn("sidecar", "serve")
 
     def start_agent(self, dwell_on: str, reports: SimpleQueue[tuple["Member", Report]]) -> None:
-        self.agent = self._spawn("sidecar.demo.agent", self.name, self.stage.name, str(self.port), dwell_on)
+        self.agent = self._spawn("sidecar.demo.agent", self.role.name, str(self.port), dwell_on)
 
         def listen(lines: IO[bytes]) -> None:
             for line in lines:
@@ -86,9 +86,9 @@ def start_cast(binaries: Binaries, folder: Path, stack: ExitStack) -> list[Membe
         server.start()
     backends = {"SIDECAR_NATS_URL": nats.url, "SIDECAR_REDIS_URL": redis.url, "SIDECAR_NAMESPACE": "demo"}
     members = [
-        Member(f"{stage.name}-{number}", stage, backends, folder, stack)
-        for stage in STAGES.values()
-        for number in range(1, stage.replicas + 1)
+        Member(f"{role.name}-{number}" if role.replicas > 1 else role.name, role, backends, folder, stack)
+        for role in ROLES.values()
+        for number in range(1, role.replicas + 1)
     ]
     for member in members:
         member.start_sidecar()

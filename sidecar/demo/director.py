@@ -19,9 +19,10 @@ def direct(folder: Path) -> bool:
     """True if the outcome is right."""
     binaries = find_binaries()
     narrator = Narrator()
-    narrator.heading("Starting NATS, Redis, and five agents that each have their own sidecar")
+    narrator.heading("Starting NATS, Redis, and eight agents that each have their own sidecar")
     with ExitStack() as stack:
         evidence = Story(start_cast(binaries, folder, stack), narrator).play()
+    narrator.result(evidence)
     return narrator.verdict(judge(evidence))
 
 

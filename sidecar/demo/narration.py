@@ -6,9 +6,10 @@ import time
 from rich.console import Console
 from rich.text import Text
 
-from sidecar.demo.verdict import Check
+from sidecar.demo.library import QUESTION
+from sidecar.demo.verdict import Check, Evidence
 
-_COLOURS = {"reader": "cyan", "counter": "magenta", "writer": "blue"}
+_COLOURS = {"planner": "blue", "researcher": "cyan", "critic": "magenta", "editor": "blue"}
 
 
 class Narrator:
@@ -26,11 +27,16 @@ class Narrator:
     def step(self, who: str, what: str, style: str = "") -> None:
         clock = f"{time.monotonic() - self._began:6.1f}s  "
         colour = _COLOURS.get(who.partition("-")[0], "bold")
-        self._console.print(Text.assemble((clock, "dim"), (f"{who:<11}", colour), (what, style)))
+        self._console.print(Text.assemble((clock, "dim"), (f"{who:<14}", colour), (what, style)))
+
+    def result(self, evidence: Evidence) -> None:
+        self.heading(QUESTION)
+        for line in evidence.answer:
+            self.aside(f"- {line}")
 
     def verdict(self, checks: list[Check]) -> bool:
         """True if all passed."""
-        self.heading("Checking the log and the subscriptions")
+        self.heading("Checking the run and its audit trail")
         for claim, faults in checks:
             self._console.print(Text.assemble(("  FAIL  ", "bold red") if faults else ("  ok    ", "green"), claim))
             for fault in faults:

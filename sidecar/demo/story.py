@@ -8,15 +8,16 @@ from typing import Any
 
 from sidecar.demo.api import CONNECTION_ERRORS, call
 from sidecar.demo.cast import DemoError, Member, Report, kill
+from sidecar.demo.library import DOCUMENTS, QUESTION
 from sidecar.demo.narration import Narrator
-from sidecar.demo.pipeline import COUNTER, READER, STAGES, TEXTS, WRITER
+from sidecar.demo.roles import CRITIC, PLANNER, RESEARCHER, ROLES
 from sidecar.demo.verdict import Evidence, Kill
 
-# Whoever first gets this text in this stage is struck: the counter itself, the writer's sidecar.
-_STRUCK_ON = {COUNTER.name: "dickens", WRITER.name: "lincoln"}
-_REPEATED = "hamlet"
+_RUN = "demo"
+# Whoever first gets this task is struck: the researcher itself, the critic's sidecar.
+_STRUCK_ON = {RESEARCHER.name: "read-backoff", CRITIC.name: "check-length"}
 # Sooner than the 10 s after which a dead sidecar's deliveries move on anyway.
-_ACK_TIMEOUT = 5
+_CRITIC_ACK_TIMEOUT = 4
 _GIVE_UP_SECONDS = 60
 _POLL_SECONDS = 0.05
 
@@ -32,37 +33,48 @@ class Story:
 
     def play(self) -> Evidence:
         self._set_up()
-        self._narrator.heading(f"{len(TEXTS)} texts go through reader -> counter -> writer")
+        self._narrator.heading(f"A run answers a question from {len(DOCUMENTS)} documents: plan, read, check, edit")
         self._submit()
-        evidence = self._evidence
-        if self._follow(lambda: len(set(evidence.acks)) == len(TEXTS) * len(STAGES)) and self._stranded:
+        if self._follow(self._has_ended) and self._stranded:
             self._ack_late(self._stranded)
-        evidence.events = self._ask("GET", "/v1/events")["events"]
-        evidence.subscriptions = self._ask("GET", "/v1/subscriptions")["subscriptions"]
-        return evidence
+        self._follow(self._trail_is_whole)
+        self._evidence.run = self._ask("GET", f"/v1/runs/{_RUN}")
+        self._evidence.verification = self._ask("GET", "/v1/audit/verify")
+        self._evidence.subscriptions = self._ask("GET", "/v1/subscriptions")["subscriptions"]
+        return self._evidence
 
     def _set_up(self) -> None:
         for member in self._members:
             if not self._follow(member.is_ready):
                 raise DemoError(f"The sidecar of {member.name} was not ready in {_GIVE_UP_SECONDS} s.")
-        for stage in STAGES.values():
-            self._ask("PUT", f"/v1/subscriptions/{stage.name}", {"types": [stage.takes], "ack_timeout": _ACK_TIMEOUT})
+        for role in ROLES.values():
+            settings = {"ack_timeout": _CRITIC_ACK_TIMEOUT} if role is CRITIC else {}
+            self._ask("PUT", f"/v1/subscriptions/{role.name}", settings)
         for member in self._members:
-            member.start_agent(_STRUCK_ON.get(member.stage.name, ""), self._reports)
+            member.start_agent(_STRUCK_ON.get(member.role.name, ""), self._reports)
             where = f"is process {member.agent.pid}; its sidecar, {member.sidecar.pid}, is on port {member.port}"
             self._narrator.step(member.name, where)
 
     def _submit(self) -> None:
-        def publish(item: str) -> Any:
-            event = {"type": READER.takes, "id": item, "subject": item, "data": {"value": TEXTS[item].body}}
-            return self._ask("POST", "/v1/events", event)
+        run = {
+            "id": _RUN,
+            "input": {"question": QUESTION, "documents": DOCUMENTS},
+            "tasks": {"plan": {"to": PLANNER.name}},
+        }
+        self._ask("POST", "/v1/runs", run)
+        self._narrator.step("demo", f'submits a run with one task, plan: "{QUESTION}"')
+        self._evidence.repeat_was_duplicate = self._exchange("POST", "/v1/runs", run)[0] == 200
+        fate = "it is the same run" if self._evidence.repeat_was_duplicate else "A SECOND RUN STARTS"
+        self._narrator.step("demo", f"submits it again: {fate}", "yellow")
 
-        for item, text in TEXTS.items():
-            publish(item)
-            self._narrator.step("demo", f'{item:<9}"{text.body}"')
-        self._evidence.repeat_was_duplicate = publish(_REPEATED)["duplicate"]
-        fate = "suppressed as a duplicate" if self._evidence.repeat_was_duplicate else "ACCEPTED"
-        self._narrator.step("demo", f"{_REPEATED:<9}published a second time: {fate}", "yellow")
+    def _has_ended(self) -> bool:
+        """The run has, and every agent's report of it is in."""
+        run = self._ask("GET", f"/v1/runs/{_RUN}")
+        return bool(run["state"] != "running" and len(self._evidence.acks) >= run["counts"].get("done", 0))
+
+    def _trail_is_whole(self) -> bool:
+        self._evidence.trail = self._ask("GET", f"/v1/audit?run={_RUN}&limit=500")["records"]
+        return any(map(self._evidence.recorded, ("run.done", "run.failed")))
 
     def _follow(self, until: Callable[[], bool]) -> bool:
         """Narrate and act on the agents' reports. False if time ran out."""
@@ -76,35 +88,31 @@ class Story:
         return True
 
     def _finished(self, member: Member, report: Report) -> None:
-        item, value, attempt = report["item"], report["value"], report["attempt"]
-        self._evidence.acks.append((member.stage.name, item))
-        outcome = {
-            READER: f"split into {len(value)} words",
-            COUNTER: f"counted {len(value)} different words",
-            WRITER: f"done: {value}",
-        }[member.stage]
-        if attempt > 1:
-            self._narrator.step(member.name, f"{item:<9}taken over (attempt {attempt}), {outcome}", "bold green")
+        self._evidence.acks.append(report["task"])
+        if (attempt := report["attempt"]) > 1:
+            self._tell(member, report, f"taken over (attempt {attempt}), {report['summary']}", "bold green")
         else:
-            self._narrator.step(member.name, f"{item:<9}{outcome}", "green" if member.stage is WRITER else "")
+            self._tell(member, report, report["summary"])
 
     def _refused(self, member: Member, report: Report) -> None:
         if member is self._stranded and report["code"] == "delivery_lost":
             self._evidence.late_ack_was_refused = True
-        what = f"{report['item']:<9}acks too late, and is refused: {report['status']} {report['code']}"
-        self._narrator.step(member.name, what, "yellow")
+        self._tell(member, report, f"acks too late, and is refused: {report['status']} {report['code']}", "yellow")
+
+    def _tell(self, member: Member, report: Report, what: str, style: str = "") -> None:
+        self._narrator.step(member.name, f"{report['task']:<18}{what}", style)
 
     def _strike(self, member: Member, report: Report) -> None:
-        item = report["item"]
+        task = report["task"]
         was_held = any(it["id"] == report["delivery"] for it in self._ask("GET", "/v1/deliveries")["deliveries"])
-        target, process = ("agent", member.agent) if member.stage is COUNTER else ("sidecar", member.sidecar)
-        self._evidence.kills.append(Kill(target, member.name, member.stage.name, item, was_held, kill(process)))
+        target, process = ("agent", member.agent) if member.role is RESEARCHER else ("sidecar", member.sidecar)
+        self._evidence.kills.append(Kill(target, member.name, task, was_held, kill(process)))
         victim = member.name if target == "agent" else f"the sidecar of {member.name}"
-        self._narrator.step("demo", f"kill -9 {process.pid}: {victim}, while it holds {item}", "bold red")
+        self._narrator.step("demo", f"kill -9 {process.pid}: {victim}, while it holds {task}", "bold red")
         if target == "sidecar":
             self._stranded = member
             member.start_sidecar()
-            self._narrator.step("demo", f"restarts that sidecar; the claim on {item} runs out within {_ACK_TIMEOUT} s")
+            self._narrator.step("demo", f"restarts that sidecar; the claim runs out within {_CRITIC_ACK_TIMEOUT} s")
 
     def _ack_late(self, member: Member) -> None:
         """The agent that lost its sidecar still has its result, and now tries to hand it in."""
@@ -114,14 +122,17 @@ class Story:
         self._follow(lambda: self._evidence.late_ack_was_refused or len(self._evidence.acks) > acks)
 
     def _ask(self, method: str, path: str, body: object = None) -> Any:
-        """Through the reader's sidecar, which nothing happens to. Every call here is safe to repeat."""
+        return self._exchange(method, path, body)[1]
+
+    def _exchange(self, method: str, path: str, body: object) -> tuple[int, Any]:
+        """Through the planner's sidecar, which nothing happens to. Every call here is safe to repeat."""
         while True:
             try:
                 status, reply = call(self._members[0].port, method, path, body)
             except CONNECTION_ERRORS as error:
                 raise DemoError(f"{method} {path} failed: {error}") from error
             if status < 300:
-                return reply
+                return status, reply
             if status != 503 or time.monotonic() > self._deadline:
                 raise DemoError(f"{method} {path} answered {status}: {reply['detail']}")
             time.sleep(_POLL_SECONDS)
