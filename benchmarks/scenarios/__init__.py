@@ -5,7 +5,7 @@ from collections.abc import Callable
 from benchmarks.lab import Lab
 from benchmarks.options import Options
 from benchmarks.results import Result
-from benchmarks.scenarios import backlog, calls, handoffs, handover, idle, memory
+from benchmarks.scenarios import artifact, backlog, calls, chain, fanout, handoffs, handover, idle, memory
 
 # Each gets servers of its own. None means that it applies to none of the chosen contenders.
 SCENARIOS: dict[str, Callable[[Lab, Options], Result | None]] = {
@@ -15,6 +15,9 @@ SCENARIOS: dict[str, Callable[[Lab, Options], Result | None]] = {
     "calls": calls.run,
     "handover": handover.run,
     "backlog": backlog.run,
+    "chain": chain.run,
+    "fanout": fanout.run,
+    "artifact": artifact.run,
     "memory": memory.run,
     "idle": idle.run,
 }
