@@ -54,7 +54,7 @@ class Daemon:
             sites = self._bind(stack, ports_to_try)
             await stack.enter_async_context(self.kernel.connected())
             self.kernel.start()
-            self.kernel.background.loop(self.features.watchdog.run())
+            self.features.start()
             stack.push_async_callback(self._finish)
             for app, listening in sites:
                 await stack.enter_async_context(serving(app, listening))

@@ -32,14 +32,23 @@ from sidecar.runs.handoff import RunHandoff
 from sidecar.runs.routes import run_routes
 from sidecar.runs.service import RunService
 from sidecar.settings import Settings
+from sidecar.state.models import SpaceSettings
+from sidecar.state.routes import state_routes
+from sidecar.state.service import StateService
+from sidecar.state.watch_routes import watch_routes
+from sidecar.state.writes import STATE_PART
 from sidecar.transports.callbacks import Callbacks
 from sidecar.transports.routes import stream_routes
 from sidecar.transports.watchdog import Watchdog
 
 # The tables of declarations in the settings, with the model that each entry must fit.
-TABLES: dict[str, type[Model]] = {"budgets": BudgetSettings, "subscriptions": SubscriptionSettings}
+TABLES: dict[str, type[Model]] = {
+    "budgets": BudgetSettings,
+    "subscriptions": SubscriptionSettings,
+    "spaces": SpaceSettings,
+}
 
-_WITH_LUA = ("events", "audit", "budgets", "once", "queues", "leases", "artifacts", "runs", "recovery")
+_WITH_LUA = ("events", "audit", "budgets", "once", "queues", "leases", "artifacts", "runs", "state", "recovery")
 LUA_FOLDERS = [Path(__file__).parent / feature / "lua" for feature in _WITH_LUA]
 
 
@@ -60,6 +69,12 @@ class Features:
         self._add_handoff()
         self._add_locks()
         self._add_artifacts(self._add_runs())
+        self._add_state()
+
+    def start(self) -> None:
+        background, period = self._kernel.background, self._settings.watchdog_tick
+        background.loop(self._watchdog.run())
+        background.loop(self._state.replicas.watch_over(period))
 
     def _add_audit(self) -> None:
         kernel = self._kernel
@@ -83,7 +98,7 @@ class Features:
         self.ack_parts.append(emit_part(events, kernel.agent))
         self.publish_steps.append(queues.backlog_limit.check)
         self.callbacks = Callbacks(kernel, queues)
-        self.watchdog = Watchdog(kernel, queues, settings.watchdog_tick, settings.watchdog_stale)
+        self._watchdog = Watchdog(kernel, queues, settings.watchdog_tick, settings.watchdog_stale)
         put, check = queues.subscriptions.put, queues.subscriptions.check
         self.declarations.add("subscriptions", settings.subscriptions, SubscriptionSettings, put, check)
         self.routes += [*event_routes(kernel, events), *queue_routes(queues), *stream_routes(kernel, queues)]
@@ -115,3 +130,14 @@ class Features:
         self._kernel.ticker.on_tick(artifacts.sweeper.reconcile)
         runs.link_artifacts = artifacts.links
         self.routes += artifact_routes(artifacts)
+
+    def _add_state(self) -> None:
+        kernel = self._kernel
+        self._state = state = StateService(kernel, self._settings.state_cache_bytes)
+        self.ack_parts.append(STATE_PART)
+        kernel.timers.on("space", state.on_timer)
+        kernel.ticker.on_tick(state.spaces.reconcile)
+        kernel.ticker.on_tick(state.replicas.reconcile)
+        kernel.on_drain.append(state.replicas.end_waits)
+        self.declarations.add("spaces", self._settings.spaces, SpaceSettings, state.put_space)
+        self.routes += [*state_routes(state), *watch_routes(kernel, state)]

@@ -1,6 +1,6 @@
 """The primitives, joined to each other. Features are handed this and take what they need."""
 
-from collections.abc import AsyncIterator, Iterable
+from collections.abc import AsyncIterator, Callable, Iterable
 from contextlib import asynccontextmanager
 from pathlib import Path
 
@@ -38,6 +38,7 @@ class Kernel:
         self.instance = random_id()[:16]
         self.namespace = Namespace(namespace)
         self.draining = False
+        self.on_drain: list[Callable[[], None]] = []
         self.background = Background()
         self.nats = NatsLink(nats_urls, f"sidecar {self.instance}")
         self._redis = RedisLink(redis_url, f"{self.namespace.key_prefix}meta")
@@ -91,4 +92,6 @@ class Kernel:
         self.draining = True
         self.waiters.close()
         self.lines.close()
+        for end_waits in self.on_drain:
+            end_waits()
         self.log.stir()

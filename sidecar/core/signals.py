@@ -1,5 +1,9 @@
-"""Small messages from a script to one sidecar or to all. They may be lost, so each has a slower fallback."""
+"""Small messages from a script to one sidecar, to those that have joined a topic, or to all.
 
+They may be lost, so each has a slower fallback.
+"""
+
+import hashlib
 from collections import defaultdict
 from collections.abc import Callable
 from typing import Any
@@ -12,6 +16,7 @@ from sidecar.core.nats_link import Listener, NatsLink
 from sidecar.core.script_protocol import Reply, Signal
 
 _EVERYONE = "all"
+_TOPIC = "topic."
 _PER_MESSAGE = 16  # a signal may carry a whole definition, and a message must stay under NATS's limit
 
 _decode = msgspec.msgpack.Decoder(tuple[str, list[Signal]]).decode
@@ -22,19 +27,36 @@ class Signals:
         self._link = link
         self._namespace = namespace
         self._instance = instance
+        self._joined: dict[str, Listener] = {}
         self._handlers: dict[str, list[Callable[[Any], None]]] = defaultdict(list)
 
     async def start(self) -> None:
         for audience in (_EVERYONE, self._instance):
             await self._link.listen(Listener(self._namespace.subject(f"signal.{audience}"), self._on_message))
 
+    async def join(self, topic: str) -> None:
+        """Hear what other sidecars' scripts say to `tx.topic(topic)`. Our own are always heard."""
+        if topic not in self._joined:
+            subject = self._namespace.subject(f"signal.{_TOPIC}{hashlib.sha1(topic.encode()).hexdigest()}")
+            self._joined[topic] = Listener(subject, self._on_message)
+            await self._link.listen(self._joined[topic])
+        if not self._link.fault:
+            await self._link.sync()
+
+    async def leave(self, topic: str) -> None:
+        if listener := self._joined.pop(topic, None):
+            await self._link.unlisten(listener)
+
     def on(self, channel: str, handler: Callable[[Any], None]) -> None:
         self._handlers[channel].append(handler)
 
     async def on_reply(self, reply: Reply) -> None:
         if reply.signals:
-            self._handle([signal for signal in reply.signals if signal.to in (None, self._instance)])
+            self._handle([signal for signal in reply.signals if self._is_for_us(signal)])
             await self.tell_others([signal for signal in reply.signals if signal.to != self._instance])
+
+    def _is_for_us(self, signal: Signal) -> bool:
+        return signal.to is None or signal.to == self._instance or signal.to.startswith(_TOPIC)
 
     async def tell_others(self, signals: list[Signal]) -> None:
         by_audience: dict[str, list[Signal]] = defaultdict(list)

@@ -2,6 +2,7 @@
 
 import asyncio
 import random
+import time
 from collections.abc import Callable, Coroutine
 from typing import Any, NamedTuple
 
@@ -33,12 +34,14 @@ class Report(Struct):
     upkeep: bool = False
     next_timer_ms: int | None = None
     eviction_policy: str | None = None
+    answers: dict[str, Any] = {}
 
 
 class Tick(NamedTuple):
     report: Report
     log: StreamInfo
     just_opened: bool
+    asked_at: float  # monotonic, and no later than the report
 
 
 _TICK = Script("tick", Report)
@@ -56,6 +59,8 @@ class Ticker:
         background: Background,
     ) -> None:
         self.upkeep_period = period * TICKS_PER_UPKEEP
+        # What features want to know on each tick, by the label that their Lua hook answers under.
+        self.questions: dict[str, Callable[[], object]] = {}
         self._period = period
         self._gate = gate
         self._scripts = scripts
@@ -83,7 +88,9 @@ class Ticker:
 
     async def run_once(self, just_opened: bool = False) -> None:
         args = {"topics": self._waiters.topics(), "upkeep_ms": int(self.upkeep_period * 1000)}
-        report = await self._scripts.call(_TICK, args)
+        asked_at = time.monotonic()
+        questions = {label: ask() for label, ask in self.questions.items()}
+        report = await self._scripts.call(_TICK, {"questions": questions, **args})
         info = await self._log.info()
         # The gate has only just checked, if it has only just opened.
         if not just_opened and not self._looks_whole(report, info):
@@ -96,7 +103,9 @@ class Ticker:
         await self._log.stop_listening_if_idle()
         for reconcile, running in self._reconcilers.items():
             if running is None or running.done():
-                self._reconcilers[reconcile] = self._background.errand(reconcile(Tick(report, info, just_opened)))
+                self._reconcilers[reconcile] = self._background.errand(
+                    reconcile(Tick(report, info, just_opened, asked_at))
+                )
 
     def _looks_whole(self, report: Report, info: StreamInfo) -> bool:
         has_top = info.state.last_seq >= report.top and (info.state.first_seq <= report.top or not report.top_is_stored)

@@ -12,7 +12,11 @@ _JSON = {"Content-Type": "application/json"}
 
 
 def json_reply(body: object, status: int = 200) -> web.Response:
-    return web.Response(body=orjson.dumps(body, option=orjson.OPT_APPEND_NEWLINE), status=status, headers=_JSON)
+    return rendered_reply(orjson.dumps(body, option=orjson.OPT_APPEND_NEWLINE), status)
+
+
+def rendered_reply(document: bytes, status: int = 200) -> web.Response:
+    return web.Response(body=document, status=status, headers=_JSON)
 
 
 def page_by_name(plural: str, items: list[dict[str, object]], last: str | None) -> web.Response:

@@ -106,6 +106,9 @@ class Query:
     def name(self, name: str) -> str | None:
         return self.get(name, check_name)
 
+    def prefix(self) -> str:
+        return self.get("prefix", _parse_prefix) or ""
+
     def wait(self) -> float:
         return self.get("wait", parse_wait) or 0
 
@@ -130,6 +133,18 @@ def parse_cursor(text: str) -> int:
 
 
 parse_wait = lru_cache(maxsize=64)(Wait.parse)
+
+
+def parse_flag(text: str) -> bool:
+    flags = {"true": True, "1": True, "false": False, "0": False}
+    if text.strip().lower() not in flags:
+        raise ValueError("must be true or false")
+    return flags[text.strip().lower()]
+
+
+def _parse_prefix(text: str) -> str:
+    check_name(text.replace(".", "_"))  # a name may begin with dots, although it may not be "." or ".."
+    return text
 
 
 def _name_in_cursor(cursor: str) -> str:

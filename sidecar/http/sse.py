@@ -1,6 +1,7 @@
 """Server-sent events."""
 
 import asyncio
+from collections.abc import AsyncIterator
 from contextlib import suppress
 from types import TracebackType
 from typing import Self
@@ -25,6 +26,7 @@ class EventStream:
     def __init__(self, request: web.Request) -> None:
         self.response = web.StreamResponse(headers=_HEADERS)
         self._request = request
+        self._is_mid_event = False
 
     async def __aenter__(self) -> Self:
         await self.response.prepare(self._request)
@@ -39,11 +41,24 @@ class EventStream:
         return isinstance(error, SidecarError | ConnectionError)
 
     async def send(self, document: bytes, event: str | None = None, cursor: str | None = None) -> None:
-        fields = (f"event: {event}\n" if event else "") + (f"id: {cursor}\n" if cursor else "")
-        await self.response.write(b"%bdata: %b\n\n" % (fields.encode(), document.translate(_ON_ONE_LINE)))
+        await self.response.write(b"%b%b\n\n" % (_opening(event, cursor), document.translate(_ON_ONE_LINE)))
+
+    async def send_in_parts(self, parts: AsyncIterator[bytes], event: str, cursor: str) -> None:
+        """For an event that is too large to hold."""
+        self._is_mid_event = True
+        await self.response.write(_opening(event, cursor))
+        async for part in parts:
+            await self.response.write(part.translate(_ON_ONE_LINE))
+        await self.response.write(b"\n\n")
+        self._is_mid_event = False
 
     async def _keep_alive(self) -> None:
         with suppress(ConnectionError):
             while True:
-                await self.response.write(b": keep-alive\n\n")
+                if not self._is_mid_event:
+                    await self.response.write(b": keep-alive\n\n")
                 await asyncio.sleep(_KEEP_ALIVE_SECONDS)
+
+
+def _opening(event: str | None, cursor: str | None) -> bytes:
+    return ((f"event: {event}\n" if event else "") + (f"id: {cursor}\n" if cursor else "") + "data: ").encode()

@@ -7,7 +7,17 @@ from sidecar.errors import InvalidRequest
 from sidecar.events.models import is_traceparent
 from sidecar.formats.names import check_name
 from sidecar.http.replies import json_reply
-from sidecar.http.requests import NAME, NoFields, Query, checked, idempotency_key, path_name, read_model, receipt
+from sidecar.http.requests import (
+    NAME,
+    NoFields,
+    Query,
+    checked,
+    idempotency_key,
+    parse_flag,
+    path_name,
+    read_model,
+    receipt,
+)
 from sidecar.runs.models import Phase, Resolution, RunRequest
 from sidecar.runs.service import RunService
 from sidecar.runs.views import run_summary
@@ -36,7 +46,7 @@ def run_routes(service: RunService) -> list[web.RouteDef]:
 
     async def index(request: web.Request) -> web.Response:
         query = Query(request, "state", "stalled", "cursor", "limit")
-        state, stalled = query.get("state", Phase.parse), query.get("stalled", _parse_flag)
+        state, stalled = query.get("state", Phase.parse), query.get("stalled", parse_flag)
         runs, cursor = await service.page(state, stalled, query.cursor(), query.limit())
         return json_reply({"runs": list(map(run_summary, runs)), "cursor": str(cursor) if cursor else None})
 
@@ -67,10 +77,3 @@ def run_routes(service: RunService) -> list[web.RouteDef]:
 
 def _task_name(request: web.Request) -> str:
     return checked("The task's name in the path", check_name, request.match_info["task"])
-
-
-def _parse_flag(text: str) -> bool:
-    flags = {"true": True, "1": True, "false": False, "0": False}
-    if text.strip().lower() not in flags:
-        raise ValueError("must be true or false")
-    return flags[text.strip().lower()]

@@ -111,6 +111,7 @@ class Settings(BaseSettings):
     artifact_retention: Annotated[float, _at_least(1)] | None = None
     artifact_max_bytes: _StoreSize | None = None
 
+    state_cache_bytes: _StoreSize = ByteSize(16 * 1024 * 1024)
     run_retention: Annotated[float, _at_least(1)] = 30 * 86400
     watchdog_tick: Annotated[float, _at_least(0.05)] = 60
     watchdog_stale: Annotated[float, _at_least(0.1)] = 300
@@ -121,6 +122,7 @@ class Settings(BaseSettings):
 
     # Checked by the feature that owns them, against the same model as a request.
     budgets: dict[_Name, dict[str, Any]] = {}
+    spaces: dict[_Name, dict[str, Any]] = {}
     subscriptions: dict[_Name, dict[str, Any]] = {}
 
     @classmethod

@@ -1,5 +1,5 @@
 -- Everything that a sidecar reconciles against, in one request.
--- Arguments: topics (that callers wait for at this sidecar), upkeep_ms
+-- Arguments: topics (that callers wait for at this sidecar), upkeep_ms, questions (for the features' `tick` hooks)
 -- Result:    see `Report`
 local server = use("server")
 local result = {
@@ -15,6 +15,10 @@ local result = {
 for _, topic in ipairs(args.topics) do
   tx.hook("missed_wake", topic, function(count) table.insert(result.dispatchable, { topic, count }) end)
 end
+
+local answers = {}
+tx.hook("tick", args.questions, answers)
+result.answers = next(answers) and answers
 
 for field, version in pairs(tx.meta) do
   local kind = string.match(field, "^version:(.+)")

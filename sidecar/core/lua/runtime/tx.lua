@@ -85,9 +85,11 @@ end
 -- Wake up to `count` of those who wait for the topic, at whichever sidecar.
 function tx.wake(topic, count, hint) report("wakes", { topic = topic, count = count, hint = hint }) end
 
--- Tell one sidecar, or all. It may be lost.
-function tx.signal(channel, payload, instance)
-  report("signals", { channel = channel, payload = payload, to = instance })
+function tx.topic(name) return "topic." .. redis.sha1hex(name) end
+
+-- Tell one sidecar, those that have joined a `tx.topic`, or all. It may be lost.
+function tx.signal(channel, payload, audience)
+  report("signals", { channel = channel, payload = payload, to = audience })
 end
 
 local timer_bounds = {} -- what this batch has set each timer to at the latest

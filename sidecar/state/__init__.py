@@ -1,0 +1,1 @@
+"""Revisioned keys that agents share, read by pull or kept current by push."""

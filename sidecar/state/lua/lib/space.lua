@@ -1,0 +1,198 @@
+-- A space of revisioned keys. Every change is a version, kept while it is current or the history can still show it.
+--   space:NAME         string  {revision, stamp, floor, floor_stamp, trimmed, bytes}; the history is what follows `floor`
+--   versions:NAME      hash    revision -> {key, revision, stamp, previous, agent, at, expires_at, deleted, expired, size}
+--   values:NAME, patches:NAME  hash  revision -> JSON
+--   current:NAME       hash    key -> revision
+--   keys:NAME          sorted  the keys of `current`
+--   key_versions:NAME  sorted  "<key>\n<revision>"
+--   expiring:NAME      sorted  keys by when they expire
+-- A stamp is a fence. It tells a revision from another of the same number that Redis has lost.
+local USUAL_HISTORY, HISTORY_BYTES, PUSHED_BYTES, AT_ONCE = 10000, 64 * 1024 * 1024, 24 * 1024, 200
+local Space, cache = {}, {}
+Space.__index = Space
+
+local function key_version(key, revision) return string.format("%s\n%016d", key, revision) end
+
+function Space:key(part) return tx.key(part, self.name) end
+
+function Space:followers() return tx.topic("space:" .. self.name) end
+
+local function store(space) redis.call("SET", space:key("space"), cmsgpack.pack(space.head)) end
+
+function Space:save() tx.finally("space:" .. self.name, store, self) end
+
+function Space:position() return { revision = self.head.revision, stamp = self.head.stamp } end
+
+function Space:version(revision)
+  local packed = revision and redis.call("HGET", self:key("versions"), revision)
+  return packed and cmsgpack.unpack(packed) or nil
+end
+
+function Space:value(version) return redis.call("HGET", self:key("values"), version.revision) or nil end
+
+-- A version with its value and its patch; see `Change`.
+function Space:change(version)
+  version.value = self:value(version)
+  version.patch = redis.call("HGET", self:key("patches"), version.revision) or nil
+  return version
+end
+
+function Space:revisions_of(key, through, at_most)
+  local from, to = "[" .. key_version(key, through), "[" .. key .. "\n"
+  local revisions = redis.call("ZRANGE", self:key("key_versions"), from, to, "BYLEX", "REV", "LIMIT", 0, at_most)
+  for i, member in ipairs(revisions) do
+    revisions[i] = tonumber(string.sub(member, -16))
+  end
+  return revisions
+end
+
+-- The key's version as of a revision, or nil if it had no value then.
+function Space:get_at(key, revision)
+  local version = self:version(self:revisions_of(key, revision, 1)[1])
+  if version and not version.deleted then return version end
+end
+
+function Space:get(key)
+  local version = self:version(redis.call("HGET", self:key("current"), key))
+  if not version or version.deleted then return nil end
+  if (version.expires_at or math.huge) > tx.now then return version end
+  self:write({ key = key, expired = true })
+end
+
+function Space:forget(version)
+  for _, part in ipairs({ "versions", "values" }) do
+    redis.call("HDEL", self:key(part), version.revision)
+  end
+  redis.call("ZREM", self:key("key_versions"), key_version(version.key, version.revision))
+end
+
+-- As a revision leaves the history, nothing can show the version before it any more, nor its own if that is a deletion.
+function Space:retire(version)
+  local previous = self:version(version.previous)
+  if previous then self:forget(previous) end
+  redis.call("HDEL", self:key("patches"), version.revision)
+  self.head.bytes = self.head.bytes - version.size
+  if not version.deleted then return end
+  self:forget(version)
+  if tonumber(redis.call("HGET", self:key("current"), version.key)) == version.revision then
+    redis.call("HDEL", self:key("current"), version.key)
+    redis.call("ZREM", self:key("keys"), version.key)
+  end
+end
+
+function Space:is_overfull()
+  local head = self.head
+  return head.trimmed < head.floor or head.revision - head.trimmed > self.history or head.bytes > HISTORY_BYTES
+end
+
+function Space:trim()
+  local head = self.head
+  for _ = 1, AT_ONCE do
+    if not self:is_overfull() then return end
+    head.trimmed = head.trimmed + 1
+    local version = self:version(head.trimmed)
+    if head.trimmed > head.floor then
+      head.floor, head.floor_stamp = head.trimmed, version.stamp
+    end
+    if version then self:retire(version) end
+    self:save()
+  end
+  tx.timer("space", self.name, tx.now)
+end
+
+-- The change also goes to the sidecars that follow the space. They fetch a large one themselves.
+function Space:publish(version, write, previous_stamp)
+  version.after_stamp, version.space = previous_stamp, self.name
+  if version.size <= PUSHED_BYTES then
+    version.value, version.patch = write.value, write.patch
+  end
+  tx.signal("state_changed", version, self:followers())
+end
+
+-- `write` is {key, value (nil deletes), patch, expires_at, expired}. Returns its revision.
+function Space:write(write)
+  local head, key = self.head, write.key
+  local version = {
+    key = key,
+    revision = head.revision + 1,
+    stamp = tx.fence(),
+    previous = tonumber(redis.call("HGET", self:key("current"), key)),
+    agent = not write.expired and tx.agent or nil,
+    at = tx.now,
+    expires_at = write.expires_at,
+    deleted = write.value == nil or nil,
+    expired = write.expired,
+    size = #(write.value or "") + #(write.patch or ""),
+  }
+  local revision, previous_stamp = version.revision, head.stamp
+  redis.call("HSET", self:key("versions"), revision, cmsgpack.pack(version))
+  if write.value then redis.call("HSET", self:key("values"), revision, write.value) end
+  if write.patch then redis.call("HSET", self:key("patches"), revision, write.patch) end
+  redis.call("HSET", self:key("current"), key, revision)
+  redis.call("ZADD", self:key("keys"), 0, key)
+  redis.call("ZADD", self:key("key_versions"), 0, key_version(key, revision))
+  if write.expires_at then
+    redis.call("ZADD", self:key("expiring"), write.expires_at, key)
+    tx.timer("space", self.name, write.expires_at)
+  else
+    redis.call("ZREM", self:key("expiring"), key)
+  end
+  head.revision, head.stamp, head.bytes = revision, version.stamp, head.bytes + version.size
+  self:save()
+  self:trim()
+
+  local facts = { space = self.name, key = key, revision = revision, run = write.run, event = write.event }
+  tx.audit(write.expired and "state.expired" or write.value and "state.written" or "state.deleted", facts)
+  if self.announces then
+    local data = { space = self.name, key = key, revision = revision, deleted = write.value == nil }
+    tx.announce("sidecar.state.changed", { subject = key, run = write.run, cause = write.event }, data)
+  end
+  self:publish(version, write, previous_stamp)
+  return revision
+end
+
+-- Expire some of the keys that are due. Returns when the next one is, if there is one.
+function Space:expire_due()
+  local expiring = self:key("expiring")
+  for _, key in ipairs(redis.call("ZRANGE", expiring, "-inf", tx.now, "BYSCORE", "LIMIT", 0, AT_ONCE)) do
+    self:write({ key = key, expired = true })
+  end
+  return tonumber(redis.call("ZRANGE", expiring, 0, 0, "WITHSCORES")[2])
+end
+
+-- Does the history go on from this position? One without a stamp is taken at its word.
+function Space:can_resume(position)
+  local head, revision = self.head, position.revision
+  if revision < head.floor or revision > head.revision then return false end
+  if not position.stamp then return true end
+  return position.stamp == (revision == head.floor and head.floor_stamp or self:version(revision).stamp)
+end
+
+-- A sidecar has seen revisions that Redis no longer has. Skip past them and begin a new history, so that no watcher
+-- takes a later change for one that it has had, and no compare-and-set from before can match a later write.
+function Space:disown(revision)
+  local head = self.head
+  head.revision, head.stamp = math.max(head.revision, revision) + 1, tx.fence()
+  head.floor, head.floor_stamp = head.revision, head.stamp
+  self:save()
+  self:trim()
+  tx.audit("space.rolled_back", { space = self.name, revision = head.revision })
+  tx.signal("state_reset", self.name, self:followers())
+end
+
+function Space:gone()
+  local detail = "The history of this space runs from revision %d to %d. Read the space afresh, and go on from there."
+  return tx.refuse("history_gone", string.format(detail, self.head.floor, self.head.revision))
+end
+
+return function(name)
+  if not cache[name] then
+    local packed = redis.call("GET", tx.key("space", name))
+    local empty = { revision = 0, stamp = 0, floor = 0, floor_stamp = 0, trimmed = 0, bytes = 0 }
+    cache[name] = setmetatable({ name = name, head = packed and cmsgpack.unpack(packed) or empty }, Space)
+  end
+  local space, settings = cache[name], use("definitions").get("space", name)
+  settings = settings and cjson.decode(settings) or { history = USUAL_HISTORY }
+  space.history, space.announces = settings.history, settings.announce
+  return space
+end

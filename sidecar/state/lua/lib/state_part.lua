@@ -1,0 +1,58 @@
+-- A list of writes (see `Write`) that all happen or none does: the `state` of an ack, or a single call.
+local VALUE_BYTES = 512 * 1024
+local state_part = {}
+
+local function conditions_hold(write, revision)
+  if write.lease and not use("lease")(write.lease.name):holder(write.lease.token) then
+    return tx.refuse("lease_lost")
+  end
+  if write.if_revision and write.if_revision ~= revision then
+    local detail = "The key %s is at revision %d, not %d (0 is absent). Read it again, and decide anew."
+    detail = string.format(detail, cjson.encode(write.key), revision, write.if_revision)
+    return tx.refuse("revision_mismatch", detail, { revision = revision })
+  end
+  return true
+end
+
+-- Works out each write's value and expiry, in the light of those before it.
+function state_part.check(writes)
+  local known, added = {}, {}
+  -- A read may expire a key, which takes a revision, so all reads come first.
+  for _, write in ipairs(writes) do
+    local id = write.space .. "\n" .. write.key
+    known[id] = known[id] or use("space")(write.space):get(write.key) or { revision = 0 }
+  end
+
+  for _, write in ipairs(writes) do
+    local space, id = use("space")(write.space), write.space .. "\n" .. write.key
+    local before = known[id]
+    if not conditions_hold(write, before.revision) then return end
+    write.expires_at = write.ttl_ms and tx.now + write.ttl_ms
+    if write.steps then
+      local value = before.value or before.revision > 0 and space:value(before) or "{}"
+      write.value, write.expires_at = use("patch")(value, write.steps), write.expires_at or before.expires_at
+      if not write.value then return end
+      if #write.value > VALUE_BYTES then
+        return tx.refuse("too_large", "The patch would take the value over its size limit of 512 KiB.")
+      end
+    end
+    write.is_needless = not write.value and before.revision == 0
+    added[write.space] = (added[write.space] or 0) + (write.is_needless and 0 or 1)
+    local revision = write.value and space.head.revision + added[write.space] or 0
+    known[id] = { revision = revision, value = write.value, expires_at = write.expires_at }
+  end
+  return true
+end
+
+-- Returns each write's revision; 0 for the deletion of a key that was absent.
+function state_part.apply(writes, ack)
+  local cause, revisions = ack and use("queue").head(ack.pointer) or {}, {}
+  for i, write in ipairs(writes) do
+    write.run, write.event = cause.run, cause.event
+    revisions[i] = write.is_needless and 0 or use("space")(write.space):write(write)
+  end
+  if ack then ack.reply.revisions = revisions end
+  return revisions
+end
+
+return state_part

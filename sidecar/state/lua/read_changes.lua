@@ -1,0 +1,20 @@
+-- Changes in order.
+-- Arguments: space, after (a position), prefix, limit, max_bytes, is_own (the position is one that this sidecar saw)
+-- Result:    {changes, through (a position), head}; without `through`, the history does not go on from there
+local LOOK_AT_MOST = 1000
+local space = use("space")(args.space)
+if not space:can_resume(args.after) then
+  if args.is_own and args.after.revision >= space.head.floor then space:disown(args.after.revision) end
+  return { changes = {}, head = space:position(), floor = space.head.floor }
+end
+
+local changes, bytes, through = {}, 0, space:position()
+for revision = args.after.revision + 1, math.min(space.head.revision, args.after.revision + LOOK_AT_MOST) do
+  local version = space:version(revision)
+  through = { revision = revision, stamp = version.stamp }
+  if string.sub(version.key, 1, #args.prefix) == args.prefix then
+    changes[#changes + 1], bytes = space:change(version), bytes + version.size
+    if #changes == args.limit or bytes >= args.max_bytes then break end
+  end
+end
+return { changes = changes, through = through, head = space:position(), floor = space.head.floor }
