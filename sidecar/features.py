@@ -34,7 +34,7 @@ from sidecar.runs.service import RunService
 from sidecar.settings import Settings
 from sidecar.transports.callbacks import Callbacks
 from sidecar.transports.routes import stream_routes
-from sidecar.transports.watchdog import Watchdog
+from sidecar.transports.watchdog import ANSWER_SECONDS, Watchdog
 
 # The tables of declarations in the settings, with the model that each entry must fit.
 TABLES: dict[str, type[Model]] = {"budgets": BudgetSettings, "subscriptions": SubscriptionSettings}
@@ -98,7 +98,11 @@ class Features:
 
     def _add_runs(self) -> RunService:
         kernel, settings = self._kernel, self._settings
-        runs, handoff = RunService(kernel, settings.run_retention, settings.watchdog_stale), RunHandoff(kernel)
+        probe_time = settings.watchdog_tick + ANSWER_SECONDS
+        runs, handoff = (
+            RunService(kernel, settings.run_retention, settings.watchdog_stale, probe_time),
+            RunHandoff(kernel),
+        )
         self.ack_parts += handoff.ack_parts
         self.publish_steps.append(handoff.stamp_clock)
         self.delivery_views.append(handoff.add_inputs)
@@ -113,5 +117,5 @@ class Features:
         self.ack_parts.append(artifacts.handoff.ack_part)
         self.delivery_views.append(artifacts.handoff.delivery_view)  # last: it replaces the URIs that others add
         self._kernel.ticker.on_tick(artifacts.sweeper.reconcile)
-        runs.link_artifacts = artifacts.links
+        runs.check_artifacts, runs.link_artifacts = artifacts.handoff.check_list, artifacts.links
         self.routes += artifact_routes(artifacts)

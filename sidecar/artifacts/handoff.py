@@ -35,7 +35,9 @@ class Handoff:
         ack: Ack | None = event.request_notes.get("ack")
         # The ack's own part checks that these exist.
         if ack and (value := ack.fields.get(_FIELD, NULL)) != NULL and (inherited := _parse(value)):
-            event.attributes[_FIELD] = list(dict.fromkeys([*(own or ()), *inherited]))
+            merged = msgspec.json.encode(list(dict.fromkeys([*(own or ()), *inherited])))
+            check_size(len(merged) + len(event.data or b""), f"An emitted event with the ack's '{_FIELD}'")
+            event.attributes[_FIELD] = _parse(Raw(merged))
         return event
 
     async def delivery_view(self, delivery: Delivery) -> dict[str, object]:
@@ -51,6 +53,10 @@ class Handoff:
         return {_FIELD: links}
 
     async def _prepare_ack(self, value: Raw, _: Ack) -> object:
+        return await self.check_list(value)
+
+    async def check_list(self, value: Raw) -> dict[str, object] | None:
+        """An `artifacts` field as scripts take it, or None if it is empty."""
         uris = _parse(value)
         shas = shas_in(uris)
         await self._require(shas)

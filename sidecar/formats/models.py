@@ -76,7 +76,7 @@ def _checked(annotation: Any, document: Raw, path: str, strict: bool) -> Raw:
         for name, value in fields.items():
             if name not in known:
                 raise InvalidRequest(unknown("field", stem + name, (stem + option for option in known)))
-            if value != NULL:
+            if value != NULL or get_origin(bare(annotation)) is dict:  # a map has no defaults
                 kept[name] = _checked(known[name], value, stem + name, strict)
         document = Raw(msgspec.json.encode(kept))
     try:

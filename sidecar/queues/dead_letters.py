@@ -2,7 +2,6 @@
 
 import asyncio
 import base64
-from contextlib import suppress
 
 import msgspec
 import orjson
@@ -46,19 +45,24 @@ class DeadLetters:
         await self._retry(letter_id, letters[0] if letters else None, receipt)
 
     async def retry_all(self, subscription: str, receipt: str | None) -> int:
-        """Returns how many there were."""
+        """Returns how many were retried."""
         await self._kernel.gate.require_open()
         chosen = await self._scripts.call(store.COUNT_DEAD, {"subscription": subscription}, receipt)
 
-        async def retry_if_possible(letter: Letter) -> None:
-            with suppress(NotFound, NotRetryable):
+        async def stays_dead(letter: Letter) -> bool:
+            try:
                 await self._retry(letter.id, letter, None)
+            except NotFound:
+                return False  # retried by someone else, or with another task of its run
+            except NotRetryable:
+                return True
+            return False
 
-        after = 0
+        after, retried = 0, chosen.count
         while letters := (await self.page(subscription, after, PAGE_ITEMS, chosen.through)).letters:
-            await asyncio.gather(*map(retry_if_possible, letters))
+            retried -= sum(await asyncio.gather(*map(stays_dead, letters)))
             after = int(letters[-1].id)
-        return chosen.count
+        return retried
 
     async def _retry(self, letter_id: str, letter: Letter | None, receipt: str | None) -> None:
         entry = None

@@ -81,13 +81,16 @@ class Settler:
         }
         return await self._scripts.call(store.NACK, args, receipt)
 
-    async def extend(self, delivery_id: str, extend: Extend, receipt: str | None = None) -> int:
+    async def extend(
+        self, delivery_id: str, extend: Extend, receipt: str | None = None, never_shorten: bool = False
+    ) -> int:
         if len(extend.progress) > _PROGRESS_BYTES:
             raise TooLarge(f"'progress' is {len(extend.progress)} bytes, over its size limit of {_PROGRESS_BYTES}.")
         await self._require_settleable(delivery_id)
         args = {
             "id": delivery_id,
             "ttl_ms": extend.ttl and milliseconds(extend.ttl),
+            "never_shorten": never_shorten,
             "progress": None if extend.progress == NULL else bytes(extend.progress).decode(),
         }
         extension = await self._scripts.call(store.EXTEND, args, receipt)

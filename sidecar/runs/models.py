@@ -42,6 +42,7 @@ class AddedTasks(Model):
 class RunRequest(AddedTasks):
     id: Name | None = None
     input: Raw = NULL
+    artifacts: Raw = NULL
     deadline: Timeout | None = None
 
 

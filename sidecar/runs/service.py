@@ -7,11 +7,12 @@ from functools import partial
 
 import msgspec
 import orjson
+from msgspec import Raw
 
 from sidecar.core.kernel import Kernel
 from sidecar.core.namespace import random_id
 from sidecar.core.script_protocol import Script
-from sidecar.errors import NotFound
+from sidecar.errors import InvalidRequest, NotFound
 from sidecar.events.room import Room
 from sidecar.formats.documents import NULL, check_size
 from sidecar.formats.durations import milliseconds
@@ -27,17 +28,19 @@ from sidecar.runs.views import run_summary, task_view
 View = dict[str, object]
 
 
-async def _without_links(uris: list[str]) -> list[View]:
-    return [{"uri": uri} for uri in uris]
-
-
 class RunService:
-    def __init__(self, kernel: Kernel, retention: float, stale: float) -> None:
-        self.link_artifacts: Callable[[list[str]], Awaitable[list[View]]] = _without_links
+    def __init__(self, kernel: Kernel, retention: float, stale: float, probe_time: float) -> None:
+        # Filled in by whoever keeps the artifacts.
+        self.check_artifacts: Callable[[Raw], Awaitable[View | None]]
+        self.link_artifacts: Callable[[list[str]], Awaitable[list[View]]]
         self._kernel = kernel
         self._scripts = kernel.scripts
         self._room = Room(kernel)
-        self._terms = {"keep_ms": milliseconds(retention), "stale_ms": milliseconds(stale)}
+        self._terms = {
+            "keep_ms": milliseconds(retention),
+            "stale_ms": milliseconds(stale),
+            "probe_ms": milliseconds(probe_time),
+        }
 
     async def submit(self, run_id: str, request: RunRequest, traceparent: str | None, receipt: str | None) -> bool:
         """False if the run exists already."""
@@ -50,12 +53,14 @@ class RunService:
             "fingerprint": _fingerprint(request),
             "traceparent": traceparent or f"00-{secrets.token_hex(16)}-{secrets.token_hex(8)}-01",
             "deadline_ms": request.deadline and milliseconds(request.deadline),
-            "input_bytes": len(request.input),
+            "input_bytes": len(request.input) + len(request.artifacts),
             **self._terms,
         }
         await self._kernel.gate.require_open()
         await self._room.require([])
-        args = {"record": record, "input": bytes(request.input).decode(), "graph": graph}
+        args: View = {"record": record, "input": bytes(request.input).decode(), "graph": graph}
+        if request.artifacts != NULL:
+            args["artifacts"] = await self.check_artifacts(request.artifacts)
         submitted = await self._scripts.call(store.SUBMIT, args, receipt)
         if submitted.more:
             self._kernel.background.errand(self.advance(run_id))
@@ -83,6 +88,8 @@ class RunService:
         args: View = {"task": task, "outcome": resolution.outcome}
         if resolution.outcome is Outcome.FAILED:
             args["error"] = (resolution.error or "It was resolved as failed.")[:ERROR_CHARACTERS]
+        elif resolution.error is not None:
+            raise InvalidRequest('\'error\' goes with "outcome": "failed"; as it is, this would approve the task.')
         elif resolution.result != NULL:
             args["result"] = bytes(resolution.result).decode()
         await self._change(store.RESOLVE, run_id, args, receipt)
@@ -112,12 +119,14 @@ class RunService:
         return await self._scripts.call(store.READ_RUN, {"id": run_id, **options})
 
     async def _tasks(self, run_id: str, names: list[str]) -> dict[str, View]:
-        views, room = {}, PAGE_BYTES
-        for start in range(0, len(names), BATCH_ITEMS):
-            args = {"id": run_id, "names": names[start : start + BATCH_ITEMS], "result_bytes": room}
-            for task in await self._scripts.call(store.READ_TASKS, args):
+        views, room, start = {}, PAGE_BYTES, 0
+        while start < len(names):
+            args = {"id": run_id, "names": names[start : start + BATCH_ITEMS], "room": room}
+            page = await self._scripts.call(store.READ_TASKS, args)
+            start += page.covered
+            for task in page.tasks:
                 view = views[task.name] = task_view(task)
-                room -= len((task.result or "").encode())
+                room -= len(f"{task.result or ''}{task.artifacts or ''}".encode())
                 if task.artifacts:
                     view["artifacts"] = await self.link_artifacts(orjson.loads(task.artifacts))
         return views
@@ -137,5 +146,7 @@ class RunService:
 
 def _fingerprint(request: RunRequest) -> str:
     """The same for bodies that differ only in white space, in the order of fields or in spelt-out defaults."""
-    body = encode([request.input, request.deadline, sorted(request.tasks.items(), key=lambda item: item[0])])
+    body = encode(
+        [request.input, request.artifacts, request.deadline, sorted(request.tasks.items(), key=lambda item: item[0])]
+    )
     return hashlib.sha256(msgspec.json.format(body, indent=-1)).hexdigest()

@@ -22,6 +22,11 @@ class RunPage(Struct):
     cursor: int | None = None
 
 
+class TaskPage(Struct):
+    tasks: list[StoredTask]
+    covered: int
+
+
 class InputPage(Struct):
     results: list[tuple[str, str]]
     artifacts: list[str]
@@ -37,6 +42,6 @@ RESOLVE = Script("resolve_task", bool)
 REQUEUE = Script("requeue_tasks", bool)
 
 READ_RUN = Script[StoredRun | None]("read_run", StoredRun | None)
-READ_TASKS = Script("read_tasks", list[StoredTask])
+READ_TASKS = Script("read_tasks", TaskPage)
 LIST_RUNS = Script("list_runs", RunPage)
 TASK_INPUTS = Script("task_inputs", InputPage)

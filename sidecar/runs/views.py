@@ -62,6 +62,6 @@ def task_view(task: StoredTask) -> dict[str, object]:
         "clock": now.state == "done" and now.clock,
         "dead_letter": now.letter,
         "no_subscriber": task.no_subscriber,
-        "result_omitted": now.result_bytes > 0 and task.result is None,
+        "result_omitted": now.result_bytes > 0 and task.result is None and task.artifacts is None,
     }
     return view | {name: value for name, value in sometimes.items() if value}

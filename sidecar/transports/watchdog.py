@@ -25,7 +25,7 @@ from sidecar.transports.callback_post import read_answer
 log = logging.getLogger(__name__)
 
 _PLACEHOLDER = re.compile(r"\{(delivery|run|task|event)\}")
-_ANSWER_SECONDS = 10
+ANSWER_SECONDS = 10
 _AT_ONCE = 16
 
 
@@ -108,7 +108,7 @@ class Watchdog:
     async def _act_on(self, delivery_id: str, answer: _Answer) -> None:
         settler = self._queues.settler
         if answer.status is _Status.RUNNING:
-            await settler.extend(delivery_id, Extend(progress=answer.progress))
+            await settler.extend(delivery_id, Extend(progress=answer.progress), never_shorten=True)
         elif answer.status is _Status.DONE:
             await settler.ack(delivery_id, {} if answer.ack == NULL else as_object(answer.ack, "'ack'"))
         else:
@@ -116,7 +116,7 @@ class Watchdog:
 
 
 async def _get(url: str) -> tuple[int, bytes | None]:
-    timeout = aiohttp.ClientTimeout(total=_ANSWER_SECONDS)
+    timeout = aiohttp.ClientTimeout(total=ANSWER_SECONDS)
     async with aiohttp.ClientSession(timeout=timeout) as session, session.get(url, allow_redirects=False) as reply:
         return reply.status, await read_answer(reply)
 

@@ -218,6 +218,8 @@ async def test_odd_names_are_only_names(sidecar):
         ({"tasks": {str(number): task() for number in range(10_001)}}, 400, "10000"),
         ({"tasks": {}}, 400, "at least one"),
         ({}, 400, "tasks"),
+        ({"tasks": {"a": task(), "b": None}}, 400, "'tasks.b'"),
+        ({"tasks": {"a": task()}, "artifacts": ["artifact://" + "0" * 64]}, 400, "does not exist"),
         ({"tasks": {"a": {}}}, 400, "'a' needs either"),
         ({"tasks": {"a": task(manual=True)}}, 400, "'a' needs either"),
         ({"tasks": {"a\nb": task()}}, 400, "control"),
@@ -234,3 +236,23 @@ async def test_a_bad_run_is_refused_by_name_and_nothing_is_created(sidecar, body
     assert cause in (await sidecar.post("/v1/runs", body)).problem(status)
 
     assert ((await sidecar.get("/v1/runs")).ok()["runs"], await sidecar.events()) == ([], [])
+
+
+async def test_every_task_gets_the_runs_artifacts(sidecar, other):
+    uri = (await sidecar.post("/v1/artifacts", b"a report")).ok(201)["uri"]
+    await submit(sidecar, {"a": task(), "b": task("a")}, artifacts=[uri])
+    await sidecar.ack(await sidecar.take(), artifacts=["s3://bucket/notes"])
+
+    report, notes = (await other.take())["artifacts"]
+
+    assert ((await other.get(report["url"])).body, notes) == (b"a report", {"uri": "s3://bucket/notes"})
+
+
+async def test_lists_of_artifacts_count_toward_the_size_of_a_tasks_inputs(sidecar):
+    names = [str(number) for number in range(34)]
+    await submit(sidecar, {**{name: task() for name in names}, "join": task(*names)})
+
+    for name, delivery in (await take_all(sidecar, 34)).items():
+        await sidecar.ack(delivery, artifacts=[f"s3://{name}/{number}/{'x' * 1000}" for number in range(500)])
+
+    assert (await sidecar.get("/v1/runs/r/tasks/join")).ok()["error"] == "too_large"

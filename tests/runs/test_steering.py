@@ -1,4 +1,5 @@
 import asyncio
+from datetime import UTC, datetime
 
 from tests.harness.waiting import eventually
 from tests.runs.graphs import REVIEW, announcements, complete, show, states, submit, take_all, task
@@ -71,6 +72,7 @@ async def test_a_cancel_ends_everything_and_takes_deliveries_away(sidecar, other
     assert await sidecar.next(wait=0.2) == []
     (await other.post("/v1/runs/r/retry")).problem(409, "run_conflict")
     (await other.post(f"/v1/dead/{(await other.dead())[0]['id']}/retry")).problem(409, "not_retryable")
+    assert (await other.post("/v1/dead/retry", {"subscription": "work"})).ok() == {"retried": 0}
     assert (await other.post("/v1/runs/r/cancel")).ok()["state"] == "cancelled"
     assert await announcements(sidecar, "sidecar.run.*") == [("run.cancelled", None)]
 
@@ -178,3 +180,34 @@ async def test_an_ended_run_is_removed_after_its_retention_unless_a_dead_letter_
     await eventually(lambda: is_gone("dead"))
     async with fleet.redis_client() as redis:
         assert await redis.keys(fleet.key("run*")) + await redis.keys(fleet.key("addressed*")) == []
+
+
+async def test_retrying_a_dead_letter_after_the_deadline_also_resumes_what_that_cut_off(sidecar):
+    await submit(sidecar, {"a": task(), "ok": {"manual": True}, "b": task("a", "ok")}, deadline=2)
+    await sidecar.nack(await sidecar.take(), outcome="dead")
+    await show(sidecar, wait=20)
+
+    (await sidecar.post(f"/v1/dead/{(await sidecar.dead())[0]['id']}/retry")).ok()
+
+    assert await states(sidecar) == {"a": "ready", "ok": "ready", "b": "waiting"}
+
+
+async def test_claims_that_expire_while_their_run_is_being_ended_do_no_harm(sidecar):
+    await sidecar.subscribe(types=[], max_attempts=1)
+    await submit(sidecar, {str(number): task() for number in range(1500)}, deadline=3)
+    await sidecar.until_status(backlog=1500)
+    deadline = datetime.fromisoformat((await show(sidecar))["deadline_at"])
+
+    for _ in range(2):
+        await sidecar.next(max=500, ttl=max(0.001, (deadline - datetime.now(UTC)).total_seconds()))
+
+    run = await show(sidecar, wait=30)
+    assert (run["state"], run["counts"]["failed"] + run["counts"]["cancelled"]) == ("failed", 1500)
+
+
+async def test_an_error_without_the_outcome_failed_approves_nothing(sidecar):
+    await submit(sidecar, {"ok": {"manual": True}})
+
+    assert "failed" in (await sidecar.post("/v1/runs/r/tasks/ok/resolve", {"error": "rejected"})).problem(400)
+
+    assert await states(sidecar) == {"ok": "ready"}

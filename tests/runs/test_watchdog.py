@@ -155,3 +155,24 @@ async def test_a_stall_is_announced_once_until_the_run_moves_and_waiting_for_a_p
     await eventually(has_stalled_again)
     await sidecar.ack(delivery)
     assert await stalled() == []
+
+
+async def test_running_never_shortens_a_claim_and_keeps_the_run_from_stalling(sidecar, agent):
+    delivery = await silent_delivery(sidecar, agent)
+    extended = (await sidecar.settle("extend", delivery, {"ttl": "2h"})).ok()
+
+    await eventually(lambda: len(agent.asked) >= 3)
+
+    assert (await sidecar.get("/v1/deliveries")).ok()["deliveries"][0]["expires_at"] == extended["expires_at"]
+    assert await sidecar.events(types="sidecar.run.stalled") == []
+
+
+async def test_the_reason_for_a_stall_is_the_present_one(sidecar):
+    await sidecar.subscribe()
+    await pause(sidecar)
+    await submit(sidecar, {"stuck": task()})
+    await eventually(lambda: sidecar.events(types="sidecar.run.stalled"))
+
+    (await sidecar.post("/v1/subscriptions/work/resume")).ok()
+
+    assert (await show(sidecar))["stalled"]["reason"] == "not_taken"

@@ -1,5 +1,5 @@
 -- Let a claim last from now. One that has lapsed is taken up again, if nothing has replaced it or taken its room.
--- Arguments: id, ttl_ms (else the ack_timeout), progress (JSON)
+-- Arguments: id, ttl_ms (else the ack_timeout), never_shorten, progress (JSON)
 -- Result:    {expires_at, resumed (the claim, if it had lapsed and is now this sidecar's to look after)}
 local queue, deliveries = use("queue"), use("deliveries")
 local sub, pointer = deliveries.find(args.id)
@@ -14,7 +14,8 @@ if has_lapsed then
   deliveries.audit("delivery.resumed", sub, pointer)
 end
 pointer.claim.progress, pointer.claim.heard_at = args.progress or pointer.claim.progress, tx.now
-deliveries.claim(sub, pointer, args.ttl_ms or math.ceil(sub.rules.ack_timeout * 1000))
+local ttl_ms = args.ttl_ms or math.ceil(sub.rules.ack_timeout * 1000)
+deliveries.claim(sub, pointer, args.never_shorten and math.max(ttl_ms, pointer.claim.expires_at - tx.now) or ttl_ms)
 tx.hook("extended", sub, pointer)
 queue.wake(sub.name)
 return { expires_at = pointer.claim.expires_at, resumed = has_lapsed and deliveries.describe(sub, pointer) or nil }

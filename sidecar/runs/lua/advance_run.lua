@@ -14,6 +14,21 @@ local function has_dead_letters()
   end
 end
 
+local function look_for_a_stall()
+  local found = use("stall").find(run)
+  if found and not run.grace_ms and use("stall").may_be_explained(found) then
+    run.grace_ms = run.probe_ms
+    return
+  end
+  -- Nothing more is looked at, or announced, until something happens.
+  run.is_quiet, run.stalled = true, found
+  if not found then return end
+  redis.call("ZADD", tx.key("runs", "stalled"), run.created, run.id)
+  run:audit("run.stalled", { task = found.task, reason = found.reason })
+  local data = { task = found.task, reason = found.reason, subscription = found.subscription, agent = found.agent }
+  run:announce("sidecar.run.stalled", tx.text(run.active_at), { task = found.task }, data)
+end
+
 if run.state ~= "running" then
   if run.expires_at <= tx.now and has_dead_letters() then
     run.expires_at = tx.now + math.min(run.keep_ms, RECHECK_MS)
@@ -31,15 +46,7 @@ if run.ending then return agenda.advance(run, true) end
 if (run.deadline_at or math.huge) <= tx.now then
   run.ending, run.error = "failed", "The run passed its deadline."
   agenda.add(run, "cancel")
-elseif not run.is_quiet and run.active_at + run.stale_ms <= tx.now then
-  -- Nothing more is looked at, or announced, until something happens.
-  run.is_quiet, run.stalled = true, use("stall")(run)
-  if run.stalled then
-    local stall = run.stalled
-    redis.call("ZADD", tx.key("runs", "stalled"), run.created, run.id)
-    run:audit("run.stalled", { task = stall.task, reason = stall.reason })
-    local data = { task = stall.task, reason = stall.reason, subscription = stall.subscription, agent = stall.agent }
-    run:announce("sidecar.run.stalled", tx.text(run.active_at), { task = stall.task }, data)
-  end
+elseif not run.is_quiet and run.active_at + run.stale_ms + (run.grace_ms or 0) <= tx.now then
+  look_for_a_stall()
 end
 return agenda.advance(run, true)

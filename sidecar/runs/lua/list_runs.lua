@@ -9,7 +9,7 @@ local records, cursor = {}, nil
 for i = 1, math.min(#ids, args.limit) do
   local run = use("run").get(ids[i])
   local fits = (args.state or run.state) == run.state and (args.stalled == nil or args.stalled == (run.stalled ~= nil))
-  if fits then table.insert(records, run) end
+  if fits then table.insert(records, use("stall").refresh(run)) end
   cursor = run.created
 end
 return { records = records, cursor = #ids > args.limit and cursor or nil }

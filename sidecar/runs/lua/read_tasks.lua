@@ -1,23 +1,25 @@
--- Arguments: id, names, result_bytes (how much of results to include)
--- Result:    for each that exists, {name, spec, now, needs, result, artifacts, no_subscriber}; the parts are JSON
+-- Arguments: id, names, room (how many bytes of results and artifacts to include)
+-- Result:    {tasks, covered (how many of the names; the rest would take too long)}
+--            A task is {name, spec, now, needs, result, artifacts, no_subscriber}, and its parts are JSON.
+local SCRIPT_BYTES = 1024 * 1024
 local run = use("run").get(args.id)
 if not run then return use("run").not_found(args.id) end
 
-local function read(part) return redis.call("HMGET", run:key(part), unpack(args.names)) end
+local function read(part, name) return redis.call("HGET", run:key(part), name) or nil end
 
-local specs, states, needs, artifacts = read("specs"), read("tasks"), read("needs"), read("artifacts")
-local tasks, room = {}, args.result_bytes
+local tasks, room, bytes = {}, args.room, 0
 for i, name in ipairs(args.names) do
-  if specs[i] then
-    local task =
-      { name = name, spec = specs[i], now = states[i] or nil, needs = needs[i] or nil, artifacts = artifacts[i] or nil }
-    local now = task.now and cjson.decode(task.now) or {}
-    if (now.result_bytes or 0) > 0 and now.result_bytes <= room then
-      task.result, room = redis.call("HGET", run:key("results"), name), room - now.result_bytes
-    end
-    local to = now.state == "ready" and cjson.decode(task.spec).to
-    if to and not use("subscriptions").get(to) then task.no_subscriber = true end
-    table.insert(tasks, task)
+  if bytes >= SCRIPT_BYTES then return { tasks = tasks, covered = i - 1 } end
+  local task = { name = name, spec = read("specs", name), now = read("tasks", name), needs = read("needs", name) }
+  local now = task.now and cjson.decode(task.now) or {}
+  local size = now.result_bytes or 0
+  if size > 0 and size <= room then
+    task.result, task.artifacts = read("results", name), read("artifacts", name)
+    room, bytes = room - size, bytes + size
   end
+  local to = now.state == "ready" and cjson.decode(task.spec).to
+  if to and not use("subscriptions").get(to) then task.no_subscriber = true end
+  if task.spec then table.insert(tasks, task) end
+  bytes = bytes + #(task.now or "") + #(task.needs or "")
 end
-return tasks
+return { tasks = tasks, covered = #args.names }

@@ -1,5 +1,5 @@
 -- Create a run and start its first tasks, unless it exists.
--- Arguments: record (see `RunState`), input (JSON), graph
+-- Arguments: record (see `RunState`), input (JSON), graph, artifacts = {uris (JSON), shas}
 -- Result:    {created, more (on its agenda)}
 local runs = use("run")
 local run = runs.get(args.record.id)
@@ -10,6 +10,11 @@ end
 
 run = runs.create(args.record)
 redis.call("SET", run:key("input"), args.input)
+if args.artifacts then
+  run.has_artifacts = true
+  redis.call("HSET", run:key("artifacts"), "", args.artifacts.uris)
+  tx.hook("run_names_artifacts", run.id, args.artifacts.shas)
+end
 use("graph").add(run, args.graph)
 run:audit("run.created", { tasks = run.total })
 return { created = true, more = use("agenda").advance(run, true) }

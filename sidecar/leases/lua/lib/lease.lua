@@ -20,6 +20,7 @@ end
 
 function Lease:audit(action, holder)
   local record = { lease = self.name, fence = tx.text(holder.fence), run = holder.run, event = holder.event }
+  record.traceparent = holder.traceparent
   tx.audit(action, record, holder.agent)
 end
 

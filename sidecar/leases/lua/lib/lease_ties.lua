@@ -3,7 +3,7 @@ local ties = {}
 
 function ties.tie(sub, pointer, name, holder)
   local head = use("queue").head(pointer)
-  holder.run, holder.event = head.run, head.event
+  holder.run, holder.event, holder.traceparent = head.run, head.event, head.traceparent
   -- Those that have ended by themselves are dropped, so that the list does not grow with every acquire.
   local held = { { name, holder.token } }
   for _, tie in ipairs(pointer.claim.leases or {}) do

@@ -21,7 +21,9 @@ end
 return function(sub)
   local claimed = tx.key("claimed", sub.name)
   for _, sequence in ipairs(redis.call("ZRANGE", claimed, "-inf", tx.now, "BYSCORE", "LIMIT", 0, AT_ONCE)) do
-    run_out(sub, queue.load(sub.name, sequence))
+    -- The end of one delivery may have cancelled another, through a hook.
+    local pointer = queue.load(sub.name, sequence)
+    if pointer then run_out(sub, pointer) end
   end
   queue.promote(sub, AT_ONCE)
 

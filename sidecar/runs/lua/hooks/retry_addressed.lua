@@ -1,4 +1,4 @@
--- Retrying a task's dead letter retries that task, and those that were skipped for it.
+-- Retrying a task's dead letter retries that task, and those that were skipped for it or cut off by a deadline.
 local letter, accept = ...
 local head = use("queue").head(letter)
 local run = use("run").get(head.run)
@@ -10,5 +10,6 @@ if not task or task.now.letter ~= letter.id then return end
 
 run:reopen()
 task:revive()
+if run.counts.cancelled > 0 then use("agenda").add(run, "resume") end
 use("agenda").advance(run)
 accept()

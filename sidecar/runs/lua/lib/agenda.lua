@@ -1,7 +1,7 @@
 -- What a run has yet to do to many tasks. One script does a bounded part of it, so that no graph holds Redis for long.
 -- An item is {step, from, to, task}: apply `step` to each name between these bytes of the task's dependents, or, with
 -- no task, of the run's names. Those lists only grow, so an item does not cover what is added after it.
-local WORK_PER_BATCH, RESUME_MS = 300, 2000
+local WORK_PER_BATCH, RESUME_MS = 200, 2000
 local agenda = {}
 local work_left = WORK_PER_BATCH
 

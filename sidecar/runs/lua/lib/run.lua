@@ -31,7 +31,10 @@ function Run:key(part) return tx.key("run_" .. part, self.id) end
 local function next_due(run)
   if run.state ~= "running" then return run.expires_at end
   if run.ending then return run.agenda_due end
-  local due = math.min(run.deadline_at or math.huge, run.is_quiet and math.huge or run.active_at + run.stale_ms)
+  local due = math.min(
+    run.deadline_at or math.huge,
+    run.is_quiet and math.huge or run.active_at + run.stale_ms + (run.grace_ms or 0)
+  )
   return math.min(due, run.agenda_due or math.huge)
 end
 
@@ -50,7 +53,7 @@ function Run:save() tx.finally("run:" .. self.id, store, self) end
 -- Something has happened, so it is not stalled.
 function Run:touch()
   if self.stalled then redis.call("ZREM", tx.key("runs", "stalled"), self.id) end
-  self.active_at, self.stalled, self.is_quiet = tx.now, nil, nil
+  self.active_at, self.stalled, self.is_quiet, self.grace_ms = tx.now, nil, nil, nil
   self:save()
 end
 

@@ -13,23 +13,34 @@ local function reason_for(task)
   return pointer and (pointer.ready_at or 0) > tx.now and "delayed" or "not_taken"
 end
 
+local function describe(task)
+  local reason = reason_for(task)
+  local agent = reason == "silent_holder" and task.now.agent or nil
+  return { task = task.name, subscription = task.spec.to, agent = agent, reason = reason }
+end
+
+local stall = {}
+
 -- {task, subscription, agent, reason}, or nil if the run waits only for people.
-return function(run)
+function stall.find(run)
   local found
   for _, name in ipairs(redis.call("SRANDMEMBER", run:key("live"), LOOK_AT_MOST)) do
-    local task = use("task")(run, name)
-    local reason = reason_for(task)
+    found = describe(use("task")(run, name))
     -- A task that is only waiting its turn is the least telling.
-    local is_telling = reason ~= "not_taken" and reason ~= "max_in_flight"
-    if is_telling or not found then
-      found = {
-        task = name,
-        subscription = task.spec.to,
-        agent = reason == "silent_holder" and task.now.agent or nil,
-        reason = reason,
-      }
-    end
-    if is_telling then break end
+    if found.reason ~= "not_taken" and found.reason ~= "max_in_flight" then break end
   end
   return found
 end
+
+-- The watchdog is about to ask the silent agent, whose answer may show that all is well.
+function stall.may_be_explained(found)
+  return found.reason == "silent_holder" and use("subscriptions").get(found.subscription).rules.status_url ~= nil
+end
+
+-- The reason may have changed without anything happening in the run.
+function stall.refresh(run)
+  if run.stalled then run.stalled = describe(use("task")(run, run.stalled.task)) end
+  return run
+end
+
+return stall

@@ -58,10 +58,21 @@ function steps.cancel(run)
   end)
 end
 
--- Skipped tasks follow by themselves.
+-- What a deadline cut off: cancelled tasks, and skipped ones whose needs had just been retried.
+local function was_cut_off(task)
+  return task.now.state == "cancelled" or (task.now.state == "skipped" and task:can_start())
+end
+
+function steps.resume(run)
+  return for_each(run, function(task)
+    if was_cut_off(task) then task:revive() end
+  end)
+end
+
+-- Tasks that were skipped for a failed one follow by themselves.
 function steps.retry(run)
   return for_each(run, function(task)
-    if task.now.state == "failed" or task.now.state == "cancelled" then task:revive() end
+    if task.now.state == "failed" or was_cut_off(task) then task:revive() end
   end)
 end
 

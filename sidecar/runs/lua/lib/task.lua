@@ -6,7 +6,11 @@ local SPOILT = { failed = true, skipped = true, cancelled = true }
 local Task = {}
 Task.__index = Task
 
-function Task:save() redis.call("HSET", self.run:key("tasks"), self.name, cjson.encode(self.now)) end
+function Task:save()
+  local text = cjson.encode(self.now)
+  redis.call("HSET", self.run:key("tasks"), self.name, text)
+  agenda.spend(math.floor(#text / 2048)) -- a long clock
+end
 
 function Task:is_live() return self.now.state == "ready" or self.now.state == "running" end
 
@@ -41,6 +45,7 @@ function Task:merge_clock(clock)
     end
   end
   table.sort(entries)
+  agenda.spend(#entries / 32)
   now.clock = #entries <= MOST_CLOCK_ENTRIES and table.concat(entries, ",")
 end
 
@@ -100,7 +105,7 @@ function Task:finish(state, outcome)
   now.ended_at, now.generation, now.error, now.letter = tx.now, nil, outcome.error, outcome.letter
   if state == "done" then
     self:merge_clock(self.spec.entry)
-    now.done_fence, now.result_bytes = tx.text(tx.fence()), outcome.result and #outcome.result or 0
+    now.done_fence, now.result_bytes = tx.text(tx.fence()), #(outcome.result or "") + #(outcome.artifacts or "")
     if outcome.result then redis.call("HSET", run:key("results"), self.name, outcome.result) end
     if outcome.artifacts then redis.call("HSET", run:key("artifacts"), self.name, outcome.artifacts) end
   end
