@@ -74,7 +74,7 @@ class Features:
     def start(self) -> None:
         background, period = self._kernel.background, self._settings.watchdog_tick
         background.loop(self._watchdog.run())
-        background.loop(self._state.replicas.watch_over(period))
+        background.loop(self.state.replicas.watch_over(period))
 
     def _add_audit(self) -> None:
         kernel = self._kernel
@@ -137,7 +137,7 @@ class Features:
 
     def _add_state(self) -> None:
         kernel = self._kernel
-        self._state = state = StateService(kernel, self._settings.state_cache_bytes)
+        self.state = state = StateService(kernel, self._settings.state_cache_bytes)
         self.ack_parts.append(STATE_PART)
         kernel.timers.on("space", state.on_timer)
         kernel.ticker.on_tick(state.spaces.reconcile)

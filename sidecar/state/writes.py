@@ -43,7 +43,7 @@ class _Patch(_Conditions):
     ttl: Timeout | None = None
 
 
-class _InAnAck(_Patch):
+class _InAnAck(_Patch, kw_only=True):
     space: Name
     key: Name
     value: Raw = NULL
