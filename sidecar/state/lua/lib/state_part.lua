@@ -48,7 +48,7 @@ end
 function state_part.apply(writes, ack)
   local cause, revisions = ack and use("queue").head(ack.pointer) or {}, {}
   for i, write in ipairs(writes) do
-    write.run, write.event = cause.run, cause.event
+    write.run, write.event, write.traceparent = cause.run, cause.event, cause.traceparent
     revisions[i] = write.is_needless and 0 or use("space")(write.space):write(write)
   end
   if ack then ack.reply.revisions = revisions end
