@@ -16,6 +16,7 @@ _COMMANDS = (
     "run",
     "publish",
     "tail",
+    "state",
     "status",
     "dead",
     "audit",

@@ -1,6 +1,7 @@
 """Running the `sidecar` command without blocking the loop that the test's sidecars are on."""
 
 import asyncio
+import itertools
 import json
 import signal
 from contextlib import suppress
@@ -63,9 +64,11 @@ class Cli:
         self.variables = {}
         self._folder = folder
         self._commands = []
+        self._numbers = itertools.count()
 
     async def start(self, *arguments, stdin=asyncio.subprocess.DEVNULL, stdout=None, **variables):
-        out_file, err_file = (self._folder / f"command-{len(self._commands)}.{name}" for name in ("out", "err"))
+        number = next(self._numbers)
+        out_file, err_file = (self._folder / f"command-{number}.{name}" for name in ("out", "err"))
         with out_file.open("wb") as out, err_file.open("wb") as err:
             process = await asyncio.create_subprocess_exec(
                 *SIDECAR,
