@@ -30,6 +30,7 @@ _CALLERS = click.IntRange(1, 256)
 @click.option("--callers", default=32, type=_CALLERS, help="For throughput, memory and calls.")
 @click.option("--batch-callers", default=4, type=_CALLERS, help="On each side, for batches.")
 @click.option("--idle-seconds", default=120.0, type=click.FloatRange(1, 86400), help="How long to count requests.")
+@click.option("--watch-seconds", default=60.0, type=click.FloatRange(3, 3600), help="The window of watch-load.")
 @click.option("--json", "json_path", type=click.Path(dir_okay=False, path_type=Path), help="Also write JSON here.")
 def main(scenarios: tuple[str, ...], contenders: tuple[str, ...], json_path: Path | None, **rest: Any) -> None:
     """Measure the sidecar beside Celery, bare JetStream and redis-py. By default, every scenario and contender runs."""

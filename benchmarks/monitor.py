@@ -9,15 +9,24 @@ from sidecar.local.servers import Server
 
 
 @contextmanager
-def monitoring(redis: Server) -> Iterator[list[float]]:
+def monitoring_lines(redis: Server) -> Iterator[list[bytes]]:
     """The list is filled at the end. Until then Redis buffers the report, so that reading it disturbs nobody."""
-    times: list[float] = []
+    report: list[bytes] = []
     with socket.create_connection((HOST, redis.port), timeout=30) as connection, connection.makefile("rb") as lines:
         connection.sendall(b"MONITOR\r\n")
         lines.readline()
-        yield times
+        yield report
         connection.sendall(b"QUIT\r\n")
-        times += request_times(lines)
+        report += lines
+
+
+@contextmanager
+def monitoring(redis: Server) -> Iterator[list[float]]:
+    """Likewise, with only the time of each request."""
+    times: list[float] = []
+    with monitoring_lines(redis) as lines:
+        yield times
+    times += request_times(lines)
 
 
 def request_times(lines: Iterable[bytes]) -> list[float]:

@@ -13,3 +13,4 @@ class Options:
     callers: int
     batch_callers: int
     idle_seconds: float
+    watch_seconds: float

@@ -5,7 +5,20 @@ from collections.abc import Callable
 from benchmarks.lab import Lab
 from benchmarks.options import Options
 from benchmarks.results import Result
-from benchmarks.scenarios import artifact, backlog, calls, chain, fanout, handoffs, handover, idle, memory
+from benchmarks.scenarios import (
+    artifact,
+    backlog,
+    calls,
+    chain,
+    fanout,
+    handoffs,
+    handover,
+    idle,
+    memory,
+    reads,
+    watch,
+    watch_load,
+)
 
 # Each gets servers of its own. None means that it applies to none of the chosen contenders.
 SCENARIOS: dict[str, Callable[[Lab, Options], Result | None]] = {
@@ -18,6 +31,9 @@ SCENARIOS: dict[str, Callable[[Lab, Options], Result | None]] = {
     "chain": chain.run,
     "fanout": fanout.run,
     "artifact": artifact.run,
+    "reads": reads.run,
+    "watch": watch.run,
+    "watch-load": watch_load.run,
     "memory": memory.run,
     "idle": idle.run,
 }

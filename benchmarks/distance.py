@@ -1,0 +1,55 @@
+"""A loopback relay that makes a server seem far away."""
+
+import socket
+import threading
+import time
+from contextlib import suppress
+from queue import SimpleQueue
+from socketserver import ThreadingTCPServer
+from typing import Self
+
+from sidecar.local.ports import HOST
+from sidecar.local.servers import Server
+
+
+class DistantServer:
+    """Holds every byte for half the round trip in each direction, and does not limit the bandwidth."""
+
+    def __init__(self, server: Server, round_trip_seconds: float) -> None:
+        self._upstream = (HOST, server.port)
+        self._delay = round_trip_seconds / 2
+        self._listener = ThreadingTCPServer((HOST, 0), self._relay)  # type: ignore[arg-type]
+        self._listener.daemon_threads = True
+        self.url = f"{server.scheme}://{HOST}:{self._listener.server_address[1]}"
+
+    def __enter__(self) -> Self:
+        threading.Thread(target=self._listener.serve_forever, daemon=True).start()
+        return self
+
+    def __exit__(self, *exc_info: object) -> None:
+        self._listener.shutdown()
+        self._listener.server_close()
+
+    def _relay(self, client: socket.socket, *_: object) -> None:
+        with suppress(OSError), socket.create_connection(self._upstream) as server:
+            replies = threading.Thread(target=self._carry, args=(server, client), daemon=True)
+            replies.start()
+            self._carry(client, server)
+            replies.join()
+
+    def _carry(self, source: socket.socket, sink: socket.socket) -> None:
+        under_way: SimpleQueue[tuple[float, bytes] | None] = SimpleQueue()
+
+        def receive() -> None:
+            with suppress(OSError):
+                while data := source.recv(65536):
+                    under_way.put((time.monotonic() + self._delay, data))
+            under_way.put(None)
+
+        threading.Thread(target=receive, daemon=True).start()
+        with suppress(OSError):
+            sink.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            for due, data in iter(under_way.get, None):
+                time.sleep(max(0, due - time.monotonic()))
+                sink.sendall(data)
+            sink.shutdown(socket.SHUT_WR)
