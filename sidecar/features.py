@@ -16,11 +16,16 @@ from sidecar.declarations import Declarations
 from sidecar.events.routes import event_routes
 from sidecar.events.service import EventService, PublishStep
 from sidecar.formats.models import Model
+from sidecar.jobs.routes import job_routes
+from sidecar.jobs.service import JobService
 from sidecar.leases.holding import Holds
 from sidecar.leases.routes import lease_routes
 from sidecar.leases.service import LeaseService
 from sidecar.once.routes import once_routes
 from sidecar.once.service import OnceService
+from sidecar.providers.planning import ProviderPlanner
+from sidecar.providers.provider import Providers
+from sidecar.providers.settings import ProviderSettings
 from sidecar.queues.emit import emit_part
 from sidecar.queues.extensions import AckPart, DeliveryView
 from sidecar.queues.models import SubscriptionSettings
@@ -46,10 +51,13 @@ TABLES: dict[str, type[Model]] = {
     "budgets": BudgetSettings,
     "subscriptions": SubscriptionSettings,
     "spaces": SpaceSettings,
+    "providers": ProviderSettings,
 }
 
-_WITH_LUA = ("events", "audit", "budgets", "once", "queues", "leases", "artifacts", "runs", "state", "recovery")
-LUA_FOLDERS = [Path(__file__).parent / feature / "lua" for feature in _WITH_LUA]
+_PACKAGE = Path(__file__).parent
+# Hooks of one name run in this order.
+_WITH_LUA = "events audit budgets once schemas queues leases artifacts runs jobs state providers recovery"
+LUA_FOLDERS = [_PACKAGE / feature / "lua" for feature in _WITH_LUA.split()]
 
 
 class Features:
@@ -70,6 +78,7 @@ class Features:
         self._add_locks()
         self._add_artifacts(self._add_runs())
         self._add_state()
+        self._add_jobs()
 
     def start(self) -> None:
         background, period = self._kernel.background, self._settings.watchdog_tick
@@ -86,7 +95,7 @@ class Features:
         self.routes += [*audit_routes(self.audit), *recovery_routes(kernel, self.recovery)]
 
     def _add_budgets(self) -> None:
-        budgets = BudgetService(self._kernel)
+        self._budgets = budgets = BudgetService(self._kernel)
         self._kernel.timers.on("budget", budgets.on_timer)
         self.declarations.add("budgets", self._settings.budgets, BudgetSettings, budgets.put)
         self.routes += budget_routes(budgets)
@@ -145,3 +154,14 @@ class Features:
         kernel.on_drain.append(state.replicas.end_waits)
         self.declarations.add("spaces", self._settings.spaces, SpaceSettings, state.put_space)
         self.routes += [*state_routes(state), *watch_routes(kernel, state)]
+
+    def _add_jobs(self) -> None:
+        kernel, settings = self._kernel, self._settings
+        self.providers = providers = Providers(settings.providers)
+        self.jobs = jobs = JobService(
+            kernel, ProviderPlanner(providers), settings.watchdog_tick, settings.job_retention
+        )
+        self.ack_parts.append(jobs.ack_part)
+        kernel.timers.on("jobs", jobs.on_timer)
+        kernel.timers.on("polls", jobs.on_poll_timer)
+        self.routes += job_routes(jobs)

@@ -178,6 +178,7 @@ class Status(Struct):
     text: str
     backlog: int
     in_flight: int
+    parked: int
     dead: int
     oldest_age_ms: int
     backfilling: bool

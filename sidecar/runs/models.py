@@ -83,6 +83,7 @@ class TaskState(Struct):
     agent: str | None = None
     error: str | None = None
     letter: str | None = None
+    job: dict[str, str] | None = None  # the provider's job that it is or was parked on
     clock: str | bool = ""
     result_bytes: int = 0
     ready_at: int | None = None

@@ -15,6 +15,7 @@ _ADVICE = {
     "breaker_open": "Its subscription's circuit breaker is open. See why its deliveries fail.",
     "budget_empty": "Its subscription's budget is spent, paused or missing.",
     "silent_holder": "An agent holds it, and has neither extended nor settled it.",
+    "job_late": "It waits for a provider's job, which is past its SLA. See the job for what its polls find.",
     "max_in_flight": "Its subscription has as many deliveries out as it allows.",
     "delayed": "It waits for its retry after a nack.",
     "not_taken": "It is queued, and no agent has taken it. Is one running, and keeping up?",
@@ -61,6 +62,7 @@ def task_view(task: StoredTask) -> dict[str, object]:
         "quorum": spec.quorum < spec.needs and spec.quorum,
         "clock": now.state == "done" and now.clock,
         "dead_letter": now.letter,
+        "job": now.job,
         "no_subscriber": task.no_subscriber,
         "result_omitted": now.result_bytes > 0 and task.result is None and task.artifacts is None,
     }

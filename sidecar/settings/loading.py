@@ -29,7 +29,8 @@ def load_settings(environ: Mapping[str, str], tables: Tables, warn: Callable[[st
     variables = {
         name.removeprefix(_PREFIX): value.strip()
         for name, value in sorted(environ.items())
-        if name.startswith(_PREFIX) and value.strip()
+        # Empty means unset, except where that would hide a secret that failed to arrive.
+        if name.startswith(_PREFIX) and (value.strip() or name.upper().endswith("__WEBHOOK_SECRET"))
     }
     path = variables.get("CONFIG")
     from_file = _read_secrets(_read_file(path)) if path else {}

@@ -99,6 +99,10 @@ class Settings(BaseSettings):
     listen: _Listener = Address("127.0.0.1", 7400)
     socket: _Path | None = None
     ops_listen: _Listener = None
+    ingress_listen: _Listener = None
+    ingress_tls_cert: _Path | None = None
+    ingress_tls_key: _Path | None = None
+    ingress_client_ca: _Path | None = None
     api_token: Annotated[SecretStr, AfterValidator(_token)] | None = None
     callback_hosts: Annotated[list[str], BeforeValidator(split_list)] = []
 
@@ -113,6 +117,7 @@ class Settings(BaseSettings):
 
     state_cache_bytes: _StoreSize = ByteSize(16 * 1024 * 1024)
     run_retention: Annotated[float, _at_least(1)] = 30 * 86400
+    job_retention: Annotated[float, _at_least(1)] = 7 * 86400
     watchdog_tick: Annotated[float, _at_least(0.05)] = 60
     watchdog_stale: Annotated[float, _at_least(0.1)] = 300
     tick: Annotated[float, _at_least(0.1)] = 12
@@ -122,6 +127,7 @@ class Settings(BaseSettings):
 
     # Checked by the feature that owns them, against the same model as a request.
     budgets: dict[_Name, dict[str, Any]] = {}
+    providers: dict[_Name, dict[str, Any]] = Field({}, repr=False)
     spaces: dict[_Name, dict[str, Any]] = {}
     subscriptions: dict[_Name, dict[str, Any]] = {}
 

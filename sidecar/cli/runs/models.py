@@ -28,6 +28,7 @@ class Task(Struct):
     agent: str | None = None
     error: str | None = None
     quorum: int | None = None
+    job: dict[str, str] | None = None
     dead_letter: str | None = None
     no_subscriber: bool = False
     ready_at: str | None = None

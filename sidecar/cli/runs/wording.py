@@ -51,6 +51,8 @@ def task_remarks(task: Task) -> str:
         remarks.append("waits for `sidecar run resolve`")
     if task.quorum:
         remarks.append(f"needs {task.quorum} of {len(task.needs)}")
+    if task.job:
+        remarks.append(f"job {task.job['id']} of {task.job['provider']}")
     if task.dead_letter:
         remarks.append(f"dead letter {task.dead_letter}")
     if task.error:

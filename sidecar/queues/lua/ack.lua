@@ -1,6 +1,7 @@
 -- Complete a delivery, together with everything in the ack or not at all.
 -- Arguments: id, parts = {{module, value}, ...} (nil if the caller found no claim to prepare them for)
 --            A part's module has check(value, ack), which returns true or `tx.refuse(...)`, and apply(value, ack).
+--            One that sets `ack.park_on` keeps the pointer, and must see to its end; see `parking`.
 -- Result:    {subscription, duplicate, emitted, and whatever else the parts put into `ack.reply`}
 local queue, deliveries = use("queue"), use("deliveries")
 local sub, pointer, settled = deliveries.find(args.id)
@@ -21,8 +22,12 @@ end
 for _, part in ipairs(args.parts) do
   use(part.module).apply(part.value, ack)
 end
-deliveries.finish(sub, pointer, "acked")
-deliveries.audit("delivery.acked", sub, pointer)
-queue.remove(sub, pointer)
+if ack.park_on then
+  use("parking").park(sub, pointer, ack.park_on)
+else
+  deliveries.finish(sub, pointer, "acked")
+  deliveries.audit("delivery.acked", sub, pointer)
+  queue.remove(sub, pointer)
+end
 deliveries.remember(args.id, { outcome = "acked", reply = ack.reply, outbox = tx.outbox() })
 return ack.reply

@@ -49,6 +49,7 @@ def _view(status: Status) -> dict[str, object]:
         **subscription.settings,
         "backlog": status.backlog,
         "in_flight": status.in_flight,
+        "parked": status.parked,
         "dead": status.dead,
         "oldest_age": status.oldest_age_ms / 1000,
         "paused": subscription.record.paused,

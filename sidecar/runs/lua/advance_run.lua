@@ -15,7 +15,11 @@ local function has_dead_letters()
 end
 
 local function look_for_a_stall()
-  local found = use("stall").find(run)
+  local found, patient_until = use("stall").find(run)
+  if patient_until and not found then
+    run.grace_ms = patient_until - run.active_at - run.stale_ms
+    return
+  end
   if found and not run.grace_ms and use("stall").may_be_explained(found) then
     run.grace_ms = run.probe_ms
     return

@@ -1,4 +1,4 @@
--- A subscription's queue: pointers into the log. Each is ready, delayed, claimed, or held back by `placing`.
+-- A subscription's queue: pointers into the log. Each is ready, delayed, claimed, parked, or held back by `placing`.
 --   pointers:NAME   hash    sequence -> {sequence, key, head, size, origin, queued_at, priority, ready_at,
 --                                        attempts, tries, claim}
 --   unsettled:NAME  sorted  every sequence
@@ -23,7 +23,11 @@ function queue.in_flight(name) return redis.call("ZCARD", tx.key("claimed", name
 
 function queue.room_in_flight(sub) return sub.rules.max_in_flight - queue.in_flight(sub.name) end
 
-function queue.backlog(name) return redis.call("ZCARD", tx.key("unsettled", name)) - queue.in_flight(name) end
+function queue.parked(name) return redis.call("ZCARD", tx.key("parked", name)) end
+
+function queue.backlog(name)
+  return redis.call("ZCARD", tx.key("unsettled", name)) - queue.in_flight(name) - queue.parked(name)
+end
 
 function queue.count_ready_above(name, priority)
   return redis.call("ZCOUNT", tx.key("ready", name), "-inf", (9 - priority) * PRIORITY_STEP)
@@ -56,7 +60,7 @@ function queue.wake(name) tx.finally(TOPIC_PREFIX .. name, wake_if_dispatchable,
 -- Make a pointer that is neither ready, delayed nor claimed one of the first two, unless it must wait for its turn.
 function queue.offer(sub, pointer)
   queue.wake(sub.name)
-  if pointer.layout ~= sub.layout then return end
+  if pointer.layout ~= sub.layout or pointer.parked then return end
   if pointer.lane and use("placing").first_in_lane(sub, pointer.lane) ~= pointer.sequence then return end
   if (pointer.ready_at or 0) > tx.now then
     redis.call("ZADD", tx.key("delayed", sub.name), pointer.ready_at, pointer.sequence)
@@ -110,6 +114,7 @@ end
 function queue.remove(sub, pointer)
   redis.call("HDEL", tx.key("pointers", sub.name), pointer.sequence)
   redis.call("ZREM", tx.key("unsettled", sub.name), pointer.sequence)
+  if pointer.parked then redis.call("ZREM", tx.key("parked", sub.name), pointer.sequence) end
   if pointer.lane or pointer.burst or pointer.layout ~= sub.layout then use("placing").vacate(sub, pointer) end
   queue.wake(sub.name)
 end
@@ -131,6 +136,7 @@ function queue.destroy(name)
     "ready",
     "delayed",
     "claimed",
+    "parked",
     "finished",
     "staged",
     "lanes",

@@ -6,7 +6,7 @@ local HELD_BY =
 local function reason_for(task)
   local sub = use("subscriptions").get(task.spec.to)
   if not sub then return "no_subscriber" end
-  if task.now.state == "running" then return "silent_holder" end
+  if task.now.state == "running" then return task.now.job and "job_late" or "silent_holder" end
   local _, held_by = use("allowance")(sub)
   if held_by then return HELD_BY[held_by] end
   local _, pointer = task:pointer()
@@ -21,15 +21,21 @@ end
 
 local stall = {}
 
--- {task, subscription, agent, reason}, or nil if the run waits only for people.
+-- {task, subscription, agent, reason}, or nil if the run waits only for people, and for jobs within their SLA.
+-- Then also when the first of those SLAs ends.
 function stall.find(run)
-  local found
+  local found, patient_until
   for _, name in ipairs(redis.call("SRANDMEMBER", run:key("live"), LOOK_AT_MOST)) do
-    found = describe(use("task")(run, name))
-    -- A task that is only waiting its turn is the least telling.
-    if found.reason ~= "not_taken" and found.reason ~= "max_in_flight" then break end
+    local task = use("task")(run, name)
+    if (task.now.patient_until or 0) > tx.now then
+      patient_until = math.min(patient_until or math.huge, task.now.patient_until)
+    else
+      found = describe(task)
+      -- A task that is only waiting its turn is the least telling.
+      if found.reason ~= "not_taken" and found.reason ~= "max_in_flight" then break end
+    end
   end
-  return found
+  return found, patient_until
 end
 
 -- The watchdog is about to ask the silent agent, whose answer may show that all is well.

@@ -19,6 +19,9 @@ function Task:set_state(state)
   run.counts[before] = run.counts[before] - 1
   run.counts[state] = run.counts[state] + 1
   self.now.state = state
+  if state == "ready" or state == "waiting" then
+    self.now.job, self.now.patient_until = nil, nil
+  end
   if SPOILT[before] ~= SPOILT[state] then
     redis.call(SPOILT[state] and "SADD" or "SREM", run:key("spoilt"), self.name)
   end
@@ -108,6 +111,9 @@ function Task:finish(state, outcome)
     now.done_fence, now.result_bytes = tx.text(tx.fence()), #(outcome.result or "") + #(outcome.artifacts or "")
     if outcome.result then redis.call("HSET", run:key("results"), self.name, outcome.result) end
     if outcome.artifacts then redis.call("HSET", run:key("artifacts"), self.name, outcome.artifacts) end
+  elseif outcome.result and now.job then
+    now.result_bytes = #outcome.result
+    redis.call("HSET", run:key("results"), self.name, outcome.result)
   end
   self:save()
   self:report(state)
@@ -138,7 +144,8 @@ function Task:revive()
   if letter then use("dead").remove(letter, "dead.retried") end
   if now.state ~= "cancelled" then agenda.add(self.run, "need_revived", self.name) end
   self:set_state("waiting")
-  now.error, now.letter, now.ended_at, now.started_at, now.ready_at, now.agent, now.attempt = nil
+  now.error, now.letter, now.ended_at, now.started_at, now.ready_at, now.agent, now.attempt, now.result_bytes = nil
+  redis.call("HDEL", self.run:key("results"), self.name)
   self.run:audit("task.retried", { task = self.name, event = self.spec.id })
   self:decide()
 end

@@ -1,0 +1,85 @@
+"""What the sidecar must know of a provider. Each file in `adapters/` fills this in, mostly with data."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from sidecar.jobs.models import Finding, Outcome
+
+
+def dig(document: object, path: str) -> Any:
+    """The value at a dotted path such as `data.items.0.id`, or None."""
+    for step in path.split("."):
+        if isinstance(document, dict):
+            document = document.get(step)
+        elif isinstance(document, list) and step.isdecimal() and int(step) < len(document):
+            document = document[int(step)]
+        else:
+            return None
+    return document
+
+
+def word_at(document: object, path: str) -> str | None:
+    """Text, a whole number or a boolean, as text."""
+    value = dig(document, path)
+    if isinstance(value, bool):
+        return str(value).lower()
+    return str(value) if isinstance(value, str | int) and value != "" else None
+
+
+def count_at(document: object, path: str) -> int | None:
+    """Google writes its counts as text."""
+    word = word_at(document, path)
+    return int(word) if word and word.isdecimal() and len(word) < 16 else None
+
+
+def endings(**statuses: str) -> dict[str, Outcome]:
+    """`failed="failed incomplete"` says that these two statuses end a job as failed."""
+    return {status.lower(): Outcome(outcome) for outcome, listed in statuses.items() for status in listed.split()}
+
+
+@dataclass(frozen=True)
+class JobKind:
+    name: str
+    outcomes: Mapping[str, Outcome]  # by status, in lower case; any other status keeps the job open
+    status_path: str | None = None  # None if it cannot be polled
+    status_field: str = "status"
+    failed_items_field: str | None = None
+    # In place of the three above, where one field does not tell.
+    read: Callable[[object], Finding | None] | None = None
+    headers: Mapping[str, str] = field(default_factory=dict)  # for polls
+
+    # Its webhooks' names are this and then a status. None if it has no webhooks.
+    webhook_prefix: str | None = None
+    webhook_id_field: str = "data.id"
+
+    id_prefix: str | None = None  # tells the kind of a job that is registered without one
+    create_path: str | None = None  # a regular expression for the POST that creates one
+    id_field: str = "id"  # in the answer to that
+
+    def finding(self, status: str, document: object) -> Finding:
+        failed_items = count_at(document, self.failed_items_field) if self.failed_items_field else None
+        return Finding(status, self.outcomes.get(status.strip().lower()), failed_items)
+
+    def read_poll(self, document: object) -> Finding | None:
+        """None if it has no status."""
+        if self.read:
+            return self.read(document)
+        status = word_at(document, self.status_field)
+        return self.finding(status, document) if status else None
+
+
+def _unchanged(job_id: str) -> str:
+    return job_id
+
+
+@dataclass(frozen=True)
+class Adapter:
+    base_url: str | None
+    kinds: tuple[JobKind, ...]  # the first is the default
+    webhook_name_field: str | None = None
+    # Where the key goes. Only `Authorization` has "Bearer" before it.
+    key_headers: tuple[str, ...] = ("Authorization",)
+    headers: Mapping[str, str] = field(default_factory=dict)  # for polls; an SDK brings its own
+    # The same text for all the ways in which the provider writes one job's id.
+    job_key: Callable[[str], str] = _unchanged

@@ -1,0 +1,63 @@
+"""The providers that this sidecar is configured with."""
+
+import re
+from collections.abc import Iterator, Mapping
+
+from yarl import URL
+
+from sidecar.errors import NotFound, SidecarError
+from sidecar.formats.models import convert
+from sidecar.formats.names import shown, unknown
+from sidecar.providers.adapters import adapter_for
+from sidecar.providers.settings import ProviderSettings
+from sidecar.settings import SettingsError
+
+# It becomes a token of event types.
+_NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
+
+
+class Provider:
+    def __init__(self, name: str, settings: ProviderSettings) -> None:
+        self.name = name
+        self.settings = settings
+        self.adapter = adapter_for(settings)
+        self.base_url = settings.base_url or self.adapter.base_url
+        kinds = [kind.name for kind in self.adapter.kinds]
+        for kind in settings.status_paths.keys() - kinds:
+            raise ValueError(f"'status_paths': {unknown('kind of job', kind, kinds)}")
+
+    def url(self, path: str) -> URL:
+        """`path` begins with a slash, and is sent as it is."""
+        return URL(f"{self.base_url}{path}", encoded=True)
+
+    def own_headers(self) -> dict[str, str]:
+        """The key, and the headers from the settings."""
+        key, chosen = self.settings.api_key, self.settings.api_key_header
+        names = ((chosen,) if chosen else self.adapter.key_headers) if key else ()
+        with_key = {str(name): f"Bearer {key}" if name.lower() == "authorization" else str(key) for name in names}
+        return self.settings.headers | with_key
+
+    def redact(self, text: str) -> str:
+        """For whatever the provider says that is stored or logged: some repeat the key that they refuse."""
+        return text.replace(self.settings.api_key, "[key]") if self.settings.api_key else text
+
+
+class Providers:
+    def __init__(self, table: Mapping[str, object]) -> None:
+        self.by_name: dict[str, Provider] = {}
+        for name, values in table.items():
+            try:
+                if not _NAME.fullmatch(name):
+                    raise ValueError("a provider's name is up to 64 letters, digits, '_' and '-'")
+                self.by_name[name] = Provider(name, convert(ProviderSettings, values))
+            except (SidecarError, ValueError) as error:
+                raise SettingsError(f"SIDECAR_PROVIDERS: {shown(name)}: {error}") from None
+
+    def __iter__(self) -> Iterator[Provider]:
+        return iter(self.by_name.values())
+
+    def named(self, name: str, refusal: type[SidecarError] = NotFound) -> Provider:
+        if provider := self.by_name.get(name):
+            return provider
+        known = f"only {', '.join(self.by_name)}" if self.by_name else "nor any other"
+        raise refusal(f"This sidecar has no provider {shown(name)}, {known}. See SIDECAR_PROVIDERS.")

@@ -1,0 +1,171 @@
+"""One entry of the `providers` table."""
+
+import re
+from pathlib import Path
+from typing import Annotated, Self
+from urllib.parse import urlsplit
+
+import msgspec
+from msgspec import Meta
+
+from sidecar.formats.fields import Choice, Duration, Field, Name, Timeout, text
+from sidecar.formats.models import Model
+from sidecar.queues.models import Url
+
+_TOKEN = re.compile(r"[A-Za-z0-9!#$%&'*+.^_`|~-]+")
+_ONLY_GENERIC = (
+    "id_field",
+    "status_field",
+    "poll_status_field",
+    "failed_items_field",
+    "status_path",
+    "create_path",
+    "created_id_field",
+)
+
+
+class Kind(Choice):
+    OPENAI = "openai"
+    ANTHROPIC = "anthropic"
+    GEMINI = "gemini"
+    MISTRAL = "mistral"
+    REPLICATE = "replicate"
+    GENERIC = "generic"
+
+
+class Auth(Choice):
+    STANDARD = "standard"
+    HMAC = "hmac"
+    BEARER = "bearer"
+    MTLS = "mtls"
+
+
+class HmacStyle(Choice):
+    GITHUB = "github"
+    STRIPE = "stripe"
+
+
+class BaseUrl(str, Field):
+    @classmethod
+    def parse(cls, value: object) -> Self:
+        url = Url.parse(value)
+        parts = urlsplit(url)
+        if "?" in url or "#" in url or "@" in parts.netloc:
+            raise ValueError("must have no user, query or fragment")
+        return cls(url.rstrip("/"))
+
+
+class HeaderName(str, Field):
+    @classmethod
+    def parse(cls, value: object) -> Self:
+        if not _TOKEN.fullmatch(name := text(value).strip()):
+            raise ValueError("must be the name of an HTTP header")
+        return cls(name)
+
+
+class UrlPath(str, Field):
+    @classmethod
+    def parse(cls, value: object) -> Self:
+        if not re.fullmatch(r"/[!-~]*", path := text(value).strip()):
+            raise ValueError("must begin with '/' and be percent-encoded, such as /v1/jobs/{id}")
+        return cls(path)
+
+
+Statuses = list[str | int | bool]
+
+
+class Description(Model, omit_defaults=True):
+    """How to read what a provider says of its jobs. It has no secrets, and is stored with each webhook."""
+
+    kind: Kind
+    # The statuses that end a job. A vendor's own are added to.
+    succeeded: Statuses = msgspec.field(default_factory=list)
+    failed: Statuses = msgspec.field(default_factory=list)
+    cancelled: Statuses = msgspec.field(default_factory=list)
+    expired: Statuses = msgspec.field(default_factory=list)
+    status_paths: dict[str, UrlPath] = msgspec.field(default_factory=dict)  # by kind of job
+
+    id_field: Name | None = None
+    status_field: Name | None = None
+    poll_status_field: Name | None = None
+    failed_items_field: Name | None = None
+    status_path: UrlPath | None = None
+    create_path: UrlPath | None = None
+    created_id_field: Name | None = None
+
+
+class ProviderSettings(Description, kw_only=True):
+    base_url: BaseUrl | None = None
+    api_key: str | None = None
+    api_key_file: str | None = None
+    api_key_header: HeaderName | None = None
+    headers: dict[str, str] = msgspec.field(default_factory=dict)
+    budget: Name | None = None
+    poll_share: Annotated[float, Meta(ge=0, le=1)] = 0.05
+    sla: Duration | None = None
+
+    auth: Auth = Auth.STANDARD
+    webhook_secret: list[str] | str | None = None
+    webhook_secret_file: str | None = None
+    hmac_style: HmacStyle = HmacStyle.GITHUB
+    signature_header: HeaderName | None = None
+    replay_window: Timeout = Timeout(300)
+    client_names: list[Name] = msgspec.field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        self._read_secret_files()
+        if self.api_key is not None:
+            self.api_key = _header_value("api_key", self.api_key)
+        if self.webhook_secret is not None and not (self.webhook_secrets and all(self.webhook_secrets)):
+            raise ValueError("'webhook_secret' is empty, and anyone could sign with that. Set it, or leave it out")
+        for name, value in self.headers.items():
+            _header_value(f"headers.{HeaderName.parse(name)}", value)
+        self._check_description()
+
+    def __repr__(self) -> str:
+        return f"ProviderSettings(kind={self.kind})"
+
+    @property
+    def webhook_secrets(self) -> list[str]:
+        given = self.webhook_secret
+        return [secret.strip() for secret in ([given] if isinstance(given, str) else given or ())]
+
+    def description(self) -> Description:
+        return Description(**{field.name: getattr(self, field.name) for field in msgspec.structs.fields(Description)})
+
+    def _read_secret_files(self) -> None:
+        for name in ("api_key", "webhook_secret"):
+            if getattr(self, name) is not None and getattr(self, f"{name}_file") is not None:
+                raise ValueError(f"'{name}' and '{name}_file' are both set; keep one")
+        if self.api_key_file is not None:
+            self.api_key = _read("api_key_file", self.api_key_file)
+        if self.webhook_secret_file is not None:
+            lines = _read("webhook_secret_file", self.webhook_secret_file).splitlines()
+            self.webhook_secret = [line for line in lines if line.strip()]
+
+    def _check_description(self) -> None:
+        given = [name for name in _ONLY_GENERIC if getattr(self, name)]
+        if given and self.kind is not Kind.GENERIC:
+            raise ValueError(f"'{given[0]}' is only for the kind 'generic'")
+        if given and not (self.succeeded or self.failed or self.cancelled or self.expired):
+            raise ValueError(f"'{given[0]}' is set, but no status ends a job. List some, as in succeeded = ['done']")
+        for path in (self.status_path, *self.status_paths.values()):
+            if path and "{id}" not in path and "{name}" not in path:
+                raise ValueError(f"the status path {path} needs an {{id}}")
+        if self.status_path and not self.base_url:
+            raise ValueError("'status_path' needs a 'base_url'")
+
+
+def _header_value(field: str, value: str) -> str:
+    if not (value.strip() and value.strip().isascii() and value.strip().isprintable()):
+        raise ValueError(f"'{field}' must be printable ASCII text, and not empty")
+    return value.strip()
+
+
+def _read(field: str, path: str) -> str:
+    try:
+        return Path(path.strip()).expanduser().read_text(encoding="utf-8-sig")
+    except OSError as error:
+        raise ValueError(f"'{field}': cannot read {path}: {error.strerror}") from None
+    except UnicodeDecodeError:
+        raise ValueError(f"'{field}': {path} is not UTF-8 text") from None
