@@ -36,6 +36,8 @@ from sidecar.recovery.service import RecoveryService
 from sidecar.runs.handoff import RunHandoff
 from sidecar.runs.routes import run_routes
 from sidecar.runs.service import RunService
+from sidecar.schemas.routes import schema_routes
+from sidecar.schemas.service import SchemaService
 from sidecar.settings import Settings
 from sidecar.state.models import SpaceSettings
 from sidecar.state.routes import state_routes
@@ -74,6 +76,7 @@ class Features:
         kernel.ticker.on_tick(self.declarations.reconcile)
         self._add_audit()
         self._add_budgets()  # before the subscriptions, whose declarations may name one
+        self._add_schemas()
         self._add_handoff()
         self._add_locks()
         self._add_artifacts(self._add_runs())
@@ -99,6 +102,12 @@ class Features:
         self._kernel.timers.on("budget", budgets.on_timer)
         self.declarations.add("budgets", self._settings.budgets, BudgetSettings, budgets.put)
         self.routes += budget_routes(budgets)
+
+    def _add_schemas(self) -> None:
+        self.schemas = schemas = SchemaService(self._kernel)
+        self.publish_steps.append(schemas.check_event)
+        self._kernel.ticker.on_tick(schemas.reconcile)
+        self.routes += schema_routes(schemas)
 
     def _add_handoff(self) -> None:
         kernel, settings = self._kernel, self._settings

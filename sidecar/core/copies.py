@@ -79,9 +79,9 @@ class Copies:
         copied = "" if text is None else hashlib.sha1(text.encode()).hexdigest()
         await self._scripts.call(_COPIED, {"kind": kind, "name": name, "sha": copied, "sequence": sequence})
 
-    async def read_all(self) -> AsyncIterator[Copy]:
+    async def read_all(self, kind: str = "*") -> AsyncIterator[Copy]:
         position = 1
-        while message := await self._stream.find(position, self._namespace.subject("copy.record.>")):
+        while message := await self._stream.find(position, self._namespace.subject(f"copy.record.{kind}.*")):
             yield Copy(*message.body.decode().split("\n", 2))
             position = message.sequence + 1
 

@@ -54,7 +54,14 @@ class Definitions(Generic[Model]):
         self._background = background
         self._loading = asyncio.Lock()
         self._loads = 0
+        self._gaps = 0
+        self._gaps_closed = 0
         signals.on(f"definition:{kind}", self._on_signal)
+
+    @property
+    def is_behind(self) -> bool:
+        """Whether a change is known of that only a reload will bring."""
+        return self._gaps != self._gaps_closed
 
     async def reload(self) -> None:
         wanted = self._loads + 1
@@ -62,9 +69,13 @@ class Definitions(Generic[Model]):
             # One load that began after the request serves everyone who asked.
             if self._loads > wanted:
                 return
+            gaps, before = self._gaps, self.version
             snapshot = await self._scripts.call(_READ, {"kind": self.kind})
             self._loads += 1
+            self._gaps_closed = gaps
             if snapshot.version != self.version:
+                if self.version != before:
+                    self._fall_behind()  # a signal has overtaken the snapshot, which may be the older of the two
                 self.by_name = {name: self._parse(name, text) for name, text in snapshot.records}
                 self._changed(snapshot.version, None)
 
@@ -76,7 +87,7 @@ class Definitions(Generic[Model]):
         if change["version"] == self.version:
             return
         if change["previous"] != self.version:
-            self._background.errand(self.reload())
+            self._fall_behind()
             return
         name = change["name"]
         if "text" in change:
@@ -84,6 +95,10 @@ class Definitions(Generic[Model]):
         else:
             self.by_name.pop(name, None)
         self._changed(change["version"], name)
+
+    def _fall_behind(self) -> None:
+        self._gaps += 1
+        self._background.errand(self.reload())
 
     def _changed(self, version: str, name: str | None) -> None:
         self.version = version

@@ -54,8 +54,9 @@ def describe(plan: Plan, losses: Losses, copies: dict[str, int], log_entries: in
             "Events that they emitted are not emitted again."
         ]
         report.kept += [
-            f"Subscriptions ({copies.get('subscription', 0)}), budgets ({copies.get('budget', 0)}) "
-            f"and dead letters ({copies.get('dead', 0)}), from their copies in JetStream."
+            f"Subscriptions ({copies.get('subscription', 0)}), budgets ({copies.get('budget', 0)}), "
+            f"schemas ({copies.get('schema', 0)}) and dead letters ({copies.get('dead', 0)}), "
+            "from their copies in JetStream."
         ]
     else:
         if plan.trusted < plan.top or losses.pointers:

@@ -1,0 +1,1 @@
+"""The registry of JSON Schemas for events' data, and the checks against it."""
