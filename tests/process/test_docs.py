@@ -8,10 +8,10 @@ import pytest
 ROOT = Path(__file__).parents[2]
 RECIPES = [
     recipe
-    for page in ("locks.md", "flow-control.md", "runs.md", "state.md")
+    for page in ("locks.md", "flow-control.md", "runs.md", "state.md", "schemas.md")
     for recipe in re.findall(r"```sh\n([^`]*)```\s+```text\n([^`]*)```", (ROOT / "docs" / page).read_text())
 ]
-assert len(RECIPES) == 9
+assert len(RECIPES) == 11
 
 
 def shell_blocks(page):

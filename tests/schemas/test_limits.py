@@ -1,5 +1,6 @@
 import asyncio
 import json
+import random
 from pathlib import Path
 
 import psutil
@@ -73,15 +74,23 @@ async def test_a_pattern_does_not_backtrack(sidecar):
     assert "does not match" in (await refused(sidecar, "a" * 100_000 + "b"))["detail"]
 
 
-async def test_a_check_that_would_not_end_fails_alone(sidecar):
-    await register(sidecar, chain(60, lambda it: {"allOf": [{"items": it}, {"contains": it}]}))
-    await register(sidecar, type="job.plain")
+async def test_references_that_multiply_with_the_depth_of_the_data_get_an_answer(sidecar):
+    await register(sidecar, chain(60, lambda it: {"anyOf": [{"items": it}, {"contains": it}]}))
 
-    costly = await refused(sidecar, b"[" * 60 + b"1" + b"]" * 60)
+    await refused(sidecar, b"[" * 60 + b'"x"' + b"]" * 60)
+    (await send(sidecar, [1])).ok(202)
+
+
+async def test_a_check_that_is_too_costly_fails_alone(sidecar):
+    await register(sidecar, {"pattern": "a[ab]{20000}c"})
+    await register(sidecar, type="job.plain")
+    noise = "".join(random.Random(1).choices("ab", k=500_000))
+
+    costly, plain = await asyncio.gather(refused(sidecar, noise), send(sidecar, {"n": 1}, type="job.plain"))
 
     assert "CPU time" in costly["detail"]
-    (await send(sidecar, {"n": 1}, type="job.plain")).ok(202)
-    (await send(sidecar, [1])).ok(202)
+    plain.ok(202)
+    (await send(sidecar, 1)).ok(202)
 
 
 async def test_a_checker_that_is_killed_is_replaced_unnoticed(sidecar):
