@@ -11,7 +11,7 @@ from sidecar.local.ports import HOST, free_port
 
 
 class Daemon:
-    def __init__(self, lab: Lab, agent: str, nats_url: str, redis_url: str) -> None:
+    def __init__(self, lab: Lab, agent: str, nats_url: str, redis_url: str, **settings: object) -> None:
         self._port = free_port()
         self.url = f"http://{HOST}:{self._port}"
         env = {
@@ -19,6 +19,7 @@ class Daemon:
             "SIDECAR_LISTEN": f"{HOST}:{self._port}",
             "SIDECAR_NATS_URL": nats_url,
             "SIDECAR_REDIS_URL": redis_url,
+            **{f"SIDECAR_{name.upper()}": str(value) for name, value in settings.items()},
         }
         self.child = lab.spawn(f"sidecar-of-{agent}", ["sidecar", "serve"], env)
 

@@ -4,7 +4,7 @@ import asyncio
 import logging
 import socket
 from collections.abc import AsyncIterator, Iterable
-from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, suppress
 from pathlib import Path
 
 from aiohttp import web
@@ -19,6 +19,8 @@ from sidecar.http.app import build_app
 from sidecar.http.guards import Guard
 from sidecar.http.listeners import bind_tcp, bind_unix, serving
 from sidecar.http.probes import probe_routes
+from sidecar.ingress.listener import serving_strangers
+from sidecar.ingress.tls import ingress_tls
 from sidecar.settings import Settings, SettingsError
 
 log = logging.getLogger(__name__)
@@ -30,6 +32,7 @@ class Daemon:
     def __init__(self, settings: Settings, more_lua: Iterable[Path] = ()) -> None:
         self.settings = settings
         self.address: Address | None = None
+        self.ingress_address: Address | None = None
         self.kernel = _build_kernel(settings, [*LUA_FOLDERS, *more_lua])
         self.features = Features(self.kernel, settings)
         self._probes = probe_routes(self._why_not_started, self._why_not_ready)
@@ -37,6 +40,8 @@ class Daemon:
 
     def _why_not_started(self) -> str | None:
         gate = self.kernel.gate
+        if self.settings.is_ingress_only:
+            return gate.log_fault
         if not gate.reached:
             return gate.reason
         # A namespace that awaits recovery counts as started: a restart would not help it.
@@ -45,6 +50,8 @@ class Daemon:
     def _why_not_ready(self) -> str | None:
         if self.kernel.draining:
             return "The sidecar is shutting down."
+        if self.settings.is_ingress_only:
+            return self.kernel.gate.log_fault
         return self.kernel.gate.reason or self.features.declarations.pending
 
     @asynccontextmanager
@@ -52,12 +59,15 @@ class Daemon:
         async with AsyncExitStack() as stack:
             # Bound before anything starts, so that a taken port is one clear error.
             sites = self._bind(stack, ports_to_try)
+            ingress = self._bind_ingress(stack)
             await stack.enter_async_context(self.kernel.connected())
             self.kernel.start()
             self.features.start()
             stack.push_async_callback(self._finish)
             for app, listening in sites:
                 await stack.enter_async_context(serving(app, listening))
+            if ingress:
+                await stack.enter_async_context(ingress)
             stack.callback(self.features.callbacks.stop)
             stack.callback(self.features.holds.stop)
             listen = f"http://{self.address}" if self.address else "off"
@@ -84,6 +94,14 @@ class Daemon:
             sites.append((build_app(self._probes, None), listening))
         return sites
 
+    def _bind_ingress(self, stack: AsyncExitStack) -> AbstractAsyncContextManager[None] | None:
+        if not self.settings.ingress_listen:
+            return None
+        tls = ingress_tls(self.settings, self.features.providers)
+        listening = stack.enter_context(bind_tcp(self.settings.ingress_listen, "SIDECAR_INGRESS_LISTEN"))
+        self.ingress_address = Address(*listening.getsockname()[:2])
+        return serving_strangers(build_app(self.features.ingress_routes, None), listening, tls)
+
     async def drain(self) -> None:
         """Dispatch nothing new, and return once what was handed out is settled or the drain timeout has passed."""
         log.info("draining; a second signal stops at once", extra={"unsettled": len(self.features.queues.handouts)})
@@ -106,15 +124,16 @@ class Daemon:
 
 
 def _build_kernel(settings: Settings, lua_folders: list[Path]) -> Kernel:
-    if not (settings.agent and settings.nats_url and settings.redis_url):
-        missing = [name for name in ("agent", "nats_url", "redis_url") if not getattr(settings, name)]
+    required = ("agent", "nats_url") if settings.is_ingress_only else ("agent", "nats_url", "redis_url")
+    missing = [name for name in required if not getattr(settings, name)]
+    if missing or not (settings.agent and settings.nats_url):
         names = " and ".join(f"SIDECAR_{name.upper()}" for name in missing)
         raise SettingsError(f"{names} must be set. To try the sidecar without servers of your own, run `sidecar dev`.")
     return Kernel(
         agent=settings.agent,
         namespace=settings.namespace,
         nats_urls=settings.nats_url.get_secret_value().split(","),
-        redis_url=settings.redis_url.get_secret_value(),
+        redis_url=settings.redis_url.get_secret_value() if settings.redis_url else None,
         retention=Retention(
             settings.dedup_window,
             settings.log_retention,

@@ -16,6 +16,9 @@ from sidecar.declarations import Declarations
 from sidecar.events.routes import event_routes
 from sidecar.events.service import EventService, PublishStep
 from sidecar.formats.models import Model
+from sidecar.ingress.reader import WebhookReader
+from sidecar.ingress.routes import ingress_routes
+from sidecar.ingress.service import IngressService
 from sidecar.jobs.routes import job_routes
 from sidecar.jobs.service import JobService
 from sidecar.leases.holding import Holds
@@ -24,6 +27,7 @@ from sidecar.leases.service import LeaseService
 from sidecar.once.routes import once_routes
 from sidecar.once.service import OnceService
 from sidecar.providers.planning import ProviderPlanner
+from sidecar.providers.poller import Poller, can_poll
 from sidecar.providers.provider import Providers
 from sidecar.providers.settings import ProviderSettings
 from sidecar.queues.emit import emit_part
@@ -58,7 +62,7 @@ TABLES: dict[str, type[Model]] = {
 
 _PACKAGE = Path(__file__).parent
 # Hooks of one name run in this order.
-_WITH_LUA = "events audit budgets once schemas queues leases artifacts runs jobs state providers recovery"
+_WITH_LUA = "events audit budgets once schemas queues leases artifacts runs jobs state ingress recovery"
 LUA_FOLDERS = [_PACKAGE / feature / "lua" for feature in _WITH_LUA.split()]
 
 
@@ -87,6 +91,10 @@ class Features:
         background, period = self._kernel.background, self._settings.watchdog_tick
         background.loop(self._watchdog.run())
         background.loop(self.state.replicas.watch_over(period))
+        if self._settings.providers and self._settings.redis_url:
+            background.loop(self._webhook_reader.run())
+            for provider in filter(can_poll, self.providers):
+                background.loop(Poller(self._kernel, provider).run())
 
     def _add_audit(self) -> None:
         kernel = self._kernel
@@ -174,3 +182,5 @@ class Features:
         kernel.timers.on("jobs", jobs.on_timer)
         kernel.timers.on("polls", jobs.on_poll_timer)
         self.routes += job_routes(jobs)
+        self.ingress_routes = ingress_routes(IngressService(kernel, providers))
+        self._webhook_reader = WebhookReader(kernel, self.queues, providers, self.schemas.misfit)

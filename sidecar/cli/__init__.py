@@ -14,6 +14,7 @@ _COMMANDS = (
     "work",
     "lease",
     "run",
+    "jobs",
     "publish",
     "tail",
     "state",

@@ -11,14 +11,15 @@ def command() -> None:
     settle what it holds, and exits. Settings come from the environment, and from the TOML file in SIDECAR_CONFIG:
 
     \b
-      SIDECAR_AGENT       the agent's name; its replicas share it (required)
-      SIDECAR_NATS_URL    such as nats://localhost:4222 (required)
-      SIDECAR_REDIS_URL   such as redis://localhost:6379 (required)
-      SIDECAR_NAMESPACE   who sees whom (default: default)
-      SIDECAR_LISTEN      the API's address, or off (default: 127.0.0.1:7400)
-      SIDECAR_SOCKET      a Unix socket for the same API
-      SIDECAR_OPS_LISTEN  an address for the probes alone
-      SIDECAR_API_TOKEN   a bearer token; needed to listen beyond loopback
+      SIDECAR_AGENT           the agent's name; its replicas share it (required)
+      SIDECAR_NATS_URL        such as nats://localhost:4222 (required)
+      SIDECAR_REDIS_URL       such as redis://localhost:6379 (required)
+      SIDECAR_NAMESPACE       who sees whom (default: default)
+      SIDECAR_LISTEN          the API's address, or off (default: 127.0.0.1:7400)
+      SIDECAR_SOCKET          a Unix socket for the same API
+      SIDECAR_OPS_LISTEN      an address for the probes alone
+      SIDECAR_INGRESS_LISTEN  an address for providers' webhooks
+      SIDECAR_API_TOKEN       a bearer token; needed to listen beyond loopback
 
     docs/configuration.md has the rest.
 

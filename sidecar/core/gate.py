@@ -9,7 +9,7 @@ from sidecar.core.diagnosis import LOSSES, Diagnosis, Finding, diagnose
 from sidecar.core.log import Log
 from sidecar.core.namespace import FORMAT, random_id
 from sidecar.core.nats_link import NatsLink
-from sidecar.core.redis_link import RedisLink
+from sidecar.core.redis_link import NO_REDIS, RedisLink
 from sidecar.core.script_protocol import Script
 from sidecar.core.scripts import Scripts
 from sidecar.core.stream import StreamInfo
@@ -49,6 +49,11 @@ class Gate:
         self._last_logged: str | None = _CHECKING
         for stream in (streams.log, streams.audit, streams.copies):
             stream.on_missing = self.suspect_if_open
+
+    @property
+    def log_fault(self) -> str | None:
+        """Why what needs NATS alone is refused."""
+        return self._log_fault if self.reason else None
 
     def suspect(self) -> None:
         """Close until the backends have been checked again."""
@@ -166,7 +171,8 @@ class Gate:
 
     def _set_reason(self, reason: str | None) -> None:
         was_open, self.reason = self.reason is None, reason
-        if reason not in (_CHECKING, self._last_logged) and not (reason and "not been reached yet" in reason):
+        is_expected = reason and ("not been reached yet" in reason or reason == NO_REDIS)
+        if reason not in (_CHECKING, self._last_logged) and not is_expected:
             self._last_logged = reason
             if reason:
                 log.warning("dispatch is closed", extra={"reason": reason})

@@ -29,7 +29,7 @@ class Kernel:
         agent: str,
         namespace: str,
         nats_urls: list[str],
-        redis_url: str,
+        redis_url: str | None,
         retention: Retention,
         tick: float,
         lua_folders: Iterable[Path],

@@ -12,13 +12,14 @@ from sidecar.core.redis_servers import open_connection
 from sidecar.errors import BackendUnavailable
 
 DEADLINE_SECONDS = 2.0
+NO_REDIS = "This process has no Redis."
 _CONNECT_SECONDS = 5.0
 _CLIENT_ERRORS = (RedisError, RedisClusterException, OSError, TimeoutError)
 
 
 class RedisLink:
-    def __init__(self, url: str, key: str) -> None:
-        self.fault: str | None = "Redis has not been reached yet."
+    def __init__(self, url: str | None, key: str) -> None:
+        self.fault: str | None = "Redis has not been reached yet." if url else NO_REDIS
         self.on_change: list[Callable[[], None]] = []
         self._url = url
         self._key = key
@@ -28,7 +29,7 @@ class RedisLink:
 
     async def run(self) -> None:
         waits = pauses()
-        while True:
+        while self._url:
             connection = None
             try:
                 async with asyncio.timeout(_CONNECT_SECONDS):

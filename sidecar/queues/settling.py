@@ -44,6 +44,11 @@ class Settler:
         prepared = await self._prepare(delivery_id, fields, parts) if parts else []
         return await self._scripts.call(store.ACK, {"id": delivery_id, "parts": prepared}, receipt)
 
+    async def ack_with(self, delivery_id: str, lua_module: str, value: object) -> None:
+        """For the sidecar's own subscriptions: an ack with a part that agents cannot send."""
+        await self._gate.require_redis()
+        await self._scripts.call(store.ACK, {"id": delivery_id, "parts": [{"module": lua_module, "value": value}]})
+
     async def _prepare(self, delivery_id: str, fields: Fields, parts: list[AckPart]) -> list[object] | None:
         claim = self._handouts.claim(delivery_id) or await self._scripts.call(store.FIND_DELIVERY, {"id": delivery_id})
         if claim is None:

@@ -23,6 +23,11 @@ from sidecar.queues.models import Start, Status, Subscription, SubscriptionSetti
 _BACKFILL_WAIT_SECONDS = 1.5
 
 
+def refuse_system_name(name: str) -> None:
+    if name.startswith(SYSTEM_PREFIX):
+        raise InvalidRequest(f"Subscription names under '{SYSTEM_PREFIX}' are the system's own; choose another.")
+
+
 class SubscriptionService:
     def __init__(
         self,
@@ -46,8 +51,7 @@ class SubscriptionService:
         return is_loopback(host) or not spellings.isdisjoint(self._callback_hosts)
 
     def check(self, name: str, settings: SubscriptionSettings) -> None:
-        if name.startswith(SYSTEM_PREFIX):
-            raise InvalidRequest(f"Subscription names under '{SYSTEM_PREFIX}' are the system's own; choose another.")
+        refuse_system_name(name)
         urls = {"callback.url": settings.callback and settings.callback.url, "status_url": settings.status_url}
         for field, url in urls.items():
             if url and not self.may_call(url):
@@ -59,6 +63,12 @@ class SubscriptionService:
     ) -> tuple[Subscription, bool]:
         """The subscription as it now is, and whether it is new."""
         self.check(name, settings)
+        return await self.put_own(name, settings, receipt, only_if_absent)
+
+    async def put_own(
+        self, name: str, settings: SubscriptionSettings, receipt: str | None = None, only_if_absent: bool = False
+    ) -> tuple[Subscription, bool]:
+        """Also for the system's names."""
         await self._kernel.gate.require_open()
         args: dict[str, object] = {
             "name": name,
@@ -106,6 +116,7 @@ class SubscriptionService:
         return status
 
     async def delete(self, name: str, receipt: str | None) -> None:
+        refuse_system_name(name)
         await self._kernel.gate.require_open()
         await self._scripts.call(store.DELETE_SUBSCRIPTION, {"name": name}, receipt)
         await self._kernel.copies.copy_now(self.definitions.kind, name)

@@ -46,6 +46,7 @@ def describe(plan: Plan, losses: Losses, copies: dict[str, int], log_entries: in
             "Claims and attempt counts: deliveries that are out can no longer be acked.",
             "All shared state. The settings of its spaces are kept.",
             "Runs, with their results. Submit those that had not ended again.",
+            "Providers' jobs. Register those that had not ended again.",
             "Leases, what budgets had spent, and all `once` records: a side effect that they guarded may be repeated.",
             "Idempotency-Key receipts, and audit records that had not reached the audit trail.",
         ]

@@ -131,6 +131,10 @@ class Settings(BaseSettings):
     spaces: dict[_Name, dict[str, Any]] = {}
     subscriptions: dict[_Name, dict[str, Any]] = {}
 
+    @property
+    def is_ingress_only(self) -> bool:
+        return bool(self.ingress_listen) and not (self.listen or self.socket)
+
     @classmethod
     def settings_customise_sources(
         cls,

@@ -1,0 +1,18 @@
+-- What a webhook comes to, in the transaction that completes its delivery.
+-- Its value is {provider, id, key and news (if it is about a job), payload (JSON, if it ends none)}.
+local webhook_part = {}
+
+function webhook_part.check() return true end
+
+function webhook_part.apply(reading)
+  if reading.news then use("job").tell(use("job").name(reading.provider, reading.key), reading.news) end
+  if not reading.payload then return end
+  local attributes = { subject = reading.key, cause = reading.id }
+  tx.emit({
+    key = "webhook " .. reading.provider .. " " .. reading.id,
+    type = "sidecar.webhook." .. reading.provider,
+    notice = { time = tx.now, agent = tx.agent, attributes = attributes, data = reading.payload },
+  })
+end
+
+return webhook_part

@@ -1,0 +1,38 @@
+"""Taking webhooks in. It needs NATS alone."""
+
+from sidecar.core.kernel import Kernel
+from sidecar.core.stream import BRIM
+from sidecar.errors import NotFound, StorageFull
+from sidecar.formats.names import shown
+from sidecar.ingress.models import as_event
+from sidecar.ingress.senders import Sender, Webhook
+from sidecar.providers.provider import Provider, Providers
+from sidecar.settings import SettingsError
+
+
+class IngressService:
+    def __init__(self, kernel: Kernel, providers: Providers) -> None:
+        self._kernel = kernel
+        self._known: dict[str, tuple[Provider, Sender]] = {}
+        for provider in providers:
+            try:
+                self._known[provider.name] = provider, Sender(provider.settings)
+            except ValueError as error:
+                raise SettingsError(f"SIDECAR_PROVIDERS: {shown(provider.name)}: {error}") from None
+
+    def sender(self, name: str) -> Sender:
+        if name not in self._known:
+            raise NotFound(f"There is no provider {shown(name)}.")  # a stranger is not told which there are
+        return self._known[name][1]
+
+    async def accept(self, name: str, webhook: Webhook) -> tuple[str, bool]:
+        """Its id in the log, and whether it was there already."""
+        self.sender(name).check(webhook)
+        kernel, event = self._kernel, as_event(self._known[name][0], webhook)
+        await kernel.gate.require_log()
+        entry = event.to_entry(kernel.agent)
+        kernel.log.check_fits(entry)
+        if await kernel.intake.shortage([entry], BRIM):
+            raise StorageFull("The log is full; raise SIDECAR_LOG_MAX_BYTES.")
+        (appended,) = await kernel.intake.accept([entry])
+        return event.attributes["id"], appended.duplicate

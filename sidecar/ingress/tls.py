@@ -1,0 +1,35 @@
+"""TLS for the ingress listener."""
+
+import ssl
+
+from sidecar.formats.names import shown
+from sidecar.providers.provider import Providers
+from sidecar.providers.settings import Auth
+from sidecar.settings import Settings, SettingsError
+
+
+def ingress_tls(settings: Settings, providers: Providers) -> ssl.SSLContext | None:
+    certificate, key, authority = settings.ingress_tls_cert, settings.ingress_tls_key, settings.ingress_client_ca
+    for provider in providers:
+        if provider.settings.auth is Auth.MTLS and not authority:
+            raise SettingsError(f"SIDECAR_INGRESS_CLIENT_CA must be set, since {shown(provider.name)} has auth 'mtls'")
+    if not certificate:
+        if key or authority:
+            raise SettingsError(
+                "SIDECAR_INGRESS_TLS_CERT must be set, along with the other TLS settings of the ingress"
+            )
+        return None
+    # Not the default context, which would also trust client certificates from every public authority.
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    setting = "SIDECAR_INGRESS_TLS_CERT and SIDECAR_INGRESS_TLS_KEY"
+    try:
+        context.load_cert_chain(certificate, key, password="")
+        if authority:
+            setting = "SIDECAR_INGRESS_CLIENT_CA"
+            context.load_verify_locations(authority)
+            context.verify_mode = ssl.CERT_OPTIONAL  # the other providers' senders have none
+    except ssl.SSLError as error:
+        raise SettingsError(f"{setting}: must be matching, unencrypted PEM ({error.reason or 'not PEM'})") from None
+    except OSError as error:
+        raise SettingsError(f"{setting}: cannot be read: {error.strerror}") from None
+    return context

@@ -1,0 +1,40 @@
+"""What a webhook's payload says."""
+
+from typing import NamedTuple
+
+from sidecar.formats.names import check_name, shown
+from sidecar.jobs.models import Finding
+from sidecar.providers.adapter import Adapter, word_at
+
+
+class NotUnderstood(Exception):
+    """Says why, for the dead letter."""
+
+
+class AboutAJob(NamedTuple):
+    key: str
+    finding: Finding
+
+
+def read_webhook(adapter: Adapter, payload: object) -> AboutAJob | None:
+    """None if it is about no job."""
+    if not payload:
+        raise NotUnderstood("The payload is empty.")
+    if adapter.webhook_name_field is None:
+        return None
+    name = word_at(payload, adapter.webhook_name_field)
+    if name is None:
+        # Nothing is known of a generic provider's other webhooks, so one that names no job is taken for such.
+        if adapter.base_url is None and word_at(payload, adapter.kinds[0].webhook_id_field) is None:
+            return None
+        raise NotUnderstood(f"The payload has no {shown(adapter.webhook_name_field)}.")
+    for kind in adapter.kinds:
+        if kind.webhook_prefix is not None and name.startswith(kind.webhook_prefix):
+            finding = kind.finding(name.removeprefix(kind.webhook_prefix), payload)
+            try:
+                return AboutAJob(adapter.job_key(check_name(word_at(payload, kind.webhook_id_field) or "")), finding)
+            except ValueError:
+                if finding.outcome:
+                    where = shown(kind.webhook_id_field)
+                    raise NotUnderstood(f"The payload says {shown(name)}, but has no job's id in {where}.") from None
+    return None

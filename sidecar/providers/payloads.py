@@ -1,0 +1,33 @@
+"""A provider's JSON, on its way into a job's event."""
+
+import msgspec
+
+from sidecar.core.log import Log
+from sidecar.errors import InvalidRequest
+from sidecar.formats.documents import read_document
+from sidecar.formats.limits import NESTING, VALUE_BYTES
+from sidecar.jobs.models import Finding, News
+
+# A payload ends up two levels down, in the data of an event.
+PAYLOAD_NESTING = NESTING - 2
+_ENVELOPE_BYTES = 8 * 1024
+_STATUS_CHARACTERS = 100
+
+# A number that fits no float is still valid JSON.
+_decode = msgspec.json.Decoder(float_hook=float).decode
+
+
+def parse_payload(body: bytes) -> tuple[str, object]:
+    """Its text as it was sent, and its value. Raises ValueError with the reason."""
+    try:
+        text = bytes(read_document(body, PAYLOAD_NESTING))
+        return text.decode(), _decode(text)
+    except (InvalidRequest, msgspec.DecodeError) as error:
+        raise ValueError(str(error)) from None
+
+
+def news_of(finding: Finding, via: str, payload: str, log: Log) -> News:
+    """A job ends even if its payload is too large for an event."""
+    fits = len(payload.encode()) <= min(VALUE_BYTES, log.largest_entry) - _ENVELOPE_BYTES
+    status = finding.status[:_STATUS_CHARACTERS]
+    return News(via, status, finding.outcome, finding.failed_items, payload if finding.outcome and fits else None)

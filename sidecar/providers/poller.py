@@ -1,0 +1,105 @@
+"""Asks a provider about the jobs that are late, as Redis hands them out."""
+
+import asyncio
+import random
+from functools import partial
+from http import HTTPStatus
+from typing import Any
+from urllib.parse import quote
+
+import aiohttp
+
+from sidecar import __version__
+from sidecar.core.background import outlast_outages
+from sidecar.core.kernel import Kernel
+from sidecar.formats.limits import REQUEST_BYTES, WAIT_SECONDS
+from sidecar.jobs.models import Poll, Trouble
+from sidecar.jobs.polls import PollReport, Polls
+from sidecar.providers.payloads import news_of, parse_payload
+from sidecar.providers.planning import kind_named
+from sidecar.providers.provider import Provider
+from sidecar.providers.retry_after import retry_after
+from sidecar.transports.callback_post import read_answer
+
+_AT_ONCE = 32
+_ANSWER_SECONDS = 20
+_QUOTED_CHARACTERS = 300
+_LONGEST_HOLD_SECONDS = 3600
+_USUAL_HOLD_SECONDS = 1
+_OVERLOADED = (HTTPStatus.TOO_MANY_REQUESTS, HTTPStatus.SERVICE_UNAVAILABLE, 529)
+_HEADERS = {"Accept": "application/json", "User-Agent": f"agent-sidecar/{__version__}"}
+
+
+def can_poll(provider: Provider) -> bool:
+    """A vendor's own host is of no use without a key, as at an ingress."""
+    settings = provider.settings
+    has_paths = any(kind.status_path for kind in provider.adapter.kinds)
+    return bool(has_paths and settings.poll_share and (settings.api_key or settings.base_url))
+
+
+class Poller:
+    def __init__(self, kernel: Kernel, provider: Provider) -> None:
+        settings = provider.settings
+        self._kernel = kernel
+        self._provider = provider
+        self._polls = Polls(kernel, provider.name, settings.budget, settings.poll_share, _ANSWER_SECONDS)
+
+    async def run(self) -> None:
+        timeout, jar = aiohttp.ClientTimeout(total=_ANSWER_SECONDS), aiohttp.DummyCookieJar()
+        under_way: set[asyncio.Task[Any]] = set()
+        async with aiohttp.ClientSession(timeout=timeout, cookie_jar=jar, middlewares=[_no_silent_repeat]) as session:
+            while not self._kernel.draining:
+                if len(under_way) >= _AT_ONCE:
+                    await asyncio.wait(under_way, return_when=asyncio.FIRST_COMPLETED)
+                    continue
+                for poll in await outlast_outages(partial(self._polls.take, _AT_ONCE - len(under_way), WAIT_SECONDS)):
+                    task = self._kernel.background.errand(self._poll(session, poll))
+                    under_way.add(task)
+                    task.add_done_callback(under_way.discard)
+            if under_way:
+                await asyncio.wait(under_way)
+
+    async def _poll(self, session: aiohttp.ClientSession, poll: Poll) -> None:
+        try:
+            report = await self._ask(session, poll)
+        except TimeoutError:
+            report = PollReport(trouble=Trouble(f"The provider did not answer within {_ANSWER_SECONDS} s."))
+        except (aiohttp.ClientError, OSError) as error:
+            report = PollReport(trouble=self._trouble(f"The provider cannot be reached: {error}"))
+        await outlast_outages(partial(self._polls.record, poll, report, random.random()))
+
+    async def _ask(self, session: aiohttp.ClientSession, poll: Poll) -> PollReport:
+        provider, kind = self._provider, kind_named(self._provider, poll.kind)
+        if not (kind and kind.status_path):
+            return PollReport(trouble=Trouble("The sidecar that was to poll it has no status path for its kind."))
+        path = kind.status_path.replace("{id}", quote(poll.key, safe="")).replace("{name}", quote(poll.id))
+        headers = {**_HEADERS, **provider.adapter.headers, **kind.headers, **provider.own_headers()}
+        async with session.get(provider.url(path), headers=headers, allow_redirects=False) as reply:
+            body = await read_answer(reply)
+        if body is None:
+            return PollReport(trouble=Trouble(f"The answer is over the size limit of {REQUEST_BYTES} bytes."))
+        hold = retry_after(reply.headers)
+        if not 200 <= reply.status < 300:
+            said = self._trouble(f"The provider answered {reply.status}. {body.decode(errors='replace')}", reply.status)
+            if reply.status not in _OVERLOADED:
+                return PollReport(trouble=said)
+            return PollReport(trouble=said, hold=min(hold or _USUAL_HOLD_SECONDS, _LONGEST_HOLD_SECONDS))
+        try:
+            text, document = parse_payload(body)
+        except ValueError as error:
+            return PollReport(trouble=self._trouble(f"The answer is not understood. {error}", reply.status))
+        finding = kind.read_poll(document)
+        if finding is None:
+            return PollReport(trouble=Trouble("The answer has no status where one was expected.", reply.status))
+        return PollReport(news_of(finding, "poll", text, self._kernel.log), pause=min(hold or 0, _LONGEST_HOLD_SECONDS))
+
+    def _trouble(self, message: str, status: int | None = None) -> Trouble:
+        return Trouble(self._provider.redact(message)[:_QUOTED_CHARACTERS].strip(), status)
+
+
+async def _no_silent_repeat(request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType) -> aiohttp.ClientResponse:
+    """aiohttp sends a GET again if its connection breaks, which would be a request beyond the poll share."""
+    try:
+        return await send(request)
+    except (aiohttp.ClientOSError, aiohttp.ServerDisconnectedError) as error:
+        raise aiohttp.ClientConnectionError(str(error)) from error
