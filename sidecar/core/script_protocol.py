@@ -107,7 +107,7 @@ class TimerSet(Struct):
 
 class Reply(Struct):
     now: int
-    results: list[Result]
+    results: list[Result]  # of the first calls only, if they used up the batch's work budget
     late: bool = False
     wakes: list[Wake] = []
     signals: list[Signal] = []

@@ -21,7 +21,7 @@ log = logging.getLogger(__name__)
 
 T = TypeVar("T")
 
-# These bound how long one batch holds Redis.
+# These, and the work budget in `dispatch.lua`, bound how long one batch holds Redis.
 _BATCH_CALLS = 128
 _BATCH_BYTES = 1024 * 1024
 
@@ -44,6 +44,8 @@ class Scripts:
         self.full: str | None = None
         self.on_reply: list[Callable[[Reply], Awaitable[None]]] = []
         self.on_closed: Callable[[], None] = lambda: None
+        # Called before any script runs on a new connection, whose server may have lost writes.
+        self.on_connect: list[Callable[[], None]] = []
         self.relay: Callable[[OutboxItem], Awaitable[None]]
         self._link = link
         self._library = library
@@ -53,6 +55,12 @@ class Scripts:
         self._pending: deque[_Pending] = deque()
         self._has_pending = asyncio.Event()
         self._clock_offset_ms: float | None = None
+        link.on_change.append(self._on_link_change)
+
+    def _on_link_change(self) -> None:
+        if not self._link.fault:
+            for callback in self.on_connect:
+                callback()
 
     async def call(self, script: Script[T], args: object = None, receipt: str | None = None) -> T:
         """Run a script and put what it emits into the log. With `receipt`, a repeat gets the first result."""
@@ -112,9 +120,10 @@ class Scripts:
                     _fail(pending, StorageFull(_REDIS_FULL))
             batch = [pending for pending in batch if not pending.grows]
             reply = await self._evaluate(self._library.when_full, batch)
+        self._pending.extendleft(reversed(batch[len(reply.results) :]))
         for callback in self.on_reply:
             await callback(reply)
-        for pending, result in zip(batch, reply.results, strict=True):
+        for pending, result in zip(batch, reply.results, strict=False):
             if not pending.result.done():
                 pending.result.set_result(result)
 

@@ -1,5 +1,6 @@
 -- The end of the joined program: runs each call of the batch, then writes what they left in `tx`.
--- Result: the reply, as MessagePack
+-- Result: the reply, as MessagePack. Calls past the work budget are not run, and have no result in it.
+local WORK_BUDGET = 50000 -- see `tx.spend`
 local RECEIPT_MS = 15 * 60 * 1000
 local OUTBOX_SWEEP_MS = 2000
 local AUDIT_BLOCK_MS = 400
@@ -56,6 +57,7 @@ for i, request in ipairs(batch.calls) do
     end
   end
   reply.results[i] = result
+  if spent >= WORK_BUDGET then break end
 end
 
 call = {}

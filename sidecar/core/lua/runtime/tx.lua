@@ -52,6 +52,11 @@ function tx.fence()
   return fence
 end
 
+local spent = 0
+
+-- A script whose work grows with the data says so, in rough microseconds. Past a budget, the batch ends after it.
+function tx.spend(work) spent = spent + work end
+
 function tx.hook(name, ...)
   hooks[name] = hooks[name] or find_hooks(name)
   for _, hook in ipairs(hooks[name]) do
