@@ -44,11 +44,17 @@ class EventStream:
         await self.response.write(b"%b%b\n\n" % (_opening(event, cursor), document.translate(_ON_ONE_LINE)))
 
     async def send_in_parts(self, parts: AsyncIterator[bytes], event: str, cursor: str) -> None:
-        """For an event that is too large to hold."""
+        """For an event that is too large to hold. If `parts` fails, the connection is broken off."""
         self._is_mid_event = True
         await self.response.write(_opening(event, cursor))
-        async for part in parts:
-            await self.response.write(part.translate(_ON_ONE_LINE))
+        try:
+            async for part in parts:
+                await self.response.write(part.translate(_ON_ONE_LINE))
+        except SidecarError as error:
+            # Half an event cannot be taken back, and a clean end would let it pass for a whole reply.
+            if transport := self._request.transport:
+                transport.abort()
+            raise ConnectionResetError from error
         await self.response.write(b"\n\n")
         self._is_mid_event = False
 

@@ -15,6 +15,8 @@ class Cached:
     expires_at: float
     # It belongs to this life of its space's replica, and means nothing in another.
     life: object
+    # A write had an outcome that this sidecar did not see, at `known_at`. Only a later reading replaces the entry.
+    is_in_doubt: bool = False
 
 
 class Cache:

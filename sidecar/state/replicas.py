@@ -12,6 +12,7 @@ from sidecar.errors import OUTAGES
 from sidecar.state.cache import Cache
 from sidecar.state.models import Change, Position
 from sidecar.state.replica import Replica
+from sidecar.state.rollbacks import RollbackCheck
 
 _IDLE_SECONDS = 3600
 _MOST_UNWATCHED = 1000
@@ -22,9 +23,12 @@ class Replicas:
         self.by_name: dict[str, Replica] = {}
         self.cache = Cache(cache_bytes)
         self._kernel = kernel
+        self._rollback_check = RollbackCheck(kernel)
         kernel.signals.on("state_changed", self._on_push)
         kernel.signals.on("state_reset", self._on_reset)
         kernel.gate.on_change.append(self._on_gate_change)
+        # The gate stays closed while NATS is down, but state goes on.
+        kernel.scripts.on_connect.append(self._after_outage)
         # Asked along with the tick, so that an idle follower costs no request of its own.
         kernel.ticker.questions["spaces"] = lambda: [name for name, it in self.by_name.items() if it.position]
 
@@ -42,10 +46,18 @@ class Replicas:
             replica.after_outage()
 
     def _on_gate_change(self) -> None:
+        if self._kernel.gate.reason is None:
+            self._after_outage()
+        self.end_waits()
+
+    def _after_outage(self) -> None:
+        self._rollback_check.start({name: it.position for name, it in self.by_name.items() if it.position})
         for replica in self.by_name.values():
-            if self._kernel.gate.reason is None:
-                replica.after_outage()
-            replica.stir()
+            replica.after_outage()
+
+    def after_write(self, space: str, key: str, revision: int | None) -> None:
+        if replica := self.by_name.get(space):
+            replica.after_write(key, revision)
 
     def end_waits(self) -> None:
         for replica in self.by_name.values():

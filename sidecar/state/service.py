@@ -39,7 +39,12 @@ class StateService:
 
     async def write(self, write: Write, receipt: str | None) -> int:
         await self._gate.require_redis()
-        return await self._scripts.call(store.WRITE if write.value or write.steps else store.DELETE, write, receipt)
+        script, revision = store.WRITE if write.value or write.steps else store.DELETE, None
+        try:
+            revision = await self._scripts.call(script, write, receipt)
+            return revision
+        finally:
+            self.replicas.after_write(write.space, write.key, revision)
 
     async def read(self, space: str, key: str, max_staleness: float | None) -> bytes | None:
         """The key's item as JSON, as it was at most `max_staleness` ago (by default, the space's); or None."""
@@ -109,7 +114,8 @@ class StateService:
         await self._gate.require_redis()
         standing = await self._scripts.call(store.TEND, {"space": space})
         replica = self.replicas.by_name.get(space)
-        counts = {name: replica.counts[name] if replica else 0 for name in ("hits", "misses", "divergences")}
+        counts = {name: replica.counts[name] if replica else 0 for name in ("hits", "misses")}
+        counts["divergences"] = replica.divergences.total() if replica else 0
         return {
             "name": space,
             **msgspec.json.decode(standing.settings or encode(_USUAL)),

@@ -1,8 +1,6 @@
 """One watcher's place in a space's history. Nothing is queued for it, so a slow one costs and delays nothing."""
 
 import asyncio
-from collections.abc import Iterator
-from contextlib import contextmanager
 
 from sidecar.core.background import happens_within
 from sidecar.core.kernel import Kernel
@@ -20,14 +18,6 @@ class Watch:
         self._prefix = prefix
         self._moved = asyncio.Event()
         self._has_asked = False
-
-    @contextmanager
-    def registered(self) -> Iterator[None]:
-        self._replica.watchers += 1
-        try:
-            yield
-        finally:
-            self._replica.watchers -= 1
 
     async def read(self, limit: int) -> list[Change]:
         """The next changes, and move past them. Empty only at the end."""

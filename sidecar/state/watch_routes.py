@@ -37,8 +37,9 @@ def watch_routes(kernel: Kernel, service: StateService) -> list[web.RouteDef]:
         if wants_stream(request) and (resumed := request.headers.get("Last-Event-ID")):
             after = checked("The Last-Event-ID header", Position.parse, resumed)
         await kernel.gate.require_open()
-        watch = Watch(kernel, service.replicas.use(space), prefix, after)
-        with watch.registered():
+        replica = service.replicas.use(space)
+        watch = Watch(kernel, replica, prefix, after)
+        with replica.watched():
             if wants_stream(request):
                 return await follow(EventStream(request), watch, partial(service.page, space, prefix), with_values)
             deadline = time.monotonic() + wait
@@ -78,11 +79,7 @@ async def _send_snapshot(stream: EventStream, page: _Pager) -> Position:
     async def parts(items: list[Change], last: str | None) -> AsyncIterator[bytes]:
         yield b'{"items":[' + _joined(items)
         while last is not None:
-            try:
-                items, _, last = await outlast_outages(partial(page, at, last, _SNAPSHOT_PAGE, _SNAPSHOT_BYTES))
-            except HistoryGone as error:
-                # Half an event cannot be taken back. A client drops it with the connection, and asks again.
-                raise ConnectionResetError from error
+            items, _, last = await outlast_outages(partial(page, at, last, _SNAPSHOT_PAGE, _SNAPSHOT_BYTES))
             yield b"," + _joined(items) if items else b""
         yield b'],"revision":%d}' % at.revision
 

@@ -4,6 +4,7 @@ import asyncio
 from collections import Counter
 
 from tests.harness.client import segment
+from tests.harness.waiting import eventually
 
 
 def path(key):
@@ -51,3 +52,27 @@ def drop_pushes(sidecar):
         pass
 
     sidecar.daemon.kernel.signals.tell_others = tell_nobody
+
+
+def hold_pushes(sidecar):
+    """As if NATS were slow with what this sidecar's scripts tell the others. Returns a function that sends one."""
+    signals, held = sidecar.daemon.kernel.signals, {}
+    tell_others = signals.tell_others
+
+    async def hold(told):
+        held.update({it.payload["revision"]: it for it in told if it.channel == "state_changed"})
+
+    signals.tell_others = hold
+    return lambda revision: tell_others([held[revision]])
+
+
+def replica(sidecar):
+    return sidecar.daemon.features.state.replicas.by_name["s"]
+
+
+async def until_value(sidecar, key, expected):
+    async def has_it():
+        reply = await sidecar.get(path(key))
+        return reply.json.get("value") == expected and reply.status != 503
+
+    await eventually(has_it)

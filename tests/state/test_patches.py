@@ -94,3 +94,36 @@ async def test_random_patches_agree_with_a_model(sidecar):
             elif fits and name in model:
                 model[name] = [it for it in before if not any(same(member, it) for member in operand)]
             assert await value(sidecar, "k") == model
+
+
+@pytest.mark.parametrize(
+    ("spellings", "different"),
+    [
+        (["1", "1.0", "1e0", "10E-1", "0.01e+2"], ["-1", "10", "0.1", '"1"', "true", "[1]"]),
+        (["0", "-0", "0.0", "0e7"], ["1e-400", "false", "null"]),
+        (["1200", "12e2", "1200.00"], ["12", "120"]),
+        (["12345678901234567890", "1.234567890123456789e19"], ["12345678901234567891"]),
+        (['{"a":[1.0],"b":"/"}', '{ "b" : "\\/" , "a" : [ 1 ] }'], ['{"a":"/","b":[1]}', '["a",[1],"b","/"]']),
+        (['["]",""]', '["\\u005d", ""]'], ['["","]"]', '["]"]', '[["]"],""]']),
+    ],
+    ids=lambda texts: texts[0],
+)
+async def test_equal_values_are_one_member_however_they_are_spelt(sidecar, spellings, different):
+    async def after(operation, members):
+        (await patch(sidecar, "k", f'{{"{operation}":{{"set":[{",".join(members)}]}}}}'.encode())).ok()
+        return (await sidecar.get(path("k"))).body.decode()
+
+    await after("add", spellings[:1])
+
+    assert f'"set":[{",".join(spellings[:1] + different)}]' in await after("add", spellings + different)
+    assert f'"set":[{",".join(different)}]' in await after("remove", spellings[-1:])
+
+
+async def test_a_patched_field_keeps_the_spelling_of_its_name(sidecar):
+    (await sidecar.put(path("k"), b'{"value":{"a/b":1, "\\u0063" : 1}}')).ok()
+
+    (await patch(sidecar, "k", incr={"a/b": 1, "c": 1, "new/\\/": 1})).ok()
+
+    assert b'{"a/b":2, "\\u0063" : 2,"new/\\\\/":1}' in (await sidecar.get(path("k"))).body
+    assert '"a/b"' in (await patch(sidecar, "k", add={"a/b": [1]})).problem(409)
+    assert '"a/b"' in (await sidecar.put(path("a/b"), {"value": 1, "if_revision": 1})).problem(412)

@@ -3,27 +3,28 @@ import time
 
 import pytest
 
-from tests.harness.faults import (
-    back_in_service,
-    back_up,
-    crash,
-    flush_redis,
-    frozen,
-    insist,
-    recover,
-    restore,
-    unavailable,
-)
+from tests.harness.faults import crash, frozen, insist, unavailable
 from tests.harness.waiting import eventually
-from tests.state.calls import configure, count_scripts, drop_pushes, local, next_event, path, put, value
+from tests.state.calls import (
+    configure,
+    count_scripts,
+    drop_pushes,
+    hold_pushes,
+    local,
+    next_event,
+    path,
+    put,
+    replica,
+    until_value,
+    value,
+)
 
 
-async def until_value(sidecar, key, expected):
-    async def has_it():
-        reply = await sidecar.get(path(key))
-        return reply.json.get("value") == expected and reply.status != 503
+async def until_diverged(sidecar):
+    async def divergences():
+        return (await local(sidecar))["divergences"]
 
-    await eventually(has_it)
+    return await eventually(divergences)
 
 
 async def test_pull_goes_to_the_store_unless_staleness_is_allowed(sidecar, other):
@@ -91,7 +92,58 @@ async def test_divergence_is_found_repaired_and_counted(fleet, sidecar, beat):
     await put(sidecar, "k", 2)
 
     await until_value(reader, "k", 2)
-    assert (await local(reader))["divergences"] >= 1
+    assert await until_diverged(reader) == 1
+
+
+async def test_a_push_that_is_only_late_or_out_of_order_is_no_divergence(fleet, sidecar):
+    reader = await fleet.start(tick="1h", spaces__s__mode="push", spaces__s__max_staleness="1h")
+    await value(reader, "k")
+    push = hold_pushes(sidecar)
+    for number in (1, 2, 3):
+        await put(sidecar, "k", number)
+
+    await push(2)
+    await until_value(reader, "k", 3)
+    await push(3)
+    await push(1)
+    assert (await local(reader))["divergences"] == 0
+
+    # The one that never comes is counted last, so by then the others would have been.
+    await put(sidecar, "k", 4)
+    await push(await put(sidecar, "k", 5))
+    assert await until_diverged(reader) == 1
+
+
+async def test_an_old_push_does_not_take_the_place_of_an_evicted_newer_value(fleet, sidecar):
+    reader = await fleet.start(tick="1h", spaces__s__mode="push", spaces__s__max_staleness="1h")
+    await value(reader, "other")
+    push = hold_pushes(sidecar)
+    await put(sidecar, "k", 1)
+    await put(sidecar, "k", 2)
+    assert await value(reader, "k") == 2
+    gaps = []
+    replica(reader).sync_soon = lambda: gaps.append(True)  # as if the repair were slow
+
+    await push(2)
+    await eventually(lambda: gaps)
+    reader.daemon.features.state.replicas.cache.drop("s", "k")
+    await push(1)
+    await eventually(lambda: replica(reader).position.revision == 1)
+
+    assert await value(reader, "k") == 2
+
+
+async def test_recent_changes_are_held_only_for_watchers(fleet):
+    sidecar = await fleet.start(spaces__s__mode="push")
+    await value(sidecar, "k")
+    async with sidecar.stream("/v1/watch/s", after=0) as stream:
+        await put(sidecar, "k", 1)
+        await next_event(stream)
+    await eventually(lambda: not replica(sidecar).watchers)
+
+    await put(sidecar, "k", 2)
+
+    assert not replica(sidecar)._recent
 
 
 async def test_the_cache_is_bounded(fleet):
@@ -110,6 +162,7 @@ async def test_without_redis_reads_go_on_until_their_staleness_cannot_be_known(o
     await value(sidecar, "k")
 
     with frozen(own_fleet.redis):
+        await asyncio.sleep(0.002)
         await unavailable(sidecar.get(path("k"), max_staleness="1ms"))
         assert await value(sidecar, "k") == 1
         await unavailable(sidecar.get(path("never read")))
@@ -130,42 +183,3 @@ async def test_a_watcher_and_a_mirror_ride_out_a_restart(own_fleet, backend):
 
         assert [(await next_event(stream))["value"] for _ in range(2)] == [2, 3]
         await until_value(reader, "k", 3)
-
-
-async def test_after_a_rollback_mirrors_and_watchers_start_afresh_although_revisions_were_reused(own_fleet):
-    writer = await own_fleet.start(spaces__s__mode="push", spaces__s__max_staleness="1h")
-    reader = await own_fleet.spawn()
-    await put(writer, "kept", 1)
-    copy = await back_up(own_fleet.redis)
-    await back_in_service(writer, reader)
-    async with reader.stream("/v1/watch/s") as stream:
-        await next_event(stream, "snapshot")
-        lost = await put(writer, "lost", 2)
-        await next_event(stream)
-        await until_value(reader, "lost", 2)
-
-        with frozen(reader.process):
-            await restore(own_fleet.redis, copy)
-            await back_in_service(writer)
-            assert [await put(writer, "new", number) for number in (3, 4)] == [lost, lost + 1]
-
-        snapshot = await next_event(stream, "snapshot")
-
-    assert {it["key"]: it["value"] for it in snapshot["items"]} == {"kept": 1, "new": 4}
-    await until_value(reader, "lost", None)
-    (await reader.get("/v1/watch/s", after=lost)).problem(410, "history_gone")
-    assert (await local(reader))["divergences"] >= 1
-
-
-async def test_after_redis_is_lost_a_space_is_empty_and_keeps_its_settings(own_fleet):
-    sidecar = await own_fleet.start(tick=0.3)
-    await configure(sidecar, mode="push", max_staleness="1h")
-    await put(sidecar, "k", 1)
-    await value(sidecar, "k")
-
-    await flush_redis(own_fleet)
-    await recover(sidecar)
-
-    await until_value(sidecar, "k", None)
-    assert (await sidecar.get("/v1/spaces/s")).ok()["mode"] == "push"
-    assert await put(sidecar, "k", 2) > 1

@@ -1,6 +1,9 @@
 import asyncio
 import random
 
+import aiohttp
+import pytest
+
 from tests.harness.waiting import eventually
 from tests.state.calls import configure, count_scripts, drop_pushes, next_event, patch, path, put, value
 
@@ -90,6 +93,51 @@ async def test_a_snapshot_of_many_pages_is_of_one_moment_while_writes_go_on(side
 
     assert (len(snapshot["items"]), max(it["revision"] for it in snapshot["items"])) == (36, snapshot["revision"])
     assert later == list(range(snapshot["revision"] + 1, 73))
+
+
+def between_pages(sidecar, action):
+    """Run `action` once, when this sidecar has sent a snapshot up to the key "k11"."""
+    scripts, actions = sidecar.daemon.kernel.scripts, [action]
+    call = scripts.call
+
+    async def interrupted(script, args=None, receipt=None):
+        if script.name == "list_state" and args["after"] == "k11" and actions:
+            await actions.pop()()
+        return await call(script, args, receipt)
+
+    scripts.call = interrupted
+
+
+async def test_a_snapshot_outlasts_a_short_history_which_is_trimmed_afterwards(sidecar, other):
+    await configure(sidecar, history=2)
+    for number in range(15):
+        await put(sidecar, f"k{number:02}", "x" * 200_000)
+    between_pages(other, lambda: asyncio.gather(*(put(sidecar, "k14", number) for number in range(5))))
+
+    async with other.stream(WATCH) as stream:
+        assert [len(it["value"]) for it in (await next_event(stream, "snapshot"))["items"]] == [200_000] * 15
+        assert [(await next_event(stream))["revision"] for _ in range(5)] == [16, 17, 18, 19, 20]
+
+    async def is_trimmed():
+        return (await sidecar.get(path("k14"), at=17)).status == 410
+
+    await eventually(is_trimmed, 30, interval=0.3)
+
+
+async def test_a_snapshot_that_holds_up_too_much_history_is_broken_off(sidecar, other):
+    for number in range(15):
+        await put(sidecar, f"k{number:02}", "x" * 200_000)
+
+    async def flood():
+        body = b'{"value":"%b"}' % (b"x" * 520_000)
+        for _ in range(260):
+            (await sidecar.put(path("k14"), body)).ok()
+
+    between_pages(other, flood)
+
+    async with other.stream(WATCH) as stream:
+        with pytest.raises(aiohttp.ClientPayloadError):
+            await stream.response.read()
 
 
 async def test_watchers_are_served_by_the_push_itself(fleet, sidecar):

@@ -10,13 +10,18 @@ local at = args.at or space:position()
 local from = args.after and "(" .. args.after or "[" .. args.prefix
 local keys =
   redis.call("ZRANGE", space:key("keys"), from, "(" .. args.prefix .. "\255", "BYLEX", "LIMIT", 0, LOOK_AT_MOST)
-local items, bytes = {}, 0
+local items, bytes, last = {}, 0, keys[LOOK_AT_MOST]
 for i, key in ipairs(keys) do
   local version = string.sub(key, 1, #args.prefix) == args.prefix and space:get_at(key, at.revision)
   if version then
-    if #items == args.limit or bytes >= args.max_bytes then return { items = items, at = at, last = keys[i - 1] } end
+    if #items == args.limit or bytes >= args.max_bytes then
+      last = keys[i - 1]
+      break
+    end
     version.value = space:value(version)
     items[#items + 1], bytes = version, bytes + #version.value
   end
 end
-return { items = items, at = at, last = keys[LOOK_AT_MOST] }
+-- Also on the last of several pages, since a watch goes on from there.
+if (last or args.after) and at.revision > 0 then space:pin(at.revision) end
+return { items = items, at = at, last = last }

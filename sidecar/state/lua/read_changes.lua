@@ -4,7 +4,7 @@
 local LOOK_AT_MOST = 1000
 local space = use("space")(args.space)
 if not space:can_resume(args.after) then
-  if args.is_own and args.after.revision >= space.head.floor then space:disown(args.after.revision) end
+  if args.is_own then space:disown_if_lost(args.after) end
   return { changes = {}, head = space:position(), floor = space.head.floor }
 end
 

@@ -3,6 +3,6 @@
 local state_part, writes = use("state_part"), { args }
 if not state_part.check(writes) then return end
 if args.is_needless then
-  return tx.refuse("not_found", "There is no key " .. cjson.encode(args.key) .. " to delete.")
+  return tx.refuse("not_found", "There is no key " .. use("json_text").quoted(args.key) .. " to delete.")
 end
 return state_part.apply(writes)[1]

@@ -18,63 +18,50 @@ function operations.incr(value, operand)
   return json_text.number(sum)
 end
 
-local function change_set(value, operands, is_adding)
-  if not value and not is_adding then return nil end
-  if string.sub(value or "[]", 1, 1) ~= "[" then return false, "is not a list" end
-  local named, present, kept = {}, {}, {}
-  for _, operand in ipairs(operands) do
-    named[json_text.identity(operand)] = true
-  end
-  for _, member in ipairs(json_text.members(value or "[]")) do
-    local identity = json_text.identity(member.value)
-    present[identity] = true
-    if is_adding or not named[identity] then kept[#kept + 1] = member.text end
-  end
-  for _, operand in ipairs(is_adding and operands or {}) do
-    local identity = json_text.identity(operand)
-    if not present[identity] then
-      kept[#kept + 1], present[identity] = operand, true
-    end
-  end
-  return "[" .. table.concat(kept, ",") .. "]"
+function operations.add(value, operands)
+  if string.sub(value or "[", 1, 1) ~= "[" then return false, "is not a list" end
+  return use("json_set").add(value or "[]", operands)
 end
 
-function operations.add(value, operands) return change_set(value, operands, true) end
-
-function operations.remove(value, operands) return change_set(value, operands, false) end
+function operations.remove(value, operands)
+  if string.sub(value or "[", 1, 1) ~= "[" then return false, "is not a list" end
+  return value and use("json_set").remove(value, operands)
+end
 
 local function mismatch(step, problem)
-  local detail = string.format("'%s': the field %s %s. Nothing was changed.", step[1], cjson.encode(step[2]), problem)
+  local detail =
+    string.format("'%s': the field %s %s. Nothing was changed.", step[1], json_text.quoted(step[2]), problem)
   return tx.refuse("patch_mismatch", detail, { field = step[2] })
 end
 
 -- The new value, or a refusal.
 return function(value, steps)
   if string.sub(value, 1, 1) ~= "{" then return mismatch(steps[1], "cannot be in a value that is not an object") end
-  local members, by_name = json_text.members(value), {}
-  for _, member in ipairs(members) do
-    -- Of two fields with one name the last counts, so the first must not come back when that is removed.
-    member.shadowed, by_name[member.name] = by_name[member.name], member
+  local members, named = json_text.members(value), {}
+  for _, step in ipairs(steps) do
+    named[step[2]] = {}
+  end
+  for i, text in ipairs(members) do
+    local name, start = json_text.name(text)
+    local field = named[name]
+    if field then
+      -- Of two fields with one name the last counts, so the first must not come back when that is removed.
+      if field.index then members[field.index] = false end
+      field.index, field.opening, field.value = i, string.sub(text, 1, start - 1), string.match(text, "^.*%S", start)
+    end
   end
 
   for _, step in ipairs(steps) do
-    local member = by_name[step[2]]
-    local changed, problem = operations[step[1]](member and member.value, step[3])
+    local field = named[step[2]]
+    local changed, problem = operations[step[1]](field.value, step[3])
     if problem then return mismatch(step, problem) end
-    if not member then
-      member = {}
-      members[#members + 1], by_name[step[2]] = member, member
-    end
-    member.value, member.text = changed, changed and cjson.encode(step[2]) .. ":" .. changed
-    while member.shadowed do
-      member = member.shadowed
-      member.text = nil
-    end
+    field.index, field.opening = field.index or #members + 1, field.opening or json_text.quoted(step[2]) .. ":"
+    field.value, members[field.index] = changed, changed and field.opening .. changed or false
   end
 
-  local texts = {}
-  for _, member in ipairs(members) do
-    texts[#texts + 1] = member.text
+  local kept = {}
+  for _, text in ipairs(members) do
+    kept[#kept + 1] = text or nil
   end
-  return "{" .. table.concat(texts, ",") .. "}"
+  return "{" .. table.concat(kept, ",") .. "}"
 end

@@ -1,5 +1,5 @@
 -- A space of revisioned keys. Every change is a version, kept while it is current or the history can still show it.
---   space:NAME         string  {revision, stamp, floor, floor_stamp, trimmed, bytes}; the history is what follows `floor`
+--   space:NAME         string  {revision, stamp, floor, floor_stamp, trimmed, bytes, pins}; the history follows `floor`
 --   versions:NAME      hash    revision -> {key, revision, stamp, previous, agent, at, expires_at, deleted, expired, size}
 --   values:NAME, patches:NAME  hash  revision -> JSON
 --   current:NAME       hash    key -> revision
@@ -8,6 +8,8 @@
 --   expiring:NAME      sorted  keys by when they expire
 -- A stamp is a fence. It tells a revision from another of the same number that Redis has lost.
 local USUAL_HISTORY, HISTORY_BYTES, PUSHED_BYTES, AT_ONCE = 10000, 64 * 1024 * 1024, 24 * 1024, 200
+-- A listing of several pages keeps the history from being trimmed for a while, but only so far beyond its limits.
+local PIN_MS, PIN_STEP_MS, PINNED_REVISIONS, PINNED_BYTES = 10000, 2000, 100000, 64 * 1024 * 1024
 local Space, cache = {}, {}
 Space.__index = Space
 
@@ -24,11 +26,15 @@ function Space:save() tx.finally("space:" .. self.name, store, self) end
 function Space:position() return { revision = self.head.revision, stamp = self.head.stamp } end
 
 function Space:version(revision)
+  tx.spend(10)
   local packed = revision and redis.call("HGET", self:key("versions"), revision)
   return packed and cmsgpack.unpack(packed) or nil
 end
 
-function Space:value(version) return redis.call("HGET", self:key("values"), version.revision) or nil end
+function Space:value(version)
+  tx.spend(version.size / 200)
+  return redis.call("HGET", self:key("values"), version.revision) or nil
+end
 
 -- A version with its value and its patch; see `Change`.
 function Space:change(version)
@@ -80,9 +86,28 @@ function Space:retire(version)
   end
 end
 
+-- `pins` has the lowest pinned revision by when its pin ends. Those times are rounded, so there are only a few.
+function Space:pin(revision)
+  local pins, ends = {}, tx.text(math.ceil((tx.now + PIN_MS) / PIN_STEP_MS) * PIN_STEP_MS)
+  for other_ends, other in pairs(self.head.pins or {}) do
+    if tonumber(other_ends) > tx.now then pins[other_ends] = other end
+  end
+  pins[ends], self.head.pins = math.min(pins[ends] or revision, revision), pins
+  self:save()
+end
+
 function Space:is_overfull()
   local head = self.head
-  return head.trimmed < head.floor or head.revision - head.trimmed > self.history or head.bytes > HISTORY_BYTES
+  local extra_revisions, extra_bytes = head.revision - head.trimmed - self.history, head.bytes - HISTORY_BYTES
+  if head.trimmed < head.floor or extra_revisions > PINNED_REVISIONS or extra_bytes > PINNED_BYTES then return true end
+  if extra_revisions <= 0 and extra_bytes <= 0 then return false end
+  for ends, revision in pairs(head.pins or {}) do
+    if revision <= head.trimmed and tonumber(ends) > tx.now then
+      tx.timer("space", self.name, tonumber(ends))
+      return false
+    end
+  end
+  return true
 end
 
 function Space:trim()
@@ -111,6 +136,7 @@ end
 
 -- `write` is {key, value (nil deletes), patch, expires_at, expired}. Returns its revision.
 function Space:write(write)
+  tx.spend(50)
   local head, key = self.head, write.key
   local version = {
     key = key,
@@ -169,12 +195,14 @@ function Space:can_resume(position)
   return position.stamp == (revision == head.floor and head.floor_stamp or self:version(revision).stamp)
 end
 
--- A sidecar has seen revisions that Redis no longer has. Skip past them and begin a new history, so that no watcher
--- takes a later change for one that it has had, and no compare-and-set from before can match a later write.
-function Space:disown(revision)
+-- If Redis no longer has a position that a sidecar saw, skip past it and begin a new history. From then on no revision
+-- up to it is given out again. Those that other sidecars' writes have reused meanwhile stay, and can match an
+-- `if_revision` from before.
+function Space:disown_if_lost(seen)
   local head = self.head
-  head.revision, head.stamp = math.max(head.revision, revision) + 1, tx.fence()
-  head.floor, head.floor_stamp = head.revision, head.stamp
+  if seen.revision < head.floor or self:can_resume(seen) then return end
+  head.revision, head.stamp = math.max(head.revision, seen.revision) + 1, tx.fence()
+  head.floor, head.floor_stamp, head.pins = head.revision, head.stamp, nil
   self:save()
   self:trim()
   tx.audit("space.rolled_back", { space = self.name, revision = head.revision })
@@ -186,11 +214,18 @@ function Space:gone()
   return tx.refuse("history_gone", string.format(detail, self.head.floor, self.head.revision))
 end
 
+-- Whatever a script has shown of the space, its sidecar learns how far that may reach.
+local function report_seen(space)
+  local head = space.head
+  if head.revision > 0 then tx.signal("state_seen", { space.name, head.revision, head.stamp }, tx.instance) end
+end
+
 return function(name)
   if not cache[name] then
     local packed = redis.call("GET", tx.key("space", name))
     local empty = { revision = 0, stamp = 0, floor = 0, floor_stamp = 0, trimmed = 0, bytes = 0 }
     cache[name] = setmetatable({ name = name, head = packed and cmsgpack.unpack(packed) or empty }, Space)
+    tx.finally("seen:" .. name, report_seen, cache[name])
   end
   local space, settings = cache[name], use("definitions").get("space", name)
   settings = settings and cjson.decode(settings) or { history = USUAL_HISTORY }

@@ -1,5 +1,9 @@
 -- A list of writes (see `Write`) that all happen or none does: the `state` of an ack, or a single call.
 local VALUE_BYTES = 512 * 1024
+-- A transaction cannot be split, so this bounds how long its patches hold Redis. Any one patch fits.
+local PATCHED_BYTES = 2 * VALUE_BYTES
+local TOO_MUCH_PATCHED = "The patches of one ack, and the value that each is applied to, may add up to 1 MiB. "
+  .. "Join the patches to one key into one, or send some as calls of their own."
 local state_part = {}
 
 local function conditions_hold(write, revision)
@@ -8,7 +12,7 @@ local function conditions_hold(write, revision)
   end
   if write.if_revision and write.if_revision ~= revision then
     local detail = "The key %s is at revision %d, not %d (0 is absent). Read it again, and decide anew."
-    detail = string.format(detail, cjson.encode(write.key), revision, write.if_revision)
+    detail = string.format(detail, use("json_text").quoted(write.key), revision, write.if_revision)
     return tx.refuse("revision_mismatch", detail, { revision = revision })
   end
   return true
@@ -16,7 +20,7 @@ end
 
 -- Works out each write's value and expiry, in the light of those before it.
 function state_part.check(writes)
-  local known, added = {}, {}
+  local known, added, patched_bytes = {}, {}, 0
   -- A read may expire a key, which takes a revision, so all reads come first.
   for _, write in ipairs(writes) do
     local id = write.space .. "\n" .. write.key
@@ -30,6 +34,9 @@ function state_part.check(writes)
     write.expires_at = write.ttl_ms and tx.now + write.ttl_ms
     if write.steps then
       local value = before.value or before.revision > 0 and space:value(before) or "{}"
+      patched_bytes = patched_bytes + #value + #write.patch
+      if patched_bytes > PATCHED_BYTES then return tx.refuse("too_large", TOO_MUCH_PATCHED) end
+      tx.spend((#value + #write.patch) / 4)
       write.value, write.expires_at = use("patch")(value, write.steps), write.expires_at or before.expires_at
       if not write.value then return end
       if #write.value > VALUE_BYTES then
