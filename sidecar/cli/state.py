@@ -1,62 +1,51 @@
 """sidecar state"""
 
 import os
+import re
 import signal
 import sys
-import time
-from collections.abc import Iterator
 from contextlib import suppress
-from typing import NamedTuple
 
 import click
 import msgspec
 from msgspec import Raw, Struct
 
-from sidecar.cli.client import TIMEOUT_SECONDS, Client, Outage, Refused, segment
-from sidecar.cli.options import DURATION, NAME, json_option, url_option
-from sidecar.cli.output import Failure, counted, json_line, note, print_json, say, shortened
-from sidecar.cli.payloads import as_json
-from sidecar.cli.tables import print_table
-from sidecar.formats.limits import BATCH_ITEMS
+from sidecar.cli import payloads
+from sidecar.cli.client import Client, segment
+from sidecar.cli.options import DURATION, json_option, url_option
+from sidecar.cli.output import Failure, json_line, print_json, say
+from sidecar.cli.state_reading import NOW, Snapshot, follow, read_snapshot
+from sidecar.cli.state_tables import print_change, print_history, print_keys
+from sidecar.formats.names import check_name, shown
 
-_WAIT_SECONDS = 60
-_PAUSE_SECONDS = 0.5
-_SHOWN_CHARACTERS = 200
 
-_space_argument = click.argument("space", type=NAME)
-_key_argument = click.argument("key", type=NAME)
+def _name(_: click.Context, param: click.Parameter, text: str) -> str:
+    try:
+        return check_name(text)
+    except ValueError as error:
+        raise Failure(f"{param.human_readable_name}: {error}") from None
+
+
+def _revision(_: click.Context, param: click.Parameter, text: str | None) -> str | None:
+    """Refuses an empty one too, which the API would take for none: it is most likely an unset variable."""
+    if text is None or re.fullmatch(r"[0-9]+(-[0-9]+)?", text) or (param.name, text) == ("after", NOW):
+        return text
+    raise Failure(f"{param.opts[-1]}: {shown(text)} is not a revision, such as 7")
+
+
+_space_argument = click.argument("space", callback=_name)
+_key_argument = click.argument("key", callback=_name)
 _prefix_option = click.option("--prefix", metavar="TEXT", help="Only the keys that start with this.")
-_at_option = click.option("--at", metavar="REVISION", help="As it was at this revision of the space.")
+_at_option = click.option(
+    "--at", metavar="REVISION", callback=_revision, help="As it was at this revision of the space."
+)
 
 
-class _Version(Struct):
-    key: str
+class _Item(Struct):
     value: Raw
-    revision: int
-    updated_at: str
-    agent: str | None = None
-    expires_at: str | None = None
-    deleted: bool = False
-    expired: bool = False
 
 
 class _Written(Struct):
-    revision: int
-
-
-class _Listing(Struct):
-    items: list[Raw]
-    revision: int
-    cursor: str | None
-
-
-class _Changes(Struct):
-    changes: list[Raw]
-    cursor: str
-
-
-class _Snapshot(NamedTuple):
-    items: list[Raw]
     revision: int
 
 
@@ -93,19 +82,25 @@ def get(space: str, key: str, at: str | None, max_staleness: float | None, as_js
     """
     query = {"at": at, "max_staleness": None if max_staleness is None else f"{max_staleness:f}"}
     document = Client.find(url).call("GET", _key_path(space, key), into=Raw, query=query)
+    value = msgspec.json.decode(document, type=_Item).value
     if as_json:
         print_json(document)
     elif sys.stdout.isatty():
-        say(json_line(_version(document).value).decode().strip())
+        say(json_line(value).decode().strip())
     else:
-        click.echo(bytes(_version(document).value))
+        click.echo(bytes(value))
 
 
 @command.command("put")
 @_space_argument
 @_key_argument
 @click.argument("value", metavar="VALUE|-")
-@click.option("--if-revision", type=int, metavar="N", help="Only if the key is at this revision; 0 if it is absent.")
+@click.option(
+    "--if-revision",
+    type=click.IntRange(min=0),
+    metavar="N",
+    help="Only if the key is at this revision; 0 if it is absent.",
+)
 @click.option("--ttl", type=DURATION, help="Delete the key after this long, such as 30s or 1h.")
 @click.option("--text", "is_text", is_flag=True, help="Store VALUE as text, even if it looks like JSON.")
 @json_option
@@ -151,17 +146,19 @@ def list_keys(space: str, prefix: str | None, at: str | None, as_json: bool, url
     Example:
       sidecar state list notes --prefix draft/
     """
-    snapshot = _snapshot(Client.find(url), space, prefix, at)
+    snapshot = read_snapshot(Client.find(url), space, prefix, at)
     if as_json:
         print_json(snapshot._asdict())
     else:
-        _print_keys(snapshot)
+        print_keys(snapshot)
 
 
 @command.command("watch")
 @_space_argument
 @_prefix_option
-@click.option("--after", metavar="REVISION", help="Begin after this revision, with no snapshot.")
+@click.option(
+    "--after", metavar="REVISION", callback=_revision, help="Begin after this revision, or `now`, with no snapshot."
+)
 @json_option
 @url_option
 def watch(space: str, prefix: str | None, after: str | None, as_json: bool, url: str | None) -> None:
@@ -178,14 +175,13 @@ def watch(space: str, prefix: str | None, after: str | None, as_json: bool, url:
     # Python drops a KeyboardInterrupt that lands in a finalizer, and there is nothing here to clean up.
     if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
         signal.signal(signal.SIGINT, signal.SIG_DFL)
-    for news in _follow(Client.find(url), space, prefix, after or None):
+    for news in follow(Client.find(url), space, prefix, after):
         if as_json:
-            print_json(news._asdict() if isinstance(news, _Snapshot) else news)
-        elif isinstance(news, _Snapshot):
-            _print_keys(news)
+            print_json(news._asdict() if isinstance(news, Snapshot) else news)
+        elif isinstance(news, Snapshot):
+            print_keys(news)
         else:
-            it = _version(news)
-            say(f"{it.revision}  {it.updated_at}  {it.key}  agent={it.agent or '-'}  {_outcome(it)}")
+            print_change(news)
 
 
 @command.command("history")
@@ -203,8 +199,8 @@ def history(space: str, key: str, as_json: bool, url: str | None) -> None:
     changes = list(Client.find(url).items(f"{_key_path(space, key)}/history", "changes"))
     if as_json:
         print_json({"changes": changes})
-    elif rows := [[it.revision, it.updated_at, it.agent or "-", _outcome(it)] for it in map(_version, changes)]:
-        print_table(("revision", "time", "agent", "value"), rows)
+    elif changes:
+        print_history(changes)
     else:
         say(f"The history of {space} has no change to {key}.")
 
@@ -217,7 +213,7 @@ def _read_value(argument: str, is_text: bool) -> Raw | str:
     content = sys.stdin.buffer.read() if argument == "-" else os.fsencode(argument)
     if not is_text:
         try:
-            return as_json(content)
+            return payloads.as_json(content)
         except ValueError as error:
             # Most likely a slip in quoting, which a reader would be the first to notice.
             if content.lstrip().startswith((b"{", b"[")):
@@ -225,71 +221,3 @@ def _read_value(argument: str, is_text: bool) -> Raw | str:
     with suppress(UnicodeDecodeError):
         return content.decode()
     raise Failure("The value must be UTF-8 text.")
-
-
-def _snapshot(client: Client, space: str, prefix: str | None, at: str | None) -> _Snapshot:
-    items: list[Raw] = []
-    start = {"at": at}
-    while True:
-        query = {"prefix": prefix, "limit": BATCH_ITEMS, **start}
-        page = client.call("GET", f"/v1/state/{segment(space)}", into=_Listing, query=query)
-        items += page.items
-        if not page.cursor:
-            return _Snapshot(items, page.revision)
-        start = {"cursor": page.cursor}
-
-
-def _follow(client: Client, space: str, prefix: str | None, after: str | None) -> Iterator[_Snapshot | Raw]:
-    def poll(after: str | None, wait: int) -> _Changes:
-        query = {"prefix": prefix, "after": after, "wait": wait, "limit": BATCH_ITEMS}
-        path = f"/v1/watch/{segment(space)}"
-        return client.call("GET", path, into=_Changes, query=query, timeout=wait + TIMEOUT_SECONDS)
-
-    has_begun = has_complained = False
-    while True:
-        news: list[_Snapshot | Raw]
-        try:
-            if after is None:
-                # Unlike a listing's revision, this cursor is refused if Redis loses the history that led to it.
-                cursor = poll(None, 0).cursor
-                news = [_snapshot(client, space, prefix, cursor)]
-            else:
-                page = poll(after, _WAIT_SECONDS if has_begun else 0)
-                cursor, news = page.cursor, list(page.changes)
-        except Refused as refusal:
-            if refusal.code != "history_gone":
-                raise
-            note("The history does not go on from here, so changes may have been missed. A new snapshot follows.")
-            cursor, news = "", []
-        except Outage as outage:
-            if not has_begun:
-                raise
-            if not has_complained:
-                note(f"{outage.message} Trying again.")
-            has_complained = True
-            time.sleep(_PAUSE_SECONDS)
-            continue
-        yield from news
-        if has_begun and not news:
-            time.sleep(_PAUSE_SECONDS)  # a sidecar that is shutting down answers at once
-        after, has_begun, has_complained = cursor or None, True, False
-
-
-def _version(document: Raw) -> _Version:
-    return msgspec.json.decode(document, type=_Version)
-
-
-def _outcome(version: _Version) -> str:
-    if version.deleted:
-        return "(expired)" if version.expired else "(deleted)"
-    return shortened(json_line(version.value).decode().strip(), _SHOWN_CHARACTERS)
-
-
-def _print_keys(snapshot: _Snapshot) -> None:
-    rows = [
-        [it.key, it.revision, it.agent or "-", it.updated_at, it.expires_at or "-", _outcome(it)]
-        for it in map(_version, snapshot.items)
-    ]
-    if rows:
-        print_table(("key", "revision", "agent", "updated", "expires", "value"), rows)
-    say(f"{counted(len(rows), 'key')} at revision {snapshot.revision}.")

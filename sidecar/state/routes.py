@@ -23,7 +23,8 @@ def state_routes(service: StateService) -> list[web.RouteDef]:
         at, max_staleness = query.get("at", _parse_revision), query.get("max_staleness", parse_duration)
         body = await (service.read(space, key, max_staleness) if at is None else service.read_at(space, key, at))
         if body is None:
-            raise NotFound(f"There is no key {shown(key)} in the space {shown(space)}.")
+            when = "" if at is None else f" at revision {at}"
+            raise NotFound(f"There is no key {shown(key)} in the space {shown(space)}{when}.")
         return rendered_reply(body)
 
     async def write(request: web.Request) -> web.Response:

@@ -3,6 +3,7 @@ import json
 import signal
 
 from tests.cli.running import EXACT, HOSTILE
+from tests.harness.waiting import eventually
 
 
 async def put(sidecar, key, value):
@@ -30,6 +31,9 @@ async def test_failures_are_one_line(cli, sidecar, nowhere):
     await put(sidecar, "k", 1)
     causes = {
         ("get", "s", "absent"): "no key",
+        ("get", "s", "k", "--at", "0"): "at revision 0",
+        ("get", "s", "k", "--at", ""): "--at",
+        ("get", "s", ""): "KEY",
         ("put", "s", "k", "2", "--if-revision", "0"): "revision_mismatch",
         ("put", "s", "k", "{broken"): "--text",
         ("watch", "s", "--after", "soon"): "not a revision",
@@ -85,3 +89,14 @@ async def test_a_watch_after_a_revision_has_a_snapshot_only_if_the_history_lacks
     await lost.says("1 key at revision 2.")
     assert [line.split()[0] for line in resumed.out.splitlines()] == ["2"]
     assert "A new snapshot follows" in lost.err
+
+
+async def test_a_watch_from_now_prints_only_what_comes_later(cli, sidecar):
+    await put(sidecar, "k", "before")
+    watch = await cli.start("state", "watch", "s", "--after", "now", "--json")
+    await eventually(lambda: "after revision 1" in watch.err)
+
+    await put(sidecar, "k", "later")
+
+    await watch.says("later")
+    assert [it["value"] for it in lines(watch)] == ["later"]
