@@ -1,6 +1,7 @@
 """Reading and writing state, and the settings of spaces."""
 
 import time
+from typing import Any
 
 import msgspec
 from msgspec import Raw
@@ -13,7 +14,7 @@ from sidecar.state import store
 from sidecar.state.models import Change, Mode, Position, SpaceSettings
 from sidecar.state.replica import render
 from sidecar.state.replicas import Replicas
-from sidecar.state.writes import Write
+from sidecar.state.writes import Write, keys_in_an_ack
 
 _USUAL = SpaceSettings()
 
@@ -45,6 +46,11 @@ class StateService:
             return revision
         finally:
             self.replicas.after_write(write.space, write.key, revision)
+
+    def after_ack(self, value: Raw, reply: dict[str, Any] | None) -> None:
+        revisions = iter((reply or {}).get("revisions", ()))
+        for space, key in keys_in_an_ack(value):
+            self.replicas.after_write(space, key, next(revisions, None))
 
     async def read(self, space: str, key: str, max_staleness: float | None) -> bytes | None:
         """The key's item as JSON, as it was at most `max_staleness` ago (by default, the space's); or None."""

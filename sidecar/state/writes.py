@@ -50,6 +50,11 @@ class _InAnAck(_Patch, kw_only=True):
     delete: bool = False
 
 
+class _Target(Struct):
+    space: str
+    key: str
+
+
 class Write(Struct, omit_defaults=True):
     space: str
     key: str
@@ -126,6 +131,14 @@ def _parse_in_an_ack(document: Raw) -> Write:
         write.ttl_ms = None
         return write
     return _with_value(write, document) if has_value else _with_patch(write, body)
+
+
+def keys_in_an_ack(value: Raw) -> list[tuple[str, str]]:
+    """Spaces and keys. The `state` of an ack whose claim had already ended has not been checked."""
+    try:
+        return [(it.space, it.key) for it in msgspec.json.decode(value, type=list[_Target])[:BATCH_ITEMS]]
+    except msgspec.DecodeError:
+        return []
 
 
 async def _prepare(value: Raw, ack: Ack) -> list[Write]:
