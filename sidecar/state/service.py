@@ -1,6 +1,7 @@
 """Reading and writing state, and the settings of spaces."""
 
 import time
+from typing import Any
 
 import msgspec
 from msgspec import Raw
@@ -13,7 +14,7 @@ from sidecar.state import store
 from sidecar.state.models import Change, Mode, Position, SpaceSettings
 from sidecar.state.replica import render
 from sidecar.state.replicas import Replicas
-from sidecar.state.writes import Write
+from sidecar.state.writes import Write, keys_in_an_ack
 
 _USUAL = SpaceSettings()
 
@@ -39,7 +40,17 @@ class StateService:
 
     async def write(self, write: Write, receipt: str | None) -> int:
         await self._gate.require_redis()
-        return await self._scripts.call(store.WRITE if write.value or write.steps else store.DELETE, write, receipt)
+        script, revision = store.WRITE if write.value or write.steps else store.DELETE, None
+        try:
+            revision = await self._scripts.call(script, write, receipt)
+            return revision
+        finally:
+            self.replicas.after_write(write.space, write.key, revision)
+
+    def after_ack(self, value: Raw, reply: dict[str, Any] | None) -> None:
+        revisions = iter((reply or {}).get("revisions", ()))
+        for space, key in keys_in_an_ack(value):
+            self.replicas.after_write(space, key, next(revisions, None))
 
     async def read(self, space: str, key: str, max_staleness: float | None) -> bytes | None:
         """The key's item as JSON, as it was at most `max_staleness` ago (by default, the space's); or None."""
@@ -109,7 +120,8 @@ class StateService:
         await self._gate.require_redis()
         standing = await self._scripts.call(store.TEND, {"space": space})
         replica = self.replicas.by_name.get(space)
-        counts = {name: replica.counts[name] if replica else 0 for name in ("hits", "misses", "divergences")}
+        counts = {name: replica.counts[name] if replica else 0 for name in ("hits", "misses")}
+        counts["divergences"] = replica.divergences.total() if replica else 0
         return {
             "name": space,
             **msgspec.json.decode(standing.settings or encode(_USUAL)),
