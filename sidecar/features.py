@@ -164,7 +164,7 @@ class Features:
     def _add_state(self) -> None:
         kernel = self._kernel
         self.state = state = StateService(kernel, self._settings.state_cache_bytes)
-        self.ack_parts.append(STATE_PART)
+        self.ack_parts.append(STATE_PART._replace(after=state.after_ack))
         kernel.timers.on("space", state.on_timer)
         kernel.ticker.on_tick(state.spaces.reconcile)
         kernel.ticker.on_tick(state.replicas.reconcile)

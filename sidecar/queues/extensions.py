@@ -7,7 +7,7 @@ its dead letter, and `queue_renewed` (sub).
 """
 
 from collections.abc import Awaitable, Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from msgspec import Raw
 
@@ -30,6 +30,8 @@ class AckPart(NamedTuple):
     prepare: Callable[[Raw, Ack], Awaitable[object]]
     # Has `check(value, ack)` and `apply(value, ack)`; see `ack.lua`.
     lua_module: str
+    # Gets the field's JSON, perhaps unchecked, and the reply: None if the ack was refused or its outcome is unknown.
+    after: Callable[[Raw, dict[str, Any] | None], None] | None = None
 
 
 # Returns fields to add to a delivery.

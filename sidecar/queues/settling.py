@@ -42,7 +42,14 @@ class Settler:
         await self._require_settleable(delivery_id)
         parts = [part for part in self._parts if fields.get(part.field, NULL) != NULL]
         prepared = await self._prepare(delivery_id, fields, parts) if parts else []
-        return await self._scripts.call(store.ACK, {"id": delivery_id, "parts": prepared}, receipt)
+        reply = None
+        try:
+            reply = await self._scripts.call(store.ACK, {"id": delivery_id, "parts": prepared}, receipt)
+            return reply
+        finally:
+            for part in parts:
+                if part.after:
+                    part.after(fields[part.field], reply)
 
     async def ack_with(self, delivery_id: str, lua_module: str, value: object) -> None:
         """For the sidecar's own subscriptions: an ack with a part that agents cannot send."""

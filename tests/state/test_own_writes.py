@@ -102,3 +102,18 @@ async def test_a_write_that_overtakes_a_fresh_start_is_read(fleet, sidecar, scri
     *_, item = await asyncio.gather(replica(reader).confirm(float("inf")), read(), write_and_read())
 
     assert b'"value":2' in item
+
+
+@pytest.mark.parametrize("headers", [{}, {"Idempotency-Key": "a"}], ids=["duplicate", "replay"])
+async def test_an_acks_state_is_read_where_the_ack_was_refused_or_repeated(sidecar, stale, headers):
+    await sidecar.subscribe()
+    await sidecar.publish()
+    delivery, write = await sidecar.take(), {"space": "s", "key": "k", "value": 3}
+    await put(sidecar, "k", 2)
+
+    (await stale.settle("ack", delivery, {"state": [write | {"if_revision": 1}]})).problem(412)
+    assert await value(stale, "k") == 2
+
+    for it in (sidecar, stale):
+        assert (await it.settle("ack", delivery, {"state": [write]}, headers=headers)).ok()["revisions"] == [3]
+    assert await value(stale, "k") == 3
