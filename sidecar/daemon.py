@@ -13,7 +13,7 @@ from sidecar import __version__
 from sidecar.core.kernel import Kernel
 from sidecar.core.streams import Retention
 from sidecar.errors import OUTAGES
-from sidecar.features import LUA_FOLDERS, Features
+from sidecar.features import Features, lua_folders
 from sidecar.formats.hosts import Address, is_loopback
 from sidecar.http.app import build_app
 from sidecar.http.guards import Guard
@@ -21,6 +21,7 @@ from sidecar.http.listeners import bind_tcp, bind_unix, serving
 from sidecar.http.probes import probe_routes
 from sidecar.ingress.listener import serving_strangers
 from sidecar.ingress.tls import ingress_tls
+from sidecar.metrics.routes import scrape_route
 from sidecar.settings import Settings, SettingsError
 
 log = logging.getLogger(__name__)
@@ -33,9 +34,10 @@ class Daemon:
         self.settings = settings
         self.address: Address | None = None
         self.ingress_address: Address | None = None
-        self.kernel = _build_kernel(settings, [*LUA_FOLDERS, *more_lua])
+        self.kernel = _build_kernel(settings, [*lua_folders(settings), *more_lua])
         self.features = Features(self.kernel, settings)
         self._probes = probe_routes(self._why_not_started, self._why_not_ready)
+        self._probes.append(scrape_route(self.features.metrics, self._why_not_ready))
         self._routes = [*self._probes, *self.features.routes]
 
     def _why_not_started(self) -> str | None:
@@ -120,10 +122,11 @@ class Daemon:
             async with asyncio.timeout(_LAST_CHORES_SECONDS):
                 await self.features.audit.run_once()
                 await self.kernel.copies.flush()
+                await asyncio.gather(self.features.presence.leave(), self.features.metrics.window.flush())
         log.info("stopped")
 
 
-def _build_kernel(settings: Settings, lua_folders: list[Path]) -> Kernel:
+def _build_kernel(settings: Settings, folders: list[Path]) -> Kernel:
     required = ("agent", "nats_url") if settings.is_ingress_only else ("agent", "nats_url", "redis_url")
     missing = [name for name in required if not getattr(settings, name)]
     if missing or not (settings.agent and settings.nats_url):
@@ -142,5 +145,5 @@ def _build_kernel(settings: Settings, lua_folders: list[Path]) -> Kernel:
             settings.audit_max_bytes,
         ),
         tick=settings.tick,
-        lua_folders=lua_folders,
+        lua_folders=folders,
     )

@@ -4,6 +4,8 @@ from pathlib import Path
 
 from aiohttp import web
 
+from sidecar.agents.routes import agent_routes
+from sidecar.agents.service import Presence
 from sidecar.artifacts.routes import artifact_routes
 from sidecar.artifacts.service import ArtifactService
 from sidecar.audit.routes import audit_routes
@@ -24,6 +26,8 @@ from sidecar.jobs.service import JobService
 from sidecar.leases.holding import Holds
 from sidecar.leases.routes import lease_routes
 from sidecar.leases.service import LeaseService
+from sidecar.metrics.routes import signal_routes
+from sidecar.metrics.service import MetricService
 from sidecar.once.routes import once_routes
 from sidecar.once.service import OnceService
 from sidecar.providers.planning import ProviderPlanner
@@ -62,8 +66,15 @@ TABLES: dict[str, type[Model]] = {
 
 _PACKAGE = Path(__file__).parent
 # Hooks of one name run in this order.
-_WITH_LUA = "events audit budgets once schemas queues leases artifacts runs jobs state ingress recovery"
-LUA_FOLDERS = [_PACKAGE / feature / "lua" for feature in _WITH_LUA.split()]
+_WITH_LUA = "events audit budgets once schemas queues leases artifacts runs jobs state ingress recovery agents metrics"
+
+
+def lua_folders(settings: Settings) -> list[Path]:
+    """What is switched off is left out of the program, so it costs Redis nothing."""
+    folders = [_PACKAGE / feature / "lua" for feature in _WITH_LUA.split()]
+    if settings.metrics != "off":
+        folders.append(_PACKAGE / "metrics" / "lua" / "measuring")
+    return folders
 
 
 class Features:
@@ -86,6 +97,7 @@ class Features:
         self._add_artifacts(self._add_runs())
         self._add_state()
         self._add_jobs()
+        self._add_views()
 
     def start(self) -> None:
         background, period = self._kernel.background, self._settings.watchdog_tick
@@ -184,3 +196,9 @@ class Features:
         self.routes += job_routes(jobs)
         self.ingress_routes = ingress_routes(IngressService(kernel, providers))
         self._webhook_reader = WebhookReader(kernel, self.queues, providers, self.schemas.misfit)
+
+    def _add_views(self) -> None:
+        kernel, settings = self._kernel, self._settings
+        self.presence = Presence(kernel, settings.tick, self.queues.handouts.__len__)
+        self.metrics = MetricService(kernel, with_namespace_gauges=settings.metrics == "all")
+        self.routes += [*agent_routes(self.presence), *signal_routes(self.metrics)]

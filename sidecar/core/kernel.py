@@ -11,6 +11,7 @@ from sidecar.core.intake import Intake
 from sidecar.core.lines import Lines
 from sidecar.core.log import Log
 from sidecar.core.lua_library import LuaLibrary
+from sidecar.core.meter import Meter
 from sidecar.core.namespace import Namespace, random_id
 from sidecar.core.nats_link import NatsLink
 from sidecar.core.redis_link import RedisLink
@@ -40,6 +41,7 @@ class Kernel:
         self.draining = False
         self.on_drain: list[Callable[[], None]] = []
         self.background = Background()
+        self.meter = Meter()
         self.nats = NatsLink(nats_urls, f"sidecar {self.instance}")
         self._redis = RedisLink(redis_url, f"{self.namespace.key_prefix}meta")
         library = LuaLibrary([Path(__file__).parent / "lua", *lua_folders])

@@ -43,6 +43,10 @@ class EventService:
         if not entries:
             return []
         receipts = await self._storing.add(entries)
+        duplicates = sum(receipt.duplicate for receipt in receipts)
+        self._kernel.meter.count("events_published", amount=len(receipts) - duplicates)
+        if duplicates:
+            self._kernel.meter.count("duplicates_suppressed", "event", amount=duplicates)
         return [
             Published(event.attributes["id"], receipt.seq, receipt.duplicate)
             for event, receipt in zip(events, receipts, strict=True)

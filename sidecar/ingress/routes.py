@@ -53,11 +53,12 @@ def ingress_routes(service: IngressService) -> list[web.RouteDef]:
     async def receive(request: web.Request) -> web.Response:
         name = request.match_info["name"]
         sender = service.sender(name)
-        if (request.content_length or 0) > VALUE_BYTES:
-            raise TooLarge(_TOO_LARGE)
-        webhook = Webhook(request.headers, b"", request.get_extra_info("peercert"))
-        sender.check_headers(webhook)
-        stored_id, is_duplicate = await service.accept(name, webhook._replace(body=await bodies.read(request)))
+        with service.counting(name):
+            if (request.content_length or 0) > VALUE_BYTES:
+                raise TooLarge(_TOO_LARGE)
+            webhook = Webhook(request.headers, b"", request.get_extra_info("peercert"))
+            sender.check_headers(webhook)
+            stored_id, is_duplicate = await service.accept(name, webhook._replace(body=await bodies.read(request)))
         return json_reply({"id": stored_id, "duplicate": is_duplicate}, 202)
 
     return [web.post(f"/hooks/{NAME}", receive)]

@@ -1,8 +1,11 @@
 """Taking webhooks in. It needs NATS alone."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 from sidecar.core.kernel import Kernel
 from sidecar.core.stream import BRIM
-from sidecar.errors import NotFound, StorageFull
+from sidecar.errors import NotFound, SidecarError, StorageFull
 from sidecar.formats.names import shown
 from sidecar.ingress.models import as_event
 from sidecar.ingress.senders import Sender, Webhook
@@ -25,6 +28,15 @@ class IngressService:
             raise NotFound(f"There is no provider {shown(name)}.")  # a stranger is not told which there are
         return self._known[name][1]
 
+    @contextmanager
+    def counting(self, name: str) -> Iterator[None]:
+        try:
+            yield
+        except SidecarError as refusal:
+            self._kernel.meter.count("webhooks", name, refusal.code)
+            raise
+        self._kernel.meter.count("webhooks", name, "stored")
+
     async def accept(self, name: str, webhook: Webhook) -> tuple[str, bool]:
         """Its id in the log, and whether it was there already."""
         self.sender(name).check(webhook)
@@ -35,4 +47,6 @@ class IngressService:
         if await kernel.intake.shortage([entry], BRIM):
             raise StorageFull("The log is full; raise SIDECAR_LOG_MAX_BYTES.")
         (appended,) = await kernel.intake.accept([entry])
+        if appended.duplicate:
+            kernel.meter.count("duplicates_suppressed", "webhook")
         return event.attributes["id"], appended.duplicate

@@ -55,6 +55,7 @@ class Plan(NamedTuple):
     kind: str
     sla: float
     can_be_polled: bool
+    has_webhook: bool
 
 
 class Finding(NamedTuple):

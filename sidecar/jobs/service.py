@@ -52,9 +52,9 @@ class JobService:
     def _registration(self, request: JobRequest, traceparent: str | None) -> dict[str, object]:
         """See `jobs.register` in `job.lua`."""
         plan = self._planner.plan(request)
+        of_kind = {"kind": plan.kind, "can_be_polled": plan.can_be_polled, "has_webhook": plan.has_webhook}
         given = {
-            "kind": request.kind and plan.kind,
-            "can_be_polled": plan.can_be_polled if request.kind else None,
+            **(of_kind if request.kind else {}),
             "run": request.run and str(request.run),
             "type": request.type and str(request.type),
             "sla_ms": _optional(milliseconds, request.sla),
@@ -64,8 +64,7 @@ class JobService:
         }
         usual = {
             "id": str(request.id),
-            "kind": plan.kind,
-            "can_be_polled": plan.can_be_polled,
+            **of_kind,
             "sla_ms": milliseconds(plan.sla),
             "deadline_ms": milliseconds(_DEADLINE_SECONDS),
             "on_timeout": "alert",

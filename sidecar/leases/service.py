@@ -1,5 +1,6 @@
 """Acquiring, renewing and releasing. Only waiting needs NATS."""
 
+import time
 from typing import Any
 
 import msgspec
@@ -33,6 +34,7 @@ class LeaseService:
         self._gate = kernel.gate
         self._scripts = kernel.scripts
         self._lines = kernel.lines
+        self._meter = kernel.meter
 
     async def acquire(
         self, name: str, request: Acquire, receipt: str | None = None, watched: bool = False
@@ -49,7 +51,11 @@ class LeaseService:
             "delivery": request.delivery and str(request.delivery),
             "watched": watched,
         }
+        began = time.monotonic()
         answer, asked_at = await self._lines.until(_CONTEST, name, args, request.wait, receipt)
+        self._meter.observe(
+            "lease_wait_seconds", time.monotonic() - began, "refused" if "held" in answer else "granted"
+        )
         if "held" in answer:
             state = msgspec.convert(answer["held"], LeaseState).view()
             raise LeaseHeld(holders=state["holders"], waiting=state["waiting"])

@@ -34,9 +34,10 @@ class ProviderPlanner:
         if {".", ".."} & set(request.id.split("/")):
             raise InvalidRequest("'id': must not have '.' or '..' between slashes.")
         sla = provider.settings.sla
-        usual_sla = _SLA_WITHOUT_WEBHOOKS_SECONDS if kind.webhook_prefix is None else _SLA_SECONDS
+        has_webhook = kind.webhook_prefix is not None
+        usual_sla = _SLA_SECONDS if has_webhook else _SLA_WITHOUT_WEBHOOKS_SECONDS
         key = str(provider.adapter.job_key(request.id))
-        return Plan(key, name, usual_sla if sla is None else sla, kind.status_path is not None)
+        return Plan(key, name, usual_sla if sla is None else sla, kind.status_path is not None, has_webhook)
 
     def key_of(self, provider: str, job_id: str) -> str:
         known = self._providers.by_name.get(provider)

@@ -66,6 +66,8 @@ class Poller:
             report = PollReport(trouble=Trouble(f"The provider did not answer within {_ANSWER_SECONDS} s."))
         except (aiohttp.ClientError, OSError) as error:
             report = PollReport(trouble=self._trouble(f"The provider cannot be reached: {error}"))
+        result = "held" if report.hold else "failed" if report.trouble else "answered"
+        self._kernel.meter.count("polls", self._provider.name, result)
         await outlast_outages(partial(self._polls.record, poll, report, random.random()))
 
     async def _ask(self, session: aiohttp.ClientSession, poll: Poll) -> PollReport:

@@ -122,6 +122,7 @@ class Settings(BaseSettings):
     watchdog_stale: Annotated[float, _at_least(0.1)] = 300
     tick: Annotated[float, _at_least(0.1)] = 12
     drain_timeout: Annotated[float, _at_least(0)] = 25
+    metrics: Annotated[Literal["all", "own", "off"], _lower_case] = "all"
     log_level: Annotated[Literal["debug", "info", "warning", "error"], _lower_case] = "info"
     log_format: Annotated[Literal["auto", "json", "text"], _lower_case] = "auto"
 

@@ -4,6 +4,8 @@ import logging
 import time
 from collections import OrderedDict
 
+from sidecar.core.meter import Meter
+
 log = logging.getLogger(__name__)
 
 _GRACE_SECONDS = 2.0
@@ -11,7 +13,8 @@ _MOST_EARLY = 2000
 
 
 class Divergences:
-    def __init__(self, space: str) -> None:
+    def __init__(self, space: str, meter: Meter) -> None:
+        self._meter = meter
         self._space = space
         self._count = 0
         self._early: OrderedDict[int, None] = OrderedDict()  # revisions that were pushed before their turn
@@ -26,7 +29,7 @@ class Divergences:
         self._due.pop(revision, None)
 
     def fetched(self, revision: int) -> None:
-        self._count_overdue()
+        self.count_overdue()
         if revision in self._early:
             del self._early[revision]
         else:
@@ -34,13 +37,14 @@ class Divergences:
 
     def add(self, reason: str) -> None:
         self._count += 1
+        self._meter.count("state_divergences")
         log.debug("repaired a copy of a space", extra={"space": self._space, "reason": reason})
 
     def total(self) -> int:
-        self._count_overdue()
+        self.count_overdue()
         return self._count
 
-    def _count_overdue(self) -> None:
+    def count_overdue(self) -> None:
         while self._due and next(iter(self._due.values())) <= time.monotonic():
             self._due.popitem(last=False)
             self.add("a change was not pushed")

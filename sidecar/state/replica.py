@@ -32,7 +32,7 @@ class Replica:
         self.watchers = 0
         self.used_at = time.monotonic()
         self.counts: Counter[str] = Counter()
-        self.divergences = Divergences(name)
+        self.divergences = Divergences(name, kernel.meter)
         self.moved = asyncio.Event()  # set, and replaced, when watchers should look again
         self._kernel = kernel
         self._cache = cache

@@ -67,6 +67,7 @@ class Replicas:
         for name, revision, stamp in tick.report.answers.get("spaces", ()):
             if replica := self.by_name.get(name):
                 replica.on_head(Position(revision, stamp), tick.asked_at)
+                replica.divergences.count_overdue()
         unwatched = sorted((it for it in self.by_name.values() if not it.watchers), key=lambda it: -it.used_at)
         for rank, replica in enumerate(unwatched):
             used_at = replica.used_at

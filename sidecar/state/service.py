@@ -68,8 +68,10 @@ class StateService:
                 await replica.confirm(now - allowed)
             if cached := replica.lookup(key, now - allowed, time.monotonic()):
                 replica.counts["hits"] += 1
+                self._kernel.meter.count("state_reads", "hit")
                 return cached.body
             replica.counts["misses"] += 1
+            self._kernel.meter.count("state_reads", "miss")
         await self._gate.require_redis()
         asked_at = time.monotonic()
         reading = await self._scripts.call(store.READ, {"space": space, "key": key})

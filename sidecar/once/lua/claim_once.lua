@@ -15,6 +15,7 @@ elseif state == "in_progress" and waiter.wait_ms > 0 then
 else
   once.line:leave(waiter.id)
   tx.no_receipt()
+  tx.hook("counted", "duplicates_suppressed", 1, "once")
   result = { refused = once:view(true) }
 end
 once:advance()

@@ -7,6 +7,7 @@ local queue, deliveries = use("queue"), use("deliveries")
 local sub, pointer, settled = deliveries.find(args.id)
 
 if settled and settled.outcome == "acked" then
+  tx.hook("counted", "duplicates_suppressed", 1, "ack")
   tx.relay(settled.outbox)
   settled.reply.duplicate = true
   return settled.reply

@@ -11,6 +11,7 @@ for _, id in ipairs(args.ids) do
       pointer.claim.heard_at = tx.now
       use("queue").save(sub.name, pointer)
       deliveries.audit("delivery.probed", sub, pointer)
+      tx.hook("counted", "watchdog_fires", 1, "silent_delivery")
     end
     table.insert(found, { id, due_in_ms })
   end

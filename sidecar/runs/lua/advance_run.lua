@@ -28,6 +28,7 @@ local function look_for_a_stall()
   run.is_quiet, run.stalled = true, found
   if not found then return end
   redis.call("ZADD", tx.key("runs", "stalled"), run.created, run.id)
+  tx.hook("counted", "watchdog_fires", 1, "stalled_run")
   run:audit("run.stalled", { task = found.task, reason = found.reason })
   local data = { task = found.task, reason = found.reason, subscription = found.subscription, agent = found.agent }
   run:announce("sidecar.run.stalled", tx.text(run.active_at), { task = found.task }, data)

@@ -72,6 +72,7 @@ function Job:finish(news)
   self:audit("job." .. self.outcome, { via = self.via })
   self:announce(self.type or "sidecar.job." .. self.outcome, "ended", self:data())
   self:wake()
+  tx.hook("job_ended", self)
   for _, place in ipairs(parked or {}) do
     use("job_parking").release(self, place)
   end

@@ -107,7 +107,7 @@ function queue.add(sub, entry)
   end
   queue.save(sub.name, pointer)
   queue.offer(sub, pointer)
-  tx.hook("admitted", sub, pointer)
+  tx.hook("admitted", sub, pointer, entry)
 end
 
 -- Forget a pointer that is neither ready, delayed nor claimed.

@@ -7,5 +7,6 @@ if not task then return end
 
 task.now.sequence = pointer.sequence
 task:save()
+pointer.handed_by = task.now.handed_by
 pointer.size = pointer.size + task.now.input_bytes + task.run.input_bytes
 accept()

@@ -83,6 +83,7 @@ function Run:finish(state)
   self:audit("run." .. state, {})
   self:announce("sidecar.run." .. state, "", {}, { state = state, error = self.error })
   self:wake()
+  tx.hook("run_ended", self)
 end
 
 -- Begin another round of retries, also if the run has ended.

@@ -14,6 +14,7 @@ function steps.need_done(run, need_name)
     -- What a task is given is fixed when it starts: needs beyond its quorum add nothing.
     if not now.has_started then
       task:merge_clock(need.clock)
+      now.handed_by = need.agent
       now.input_bytes = now.input_bytes + need.result_bytes
       if tonumber(need.done_fence) > tonumber(now.inputs_through or 0) then now.inputs_through = need.done_fence end
     end

@@ -1,0 +1,1 @@
+"""Which sidecars are alive."""

@@ -1,0 +1,2 @@
+use("presence").remove(tx.instance)
+return true

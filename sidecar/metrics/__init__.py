@@ -1,0 +1,1 @@
+"""What the fleet is doing: Prometheus metrics, and the three signals."""

@@ -1,0 +1,71 @@
+"""Every metric. Its full name has `sidecar_` before it, and a counter's has `_total` after."""
+
+from typing import Literal, NamedTuple
+
+
+class Metric(NamedTuple):
+    kind: Literal["counter", "histogram", "gauge"]
+    help: str
+    labels: tuple[str, ...]
+    # Shown from the start, so that the first increase is one that Prometheus sees.
+    first_labels: tuple[str, ...] = ()
+
+
+def _counter(help: str, *labels: str, first: str = "") -> Metric:
+    return Metric("counter", help, labels, tuple(first.split()))
+
+
+def _histogram(help: str, *labels: str) -> Metric:
+    return Metric("histogram", help, labels)
+
+
+def _gauge(help: str, *labels: str) -> Metric:
+    return Metric("gauge", help, labels)
+
+
+METRICS = {
+    "inter_arrival_seconds": _histogram("Time between events on one edge.", "producer", "subscription"),
+    "dispatch_delay_seconds": _histogram("Time from being ready to the first dispatch.", "subscription"),
+    "processing_seconds": _histogram("Time from dispatch to the ack or nack.", "subscription"),
+    "watchdog_fires": _counter(
+        "Times that silence had to be looked into.", "cause", first="silent_delivery stalled_run lost_webhook"
+    ),
+    "events_published": _counter("Events published through this sidecar, without duplicates."),
+    "arrivals": _counter("Events queued.", "producer", "subscription"),
+    "dispatches": _counter("Deliveries handed out.", "subscription"),
+    "deliveries_ended": _counter("Deliveries that ended.", "subscription", "outcome"),
+    "dead_letters_made": _counter("Events that were given up.", "subscription"),
+    "duplicates_suppressed": _counter("Repeats that changed nothing.", "kind", first="event ack call once webhook"),
+    "gate_closures": _counter("Times that dispatch closed because a backend was away or in doubt."),
+    "lease_wait_seconds": _histogram("Time until a lease was granted or refused.", "outcome"),
+    "budget_wait_seconds": _histogram("Time until a take was granted or refused.", "budget", "outcome"),
+    "budget_used": _counter("What was taken from a budget.", "budget", "dimension"),
+    "budget_refunded": _counter("What was given back to a budget.", "budget", "dimension"),
+    "runs_ended": _counter("Runs that ended.", "state", first="done failed cancelled"),
+    "completions": _counter("Providers' jobs that ended, by how the news came.", "via", first="push poll"),
+    "jobs_ended": _counter("Providers' jobs that ended.", "provider", "via"),
+    "polls": _counter("Polls of providers' jobs.", "provider", "result"),
+    "webhooks": _counter("Webhooks at the ingress.", "provider", "result"),
+    "proxy_call_seconds": _histogram(
+        "Time that proxied calls took, by the class of their status.", "provider", "status"
+    ),
+    "proxy_tokens": _counter("Tokens that providers reported through the proxy.", "provider", "direction"),
+    "state_reads": _counter("Reads of state that may be stale, by whether the cache had it.", "result"),
+    "state_divergences": _counter("Times that a mirror of state was found behind, and repaired."),
+    "ready": _gauge("1 while /readyz passes."),
+    "build_info": _gauge("Always 1.", "version"),
+    # These are the namespace's, and the same at each of its sidecars.
+    "backlog": _gauge("Events that are not settled, claimed or parked.", "subscription"),
+    "backlog_age_seconds": _gauge("How long the oldest of them has waited.", "subscription"),
+    "in_flight": _gauge("Claimed deliveries.", "subscription"),
+    "parked": _gauge("Events that wait for a provider's job.", "subscription"),
+    "dead_letters": _gauge("Dead letters that are kept.", "subscription"),
+    "paused": _gauge("1 while an operator has paused it.", "subscription"),
+    "budget_remaining": _gauge("What a budget has left.", "budget", "dimension"),
+    "budget_burst": _gauge("What a budget has when it is full.", "budget", "dimension"),
+    "budget_waiting": _gauge("Callers in a budget's line.", "budget"),
+    "runs": _gauge("Runs that are running, and those of them that are stalled.", "state"),
+    "jobs_open": _gauge("Providers' jobs that have not ended."),
+    "log_bytes": _gauge("The size of the event log."),
+    "log_limit_bytes": _gauge("Its size limit."),
+}

@@ -1,0 +1,1 @@
+use("measures").count("duplicates_suppressed", 1, "call")
