@@ -3,13 +3,16 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
 
-.PHONY: demo test lint bench install constraints
+.PHONY: demo test test-tools lint bench install constraints
 
 demo: $(VENV)/.installed  ## Watch agents hand work to each other and survive a kill -9
 	$(BIN)/sidecar demo
 
 test: $(VENV)/.installed-dev  ## Run the tests, on real servers; ARGS go to pytest
-	$(BIN)/python -m pytest -n 3 $(ARGS)
+	$(BIN)/python -m pytest -n 3 -m "not tools" $(ARGS)
+
+test-tools: $(VENV)/.installed-dev  ## Run the tests that need other programs; .ci/run lists those
+	$(BIN)/python -m pytest -n 3 -m tools $(ARGS)
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .
