@@ -26,6 +26,8 @@ from sidecar.once.service import OnceService
 from sidecar.providers.planning import ProviderPlanner
 from sidecar.providers.provider import Providers
 from sidecar.providers.settings import ProviderSettings
+from sidecar.proxy.routes import proxy_routes
+from sidecar.proxy.service import ProxyService
 from sidecar.queues.emit import emit_part
 from sidecar.queues.extensions import AckPart, DeliveryView
 from sidecar.queues.models import SubscriptionSettings
@@ -79,10 +81,13 @@ class Features:
         self._add_artifacts(self._add_runs())
         self._add_state()
         self._add_jobs()
+        self.proxy = ProxyService(kernel, self.providers, self._budgets, self.jobs)
+        self.routes += proxy_routes(self.proxy)
 
     def start(self) -> None:
         background, period = self._kernel.background, self._settings.watchdog_tick
         background.loop(self._watchdog.run())
+        background.loop(self.proxy.run())
         background.loop(self.state.replicas.watch_over(period))
 
     def _add_audit(self) -> None:

@@ -53,8 +53,9 @@ class BudgetService:
         await self._scripts.call(_DELETE, {"name": name}, receipt)
         await self._copies.copy_now(_KIND, name)
 
-    async def take(self, name: str, take: Take, receipt: str | None = None) -> Answer:
-        args = {"cost": _plain(take), "priority": int(take.priority)}
+    async def take(self, name: str, take: Take, receipt: str | None = None, fit: bool = False) -> Answer:
+        """With `fit`, dimensions that the budget lacks are left out, and the rest are cut down to their burst."""
+        args = {"cost": _plain(take), "priority": int(take.priority), "fit": fit}
         answer = (await self._lines.until(_CONTEST, name, args, take.wait, receipt)).answer
         if "retry_ms" in answer:
             refusal = BudgetExhausted(remaining=answer["remaining"])
@@ -62,10 +63,10 @@ class BudgetService:
             raise refusal
         return answer
 
-    async def settle(self, name: str, settle: Settle, receipt: str | None = None) -> Answer:
+    async def settle(self, name: str, settle: Settle, receipt: str | None = None, fit: bool = False) -> Answer:
         await self._gate.require_redis()
         return await self._scripts.call(
-            _SETTLE, {"name": name, "ticket": str(settle.ticket), "cost": _plain(settle)}, receipt
+            _SETTLE, {"name": name, "ticket": str(settle.ticket), "cost": _plain(settle), "fit": fit}, receipt
         )
 
     async def pause(self, name: str, seconds: float | None, receipt: str | None = None) -> BudgetState:

@@ -9,10 +9,20 @@ from aiohttp.typedefs import Handler
 from sidecar.errors import MethodNotAllowed, NotFound, SidecarError
 from sidecar.formats.limits import REQUEST_BYTES
 from sidecar.formats.names import shown
-from sidecar.http.guards import Guard
+from sidecar.http.guards import Guard, is_proxied
+from sidecar.http.inflating import inflate_body
 from sidecar.http.replies import problem_reply
 
 log = logging.getLogger(__name__)
+
+GUARD = web.AppKey("guard", Guard)
+
+
+def error_reply(request: web.Request, error: SidecarError) -> web.Response:
+    if is_proxied(request):
+        # The providers' SDKs look for the message and the code here.
+        error.fields["error"] = {"type": "sidecar_error", "code": error.code, "message": error.detail}
+    return problem_reply(error)
 
 
 def build_app(routes: Iterable[web.AbstractRouteDef], guard: Guard | None) -> web.Application:
@@ -21,9 +31,11 @@ def build_app(routes: Iterable[web.AbstractRouteDef], guard: Guard | None) -> we
         try:
             if guard:
                 guard.check(request)
+                if "Content-Encoding" in request.headers and not is_proxied(request):
+                    inflate_body(request)
             return await handler(request)
         except SidecarError as error:
-            return problem_reply(error)
+            return error_reply(request, error)
         except web.HTTPNotFound:
             return problem_reply(NotFound(f"There is no route {shown(request.path)}. Is a name percent-encoded?"))
         except web.HTTPMethodNotAllowed as error:
@@ -37,9 +49,15 @@ def build_app(routes: Iterable[web.AbstractRouteDef], guard: Guard | None) -> we
             log.exception(
                 "request failed", extra={"method": request.method, "route": request.match_info.route.resource}
             )
-            return problem_reply(SidecarError())
+            return error_reply(request, SidecarError())
 
-    # aiohttp refuses a body of exactly its limit.
-    app = web.Application(middlewares=[guard_and_explain], client_max_size=REQUEST_BYTES + 1)
+    app = web.Application(
+        middlewares=[guard_and_explain],
+        client_max_size=REQUEST_BYTES + 1,  # aiohttp refuses a body of exactly its limit
+        # aiohttp would inflate for every route of the API or for none, and the proxy's bodies must pass as they are.
+        handler_args={"auto_decompress": guard is None},
+    )
+    if guard:
+        app[GUARD] = guard
     app.add_routes(routes)
     return app

@@ -56,6 +56,8 @@ class JobKind:
     id_prefix: str | None = None  # tells the kind of a job that is registered without one
     create_path: str | None = None  # a regular expression for the POST that creates one
     id_field: str = "id"  # in the answer to that
+    streamed_id_field: str | None = None  # in an event, if the answer is a stream
+    background_field: str | None = None  # if set, the POST creates a job only when this is true in its body
 
     def finding(self, status: str, document: object) -> Finding:
         failed_items = count_at(document, self.failed_items_field) if self.failed_items_field else None
@@ -67,6 +69,35 @@ class JobKind:
             return self.read(document)
         status = word_at(document, self.status_field)
         return self.finding(status, document) if status else None
+
+
+@dataclass(frozen=True)
+class Inference:
+    """A POST that uses tokens, and where its request and its reply say how many."""
+
+    name: str
+    path: str  # a regular expression; a group `model` names the model, if the body does not
+    output_caps: tuple[str, ...]  # the first that the request has counts; none if the call generates nothing
+    # Within the usage object. The counts in each tuple are added up.
+    input: tuple[str, ...]
+    output: tuple[str, ...] = ()
+    total: str | None = None
+    cache_reads: str | None = None  # more input, which the provider's own limiter may not count
+
+    usage_at: tuple[str, ...] = ("usage",)  # in a reply, or in an event of a stream
+    opening_usage_at: str | None = None  # in a stream's first event, which knows only the input
+    has_running_totals: bool = False  # a stream's counts are final only at its end
+
+
+@dataclass(frozen=True)
+class RateLimits:
+    """How to read a 429. In a field's path, `*` is every item of a list."""
+
+    # Regular expressions by field. One match means that money or a day's quota has run out, which no pause cures.
+    lasting: Mapping[str, str] = field(default_factory=dict)
+    # The rest tell the wait, if Retry-After does not.
+    delay_fields: tuple[str, ...] = ()  # a duration, or a sentence with one after "in"
+    reset_headers: Mapping[str, str] = field(default_factory=dict)  # by the header that says that nothing remains
 
 
 def _unchanged(job_id: str) -> str:
@@ -83,3 +114,7 @@ class Adapter:
     headers: Mapping[str, str] = field(default_factory=dict)  # for polls; an SDK brings its own
     # The same text for all the ways in which the provider writes one job's id.
     job_key: Callable[[str], str] = _unchanged
+
+    key_parameter: str | None = None  # a query parameter in which callers may send a key
+    inference: tuple[Inference, ...] = ()
+    rate_limits: RateLimits = field(default_factory=RateLimits)

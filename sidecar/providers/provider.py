@@ -9,6 +9,7 @@ from sidecar.errors import NotFound, SidecarError
 from sidecar.formats.models import convert
 from sidecar.formats.names import shown, unknown
 from sidecar.providers.adapters import adapter_for
+from sidecar.providers.adapters.generic import metered
 from sidecar.providers.settings import ProviderSettings
 from sidecar.settings import SettingsError
 
@@ -20,7 +21,7 @@ class Provider:
     def __init__(self, name: str, settings: ProviderSettings) -> None:
         self.name = name
         self.settings = settings
-        self.adapter = adapter_for(settings)
+        self.adapter = metered(adapter_for(settings), settings)
         self.base_url = settings.base_url or self.adapter.base_url
         kinds = [kind.name for kind in self.adapter.kinds]
         for kind in settings.status_paths.keys() - kinds:

@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 import msgspec
 from msgspec import Meta
 
-from sidecar.formats.fields import Choice, Duration, Field, Name, Timeout, text
+from sidecar.formats.fields import Choice, Duration, Field, Name, PositiveAmount, Timeout, Wait, text
 from sidecar.formats.models import Model
 from sidecar.queues.models import Url
 
@@ -94,6 +94,16 @@ class Description(Model, omit_defaults=True):
     created_id_field: Name | None = None
 
 
+class InferenceSettings(Model):
+    """Calls that use tokens, beyond those that the adapter knows. The defaults fit an OpenAI-style chat."""
+
+    paths: Annotated[list[UrlPath], Meta(min_length=1)]
+    output_cap_field: Name = Name("max_tokens")
+    usage_field: Name = Name("usage")
+    input_field: Name = Name("prompt_tokens")
+    output_field: Name = Name("completion_tokens")
+
+
 class ProviderSettings(Description, kw_only=True):
     base_url: BaseUrl | None = None
     api_key: str | None = None
@@ -103,6 +113,16 @@ class ProviderSettings(Description, kw_only=True):
     budget: Name | None = None
     poll_share: Annotated[float, Meta(ge=0, le=1)] = 0.05
     sla: Duration | None = None
+
+    budget_wait: Wait = Wait(60)
+    reply_timeout: Timeout = Timeout(900)
+    bytes_per_token: PositiveAmount = PositiveAmount(4)
+    default_output_tokens: Annotated[int, Meta(ge=0, le=10**9)] = 1024
+    count_cache_reads: bool = True
+    inference: InferenceSettings | None = None
+    default_pause: Duration = Duration(2)
+    max_pause: Duration = Duration(300)
+    no_pause_on: list[Name] = msgspec.field(default_factory=list)
 
     auth: Auth = Auth.STANDARD
     webhook_secret: list[str] | str | None = None

@@ -1,8 +1,9 @@
 -- Refund or charge the difference between what was taken and what was used, once.
--- Arguments: name, ticket, cost
+-- Arguments: name, ticket, cost, fit (to leave out dimensions that the budget lacks)
 -- Result:    {duplicate, remaining}
 local budget = use("budget")(args.name)
 if not budget then return use("no_budget")(args.name) end
+if args.fit then args.cost = budget:fitted(args.cost, true) end
 local objection = budget:objection(args.cost, true)
 if objection then return tx.refuse("invalid_request", objection) end
 

@@ -1,9 +1,10 @@
 -- Take every dimension of a cost or none, if nobody is ahead in the line.
--- Arguments: name, waiter, cost, priority
+-- Arguments: name, waiter, cost, priority, fit (to cut the cost to the budget, rather than refuse it)
 -- Result:    {ticket, remaining} | {retry_ms, remaining} | the waiter's place
 local TICKET_MS, COUNTED_AHEAD = 3600 * 1000, 100
 local budget, waiter = use("budget")(args.name), args.waiter
 if not budget then return use("no_budget")(args.name) end
+if args.fit then args.cost = budget:fitted(args.cost) end
 local line = budget.line
 local had_waiters = line.size > 0
 

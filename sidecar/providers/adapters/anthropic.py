@@ -1,7 +1,7 @@
 """Anthropic"""
 
 from sidecar.jobs.models import Finding, Outcome
-from sidecar.providers.adapter import Adapter, JobKind, count_at, endings, word_at
+from sidecar.providers.adapter import Adapter, Inference, JobKind, RateLimits, count_at, endings, word_at
 
 _COUNTS = {
     "succeeded": Outcome.SUCCEEDED,
@@ -53,5 +53,23 @@ ADAPTER = Adapter(
             webhook_prefix="deployment_run.",
             webhook_id_field="data.deployment_run_id",
         ),
+    ),
+    inference=(
+        Inference(
+            "messages",
+            "/v1/messages",
+            output_caps=("max_tokens",),
+            input=("input_tokens", "cache_creation_input_tokens"),
+            output=("output_tokens",),
+            cache_reads="cache_read_input_tokens",
+            opening_usage_at="message.usage",
+        ),
+    ),
+    rate_limits=RateLimits(
+        lasting={"error.details.error_code": "(enforced|contract)_spend_limit_reached"},
+        reset_headers={
+            f"anthropic-ratelimit-{limit}-remaining": f"anthropic-ratelimit-{limit}-reset"
+            for limit in ("requests", "tokens", "input-tokens", "output-tokens")
+        },
     ),
 )

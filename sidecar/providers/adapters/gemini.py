@@ -1,7 +1,7 @@
 """Google's Gemini API"""
 
 from sidecar.jobs.models import Finding, Outcome
-from sidecar.providers.adapter import Adapter, JobKind, count_at, dig, endings
+from sidecar.providers.adapter import Adapter, Inference, JobKind, RateLimits, count_at, dig, endings
 
 _CANCELLED = 1  # in google.rpc.Code
 
@@ -48,6 +48,8 @@ ADAPTER = Adapter(
             webhook_prefix="interaction.",
             id_prefix="interactions/",
             create_path="/v1[a-z]*/interactions",
+            streamed_id_field="interaction.id",
+            background_field="background",
         ),
         JobKind(
             "operation",
@@ -59,5 +61,38 @@ ADAPTER = Adapter(
             create_path="/v1[a-z]*/models/[^/]+:predictLongRunning",
             id_field="name",
         ),
+    ),
+    key_parameter="key",
+    inference=(
+        Inference(
+            "generate_content",
+            "/v1[a-z]*/(models|tunedModels)/(?P<model>[^/]+):(generateContent|streamGenerateContent)",
+            output_caps=("generationConfig.maxOutputTokens", "generation_config.max_output_tokens"),
+            input=("promptTokenCount", "toolUsePromptTokenCount"),
+            output=("candidatesTokenCount", "thoughtsTokenCount"),
+            total="totalTokenCount",
+            usage_at=("usageMetadata",),
+            has_running_totals=True,
+        ),
+        Inference(
+            "interactions",
+            "/v1[a-z]*/interactions",
+            output_caps=("generation_config.max_output_tokens",),
+            input=("total_input_tokens",),
+            output=("total_output_tokens", "total_thought_tokens"),
+            total="total_tokens",
+            usage_at=("usage", "interaction.usage"),
+        ),
+        Inference(
+            "embeddings",
+            "/v1[a-z]*/models/(?P<model>[^/]+):(embedContent|batchEmbedContents)",
+            output_caps=(),
+            input=("promptTokenCount",),
+            usage_at=("usageMetadata",),
+        ),
+    ),
+    rate_limits=RateLimits(
+        lasting={"error.details.*.violations.*.quotaId": "PerDay"},
+        delay_fields=("error.details.*.retryDelay", "error.message"),
     ),
 )

@@ -4,8 +4,8 @@ import re
 from dataclasses import replace
 
 from sidecar.jobs.models import Outcome
-from sidecar.providers.adapter import Adapter, JobKind
-from sidecar.providers.settings import Description
+from sidecar.providers.adapter import Adapter, Inference, JobKind
+from sidecar.providers.settings import Description, ProviderSettings
 
 
 def described(description: Description) -> Adapter:
@@ -38,6 +38,25 @@ def amended(adapter: Adapter, description: Description) -> Adapter:
         for kind in adapter.kinds
     )
     return replace(adapter, kinds=kinds)
+
+
+def metered(adapter: Adapter, settings: ProviderSettings) -> Adapter:
+    """With the settings' own inference call, which goes before the vendor's."""
+    inference = adapter.inference
+    if not settings.count_cache_reads:
+        inference = tuple(replace(call, cache_reads=None) for call in inference)
+    if given := settings.inference:
+        own = Inference(
+            "inference",
+            "|".join(re.escape(path.rstrip("/")).replace(r"\*", "[^/]+") for path in given.paths),
+            output_caps=(str(given.output_cap_field),),
+            input=(str(given.input_field),),
+            output=(str(given.output_field),),
+            usage_at=(str(given.usage_field),),
+            has_running_totals=True,
+        )
+        inference = (own, *inference)
+    return replace(adapter, inference=inference)
 
 
 def _outcomes(description: Description) -> dict[str, Outcome]:

@@ -1,6 +1,6 @@
 """Mistral, whose jobs have no webhooks"""
 
-from sidecar.providers.adapter import Adapter, JobKind, endings
+from sidecar.providers.adapter import Adapter, Inference, JobKind, endings
 
 ADAPTER = Adapter(
     base_url="https://api.mistral.ai",
@@ -18,5 +18,16 @@ ADAPTER = Adapter(
             status_path="/v1/fine_tuning/jobs/{id}",
             create_path="/v1/fine_tuning/jobs",
         ),
+    ),
+    inference=(
+        Inference(
+            "chat",
+            "/v1/(chat|fim|agents)/completions",
+            output_caps=("max_tokens",),
+            input=("prompt_tokens",),
+            output=("completion_tokens",),
+            total="total_tokens",
+        ),
+        Inference("embeddings", "/v1/embeddings", output_caps=(), input=("prompt_tokens",), total="total_tokens"),
     ),
 )

@@ -1,6 +1,6 @@
 """OpenAI"""
 
-from sidecar.providers.adapter import Adapter, JobKind, endings
+from sidecar.providers.adapter import Adapter, Inference, JobKind, RateLimits, endings
 
 ADAPTER = Adapter(
     base_url="https://api.openai.com",
@@ -22,6 +22,8 @@ ADAPTER = Adapter(
             webhook_prefix="response.",
             id_prefix="resp_",
             create_path="/v1/responses",
+            streamed_id_field="response.id",
+            background_field="background",
         ),
         JobKind(
             "fine_tuning",
@@ -47,5 +49,36 @@ ADAPTER = Adapter(
             id_prefix="evalrun_",
             create_path="/v1/evals/[^/]+/runs",
         ),
+    ),
+    inference=(
+        Inference(
+            "responses",
+            "/v1/responses",
+            output_caps=("max_output_tokens",),
+            input=("input_tokens",),
+            output=("output_tokens",),
+            total="total_tokens",
+            usage_at=("usage", "response.usage"),
+        ),
+        Inference(
+            "chat",
+            "/v1/(chat/)?completions",
+            output_caps=("max_completion_tokens", "max_tokens"),
+            input=("prompt_tokens",),
+            output=("completion_tokens",),
+            total="total_tokens",
+        ),
+        Inference("embeddings", "/v1/embeddings", output_caps=(), input=("prompt_tokens",), total="total_tokens"),
+    ),
+    rate_limits=RateLimits(
+        lasting={
+            "error.type": "insufficient_quota",
+            "error.code": "insufficient_quota|credit_balance_exhausted|billing_not_active|_spend_limit_exceeded",
+        },
+        delay_fields=("error.message",),
+        reset_headers={
+            f"x-ratelimit-remaining-{limit}": f"x-ratelimit-reset-{limit}"
+            for limit in ("requests", "tokens", "project-tokens")
+        },
     ),
 )

@@ -1,6 +1,6 @@
 """Replicate, whose webhooks are whole predictions"""
 
-from sidecar.providers.adapter import Adapter, JobKind, endings
+from sidecar.providers.adapter import Adapter, Inference, JobKind, RateLimits, endings
 
 ADAPTER = Adapter(
     base_url="https://api.replicate.com",
@@ -15,4 +15,16 @@ ADAPTER = Adapter(
             create_path="/v1/((models|deployments)/[^/]+/[^/]+/)?predictions",
         ),
     ),
+    inference=(
+        # Only some models report counts, and only to a caller who waits for the result.
+        Inference(
+            "predictions",
+            "/v1/((models|deployments)/(?P<model>[^/]+/[^/]+)/)?predictions",
+            output_caps=("input.max_tokens", "input.max_new_tokens"),
+            input=("input_token_count",),
+            output=("output_token_count",),
+            usage_at=("metrics",),
+        ),
+    ),
+    rate_limits=RateLimits(delay_fields=("detail",)),
 )

@@ -28,6 +28,16 @@ function Budget:objection(cost, may_exceed)
   end
 end
 
+-- The part of a cost that this budget has dimensions for, cut down to the burst unless it may exceed that.
+function Budget:fitted(cost, may_exceed)
+  local fitted = {}
+  for dimension, amount in pairs(cost) do
+    local limit = self.limits[dimension]
+    if limit then fitted[dimension] = may_exceed and amount or math.min(amount, limit.burst) end
+  end
+  return fitted
+end
+
 -- Have takers of up to this priority leave one request for a dispatch, which cannot stand in their line.
 function Budget:reserve(priority, ends_at)
   self.state.reserved = { priority = priority, ends_at = ends_at }

@@ -1,0 +1,1 @@
+"""Calls to providers, forwarded as they are and metered against a budget."""
