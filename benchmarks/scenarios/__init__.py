@@ -15,6 +15,7 @@ from benchmarks.scenarios import (
     handover,
     idle,
     memory,
+    proxy,
     reads,
     watch,
     watch_load,
@@ -34,6 +35,7 @@ SCENARIOS: dict[str, Callable[[Lab, Options], Result | None]] = {
     "reads": reads.run,
     "watch": watch.run,
     "watch-load": watch_load.run,
+    "proxy": proxy.run,
     "memory": memory.run,
     "idle": idle.run,
 }

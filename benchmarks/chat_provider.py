@@ -1,0 +1,36 @@
+"""A stand-in for a provider's chat call, which answers at once. Its argument is the port."""
+
+import asyncio
+import sys
+
+import orjson
+import uvloop
+from aiohttp import web
+
+from sidecar.local.ports import HOST
+
+PATH = "/v1/chat/completions"
+TOKENS = 300
+
+_USAGE = {"prompt_tokens": 250, "completion_tokens": 50, "total_tokens": TOKENS}
+_REPLY = orjson.dumps({"choices": [{"message": {"content": "word " * 200}}], "usage": _USAGE})
+_DELTA = b"data: %b\n\n" % orjson.dumps({"choices": [{"delta": {"content": "word "}}], "usage": None})
+_END = b"data: %b\n\ndata: [DONE]\n\n" % orjson.dumps({"choices": [], "usage": _USAGE})
+
+
+async def _chat(request: web.Request) -> web.StreamResponse:
+    if not orjson.loads(await request.read())["stream"]:
+        return web.Response(body=_REPLY, content_type="application/json")
+    response = web.StreamResponse(headers={"Content-Type": "text/event-stream"})
+    await response.prepare(request)
+    await response.write(_DELTA)
+    # Or the proxy would find the stream complete, and pass it on as one body.
+    await asyncio.sleep(0.001)
+    await response.write(_DELTA * 18 + _END)
+    return response
+
+
+if __name__ == "__main__":
+    app = web.Application()
+    app.add_routes([web.post(PATH, _chat)])
+    web.run_app(app, host=HOST, port=int(sys.argv[1]), access_log=None, print=None, loop=uvloop.new_event_loop())
