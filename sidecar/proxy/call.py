@@ -217,8 +217,8 @@ class Call:
             # Its headers and body leave in one write.
             return web.Response(status=reply.status, reason=reply.reason, headers=headers, body=self._held or None)
         response = web.StreamResponse(status=reply.status, reason=reply.reason, headers=headers)
-        await response.prepare(request)
         try:
+            await response.prepare(request)
             piece, self._held = self._held, b""
             if piece:
                 await response.write(piece)
@@ -229,6 +229,8 @@ class Call:
             self._record.error = error.code
             if request.transport:
                 request.transport.close()
+        except ConnectionError:
+            self._record.error = "caller_left"  # a write can find that out before aiohttp cancels this handler
         return response
 
     def _finish(self) -> None:

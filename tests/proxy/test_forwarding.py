@@ -2,6 +2,7 @@ import asyncio
 import gzip
 import hashlib
 import logging
+from contextlib import suppress
 
 import aiohttp
 import psutil
@@ -235,3 +236,67 @@ async def test_keys_stay_out_of_errors_logs_and_records(rig, caplog):
     everything = str([refused, garbled, rig.records, [vars(it) for it in caplog.records], await rig.fleet.audit()])
     assert KEY not in everything
     assert "callers-own-key" not in everything
+
+
+async def test_an_upload_that_is_abandoned_never_looks_whole(rig):
+    sidecar = await rig.start()
+    endings = []
+
+    async def read_all(request):
+        try:
+            endings.append(await request.content.read())
+        except (asyncio.CancelledError, ConnectionError):
+            endings.append("broken")
+        return web.Response()
+
+    rig.upstream.handler, rig.upstream.reads_body = read_all, False
+    _, writer = await asyncio.open_connection(*sidecar.daemon.address)
+    writer.write(
+        f"POST {GENERIC}/x HTTP/1.1\r\nHost: localhost\r\nTransfer-Encoding: chunked\r\n\r\n1\r\na\r\n".encode()
+    )
+    await eventually(lambda: rig.upstream.seen)
+    writer.close()
+
+    assert await eventually(lambda: endings) == ["broken"]
+
+
+async def test_leaving_a_fast_stream_is_no_fault(rig):
+    sidecar = await rig.start()
+
+    async def endless(request):
+        response = await begin_stream(request)
+        with suppress(ConnectionError):
+            while True:
+                await response.write(b"data: 1\n\n")
+                await asyncio.sleep(0)
+        return response
+
+    rig.upstream.handler = endless
+    for _ in range(10):
+        async with sidecar.session.post(sidecar.url + CHAT, data=b"{}") as reply:
+            await reply.content.readexactly(90)
+
+    await rig.spent(10)
+    assert {record.error for record in rig.records} == {"caller_left"}
+
+
+async def test_headers_that_are_not_utf8_do_not_fail_a_call(rig):
+    sidecar = await rig.start()
+    rig.upstream.hangs_up(after=b"HTTP/1.1 200 Tr\xe8s bien\r\nX-File: caf\xe9\r\nContent-Length: 2\r\n\r\nok")
+    reader, writer = await asyncio.open_connection(*sidecar.daemon.address)
+
+    writer.write(b"GET /v1/proxy/generic/x HTTP/1.1\r\nHost: localhost\r\nConnection: close\r\nX-Name: caf\xe9\r\n\r\n")
+    reply = await reader.read()
+    writer.close()
+
+    assert reply.startswith(b"HTTP/1.1 200")
+    assert reply.endswith(b"\r\n\r\nok")
+    assert rig.upstream.seen[0].headers["X-Name"].startswith("caf")
+
+
+async def test_a_refusal_reaches_a_caller_that_is_still_uploading(rig):
+    sidecar = await rig.start({"requests": 5})
+    rig.upstream.answers(413, {"error": "too large"})
+    rig.upstream.reads_body = False
+
+    assert (await sidecar.post(CHAT, b"x" * 2**23)).ok(413) == {"error": "too large"}
