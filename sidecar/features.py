@@ -34,6 +34,8 @@ from sidecar.providers.planning import ProviderPlanner
 from sidecar.providers.poller import Poller, can_poll
 from sidecar.providers.provider import Providers
 from sidecar.providers.settings import ProviderSettings
+from sidecar.proxy.routes import proxy_routes
+from sidecar.proxy.service import ProxyService
 from sidecar.queues.emit import emit_part
 from sidecar.queues.extensions import AckPart, DeliveryView
 from sidecar.queues.models import SubscriptionSettings
@@ -96,12 +98,13 @@ class Features:
         self._add_locks()
         self._add_artifacts(self._add_runs())
         self._add_state()
-        self._add_jobs()
+        self._add_providers()
         self._add_views()
 
     def start(self) -> None:
         background, period = self._kernel.background, self._settings.watchdog_tick
         background.loop(self._watchdog.run())
+        background.loop(self.proxy.run())
         background.loop(self.state.replicas.watch_over(period))
         if self._settings.providers and self._settings.redis_url:
             background.loop(self._webhook_reader.run())
@@ -184,7 +187,7 @@ class Features:
         self.declarations.add("spaces", self._settings.spaces, SpaceSettings, state.put_space)
         self.routes += [*state_routes(state), *watch_routes(kernel, state)]
 
-    def _add_jobs(self) -> None:
+    def _add_providers(self) -> None:
         kernel, settings = self._kernel, self._settings
         self.providers = providers = Providers(settings.providers)
         self.jobs = jobs = JobService(
@@ -194,6 +197,8 @@ class Features:
         kernel.timers.on("jobs", jobs.on_timer)
         kernel.timers.on("polls", jobs.on_poll_timer)
         self.routes += job_routes(jobs)
+        self.proxy = ProxyService(kernel, providers, self._budgets, jobs)
+        self.routes += proxy_routes(self.proxy)
         self.ingress_routes = ingress_routes(IngressService(kernel, providers))
         self._webhook_reader = WebhookReader(kernel, self.queues, providers, self.schemas.misfit)
 
