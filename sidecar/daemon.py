@@ -113,6 +113,7 @@ class Daemon:
             async with asyncio.timeout(max(self.settings.drain_timeout, 0.25)):
                 await asyncio.sleep(0.05)  # for claims that are on their way back from Redis
                 await self.features.queues.handouts.drain()
+                await self.features.proxy.drain()
 
     async def _finish(self) -> None:
         """Spare the other sidecars what this one can still do itself."""

@@ -1,5 +1,6 @@
 """Defining budgets, and taking from them."""
 
+import time
 from typing import Any
 
 from msgspec import Struct
@@ -35,6 +36,7 @@ class BudgetService:
         self._gate = kernel.gate
         self._scripts = kernel.scripts
         self._lines = kernel.lines
+        self._meter = kernel.meter
         self._copies = kernel.copies
 
     async def put(
@@ -56,7 +58,10 @@ class BudgetService:
     async def take(self, name: str, take: Take, receipt: str | None = None, fit: bool = False) -> Answer:
         """With `fit`, dimensions that the budget lacks are left out, and the rest are cut down to their burst."""
         args = {"cost": _plain(take), "priority": int(take.priority), "fit": fit}
+        began = time.monotonic()
         answer = (await self._lines.until(_CONTEST, name, args, take.wait, receipt)).answer
+        outcome = "refused" if "retry_ms" in answer else "granted"
+        self._meter.observe("budget_wait_seconds", time.monotonic() - began, name, outcome)
         if "retry_ms" in answer:
             refusal = BudgetExhausted(remaining=answer["remaining"])
             refusal.retry_after = answer["retry_ms"] / 1000

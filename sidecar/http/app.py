@@ -54,8 +54,8 @@ def build_app(routes: Iterable[web.AbstractRouteDef], guard: Guard | None) -> we
     app = web.Application(
         middlewares=[guard_and_explain],
         client_max_size=REQUEST_BYTES + 1,  # aiohttp refuses a body of exactly its limit
-        # aiohttp would inflate for every route of the API or for none, and the proxy's bodies must pass as they are.
-        handler_args={"auto_decompress": guard is None},
+        # aiohttp would inflate for every route or for none, and the proxy and signatures need bodies as they are.
+        handler_args={"auto_decompress": False},
     )
     if guard:
         app[GUARD] = guard

@@ -13,8 +13,8 @@ from aiohttp.http import HttpProcessingError
 
 from sidecar.formats.hosts import Address
 
-_BACKLOG = 1024
-_LAST_REPLIES_SECONDS = 1.0
+BACKLOG = 1024
+LAST_REPLIES_SECONDS = 1.0
 _REQUEST_LINE_BYTES = 32 * 1024  # room for the longest list of patterns
 
 
@@ -23,8 +23,8 @@ def _is_our_fault(record: logging.LogRecord) -> bool:
     return not (record.exc_info and isinstance(record.exc_info[1], HttpProcessingError | web.RequestPayloadError))
 
 
-_server_log = logging.getLogger(__name__)
-_server_log.addFilter(_is_our_fault)
+server_log = logging.getLogger(__name__)
+server_log.addFilter(_is_our_fault)
 
 
 class ListenError(Exception):
@@ -34,7 +34,7 @@ class ListenError(Exception):
 def bind_tcp(address: Address, setting: str, ports_to_try: int = 1) -> socket.socket:
     family = socket.AF_INET6 if ":" in address.host else socket.AF_INET
     try:
-        return socket.create_server(address, family=family, backlog=_BACKLOG)
+        return socket.create_server(address, family=family, backlog=BACKLOG)
     except OSError as error:
         if error.errno == errno.EADDRINUSE and ports_to_try > 1 and address.port < 65535:
             return bind_tcp(Address(address.host, address.port + 1), setting, ports_to_try - 1)
@@ -52,7 +52,7 @@ def bind_unix(path: Path, setting: str) -> Iterator[socket.socket]:
                 path.unlink()
             listening.bind(str(path))
             path.chmod(0o660)
-            listening.listen(_BACKLOG)
+            listening.listen(BACKLOG)
         except OSError as error:
             raise ListenError(f"{setting}: cannot listen on {path}: {error.strerror or error}") from None
         try:
@@ -73,13 +73,13 @@ async def serving(app: web.Application, listening: socket.socket) -> AsyncIterat
         app,
         handler_cancellation=True,
         access_log=None,
-        logger=_server_log,
+        logger=server_log,
         max_line_size=_REQUEST_LINE_BYTES,
-        shutdown_timeout=_LAST_REPLIES_SECONDS,
+        shutdown_timeout=LAST_REPLIES_SECONDS,
     )
     await runner.setup()
     try:
-        await web.SockSite(runner, listening, backlog=_BACKLOG).start()
+        await web.SockSite(runner, listening, backlog=BACKLOG).start()
         yield
     finally:
         await runner.cleanup()

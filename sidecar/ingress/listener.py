@@ -8,9 +8,7 @@ from contextlib import asynccontextmanager
 
 from aiohttp import web
 
-from sidecar.http.listeners import _BACKLOG as BACKLOG
-from sidecar.http.listeners import _LAST_REPLIES_SECONDS as LAST_REPLIES_SECONDS
-from sidecar.http.listeners import _server_log as server_log
+from sidecar.http.listeners import BACKLOG, LAST_REPLIES_SECONDS, server_log
 
 CONNECTION_SECONDS = 20.0
 _HANDSHAKE_SECONDS = 5.0
@@ -32,10 +30,7 @@ async def serving_strangers(
 
     loop = asyncio.get_running_loop()
     app.on_response_prepare.append(close_afterwards)
-    # A signature is over the bytes as they were sent, and nothing is unpacked for a sender that is not verified.
-    runner = web.AppRunner(
-        app, access_log=None, logger=server_log, auto_decompress=False, shutdown_timeout=LAST_REPLIES_SECONDS
-    )
+    runner = web.AppRunner(app, access_log=None, logger=server_log, shutdown_timeout=LAST_REPLIES_SECONDS)
     await runner.setup()
     try:
         server = await loop.create_server(

@@ -23,7 +23,10 @@ log = logging.getLogger(__name__)
 
 class ProxyService:
     def __init__(self, kernel: Kernel, providers: Providers, budgets: BudgetService, jobs: JobService) -> None:
-        self.on_call: list[Callable[[CallRecord], None]] = [_log_call]
+        self.on_call: list[Callable[[CallRecord], None]] = [_log_call, self._measure]
+        self._meter = kernel.meter
+        self._under_way = 0
+        self._all_ended = asyncio.Event()
         self._background = kernel.background
         self._providers = providers
         self._budgets = budgets
@@ -49,7 +52,25 @@ class ProxyService:
         if self._facilities is None:
             raise Draining
         target = find_target(provider, request.method, path, request.rel_url.raw_query_string, is_token)
-        return await Call(self._facilities, provider, target, request).serve(is_token)
+        self._under_way += 1
+        try:
+            return await Call(self._facilities, provider, target, request).serve(is_token)
+        finally:
+            self._under_way -= 1
+            if not self._under_way:
+                self._all_ended.set()
+
+    async def drain(self) -> None:
+        while self._under_way:
+            self._all_ended.clear()
+            await self._all_ended.wait()
+
+    def _measure(self, record: CallRecord) -> None:
+        status = f"{record.status // 100}xx" if record.status else "none"
+        self._meter.observe("proxy_call_seconds", record.ended_after, record.provider, status)
+        if usage := record.usage:
+            for direction, tokens in (("input", usage.input), ("output", usage.output)):
+                self._meter.count("proxy_tokens", record.provider, direction, amount=tokens or 0)
 
     def _report(self, record: CallRecord) -> None:
         for callback in self.on_call:

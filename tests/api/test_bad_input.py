@@ -105,7 +105,7 @@ REFUSALS = [
     ("PUT", "/v1/subscriptions/sidecar.log", None, 400, "system"),
     ("GET", "/v1/subscriptions?cursor=zz", None, 400, "'cursor'"),
     ("POST", f"{DELIVERY}/ack", {"emits": []}, 400, "nearest known one is 'emit'"),
-    ("POST", f"{DELIVERY}/ack", {"job": {}}, 400, "'job'"),
+    ("POST", f"{DELIVERY}/ack", {"jobs": {}}, 400, "'job'"),
     ("POST", f"{DELIVERY}/ack", {"result": "x" * 2**20}, 413, "'result'"),
     ("POST", f"{DELIVERY}/ack?next=999", None, 400, "'next'"),
     ("POST", f"{DELIVERY}/ack", None, 409, "Drop the work"),

@@ -300,3 +300,15 @@ async def test_a_refusal_reaches_a_caller_that_is_still_uploading(rig):
     rig.upstream.reads_body = False
 
     assert (await sidecar.post(CHAT, b"x" * 2**23)).ok(413) == {"error": "too large"}
+
+
+async def test_a_drain_waits_for_calls_under_way(rig):
+    sidecar = await rig.start()
+    rig.upstream.stalls()
+    calling = asyncio.create_task(sidecar.post(CHAT, {}))
+    await eventually(lambda: rig.upstream.seen)
+
+    draining = asyncio.create_task(sidecar.daemon.drain())
+    assert not (await asyncio.wait([draining], timeout=0.3))[0]
+    calling.cancel()
+    await asyncio.wait_for(draining, 10)

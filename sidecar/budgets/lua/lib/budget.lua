@@ -65,6 +65,13 @@ function Budget:charge(cost, sign)
     local limit = self.limits[dimension]
     if limit then
       self.state.levels[dimension] = math.min(limit.burst, self.state.levels[dimension] - sign * amount)
+      tx.hook(
+        "counted",
+        sign * amount < 0 and "budget_refunded" or "budget_used",
+        math.abs(amount),
+        self.name,
+        dimension
+      )
       if amount % 1 ~= 0 then self.state.fractional[dimension] = true end
     end
   end

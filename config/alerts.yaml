@@ -1,0 +1,101 @@
+# Prometheus alert rules. Every sidecar reports its namespace's gauges, so those are taken with max, and not summed.
+groups:
+  - name: agent-sidecar
+    rules:
+      - alert: SidecarNotReady
+        expr: sidecar_ready == 0
+        for: 2m
+        labels: { severity: critical }
+        annotations:
+          summary: "The sidecar {{ $labels.instance }} dispatches nothing."
+          action: "Its /readyz says why. After data loss, run sidecar recover."
+
+      - alert: SidecarGateFlapping
+        expr: increase(sidecar_gate_closures_total[15m]) > 5
+        labels: { severity: warning }
+        annotations:
+          summary: "The sidecar {{ $labels.instance }} keeps losing a backend."
+          action: "Its log has each reason. Look for slow or restarting servers."
+
+      - alert: SidecarBacklogOld
+        expr: >-
+          max by (fleet, subscription) (sidecar_backlog_age_seconds) > 900
+          unless max by (fleet, subscription) (sidecar_paused) == 1
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: "An event of {{ $labels.subscription }} in {{ $labels.fleet }} has waited over 15 minutes."
+          action: "sidecar status shows whether an agent takes from it, and what holds it back."
+
+      - alert: SidecarAgentsBehind
+        expr: >-
+          sum by (fleet, subscription) (rate(sidecar_dispatch_delay_seconds_sum[10m]))
+          > 2 * sum by (fleet, subscription) (rate(sidecar_processing_seconds_sum[10m]))
+          and sum by (fleet, subscription) (rate(sidecar_dispatch_delay_seconds_sum[10m]))
+          > 10 * sum by (fleet, subscription) (rate(sidecar_dispatch_delay_seconds_count[10m]))
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: "Events of {{ $labels.subscription }} in {{ $labels.fleet }} wait over 10 s, and twice as long as their work takes."
+          action: "Add replicas, or raise its max_in_flight or its budget."
+
+      - alert: SidecarEdgeSilent
+        expr: >-
+          sum by (fleet, producer, subscription) (rate(sidecar_arrivals_total[15m])) == 0
+          and sum by (fleet, producer, subscription) (rate(sidecar_arrivals_total[1h] offset 15m)) > 1 / 60
+        for: 5m
+        labels: { severity: info }
+        annotations:
+          summary: "{{ $labels.producer }} has stopped sending to {{ $labels.subscription }} in {{ $labels.fleet }}."
+          action: "If it has not simply finished, see whether that agent is alive and has work."
+
+      - alert: SidecarWatchdogBusy
+        expr: >-
+          sum by (fleet) (increase(sidecar_watchdog_fires_total[30m])) >= 5
+          and sum by (fleet) (increase(sidecar_watchdog_fires_total[30m]))
+          > 0.01 * (sum by (fleet) (increase(sidecar_dispatches_total[30m])) or 0 * max by (fleet) (sidecar_ready))
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: "The watchdog of {{ $labels.fleet }} fires for over 1% of deliveries."
+          action: "GET /v1/signals says whether agents, runs or webhooks go silent."
+
+      - alert: SidecarDeadLetters
+        expr: max by (fleet, subscription) (sidecar_dead_letters) > 0
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.subscription }} in {{ $labels.fleet }} has dead letters."
+          action: "sidecar dead shows their errors. Mend the cause, then retry or drop them."
+
+      - alert: SidecarRunStalled
+        expr: max by (fleet) (sidecar_runs{state="stalled"}) > 0
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: "A run in {{ $labels.fleet }} is stalled."
+          action: "sidecar run list --stalled shows the task and the reason."
+
+      - alert: SidecarBudgetStarved
+        expr: max by (fleet, budget) (sidecar_budget_waiting) > 0
+        for: 15m
+        labels: { severity: warning }
+        annotations:
+          summary: "Callers have queued for the budget {{ $labels.budget }} in {{ $labels.fleet }} for 15 minutes."
+          action: "Raise the quota and the budget, or give what matters a higher priority."
+
+      - alert: SidecarWebhooksRefused
+        expr: sum by (fleet, provider) (rate(sidecar_webhooks_total{result!="stored"}[10m])) > 0
+        for: 15m
+        labels: { severity: warning }
+        annotations:
+          summary: "Webhooks of {{ $labels.provider }} in {{ $labels.fleet }} are being refused."
+          action: "The result label has the error code. For unauthorized, check the secret and the clock."
+
+      - alert: SidecarLogFilling
+        expr: max by (fleet) (sidecar_log_bytes / sidecar_log_limit_bytes) > 0.8
+        for: 5m
+        labels: { severity: critical }
+        annotations:
+          summary: "The log of {{ $labels.fleet }} is over 80% full. At 90%, publishing is refused."
+          action: "Work off or delete the oldest backlog, or raise SIDECAR_LOG_MAX_BYTES."
