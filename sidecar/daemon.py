@@ -12,6 +12,7 @@ from aiohttp import web
 from sidecar import __version__
 from sidecar.core.kernel import Kernel
 from sidecar.core.streams import Retention
+from sidecar.credentials import Rotation, nats_login, redis_login, reveal
 from sidecar.errors import OUTAGES
 from sidecar.features import Features, lua_folders
 from sidecar.formats.hosts import Address, is_loopback
@@ -20,7 +21,7 @@ from sidecar.http.guards import Guard
 from sidecar.http.listeners import bind_tcp, bind_unix, serving
 from sidecar.http.probes import probe_routes
 from sidecar.ingress.listener import serving_strangers
-from sidecar.ingress.tls import ingress_tls
+from sidecar.ingress.tls import ingress_tls, keep_current
 from sidecar.metrics.routes import scrape_route
 from sidecar.settings import Settings, SettingsError
 
@@ -36,9 +37,16 @@ class Daemon:
         self.ingress_address: Address | None = None
         self.kernel = _build_kernel(settings, [*lua_folders(settings), *more_lua])
         self.features = Features(self.kernel, settings)
+        self._rotation = Rotation(settings)
+        self._rotation.add(self._renew_logins)
+        self._rotation.add(self.features.renew_provider_secrets, self.features.providers.secret_files())
         self._probes = probe_routes(self._why_not_started, self._why_not_ready)
         self._probes.append(scrape_route(self.features.metrics, self._why_not_ready))
         self._routes = [*self._probes, *self.features.routes]
+
+    def _renew_logins(self, settings: Settings) -> None:
+        """They serve the next connect. A connection that is open stays so for as long as its server lets it."""
+        self.kernel.nats.login, self.kernel.redis.login = nats_login(settings), redis_login(settings)
 
     def _why_not_started(self) -> str | None:
         gate = self.kernel.gate
@@ -65,6 +73,7 @@ class Daemon:
             await stack.enter_async_context(self.kernel.connected())
             self.kernel.start()
             self.features.start()
+            self.kernel.background.loop(self._rotation.run())
             stack.push_async_callback(self._finish)
             for app, listening in sites:
                 await stack.enter_async_context(serving(app, listening))
@@ -78,28 +87,37 @@ class Daemon:
 
     def _bind(self, stack: AsyncExitStack, ports_to_try: int) -> list[tuple[web.Application, socket.socket]]:
         settings = self.settings
-        token = settings.api_token.get_secret_value() if settings.api_token else None
         sites = []
         if settings.listen:
-            if not (token or is_loopback(settings.listen.host)):
+            if not (settings.api_token or is_loopback(settings.listen.host)):
                 raise SettingsError(
                     f"SIDECAR_LISTEN: {settings.listen} is not loopback, so SIDECAR_API_TOKEN must be set"
                 )
             listening = stack.enter_context(bind_tcp(settings.listen, "SIDECAR_LISTEN", ports_to_try))
             self.address = Address(*listening.getsockname()[:2])
-            sites.append((build_app(self._routes, Guard(token)), listening))
+            sites.append((self._api(any_host=False), listening))
         if settings.socket:
             listening = stack.enter_context(bind_unix(settings.socket, "SIDECAR_SOCKET"))
-            sites.append((build_app(self._routes, Guard(token, any_host=True)), listening))
+            sites.append((self._api(any_host=True), listening))
         if settings.ops_listen:
             listening = stack.enter_context(bind_tcp(settings.ops_listen, "SIDECAR_OPS_LISTEN"))
             sites.append((build_app(self._probes, None), listening))
         return sites
 
+    def _api(self, any_host: bool) -> web.Application:
+        guard = Guard(reveal(self.settings.api_token), any_host)
+        self._rotation.add(lambda settings: guard.set_token(reveal(settings.api_token)))
+        return build_app(self._routes, guard, self.features.authorise)
+
     def _bind_ingress(self, stack: AsyncExitStack) -> AbstractAsyncContextManager[None] | None:
         if not self.settings.ingress_listen:
             return None
         tls = ingress_tls(self.settings, self.features.providers)
+        if tls:
+            renew = keep_current(tls, self.features.providers)
+            self._rotation.add(
+                renew, [self.settings.ingress_tls_cert, self.settings.ingress_tls_key, self.settings.ingress_client_ca]
+            )
         listening = stack.enter_context(bind_tcp(self.settings.ingress_listen, "SIDECAR_INGRESS_LISTEN"))
         self.ingress_address = Address(*listening.getsockname()[:2])
         return serving_strangers(build_app(self.features.ingress_routes, None), listening, tls)
@@ -130,14 +148,14 @@ class Daemon:
 def _build_kernel(settings: Settings, folders: list[Path]) -> Kernel:
     required = ("agent", "nats_url") if settings.is_ingress_only else ("agent", "nats_url", "redis_url")
     missing = [name for name in required if not getattr(settings, name)]
-    if missing or not (settings.agent and settings.nats_url):
+    if missing or not settings.agent:
         names = " and ".join(f"SIDECAR_{name.upper()}" for name in missing)
         raise SettingsError(f"{names} must be set. To try the sidecar without servers of your own, run `sidecar dev`.")
     return Kernel(
         agent=settings.agent,
         namespace=settings.namespace,
-        nats_urls=settings.nats_url.get_secret_value().split(","),
-        redis_url=settings.redis_url.get_secret_value() if settings.redis_url else None,
+        nats=nats_login(settings),
+        redis=redis_login(settings),
         retention=Retention(
             settings.dedup_window,
             settings.log_retention,

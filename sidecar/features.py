@@ -18,6 +18,7 @@ from sidecar.declarations import Declarations
 from sidecar.events.routes import event_routes
 from sidecar.events.service import EventService, PublishStep
 from sidecar.formats.models import Model
+from sidecar.http.app import Authorise
 from sidecar.ingress.reader import WebhookReader
 from sidecar.ingress.routes import ingress_routes
 from sidecar.ingress.service import IngressService
@@ -30,6 +31,8 @@ from sidecar.metrics.routes import signal_routes
 from sidecar.metrics.service import MetricService
 from sidecar.once.routes import once_routes
 from sidecar.once.service import OnceService
+from sidecar.policy.models import Policy, rights_of
+from sidecar.policy.service import Enforcer
 from sidecar.providers.planning import ProviderPlanner
 from sidecar.providers.poller import Poller, can_poll
 from sidecar.providers.provider import Providers
@@ -64,11 +67,14 @@ TABLES: dict[str, type[Model]] = {
     "subscriptions": SubscriptionSettings,
     "spaces": SpaceSettings,
     "providers": ProviderSettings,
+    "policies": Policy,
 }
 
 _PACKAGE = Path(__file__).parent
 # Hooks of one name run in this order.
-_WITH_LUA = "events audit budgets once schemas queues leases artifacts runs jobs state ingress recovery agents metrics"
+_WITH_LUA = (
+    "events audit budgets once schemas queues leases artifacts runs jobs state ingress recovery agents metrics policy"
+)
 
 
 def lua_folders(settings: Settings) -> list[Path]:
@@ -99,6 +105,7 @@ class Features:
         self._add_artifacts(self._add_runs())
         self._add_state()
         self._add_providers()
+        self.authorise = self._add_policy()
         self._add_views()
 
     def start(self) -> None:
@@ -199,8 +206,23 @@ class Features:
         self.routes += job_routes(jobs)
         self.proxy = ProxyService(kernel, providers, self._budgets, jobs)
         self.routes += proxy_routes(self.proxy)
-        self.ingress_routes = ingress_routes(IngressService(kernel, providers))
+        self._ingress = IngressService(kernel, providers)
+        self.ingress_routes = ingress_routes(self._ingress)
         self._webhook_reader = WebhookReader(kernel, self.queues, providers, self.schemas.misfit)
+
+    def renew_provider_secrets(self, settings: Settings) -> None:
+        fresh = Providers(settings.providers)
+        self._ingress.trust(fresh)
+        self.providers.take_secrets_of(fresh)
+
+    def _add_policy(self) -> Authorise | None:
+        rights = rights_of(self._kernel.agent, self._settings.policies)
+        if rights is None:
+            return None
+        enforcer = Enforcer(self._kernel, rights, self.queues.handouts)
+        self.publish_steps.insert(0, enforcer.check_event)
+        self.queues.settler.vetoes.append(enforcer.check_ack)
+        return enforcer.check_request
 
     def _add_views(self) -> None:
         kernel, settings = self._kernel, self._settings

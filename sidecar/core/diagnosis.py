@@ -28,6 +28,7 @@ class Record(Struct):
     opened: str | None = None
     recovery_plan: str | None = None
     eviction_policy: str | None = None
+    forbidden: list[str] = []
 
 
 class Finding(enum.Enum):
@@ -66,11 +67,11 @@ def fingerprint(message: Message) -> str:
 
 async def diagnose(scripts: Scripts, streams: Streams) -> Diagnosis:
     # Redis first: whatever it has admitted by now, a whole log must have when it is read next.
-    record = await scripts.call(_INSPECT)
+    record = await scripts.call(_INSPECT, {"commands": scripts.commands})
     inventory = await streams.inventory()
     if record.epoch is None and any(inventory):
         # Another sidecar's first start may have come between the two reads. It writes to Redis first.
-        record = await scripts.call(_INSPECT)
+        record = await scripts.call(_INSPECT, {"commands": scripts.commands})
         inventory = await streams.inventory()
     return Diagnosis(await _judge(record, inventory, streams), record, inventory)
 

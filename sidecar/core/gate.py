@@ -5,7 +5,7 @@ import logging
 from collections.abc import Callable
 
 from sidecar.core.background import happens_within, pauses
-from sidecar.core.diagnosis import LOSSES, Diagnosis, Finding, diagnose
+from sidecar.core.diagnosis import LOSSES, Diagnosis, Finding, Record, diagnose
 from sidecar.core.log import Log
 from sidecar.core.namespace import FORMAT, random_id
 from sidecar.core.nats_link import NatsLink
@@ -27,6 +27,7 @@ _CHECKING = "The backends are being checked."
 _RECOVER = "Nothing is dispatched until `sidecar recover` has been run."
 _OTHER_FORMAT = f"The namespace is stored in a format other than {FORMAT}, the one this release reads. Upgrade it."
 _EVICTING = "Redis may evict keys (maxmemory-policy is {}), which would lose work. Set it to noeviction."
+_FORBIDDEN = "The Redis user may not run {}, so a script could stop halfway. docs/security.md has the rights."
 # Short enough that a call which then meets a frozen backend is still answered within 3 s.
 _CHECK_WAIT_SECONDS = 0.7
 
@@ -119,17 +120,16 @@ class Gate:
         seen = self._log.highest_seen
         diagnosis = await diagnose(self._scripts, self._streams)
         self.reached = True
-        policy = diagnosis.record.eviction_policy
-        evicting = _EVICTING.format(policy) if policy else None
+        unfit = _unfit(diagnosis.record)
         # Both empty is a first start, unless this sidecar has seen the namespace whole.
         if diagnosis.finding is Finding.NEW and (self._scripts.epoch is None or diagnosis.record.epoch):
-            if evicting:
-                self._log_fault = evicting
-                return evicting
+            if unfit:
+                self._log_fault = unfit
+                return unfit
             await self.create_namespace()
             diagnosis = await diagnose(self._scripts, self._streams)
         await self._follow_log(diagnosis.streams.log, seen)
-        return await self._conclude(diagnosis) or evicting
+        return await self._conclude(diagnosis) or unfit
 
     async def _follow_log(self, info: StreamInfo | None, seen: int) -> None:
         # Only if need be: a reset forgets what has come since `info` was read, which readers may have been given.
@@ -181,3 +181,9 @@ class Gate:
         if was_open != (reason is None):
             for callback in self.on_change:
                 callback()
+
+
+def _unfit(record: Record) -> str | None:
+    if record.forbidden:
+        return _FORBIDDEN.format(", ".join(record.forbidden))
+    return _EVICTING.format(record.eviction_policy) if record.eviction_policy else None

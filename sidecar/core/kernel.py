@@ -10,6 +10,7 @@ from sidecar.core.gate import Gate
 from sidecar.core.intake import Intake
 from sidecar.core.lines import Lines
 from sidecar.core.log import Log
+from sidecar.core.logins import Login
 from sidecar.core.lua_library import LuaLibrary
 from sidecar.core.meter import Meter
 from sidecar.core.namespace import Namespace, random_id
@@ -29,8 +30,8 @@ class Kernel:
         *,
         agent: str,
         namespace: str,
-        nats_urls: list[str],
-        redis_url: str | None,
+        nats: Login,
+        redis: Login | None,
         retention: Retention,
         tick: float,
         lua_folders: Iterable[Path],
@@ -42,13 +43,14 @@ class Kernel:
         self.on_drain: list[Callable[[], None]] = []
         self.background = Background()
         self.meter = Meter()
-        self.nats = NatsLink(nats_urls, f"sidecar {self.instance}")
-        self._redis = RedisLink(redis_url, f"{self.namespace.key_prefix}meta")
+        # With replies under the namespace's subjects, a NATS user needs no right that shows it other namespaces.
+        self.nats = NatsLink(nats, f"sidecar {self.instance}", self.namespace.subject("inbox"))
+        self.redis = RedisLink(redis, f"{self.namespace.key_prefix}meta")
         library = LuaLibrary([Path(__file__).parent / "lua", *lua_folders])
-        self.scripts = Scripts(self._redis, library, self.namespace, agent, self.instance)
+        self.scripts = Scripts(self.redis, library, self.namespace, agent, self.instance)
         self.streams = Streams(self.nats, self.namespace, retention)
         self.log = Log(self.nats, self.namespace, self.streams.log, self.background)
-        self.gate = Gate(self.nats, self._redis, self.scripts, self.streams, self.log)
+        self.gate = Gate(self.nats, self.redis, self.scripts, self.streams, self.log)
         self.signals = Signals(self.nats, self.namespace, self.instance)
         self.timers = Timers(self.scripts, self.signals, self.background, horizon=tick * JITTER + 2)
         self.waiters = Waiters(self.nats, self.namespace, self.background)
@@ -60,7 +62,7 @@ class Kernel:
 
     def _join(self) -> None:
         self.nats.on_change.append(self.gate.suspect)
-        self._redis.on_change.append(self.gate.suspect)
+        self.redis.on_change.append(self.gate.suspect)
         self.log.on_suspicion = self.scripts.on_closed = self.gate.suspect_if_open
         self.signals.on("reopened", lambda _: self.gate.suspect())
         self.gate.on_change += [self.waiters.wake_all, self.log.stir]
@@ -81,7 +83,7 @@ class Kernel:
         """Keep both backends connected, and nothing more."""
         async with self.background.running():
             await self.signals.start()
-            for loop in (self.nats.run, self._redis.run, self.scripts.run):
+            for loop in (self.nats.run, self.redis.run, self.scripts.run):
                 self.background.loop(loop())
             yield
 

@@ -38,6 +38,7 @@ class LuaLibrary:
             self._add_finder(finder, parameters, by_name, may_share_names=kind == "hooks")
         self._include(_RUNTIME / "dispatch.lua")
         body = "\n".join(self._lines)
+        self.commands = sorted(set(re.findall(r'redis\.call\(\s*"([A-Z]+)"', body)))
         # Redis refuses the first as a whole when it is out of memory; the second lets the backlog drain then.
         self.usual = Program("#!lua" + body)
         self.when_full = Program("#!lua flags=allow-oom" + body)

@@ -7,8 +7,6 @@ import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any
-from urllib.parse import unquote, urlsplit
 
 import nats.errors
 from nats.aio.client import Client
@@ -16,6 +14,7 @@ from nats.aio.msg import Msg
 from nats.aio.subscription import Subscription
 
 from sidecar.core.background import collect, pauses
+from sidecar.core.logins import Login, nats_options
 from sidecar.core.namespace import random_id
 from sidecar.errors import BackendUnavailable
 
@@ -42,15 +41,15 @@ class _Client(Client):
 
 
 class NatsLink:
-    def __init__(self, urls: list[str], client_name: str) -> None:
+    def __init__(self, login: Login, client_name: str, inbox: str) -> None:
         self.fault: str | None = "NATS has not been reached yet."
         self.on_change: list[Callable[[], None]] = []
         self.max_payload = 1024 * 1024
-        self._urls, self._credentials = _split_credentials(urls)
+        self.login = login
         self._client_name = client_name
         self._client: Client | None = None
         self._broken = asyncio.Event()
-        self._inbox = f"_INBOX.{random_id()}."
+        self._inbox = f"{inbox}.{random_id()}."
         self._request_numbers = itertools.count()
         self._replies: dict[str, asyncio.Future[Msg]] = {}
         self._last_heard = 0.0
@@ -65,7 +64,7 @@ class NatsLink:
                 waits = pauses()
                 await self._broken.wait()
                 self._go_down("The connection to NATS was lost.")
-            except _CLIENT_ERRORS as error:
+            except (*_CLIENT_ERRORS, ValueError) as error:
                 self._go_down(f"NATS cannot be reached: {client.last_error or error or 'no answer'}.")
             finally:
                 self._client = None
@@ -83,7 +82,6 @@ class NatsLink:
 
         # A fresh client each time: the library's own reconnect would send old publishes late, and can give up for good.
         await client.connect(
-            self._urls,
             name=self._client_name,
             allow_reconnect=False,
             max_reconnect_attempts=1,
@@ -93,7 +91,7 @@ class NatsLink:
             error_cb=on_error,
             closed_cb=on_closed,
             disconnected_cb=on_closed,
-            **self._credentials,
+            **nats_options(self.login),
         )
         for listener in list(self._listeners):
             listener.subscription = await client.subscribe(listener.subject, listener.queue, listener.handler)
@@ -173,18 +171,6 @@ class NatsLink:
         reply = self._replies.pop(message.subject, None)
         if reply and not reply.done():
             reply.set_result(message)
-
-
-def _split_credentials(urls: list[str]) -> tuple[list[str], dict[str, Any]]:
-    """The library would send them still percent-encoded."""
-    servers = [urlsplit(url) for url in urls]
-    credentials = {}
-    for server in servers:
-        if server.password is not None:
-            credentials = {"user": unquote(server.username or ""), "password": unquote(server.password)}
-        elif server.username:
-            credentials = {"token": unquote(server.username)}
-    return [f"{server.scheme}://{server.netloc.rpartition('@')[2]}" for server in servers], credentials
 
 
 async def _close(client: Client) -> None:

@@ -8,6 +8,7 @@ from redis.asyncio.connection import AbstractConnection
 from redis.exceptions import RedisClusterException, RedisError, ResponseError
 
 from sidecar.core.background import pauses
+from sidecar.core.logins import Login
 from sidecar.core.redis_servers import open_connection
 from sidecar.errors import BackendUnavailable
 
@@ -18,10 +19,10 @@ _CLIENT_ERRORS = (RedisError, RedisClusterException, OSError, TimeoutError)
 
 
 class RedisLink:
-    def __init__(self, url: str | None, key: str) -> None:
-        self.fault: str | None = "Redis has not been reached yet." if url else NO_REDIS
+    def __init__(self, login: Login | None, key: str) -> None:
+        self.fault: str | None = "Redis has not been reached yet." if login else NO_REDIS
         self.on_change: list[Callable[[], None]] = []
-        self._url = url
+        self.login = login
         self._key = key
         self._connection: AbstractConnection | None = None
         self._reply: asyncio.Future[Any] | None = None
@@ -29,11 +30,11 @@ class RedisLink:
 
     async def run(self) -> None:
         waits = pauses()
-        while self._url:
+        while login := self.login:
             connection = None
             try:
                 async with asyncio.timeout(_CONNECT_SECONDS):
-                    connection = await open_connection(self._url, self._key)
+                    connection = await open_connection(login, self._key)
                     # Fails while Redis loads its data, which a connect alone would not show.
                     await connection.send_command("EXISTS", self._key)
                     await connection.read_response()

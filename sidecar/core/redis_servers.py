@@ -7,17 +7,23 @@ from redis.asyncio.cluster import ClusterNode, RedisCluster
 from redis.asyncio.connection import AbstractConnection, Connection, SSLConnection, parse_url
 from redis.asyncio.sentinel import Sentinel
 
+from sidecar.core.logins import Login
+
 _DISCOVERY_SECONDS = 1.0
 
 
-async def open_connection(url: str, key: str) -> AbstractConnection:
+async def open_connection(login: Login, key: str) -> AbstractConnection:
     """A bare connection to the server that owns `key`. It never retries, so no script runs twice unseen."""
-    parts = urlsplit(url)
+    parts = urlsplit(login.url)
     scheme, _, topology = parts.scheme.partition("+")
     credentials, at, _ = parts.netloc.rpartition("@")
     master, _, database = parts.path.strip("/").partition("/") if topology == "sentinel" else ("", "", parts.path[1:])
     options: dict[str, Any] = dict(parse_url(f"{scheme}://{credentials}{at}host/{database}?{parts.query}"))
     del options["host"]
+    ca, cert, cert_key = (str(path) if path else None for path in login.tls)
+    given = {"username": login.user, "password": login.password}
+    given |= {"ssl_ca_certs": ca, "ssl_certfile": cert, "ssl_keyfile": cert_key}
+    options |= {name: value for name, value in given.items() if value}
     secure = options.pop("connection_class", None) is not None
     if topology == "sentinel":
         host, port = await _ask_sentinels(_servers(parts, 26379), unquote(master), options, secure)

@@ -48,6 +48,7 @@ class Scripts:
         self.on_connect: list[Callable[[], None]] = []
         self.relay: Callable[[OutboxItem], Awaitable[None]]
         self._link = link
+        self.commands = library.commands
         self._library = library
         self._meta_key = f"{namespace.key_prefix}meta".encode()
         self._agent = agent

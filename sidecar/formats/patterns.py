@@ -44,6 +44,14 @@ class Patterns:
         is_system = event_type.startswith(SYSTEM_PREFIX)
         return any(_fits(pattern, tokens) for pattern in self._tokens if not is_system or pattern[0] == tokens[0])
 
+    def include(self, pattern: str) -> bool:
+        """Does one of these match every type that this pattern, or type, does?"""
+        tokens = pattern.split(".")
+        # To `_fits`, the other's `*` is a token that only a wildcard takes. Its `>` needs one that takes any rest.
+        candidates = [it for it in self._tokens if tokens[-1] != ">" or it[-1] == ">"]
+        is_system = pattern.startswith(SYSTEM_PREFIX)
+        return any(_fits(it, tokens) for it in candidates if not is_system or it[0] == tokens[0])
+
     def covering(self) -> str:
         """One pattern that matches at least what these do, because NATS 2.9 takes one filter only."""
         columns = [set(column) for column in zip(*self._tokens, strict=False)]

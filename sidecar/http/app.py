@@ -1,7 +1,7 @@
 """An application from routes: one middleware guards every request and renders every error."""
 
 import logging
-from collections.abc import Iterable
+from collections.abc import Awaitable, Callable, Iterable
 
 from aiohttp import web
 from aiohttp.typedefs import Handler
@@ -15,6 +15,8 @@ from sidecar.http.replies import problem_reply
 
 log = logging.getLogger(__name__)
 
+Authorise = Callable[[web.Request], Awaitable[None]]
+
 GUARD = web.AppKey("guard", Guard)
 
 
@@ -25,7 +27,9 @@ def error_reply(request: web.Request, error: SidecarError) -> web.Response:
     return problem_reply(error)
 
 
-def build_app(routes: Iterable[web.AbstractRouteDef], guard: Guard | None) -> web.Application:
+def build_app(
+    routes: Iterable[web.AbstractRouteDef], guard: Guard | None, authorise: Authorise | None = None
+) -> web.Application:
     @web.middleware
     async def guard_and_explain(request: web.Request, handler: Handler) -> web.StreamResponse:
         try:
@@ -33,6 +37,8 @@ def build_app(routes: Iterable[web.AbstractRouteDef], guard: Guard | None) -> we
                 guard.check(request)
                 if "Content-Encoding" in request.headers and not is_proxied(request):
                     inflate_body(request)
+            if authorise:
+                await authorise(request)
             return await handler(request)
         except SidecarError as error:
             return error_reply(request, error)

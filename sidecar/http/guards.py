@@ -22,9 +22,12 @@ def is_proxied(request: web.Request) -> bool:
 
 class Guard:
     def __init__(self, token: str | None, any_host: bool = False) -> None:
-        self._token = token.encode() if token else None
+        self.set_token(token)
         # A page on a rebound DNS name is same-origin, and gives itself away only by its Host. A token stops it too.
         self._any_host = any_host or token is not None
+
+    def set_token(self, token: str | None) -> None:
+        self._token = token.encode() if token else None
 
     def check(self, request: web.Request) -> None:
         headers = request.headers

@@ -16,12 +16,16 @@ from sidecar.settings import SettingsError
 class IngressService:
     def __init__(self, kernel: Kernel, providers: Providers) -> None:
         self._kernel = kernel
-        self._known: dict[str, tuple[Provider, Sender]] = {}
+        self.trust(providers)
+
+    def trust(self, providers: Providers) -> None:
+        known: dict[str, tuple[Provider, Sender]] = {}
         for provider in providers:
             try:
-                self._known[provider.name] = provider, Sender(provider.settings)
+                known[provider.name] = provider, Sender(provider.settings)
             except ValueError as error:
                 raise SettingsError(f"SIDECAR_PROVIDERS: {shown(provider.name)}: {error}") from None
+        self._known = known
 
     def sender(self, name: str) -> Sender:
         if name not in self._known:

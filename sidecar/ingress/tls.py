@@ -1,6 +1,7 @@
 """TLS for the ingress listener."""
 
 import ssl
+from collections.abc import Callable
 
 from sidecar.formats.names import shown
 from sidecar.providers.provider import Providers
@@ -33,3 +34,15 @@ def ingress_tls(settings: Settings, providers: Providers) -> ssl.SSLContext | No
     except OSError as error:
         raise SettingsError(f"{setting}: cannot be read: {error.strerror}") from None
     return context
+
+
+def keep_current(listening: ssl.SSLContext, providers: Providers) -> Callable[[Settings], None]:
+    """Returns what reads the certificate anew. A listener keeps its context, so each handshake is moved on."""
+    latest = listening
+
+    def renew(settings: Settings) -> None:
+        nonlocal latest
+        latest = ingress_tls(settings, providers) or latest
+
+    listening.sni_callback = lambda connection, _name, _context: setattr(connection, "context", latest)
+    return renew

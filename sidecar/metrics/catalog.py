@@ -36,6 +36,7 @@ METRICS = {
     "deliveries_ended": _counter("Deliveries that ended.", "subscription", "outcome"),
     "dead_letters_made": _counter("Events that were given up.", "subscription"),
     "duplicates_suppressed": _counter("Repeats that changed nothing.", "kind", first="event ack call once webhook"),
+    "calls_forbidden": _counter("Calls that the policy refused.", "right"),
     "gate_closures": _counter("Times that dispatch closed because a backend was away or in doubt."),
     "lease_wait_seconds": _histogram("Time until a lease was granted or refused.", "outcome"),
     "budget_wait_seconds": _histogram("Time until a take was granted or refused.", "budget", "outcome"),

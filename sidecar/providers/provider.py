@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping
+from pathlib import Path
 
 from yarl import URL
 
@@ -56,6 +57,15 @@ class Providers:
 
     def __iter__(self) -> Iterator[Provider]:
         return iter(self.by_name.values())
+
+    def secret_files(self) -> list[Path]:
+        listed = (path for it in self for path in (it.settings.api_key_file, it.settings.webhook_secret_file))
+        return [Path(path.strip()).expanduser() for path in listed if path]
+
+    def take_secrets_of(self, fresh: "Providers") -> None:
+        for provider, newer in zip(self, fresh, strict=True):
+            provider.settings.api_key = newer.settings.api_key
+            provider.settings.webhook_secret = newer.settings.webhook_secret
 
     def named(self, name: str, refusal: type[SidecarError] = NotFound) -> Provider:
         if provider := self.by_name.get(name):

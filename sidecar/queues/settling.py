@@ -3,7 +3,7 @@
 import asyncio
 import random
 import re
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from typing import Any
 
 from sidecar.core.kernel import Kernel
@@ -25,6 +25,8 @@ Reply = dict[str, Any]
 
 class Settler:
     def __init__(self, kernel: Kernel, handouts: Handouts, parts: Sequence[AckPart]) -> None:
+        # Each may refuse an ack, however it comes.
+        self.vetoes: list[Callable[[str, Fields], Awaitable[None]]] = []
         self._gate = kernel.gate
         self._scripts = kernel.scripts
         self._handouts = handouts
@@ -40,6 +42,8 @@ class Settler:
     async def ack(self, delivery_id: str, fields: Fields, receipt: str | None = None) -> Reply:
         self.check_ack(fields)
         await self._require_settleable(delivery_id)
+        for veto in self.vetoes:
+            await veto(delivery_id, fields)
         parts = [part for part in self._parts if fields.get(part.field, NULL) != NULL]
         prepared = await self._prepare(delivery_id, fields, parts) if parts else []
         reply = None

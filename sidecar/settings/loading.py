@@ -33,7 +33,8 @@ def load_settings(environ: Mapping[str, str], tables: Tables, warn: Callable[[st
         if name.startswith(_PREFIX) and (value.strip() or name.upper().endswith("__WEBHOOK_SECRET"))
     }
     path = variables.get("CONFIG")
-    from_file = _read_secrets(_read_file(path)) if path else {}
+    files: dict[str, str] = {}
+    from_file = _read_secrets(_read_file(path), files) if path else {}
     from_environment: Values = {}
     for name, value in variables.items():
         setting, *steps = name.lower().split("__")
@@ -43,12 +44,29 @@ def load_settings(environ: Mapping[str, str], tables: Tables, warn: Callable[[st
             warn(_unknown_variable(name, "", setting, _KNOWN))
         elif setting not in ("config", "url"):
             from_environment[setting] = value
+    values = from_file | _read_secrets(from_environment, files)
+    settings = _checked(values, {setting: path for setting in from_file if path and setting not in from_environment})
+    settings._secret_files = files
+    return settings
+
+
+def secret_files(settings: Settings) -> list[Path]:
+    return [Path(path).expanduser() for path in settings._secret_files.values()]
+
+
+def with_current_secrets(settings: Settings) -> Settings:
+    """A copy, with what the secrets' files have now."""
+    fresh = _checked(_read_secrets({f"{name}_file": path for name, path in settings._secret_files.items()}, {}), {})
+    return settings.model_copy(update={name: getattr(fresh, name) for name in settings._secret_files})
+
+
+def _checked(values: Values, origins: Mapping[str, str]) -> Settings:
     try:
-        return Settings(**from_file | _read_secrets(from_environment))
+        return Settings(**values)
     except ValidationError as error:
         first = error.errors()[0]
         setting = str(first["loc"][0])
-        origin = f" ('{setting}' in {path})" if path and setting not in from_environment else ""
+        origin = f" ('{setting}' in {origins[setting]})" if setting in origins else ""
         problem = first["msg"].removeprefix("Value error, ")
         raise SettingsError(f"{_PREFIX}{setting.upper()}{origin}: {problem}") from None
 
@@ -74,13 +92,17 @@ def _read_file(path: str) -> Values:
     return {name: value.strip() if isinstance(value, str) else value for name, value in values.items()}
 
 
-def _read_secrets(values: Values) -> Values:
+def _read_secrets(values: Values, files: dict[str, str]) -> Values:
+    """Notes in `files` which came from one."""
     for secret in SECRETS:
         setting = f"{_PREFIX}{secret.upper()}"
         if (path := values.pop(f"{secret}_file", None)) is not None:
             if secret in values:
                 raise SettingsError(f"{setting} and {setting}_FILE are both set; keep one")
             values[secret] = _read_text(str(path), f"{setting}_FILE").strip()
+            files[secret] = str(path)
+        elif secret in values:
+            files.pop(secret, None)
     return values
 
 

@@ -5,14 +5,14 @@ from pathlib import Path
 from typing import Annotated, Any, Literal
 from urllib.parse import urlsplit
 
-from pydantic import AfterValidator, BeforeValidator, ByteSize, Field, SecretStr
+from pydantic import AfterValidator, BeforeValidator, ByteSize, Field, PrivateAttr, SecretStr
 from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsConfigDict
 
 from sidecar.formats.durations import describe_duration, parse_duration
 from sidecar.formats.hosts import Address, parse_address
 from sidecar.formats.names import check_name
 
-SECRETS = ("api_token", "nats_url", "redis_url")
+SECRETS = ("api_token", "nats_url", "nats_password", "nats_token", "redis_url", "redis_password")
 
 _NATS_SCHEMES = ("nats", "tls")
 _REDIS_SCHEMES = ("redis", "rediss", "redis+sentinel", "rediss+sentinel", "redis+cluster", "rediss+cluster")
@@ -83,6 +83,7 @@ def _token(token: SecretStr) -> SecretStr:
 _Name = Annotated[str, AfterValidator(check_name)]
 _Listener = Annotated[Address | None, BeforeValidator(_listener)]
 _Path = Annotated[Path, AfterValidator(Path.expanduser)]
+_Password = Annotated[SecretStr, Field(min_length=1)]
 _StoreSize = Annotated[ByteSize, Field(ge=1024 * 1024, le=2**60)]
 _lower_case = BeforeValidator(lambda value: str(value).lower())
 
@@ -94,6 +95,18 @@ class Settings(BaseSettings):
     namespace: _Name = "default"
     nats_url: Annotated[SecretStr, BeforeValidator(_nats_urls)] | None = None
     redis_url: Annotated[SecretStr, AfterValidator(_redis_url)] | None = None
+    nats_user: str | None = None
+    nats_password: _Password | None = None
+    nats_token: _Password | None = None
+    nats_credentials: _Path | None = None
+    nats_tls_ca: _Path | None = None
+    nats_tls_cert: _Path | None = None
+    nats_tls_key: _Path | None = None
+    redis_user: str | None = None
+    redis_password: _Password | None = None
+    redis_tls_ca: _Path | None = None
+    redis_tls_cert: _Path | None = None
+    redis_tls_key: _Path | None = None
     data_dir: _Path | None = None
 
     listen: _Listener = Address("127.0.0.1", 7400)
@@ -128,9 +141,13 @@ class Settings(BaseSettings):
 
     # Checked by the feature that owns them, against the same model as a request.
     budgets: dict[_Name, dict[str, Any]] = {}
+    policies: dict[_Name, dict[str, Any]] = {}
     providers: dict[_Name, dict[str, Any]] = Field({}, repr=False)
     spaces: dict[_Name, dict[str, Any]] = {}
     subscriptions: dict[_Name, dict[str, Any]] = {}
+
+    # The secrets that came from files, and from which.
+    _secret_files: dict[str, str] = PrivateAttr(default_factory=dict)
 
     @property
     def is_ingress_only(self) -> bool:

@@ -121,7 +121,7 @@ def _operand(operation: str, operand: Raw, where: str) -> str | list[str]:
     return text.decode()
 
 
-def _parse_in_an_ack(document: Raw) -> Write:
+def parse_in_an_ack(document: Raw) -> Write:
     has_value, body = "value" in as_object(document, "A write"), decode(_InAnAck, document)
     is_patch = any(getattr(body, operation) != NULL for operation in _OPERATIONS)
     if has_value + is_patch + body.delete != 1:
@@ -145,7 +145,7 @@ async def _prepare(value: Raw, ack: Ack) -> list[Write]:
     writes = []
     for index, document in enumerate(as_batch(value, "'state'")):
         try:
-            writes.append(_parse_in_an_ack(document))
+            writes.append(parse_in_an_ack(document))
         except SidecarError as error:
             raise type(error)(f"state[{index}]: {error.detail}", index=index) from None
     return writes

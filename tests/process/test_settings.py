@@ -25,7 +25,7 @@ def test_the_example_is_valid_and_shows_every_setting(tmp_path):
     uncommented.write_text(re.sub(r"(?m)^# (\w+ = )", r"\1", EXAMPLE.read_text()))
 
     assert Daemon(load(CONFIG=EXAMPLE)).settings.agent == "writer"
-    assert Daemon(load(CONFIG=uncommented)).settings.model_fields_set == set(Settings.model_fields)
+    assert load(CONFIG=uncommented).model_fields_set == set(Settings.model_fields)
 
 
 def test_every_setting_is_documented():
@@ -80,7 +80,7 @@ def test_ordinary_variations_are_understood():
     ("name", "suggestion"),
     [
         ("NAMESPCE", "SIDECAR_NAMESPACE"),
-        ("REDIS_PORT", "SIDECAR_REDIS_URL"),
+        ("REDIS_PORT", "SIDECAR_REDIS_PASSWORD"),
         ("AGENT__X", "SIDECAR_AGENT"),
         ("SUBSCRIPTIONS__W__TYPS", "SIDECAR_SUBSCRIPTIONS__W__TYPES"),
         ("SUBSCRIPTIONS__W__TYPES__X", "SIDECAR_SUBSCRIPTIONS__W__TYPES"),

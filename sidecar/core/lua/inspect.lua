@@ -1,5 +1,6 @@
 -- What Redis knows of the namespace.
--- Result: see `Record`
+-- Arguments: commands (all that scripts use)
+-- Result:    see `Record`
 return {
   now = tx.now,
   epoch = tx.meta.epoch,
@@ -12,4 +13,5 @@ return {
   top_admitted_at = tx.number("top_admitted_at"),
   last_copy = tx.number("last_copy"),
   eviction_policy = use("server").eviction_policy(),
+  forbidden = use("server").forbidden(args.commands),
 }

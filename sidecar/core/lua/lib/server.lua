@@ -8,6 +8,15 @@ function server.eviction_policy()
   if policy ~= "noeviction" then return policy end
 end
 
+-- Those of the commands that this user may not run on the namespace's keys.
+function server.forbidden(commands)
+  local forbidden, key = {}, tx.key("any")
+  for _, command in ipairs(commands) do
+    if not redis.acl_check_cmd(command, key, key, key) then table.insert(forbidden, command) end
+  end
+  return forbidden
+end
+
 function server.next_timer_ms()
   local due = redis.call("ZRANGE", tx.key("timers"), 0, 0, "WITHSCORES")[2]
   if due then return math.max(0, due - tx.now) end

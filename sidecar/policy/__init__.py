@@ -1,0 +1,1 @@
+"""What this sidecar's agent may do."""
