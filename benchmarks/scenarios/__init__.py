@@ -18,6 +18,7 @@ from benchmarks.scenarios import (
     memory,
     proxy,
     reads,
+    storage,
     watch,
     watch_load,
 )
@@ -38,6 +39,7 @@ SCENARIOS: dict[str, Callable[[Lab, Options], Result | None]] = {
     "watch-load": watch_load.run,
     "jobs": jobs.run,
     "proxy": proxy.run,
+    "storage": storage.run,
     "memory": memory.run,
     "idle": idle.run,
 }

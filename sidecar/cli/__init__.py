@@ -22,6 +22,7 @@ _COMMANDS = (
     "dead",
     "audit",
     "health",
+    "doctor",
     "recover",
 )
 

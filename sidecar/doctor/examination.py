@@ -1,0 +1,78 @@
+"""Every check, in order."""
+
+import asyncio
+from collections.abc import Mapping
+
+from sidecar.core.diagnosis import LOSSES, Finding, diagnose
+from sidecar.credentials import nats_login, redis_login
+from sidecar.daemon import Daemon
+from sidecar.doctor.findings import Findings
+from sidecar.doctor.nats_checks import check_nats
+from sidecar.doctor.redis_checks import check_redis
+from sidecar.errors import OUTAGES
+from sidecar.features import TABLES
+from sidecar.formats.hosts import is_loopback
+from sidecar.ingress.tls import ingress_tls
+from sidecar.providers.poller import can_poll
+from sidecar.providers.settings import Auth
+from sidecar.settings import SettingsError, load_settings
+
+_CONNECT_SECONDS = 5
+
+
+async def examine(environ: Mapping[str, str]) -> list[Findings]:
+    configuration = Findings("Settings")
+    try:
+        settings = load_settings(environ, TABLES, lambda says: configuration.warning(says, "Rename or remove it."))
+        daemon = Daemon(settings)
+        _check_settings(configuration, daemon)
+    except SettingsError as error:
+        configuration.error(f"{error}".rstrip(".") + ".", "docs/configuration.md has every setting.")
+        return [configuration]
+    namespace, redis = daemon.kernel.namespace, redis_login(settings)
+    backends = [await check_nats(nats_login(settings), namespace)]
+    if redis:
+        backends.append(await check_redis(redis, f"{namespace.key_prefix}meta", 0))
+    if redis and not any(finding.level == "error" for found in backends for finding in found.all):
+        backends.append(await _check_namespace(daemon))
+    return [configuration, *backends]
+
+
+def _check_settings(found: Findings, daemon: Daemon) -> None:
+    settings = daemon.settings
+    if settings.listen and not is_loopback(settings.listen.host):
+        if not settings.api_token:
+            raise SettingsError(f"SIDECAR_LISTEN: {settings.listen} is not loopback, so SIDECAR_API_TOKEN must be set")
+        found.warning("The API listens beyond loopback, without TLS.", "Keep it on loopback, or put a mesh in front.")
+    if settings.ingress_listen:
+        ingress_tls(settings, daemon.features.providers)
+    found.ok(f"They are valid, for the agent {settings.agent} in the namespace {settings.namespace}.")
+    for provider in daemon.features.providers:
+        own = provider.settings
+        if settings.ingress_listen and not own.webhook_secrets and own.auth is not Auth.MTLS:
+            found.warning(f"The ingress refuses every webhook of {provider.name}.", "Give it a webhook_secret.")
+        if provider.adapter.kinds and not can_poll(provider) and not settings.is_ingress_only:
+            says = f"This sidecar does not poll {provider.name}, so a lost webhook is not made up for here."
+            found.warning(says, "Give some sidecar its api_key, a status path and a poll_share.")
+
+
+async def _check_namespace(daemon: Daemon) -> Findings:
+    found, kernel = Findings("Namespace"), daemon.kernel
+    async with kernel.connected():
+        for _ in range(_CONNECT_SECONDS * 20):
+            if kernel.nats.fault or kernel.redis.fault:
+                await asyncio.sleep(0.05)
+        try:
+            finding, record, _ = await diagnose(kernel.scripts, kernel.streams)
+        except OUTAGES as outage:
+            found.error(outage.detail, "docs/security.md has the rights that a sidecar needs.")
+            return found
+    if record.forbidden:
+        found.error(f"The Redis user may not run {', '.join(record.forbidden)}.", "docs/security.md has the rights.")
+    if finding in LOSSES:
+        found.error(LOSSES[finding], "Put the data back if you can; otherwise run `sidecar recover`.")
+    elif finding is Finding.OTHER_FORMAT:
+        found.error("It is stored in a format that this release does not read.", "Upgrade the sidecar.")
+    else:
+        found.ok("Both backends hold it whole." if finding is Finding.WHOLE else "The first sidecar will create it.")
+    return found
