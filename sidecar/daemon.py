@@ -23,6 +23,7 @@ from sidecar.ingress.listener import serving_strangers
 from sidecar.ingress.tls import ingress_tls
 from sidecar.metrics.routes import scrape_route
 from sidecar.settings import Settings, SettingsError
+from sidecar.traces.switch import tracer_for
 
 log = logging.getLogger(__name__)
 
@@ -34,8 +35,9 @@ class Daemon:
         self.settings = settings
         self.address: Address | None = None
         self.ingress_address: Address | None = None
-        self.kernel = _build_kernel(settings, [*lua_folders(settings), *more_lua])
-        self.features = Features(self.kernel, settings)
+        self._tracer = tracer = tracer_for(settings)
+        self.kernel = _build_kernel(settings, [*lua_folders(settings, tracer), *more_lua])
+        self.features = Features(self.kernel, settings, tracer)
         self._probes = probe_routes(self._why_not_started, self._why_not_ready)
         self._probes.append(scrape_route(self.features.metrics, self._why_not_ready))
         self._routes = [*self._probes, *self.features.routes]
@@ -62,6 +64,8 @@ class Daemon:
             # Bound before anything starts, so that a taken port is one clear error.
             sites = self._bind(stack, ports_to_try)
             ingress = self._bind_ingress(stack)
+            if self._tracer:  # first, so that it is the last to stop
+                await stack.enter_async_context(self._tracer.shipper.running())
             await stack.enter_async_context(self.kernel.connected())
             self.kernel.start()
             self.features.start()

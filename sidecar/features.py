@@ -31,7 +31,7 @@ from sidecar.metrics.service import MetricService
 from sidecar.once.routes import once_routes
 from sidecar.once.service import OnceService
 from sidecar.providers.planning import ProviderPlanner
-from sidecar.providers.poller import Poller, can_poll
+from sidecar.providers.poller import OnPoll, Poller, can_poll
 from sidecar.providers.provider import Providers
 from sidecar.providers.settings import ProviderSettings
 from sidecar.proxy.routes import proxy_routes
@@ -54,6 +54,12 @@ from sidecar.state.routes import state_routes
 from sidecar.state.service import StateService
 from sidecar.state.watch_routes import watch_routes
 from sidecar.state.writes import STATE_PART
+from sidecar.traces.calls import CallSpans
+from sidecar.traces.deliveries import DeliverySpans
+from sidecar.traces.jobs import TracedJobs
+from sidecar.traces.publishing import TracedEvents
+from sidecar.traces.runs import TracedRuns
+from sidecar.traces.tracer import Tracer
 from sidecar.transports.callbacks import Callbacks
 from sidecar.transports.routes import stream_routes
 from sidecar.transports.watchdog import ANSWER_SECONDS, Watchdog
@@ -71,16 +77,18 @@ _PACKAGE = Path(__file__).parent
 _WITH_LUA = "events audit budgets once schemas queues leases artifacts runs jobs state ingress recovery agents metrics"
 
 
-def lua_folders(settings: Settings) -> list[Path]:
+def lua_folders(settings: Settings, tracer: Tracer | None) -> list[Path]:
     """What is switched off is left out of the program, so it costs Redis nothing."""
     folders = [_PACKAGE / feature / "lua" for feature in _WITH_LUA.split()]
     if settings.metrics != "off":
         folders.append(_PACKAGE / "metrics" / "lua" / "measuring")
+    if tracer:
+        folders.append(_PACKAGE / "traces" / "lua")
     return folders
 
 
 class Features:
-    def __init__(self, kernel: Kernel, settings: Settings) -> None:
+    def __init__(self, kernel: Kernel, settings: Settings, tracer: Tracer | None) -> None:
         self.routes: list[web.RouteDef] = []
         # The extension points. Each list is called in order.
         self.publish_steps: list[PublishStep] = []
@@ -88,6 +96,8 @@ class Features:
         self.delivery_views: list[DeliveryView] = []
         self._kernel = kernel
         self._settings = settings
+        self._tracer = tracer
+        self._on_poll: list[OnPoll] = []
 
         self.declarations = Declarations(kernel)
         kernel.ticker.on_tick(self.declarations.reconcile)
@@ -109,7 +119,7 @@ class Features:
         if self._settings.providers and self._settings.redis_url:
             background.loop(self._webhook_reader.run())
             for provider in filter(can_poll, self.providers):
-                background.loop(Poller(self._kernel, provider).run())
+                background.loop(Poller(self._kernel, provider, self._on_poll).run())
 
     def _add_audit(self) -> None:
         kernel = self._kernel
@@ -132,11 +142,21 @@ class Features:
         self._kernel.ticker.on_tick(schemas.reconcile)
         self.routes += schema_routes(schemas)
 
+    def _add_events(self) -> EventService:
+        kernel, tracer = self._kernel, self._tracer
+        if tracer:
+            traced = TracedEvents(kernel, self.publish_steps, tracer)
+            self.ack_parts.append(traced.with_spans(emit_part(traced, kernel.agent)))
+            self.delivery_views.append(DeliverySpans(kernel, tracer).add_traceparent)
+            return traced
+        events = EventService(kernel, self.publish_steps)
+        self.ack_parts.append(emit_part(events, kernel.agent))
+        return events
+
     def _add_handoff(self) -> None:
         kernel, settings = self._kernel, self._settings
-        events = EventService(kernel, self.publish_steps)
+        events = self._add_events()
         self.queues = queues = Queues(kernel, self.ack_parts, self.delivery_views, settings.callback_hosts)
-        self.ack_parts.append(emit_part(events, kernel.agent))
         self.publish_steps.append(queues.backlog_limit.check)
         self.callbacks = Callbacks(kernel, queues)
         self._watchdog = Watchdog(kernel, queues, settings.watchdog_tick, settings.watchdog_stale)
@@ -155,10 +175,9 @@ class Features:
     def _add_runs(self) -> RunService:
         kernel, settings = self._kernel, self._settings
         probe_time = settings.watchdog_tick + ANSWER_SECONDS
-        runs, handoff = (
-            RunService(kernel, settings.run_retention, settings.watchdog_stale, probe_time),
-            RunHandoff(kernel),
-        )
+        terms = (kernel, settings.run_retention, settings.watchdog_stale, probe_time)
+        runs = TracedRuns(*terms, self._tracer) if self._tracer else RunService(*terms)
+        handoff = RunHandoff(kernel)
         self.ack_parts += handoff.ack_parts
         self.publish_steps.append(handoff.stamp_clock)
         self.delivery_views.append(handoff.add_inputs)
@@ -190,14 +209,17 @@ class Features:
     def _add_providers(self) -> None:
         kernel, settings = self._kernel, self._settings
         self.providers = providers = Providers(settings.providers)
-        self.jobs = jobs = JobService(
-            kernel, ProviderPlanner(providers), settings.watchdog_tick, settings.job_retention
-        )
+        terms = (kernel, ProviderPlanner(providers), settings.watchdog_tick, settings.job_retention)
+        traced = TracedJobs(*terms, self._tracer) if self._tracer else None
+        self.jobs = jobs = traced or JobService(*terms)
         self.ack_parts.append(jobs.ack_part)
         kernel.timers.on("jobs", jobs.on_timer)
         kernel.timers.on("polls", jobs.on_poll_timer)
         self.routes += job_routes(jobs)
         self.proxy = ProxyService(kernel, providers, self._budgets, jobs)
+        if traced and self._tracer:
+            self._on_poll.append(traced.note_poll)
+            self.proxy.on_call.append(CallSpans(providers, self._tracer).note)
         self.routes += proxy_routes(self.proxy)
         self.ingress_routes = ingress_routes(IngressService(kernel, providers))
         self._webhook_reader = WebhookReader(kernel, self.queues, providers, self.schemas.misfit)

@@ -2,6 +2,8 @@
 
 import asyncio
 import random
+import time
+from collections.abc import Callable, Sequence
 from functools import partial
 from http import HTTPStatus
 from typing import Any
@@ -29,6 +31,9 @@ _USUAL_HOLD_SECONDS = 1
 _OVERLOADED = (HTTPStatus.TOO_MANY_REQUESTS, HTTPStatus.SERVICE_UNAVAILABLE, 529)
 _HEADERS = {"Accept": "application/json", "User-Agent": f"agent-sidecar/{__version__}"}
 
+# Hears of each poll: the provider's name, the job, what came of it, and when it began (Unix time).
+OnPoll = Callable[[str, Poll, PollReport, float], None]
+
 
 def can_poll(provider: Provider) -> bool:
     """A vendor's own host is of no use without a key, as at an ingress."""
@@ -38,8 +43,9 @@ def can_poll(provider: Provider) -> bool:
 
 
 class Poller:
-    def __init__(self, kernel: Kernel, provider: Provider) -> None:
+    def __init__(self, kernel: Kernel, provider: Provider, on_poll: Sequence[OnPoll] = ()) -> None:
         settings = provider.settings
+        self._on_poll = on_poll
         self._kernel = kernel
         self._provider = provider
         self._polls = Polls(kernel, provider.name, settings.budget, settings.poll_share, _ANSWER_SECONDS)
@@ -60,6 +66,7 @@ class Poller:
                 await asyncio.wait(under_way)
 
     async def _poll(self, session: aiohttp.ClientSession, poll: Poll) -> None:
+        started_at = time.time()
         try:
             report = await self._ask(session, poll)
         except TimeoutError:
@@ -68,6 +75,8 @@ class Poller:
             report = PollReport(trouble=self._trouble(f"The provider cannot be reached: {error}"))
         result = "held" if report.hold else "failed" if report.trouble else "answered"
         self._kernel.meter.count("polls", self._provider.name, result)
+        for callback in self._on_poll:
+            callback(self._provider.name, poll, report, started_at)
         await outlast_outages(partial(self._polls.record, poll, report, random.random()))
 
     async def _ask(self, session: aiohttp.ClientSession, poll: Poll) -> PollReport:

@@ -44,13 +44,17 @@ def load_settings(environ: Mapping[str, str], tables: Tables, warn: Callable[[st
         elif setting not in ("config", "url"):
             from_environment[setting] = value
     try:
-        return Settings(**from_file | _read_secrets(from_environment))
+        settings = Settings(**from_file | _read_secrets(from_environment))
     except ValidationError as error:
         first = error.errors()[0]
         setting = str(first["loc"][0])
         origin = f" ('{setting}' in {path})" if path and setting not in from_environment else ""
         problem = first["msg"].removeprefix("Value error, ")
         raise SettingsError(f"{_PREFIX}{setting.upper()}{origin}: {problem}") from None
+    settings.otel.update(
+        {name: text.strip() for name, text in environ.items() if name.startswith("OTEL_") and text.strip()}
+    )
+    return settings
 
 
 def _read_text(path: str, setting: str) -> str:

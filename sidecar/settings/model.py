@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Annotated, Any, Literal
 from urllib.parse import urlsplit
 
-from pydantic import AfterValidator, BeforeValidator, ByteSize, Field, SecretStr
+from pydantic import AfterValidator, BeforeValidator, ByteSize, Field, PrivateAttr, SecretStr
 from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsConfigDict
 
 from sidecar.formats.durations import describe_duration, parse_duration
@@ -131,6 +131,13 @@ class Settings(BaseSettings):
     providers: dict[_Name, dict[str, Any]] = Field({}, repr=False)
     spaces: dict[_Name, dict[str, Any]] = {}
     subscriptions: dict[_Name, dict[str, Any]] = {}
+
+    # OpenTelemetry's variables are not settings of ours: no file and no SIDECAR_ variable can give them.
+    _otel: dict[str, str] = PrivateAttr(default_factory=dict)
+
+    @property
+    def otel(self) -> dict[str, str]:
+        return self._otel
 
     @property
     def is_ingress_only(self) -> bool:

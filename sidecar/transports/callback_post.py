@@ -25,9 +25,11 @@ BROKEN = "The connection to the callback broke before it answered."
 
 async def post(session: aiohttp.ClientSession, url: str, delivery: Delivery) -> Fields | Nack | None:
     """An ack's body, a nack, or None for "still claimed"."""
+    traceparent = delivery.extra.get("traceparent")
+    headers = _HEADERS | {"traceparent": str(traceparent)} if traceparent else _HEADERS
     try:
         async with session.post(
-            url, data=orjson.dumps(delivery.view()), headers=_HEADERS, allow_redirects=False
+            url, data=orjson.dumps(delivery.view()), headers=headers, allow_redirects=False
         ) as reply:
             body = await read_answer(reply)
             if body is None:

@@ -25,8 +25,8 @@ SIDECAR = [sys.executable, "-m", "sidecar"]
 
 
 def clean_environment(**variables):
-    """This process's environment without its own sidecar settings."""
-    return {name: value for name, value in os.environ.items() if not name.startswith("SIDECAR_")} | variables
+    """This process's environment without its own sidecar settings, or a collector of its own."""
+    return {name: value for name, value in os.environ.items() if not name.startswith(("SIDECAR_", "OTEL_"))} | variables
 
 
 def _refuse_warnings(warning):
@@ -71,15 +71,15 @@ class Fleet:
         self._folder = folder
         self._stack = AsyncExitStack()
 
-    def variables(self, agent, **settings):
-        """The environment of one of this fleet's sidecars. `tick=0.2` becomes SIDECAR_TICK=0.2."""
+    def variables(self, agent, otel=None, **settings):
+        """The environment of one of this fleet's sidecars. `tick=0.2` becomes SIDECAR_TICK=0.2; `otel` is added."""
         usual = {
             "agent": agent,
             "namespace": self.namespace.name,
             "nats_url": self.nats.url,
             "redis_url": self.redis.url,
         }
-        return {f"SIDECAR_{name.upper()}": str(value) for name, value in (usual | settings).items()}
+        return {f"SIDECAR_{name.upper()}": str(value) for name, value in (usual | settings).items()} | (otel or {})
 
     async def start(self, agent="agent", *, ready=True, more_lua=(), extend=None, **settings):
         """A sidecar on this test's event loop, which starts in milliseconds. Its `daemon` is there to look at."""

@@ -9,6 +9,7 @@ if run then
 end
 
 run = runs.create(args.record)
+tx.hook("run_began", run, false)
 redis.call("SET", run:key("input"), args.input)
 if args.artifacts then
   run.has_artifacts = true

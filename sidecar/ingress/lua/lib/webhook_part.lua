@@ -4,8 +4,12 @@ local webhook_part = {}
 
 function webhook_part.check() return true end
 
-function webhook_part.apply(reading)
-  if reading.news then use("job").tell(use("job").name(reading.provider, reading.key), reading.news) end
+function webhook_part.apply(reading, ack)
+  if reading.news then
+    local name = use("job").name(reading.provider, reading.key)
+    use("job").tell(name, reading.news)
+    tx.hook("job_webhook", name, reading, ack.pointer)
+  end
   if not reading.payload then return end
   local attributes = { subject = reading.key, cause = reading.id }
   tx.emit({

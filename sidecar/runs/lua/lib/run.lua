@@ -92,6 +92,7 @@ function Run:reopen()
     self:set_state("running")
     self.error, self.ended_at, self.expires_at = nil, nil, nil
     self.deadline_at = self.deadline_ms and tx.now + self.deadline_ms
+    tx.hook("run_began", self, true)
   end
   self.round = self.round + 1
   self:touch()
