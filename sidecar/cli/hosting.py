@@ -11,6 +11,7 @@ from contextlib import contextmanager
 import click
 import uvloop
 
+import sidecar.traces.lean_redis  # noqa: F401 (before anything imports redis)
 from sidecar.daemon import Daemon
 from sidecar.features import TABLES
 from sidecar.http.listeners import ListenError

@@ -120,7 +120,8 @@ async def test_switched_off_opentelemetry_is_never_imported(fleet, receiver):
     await hand_off(sidecar)
     imports = sidecar.log_file.read_text()
     assert "sidecar.traces.switch" in imports
-    assert "opentelemetry" not in imports
+    # Imports that are refused are listed too. No part of the library loads without this one.
+    assert "opentelemetry.context" not in imports
 
 
 async def test_sigterm_flushes_spans_with_the_given_headers_and_resource(fleet, receiver):
@@ -167,7 +168,8 @@ async def test_only_so_many_spans_wait_for_a_slow_collector(fleet, receiver):
     assert len(await receiver.final_outline(sidecar)) == 1 + 10
 
 
-async def test_a_collector_that_refuses_costs_one_line_and_gets_spans_again_later(sidecar, receiver, caplog):
+async def test_a_collector_that_refuses_costs_one_line_and_gets_spans_again_later(fleet, receiver, caplog):
+    sidecar = await fleet.start(otel=receiver.variables())
     receiver.status = 401
     for count in range(1, 4):
         await sidecar.publish()
