@@ -1,0 +1,20 @@
+"""The commands and outputs in examples/README.md, so that the tests run what a reader would."""
+
+import re
+from pathlib import Path
+
+ROOT = Path(__file__).parents[2]
+README = ROOT / "examples" / "README.md"
+
+
+def _blocks(language):
+    return re.findall(rf"```{language}\n(.*?)```", README.read_text(), re.DOTALL)
+
+
+def _commands(block):
+    return [line.partition(" #")[0].strip() for line in block.replace("\\\n", "").splitlines()]
+
+
+(RUN_PIPELINE, RUN_MODELS), PIPELINE_BY_HAND, REAL_MODEL = map(_commands, _blocks("sh"))
+PIPELINE_OUTPUT, MODELS_OUTPUT = _blocks("text")
+AGENTS = dict(zip(["python", "javascript", "go", "shell"], PIPELINE_BY_HAND[1:-1], strict=True))
