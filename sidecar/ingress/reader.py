@@ -46,10 +46,8 @@ class WebhookReader:
         except NotFound:
             await self._queues.subscriptions.put_own(SUBSCRIPTION, _SETTINGS)
             return
-        # As errands, so that a fault with one webhook makes that a dead letter and stops nothing else.
-        if readings := [
-            self._kernel.background.errand(outlast_outages(partial(self._settle, it))) for it in deliveries
-        ]:
+        # As errands, so that one webhook's trouble stops no other. Its delivery expires, and is taken again.
+        if readings := [self._kernel.background.errand(self._settle(delivery)) for delivery in deliveries]:
             await asyncio.wait(readings)
 
     async def _settle(self, delivery: Delivery) -> None:

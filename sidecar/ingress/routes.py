@@ -40,8 +40,8 @@ class _Bodies:
                         raise BackendUnavailable("Too many large webhooks are arriving at once; send it again.")
         except TimeoutError:
             raise RequestTimeout(f"The body did not arrive whole within {BODY_SECONDS:g} s.") from None
-        except (web.RequestPayloadError, HttpProcessingError):
-            raise InvalidRequest("The body cannot be read as its Transfer-Encoding says.") from None
+        except (web.RequestPayloadError, HttpProcessingError, ConnectionError):
+            raise InvalidRequest("The body cannot be read as its headers say.") from None
         finally:
             self._held -= len(body)
         return bytes(body)

@@ -4,13 +4,15 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from sidecar.core.kernel import Kernel
-from sidecar.core.stream import BRIM
 from sidecar.errors import NotFound, SidecarError, StorageFull
 from sidecar.formats.names import shown
 from sidecar.ingress.models import as_event
 from sidecar.ingress.senders import Sender, Webhook
 from sidecar.providers.provider import Provider, Providers
 from sidecar.settings import SettingsError
+
+# More than publishers get, and still room for the events that webhooks and acks turn into.
+_SHARE_OF_THE_LOG = 0.93
 
 
 class IngressService:
@@ -44,7 +46,7 @@ class IngressService:
         await kernel.gate.require_log()
         entry = event.to_entry(kernel.agent)
         kernel.log.check_fits(entry)
-        if await kernel.intake.shortage([entry], BRIM):
+        if await kernel.intake.shortage([entry], _SHARE_OF_THE_LOG):
             raise StorageFull("The log is full; raise SIDECAR_LOG_MAX_BYTES.")
         (appended,) = await kernel.intake.accept([entry])
         if appended.duplicate:

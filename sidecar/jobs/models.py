@@ -5,10 +5,17 @@ from typing import NamedTuple, Self
 import orjson
 from msgspec import Struct
 
+from sidecar.errors import SidecarError
 from sidecar.events.models import check_own_type
 from sidecar.formats.fields import Choice, Duration, Field, Name, Timeout, text
 from sidecar.formats.models import Model
 from sidecar.formats.times import format_time
+
+
+class JobTimedOut(SidecarError):
+    code = "job_timed_out"
+    status = 409
+    detail = "This job has passed its deadline, which is why the work is being retried. Start a new job, or nack."
 
 
 class Outcome(Choice):

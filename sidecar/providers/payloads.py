@@ -1,5 +1,8 @@
 """A provider's JSON, on its way into a job's event."""
 
+import json
+from contextlib import suppress
+
 import msgspec
 
 from sidecar.core.log import Log
@@ -26,8 +29,18 @@ def parse_payload(body: bytes) -> tuple[str, object]:
         raise ValueError(str(error)) from None
 
 
-def news_of(finding: Finding, via: str, payload: str, log: Log) -> News:
-    """A job ends even if its payload is too large for an event."""
-    fits = len(payload.encode()) <= min(VALUE_BYTES, log.largest_entry) - _ENVELOPE_BYTES
-    status = finding.status[:_STATUS_CHARACTERS]
+def parse_leniently(body: bytes) -> tuple[str | None, object]:
+    """Without the text, if it has what no event may: NaN, say, or half a character in a model's logs."""
+    try:
+        return parse_payload(body)
+    except ValueError:
+        with suppress(ValueError, RecursionError):
+            return None, json.loads(body.decode("utf-8-sig", "replace"), strict=False, parse_int=str)
+        raise
+
+
+def news_of(finding: Finding, via: str, payload: str | None, log: Log) -> News:
+    """A job ends even if its payload is unfit for an event."""
+    fits = payload is not None and len(payload.encode()) <= min(VALUE_BYTES, log.largest_entry) - _ENVELOPE_BYTES
+    status = finding.status[:_STATUS_CHARACTERS].encode(errors="replace").decode()
     return News(via, status, finding.outcome, finding.failed_items, payload if finding.outcome and fits else None)

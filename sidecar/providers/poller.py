@@ -17,7 +17,7 @@ from sidecar.core.kernel import Kernel
 from sidecar.formats.limits import REQUEST_BYTES, WAIT_SECONDS
 from sidecar.jobs.models import Poll, Trouble
 from sidecar.jobs.polls import PollReport, Polls
-from sidecar.providers.payloads import news_of, parse_payload
+from sidecar.providers.payloads import news_of, parse_leniently
 from sidecar.providers.planning import kind_named
 from sidecar.providers.provider import Provider
 from sidecar.providers.retry_after import retry_after
@@ -25,6 +25,7 @@ from sidecar.transports.callback_post import read_answer
 
 _AT_ONCE = 32
 _ANSWER_SECONDS = 20
+_HEADER_BYTES = 32 * 1024
 _QUOTED_CHARACTERS = 300
 _LONGEST_HOLD_SECONDS = 3600
 _USUAL_HOLD_SECONDS = 1
@@ -53,7 +54,9 @@ class Poller:
     async def run(self) -> None:
         timeout, jar = aiohttp.ClientTimeout(total=_ANSWER_SECONDS), aiohttp.DummyCookieJar()
         under_way: set[asyncio.Task[Any]] = set()
-        async with aiohttp.ClientSession(timeout=timeout, cookie_jar=jar, middlewares=[_no_silent_repeat]) as session:
+        async with aiohttp.ClientSession(
+            timeout=timeout, cookie_jar=jar, max_field_size=_HEADER_BYTES, middlewares=[_no_silent_repeat]
+        ) as session:
             while not self._kernel.draining:
                 if len(under_way) >= _AT_ONCE:
                     await asyncio.wait(under_way, return_when=asyncio.FIRST_COMPLETED)
@@ -72,7 +75,7 @@ class Poller:
         except TimeoutError:
             report = PollReport(trouble=Trouble(f"The provider did not answer within {_ANSWER_SECONDS} s."))
         except (aiohttp.ClientError, OSError) as error:
-            report = PollReport(trouble=self._trouble(f"The provider cannot be reached: {error}"))
+            report = PollReport(trouble=self._trouble(f"The provider cannot be reached: {_cause(error)}"))
         result = "held" if report.hold else "failed" if report.trouble else "answered"
         self._kernel.meter.count("polls", self._provider.name, result)
         for callback in self._on_poll:
@@ -89,14 +92,14 @@ class Poller:
             body = await read_answer(reply)
         if body is None:
             return PollReport(trouble=Trouble(f"The answer is over the size limit of {REQUEST_BYTES} bytes."))
-        hold = retry_after(reply.headers)
+        body, hold = provider.redact_body(body), retry_after(reply.headers)
         if not 200 <= reply.status < 300:
             said = self._trouble(f"The provider answered {reply.status}. {body.decode(errors='replace')}", reply.status)
             if reply.status not in _OVERLOADED:
                 return PollReport(trouble=said)
             return PollReport(trouble=said, hold=min(hold or _USUAL_HOLD_SECONDS, _LONGEST_HOLD_SECONDS))
         try:
-            text, document = parse_payload(body)
+            text, document = parse_leniently(body)
         except ValueError as error:
             return PollReport(trouble=self._trouble(f"The answer is not understood. {error}", reply.status))
         finding = kind.read_poll(document)
@@ -106,6 +109,15 @@ class Poller:
 
     def _trouble(self, message: str, status: int | None = None) -> Trouble:
         return Trouble(self._provider.redact(message)[:_QUOTED_CHARACTERS].strip(), status)
+
+
+def _cause(error: Exception) -> str:
+    """A parser's complaint quotes a piece of the answer, which may have a piece of the key."""
+    return (
+        "it does not answer in HTTP"
+        if isinstance(error, aiohttp.ClientResponseError | aiohttp.ClientPayloadError)
+        else str(error)
+    )
 
 
 async def _no_silent_repeat(request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType) -> aiohttp.ClientResponse:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping
+from urllib.parse import quote
 
 from yarl import URL
 
@@ -15,6 +16,8 @@ from sidecar.settings import SettingsError
 
 # It becomes a token of event types.
 _NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
+_SECRET_HEADER = re.compile("auth|key|secret|token|cookie", re.IGNORECASE)
+_SHORTEST_SECRET = 8  # a shorter one would be found in innocent text
 
 
 class Provider:
@@ -40,7 +43,15 @@ class Provider:
 
     def redact(self, text: str) -> str:
         """For whatever the provider says that is stored or logged: some repeat the key that they refuse."""
-        return text.replace(self.settings.api_key, "[key]") if self.settings.api_key else text
+        in_headers = (value for name, value in self.settings.headers.items() if _SECRET_HEADER.search(name))
+        for secret in (self.settings.api_key or "", *(value.rpartition(" ")[2] for value in in_headers)):
+            if len(secret) >= _SHORTEST_SECRET:
+                for form in {secret, secret.replace("/", r"\/"), quote(secret), quote(secret, safe="")}:
+                    text = text.replace(form, "[key]")
+        return text
+
+    def redact_body(self, body: bytes) -> bytes:
+        return self.redact(body.decode("latin-1")).encode("latin-1")
 
 
 class Providers:

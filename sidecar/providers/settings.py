@@ -138,8 +138,9 @@ class ProviderSettings(Description, kw_only=True):
             self.api_key = _header_value("api_key", self.api_key)
         if self.webhook_secret is not None and not (self.webhook_secrets and all(self.webhook_secrets)):
             raise ValueError("'webhook_secret' is empty, and anyone could sign with that. Set it, or leave it out")
-        for name, value in self.headers.items():
-            _header_value(f"headers.{HeaderName.parse(name)}", value)
+        self.headers = {
+            str(HeaderName.parse(name)): _header_value(f"headers.{name}", value) for name, value in self.headers.items()
+        }
         self._check_description()
 
     def __repr__(self) -> str:

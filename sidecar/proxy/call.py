@@ -35,7 +35,6 @@ _HELD_BYTES = 1024 * 1024
 # A gateway gave up, and the model behind it may have run all the same.
 _MAY_HAVE_RUN = (502, 504, 524)
 # A shorter key is a placeholder, and could be any word of a message.
-_SHORTEST_SECRET = 8
 _LONGEST_MODEL = 128
 
 
@@ -139,9 +138,9 @@ class Call:
         reply = await self._exchange.send(self._request.method, self._target.url, headers, self._upload)
         self._record.answered_after = time.monotonic() - self._began
         self._reply_headers = end_to_end(reply.headers)
-        if reply.status >= HTTPStatus.BAD_REQUEST:
+        if reply.status >= HTTPStatus.MULTIPLE_CHOICES:
             await self._take_refusal(reply)
-        elif reply.status < HTTPStatus.MULTIPLE_CHOICES:
+        else:
             await self._take_success(reply)
 
     async def _take_refusal(self, reply: ClientResponse) -> None:
@@ -160,12 +159,10 @@ class Call:
 
     def _hide_key(self, body: bytes) -> None:
         """Some providers repeat the key that they refuse, and the caller is not meant to have it."""
-        key = self._provider.settings.api_key
-        if not key or len(key) < _SHORTEST_SECRET:
-            return
         headers = CIMultiDict((name, self._provider.redact(value)) for name, value in self._reply_headers.items())
-        if key.encode() in body and self._exchange.is_whole and len(body) < _HELD_BYTES:
-            self._held = body.replace(key.encode(), self._provider.redact(key).encode())
+        hidden = self._provider.redact_body(body)
+        if hidden != body and self._exchange.is_whole and len(body) < _HELD_BYTES:
+            self._held = hidden
             headers.popall("Content-Encoding", None)
             headers["Content-Length"] = str(len(self._held))
         self._reply_headers = headers

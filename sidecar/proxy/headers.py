@@ -1,5 +1,6 @@
 """Which headers cross the proxy."""
 
+import re
 from collections.abc import Callable
 
 from multidict import CIMultiDict, CIMultiDictProxy
@@ -8,6 +9,7 @@ from sidecar.http.guards import SDK_KEY_HEADERS
 from sidecar.http.inflating import READABLE_CODINGS
 from sidecar.providers.provider import Provider
 
+_CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f]")  # aiohttp reads such a header, but refuses to write it
 _HOP_BY_HOP = frozenset(
     {
         "connection",
@@ -29,7 +31,7 @@ def end_to_end(headers: CIMultiDictProxy[str]) -> CIMultiDict[str]:
     return CIMultiDict(
         (name, value)
         for name, value in headers.items()
-        if (lower := name.lower()) not in dropped and not lower.startswith("sidecar-")
+        if (lower := name.lower()) not in dropped and not lower.startswith("sidecar-") and not _CONTROL.search(value)
     )
 
 

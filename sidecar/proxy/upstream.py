@@ -86,7 +86,9 @@ class Exchange:
     async def read(self) -> bytes:
         assert self.reply
         try:
-            piece = await self.reply.content.readany()
+            # aiohttp's own timeout does not run out after it has met a malformed chunk.
+            async with asyncio.timeout(self._patience):
+                piece = await self.reply.content.readany()
         except _FAILURES as failure:
             raise self._explain(failure) from None
         self.is_whole = not piece or (self.reply.content.at_eof() and not self.reply.content.exception())

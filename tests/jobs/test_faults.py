@@ -7,6 +7,7 @@ from sidecar.local.servers import free_port
 from tests.harness import faults
 from tests.harness.waiting import eventually
 from tests.jobs.calls import SECRET, all_read, announced, ended, hook, job, providers, register, start
+from tests.metrics.scraping import scrape
 
 
 async def test_a_webhook_is_stored_while_redis_is_down_and_refused_while_nats_is(own_fleet, provider):
@@ -98,3 +99,28 @@ async def test_every_job_ends_once_through_lost_doubled_and_early_webhooks_and_a
     events = await announced(sidecars[0])
     assert Counter(event["data"]["id"] for event in events) == Counter([*ids, "held"])
     assert {event["data"]["via"] for event in events} == {"webhook", "poll"}
+
+
+async def test_webhooks_that_fill_the_log_leave_room_for_acks_and_their_own_events(fleet, provider):
+    sidecar = await start(fleet, provider, log_max_bytes="1MiB")
+    await sidecar.subscribe()
+    await sidecar.publish()
+    stored = 0
+    while (reply := await hook(sidecar, {"type": "note", "text": "x" * 9000})).status == 202:
+        stored += 1
+        await all_read(sidecar)
+    reply.problem(507, "storage_full")
+    await sidecar.ack(await sidecar.take(), emit=[{"type": "job.next", "data": "x" * 20_000}])
+    await announced(sidecar, stored, "sidecar.webhook.*")
+
+
+async def test_a_sender_that_hangs_up_is_no_fault(sidecar):
+    _, writer = await asyncio.open_connection(*sidecar.daemon.ingress_address)
+    writer.write(b"POST /hooks/openai HTTP/1.1\r\nHost: a\r\nContent-Length: 9\r\n\r\n{")
+    await sidecar.get("/livez")
+    writer.close()
+
+    async def is_counted():
+        return (await scrape(sidecar)).value("webhooks_total", result="invalid_request")
+
+    await eventually(is_counted)

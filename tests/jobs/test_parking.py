@@ -115,3 +115,12 @@ async def test_a_run_is_stalled_by_a_job_only_after_its_sla(fleet, provider):
     (stalled,) = await announced(sidecar, types="sidecar.run.stalled")
     assert stalled["data"]["reason"] == (await show(sidecar))["stalled"]["reason"] == "job_late"
     assert stalled["time"] >= (await job(sidecar))["sla_at"]
+
+
+async def test_a_retry_may_not_park_on_the_job_that_timed_out(sidecar):
+    await sidecar.subscribe()
+    await sidecar.publish()
+    await park(sidecar, deadline=0.1, on_timeout="retry")
+    again = await sidecar.take()
+    (await sidecar.settle("ack", again, {"job": {"provider": "openai", "id": "j"}})).problem(409, "job_timed_out")
+    await sidecar.ack(again, job={"provider": "openai", "id": "new"})

@@ -3,6 +3,7 @@ import json
 import time
 from collections import Counter
 from datetime import datetime
+from urllib.parse import quote
 
 import pytest
 
@@ -111,10 +112,11 @@ async def test_all_sidecars_together_keep_to_the_share_and_starve_no_job(fleet, 
     await asyncio.gather(*(register(sidecars[n % 3], f"j{n}", sla=0) for n in range(20)))
     await register(sidecars[0], "m", "mistral", sla=0)
 
-    await eventually(lambda: len(provider.seen) >= 50, 30)
-    for number, moment in enumerate(provider.times()):
-        assert number <= 30 * (moment - began)
-    polls = Counter(it.path for it in provider.seen if "/v1/batches/" in it.path)
+    await eventually(lambda: len(provider.seen) >= 50 and provider.times("/v1/batch/jobs/m"), 30)
+    seen = [it for it in provider.seen if "/v1/batches/" in it.path]
+    for number, poll in enumerate(seen):
+        assert number <= 30 * (poll.at - began)
+    polls = Counter(it.path for it in seen)
     assert len(polls) == 20
     assert max(polls.values()) - min(polls.values()) <= 2
 
@@ -160,3 +162,30 @@ async def test_settings_amend_a_vendors_paths_and_statuses(fleet, provider):
     provider.answer("/v2/j", {"status": "LAPSED"})
     await register(sidecar, sla=0)
     assert (await job(sidecar, wait=10))["outcome"] == "expired"
+
+
+@pytest.mark.parametrize("oddity", [rb'"\ud83d"', b"NaN", b"9" * 5000, b'"\xff"'], ids=range(4))
+async def test_an_odd_field_does_not_keep_a_job_from_ending(sidecar, provider, oddity):
+    provider.answer("/v1/batches/j", b'{"status": "completed", "logs": %b}' % oddity, headers={"X-Long": "x" * 9000})
+    await register(sidecar, sla=0)
+    (event,) = await announced(sidecar)
+    assert (event["data"]["outcome"], event["data"]["payload_omitted"]) == ("succeeded", True)
+
+
+async def test_no_form_of_a_secret_gets_from_an_answer_to_an_agent(fleet, provider):
+    key, other = "hush/" + "hush" * 20, "hush-in-a-header"
+    sidecar = await start(fleet, provider, {"openai": {"api_key": key, "headers": {"X-Auth": f"Key {other}\n"}}})
+    answers = [
+        (json.dumps([key, other]).replace("/", "\\/").encode(), 401, None),
+        (f'["{key}" oops'.encode(), 200, None),
+        (key.encode(), 302, {"Location": f"/in?key={quote(key, safe='')}"}),
+    ]
+    for number, answer in enumerate(answers):
+        provider.answer(f"/v1/batches/{number}", *answer)
+        await register(sidecar, str(number), sla=0)
+        assert "hush" not in str(await until_job(sidecar, lambda it: it["error"], str(number)))
+        if answer[1] != 200:
+            url = f"{sidecar.url}/v1/proxy/openai/v1/batches/{number}"
+            async with sidecar.session.get(url, allow_redirects=False) as reply:
+                assert (reply.status, "hush" in f"{reply.headers}{await reply.text()}") == (answer[1], False)
+    assert provider.seen[0].headers["X-Auth"] == f"Key {other}"

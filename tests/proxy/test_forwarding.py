@@ -312,3 +312,21 @@ async def test_a_drain_waits_for_calls_under_way(rig):
     assert not (await asyncio.wait([draining], timeout=0.3))[0]
     calling.cancel()
     await asyncio.wait_for(draining, 10)
+
+
+async def test_a_malformed_chunk_ends_the_call_and_a_malformed_header_is_dropped(rig):
+    sidecar = await rig.start(reply_timeout="300ms")
+
+    async def garbles(request):
+        request.transport.write(b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n2\r\nab\r\n")
+        await asyncio.sleep(0.1)
+        request.transport.write(b"zz\r\n")
+        await asyncio.Event().wait()
+
+    rig.upstream.handler = garbles
+    with pytest.raises(aiohttp.ClientPayloadError):
+        await asyncio.wait_for(sidecar.post(CHAT, {}), 10)
+
+    rig.upstream.hangs_up(after=b"HTTP/1.1 200 OK\r\nX-Odd: a\x01b\r\nContent-Length: 2\r\n\r\n{}")
+    reply = await sidecar.post(CHAT, {})
+    assert (reply.status, "X-Odd" in reply.headers) == (200, False)

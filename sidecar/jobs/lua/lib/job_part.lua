@@ -5,6 +5,8 @@ local job_part = {}
 function job_part.check(registration)
   local jobs = use("job")
   local job = jobs.get(jobs.name(registration.provider, registration.key))
+  -- Parked again, it would be dispatched again at once, until its attempts were gone.
+  if job and job.outcome == "timed_out" and job.on_timeout == "retry" then return tx.refuse("job_timed_out") end
   if job and #(job.parked or {}) >= MOST_PARKED then
     return tx.refuse("too_large", "'job': 100 deliveries already wait for this job, which is the limit.")
   end

@@ -1,5 +1,5 @@
--- A provider's share of requests for polls: a token bucket, shared by the providers that have one budget.
---   poll_share:OWNER  string  {at, level}
+-- A provider's share of requests for polls: a token bucket.
+--   poll_share:PROVIDER  string  {at, level}
 local USUAL_LIMIT = { rate = 600, per = 60 }
 local BURST_PARTS, COME_MS, FIRST_PRIORITY = 20, 250, 9
 local ONE_REQUEST = { requests = 1 }
@@ -34,7 +34,7 @@ return function(provider, budget_name, fraction)
   local burst = math.max(1, math.floor(each_period / BURST_PARTS))
   local per_ms = math.max(1e-10, (each_period - burst + 1) / limit.per / 1000)
 
-  local key = tx.key("poll_share", budget and "budget:" .. budget_name or "provider:" .. provider)
+  local key = tx.key("poll_share", provider)
   local packed = redis.call("GET", key)
   local stored = packed and cmsgpack.unpack(packed) or { at = tx.now, level = burst }
   local level = math.min(burst, stored.level + math.max(0, tx.now - stored.at) * per_ms)
