@@ -47,6 +47,9 @@ def load_settings(environ: Mapping[str, str], tables: Tables, warn: Callable[[st
     values = from_file | _read_secrets(from_environment, files)
     settings = _checked(values, {setting: path for setting in from_file if path and setting not in from_environment})
     settings._secret_files = files
+    settings.otel.update(
+        {name: text.strip() for name, text in environ.items() if name.startswith("OTEL_") and text.strip()}
+    )
     return settings
 
 

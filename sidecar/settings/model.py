@@ -148,6 +148,12 @@ class Settings(BaseSettings):
 
     # The secrets that came from files, and from which.
     _secret_files: dict[str, str] = PrivateAttr(default_factory=dict)
+    # OpenTelemetry's variables are not settings of ours: no file and no SIDECAR_ variable can give them.
+    _otel: dict[str, str] = PrivateAttr(default_factory=dict)
+
+    @property
+    def otel(self) -> dict[str, str]:
+        return self._otel
 
     @property
     def is_ingress_only(self) -> bool:
