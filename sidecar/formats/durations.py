@@ -45,7 +45,7 @@ def plain_seconds(seconds: float) -> int | float:
 
 def describe_duration(seconds: float) -> str:
     unit = next((unit for unit, size in _UNITS.items() if seconds >= size and seconds % size == 0), "s")
-    return f"{plain_seconds(seconds / _UNITS[unit])}{unit}"
+    return f"{seconds / _UNITS[unit]:.9f}".rstrip("0").removesuffix(".") + unit
 
 
 def milliseconds(seconds: float) -> int:

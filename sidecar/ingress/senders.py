@@ -107,7 +107,7 @@ def _standard_keys(secret: str) -> list[bytes]:
 
 
 def _header(headers: Mapping[str, str], name: str) -> str:
-    if value := headers.get(name, "").strip():
+    if value := headers.get(name, "").strip(" \t"):  # what else Python takes for white space is signed
         return value
     raise Unauthorized(f"The header {name} is missing.")
 

@@ -1,0 +1,145 @@
+"""Each target takes any bytes, and raises if its parser crashes or disagrees with a slow, plain reference."""
+
+import base64
+import hmac
+import json
+import math
+import re
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from typing import NamedTuple
+
+from multidict import CIMultiDict
+
+from sidecar.artifacts.tokens import parse_token, url_for
+from sidecar.errors import InvalidRequest, Unauthorized
+from sidecar.formats.documents import depth, read_document
+from sidecar.formats.durations import LONGEST, describe_duration, parse_duration
+from sidecar.formats.models import convert
+from sidecar.formats.patterns import Patterns, check_pattern, check_type
+from sidecar.formats.times import format_time, parse_time
+from sidecar.ingress.senders import Sender, Webhook
+from sidecar.providers.retry_after import retry_after
+from sidecar.providers.settings import ProviderSettings
+from sidecar.proxy.picking import Picker, Wanted
+from sidecar.proxy.sse import EventSplitter
+
+_KEY = b"the key"
+_STYLES = [{}, {"auth": "hmac"}, {"auth": "hmac", "hmac_style": "stripe"}, {"auth": "bearer"}]
+_SECRET = "whsec_" + base64.b64encode(_KEY).decode()
+_SENDERS = [Sender(convert(ProviderSettings, {"kind": "generic", "webhook_secret": _SECRET, **it})) for it in _STYLES]
+_WANTED = Wanted(["id", "usage.n"])
+
+
+def _text(data: bytes) -> str:
+    """As aiohttp decodes a header."""
+    return data.decode(errors="surrogateescape")
+
+
+def _pieces(data: bytes) -> list[bytes]:
+    size = len(data) % 7 + 1
+    return [data[start : start + size] for start in range(0, len(data), size)]
+
+
+def durations(data: bytes) -> None:
+    try:
+        seconds = parse_duration(_text(data))
+    except ValueError:
+        return
+    assert 0 <= seconds <= LONGEST
+    assert math.isclose(parse_duration(describe_duration(seconds)), seconds, abs_tol=2e-9)
+
+
+def times(data: bytes) -> None:
+    wait = retry_after({"Retry-After": _text(data)})
+    assert wait is None or 0 <= wait < math.inf
+    try:
+        moment = parse_time(_text(data))
+    except ValueError:
+        return
+    assert abs(parse_time(format_time(math.floor(moment * 1000))) - moment) < 0.002
+
+
+def patterns(data: bytes) -> None:
+    pattern, _, event_type = _text(data).partition(" ")
+    try:
+        check_pattern(pattern), check_type(event_type)
+    except ValueError:
+        return
+    plain = pattern.replace(".", r"\.").replace("*", "[^.]+").replace(">", ".+")
+    is_hidden = event_type.startswith("sidecar.") and not pattern.startswith("sidecar.")
+    expected = bool(re.fullmatch(plain, event_type)) and not is_hidden
+    assert Patterns([pattern]).match(event_type) == Patterns([pattern]).include(event_type) == expected
+
+
+def signatures(data: bytes) -> None:
+    """Without the key nothing passes, and with it any id and body do."""
+    sent_id, seconds, signature, body = [*data.split(b"\n", 3), b"", b"", b""][:4]
+    now = b"%d" % time.time()
+    for moment in (seconds, now):
+        headers = CIMultiDict({"webhook-id": _text(sent_id), "webhook-timestamp": _text(moment)})
+        headers.update(dict.fromkeys(("webhook-signature", "X-Hub-Signature-256", "Authorization"), _text(signature)))
+        headers["Stripe-Signature"] = _text(b"t=%b,%b" % (moment, signature))
+        for sender in _SENDERS:
+            with suppress(Unauthorized):
+                sender.check(Webhook(headers, body))
+                raise AssertionError("a forgery passed")
+    if sent_id := sent_id.strip(b" \t"):
+        right = base64.b64encode(hmac.digest(_KEY, b"%b.%b.%b" % (sent_id, now, body), "sha256")).decode()
+        headers.update({"webhook-id": _text(sent_id), "webhook-signature": f"{_text(signature)} v1,{right}"})
+        _SENDERS[0].check(Webhook(headers, body))
+
+
+def sse(data: bytes) -> None:
+    expected, lines = [], []
+    for line in re.split(rb"\r\n|\r|\n", data.removeprefix(b"\xef\xbb\xbf"))[:-1]:
+        name, _, value = line.partition(b":")
+        if name == b"data":
+            lines.append(value.removeprefix(b" "))
+        elif lines and not line:
+            expected, lines = [*expected, b"\n".join(lines)], []
+    splitter, events = EventSplitter(), [b""]
+    for part in (part for piece in _pieces(data) for part in splitter.feed(piece)):
+        events[-1:] = [events[-1], b""] if part is None else [events[-1] + part]
+    assert events[:-1] == expected
+
+
+def tokens(data: bytes) -> None:
+    if token := parse_token(_text(data)):
+        assert not token.is_signed("key", "sha")
+        genuine = parse_token(url_for("sha", token.kind, token.number, "key").partition("=")[2])
+        assert genuine
+        assert (genuine.is_signed("key", "sha"), genuine.is_signed("key", "other")) == (True, False)
+
+
+def documents(data: bytes) -> None:
+    scanning = Picker(_WANTED, parsed_bytes=0)
+    for piece in _pieces(data):
+        scanning.feed(piece)
+    try:
+        document = bytes(read_document(data))
+    except InvalidRequest:
+        return
+
+    def plain_depth(value: object) -> int:
+        return 1 + max(map(plain_depth, value), default=0) if isinstance(value, list) else 0
+
+    values = json.loads(document, object_pairs_hook=lambda pairs: [value for _, value in pairs], parse_int=str)
+    assert depth(document) == plain_depth(values)
+
+
+class Target(NamedTuple):
+    check: Callable[[bytes], None]
+    seeds: list[bytes]  # where the search starts, and what it has found
+
+
+TARGETS = {
+    "durations": Target(durations, [b"1h 30m", b"500ms", b"1.5e3", b".5d", b".00000000000000000003"]),
+    "times": Target(times, [b"2030-01-31T09:30:00.5+01:00", b"Wed, 21 Oct 2015 07:28:00 GMT", b"1.5"]),
+    "patterns": Target(patterns, [b"a.*.> a.b.c.d", b"sidecar.> sidecar.run", b"* sidecar"]),
+    "signatures": Target(signatures, [b"id\n1700000000\nv1,AAAA v1=00,sha256=00\n{}", b"a\x1c\n\nBearer x\n"]),
+    "sse": Target(sse, [b"\xef\xbb\xbfdata: a\r\ndata\r\n\r\n: note\nevent: x\ndata:b\n\n"]),
+    "tokens": Target(tokens, [b"d12." + b"0" * 32, b"t1." + b"af" * 16]),
+    "documents": Target(documents, [b'{"id": "a\\"[", "usage": {"n": [1, {"b": -2e3}]}}', b"\xef\xbb\xbf[null]"]),
+}
