@@ -22,6 +22,7 @@ from sidecar.http.probes import probe_routes
 from sidecar.ingress.listener import serving_strangers
 from sidecar.ingress.tls import ingress_tls
 from sidecar.metrics.routes import scrape_route
+from sidecar.openapi.routes import openapi_route
 from sidecar.settings import Settings, SettingsError
 
 log = logging.getLogger(__name__)
@@ -38,7 +39,7 @@ class Daemon:
         self.features = Features(self.kernel, settings)
         self._probes = probe_routes(self._why_not_started, self._why_not_ready)
         self._probes.append(scrape_route(self.features.metrics, self._why_not_ready))
-        self._routes = [*self._probes, *self.features.routes]
+        self._routes = [*self._probes, openapi_route(), *self.features.routes]
 
     def _why_not_started(self) -> str | None:
         gate = self.kernel.gate

@@ -23,11 +23,11 @@ from sidecar.formats.patterns import SYSTEM_PREFIX, check_type
 from sidecar.formats.times import format_time, parse_moment, parse_time
 from sidecar.formats.uris import parse_uris
 
-_EXTENSION_NAME = re.compile(r"[a-z0-9]{1,64}")
+EXTENSION_NAME = re.compile(r"[a-z0-9]{1,64}")
 _TRACEPARENT = re.compile(r"(?!ff)[0-9a-f]{2}-(?!0{32})[0-9a-f]{32}-(?!0{16})[0-9a-f]{16}-[0-9a-f]{2}")
 
-_STAMPED = ("agent", "sequence")
-_RESERVED = ("expires", "replyto", "parent")
+STAMPED = ("agent", "sequence")
+RESERVED = ("expires", "replyto", "parent")
 _OPTIONAL_IN_HEAD = Head.__struct_fields__[3:]
 
 _decode_text = msgspec.json.Decoder(str).decode
@@ -91,7 +91,7 @@ def _any_text(text: str) -> None:
     pass
 
 
-_ATTRIBUTES: dict[str, Callable[[str], object]] = {
+ATTRIBUTES: dict[str, Callable[[str], object]] = {
     "type": check_own_type,
     "id": check_name,
     "source": check_name,
@@ -123,7 +123,7 @@ def _notbefore(value: object) -> str:
 
 
 # These may be written in several ways, and are stored in one.
-_NORMALISED: dict[str, Callable[[object], object]] = {
+NORMALISED: dict[str, Callable[[object], object]] = {
     "time": _time,
     "priority": lambda value: int(Priority.parse(value)),
     "notbefore": _notbefore,
@@ -158,33 +158,33 @@ def parse_events(documents: list[Raw], where: str) -> list[Event]:
 def event_from_attributes(fields: dict[str, Raw]) -> Event:
     event = Event()
     for name, value in fields.items():
-        if value == NULL or name in _STAMPED:
+        if value == NULL or name in STAMPED:
             continue
         try:
-            if check := _ATTRIBUTES.get(name):
+            if check := ATTRIBUTES.get(name):
                 event.attributes[name] = _decode_text(value)
                 check(event.attributes[name])
-            elif parse := _NORMALISED.get(name):
+            elif parse := NORMALISED.get(name):
                 event.attributes[name] = parse(msgspec.json.decode(value))
             else:
                 _check_extension(name, value)
                 event.attributes[name] = orjson.Fragment(bytes(value))
         except msgspec.DecodeError:
-            raise InvalidRequest(f"'{name}': {'must be text' if name in _ATTRIBUTES else 'is out of range'}.") from None
+            raise InvalidRequest(f"'{name}': {'must be text' if name in ATTRIBUTES else 'is out of range'}.") from None
         except ValueError as error:
             raise InvalidRequest(f"'{name}': {error}.") from None
     if "type" not in event.attributes:
-        slips = [name for name in event.attributes if name not in _ATTRIBUTES | _NORMALISED]
+        slips = [name for name in event.attributes if name not in ATTRIBUTES | NORMALISED]
         hint = f" It has {shown(slips[0])}." if slips else ""
         raise InvalidRequest(f"An event needs a 'type', such as 'research.done'.{hint}")
     return event
 
 
 def _check_extension(name: str, value: Raw) -> None:
-    if name in _RESERVED or name.startswith("sidecar"):
+    if name in RESERVED or name.startswith("sidecar"):
         raise InvalidRequest(f"The attribute {shown(name)} is reserved; choose another name.")
-    if not _EXTENSION_NAME.fullmatch(name) or memoryview(value)[0] in b"[{":
+    if not EXTENSION_NAME.fullmatch(name) or memoryview(value)[0] in b"[{":
         raise InvalidRequest(
-            f"{unknown('field', name, [*_ATTRIBUTES, *_NORMALISED, 'data'])} An extension of your own needs a name "
+            f"{unknown('field', name, [*ATTRIBUTES, *NORMALISED, 'data'])} An extension of your own needs a name "
             "of lower-case letters and digits, and a value that is text, a number or a boolean."
         )

@@ -8,7 +8,8 @@ _UNITS = {"d": 86400.0, "h": 3600.0, "m": 60.0, "s": 1.0, "ms": 0.001}
 _NUMBER = r"(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)"
 _SECONDS = re.compile(rf"{_NUMBER}(?:e[+-]?[0-9]+)?")
 _PART = re.compile(rf"({_NUMBER}) *(ms|[dhms]) *")
-_LONGEST_TEXT = 64
+GRAMMAR = rf"{_SECONDS.pattern}|(?:{_PART.pattern})+"
+LONGEST_TEXT = 64
 # Keeps every deadline well inside what Redis and JetStream can count.
 LONGEST = 36500 * 86400
 
@@ -29,7 +30,7 @@ def _seconds(value: object) -> float | None:
     if not isinstance(value, str):
         return None
     text = value.strip().lower()
-    if not 0 < len(text) <= _LONGEST_TEXT:
+    if not 0 < len(text) <= LONGEST_TEXT:
         return None
     if _SECONDS.fullmatch(text):
         return float(text)

@@ -11,7 +11,7 @@ from sidecar.formats.names import check_name, shown
 from sidecar.formats.patterns import check_pattern
 
 # Sums of amounts stay exact in a double.
-_LARGEST_AMOUNT = 1e12
+LARGEST_AMOUNT = 1e12
 
 
 class Field:
@@ -61,9 +61,9 @@ class Amount(float, Field):
         # Text is for the environment.
         if isinstance(value, int | float | str) and not isinstance(value, bool):
             with suppress(ValueError, OverflowError):
-                if cls.smallest <= float(value) <= _LARGEST_AMOUNT:
+                if cls.smallest <= float(value) <= LARGEST_AMOUNT:
                     return cls(value)
-        raise ValueError(f"must be a number from {cls.smallest:g} to {_LARGEST_AMOUNT:g}, not {shown(value)}")
+        raise ValueError(f"must be a number from {cls.smallest:g} to {LARGEST_AMOUNT:g}, not {shown(value)}")
 
 
 class PositiveAmount(Amount):

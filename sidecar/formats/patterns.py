@@ -10,16 +10,18 @@ SYSTEM_PREFIX = "sidecar."
 MOST_PATTERNS = 100
 
 _TOKEN = r"[A-Za-z0-9_-]+"
-_TYPE = re.compile(rf"{_TOKEN}(?:\.{_TOKEN})*")
-_PATTERN = re.compile(rf"(?:(?:{_TOKEN}|\*)\.)*(?:{_TOKEN}|\*|>)")
+TYPE_GRAMMAR = re.compile(rf"{_TOKEN}(?:\.{_TOKEN})*")
+PATTERN_GRAMMAR = re.compile(rf"(?:(?:{_TOKEN}|\*)\.)*(?:{_TOKEN}|\*|>)")
 
 
 def check_type(event_type: str) -> str:
-    return _check(event_type, _TYPE, "an event type: dot-separated tokens of letters, digits, '_' and '-'")
+    return _check(event_type, TYPE_GRAMMAR, "an event type: dot-separated tokens of letters, digits, '_' and '-'")
 
 
 def check_pattern(pattern: str) -> str:
-    return _check(pattern, _PATTERN, "a pattern: an event type in which '*' is one token and a final '>' the rest")
+    return _check(
+        pattern, PATTERN_GRAMMAR, "a pattern: an event type in which '*' is one token and a final '>' the rest"
+    )
 
 
 def _check(text: str, grammar: re.Pattern[str], expected: str) -> str:

@@ -7,8 +7,8 @@ from sidecar.formats.names import shown
 
 ARTIFACT_PREFIX = "artifact://"
 
-_URI_BYTES = 2048
-_URI = re.compile(r"[A-Za-z][A-Za-z0-9+.-]*:[^\x00-\x1f\x7f]+")
+URI_BYTES = 2048
+URI_GRAMMAR = re.compile(r"[A-Za-z][A-Za-z0-9+.-]*:[^\x00-\x1f\x7f]+")
 _ARTIFACT = re.compile(r"artifact://([0-9a-f]{64})")
 
 
@@ -25,8 +25,8 @@ def parse_uris(value: object) -> list[str]:
     if len(value) > BATCH_ITEMS:
         raise ValueError(f"may have {BATCH_ITEMS} URIs, not {len(value)}")
     for uri in value:
-        if not _URI.fullmatch(uri) or len(uri.encode()) > _URI_BYTES:
-            raise ValueError(f"{shown(uri)} is not a URI with a scheme, of at most {_URI_BYTES} bytes")
+        if not URI_GRAMMAR.fullmatch(uri) or len(uri.encode()) > URI_BYTES:
+            raise ValueError(f"{shown(uri)} is not a URI with a scheme, of at most {URI_BYTES} bytes")
         if uri.lower().startswith("artifact:") and not sha_in(uri):
             raise ValueError(f"{shown(uri)} is not artifact:// and 64 lower-case hex digits; use an upload's 'uri'")
     return list(dict.fromkeys(value))

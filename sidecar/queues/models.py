@@ -18,7 +18,7 @@ from sidecar.formats.models import Model
 from sidecar.formats.patterns import MOST_PATTERNS, Patterns
 from sidecar.formats.times import format_time, parse_moment
 
-_LONGEST_URL = 2048
+LONGEST_URL = 2048
 
 
 class DeliveryLost(SidecarError):
@@ -69,8 +69,8 @@ class Url(str, Field):
         except ValueError:
             is_valid = False
         # Parsers disagree on what the host is when a URL has a backslash or white space.
-        if not is_valid or len(url) > _LONGEST_URL or not url.isprintable() or "\\" in url or " " in url:
-            raise ValueError(f"must be an http or https URL of at most {_LONGEST_URL} characters")
+        if not is_valid or len(url) > LONGEST_URL or not url.isprintable() or "\\" in url or " " in url:
+            raise ValueError(f"must be an http or https URL of at most {LONGEST_URL} characters")
         return cls(url)
 
 

@@ -17,25 +17,25 @@ from sidecar.queues.extensions import Ack, AckPart
 
 _OPERATIONS = ("merge", "incr", "add", "remove")
 _NUMBER = re.compile(rb"-?[0-9]")
-_LARGEST_STEP = 2**53 - 1
+LARGEST_STEP = 2**53 - 1
 
 
-class _Guard(Model):
+class LeaseGuard(Model):
     name: Name
     token: Name
 
 
-class _Conditions(Model):
+class Conditions(Model):
     if_revision: Annotated[int, Meta(ge=0, le=10**15)] | None = None
-    lease: _Guard | None = None
+    lease: LeaseGuard | None = None
 
 
-class _Put(_Conditions):
+class Put(Conditions):
     value: Raw = NULL
     ttl: Timeout | None = None
 
 
-class _Patch(_Conditions):
+class Patch(Conditions):
     merge: Raw = NULL
     incr: Raw = NULL
     add: Raw = NULL
@@ -43,7 +43,7 @@ class _Patch(_Conditions):
     ttl: Timeout | None = None
 
 
-class _InAnAck(_Patch, kw_only=True):
+class WriteInAck(Patch, kw_only=True):
     space: Name
     key: Name
     value: Raw = NULL
@@ -67,21 +67,21 @@ class Write(Struct, omit_defaults=True):
 
 
 def parse_put(space: str, key: str, document: Raw) -> Write:
-    return _with_value(_begin(space, key, decode(_Put, document)), document)
+    return _with_value(_begin(space, key, decode(Put, document)), document)
 
 
 def parse_patch(space: str, key: str, document: Raw) -> Write:
-    body = decode(_Patch, document)
+    body = decode(Patch, document)
     return _with_patch(_begin(space, key, body), body)
 
 
 def parse_delete(space: str, key: str, document: Raw) -> Write:
-    return _begin(space, key, decode(_Conditions, document))
+    return _begin(space, key, decode(Conditions, document))
 
 
-def _begin(space: str, key: str, body: _Conditions) -> Write:
+def _begin(space: str, key: str, body: Conditions) -> Write:
     lease = {"name": str(body.lease.name), "token": str(body.lease.token)} if body.lease else None
-    ttl = body.ttl if isinstance(body, _Put | _Patch) else None
+    ttl = body.ttl if isinstance(body, Put | Patch) else None
     return Write(space, key, ttl_ms=milliseconds(ttl) if ttl else None, if_revision=body.if_revision, lease=lease)
 
 
@@ -95,7 +95,7 @@ def _with_value(write: Write, document: Raw) -> Write:
     return write
 
 
-def _with_patch(write: Write, body: _Patch) -> Write:
+def _with_patch(write: Write, body: Patch) -> Write:
     given = {name: operands for name in _OPERATIONS if (operands := getattr(body, name)) != NULL}
     patch = msgspec.json.encode(given)
     check_size(len(patch), "The patch")
@@ -116,13 +116,13 @@ def _operand(operation: str, operand: Raw, where: str) -> str | list[str]:
     text = bytes(operand)
     if operation in ("add", "remove"):
         return [bytes(member).decode() for member in as_batch(operand, where)]
-    if operation == "incr" and not (_NUMBER.match(text) and abs(float(text)) <= _LARGEST_STEP):
-        raise InvalidRequest(f"{where}: must be a number, of at most {_LARGEST_STEP} either way.")
+    if operation == "incr" and not (_NUMBER.match(text) and abs(float(text)) <= LARGEST_STEP):
+        raise InvalidRequest(f"{where}: must be a number, of at most {LARGEST_STEP} either way.")
     return text.decode()
 
 
 def _parse_in_an_ack(document: Raw) -> Write:
-    has_value, body = "value" in as_object(document, "A write"), decode(_InAnAck, document)
+    has_value, body = "value" in as_object(document, "A write"), decode(WriteInAck, document)
     is_patch = any(getattr(body, operation) != NULL for operation in _OPERATIONS)
     if has_value + is_patch + body.delete != 1:
         raise InvalidRequest("A write has a 'value', or a patch's operations, or 'delete': true.")
