@@ -1,7 +1,7 @@
 import pytest
 from aiohttp import web
 
-pytest.register_assert_rewrite("tests.openapi.contract", "tests.openapi.stage")
+pytest.register_assert_rewrite("tests.openapi.barrage", "tests.openapi.contract", "tests.openapi.stage")
 
 from tests.jobs.calls import start  # noqa: E402
 from tests.jobs.provider import StandIn  # noqa: E402
