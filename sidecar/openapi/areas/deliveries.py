@@ -1,7 +1,7 @@
 """Taking deliveries and settling them."""
 
 from sidecar.errors import Draining, NotFound
-from sidecar.jobs.models import JobRequest
+from sidecar.jobs.models import JobRequest, JobTimedOut
 from sidecar.leases.models import LeaseLost
 from sidecar.openapi.areas.events import EVENT, NEW_EVENT, REFUSALS
 from sidecar.openapi.operations import COUNT, PAGING, Area, Operation, Parameter, Reply, name, ok, wait
@@ -16,6 +16,7 @@ from sidecar.openapi.values import (
     TEXT,
     TIME,
     TIMEOUT,
+    TRACEPARENT,
     URIS,
     WAIT,
     batch,
@@ -49,6 +50,7 @@ _DELIVERY = named(
         input=Sometimes(about(JSON, "For a task, its run's input.")),
         results=Sometimes(about(by_name(payload("A first draft."), "draft"), "For a task, those of its needs.")),
         artifacts=Sometimes([LINK]),
+        traceparent=Sometimes(about(TRACEPARENT, "With traces on, the parent for the agent's own spans.")),
     ),
 )
 _CLAIM = named(
@@ -121,7 +123,7 @@ AREA = Area(
                 "more tasks": {"tasks": {"proofread": {"to": "critic"}}, "artifacts": ["s3://drafts/1.md"]},
                 "park on a job": {"job": {"provider": "openai", "id": "batch_42", "kind": "batch"}},
             },
-            errors=[*_GONE, *REFUSALS, RunConflict, LeaseLost, PatchMismatch, RevisionMismatch],
+            errors=[*_GONE, *REFUSALS, RunConflict, LeaseLost, PatchMismatch, RevisionMismatch, JobTimedOut],
         ),
         Operation(
             "POST /v1/acks",
