@@ -60,7 +60,7 @@ class AuditFeed:
             # A block that repeats earlier records must not take the cursor back.
             if record["seq"] > after:
                 after = record["seq"]
-                items.append((str(after), _shown(record)))
+                items.append((str(after), render(record)))
                 if len(items) == limit:
                     break
         else:
@@ -82,7 +82,7 @@ class AuditFeed:
         await happens_within(self._grown, min(timeout, _LOOK_AGAIN_SECONDS))
 
 
-def _shown(record: Record) -> bytes:
+def render(record: Record) -> bytes:
     shown = _ALWAYS_SHOWN | record
     shown["time"] = format_time(min(max(record["time"], 0), _LATEST_MS))
     if isinstance(traceparent := record.get("traceparent"), str):

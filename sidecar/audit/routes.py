@@ -1,6 +1,7 @@
 """/v1/audit"""
 
 import msgspec
+import orjson
 from aiohttp import web
 
 from sidecar.audit.models import check_hash
@@ -14,15 +15,27 @@ from sidecar.http.requests import Query, checked, parse_cursor
 def audit_routes(service: AuditService) -> list[web.RouteDef]:
     async def read(request: web.Request) -> web.StreamResponse:
         query = Query(request, *FIELDS, "after", "cursor", "limit", "wait")
-        filters = {field: value for field in FIELDS if (value := query.name(field))}
         # The later one wins, so that a client can add the cursor to the query that it began with.
         after = max(query.get("after", parse_cursor) or 0, query.cursor())
         if wants_stream(request) and (resumed := request.headers.get("Last-Event-ID")):
             after = checked("The Last-Event-ID header", parse_cursor, resumed)
-        return await serve_feed(request, service.feed(filters, after), "records", query.limit(), query.wait())
+        return await serve_feed(request, service.feed(_filters(query), after), "records", query.limit(), query.wait())
+
+    async def latest(request: web.Request) -> web.Response:
+        query = Query(request, *FIELDS, "cursor", "limit")
+        records, last = await service.latest(_filters(query), query.cursor(), query.limit())
+        return json_reply({"records": list(map(orjson.Fragment, records)), "cursor": last and str(last)})
 
     async def verify(request: web.Request) -> web.Response:
         verdict = await service.verify(Query(request, "head").get("head", check_hash))
         return json_reply(msgspec.to_builtins(verdict))
 
-    return [web.get("/v1/audit", read, allow_head=False), web.get("/v1/audit/verify", verify, allow_head=False)]
+    return [
+        web.get("/v1/audit", read, allow_head=False),
+        web.get("/v1/audit/latest", latest, allow_head=False),
+        web.get("/v1/audit/verify", verify, allow_head=False),
+    ]
+
+
+def _filters(query: Query) -> dict[str, str]:
+    return {field: value for field in FIELDS if (value := query.name(field))}

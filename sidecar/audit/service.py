@@ -5,9 +5,10 @@ from collections.abc import AsyncIterator
 from msgspec import Struct
 
 from sidecar.audit.blocks import Block, ChainHead, Record
-from sidecar.audit.feed import AuditFeed, Growth
+from sidecar.audit.feed import AuditFeed, Growth, render
 from sidecar.audit.index import Index
 from sidecar.audit.indexer import Indexer
+from sidecar.audit.latest import newest_first
 from sidecar.audit.models import Verdict
 from sidecar.audit.trail import Trail, positions_of
 from sidecar.audit.verifier import Verifier
@@ -83,6 +84,17 @@ class AuditService:
 
     def feed(self, filters: dict[str, str], after: int) -> AuditFeed:
         return AuditFeed(self._kernel, self._trail, self._index, self._growth, filters, after)
+
+    async def latest(self, filters: dict[str, str], before: int, limit: int) -> tuple[list[bytes], int | None]:
+        """Records as JSON, newest first, and the `seq` to go on before if there are more."""
+        await self._gate.require_log()
+        page: list[bytes] = []
+        async for record in newest_first(self._trail, self._index, filters, before):
+            if len(page) == limit:
+                return page, before
+            page.append(render(record))
+            before = record["seq"]
+        return page, None
 
     async def verify(self, earlier_head: str | None) -> Verdict:
         await self._gate.require_open()

@@ -5,7 +5,7 @@ from aiohttp import web
 from sidecar.events.models import is_traceparent
 from sidecar.formats.names import check_name
 from sidecar.http.replies import json_reply
-from sidecar.http.requests import NAME, Query, checked, path_name, read_model, receipt
+from sidecar.http.requests import NAME, Query, checked, parse_flag, path_name, read_model, receipt
 from sidecar.jobs.models import JobRequest, Phase
 from sidecar.jobs.service import JobService
 
@@ -26,9 +26,14 @@ def job_routes(service: JobService) -> list[web.RouteDef]:
         return json_reply(job.whole_view())
 
     async def index(request: web.Request) -> web.Response:
-        query = Query(request, "provider", "state", "run", "cursor", "limit")
+        query = Query(request, "provider", "state", "run", "newest_first", "cursor", "limit")
         page = await service.page(
-            query.name("provider"), query.get("state", Phase.parse), query.name("run"), query.cursor(), query.limit()
+            query.name("provider"),
+            query.get("state", Phase.parse),
+            query.name("run"),
+            query.cursor(),
+            query.limit(),
+            bool(query.get("newest_first", parse_flag)),
         )
         return json_reply({"jobs": [job.view() for job in page.jobs], "cursor": page.cursor and str(page.cursor)})
 

@@ -87,12 +87,18 @@ class JobService:
         return job
 
     async def page(
-        self, provider: str | None, phase: Phase | None, run: str | None, after: int, limit: int
+        self, provider: str | None, phase: Phase | None, run: str | None, after: int, limit: int, newest_first: bool
     ) -> store.JobPage:
         await self._kernel.gate.require_open()
         found = store.JobPage([], after)
         while found.cursor is not None and len(found.jobs) < limit:
-            args = {"provider": provider, "phase": phase, "run": run, "after": found.cursor}
+            args = {
+                "provider": provider,
+                "phase": phase,
+                "run": run,
+                "after": found.cursor,
+                "newest_first": newest_first,
+            }
             page = await self._scripts.call(store.LIST, {**args, "limit": limit - len(found.jobs)})
             found = store.JobPage(found.jobs + page.jobs, page.cursor)
         return found

@@ -101,6 +101,14 @@ class StoredTask(Struct):
     no_subscriber: bool = False
 
 
+class Approval(Struct):
+    run: str
+    task: str
+    ready_at: int
+    needs: str = ""
+    data: str = "null"
+
+
 class Stall(Struct):
     task: str
     reason: str

@@ -1,4 +1,4 @@
-"""/v1/runs"""
+"""/v1/runs and /v1/approvals"""
 
 from aiohttp import web
 
@@ -20,7 +20,7 @@ from sidecar.http.requests import (
 )
 from sidecar.runs.models import Phase, Resolution, RunRequest
 from sidecar.runs.service import RunService
-from sidecar.runs.views import run_summary
+from sidecar.runs.views import approval_view, run_summary
 
 _TASK = f"/v1/runs/{NAME}/tasks/{{task:[^/]+}}"
 
@@ -42,13 +42,21 @@ def run_routes(service: RunService) -> list[web.RouteDef]:
         return json_reply(await service.show(run_id, wait), 201 if is_new else 200)
 
     async def show(request: web.Request) -> web.Response:
-        return json_reply(await service.show(path_name(request), Query(request, "wait").wait()))
+        query = Query(request, "wait", "tasks", "results")
+        with_tasks, with_results = (query.get(name, parse_flag) is not False for name in ("tasks", "results"))
+        return json_reply(await service.show(path_name(request), query.wait(), with_tasks, with_results))
 
     async def index(request: web.Request) -> web.Response:
         query = Query(request, "state", "stalled", "cursor", "limit")
         state, stalled = query.get("state", Phase.parse), query.get("stalled", parse_flag)
         runs, cursor = await service.page(state, stalled, query.cursor(), query.limit())
         return json_reply({"runs": list(map(run_summary, runs)), "cursor": str(cursor) if cursor else None})
+
+    async def approvals(request: web.Request) -> web.Response:
+        query = Query(request, "cursor", "limit")
+        page = await service.approvals(query.cursor(), query.limit())
+        views = list(map(approval_view, page.approvals))
+        return json_reply({"approvals": views, "cursor": page.cursor and str(page.cursor)})
 
     async def cancel_or_retry(request: web.Request) -> web.Response:
         await read_model(request, NoFields)
@@ -72,6 +80,7 @@ def run_routes(service: RunService) -> list[web.RouteDef]:
         web.post(f"/v1/runs/{NAME}/{{verb:cancel|retry}}", cancel_or_retry),
         web.get(_TASK, show_task),
         web.post(f"{_TASK}/resolve", resolve),
+        web.get("/v1/approvals", approvals),
     ]
 
 

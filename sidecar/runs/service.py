@@ -99,13 +99,15 @@ class RunService:
         if await self._scripts.call(script, {"id": run_id, **args}, receipt):
             await self.advance(run_id)
 
-    async def show(self, run_id: str, wait: float) -> View:
-        """The whole run, once it has ended or `wait` has passed."""
+    async def show(self, run_id: str, wait: float, with_tasks: bool = True, with_results: bool = True) -> View:
+        """The run, once it has ended or `wait` has passed."""
         if wait:
             await self._kernel.waiters.until(f"run:{run_id}", partial(self._read, run_id, if_ended=True), wait)
-        stored = await self._read(run_id, whole=True)
+        stored = await self._read(run_id, whole=with_tasks)
         assert stored
-        tasks = await self._tasks(run_id, stored.names.split("\n")[:-1])
+        if not with_tasks:
+            return run_summary(stored.record)
+        tasks = await self._tasks(run_id, stored.names.split("\n")[:-1], PAGE_BYTES if with_results else 0)
         return run_summary(stored.record) | {"input": orjson.Fragment(stored.input), "tasks": tasks}
 
     async def show_task(self, run_id: str, name: str) -> View:
@@ -118,8 +120,8 @@ class RunService:
         await self._kernel.gate.require_open()
         return await self._scripts.call(store.READ_RUN, {"id": run_id, **options})
 
-    async def _tasks(self, run_id: str, names: list[str]) -> dict[str, View]:
-        views, room, start = {}, PAGE_BYTES, 0
+    async def _tasks(self, run_id: str, names: list[str], room: int = PAGE_BYTES) -> dict[str, View]:
+        views, start = {}, 0
         while start < len(names):
             args = {"id": run_id, "names": names[start : start + BATCH_ITEMS], "room": room}
             page = await self._scripts.call(store.READ_TASKS, args)
@@ -142,6 +144,10 @@ class RunService:
             page = await self._scripts.call(store.LIST_RUNS, args)
             runs, cursor = runs + page.records, page.cursor
         return runs, cursor
+
+    async def approvals(self, after: int, limit: int) -> store.ApprovalPage:
+        await self._kernel.gate.require_open()
+        return await self._scripts.call(store.LIST_APPROVALS, {"after": after, "limit": limit})
 
 
 def _fingerprint(request: RunRequest) -> str:

@@ -3,7 +3,7 @@
 from msgspec import Struct
 
 from sidecar.core.script_protocol import Script
-from sidecar.runs.models import RunState, StoredTask
+from sidecar.runs.models import Approval, RunState, StoredTask
 
 
 class Submitted(Struct):
@@ -19,6 +19,11 @@ class StoredRun(Struct):
 
 class RunPage(Struct):
     records: list[RunState]
+    cursor: int | None = None
+
+
+class ApprovalPage(Struct):
+    approvals: list[Approval]
     cursor: int | None = None
 
 
@@ -44,4 +49,5 @@ REQUEUE = Script("requeue_tasks", bool)
 READ_RUN = Script[StoredRun | None]("read_run", StoredRun | None)
 READ_TASKS = Script("read_tasks", TaskPage)
 LIST_RUNS = Script("list_runs", RunPage)
+LIST_APPROVALS = Script("list_approvals", ApprovalPage)
 TASK_INPUTS = Script("task_inputs", InputPage)

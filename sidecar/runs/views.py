@@ -4,7 +4,7 @@ import msgspec
 import orjson
 
 from sidecar.formats.times import format_time
-from sidecar.runs.models import RunState, StoredTask, TaskSpec, TaskState
+from sidecar.runs.models import Approval, RunState, StoredTask, TaskSpec, TaskState
 
 _decode_spec = msgspec.json.Decoder(TaskSpec).decode
 _decode_state = msgspec.json.Decoder(TaskState).decode
@@ -40,6 +40,16 @@ def run_summary(run: RunState) -> dict[str, object]:
         "deadline_at": _time(run.deadline_at),
         "counts": dict(sorted(run.counts.items())),
         "stalled": stall and {**msgspec.structs.asdict(stall), "detail": _ADVICE[stall.reason]},
+    }
+
+
+def approval_view(approval: Approval) -> dict[str, object]:
+    return {
+        "run": approval.run,
+        "task": approval.task,
+        "ready_at": _time(approval.ready_at),
+        "needs": approval.needs.split("\n")[:-1],
+        "data": orjson.Fragment(approval.data),
     }
 
 

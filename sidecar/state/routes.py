@@ -8,7 +8,17 @@ from sidecar.errors import InvalidRequest, NotFound
 from sidecar.formats.durations import parse_duration
 from sidecar.formats.names import check_name, shown
 from sidecar.http.replies import json_reply, page_by_name, rendered_reply
-from sidecar.http.requests import NAME, Query, checked, parse_cursor, path_name, read_json, read_model, receipt
+from sidecar.http.requests import (
+    NAME,
+    Query,
+    checked,
+    parse_cursor,
+    parse_flag,
+    path_name,
+    read_json,
+    read_model,
+    receipt,
+)
 from sidecar.state.models import Position, SpaceSettings
 from sidecar.state.service import StateService
 from sidecar.state.writes import parse_delete, parse_patch, parse_put
@@ -64,8 +74,8 @@ def state_routes(service: StateService) -> list[web.RouteDef]:
         return json_reply(await service.show_space(path_name(request)))
 
     async def list_spaces(request: web.Request) -> web.Response:
-        query = Query(request, "cursor", "limit")
-        names, last = await service.space_names(query.after_name(), query.limit())
+        query = Query(request, "all", "cursor", "limit")
+        names, last = await service.space_names(query.after_name(), query.limit(), bool(query.get("all", parse_flag)))
         return page_by_name("spaces", await asyncio.gather(*map(service.show_space, names)), last)
 
     return [

@@ -132,9 +132,13 @@ class StateService:
             "local": {"following": bool(replica and replica.position), **counts},
         }
 
-    async def space_names(self, after: str, limit: int) -> tuple[list[str], str | None]:
+    async def space_names(self, after: str, limit: int, with_unset: bool) -> tuple[list[str], str | None]:
+        """Those that have settings; `with_unset`, also those that have only been written to."""
         await self._gate.require_redis()
-        return await page_of_names(self._scripts, self.spaces.kind, after, limit)
+        names, _ = await page_of_names(self._scripts, self.spaces.kind, after, limit + 1)
+        if with_unset:
+            names = sorted({*names, *await self._scripts.call(store.WRITTEN, {"after": after, "limit": limit + 1})})
+        return names[:limit], names[limit - 1] if len(names) > limit else None
 
     async def on_timer(self, space: str) -> None:
         await self._scripts.call(store.TEND, {"space": space})

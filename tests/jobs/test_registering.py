@@ -86,3 +86,12 @@ async def test_an_ended_job_leaves_nothing_after_its_retention(fleet, provider):
 
         await eventually(is_gone)
     (await sidecar.get("/v1/jobs/openai/j")).problem(404)
+
+
+async def test_jobs_can_be_listed_newest_first(sidecar):
+    for name in "abc":
+        (await sidecar.post("/v1/jobs", {"provider": "openai", "id": name})).ok()
+    first = (await sidecar.get("/v1/jobs", newest_first="true", limit=2)).ok()
+    second = (await sidecar.get("/v1/jobs", newest_first="true", limit=2, cursor=first["cursor"])).ok()
+    assert [it["id"] for it in first["jobs"] + second["jobs"]] == ["c", "b", "a"]
+    assert second["cursor"] is None

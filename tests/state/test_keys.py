@@ -157,3 +157,17 @@ async def test_an_acks_state_is_in_its_transaction(sidecar, other):
 async def test_bad_input_is_refused_by_name(sidecar, method, target, body, status, cause):
     assert cause in (await sidecar.call(method, f"/v1/{target}", body)).problem(status)
     assert (await sidecar.get("/v1/state/s")).ok() == {"items": [], "revision": 0, "cursor": None}
+
+
+async def test_spaces_without_settings_are_listed_on_request(sidecar):
+    for name in "bc":
+        (await sidecar.put(f"/v1/spaces/{name}", {})).ok()
+    for name in "acd":
+        (await sidecar.put(f"/v1/state/{name}/k", {"value": 1})).ok()
+    (await sidecar.get("/v1/state/only-read")).ok()
+
+    first = (await sidecar.get("/v1/spaces", all="true", limit=3)).ok()
+    second = (await sidecar.get("/v1/spaces", all="true", limit=3, cursor=first["cursor"])).ok()
+    assert [it["name"] for it in first["spaces"] + second["spaces"]] == list("abcd")
+    assert second["cursor"] is None
+    assert [it["name"] for it in (await sidecar.get("/v1/spaces")).ok()["spaces"]] == list("bc")

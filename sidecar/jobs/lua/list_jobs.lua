@@ -1,9 +1,21 @@
--- Jobs, oldest first.
--- Arguments: after (a fence), limit, phase, provider, run
+-- Jobs, oldest or newest first.
+-- Arguments: after (a fence; 0 for the start), newest_first, limit, phase, provider, run
 -- Result:    {jobs, cursor}; the cursor is nil at the end, and may be set on a short page
 local LOOK_AT_MOST = 1000
 local index, from = tx.key("jobs", args.phase), "(" .. tx.text(args.after)
-local names = redis.call("ZRANGE", index, from, "+inf", "BYSCORE", "LIMIT", 0, LOOK_AT_MOST)
+local names = args.newest_first
+    and redis.call(
+      "ZRANGE",
+      index,
+      args.after > 0 and from or "+inf",
+      "-inf",
+      "BYSCORE",
+      "REV",
+      "LIMIT",
+      0,
+      LOOK_AT_MOST
+    )
+  or redis.call("ZRANGE", index, from, "+inf", "BYSCORE", "LIMIT", 0, LOOK_AT_MOST)
 
 local found, cursor = {}, nil
 for _, name in ipairs(names) do

@@ -1,5 +1,6 @@
 -- A task: its `spec`, which never changes, and its `now`. See `TaskSpec` and `TaskState`.
 --   addressed:NAME  set  "<run>\n<task>" for each ready or running task that is for that subscription
+--   approvals       sorted  the same for each ready manual task, by when it became ready
 local agenda = use("agenda")
 local MOST_INPUT_BYTES, MOST_CLOCK_ENTRIES = 16 * 1024 * 1024, 256
 local SPOILT = { failed = true, skipped = true, cancelled = true }
@@ -29,6 +30,10 @@ function Task:set_state(state)
     local command = was_live and "SREM" or "SADD"
     redis.call(command, run:key("live"), self.name)
     redis.call(command, tx.key("addressed", self.spec.to), run.id .. "\n" .. self.name)
+  elseif not self.spec.to and state == "ready" then
+    redis.call("ZADD", tx.key("approvals"), tx.fence(), run.id .. "\n" .. self.name)
+  elseif not self.spec.to and was_live then
+    redis.call("ZREM", tx.key("approvals"), run.id .. "\n" .. self.name)
   end
   run:touch()
 end

@@ -1,11 +1,12 @@
 -- A space of revisioned keys. Every change is a version, kept while it is current or the history can still show it.
---   space:NAME         string  {revision, stamp, floor, floor_stamp, trimmed, bytes, pins}; the history follows `floor`
+--   space:NAME         string  {revision, stamp, floor, floor_stamp, trimmed, bytes, pins, is_listed}; the history follows `floor`
 --   versions:NAME      hash    revision -> {key, revision, stamp, previous, agent, at, expires_at, deleted, expired, size}
 --   values:NAME, patches:NAME  hash  revision -> JSON
 --   current:NAME       hash    key -> revision
 --   keys:NAME          sorted  the keys of `current`
 --   key_versions:NAME  sorted  "<key>\n<revision>"
 --   expiring:NAME      sorted  keys by when they expire
+--   written_spaces     sorted  the names of all that have been written to
 -- A stamp is a fence. It tells a revision from another of the same number that Redis has lost.
 local USUAL_HISTORY, HISTORY_BYTES, PUSHED_BYTES, AT_ONCE = 10000, 64 * 1024 * 1024, 24 * 1024, 200
 -- A listing of several pages keeps the history from being trimmed for a while, but only so far beyond its limits.
@@ -162,6 +163,10 @@ function Space:write(write)
     tx.timer("space", self.name, write.expires_at)
   else
     redis.call("ZREM", self:key("expiring"), key)
+  end
+  if not head.is_listed then
+    redis.call("ZADD", tx.key("written_spaces"), 0, self.name)
+    head.is_listed = true
   end
   head.revision, head.stamp, head.bytes = revision, version.stamp, head.bytes + version.size
   self:save()
