@@ -55,6 +55,7 @@ from sidecar.state.writes import STATE_PART
 from sidecar.transports.callbacks import Callbacks
 from sidecar.transports.routes import stream_routes
 from sidecar.transports.watchdog import ANSWER_SECONDS, Watchdog
+from sidecar.ui.routes import ui_routes
 
 # The tables of declarations in the settings, with the model that each entry must fit.
 TABLES: dict[str, type[Model]] = {
@@ -201,4 +202,4 @@ class Features:
         kernel, settings = self._kernel, self._settings
         self.presence = Presence(kernel, settings.tick, self.queues.handouts.__len__)
         self.metrics = MetricService(kernel, with_namespace_gauges=settings.metrics == "all")
-        self.routes += [*agent_routes(self.presence), *signal_routes(self.metrics)]
+        self.routes += [*agent_routes(self.presence), *signal_routes(self.metrics), *ui_routes(kernel)]

@@ -1,0 +1,79 @@
+"""Tells open dashboards that something has changed, but not what: each fetches its own view again."""
+
+import asyncio
+import time
+from collections.abc import AsyncGenerator
+from contextlib import suppress
+
+from sidecar import __version__
+from sidecar.core.background import happens_within
+from sidecar.core.kernel import Kernel
+from sidecar.errors import OUTAGES
+from sidecar.ui import unaudited
+
+_PAUSE_SECONDS = 0.5
+# Sidecars add to the signals' tally up to 2 s after the fact, so each burst of changes is told once more.
+_ECHO_SECONDS = 2.5
+# The gate says when it opens or closes, but not when it stays closed for another reason.
+_CLOSED_SECONDS = 1
+
+Message = tuple[str, dict[str, object]]
+
+
+class Changes:
+    def __init__(self, kernel: Kernel) -> None:
+        self._kernel = kernel
+        self._followers: set[asyncio.Event] = set()
+        self._count = 0
+        self._unaudited: object = None
+        kernel.signals.on("audited", self._note)
+        kernel.ticker.on_tick(self._compare_unaudited)
+        kernel.gate.on_change.append(self._note)
+        kernel.on_drain.append(self._note)
+
+    def _note(self, _: object = None) -> None:
+        self._count += 1
+        for follower in self._followers:
+            follower.set()
+
+    async def _compare_unaudited(self, _: object = None) -> None:
+        if self._followers and self._kernel.gate.reason is None:
+            with suppress(*OUTAGES):
+                found = await unaudited.look(self._kernel)
+                if found != self._unaudited:
+                    self._unaudited = found
+                    self._note()
+
+    def _status(self) -> dict[str, object]:
+        kernel = self._kernel
+        facts = {"agent": kernel.agent, "namespace": kernel.namespace.name, "version": __version__}
+        return {**facts, "ready": kernel.gate.reason is None, "reason": kernel.gate.reason}
+
+    async def follow(self) -> AsyncGenerator[Message, None]:
+        """A `status` first and whenever it differs, and otherwise `changed`. Ends when the sidecar drains."""
+        stirred = asyncio.Event()
+        self._followers.add(stirred)
+        try:
+            await self._compare_unaudited()
+            # The page may have opened just after a change, so it starts with an echo due.
+            status, told, echo_at = None, self._count, time.monotonic() + _ECHO_SECONDS
+            while not self._kernel.draining:
+                stirred.clear()
+                is_news, told, now = told != self._count, self._count, time.monotonic()
+                is_echo = 0 < echo_at <= now
+                if is_news or is_echo:
+                    echo_at = now + _ECHO_SECONDS if is_news else 0
+                if status != self._status():
+                    status = self._status()
+                    yield "status", status
+                elif is_news or is_echo:
+                    yield "changed", {}
+                await asyncio.sleep(_PAUSE_SECONDS)
+                if self._kernel.gate.reason:
+                    await happens_within(stirred, _CLOSED_SECONDS)
+                elif echo_at:
+                    await happens_within(stirred, echo_at - time.monotonic())
+                else:
+                    await stirred.wait()
+        finally:
+            self._followers.remove(stirred)

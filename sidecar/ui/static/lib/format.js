@@ -1,0 +1,39 @@
+// Numbers and times in words.
+const numbers = new Intl.NumberFormat("en", { maximumFractionDigits: 2 });
+const clocks = new Intl.DateTimeFormat("en-GB", { timeStyle: "medium" });
+const dates = new Intl.DateTimeFormat("en-GB", { dateStyle: "medium", timeStyle: "medium" });
+
+export const number = (value) => numbers.format(value);
+export const count = (value, noun) => `${number(value)} ${noun}${value === 1 ? "" : "s"}`;
+export const sum = (values) => values.reduce((total, it) => total + it, 0);
+export const words = (name) => name.replaceAll("_", " ");
+export const shorten = (text, most) => (text.length > most ? `${text.slice(0, most - 1)}…` : text);
+
+export function duration(seconds) {
+  if (seconds == null) return "–";
+  if (seconds < 1) return `${Math.max(0, Math.round(seconds * 1000))} ms`;
+  if (seconds < 10) return `${Number(seconds.toFixed(1))} s`;
+  const whole = Math.floor(seconds);
+  const pair = (size, unit, part, partUnit) => {
+    const rest = Math.floor((whole % size) / part);
+    return `${Math.floor(whole / size)} ${unit}${rest ? ` ${rest} ${partUnit}` : ""}`;
+  };
+  if (whole < 60) return `${whole} s`;
+  if (whole < 3600) return pair(60, "min", 1, "s");
+  return whole < 86400 ? pair(3600, "h", 60, "min") : pair(86400, "d", 3600, "h");
+}
+
+/** From one RFC 3339 time to another, or to now. */
+export const elapsed = (from, to) => duration(from && ((to ? Date.parse(to) : Date.now()) - Date.parse(from)) / 1000);
+
+export function relative(time) {
+  const seconds = (Date.now() - Date.parse(time)) / 1000;
+  if (Math.abs(seconds) < 1) return "now";
+  const span = duration(Math.floor(Math.abs(seconds))).split(" ", 2).join(" ");
+  return seconds > 0 ? `${span} ago` : `in ${span}`;
+}
+
+export function clock(time) {
+  const date = new Date(time);
+  return (date.toDateString() === new Date().toDateString() ? clocks : dates).format(date);
+}

@@ -1,0 +1,84 @@
+// What surrounds every view: navigation, the connection's state, and errors.
+import { token } from "../lib/api.js";
+import { h } from "../lib/dom.js";
+import { here, link } from "../lib/route.js";
+import { isDark, toggleTheme } from "../lib/theme.js";
+import { MENU } from "../views/index.js";
+import { refresh } from "./actions.js";
+import { notice } from "./basics.js";
+import { icon } from "./icons.js";
+
+const STATES = {
+  connecting: ["Connecting", "quiet"],
+  live: ["Live", "good"],
+  closed: ["Closed", "warn"],
+  offline: ["Offline", "bad"],
+};
+
+export function shell(connection, loader, controls) {
+  const { view, params, data } = loader;
+  const title = view.title(loader.wanted);
+  return [
+    h("button.skip", { onclick: () => document.querySelector("main").focus() }, "Skip to content"),
+    h(
+      "header.side",
+      h("a.brand", { href: link("fleet") }, h("img", { src: "ui/icon.svg", alt: "" }), "agent-sidecar"),
+      h("nav", { "aria-label": "Views" }, MENU.map((group) => menuGroup(group, view.parent?.name ?? here().view))),
+      footer(connection, controls),
+    ),
+    h(
+      "main",
+      { tabindex: -1 },
+      trouble(connection, loader),
+      h(
+        "div.page",
+        { key: title },
+        h(
+          "div.heading",
+          h(
+            "div.titles",
+            view.parent && h("a.crumb", { href: link(view.parent.name) }, `‹ ${view.parent.label}`),
+            h("h1", title),
+            view.about && h("p.muted", view.about),
+          ),
+          data && h("div.actions", view.actions?.(data, params)),
+        ),
+        data ? view.render(data, params) : !loader.error && connection.state !== "offline" && h("p.loading", "Loading…"),
+      ),
+    ),
+  ];
+}
+
+function menuGroup([heading, views], current) {
+  const item = ([name, view]) =>
+    h("a", { href: link(name), "aria-current": name === current && "page" }, icon(name), view.title({}));
+  return [h("span.group", heading), Object.entries(views).map(item)];
+}
+
+function footer({ state, namespace, agent, version }, { paint, signOut }) {
+  const [label, tone] = STATES[state];
+  const tool = (name, title, onclick) => h("button.tool", { title, "aria-label": title, onclick }, icon(name));
+  const switchTheme = () => {
+    toggleTheme();
+    paint();
+  };
+  return h(
+    "div.connection",
+    namespace && h("p.origin", h("strong", namespace), `through ${agent} · v${version}`),
+    h("span.pulse", { class: tone, role: "status" }, label),
+    tool("refresh", "Refresh", refresh),
+    tool("theme", `Use the ${isDark() ? "light" : "dark"} theme`, switchTheme),
+    token.get() && tool("leases", "Forget the token", signOut),
+  );
+}
+
+function trouble({ state, reason }, { view, data, error }) {
+  const stale = data && " What is shown may be out of date.";
+  if (state === "offline") return notice("bad", "Offline. Reconnecting…", [reason, stale]);
+  if (state === "closed") return notice("warn", "The namespace is closed, and nothing is dispatched.", [reason, stale]);
+  if (!error) return null;
+  return notice("bad", error.code === "not_found" ? "Not found" : "This could not be loaded.", error.message, [
+    h("button.button", { onclick: refresh }, "Try again"),
+    h("a.button", { href: link(view.parent?.name ?? here().view) }, "Start over"),
+  ]);
+}

@@ -1,0 +1,34 @@
+// A view has `title(params)`, `load(params, earlierData)` and `render(data, params)`,
+// and may have `about`, `parent` and `actions(data, params)`.
+import { empty } from "../parts/basics.js";
+import approvals from "./approvals.js";
+import audit from "./audit.js";
+import budgets from "./budgets.js";
+import dead from "./dead.js";
+import fleet from "./fleet/page.js";
+import jobs from "./jobs.js";
+import key from "./key.js";
+import leases from "./leases.js";
+import run from "./run/page.js";
+import runs from "./runs.js";
+import space from "./space.js";
+import state from "./state.js";
+import subscription from "./subscription.js";
+import subscriptions from "./subscriptions.js";
+
+export const MENU = [
+  ["Work", { fleet, runs, approvals }],
+  ["Queues", { subscriptions, dead }],
+  ["Resources", { leases, budgets, jobs }],
+  ["Records", { state, audit }],
+];
+
+const VIEWS = new Map([...MENU.map(([, it]) => it), { run, subscription, space, key }].flatMap(Object.entries));
+
+const missing = {
+  title: () => "No such page",
+  load: async () => ({}),
+  render: () => empty("dead", "This address leads nowhere", "Choose a view from the menu."),
+};
+
+export const viewNamed = (name) => VIEWS.get(name) ?? missing;

@@ -1,0 +1,84 @@
+// One run: why it is stalled, its graph, its timeline, and the chosen task.
+import { absent, get, path, send } from "../../lib/api.js";
+import { h } from "../../lib/dom.js";
+import { elapsed, words } from "../../lib/format.js";
+import { link } from "../../lib/route.js";
+import { action } from "../../parts/actions.js";
+import { agentLink, ago, badge, card, facts, json, muted, notice, subscriptionLink, taskLink } from "../../parts/basics.js";
+import { describeCounts, progress } from "../../parts/charts.js";
+import { recordTable } from "../../parts/records.js";
+import { planGraph, runGraph } from "./graph.js";
+import { shapeOf } from "./shape.js";
+import { taskPanel } from "./task.js";
+import { timeline } from "./timeline.js";
+
+const [LARGE_RUN, RECORDS, SHOWN_RECORDS] = [500, 300, 10];
+
+/** A large run is megabytes, so its tasks are fetched again only if it has moved. */
+async function loadRun(id, earlier) {
+  if (earlier?.shape.tasks.size > LARGE_RUN) {
+    const summary = await get(path`runs/${id}`, { tasks: false });
+    if (summary.active_at === earlier.run.active_at) return { run: { ...earlier.run, ...summary }, shape: earlier.shape };
+  }
+  const run = await get(path`runs/${id}`, { results: false }, { input: 1 });
+  return { run, shape: shapeOf(run.tasks) };
+}
+
+async function load({ id = "", task: name, stage }, earlier) {
+  const [{ run, shape }, { records }, task] = await Promise.all([
+    loadRun(id, earlier),
+    get("audit/latest", { run: id, limit: RECORDS }),
+    name && get(path`runs/${id}/tasks/${name}`, {}, { result: 1 }).catch(absent),
+  ]);
+  return { run, shape, records, task, plan: planGraph(shape, stage, name) };
+}
+
+function actions({ run }) {
+  const canRetry = run.state === "failed" || (run.state === "running" && run.counts.failed > 0);
+  const steer = (verb) => () => send("POST", path`runs/${run.id}/${verb}`);
+  const question = { title: `Cancel ${run.id}?`, text: "Tasks that have not ended are cancelled. This cannot be undone." };
+  return [
+    canRetry && action("Retry failed tasks", { run: steer("retry"), done: "The run goes on.", style: "primary" }),
+    run.state === "running" &&
+      action("Cancel run", { run: steer("cancel"), done: "The run is cancelled.", style: "danger", question }),
+  ];
+}
+
+function trouble({ id, stalled, state, error }, shape) {
+  if (stalled) {
+    const where = [" on ", subscriptionLink(stalled.subscription), stalled.agent && [", held by ", agentLink(stalled.agent)]];
+    const text = ["The task ", taskLink(id, stalled.task), where, " holds the run up. ", stalled.detail];
+    return notice("warn", `Stalled: ${words(stalled.reason)}`, text);
+  }
+  if (state !== "failed") return null;
+  const failed = shape.list.find((it) => it.state === "failed");
+  return notice("bad", "The run has failed.", error ?? (failed && [taskLink(id, failed.name), ": ", failed.error]));
+}
+
+function summary(run) {
+  const pairs = [
+    ["State", badge(run.stalled ? "stalled" : run.state)],
+    ["Tasks", h("div.beside", progress(run.counts), muted(describeCounts(run.counts)))],
+    ["Started", ago(run.created_at)],
+    ["Duration", elapsed(run.created_at, run.ended_at)],
+    ["Deadline", !run.ended_at && run.deadline_at && ago(run.deadline_at)],
+    ["Submitted by", agentLink(run.agent)],
+    ["Trace", h("code", run.trace_id)],
+    ["Input", json(run.input, "Show")],
+  ];
+  return h("div.card.padded", facts(pairs));
+}
+
+function render(data, params) {
+  const { run, shape, records, task } = data;
+  const whole = h("a", { href: link("audit", { run: run.id }) }, "Whole trail");
+  return [
+    trouble(run, shape),
+    summary(run),
+    runGraph(data.plan, params),
+    h("div.split", timeline(data, params), task && taskPanel(task, records)),
+    records.length > 0 && card("Latest activity", recordTable(records.slice(0, SHOWN_RECORDS)), whole),
+  ];
+}
+
+export default { title: ({ id }) => id ?? "Run", parent: { name: "runs", label: "Runs" }, load, actions, render };

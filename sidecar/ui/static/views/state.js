@@ -1,0 +1,26 @@
+// The spaces of shared state.
+import { get } from "../lib/api.js";
+import { h } from "../lib/dom.js";
+import { duration, number } from "../lib/format.js";
+import { cursorOf, link } from "../lib/route.js";
+import { badge, empty } from "../parts/basics.js";
+import { PAGE_ITEMS, pager, table } from "../parts/lists.js";
+
+const COLUMNS = [
+  ["Space", ({ name }) => h("strong", h("a", { href: link("space", { name }) }, name)), "name"],
+  ["Mode", (it) => badge(it.mode, it.mode === "push" ? "busy" : "quiet")],
+  ["Max staleness", (it) => (it.max_staleness ? duration(it.max_staleness) : "none"), "number"],
+  ["Revision", (it) => number(it.revision), "number"],
+  ["Revisions kept", (it) => number(it.revision - it.oldest_revision), "number"],
+];
+
+const nothing = () =>
+  empty("state", "No shared state yet", "A space needs no set-up. Write a key:", ["PUT", "state/memory/plan", { value: { step: 1 } }]);
+
+export default {
+  title: () => "State",
+  about: "Spaces of revisioned keys that agents share.",
+  load: ({ page }) => get("spaces", { all: true, cursor: cursorOf(page), limit: PAGE_ITEMS }),
+  render: ({ spaces, cursor }) =>
+    h("div.card", spaces.length ? table(spaces, (it) => it.name, COLUMNS) : nothing(), pager(cursor)),
+};

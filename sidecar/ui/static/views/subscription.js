@@ -1,0 +1,70 @@
+// One subscription: its backlog, who holds what, and its settings.
+import { get, path } from "../lib/api.js";
+import { h } from "../lib/dom.js";
+import { duration, elapsed, number } from "../lib/format.js";
+import { cursorOf, link } from "../lib/route.js";
+import { agentLink, ago, card, facts, json, muted, runLink, tile } from "../parts/basics.js";
+import { backlogPlot } from "../parts/charts.js";
+import { PAGE_ITEMS, pager, table } from "../parts/lists.js";
+import { condition, pauseOrResume } from "./subscriptions.js";
+
+const COLUMNS = [
+  ["Event", ({ event }) => [event.type, h("p.sub", event.id)], "name"],
+  ["Agent", (it) => agentLink(it.agent), "name"],
+  ["Run", (it) => runLink(it.run), "name"],
+  ["Progress", (it) => json(it.progress)],
+  ["Attempt", (it) => it.attempt, "number"],
+  ["Held for", (it) => elapsed(it.since), "number"],
+  ["Expires", (it) => ago(it.expires_at), "number"],
+];
+
+async function load({ name = "", page }) {
+  const [subscription, { samples }, held] = await Promise.all([
+    get(path`subscriptions/${name}`),
+    get(path`signals/backlog/${name}`),
+    get("deliveries", { subscription: name, cursor: cursorOf(page), limit: PAGE_ITEMS }, { progress: 3 }),
+  ]);
+  return { subscription, samples, ...held };
+}
+
+function settings(it) {
+  return facts([
+    ["Types", it.types.join(", ") || "tasks only"],
+    ["Ack timeout", duration(it.ack_timeout)],
+    ["Max attempts", it.max_attempts],
+    ["Backoff", `${duration(it.backoff.initial)} to ${duration(it.backoff.max)}`],
+    ["Max in flight", number(it.max_in_flight)],
+    ["Max backlog", it.max_backlog && number(it.max_backlog)],
+    ["Order", it.order],
+    ["Debounce", it.debounce ? duration(it.debounce) : null],
+    ["Budget", it.budget && h("a", { href: link("budgets") }, it.budget)],
+    ["Breaker", it.breaker && `after ${it.breaker.failures} failures, for ${duration(it.breaker.cooldown)}`],
+    ["Callback", it.callback?.url],
+    ["Status URL", it.status_url],
+  ]);
+}
+
+function render({ subscription: it, samples, deliveries, cursor }) {
+  const held = deliveries.length ? table(deliveries, (row) => row.id, COLUMNS) : h("p.note", muted("Nothing is claimed now."));
+  return [
+    h(
+      "div.tiles",
+      tile("Backlog", number(it.backlog)),
+      tile("Oldest", it.backlog ? duration(it.oldest_age) : "–"),
+      tile("In flight", number(it.in_flight)),
+      tile("Parked on jobs", number(it.parked)),
+      tile("Dead letters", number(it.dead), link("dead", { subscription: it.name }), it.dead > 0 && "bad"),
+    ),
+    card("Backlog", backlogPlot(samples, true)),
+    card("Who holds what", [held, pager(cursor)]),
+    card("Settings", h("div.padded", settings(it))),
+  ];
+}
+
+export default {
+  title: ({ name }) => name ?? "Subscription",
+  parent: { name: "subscriptions", label: "Subscriptions" },
+  load,
+  actions: ({ subscription }) => [condition(subscription), pauseOrResume(subscription)],
+  render,
+};
