@@ -9,7 +9,8 @@ from sidecar.cli.output import Failure
 
 
 @click.command("demo")
-def command() -> None:
+@click.option("--ui", is_flag=True, help="Print the dashboard's address, and keep the agents working until Ctrl-C.")
+def command(ui: bool) -> None:
     """Watch agents hand work to each other and survive kill -9.
 
     A planner, three researchers, three critics and an editor, each a process with its own sidecar, work a run that
@@ -22,6 +23,7 @@ def command() -> None:
     \b
     Example:
       sidecar demo
+      sidecar demo --ui
     """
     # Imported late, so that --help is quick.
     from sidecar.cli.data_folder import data_folder
@@ -29,6 +31,6 @@ def command() -> None:
 
     folder = data_folder(os.environ.get("SIDECAR_DATA_DIR", "").strip())
     try:
-        sys.exit(run_demo(folder))
+        sys.exit(run_demo(folder, ui))
     except OSError as error:
         raise Failure(f"Cannot run the demo in {folder}: {error.strerror}. Set SIDECAR_DATA_DIR.") from None

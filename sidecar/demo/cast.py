@@ -78,7 +78,7 @@ def kill(process: subprocess.Popen[bytes]) -> int:
     return process.wait()
 
 
-def start_cast(binaries: Binaries, folder: Path, stack: ExitStack) -> list[Member]:
+def start_cast(binaries: Binaries, folder: Path, stack: ExitStack, settings: dict[str, str]) -> list[Member]:
     """Start the servers and the sidecars. All are killed when `stack` closes: their data is of no further use."""
     nats, redis = NatsServer(binaries, folder / "nats"), RedisServer(binaries, folder / "redis")
     for server in (nats, redis):
@@ -86,7 +86,7 @@ def start_cast(binaries: Binaries, folder: Path, stack: ExitStack) -> list[Membe
         server.start()
     backends = {"SIDECAR_NATS_URL": nats.url, "SIDECAR_REDIS_URL": redis.url, "SIDECAR_NAMESPACE": "demo"}
     members = [
-        Member(f"{role.name}-{number}" if role.replicas > 1 else role.name, role, backends, folder, stack)
+        Member(f"{role.name}-{number}" if role.replicas > 1 else role.name, role, backends | settings, folder, stack)
         for role in ROLES.values()
         for number in range(1, role.replicas + 1)
     ]

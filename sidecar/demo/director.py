@@ -9,21 +9,35 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from sidecar.demo.cast import DemoError, start_cast
+from sidecar.demo.encore import SETTINGS, Encore
 from sidecar.demo.narration import Narrator
 from sidecar.demo.story import Story
 from sidecar.demo.verdict import judge
 from sidecar.local.binaries import LocalServerError, find_binaries
 
 
-def direct(folder: Path) -> bool:
-    """True if the outcome is right."""
+def direct(folder: Path, with_dashboard: bool) -> bool:
+    """True if the outcome is right. With the dashboard, a right outcome goes on until it is interrupted."""
     binaries = find_binaries()
     narrator = Narrator()
     narrator.heading("Starting NATS, Redis, and eight agents that each have their own sidecar")
     with ExitStack() as stack:
-        evidence = Story(start_cast(binaries, folder, stack), narrator).play()
-    narrator.result(evidence)
-    return narrator.verdict(judge(evidence))
+        members = start_cast(binaries, folder, stack, SETTINGS if with_dashboard else {})
+        address = f"http://127.0.0.1:{members[0].port}/ui"
+        story = Story(members, narrator)
+        story.set_up()
+        if with_dashboard:
+            narrator.heading(f"Watch it at {address}")
+        evidence = story.play()
+        narrator.result(evidence)
+        is_right = narrator.verdict(judge(evidence))
+        if is_right and with_dashboard:
+            encore = Encore(members, story.reports)
+            encore.set_stage()
+            narrator.heading(f"The dashboard is at {address}")
+            narrator.aside("The agents keep working, and an approval and a dead letter wait for you. Ctrl-C ends it.")
+            encore.play()
+    return is_right
 
 
 def _interrupt_when_abandoned() -> None:
@@ -37,7 +51,7 @@ def main() -> None:
     try:
         try:
             threading.Thread(target=_interrupt_when_abandoned, daemon=True).start()
-            sys.exit(0 if direct(folder) else 1)
+            sys.exit(0 if direct(folder, "--ui" in sys.argv[2:]) else 1)
         except (DemoError, LocalServerError) as error:
             sys.exit(f"Error: {error}")
         finally:

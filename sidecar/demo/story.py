@@ -27,12 +27,11 @@ class Story:
         self._members = members
         self._narrator = narrator
         self._evidence = Evidence()
-        self._reports: SimpleQueue[tuple[Member, Report]] = SimpleQueue()
+        self.reports: SimpleQueue[tuple[Member, Report]] = SimpleQueue()
         self._deadline = time.monotonic() + _GIVE_UP_SECONDS
         self._stranded: Member | None = None
 
     def play(self) -> Evidence:
-        self._set_up()
         self._narrator.heading(f"A run answers a question from {len(DOCUMENTS)} documents: plan, read, check, edit")
         self._submit()
         if self._follow(self._has_ended) and self._stranded:
@@ -43,7 +42,7 @@ class Story:
         self._evidence.subscriptions = self._ask("GET", "/v1/subscriptions")["subscriptions"]
         return self._evidence
 
-    def _set_up(self) -> None:
+    def set_up(self) -> None:
         for member in self._members:
             if not self._follow(member.is_ready):
                 raise DemoError(f"The sidecar of {member.name} was not ready in {_GIVE_UP_SECONDS} s.")
@@ -51,7 +50,7 @@ class Story:
             settings = {"ack_timeout": _CRITIC_ACK_TIMEOUT} if role is CRITIC else {}
             self._ask("PUT", f"/v1/subscriptions/{role.name}", settings)
         for member in self._members:
-            member.start_agent(_STRUCK_ON.get(member.role.name, ""), self._reports)
+            member.start_agent(_STRUCK_ON.get(member.role.name, ""), self.reports)
             where = f"is process {member.agent.pid}; its sidecar, {member.sidecar.pid}, is on port {member.port}"
             self._narrator.step(member.name, where)
 
@@ -82,7 +81,7 @@ class Story:
             if time.monotonic() > self._deadline:
                 return False
             with suppress(Empty):
-                member, report = self._reports.get(timeout=_POLL_SECONDS)
+                member, report = self.reports.get(timeout=_POLL_SECONDS)
                 react = {"holding": self._strike, "finished": self._finished, "refused": self._refused}[report["what"]]
                 react(member, report)
         return True
