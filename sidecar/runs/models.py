@@ -96,6 +96,7 @@ class StoredTask(Struct):
     spec: str
     now: str = "{}"
     needs: str = ""
+    data: str | None = None
     result: str | None = None
     artifacts: str | None = None
     no_subscriber: bool = False

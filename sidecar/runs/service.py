@@ -112,7 +112,7 @@ class RunService:
 
     async def show_task(self, run_id: str, name: str) -> View:
         await self._kernel.gate.require_open()
-        if view := (await self._tasks(run_id, [name])).get(name):
+        if view := (await self._tasks(run_id, [name], with_data=True)).get(name):
             return {"run": run_id, "name": name, **view}
         raise NotFound(f"The run has no task {shown(name)}.")
 
@@ -120,10 +120,12 @@ class RunService:
         await self._kernel.gate.require_open()
         return await self._scripts.call(store.READ_RUN, {"id": run_id, **options})
 
-    async def _tasks(self, run_id: str, names: list[str], room: int = PAGE_BYTES) -> dict[str, View]:
+    async def _tasks(
+        self, run_id: str, names: list[str], room: int = PAGE_BYTES, with_data: bool = False
+    ) -> dict[str, View]:
         views, start = {}, 0
         while start < len(names):
-            args = {"id": run_id, "names": names[start : start + BATCH_ITEMS], "room": room}
+            args = {"id": run_id, "names": names[start : start + BATCH_ITEMS], "room": room, "with_data": with_data}
             page = await self._scripts.call(store.READ_TASKS, args)
             start += page.covered
             for task in page.tasks:

@@ -73,6 +73,7 @@ def task_view(task: StoredTask) -> dict[str, object]:
         "clock": now.state == "done" and now.clock,
         "dead_letter": now.letter,
         "job": now.job,
+        "data": task.data and orjson.Fragment(task.data),
         "no_subscriber": task.no_subscriber,
         "result_omitted": now.result_bytes > 0 and task.result is None and task.artifacts is None,
     }

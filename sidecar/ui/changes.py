@@ -25,13 +25,18 @@ class Changes:
         self._kernel = kernel
         self._followers: set[asyncio.Event] = set()
         self._count = 0
+        self._echo_at = 0.0
         self._unaudited: object = None
-        kernel.signals.on("audited", self._note)
+        kernel.signals.on("audited", self._note_audited)
         kernel.ticker.on_tick(self._compare_unaudited)
         kernel.gate.on_change.append(self._note)
         kernel.on_drain.append(self._note)
 
-    def _note(self, _: object = None) -> None:
+    def _note_audited(self, _: object) -> None:
+        self._echo_at = time.monotonic() + _ECHO_SECONDS
+        self._note()
+
+    def _note(self) -> None:
         self._count += 1
         for follower in self._followers:
             follower.set()
@@ -55,24 +60,22 @@ class Changes:
         self._followers.add(stirred)
         try:
             await self._compare_unaudited()
-            # The page may have opened just after a change, so it starts with an echo due.
-            status, told, echo_at = None, self._count, time.monotonic() + _ECHO_SECONDS
+            status, told = None, None
             while not self._kernel.draining:
                 stirred.clear()
-                is_news, told, now = told != self._count, self._count, time.monotonic()
-                is_echo = 0 < echo_at <= now
-                if is_news or is_echo:
-                    echo_at = now + _ECHO_SECONDS if is_news else 0
+                is_echo_pending = time.monotonic() < self._echo_at
+                news = (self._count, is_echo_pending)
                 if status != self._status():
                     status = self._status()
                     yield "status", status
-                elif is_news or is_echo:
+                elif news != told:
                     yield "changed", {}
+                told = news
                 await asyncio.sleep(_PAUSE_SECONDS)
                 if self._kernel.gate.reason:
                     await happens_within(stirred, _CLOSED_SECONDS)
-                elif echo_at:
-                    await happens_within(stirred, echo_at - time.monotonic())
+                elif is_echo_pending:
+                    await happens_within(stirred, self._echo_at - time.monotonic())
                 else:
                     await stirred.wait()
         finally:

@@ -1,3 +1,4 @@
+import re
 import signal
 import time
 
@@ -8,6 +9,7 @@ from sidecar.demo.narration import Narrator
 from sidecar.demo.roles import ROLES
 from sidecar.demo.verdict import Evidence, Kill, judge
 from tests.cli.running import has_ended
+from tests.harness.client import Client
 from tests.harness.waiting import eventually
 
 
@@ -34,6 +36,29 @@ async def test_an_interrupted_demo_leaves_nothing(bare_cli, binaries, tmp_path, 
     await eventually(lambda: all(map(has_ended, processes)))
     assert list((tmp_path / "data").iterdir()) == []
     assert "Traceback" not in demo.err
+
+
+async def test_with_the_dashboard_the_demo_goes_on_until_it_is_interrupted(bare_cli, binaries, tmp_path):
+    demo = await bare_cli.start("demo", "--ui")
+    await demo.says("Ctrl-C ends it", timeout=90)
+    processes = demo.descendants()
+    client = Client(re.search(r"The dashboard is at (\S+)/ui", demo.out)[1])
+
+    async def listed(plural, **query):
+        return (await client.get(f"/v1/{plural}", **query)).ok()[plural]
+
+    async def has_answered_again():
+        return "answer-1" in [run["id"] for run in await listed("runs", state="done")]
+
+    async with client.session:
+        assert (await client.get("/ui")).status == 200
+        await eventually(has_answered_again, 30)
+        for plural in ("approvals", "dead", "leases", "budgets", "jobs"):
+            assert await listed(plural), plural
+        assert await listed("spaces", all="true")
+    await demo.stop(signal.SIGINT, 130)
+    await eventually(lambda: all(map(has_ended, processes)))
+    assert list((tmp_path / "data").iterdir()) == []
 
 
 def right_evidence():

@@ -15,6 +15,7 @@ async def test_a_manual_task_is_listed_while_it_is_ready(sidecar):
     await sidecar.ack(await sidecar.take())
     (approval,) = (await sidecar.get("/v1/approvals")).ok()["approvals"]
     assert (approval["needs"], approval["data"]) == (["draft"], {"sum": 10**30})
+    assert (await sidecar.get("/v1/runs/r/tasks/sign")).ok()["data"] == approval["data"]
 
     (await sidecar.post("/v1/runs/r/tasks/sign/resolve", {"outcome": "failed"})).ok()
     assert await waiting(sidecar) == []

@@ -16,8 +16,11 @@ export class Problem extends Error {
   }
 }
 
+// Also what is special only to a shell, since paths are shown in commands to copy.
+const encode = (name) => encodeURIComponent(name).replace(/[!'()*]/g, (it) => `%${it.charCodeAt(0).toString(16)}`);
+
 /** A template tag that percent-encodes names. */
-export const path = (parts, ...names) => String.raw(parts, ...names.map(encodeURIComponent));
+export const path = (parts, ...names) => String.raw(parts, ...names.map(encode));
 
 export function queryString(query) {
   const text = new URLSearchParams(Object.entries(query).filter(([, it]) => it != null && it !== "")).toString();

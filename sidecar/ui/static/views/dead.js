@@ -4,7 +4,7 @@ import { h } from "../lib/dom.js";
 import { count } from "../lib/format.js";
 import { cursorOf } from "../lib/route.js";
 import { action } from "../parts/actions.js";
-import { ago, code, empty, json, muted, runLink, subscriptionLink, taskLink } from "../parts/basics.js";
+import { ago, code, empty, json, muted, runLink, subscriptionLink } from "../parts/basics.js";
 import { pager, search } from "../parts/lists.js";
 
 const LETTERS = 20;
@@ -16,7 +16,7 @@ async function load({ subscription, page }) {
 
 function letter({ id, subscription, event, head, attempts, error, died_at }) {
   const question = { title: "Drop this dead letter?", text: "Its event is not dispatched again. This cannot be undone." };
-  const origin = head.run && [" · run ", runLink(head.run), head.task && [", task ", taskLink(head.run, head.task)]];
+  const origin = head.run && [" · run ", runLink(head.run, head.task)];
   return h(
     "article.letter",
     { key: id },
@@ -24,7 +24,7 @@ function letter({ id, subscription, event, head, attempts, error, died_at }) {
       "div.heading",
       h(
         "div.titles",
-        h("h2", head.type ?? "Not an event"),
+        h("h2", head.task ?? head.type ?? "Not an event"),
         muted(subscriptionLink(subscription), origin, ` · ${count(attempts, "attempt")} · `, ago(died_at)),
       ),
       h(

@@ -20,7 +20,7 @@ function render({ items, revision, cursor }, { name: space, prefix }) {
   const nothing = () =>
     prefix
       ? empty("state", "No key has this prefix", "Clear it to see all keys.")
-      : empty("state", "This space has no keys", "Write one:", ["PUT", path`state/${space}/plan`.replaceAll(/[!'()*]/g, escaped), { value: 1 }]);
+      : empty("state", "This space has no keys", "Write one:", ["PUT", path`state/${space}/plan`, { value: 1 }]);
   return h(
     "div.card",
     h("div.card-head", search({ prefix: "Key prefix" }), muted(`As of revision ${number(revision)}`)),
@@ -28,9 +28,6 @@ function render({ items, revision, cursor }, { name: space, prefix }) {
     pager(cursor),
   );
 }
-
-// The command is pasted into a shell, and a space's name comes from an agent.
-const escaped = (character) => `%${character.charCodeAt(0).toString(16)}`;
 
 export default {
   title: ({ name }) => name ?? "Space",

@@ -9,7 +9,7 @@ import { PAGE_ITEMS, pager, table } from "../parts/lists.js";
 const COLUMNS = [
   ["Space", ({ name }) => h("strong", h("a", { href: link("space", { name }) }, name)), "name"],
   ["Mode", (it) => badge(it.mode, it.mode === "push" ? "busy" : "quiet")],
-  ["Max staleness", (it) => (it.max_staleness ? duration(it.max_staleness) : "none"), "number"],
+  ["Max staleness", (it) => (it.max_staleness ? duration(it.max_staleness) : "always current"), "number"],
   ["Revision", (it) => number(it.revision), "number"],
   ["Revisions kept", (it) => number(it.revision - it.oldest_revision), "number"],
 ];

@@ -22,7 +22,7 @@ export function signalCards({ meaning, inter_arrival, dispatch_delay, processing
   const delays = dispatch_delay.toSorted((a, b) => b.mean - a.mean);
   const tally = [
     ...Object.entries(watchdog.causes).map(([cause, fires]) => [`Fired for a ${words(cause)}`, fires]),
-    ...Object.entries(completions).map(([via, ended]) => [`Completed by ${via}`, ended]),
+    ...Object.entries(completions).map(([via, ended]) => [`Jobs ended by ${via}`, ended]),
   ];
   return h(
     "div.thirds",

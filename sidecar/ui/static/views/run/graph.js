@@ -8,7 +8,7 @@ import { describeCounts } from "../../parts/charts.js";
 import { steps } from "../../parts/lists.js";
 import { countStates, hasEnded } from "./shape.js";
 
-const SIZE = { width: 190, height: 48, gap: 64 };
+const SIZE = { width: 172, height: 48, gap: 48 };
 const [WHOLE_UP_TO, STAGES_AT_ONCE] = [12, 5];
 // A group looks like the first of these that any of its tasks is.
 const URGENCY = ["failed", "running", "ready", "waiting", "cancelled", "skipped", "done"];

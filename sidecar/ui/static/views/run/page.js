@@ -14,11 +14,13 @@ import { timeline } from "./timeline.js";
 
 const [LARGE_RUN, RECORDS, SHOWN_RECORDS] = [500, 300, 10];
 
+const markOf = (run) => JSON.stringify([run.active_at, run.counts]);
+
 /** A large run is megabytes, so its tasks are fetched again only if it has moved. */
 async function loadRun(id, earlier) {
   if (earlier?.shape.tasks.size > LARGE_RUN) {
     const summary = await get(path`runs/${id}`, { tasks: false });
-    if (summary.active_at === earlier.run.active_at) return { run: { ...earlier.run, ...summary }, shape: earlier.shape };
+    if (markOf(summary) === markOf(earlier.run)) return { run: { ...earlier.run, ...summary }, shape: earlier.shape };
   }
   const run = await get(path`runs/${id}`, { results: false }, { input: 1 });
   return { run, shape: shapeOf(run.tasks) };
@@ -28,7 +30,7 @@ async function load({ id = "", task: name, stage }, earlier) {
   const [{ run, shape }, { records }, task] = await Promise.all([
     loadRun(id, earlier),
     get("audit/latest", { run: id, limit: RECORDS }),
-    name && get(path`runs/${id}/tasks/${name}`, {}, { result: 1 }).catch(absent),
+    name && get(path`runs/${id}/tasks/${name}`, {}, { result: 1, data: 1 }).catch(absent),
   ]);
   return { run, shape, records, task, plan: planGraph(shape, stage, name) };
 }
@@ -75,8 +77,7 @@ function render(data, params) {
   return [
     trouble(run, shape),
     summary(run),
-    runGraph(data.plan, params),
-    h("div.split", timeline(data, params), task && taskPanel(task, records)),
+    h("div.split", h("div.stack", runGraph(data.plan, params), timeline(data, params)), task && taskPanel(task, records)),
     records.length > 0 && card("Latest activity", recordTable(records.slice(0, SHOWN_RECORDS)), whole),
   ];
 }

@@ -1,0 +1,53 @@
+"""The dashboard in a browser, and all that it has logged and requested."""
+
+from urllib.parse import urlencode
+
+from playwright.async_api import expect
+
+
+class Dashboard:
+    def __init__(self, page):
+        self.page = page
+        self.main = page.get_by_role("main")
+        self.requests = []
+        # The browser logs each failed request. A test that makes one fail says so here.
+        self.expects_failed_requests = False
+        self._origin = None
+        self._errors = []
+        # A violation of the content security policy is logged as an error too.
+        page.on("console", lambda message: message.type == "error" and self._note(message.text))
+        page.on("pageerror", lambda error: self._note(str(error)))
+        page.on("request", lambda request: self.requests.append(request.url))
+
+    def _note(self, error):
+        if not (self.expects_failed_requests and error.startswith("Failed to load resource")):
+            self._errors.append(error)
+
+    async def open(self, sidecar, view="", **params):
+        self._origin = sidecar.url
+        await self.go(view, **params)
+
+    async def go(self, view, **params):
+        await self.page.goto(f"{self._origin}/ui#/{view}?{urlencode(params)}")
+
+    async def shows(self, *texts):
+        for text in texts:
+            await expect(self.main).to_contain_text(text)
+
+    def link(self, name):
+        return self.page.get_by_role("link", name=name, exact=True)
+
+    async def press(self, name):
+        await self.page.get_by_role("button", name=name, exact=True).first.click()
+
+    async def confirm(self, name, text=None):
+        """Press a button that asks first."""
+        await self.press(name)
+        dialog = self.page.get_by_role("dialog")
+        if text:
+            await dialog.get_by_role("textbox").fill(text)
+        await dialog.get_by_role("button", name=name, exact=True).click()
+
+    def assert_it_behaved(self):
+        assert self._errors == []
+        assert [url for url in self.requests if not url.startswith(f"{self._origin}/")] == []
