@@ -14,8 +14,15 @@ export function graph(label, layout, describe) {
   const picture = h(
     "svg.graph",
     { viewBox: `0 0 ${width} ${height}`, "--width": `${width}px`, role: "group", "aria-label": label, onkeydown },
-    h("g.edges", { "aria-hidden": "true" }, layout.edges.map((it) => edge(it, size, isLit(it)))),
-    h("g.nodes", layout.nodes.map((it) => node(it, size, looks.get(it.id)))),
+    h(
+      "g.edges",
+      { "aria-hidden": "true" },
+      layout.edges.map((it) => edge(it, size, isLit(it))),
+    ),
+    h(
+      "g.nodes",
+      layout.nodes.map((it) => node(it, size, looks.get(it.id))),
+    ),
   );
   return h("div.canvas", picture);
 }

@@ -90,7 +90,9 @@ function arrange(columns) {
     const [side, order] = sweep % 2 ? ["after", columns.toReversed()] : ["before", columns];
     for (const column of order) {
       for (const slot of column) {
-        slot.pull = slot[side].length ? slot[side].reduce((all, it) => all + it.middle, 0) / slot[side].length : slot.middle;
+        slot.pull = slot[side].length
+          ? slot[side].reduce((all, it) => all + it.middle, 0) / slot[side].length
+          : slot.middle;
       }
       stack(column.sort((a, b) => a.pull - b.pull));
     }

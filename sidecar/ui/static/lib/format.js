@@ -29,7 +29,9 @@ export const elapsed = (from, to) => duration(from && ((to ? Date.parse(to) : Da
 export function relative(time) {
   const seconds = (Date.now() - Date.parse(time)) / 1000;
   if (Math.abs(seconds) < 1) return "now";
-  const span = duration(Math.floor(Math.abs(seconds))).split(" ", 2).join(" ");
+  const span = duration(Math.floor(Math.abs(seconds)))
+    .split(" ", 2)
+    .join(" ");
   return seconds > 0 ? `${span} ago` : `in ${span}`;
 }
 

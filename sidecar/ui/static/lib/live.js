@@ -36,7 +36,7 @@ async function listen(connection, tell) {
   try {
     const response = await request("changes", { signal: connection.signal });
     const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
-    for (let chunk; !(chunk = await reader.read()).done; ) {
+    for (let chunk; !(chunk = await reader.read()).done;) {
       clearTimeout(silence);
       silence = watch();
       const messages = (unread + chunk.value).split("\n\n");

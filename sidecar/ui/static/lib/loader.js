@@ -12,7 +12,13 @@ export class Loader {
 
   /** `earlier` is the loader of the same page with other parameters. Its data is shown until ours has come. */
   constructor(view, params, onLoad, earlier) {
-    Object.assign(this, { view, wanted: params, onLoad, data: earlier?.data ?? null, params: earlier?.params ?? params });
+    Object.assign(this, {
+      view,
+      wanted: params,
+      onLoad,
+      data: earlier?.data ?? null,
+      params: earlier?.params ?? params,
+    });
   }
 
   async refresh() {

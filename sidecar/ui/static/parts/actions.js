@@ -60,14 +60,23 @@ export function resolveActions(run, task, isManual) {
   return [
     action(yes, {
       style: isManual && "primary",
-      question: { title: `${yes}: ${task}`, text: "The tasks that need it can then start.", field: "Result (optional)" },
+      question: {
+        title: `${yes}: ${task}`,
+        text: "The tasks that need it can then start.",
+        field: "Result (optional)",
+      },
       run: (note) => resolve({ outcome: "done", result: note || null }),
       done: `${task} is done.`,
     }),
     action(no, {
       style: "danger",
-      question: { title: `${no}: ${task}`, text: "It fails, and what needs it is skipped.", field: "Reason (optional)" },
-      run: (note) => resolve({ outcome: "failed", error: note || `${isManual ? "Rejected" : "Failed"} in the dashboard.` }),
+      question: {
+        title: `${no}: ${task}`,
+        text: "It fails, and what needs it is skipped.",
+        field: "Reason (optional)",
+      },
+      run: (note) =>
+        resolve({ outcome: "failed", error: note || `${isManual ? "Rejected" : "Failed"} in the dashboard.` }),
       done: `${task} has failed.`,
     }),
   ];

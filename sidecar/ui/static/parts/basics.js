@@ -32,13 +32,22 @@ export function card(title, body, tools) {
 
 export function notice(tone, title, text, actions) {
   const message = h("div.message", h("strong", title), h("p", text));
-  return h("div.notice", { class: tone, role: "alert" }, icon(tone === "good" ? "done" : "dead"), message, h("div.actions", actions));
+  return h(
+    "div.notice",
+    { class: tone, role: "alert" },
+    icon(tone === "good" ? "done" : "dead"),
+    message,
+    h("div.actions", actions),
+  );
 }
 
 /** Pairs of a name and a value. Those without a value are left out. */
 export function facts(pairs) {
   const given = pairs.filter(([, value]) => value || value === 0);
-  return h("dl.facts", given.map(([name, value]) => h("div", { key: name }, h("dt", name), h("dd", value))));
+  return h(
+    "dl.facts",
+    given.map(([name, value]) => h("div", { key: name }, h("dt", name), h("dd", value))),
+  );
 }
 
 export function tile(label, value, href, tone) {

@@ -8,7 +8,10 @@ const [WIDTH, HEIGHT, SHORTEST_MS] = [600, 100, 60_000];
 
 export const percent = (share) => `${(100 * Math.min(1, Math.max(0, share))).toFixed(2)}%`;
 export const presentStates = (counts) => TASK_STATES.filter((state) => counts[state]);
-export const describeCounts = (counts) => presentStates(counts).map((it) => `${number(counts[it])} ${it}`).join(", ");
+export const describeCounts = (counts) =>
+  presentStates(counts)
+    .map((it) => `${number(counts[it])} ${it}`)
+    .join(", ");
 
 /** A run's tasks by state. */
 export function progress(counts) {
@@ -42,7 +45,11 @@ export function backlogPlot(samples, withAxes) {
     h("path.line", { d: line }),
   );
   if (!withAxes) return plot;
-  const axis = (name, labels) => h(`div.${name}`, labels.map((text) => h("span", text)));
+  const axis = (name, labels) =>
+    h(
+      `div.${name}`,
+      labels.map((text) => h("span", text)),
+    );
   const times = [clock(start), clock((start + end) / 2), "now"];
   return h("div.axes", axis("levels", [top, top / 2, 0].map(number)), plot, axis("times", times));
 }

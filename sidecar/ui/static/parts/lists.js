@@ -8,7 +8,10 @@ export const PAGE_ITEMS = 50;
 export function table(rows, keyOf, columns) {
   const heading = ([name, , style]) => h("th", { scope: "col", class: style }, h("span", name));
   const line = (row) => columns.map(([, cell, style]) => h("td", { class: style }, cell(row) ?? "–"));
-  const body = h("tbody", rows.map((row) => h("tr", { key: keyOf(row) }, line(row))));
+  const body = h(
+    "tbody",
+    rows.map((row) => h("tr", { key: keyOf(row) }, line(row))),
+  );
   return h("div.scroll", h("table", h("thead", h("tr", columns.map(heading))), body));
 }
 
@@ -22,7 +25,8 @@ export function pager(cursor) {
 
 export function steps(position, previous, next, labels = ["Previous", "Next"]) {
   if (!previous && !next) return null;
-  const step = (label, href) => h("a.button", { key: label, href: href || null, "aria-disabled": !href && "true" }, label);
+  const step = (label, href) =>
+    h("a.button", { key: label, href: href || null, "aria-disabled": !href && "true" }, label);
   return h("div.pager", h("span.muted", position), step(labels[0], previous), step(labels[1], next));
 }
 
@@ -30,7 +34,11 @@ export function steps(position, previous, next, labels = ["Previous", "Next"]) {
 export function choices(label, name, options, usual = "", resets = { page: null }) {
   const current = here().params[name] ?? usual;
   const option = ([value, text]) =>
-    h("a", { key: value, href: linkWith({ [name]: value, ...resets }), "aria-current": value === current && "true" }, text);
+    h(
+      "a",
+      { key: value, href: linkWith({ [name]: value, ...resets }), "aria-current": value === current && "true" },
+      text,
+    );
   return h("div.choices", { role: "group", "aria-label": label }, options.map(option));
 }
 

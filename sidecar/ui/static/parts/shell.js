@@ -23,7 +23,11 @@ export function shell(connection, loader, controls) {
     h(
       "header.side",
       h("a.brand", { href: link("fleet") }, h("img", { src: "ui/icon.svg", alt: "" }), "agent-sidecar"),
-      h("nav", { "aria-label": "Views" }, MENU.map((group) => menuGroup(group, view.parent?.name ?? here().view))),
+      h(
+        "nav",
+        { "aria-label": "Views" },
+        MENU.map((group) => menuGroup(group, view.parent?.name ?? here().view)),
+      ),
       footer(connection, controls),
     ),
     h(
@@ -43,7 +47,9 @@ export function shell(connection, loader, controls) {
           ),
           data && h("div.actions", view.actions?.(data, params)),
         ),
-        data ? view.render(data, params) : !loader.error && connection.state !== "offline" && h("p.loading", "Loading…"),
+        data
+          ? view.render(data, params)
+          : !loader.error && connection.state !== "offline" && h("p.loading", "Loading…"),
       ),
     ),
   ];

@@ -35,5 +35,9 @@ export default {
   about: "Manual tasks that wait for a person, longest waiting first.",
   load: ({ page }) => get("approvals", { cursor: cursorOf(page), limit: PAGE_ITEMS }, { data: 3 }),
   render: ({ approvals, cursor }) =>
-    h("div.card", approvals.length ? table(approvals, (it) => `${it.run}\n${it.task}`, COLUMNS) : nothing(), pager(cursor)),
+    h(
+      "div.card",
+      approvals.length ? table(approvals, (it) => `${it.run}\n${it.task}`, COLUMNS) : nothing(),
+      pager(cursor),
+    ),
 };

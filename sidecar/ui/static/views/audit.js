@@ -26,13 +26,18 @@ function showVerdict({ ok, records, head, problems, more_problems, time }) {
 
 function nothing({ run, agent, event }) {
   if (run || agent || event) return empty("audit", "No record matches", "Filters match whole names, and case counts.");
-  return empty("audit", "Nothing has happened yet", "Every transition leaves a record. Make one:", ["POST", "events", { type: "hello" }]);
+  return empty("audit", "Nothing has happened yet", "Every transition leaves a record. Make one:", [
+    "POST",
+    "events",
+    { type: "hello" },
+  ]);
 }
 
 export default {
   title: () => "Audit trail",
   about: "Every transition, latest first, in a hash chain.",
-  load: ({ run, agent, event, page }) => get("audit/latest", { run, agent, event, cursor: cursorOf(page), limit: PAGE_ITEMS }),
+  load: ({ run, agent, event, page }) =>
+    get("audit/latest", { run, agent, event, cursor: cursorOf(page), limit: PAGE_ITEMS }),
   actions: () => action("Verify the chain", { run: verify, style: "primary" }),
   render: ({ records, cursor }, params) => [
     verdict && showVerdict(verdict),

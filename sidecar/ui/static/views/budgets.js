@@ -15,7 +15,11 @@ function dimension(name, { rate, per, burst }, left) {
   return h(
     "div.dimension",
     { key: name },
-    h("div.heading", h("strong", name), h("span", { class: left <= 0 && "error" }, `${number(left)} of ${number(most)} left`)),
+    h(
+      "div.heading",
+      h("strong", name),
+      h("span", { class: left <= 0 && "error" }, `${number(left)} of ${number(most)} left`),
+    ),
     meter(left / most, left / most < LOW_SHARE ? "warn" : "accent"),
     muted(`Refills by ${number(rate)} every ${duration(per)}`),
   );

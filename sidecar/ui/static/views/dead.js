@@ -15,7 +15,10 @@ async function load({ subscription, page }) {
 }
 
 function letter({ id, subscription, event, head, attempts, error, died_at }) {
-  const question = { title: "Drop this dead letter?", text: "Its event is not dispatched again. This cannot be undone." };
+  const question = {
+    title: "Drop this dead letter?",
+    text: "Its event is not dispatched again. This cannot be undone.",
+  };
   const origin = head.run && [" · run ", runLink(head.run, head.task)];
   return h(
     "article.letter",
@@ -29,8 +32,17 @@ function letter({ id, subscription, event, head, attempts, error, died_at }) {
       ),
       h(
         "div.actions",
-        action("Retry", { run: () => send("POST", path`dead/${id}/retry`), done: "It is queued again.", style: "primary" }),
-        action("Drop", { run: () => send("DELETE", path`dead/${id}`), done: "It is dropped.", style: "danger", question }),
+        action("Retry", {
+          run: () => send("POST", path`dead/${id}/retry`),
+          done: "It is queued again.",
+          style: "primary",
+        }),
+        action("Drop", {
+          run: () => send("DELETE", path`dead/${id}`),
+          done: "It is dropped.",
+          style: "danger",
+          question,
+        }),
       ),
     ),
     h("div.failure", code(error || "The agent gave no error.")),
@@ -40,7 +52,10 @@ function letter({ id, subscription, event, head, attempts, error, died_at }) {
 
 function retryAll(subscription) {
   return action("Retry all", {
-    question: { title: `Retry all of ${subscription}?`, text: "Each of its dead letters is queued again, from attempt 1." },
+    question: {
+      title: `Retry all of ${subscription}?`,
+      text: "Each of its dead letters is queued again, from attempt 1.",
+    },
     run: () => send("POST", "dead/retry", { subscription }),
     done: "They are queued again.",
     style: "primary",
@@ -54,7 +69,11 @@ export default {
   render: ({ letters, cursor }, { subscription }) =>
     h(
       "div.card",
-      h("div.card-head", search({ subscription: "Subscription" }), subscription && letters.length > 0 && retryAll(subscription)),
+      h(
+        "div.card-head",
+        search({ subscription: "Subscription" }),
+        subscription && letters.length > 0 && retryAll(subscription),
+      ),
       letters.length
         ? letters.map(letter)
         : empty("done", "No dead letters", "An event lands here after its last attempt, or after a nack like this:", [

@@ -7,7 +7,8 @@ import { ago, badge, empty, runLink } from "../parts/basics.js";
 import { PAGE_ITEMS, choices, pager, search, table } from "../parts/lists.js";
 
 function news(job) {
-  if (job.outcome) return [`By ${job.via}`, job.failed_items > 0 && h("p.error", `${count(job.failed_items, "item")} failed`)];
+  if (job.outcome)
+    return [`By ${job.via}`, job.failed_items > 0 && h("p.error", `${count(job.failed_items, "item")} failed`)];
   return [
     job.next_poll_at ? ["Next poll ", ago(job.next_poll_at)] : "Waits for its webhook",
     job.error && h("p.error", [job.error.status, job.error.message].filter(Boolean).join(": ")),
@@ -40,7 +41,11 @@ export default {
       "div.card",
       h(
         "div.card-head",
-        choices("State", "state", [["", "All"], ["open", "Open"], ["ended", "Ended"]]),
+        choices("State", "state", [
+          ["", "All"],
+          ["open", "Open"],
+          ["ended", "Ended"],
+        ]),
         search({ provider: "Provider", run: "Run" }),
       ),
       jobs.length ? table(jobs, (it) => `${it.provider}\n${it.id}`, COLUMNS) : nothing(params),

@@ -40,6 +40,9 @@ export default {
   actions: (_, { space }) => h("a.button", { href: link("space", { name: space }) }, "All keys of the space"),
   render: ({ item, changes, cursor }) => [
     card("Value", item ? h("div.padded", jsonBlock(item.value ?? "null")) : note("The key has no value now.")),
-    card("History", [changes.length ? table(changes, (it) => it.revision, COLUMNS) : note("No change is kept."), pager(cursor)]),
+    card("History", [
+      changes.length ? table(changes, (it) => it.revision, COLUMNS) : note("No change is kept."),
+      pager(cursor),
+    ]),
   ],
 };

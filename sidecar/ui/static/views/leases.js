@@ -8,16 +8,22 @@ import { agentLink, empty, joined, muted } from "../parts/basics.js";
 import { PAGE_ITEMS, pager, table } from "../parts/lists.js";
 
 // Renewals are not announced, so an expiry shown here would soon be wrong.
-const holder = (it) => h("p", { key: it.fence }, agentLink(it.agent), muted(` for ${elapsed(it.since)} · fence ${it.fence}`));
+const holder = (it) =>
+  h("p", { key: it.fence }, agentLink(it.agent), muted(` for ${elapsed(it.since)} · fence ${it.fence}`));
 
 function line({ waiting, waiters }) {
   const unlisted = waiting - waiters.length;
-  return waiting ? [joined(waiters.map((it) => agentLink(it.agent))), unlisted > 0 && ` and ${number(unlisted)} more`] : null;
+  return waiting
+    ? [joined(waiters.map((it) => agentLink(it.agent))), unlisted > 0 && ` and ${number(unlisted)} more`]
+    : null;
 }
 
 function breakLease({ name }) {
   return action("Break", {
-    question: { title: `Break ${name}?`, text: "Its holders lose it, even if they are still at work. Waiters stay in line." },
+    question: {
+      title: `Break ${name}?`,
+      text: "Its holders lose it, even if they are still at work. Waiters stay in line.",
+    },
     run: () => send("DELETE", path`leases/${name}`),
     done: `${name} is broken.`,
     style: "danger",
@@ -33,7 +39,11 @@ const COLUMNS = [
 ];
 
 const nothing = () =>
-  empty("leases", "No lease is held", "A lease lets one agent at a time use something:", ["POST", "leases/browser", { ttl: 60 }]);
+  empty("leases", "No lease is held", "A lease lets one agent at a time use something:", [
+    "POST",
+    "leases/browser",
+    { ttl: 60 },
+  ]);
 
 export default {
   title: () => "Leases",

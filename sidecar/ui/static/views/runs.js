@@ -34,11 +34,19 @@ export default {
   title: () => "Runs",
   about: "Task graphs, newest first.",
   load: ({ show, page }) =>
-    get("runs", { ...(show === "stalled" ? { stalled: true } : { state: show }), cursor: cursorOf(page), limit: PAGE_ITEMS }),
+    get("runs", {
+      ...(show === "stalled" ? { stalled: true } : { state: show }),
+      cursor: cursorOf(page),
+      limit: PAGE_ITEMS,
+    }),
   render: ({ runs, cursor }, { show }) =>
     h(
       "div.card",
-      h("div.card-head", choices("State", "show", FILTERS), search({ id: "Run id" }, "Open", ({ id }) => link(id ? "run" : "runs", { id }))),
+      h(
+        "div.card-head",
+        choices("State", "show", FILTERS),
+        search({ id: "Run id" }, "Open", ({ id }) => link(id ? "run" : "runs", { id })),
+      ),
       runs.length ? table(runs, (it) => it.id, COLUMNS) : nothing(show),
       pager(cursor),
     ),

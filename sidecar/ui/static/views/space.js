@@ -32,6 +32,7 @@ function render({ items, revision, cursor }, { name: space, prefix }) {
 export default {
   title: ({ name }) => name ?? "Space",
   parent: { name: "state", label: "State" },
-  load: ({ name = "", prefix, page }) => get(path`state/${name}`, { prefix, cursor: cursorOf(page), limit: KEYS }, { value: 3 }),
+  load: ({ name = "", prefix, page }) =>
+    get(path`state/${name}`, { prefix, cursor: cursorOf(page), limit: KEYS }, { value: 3 }),
   render,
 };

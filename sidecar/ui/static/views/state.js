@@ -15,7 +15,11 @@ const COLUMNS = [
 ];
 
 const nothing = () =>
-  empty("state", "No shared state yet", "A space needs no set-up. Write a key:", ["PUT", "state/memory/plan", { value: { step: 1 } }]);
+  empty("state", "No shared state yet", "A space needs no set-up. Write a key:", [
+    "PUT",
+    "state/memory/plan",
+    { value: { step: 1 } },
+  ]);
 
 export default {
   title: () => "State",

@@ -45,7 +45,9 @@ function settings(it) {
 }
 
 function render({ subscription: it, samples, deliveries, cursor }) {
-  const held = deliveries.length ? table(deliveries, (row) => row.id, COLUMNS) : h("p.note", muted("Nothing is claimed now."));
+  const held = deliveries.length
+    ? table(deliveries, (row) => row.id, COLUMNS)
+    : h("p.note", muted("Nothing is claimed now."));
   return [
     h(
       "div.tiles",

@@ -23,13 +23,21 @@ export function pauseOrResume({ name, paused }) {
 }
 
 const COLUMNS = [
-  ["Subscription", (it) => [h("strong", subscriptionLink(it.name)), h("p.sub", it.types.join(", ") || "tasks only")], "name"],
+  [
+    "Subscription",
+    (it) => [h("strong", subscriptionLink(it.name)), h("p.sub", it.types.join(", ") || "tasks only")],
+    "name",
+  ],
   ["State", condition],
   ["Backlog lately", (it) => it.samples && backlogPlot(it.samples)],
   ["Backlog", (it) => number(it.backlog), "number"],
   ["Oldest", (it) => (it.backlog ? duration(it.oldest_age) : null), "number"],
   ["In flight", (it) => number(it.in_flight), "number"],
-  ["Dead", (it) => (it.dead ? h("a.error", { href: link("dead", { subscription: it.name }) }, number(it.dead)) : 0), "number"],
+  [
+    "Dead",
+    (it) => (it.dead ? h("a.error", { href: link("dead", { subscription: it.name }) }, number(it.dead)) : 0),
+    "number",
+  ],
   ["Actions", pauseOrResume, "buttons"],
 ];
 

@@ -21,14 +21,16 @@ export function planHandoffs(signals, agents, subscriptions) {
   const busiest = new Set(all.toSorted((a, b) => b.count - a.count).slice(0, MOST_EDGES));
   const most = Math.max(...[...busiest].map((it) => it.count));
   // In the API's order, and not by traffic, so that nodes keep their places.
-  const edges = all.filter((it) => busiest.has(it)).map((it) => {
-    const agent = nodeFor("agent", it.producer ?? it.agent, agents);
-    const queue = nodeFor("queue", it.subscription, subscriptions);
-    const weight = 1 + 2 * Math.sqrt(it.count / most);
-    return it.producer
-      ? { from: agent, to: queue, weight, label: `${it.producer} sent ${number(it.count)} to ${it.subscription}` }
-      : { from: queue, to: agent, weight, label: `${it.agent} took ${number(it.count)} from ${it.subscription}` };
-  });
+  const edges = all
+    .filter((it) => busiest.has(it))
+    .map((it) => {
+      const agent = nodeFor("agent", it.producer ?? it.agent, agents);
+      const queue = nodeFor("queue", it.subscription, subscriptions);
+      const weight = 1 + 2 * Math.sqrt(it.count / most);
+      return it.producer
+        ? { from: agent, to: queue, weight, label: `${it.producer} sent ${number(it.count)} to ${it.subscription}` }
+        : { from: queue, to: agent, weight, label: `${it.agent} took ${number(it.count)} from ${it.subscription}` };
+    });
   return {
     layout: edges.length > 0 && layOut([...nodes.values()], edges, SIZE),
     omitted: all.length - edges.length,

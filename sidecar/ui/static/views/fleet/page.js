@@ -8,7 +8,11 @@ import { PAGE_ITEMS, choices, table } from "../../parts/lists.js";
 import { handoffGraph, planHandoffs } from "./handoffs.js";
 import { signalCards } from "./signals.js";
 
-const WINDOWS = [["5m", "5 min"], ["15m", "15 min"], ["60m", "1 h"]];
+const WINDOWS = [
+  ["5m", "5 min"],
+  ["15m", "15 min"],
+  ["60m", "1 h"],
+];
 
 async function load({ window }) {
   const [signals, agents, subscriptions, running, stalled, approvals] = await Promise.all([

@@ -17,7 +17,8 @@ function signal(title, sentence, rows, keyOf, columns) {
 
 export function signalCards({ meaning, inter_arrival, dispatch_delay, processing_time, watchdog, completions }) {
   const work = new Map(processing_time.map((it) => [it.subscription, it]));
-  const spread = (it) => it && h("span", { title: `median ${duration(it.p50)}, p95 ${duration(it.p95)}` }, duration(it.mean));
+  const spread = (it) =>
+    it && h("span", { title: `median ${duration(it.p50)}, p95 ${duration(it.p95)}` }, duration(it.mean));
   const edges = inter_arrival.toSorted((a, b) => b.count - a.count);
   const delays = dispatch_delay.toSorted((a, b) => b.mean - a.mean);
   const tally = [

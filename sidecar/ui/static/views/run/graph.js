@@ -51,9 +51,10 @@ export function runGraph({ layout, first, width, total }, params) {
       return { ...look, title: task.name, detail, href, isSelected, label: `${task.name}, ${state}, ${detail}` };
     }
     const kind = members.every((it) => it.to === task.to) ? (task.to ?? "manual") : "other";
-    const [title, detail] = [`${number(members.length)} × ${kind}`, describeCounts(counts)];
+    const title = `${number(members.length)} × ${kind}`;
+    const detail = counts.failed ? `${number(counts.failed)} failed` : `${number(counts.done ?? 0)} done`;
     const [href, isSelected] = [linkWith({ group: id, from: null }), params.group === id];
-    return { ...look, title, detail, href, isSelected, isStack: true, label: `${title}: ${detail}` };
+    return { ...look, title, detail, href, isSelected, isStack: true, label: `${title}: ${describeCounts(counts)}` };
   }
   const position = `Stages ${number(first + 1)} to ${number(first + width)} of ${number(total)}`;
   const earlier = first > 0 && linkWith({ stage: Math.max(0, first - width + 1) });

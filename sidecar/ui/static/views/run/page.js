@@ -4,7 +4,18 @@ import { h } from "../../lib/dom.js";
 import { elapsed, words } from "../../lib/format.js";
 import { link } from "../../lib/route.js";
 import { action } from "../../parts/actions.js";
-import { agentLink, ago, badge, card, facts, json, muted, notice, subscriptionLink, taskLink } from "../../parts/basics.js";
+import {
+  agentLink,
+  ago,
+  badge,
+  card,
+  facts,
+  json,
+  muted,
+  notice,
+  subscriptionLink,
+  taskLink,
+} from "../../parts/basics.js";
 import { describeCounts, progress } from "../../parts/charts.js";
 import { recordTable } from "../../parts/records.js";
 import { planGraph, runGraph } from "./graph.js";
@@ -38,7 +49,10 @@ async function load({ id = "", task: name, stage }, earlier) {
 function actions({ run }) {
   const canRetry = run.state === "failed" || (run.state === "running" && run.counts.failed > 0);
   const steer = (verb) => () => send("POST", path`runs/${run.id}/${verb}`);
-  const question = { title: `Cancel ${run.id}?`, text: "Tasks that have not ended are cancelled. This cannot be undone." };
+  const question = {
+    title: `Cancel ${run.id}?`,
+    text: "Tasks that have not ended are cancelled. This cannot be undone.",
+  };
   return [
     canRetry && action("Retry failed tasks", { run: steer("retry"), done: "The run goes on.", style: "primary" }),
     run.state === "running" &&
@@ -48,7 +62,11 @@ function actions({ run }) {
 
 function trouble({ id, stalled, state, error }, shape) {
   if (stalled) {
-    const where = [" on ", subscriptionLink(stalled.subscription), stalled.agent && [", held by ", agentLink(stalled.agent)]];
+    const where = [
+      " on ",
+      subscriptionLink(stalled.subscription),
+      stalled.agent && [", held by ", agentLink(stalled.agent)],
+    ];
     const text = ["The task ", taskLink(id, stalled.task), where, " holds the run up. ", stalled.detail];
     return notice("warn", `Stalled: ${words(stalled.reason)}`, text);
   }
@@ -77,7 +95,11 @@ function render(data, params) {
   return [
     trouble(run, shape),
     summary(run),
-    h("div.split", h("div.stack", runGraph(data.plan, params), timeline(data, params)), task && taskPanel(task, records)),
+    h(
+      "div.split",
+      h("div.stack", runGraph(data.plan, params), timeline(data, params)),
+      task && taskPanel(task, records),
+    ),
     records.length > 0 && card("Latest activity", recordTable(records.slice(0, SHOWN_RECORDS)), whole),
   ];
 }

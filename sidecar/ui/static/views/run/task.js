@@ -4,18 +4,33 @@ import { h } from "../../lib/dom.js";
 import { clock, elapsed, number } from "../../lib/format.js";
 import { link, linkWith } from "../../lib/route.js";
 import { action, resolveActions } from "../../parts/actions.js";
-import { agentLink, badge, code, facts, joined, json, jsonBlock, muted, subscriptionLink, toneOf } from "../../parts/basics.js";
+import {
+  agentLink,
+  badge,
+  code,
+  facts,
+  joined,
+  json,
+  jsonBlock,
+  muted,
+  subscriptionLink,
+  toneOf,
+} from "../../parts/basics.js";
 import { icon } from "../../parts/icons.js";
 
 const MOST_NAMES = 20;
 
 function some(items, show) {
   if (!items?.length) return null;
-  return [joined(items.slice(0, MOST_NAMES).map(show)), items.length > MOST_NAMES && ` and ${number(items.length - MOST_NAMES)} more`];
+  return [
+    joined(items.slice(0, MOST_NAMES).map(show)),
+    items.length > MOST_NAMES && ` and ${number(items.length - MOST_NAMES)} more`,
+  ];
 }
 
 // Other URIs are agents' text, and never become links.
-const artifact = ({ uri, url }) => (url?.startsWith("/v1/artifacts/") ? h("a", { href: `.${url}`, download: "" }, uri) : uri);
+const artifact = ({ uri, url }) =>
+  url?.startsWith("/v1/artifacts/") ? h("a", { href: `.${url}`, download: "" }, uri) : uri;
 
 function step({ seq, time, action: name, agent }) {
   const what = h("span.pulse", { class: toneOf(name.split(".").at(-1)) }, name);
@@ -28,7 +43,10 @@ function reveal(panel) {
 }
 
 export function taskPanel(task, records) {
-  const history = records.filter((it) => it.task === task.name && it.action !== "event.published").slice(0, MOST_NAMES).reverse();
+  const history = records
+    .filter((it) => it.task === task.name && it.action !== "event.published")
+    .slice(0, MOST_NAMES)
+    .reverse();
   const retry = () => send("POST", path`dead/${task.dead_letter}/retry`);
   const buttons = [
     ["ready", "running"].includes(task.state) && resolveActions(task.run, task.name, task.manual),
@@ -36,10 +54,16 @@ export function taskPanel(task, records) {
   ].filter(Boolean);
   const close = h("a.tool", { href: linkWith({ task: null }), "aria-label": "Close the task" }, icon("close"));
   const pairs = [
-    ["Subscription", task.manual ? "none: a person resolves it" : [subscriptionLink(task.to), task.no_subscriber && " (missing)"]],
+    [
+      "Subscription",
+      task.manual ? "none: a person resolves it" : [subscriptionLink(task.to), task.no_subscriber && " (missing)"],
+    ],
     ["Agent", agentLink(task.agent)],
     ["Attempt", task.attempt || null],
-    [task.attempt > 1 ? "Before this attempt" : "Waited", task.ready_at && elapsed(task.ready_at, task.started_at ?? task.ended_at)],
+    [
+      task.attempt > 1 ? "Before this attempt" : "Waited",
+      task.ready_at && elapsed(task.ready_at, task.started_at ?? task.ended_at),
+    ],
     ["Worked", task.started_at && task.state !== "ready" && elapsed(task.started_at, task.ended_at)],
     ["Quorum", task.quorum],
     ["Needs", some(task.needs, (name) => h("a", { href: linkWith({ task: name }) }, name))],

@@ -8,7 +8,12 @@ import { icon } from "../../parts/icons.js";
 import { PAGE_ITEMS, choices, search, steps } from "../../parts/lists.js";
 
 const FAILURES = ["delivery.nacked", "delivery.expired", "delivery.released"];
-const LEGEND = [["queued", "queued"], ["busy", "running"], ["good", "done"], ["bad", "failed attempt"]];
+const LEGEND = [
+  ["queued", "queued"],
+  ["busy", "running"],
+  ["good", "done"],
+  ["bad", "failed attempt"],
+];
 
 /** A task shows only its last attempt, so the earlier ones come from the audit trail. */
 function failedAttempts(records) {
@@ -16,7 +21,12 @@ function failedAttempts(records) {
   for (const { action, task, time, agent, attempt } of records.toReversed()) {
     if (action === "delivery.dispatched") began.set(task, time);
     if (FAILURES.includes(action) && began.has(task)) {
-      attempts.push({ task, from: began.get(task), to: time, label: `Attempt ${attempt} by ${agent}, ${action.split(".")[1]}` });
+      attempts.push({
+        task,
+        from: began.get(task),
+        to: time,
+        label: `Attempt ${attempt} by ${agent}, ${action.split(".")[1]}`,
+      });
     }
   }
   return Map.groupBy(attempts, (it) => it.task);
@@ -39,7 +49,8 @@ function row(task, attempts, share, chosen) {
     h("span.unseen", task.state),
     h(
       "span.track",
-      task.ready_at && span("queued", task.manual ? "Waiting for a person" : "Queued", task.ready_at, started ?? task.ended_at),
+      task.ready_at &&
+        span("queued", task.manual ? "Waiting for a person" : "Queued", task.ready_at, started ?? task.ended_at),
       attempts.map((it) => span("bad", it.label, it.from, it.to)),
       started && span(toneOf(task.state), `Attempt ${task.attempt} by ${task.agent}`, started, task.ended_at),
     ),
@@ -80,6 +91,9 @@ export function timeline({ run, shape, records }, { task: chosen, state, group, 
       shown.length === 0 && h("p.note", muted("No task matches.")),
       steps(position, previous, next),
     ],
-    h("span.legend", LEGEND.map(([tone, label]) => h("span", h("i.swatch", { class: tone }), label))),
+    h(
+      "span.legend",
+      LEGEND.map(([tone, label]) => h("span", h("i.swatch", { class: tone }), label)),
+    ),
   );
 }
