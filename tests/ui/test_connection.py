@@ -3,7 +3,7 @@
 import pytest
 from playwright.async_api import expect
 
-from tests.harness.faults import crash, start
+from tests.harness.faults import start
 
 pytestmark = pytest.mark.tools
 
@@ -46,7 +46,7 @@ async def test_it_says_when_the_namespace_is_closed_or_the_sidecar_gone_and_come
     await dashboard.open(sidecar, "subscriptions")
     await dashboard.shows("before")
 
-    await crash(own_fleet.redis)
+    own_fleet.redis.kill()
     await dashboard.shows("The namespace is closed", "Redis", "before")
     await start(own_fleet.redis)
     await expect(page.get_by_role("alert")).to_have_count(0)
