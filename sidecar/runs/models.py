@@ -96,9 +96,18 @@ class StoredTask(Struct):
     spec: str
     now: str = "{}"
     needs: str = ""
+    data: str | None = None
     result: str | None = None
     artifacts: str | None = None
     no_subscriber: bool = False
+
+
+class Approval(Struct):
+    run: str
+    task: str
+    ready_at: int
+    needs: str = ""
+    data: str = "null"
 
 
 class Stall(Struct):
