@@ -132,7 +132,7 @@ class Features:
         self.routes += [*audit_routes(self.audit), *recovery_routes(kernel, self.recovery)]
 
     def _add_budgets(self) -> None:
-        self._budgets = budgets = BudgetService(self._kernel)
+        self.budgets = budgets = BudgetService(self._kernel)
         self._kernel.timers.on("budget", budgets.on_timer)
         self.declarations.add("budgets", self._settings.budgets, BudgetSettings, budgets.put)
         self.routes += budget_routes(budgets)
@@ -217,7 +217,7 @@ class Features:
         kernel.timers.on("jobs", jobs.on_timer)
         kernel.timers.on("polls", jobs.on_poll_timer)
         self.routes += job_routes(jobs)
-        self.proxy = ProxyService(kernel, providers, self._budgets, jobs)
+        self.proxy = ProxyService(kernel, providers, self.budgets, jobs)
         if traced and self._tracer:
             self._on_poll.append(traced.note_poll)
             self.proxy.on_call.append(CallSpans(providers, self._tracer).note)
@@ -229,4 +229,8 @@ class Features:
         kernel, settings = self._kernel, self._settings
         self.presence = Presence(kernel, settings.tick, self.queues.handouts.__len__)
         self.metrics = MetricService(kernel, with_namespace_gauges=settings.metrics == "all")
-        self.routes += [*agent_routes(self.presence), *signal_routes(self.metrics), *ui_routes(kernel)]
+        self.routes += [
+            *agent_routes(self.presence),
+            *signal_routes(self.metrics),
+            *ui_routes(kernel, self.budgets, self.presence),
+        ]

@@ -109,6 +109,8 @@ def _response(reply: Reply) -> Schema:
     if reply.events:
         events = {name: shape(data) for name, data in {**reply.events, "error": PROBLEM}.items()}
         content["text/event-stream"] = {"schema": TEXT, "x-events": events}
+        if reply.example:
+            content["text/event-stream"]["example"] = reply.example
     if reply.raw:
         content[reply.raw] = {"schema": TEXT if reply.raw.startswith("text/") else BYTES}
         content[reply.raw] |= {"example": reply.example} if reply.example else {}

@@ -29,7 +29,7 @@ class Reply(NamedTuple):
     events: Mapping[str, Like] | None = None
     # A media type whose body is not JSON.
     raw: str | None = None
-    example: str | None = None  # of that
+    example: str | None = None  # of that, or of the events
     headers: Mapping[str, str] = {}
 
 

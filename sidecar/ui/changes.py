@@ -2,14 +2,13 @@
 
 import asyncio
 import time
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Awaitable, Callable
 from contextlib import suppress
 
 from sidecar import __version__
 from sidecar.core.background import happens_within
 from sidecar.core.kernel import Kernel
 from sidecar.errors import OUTAGES
-from sidecar.ui import unaudited
 
 _PAUSE_SECONDS = 0.5
 # Sidecars add to the signals' tally up to 2 s after the fact, so each burst of changes is told once more.
@@ -21,7 +20,8 @@ Message = tuple[str, dict[str, object]]
 
 
 class Changes:
-    def __init__(self, kernel: Kernel) -> None:
+    def __init__(self, kernel: Kernel, look: Callable[[], Awaitable[object]]) -> None:
+        self._look = look
         self._kernel = kernel
         self._followers: set[asyncio.Event] = set()
         self._count = 0
@@ -44,7 +44,7 @@ class Changes:
     async def _compare_unaudited(self, _: object = None) -> None:
         if self._followers and self._kernel.gate.reason is None:
             with suppress(*OUTAGES):
-                found = await unaudited.look(self._kernel)
+                found = await self._look()
                 if found != self._unaudited:
                     self._unaudited = found
                     self._note()

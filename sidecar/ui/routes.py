@@ -1,15 +1,19 @@
 """/ui and /v1/changes"""
 
 from contextlib import aclosing
+from functools import partial
 
 import orjson
 from aiohttp import web
 
+from sidecar.agents.service import Presence
+from sidecar.budgets.service import BudgetService
 from sidecar.core.kernel import Kernel
 from sidecar.errors import Draining, NotFound
 from sidecar.formats.names import shown
 from sidecar.http.requests import Query
 from sidecar.http.sse import EventStream
+from sidecar.ui import unaudited
 from sidecar.ui.assets import assets
 from sidecar.ui.changes import Changes
 
@@ -25,8 +29,8 @@ _HEADERS = {
 }
 
 
-def ui_routes(kernel: Kernel) -> list[web.RouteDef]:
-    changes = Changes(kernel)
+def ui_routes(kernel: Kernel, budgets: BudgetService, presence: Presence) -> list[web.RouteDef]:
+    changes = Changes(kernel, partial(unaudited.look, budgets, presence))
 
     async def follow(request: web.Request) -> web.StreamResponse:
         Query(request)

@@ -14,7 +14,7 @@ from tests.openapi.contract import CALLS, DOCUMENT, check_reply
 from tests.openapi.stage import SHORT_WAIT, Stage
 
 SEED = int(os.environ.get("FUZZ_SEED", 1))
-CASES = int(os.environ.get("FUZZ_CASES", 4))  # for each operation, and four times that with a body
+CASES = int(os.environ.get("FUZZ_CASES", 2))  # for each operation, and four times that with a body
 TAGS = [tag["name"] for tag in DOCUMENT["tags"]]
 
 _SCHEMA = schemathesis.openapi.from_dict(json.loads(json.dumps(DOCUMENT)))

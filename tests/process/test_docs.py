@@ -49,7 +49,7 @@ def test_links_between_pages_lead_somewhere():
     for page in [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]:
         for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
             target = page.parent / file if file else page
-            headings = re.findall(r"(?m)^#+ (.*)", target.read_text()) if target.exists() else None
+            headings = re.findall(r"(?m)^#+ (.*)", target.read_text(errors="replace")) if target.exists() else None
             if headings is None or anchor not in [
                 "",
                 *(re.sub(r"[^\w -]", "", it.lower()).replace(" ", "-") for it in headings),

@@ -47,7 +47,7 @@ async def test_the_stream_tells_of_another_sidecars_work_and_ends_on_drain(fleet
 
 async def test_what_is_not_audited_is_noticed_on_a_tick_but_only_while_someone_looks(fleet, monkeypatch):
     looks, look = [], unaudited.look
-    monkeypatch.setattr(unaudited, "look", lambda kernel: looks.append(kernel) or look(kernel))
+    monkeypatch.setattr(unaudited, "look", lambda *services: looks.append(services) or look(*services))
     sidecar = await fleet.start(tick=0.2)
     await sidecar.daemon.kernel.ticker.run_once()
     await asyncio.sleep(0)
@@ -62,7 +62,8 @@ async def test_what_is_not_audited_is_noticed_on_a_tick_but_only_while_someone_l
 
 async def test_a_take_from_a_budget_counts_as_a_change(sidecar):
     (await sidecar.put("/v1/budgets/b", {"limits": {"requests": {"rate": 5, "per": "7d"}}})).ok()
-    before = await unaudited.look(sidecar.daemon.kernel)
-    assert await unaudited.look(sidecar.daemon.kernel) == before
+    services = sidecar.daemon.features.budgets, sidecar.daemon.features.presence
+    before = await unaudited.look(*services)
+    assert await unaudited.look(*services) == before
     (await sidecar.post("/v1/budgets/b/take")).ok()
-    assert await unaudited.look(sidecar.daemon.kernel) != before
+    assert await unaudited.look(*services) != before

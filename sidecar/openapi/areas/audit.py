@@ -5,7 +5,7 @@ import msgspec
 from sidecar.audit.models import Verdict
 from sidecar.audit.segments import FIELDS
 from sidecar.openapi.operations import PAGING, RESUMING, Area, Operation, Parameter, Reply, name, ok, wait
-from sidecar.openapi.shapes import about, maybe, named, record, such_as, unset
+from sidecar.openapi.shapes import about, maybe, named, page, record, such_as, unset
 from sidecar.openapi.values import A_HASH, SHA, TEXT, TIME, matching
 
 _RECORD = named(
@@ -22,6 +22,7 @@ _RECORD = named(
     )
     | {"additionalProperties": True, "description": "Each action adds fields of its own."},
 )
+_FILTERS = {field: name(f"Only records with this `{field}`.") for field in FIELDS}
 _SOUND = msgspec.to_builtins(Verdict(head=A_HASH, records=42, blocks=7, first_seq=1, last_seq=42))
 
 AREA = Area(
@@ -40,12 +41,19 @@ AREA = Area(
             },
             note="With `Accept: text/event-stream` it follows the trail.",
             query={
-                **{field: name(f"Only records with this `{field}`.") for field in FIELDS},
+                **_FILTERS,
                 "after": Parameter(matching("[0-9]{1,16}"), "A `seq`, or a cursor.", "0"),
                 **PAGING,
                 **wait("a record matches"),
             },
             headers=RESUMING,
+        ),
+        Operation(
+            "GET /v1/audit/latest",
+            "readLatestAudit",
+            "Read the audit trail, newest first",
+            ok(page("records", _RECORD)),
+            query={**_FILTERS, **PAGING},
         ),
         Operation(
             "GET /v1/audit/verify",

@@ -1,14 +1,14 @@
-"""/v1/agents, /v1/signals and /v1/recovery"""
+"""/v1/agents, /v1/changes, /v1/signals and /v1/recovery"""
 
 import msgspec
 
 from sidecar import __version__
-from sidecar.errors import StorageFull, TooLarge
+from sidecar.errors import Draining, StorageFull, TooLarge
 from sidecar.metrics.signals import Signals, Watchdog
 from sidecar.metrics.window import LONGEST_MINUTES
-from sidecar.openapi.operations import PAGING, Area, Operation, Parameter, name, ok
-from sidecar.openapi.shapes import about, page, record, such_as
-from sidecar.openapi.values import TIME, TIMEOUT
+from sidecar.openapi.operations import PAGING, Area, Operation, Parameter, Reply, name, ok
+from sidecar.openapi.shapes import about, page, record, such_as, unset
+from sidecar.openapi.values import TEXT, TIME, TIMEOUT
 from sidecar.recovery.models import RecoverySuperseded, Report
 
 _INSTANCE = record(
@@ -21,6 +21,7 @@ _INSTANCE = record(
     holding=about(1, "Deliveries that it has handed out."),
     draining=False,
 )
+_STATUS = record(agent="writer", namespace="default", version=__version__, ready=True, reason=unset(TEXT))
 _QUIET = msgspec.to_builtins(Signals(900, [], [], [], [], Watchdog(0, 0, 0, {}), {"push": 0, "poll": 0}, {}))
 _REPORT = ok(such_as(Report, msgspec.to_builtins(Report(needed=False))))
 
@@ -29,6 +30,19 @@ AREA = Area(
     "The namespace as a whole, for operators.",
     {"name": name("The subscription.", "writer")},
     [
+        Operation(
+            "GET /v1/changes",
+            "followChanges",
+            "Hear that something has changed, as the dashboard does",
+            {
+                200: Reply(
+                    "At most about twice a second.",
+                    events={"status": _STATUS, "changed": record()},
+                    example="event: changed\ndata: {}\n\n",
+                )
+            },
+            errors=[Draining],
+        ),
         Operation(
             "GET /v1/agents",
             "listAgents",

@@ -4,7 +4,7 @@ from sidecar.errors import NotFound
 from sidecar.jobs.models import JobRequest, OnTimeout, Outcome, Phase
 from sidecar.openapi.operations import PAGING, TRACING, Area, Operation, Parameter, made, name, ok, wait
 from sidecar.openapi.shapes import about, maybe, named, page, record, unset, word
-from sidecar.openapi.values import TEXT, TIME, one_of, payload
+from sidecar.openapi.values import FLAG, TEXT, TIME, one_of, payload
 
 _SUMMARY = named(
     "JobSummary",
@@ -59,6 +59,7 @@ AREA = Area(
                 "provider": name("Only this one's.", "openai"),
                 "state": Parameter(one_of(Phase), "Only those in this state.", "open"),
                 "run": name("Only this run's."),
+                "newest_first": Parameter(FLAG, "In reverse order."),
                 **PAGING,
             },
         ),

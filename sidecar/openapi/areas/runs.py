@@ -30,7 +30,7 @@ _TASK = named(
         artifacts=Sometimes([LINK]),
     ),
 )
-_ONE_TASK = ok(record(_TASK, run="r1", name="draft"))
+_ONE_TASK = ok(record(_TASK, run="r1", name="draft", data=Sometimes(JSON)))
 _SUMMARY = named(
     "RunSummary",
     record(
@@ -48,6 +48,7 @@ _SUMMARY = named(
     ),
 )
 _RUN = named("Run", record(_SUMMARY, input=JSON | {"examples": [{"topic": "tides"}]}, tasks=by_name(_TASK, "draft")))
+_APPROVAL = record(run="r1", task="approve", ready_at=TIME, needs=["draft"], data=payload(None))
 _ONE = "/v1/runs/{id}"
 
 AREA = Area(
@@ -83,7 +84,25 @@ AREA = Area(
                 **PAGING,
             },
         ),
-        Operation(f"GET {_ONE}", "getRun", "Show a run", ok(_RUN), query=wait("the run has ended"), errors=[NotFound]),
+        Operation(
+            f"GET {_ONE}",
+            "getRun",
+            "Show a run",
+            ok(_RUN),
+            query={
+                **wait("the run has ended"),
+                "tasks": Parameter(FLAG | {"default": True}, "False leaves out the tasks."),
+                "results": Parameter(FLAG | {"default": True}, "False leaves out their results."),
+            },
+            errors=[NotFound],
+        ),
+        Operation(
+            "GET /v1/approvals",
+            "listApprovals",
+            "List the manual tasks that are ready",
+            ok(page("approvals", _APPROVAL)),
+            query=PAGING,
+        ),
         Operation(f"POST {_ONE}/cancel", "cancelRun", "Cancel a run", ok(_RUN), errors=[NotFound]),
         Operation(
             f"POST {_ONE}/retry",
@@ -99,7 +118,7 @@ AREA = Area(
             "End a task from outside, as an approval or a repair",
             _ONE_TASK,
             body=Resolution,
-            example={"outcome": "done", "result": {"by": "ada"}},
+            example={"outcome": "done", "result": {"note": "Ready to publish."}},
             more_examples={"refusal": {"outcome": "failed", "error": "Too long."}},
             errors=[NotFound, RunConflict],
         ),

@@ -59,7 +59,7 @@ AREA = Area(
             _WRITTEN,
             query=_IF,
             body=Patch,
-            example={"incr": {"sections": 1}, "add": {"authors": ["ada"]}, "merge": {"title": "Tides"}},
+            example={"incr": {"sections": 1}, "add": {"topics": ["moon"]}, "merge": {"title": "Tides"}},
             errors=[*_UNMET, PatchMismatch],
         ),
         Operation(
@@ -111,7 +111,13 @@ AREA = Area(
             headers=RESUMING,
             errors=[HistoryGone],
         ),
-        Operation("GET /v1/spaces", "listSpaces", "List spaces", ok(page("spaces", _SPACE)), query=PAGING),
+        Operation(
+            "GET /v1/spaces",
+            "listSpaces",
+            "List spaces",
+            ok(page("spaces", _SPACE)),
+            query={"all": Parameter(FLAG, "Also those without settings."), **PAGING},
+        ),
         Operation(
             "PUT /v1/spaces/{space}",
             "putSpace",
