@@ -23,6 +23,7 @@ from sidecar.http.probes import probe_routes
 from sidecar.ingress.listener import serving_strangers
 from sidecar.ingress.tls import ingress_tls, keep_current
 from sidecar.metrics.routes import scrape_route
+from sidecar.openapi.routes import openapi_route
 from sidecar.settings import Settings, SettingsError
 from sidecar.traces.switch import tracer_for
 
@@ -44,7 +45,7 @@ class Daemon:
         self._rotation.add(self.features.renew_provider_secrets, self.features.providers.secret_files())
         self._probes = probe_routes(self._why_not_started, self._why_not_ready)
         self._probes.append(scrape_route(self.features.metrics, self._why_not_ready))
-        self._routes = [*self._probes, *self.features.routes]
+        self._routes = [*self._probes, openapi_route(), *self.features.routes]
 
     def _renew_logins(self, settings: Settings) -> None:
         """They serve the next connect. A connection that is open stays so for as long as its server lets it."""

@@ -66,6 +66,7 @@ from sidecar.traces.tracer import Tracer
 from sidecar.transports.callbacks import Callbacks
 from sidecar.transports.routes import stream_routes
 from sidecar.transports.watchdog import ANSWER_SECONDS, Watchdog
+from sidecar.ui.routes import ui_routes
 
 # The tables of declarations in the settings, with the model that each entry must fit.
 TABLES: dict[str, type[Model]] = {
@@ -138,7 +139,7 @@ class Features:
         self.routes += [*audit_routes(self.audit), *recovery_routes(kernel, self.recovery)]
 
     def _add_budgets(self) -> None:
-        self._budgets = budgets = BudgetService(self._kernel)
+        self.budgets = budgets = BudgetService(self._kernel)
         self._kernel.timers.on("budget", budgets.on_timer)
         self.declarations.add("budgets", self._settings.budgets, BudgetSettings, budgets.put)
         self.routes += budget_routes(budgets)
@@ -223,7 +224,7 @@ class Features:
         kernel.timers.on("jobs", jobs.on_timer)
         kernel.timers.on("polls", jobs.on_poll_timer)
         self.routes += job_routes(jobs)
-        self.proxy = ProxyService(kernel, providers, self._budgets, jobs)
+        self.proxy = ProxyService(kernel, providers, self.budgets, jobs)
         if traced and self._tracer:
             self._on_poll.append(traced.note_poll)
             self.proxy.on_call.append(CallSpans(providers, self._tracer).note)
@@ -250,4 +251,8 @@ class Features:
         kernel, settings = self._kernel, self._settings
         self.presence = Presence(kernel, settings.tick, self.queues.handouts.__len__)
         self.metrics = MetricService(kernel, with_namespace_gauges=settings.metrics == "all")
-        self.routes += [*agent_routes(self.presence), *signal_routes(self.metrics)]
+        self.routes += [
+            *agent_routes(self.presence),
+            *signal_routes(self.metrics),
+            *ui_routes(kernel, self.budgets, self.presence),
+        ]

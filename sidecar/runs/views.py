@@ -4,7 +4,7 @@ import msgspec
 import orjson
 
 from sidecar.formats.times import format_time
-from sidecar.runs.models import RunState, StoredTask, TaskSpec, TaskState
+from sidecar.runs.models import Approval, RunState, StoredTask, TaskSpec, TaskState
 
 _decode_spec = msgspec.json.Decoder(TaskSpec).decode
 _decode_state = msgspec.json.Decoder(TaskState).decode
@@ -43,6 +43,16 @@ def run_summary(run: RunState) -> dict[str, object]:
     }
 
 
+def approval_view(approval: Approval) -> dict[str, object]:
+    return {
+        "run": approval.run,
+        "task": approval.task,
+        "ready_at": _time(approval.ready_at),
+        "needs": approval.needs.split("\n")[:-1],
+        "data": orjson.Fragment(approval.data),
+    }
+
+
 def task_view(task: StoredTask) -> dict[str, object]:
     spec, now = _decode_spec(task.spec), _decode_state(task.now)
     view: dict[str, object] = {
@@ -63,6 +73,7 @@ def task_view(task: StoredTask) -> dict[str, object]:
         "clock": now.state == "done" and now.clock,
         "dead_letter": now.letter,
         "job": now.job,
+        "data": task.data and orjson.Fragment(task.data),
         "no_subscriber": task.no_subscriber,
         "result_omitted": now.result_bytes > 0 and task.result is None and task.artifacts is None,
     }
