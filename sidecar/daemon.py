@@ -162,7 +162,9 @@ def _build_kernel(settings: Settings, folders: list[Path]) -> Kernel:
             settings.audit_retention,
             settings.log_max_bytes,
             settings.audit_max_bytes,
+            settings.nats_replicas,
         ),
+        min_replicas=settings.redis_min_replicas,
         tick=settings.tick,
         lua_folders=folders,
     )

@@ -7,15 +7,16 @@ import asyncio
 import base64
 import logging
 from collections.abc import AsyncIterator
+from contextlib import suppress
 from typing import Generic, NamedTuple, TypeVar
 
 import msgspec
 
 from sidecar.artifacts.models import Label, Marker, Object
-from sidecar.core.namespace import Namespace, random_id
-from sidecar.core.nats_link import NatsLink
+from sidecar.core.kernel import Kernel
+from sidecar.core.namespace import random_id
 from sidecar.core.stream import OVERHEAD_BYTES, Stream, StreamInfo
-from sidecar.errors import StorageFull
+from sidecar.errors import BackendUnavailable, StorageFull
 
 log = logging.getLogger(__name__)
 
@@ -48,10 +49,13 @@ def window_of(info: StreamInfo) -> int:
 
 
 class Bucket(Stream):
-    def __init__(self, link: NatsLink, namespace: Namespace, retention: float | None, max_bytes: int | None) -> None:
+    def __init__(self, kernel: Kernel, retention: float | None, max_bytes: int | None) -> None:
         """A setting that is None leaves the namespace's value, or the default for a new bucket."""
+        namespace = kernel.namespace
         self.bucket = namespace.stream("artifacts")
-        super().__init__(link, f"OBJ_{self.bucket}")
+        super().__init__(kernel.nats, f"OBJ_{self.bucket}")
+        kernel.streams.optional.append(self)
+        self._log = kernel.log
         self._retention = retention
         self._max_bytes = max_bytes
         self._has_applied = False
@@ -67,6 +71,7 @@ class Bucket(Stream):
             "subjects": [self._chunks + ">", self._objects + ">", self._markers + ">"],
             "description": msgspec.json.encode(Label(random_id(), self._retention or _RETENTION)).decode(),
             "max_bytes": self._max_bytes or _MAX_BYTES,
+            "num_replicas": (await self._log.info()).replicas,
             "storage": "file",
             "discard": "new",
             "allow_direct": True,
@@ -83,6 +88,10 @@ class Bucket(Stream):
     async def apply_settings(self, info: StreamInfo) -> StreamInfo:
         """Once only, or sidecars that disagree would take turns for ever."""
         if self._has_applied:
+            # The bucket may have been made, or changed, just as the namespace's replicas were raised.
+            if self._log.latest_info:
+                with suppress(BackendUnavailable):
+                    await self.replicate(info, self._log.latest_info.replicas)
             return info
         label, size, config = label_of(info), self._max_bytes, info.config
         if self._retention and self._retention != label.retention:
@@ -172,8 +181,7 @@ class Bucket(Stream):
         return (await self.append_all([(subject, msgspec.json.encode(value), headers)]))[0].seq
 
     async def _counts(self, subjects: str) -> dict[str, int]:
-        reply = await self._ask("INFO", {"subjects_filter": subjects})
-        return dict(reply["state"].get("subjects") or {}) if reply else {}
+        return (await self.require_info(subjects)).state.subjects or {}
 
     def _object_subject(self, name: str) -> str:
         return self._objects + base64.urlsafe_b64encode(name.encode()).decode()

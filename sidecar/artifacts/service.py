@@ -33,7 +33,7 @@ _FORBIDDEN = (
 class ArtifactService:
     def __init__(self, kernel: Kernel, retention: float | None, max_bytes: int | None) -> None:
         self._kernel = kernel
-        self._bucket = Bucket(kernel.nats, kernel.namespace, retention, max_bytes and int(max_bytes))
+        self._bucket = Bucket(kernel, retention, max_bytes and int(max_bytes))
         self._secret: str | None = None
         self._secret_until = 0.0
         self.handoff = Handoff(self._bucket)

@@ -21,6 +21,7 @@ class Progress(NamedTuple):
 class Index:
     def __init__(self, kernel: Kernel) -> None:
         self.stream = Stream(kernel.nats, kernel.namespace.stream("index"))
+        kernel.streams.optional.append(self.stream)
         self._trail = kernel.streams.audit
         self._prefix = kernel.namespace.subject("index.")
 
@@ -88,9 +89,10 @@ class Index:
         info = await self.stream.info()
         if info is None:
             shape = {"subjects": [self._prefix + ">"], "storage": "file", "discard": "new", "max_msgs_per_subject": 1}
-            await self.stream.create(shape | limits | {"num_replicas": trail.config["num_replicas"]})
+            await self.stream.create(shape | limits | {"num_replicas": trail.replicas})
             return
         # NATS would meet a limit below what is stored by dropping the oldest.
         limits["max_bytes"] = max(size, info.state.bytes)
+        limits["num_replicas"] = max(info.replicas, trail.replicas)
         if info.config | limits != info.config:
             await self.stream.update(info.config | limits)

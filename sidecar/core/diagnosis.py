@@ -66,14 +66,21 @@ def fingerprint(message: Message) -> str:
 
 
 async def diagnose(scripts: Scripts, streams: Streams) -> Diagnosis:
-    # Redis first: whatever it has admitted by now, a whole log must have when it is read next.
-    record = await scripts.call(_INSPECT, {"commands": scripts.commands})
-    inventory = await streams.inventory()
+    record, inventory = await _read_both(scripts, streams)
     if record.epoch is None and any(inventory):
         # Another sidecar's first start may have come between the two reads. It writes to Redis first.
-        record = await scripts.call(_INSPECT, {"commands": scripts.commands})
-        inventory = await streams.inventory()
+        record, inventory = await _read_both(scripts, streams)
     return Diagnosis(await _judge(record, inventory, streams), record, inventory)
+
+
+async def _read_both(scripts: Scripts, streams: Streams) -> tuple[Record, Inventory]:
+    # Redis first: whatever it has admitted by now, a whole log must have when it is read next.
+    record = await scripts.call(_INSPECT, {"commands": scripts.commands})
+    if record.state == "open":
+        streams.log.reach.expect(record.top)
+        streams.audit.reach.expect()
+        streams.copies.reach.expect()
+    return record, await streams.inventory()
 
 
 async def _judge(record: Record, inventory: Inventory, streams: Streams) -> Finding:

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 from collections.abc import Callable
+from contextlib import suppress
 
 from sidecar.core.background import happens_within, pauses
 from sidecar.core.diagnosis import LOSSES, Diagnosis, Finding, Record, diagnose
@@ -10,6 +11,7 @@ from sidecar.core.log import Log
 from sidecar.core.namespace import FORMAT, random_id
 from sidecar.core.nats_link import NatsLink
 from sidecar.core.redis_link import NO_REDIS, RedisLink
+from sidecar.core.replication import Unconfirmed
 from sidecar.core.script_protocol import Script
 from sidecar.core.scripts import Scripts
 from sidecar.core.stream import StreamInfo
@@ -48,7 +50,7 @@ class Gate:
         self._stale = asyncio.Event()
         self._checked = asyncio.Event()
         self._last_logged: str | None = _CHECKING
-        for stream in (streams.log, streams.audit, streams.copies):
+        for stream in streams.vital:
             stream.on_missing = self.suspect_if_open
 
     @property
@@ -62,7 +64,8 @@ class Gate:
         self._checked.clear()
         if self._nats.fault:
             self._log_fault = self._nats.fault
-        self._set_reason(self._nats.fault or self._redis.fault or self.reason or _CHECKING)
+        fault = self._nats.fault or self._redis.fault or self._scripts.unconfirmed
+        self._set_reason(fault or self.reason or _CHECKING)
 
     def suspect_if_open(self) -> None:
         if self.reason is None:
@@ -70,7 +73,7 @@ class Gate:
 
     async def require_open(self) -> None:
         if self.reason:
-            if not (self._nats.fault or self._redis.fault):
+            if not (self._nats.fault or self._redis.fault or self._scripts.unconfirmed):
                 await happens_within(self._checked, _CHECK_WAIT_SECONDS)
             if self.reason:
                 raise BackendUnavailable(self.reason)
@@ -78,7 +81,7 @@ class Gate:
     async def require_log(self) -> None:
         """For what needs NATS alone."""
         if self.reason:
-            if not self._nats.fault and (self._log_fault or not self._redis.fault):
+            if not self._nats.fault and (self._log_fault or not (self._redis.fault or self._scripts.unconfirmed)):
                 await happens_within(self._checked, _CHECK_WAIT_SECONDS)
             if self._log_fault:
                 raise BackendUnavailable(self._log_fault)
@@ -113,10 +116,15 @@ class Gate:
                 await happens_within(self._stale, next(waits))
 
     async def _check(self) -> str | None:
-        if self._redis.fault:
-            if self._log_fault and not self._log_is_cut:
-                await self._check_log_alone()
-            return self._nats.fault or self._redis.fault
+        if not self._redis.fault:
+            with suppress(Unconfirmed):
+                return await self._check_both()
+        fault = self._redis.fault or self._scripts.unconfirmed or _CHECKING
+        if self._log_fault and not self._log_is_cut:
+            await self._check_log_alone(fault)
+        return self._nats.fault or fault
+
+    async def _check_both(self) -> str | None:
         seen = self._log.highest_seen
         diagnosis = await diagnose(self._scripts, self._streams)
         self.reached = True
@@ -138,11 +146,11 @@ class Gate:
         if info:
             await self._log.info()
 
-    async def _check_log_alone(self) -> None:
+    async def _check_log_alone(self, redis_fault: str) -> None:
         info = await self._streams.log.info()
         self._log.reset(info)
         if info is None:
-            self._log_fault = f"NATS has no log for this namespace, and none can be made yet. {self._redis.fault}"
+            self._log_fault = f"NATS has no log for this namespace, and none can be made yet. {redis_fault}"
         else:
             self._log_fault = None if label_of(info).format == FORMAT else _OTHER_FORMAT
 
@@ -158,6 +166,8 @@ class Gate:
         if finding is Finding.WHOLE:
             if streams.copies and streams.copies.state.last_seq < record.last_copy:
                 await self._scripts.call(RECOPY)
+            for stream in self._streams.vital:
+                stream.reach.mend()
             self._scripts.epoch, self._log_fault = record.epoch, None
             return None
         if finding is Finding.LOG_CUT and record.state == "open":

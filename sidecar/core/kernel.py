@@ -16,6 +16,7 @@ from sidecar.core.meter import Meter
 from sidecar.core.namespace import Namespace, random_id
 from sidecar.core.nats_link import NatsLink
 from sidecar.core.redis_link import RedisLink
+from sidecar.core.rollbacks import Rollbacks
 from sidecar.core.scripts import Scripts
 from sidecar.core.signals import Signals
 from sidecar.core.streams import Retention, Streams
@@ -33,6 +34,7 @@ class Kernel:
         nats: Login,
         redis: Login | None,
         retention: Retention,
+        min_replicas: int,
         tick: float,
         lua_folders: Iterable[Path],
     ) -> None:
@@ -47,7 +49,7 @@ class Kernel:
         self.nats = NatsLink(nats, f"sidecar {self.instance}", self.namespace.subject("inbox"))
         self.redis = RedisLink(redis, f"{self.namespace.key_prefix}meta")
         library = LuaLibrary([Path(__file__).parent / "lua", *lua_folders])
-        self.scripts = Scripts(self.redis, library, self.namespace, agent, self.instance)
+        self.scripts = Scripts(self.redis, library, self.namespace, agent, self.instance, min_replicas)
         self.streams = Streams(self.nats, self.namespace, retention)
         self.log = Log(self.nats, self.namespace, self.streams.log, self.background)
         self.gate = Gate(self.nats, self.redis, self.scripts, self.streams, self.log)
@@ -77,6 +79,7 @@ class Kernel:
         self.waiters.pack_cargo, self.waiters.unpack_cargo = self.log.recent.pack, self.log.recent.unpack
         self.timers.on("outbox", self.intake.on_timer)
         self.timers.on("copies", self.copies.flush)
+        self.timers.on("rollback", Rollbacks(self.scripts).announce)
 
     @asynccontextmanager
     async def connected(self) -> AsyncIterator[None]:

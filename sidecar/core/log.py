@@ -83,6 +83,7 @@ class Log:
         """The bodies at these (sequence, key) pairs. None where the log has nothing, or something else."""
         bodies = [self.recent.get(sequence, key) for sequence, key in wanted]
         if absent := [index for index, body in enumerate(bodies) if body is None]:
+            self.stream.reach.expect(max(wanted[index][0] for index in absent))
             messages = await self._fetching.add([wanted[index][0] for index in absent])
             for index, message in zip(absent, messages, strict=True):
                 if message and message.headers.get(KEY_HEADER, "") == wanted[index][1]:
@@ -95,6 +96,7 @@ class Log:
         NATS skips to the next match, so a sparse filter is cheap. Where matches are dense, gets are pipelined.
         """
         window = 0
+        self.stream.reach.expect(through)
         while after < through:
             first = await self.stream.find(after + 1, self._subject_prefix + covering)
             if first is None or first.sequence > through:
@@ -135,4 +137,5 @@ class Log:
     def _saw(self, sequence: int) -> None:
         if sequence > self.highest_seen:
             self.highest_seen = sequence
+            self.stream.reach.expect(sequence)
             self.stir()

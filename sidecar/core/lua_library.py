@@ -31,6 +31,7 @@ class LuaLibrary:
         self._lines = [""]  # the first is the shebang's
         self._files: list[tuple[int, str]] = []
         self._include(_RUNTIME / "tx.lua")
+        self._include(_RUNTIME / "confirm.lua")
         for kind, (finder, parameters) in _KINDS.items():
             by_name: dict[str, list[Path]] = defaultdict(list)
             for path in (path for folder in folders for path in sorted((folder / kind).glob("*.lua"))):

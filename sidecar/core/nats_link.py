@@ -3,6 +3,7 @@
 import asyncio
 import itertools
 import logging
+import random
 import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
@@ -33,6 +34,15 @@ class Listener:
 
 
 class _Client(Client):
+    @property
+    def is_clustered(self) -> bool:
+        return bool(self._server_info.get("cluster"))
+
+    @property
+    def peers(self) -> list[str]:
+        named = [*self._server_info.get("connect_urls", ()), *(url.netloc for url in self.discovered_servers)]
+        return sorted(set(named))
+
     @staticmethod
     def _parse_header_lines(raw: bytes) -> dict[str, str]:
         # The library's own checks each name character by character, which shows in the cost of every fetch.
@@ -45,7 +55,11 @@ class NatsLink:
         self.fault: str | None = "NATS has not been reached yet."
         self.on_change: list[Callable[[], None]] = []
         self.max_payload = 1024 * 1024
+        self.is_clustered = False
         self.login = login
+        # The other servers that the cluster has named, with the scheme and host that it was reached under.
+        self._peers: list[str] = []
+        self._reached_as = ("nats", "")
         self._client_name = client_name
         self._client: Client | None = None
         self._broken = asyncio.Event()
@@ -57,21 +71,26 @@ class NatsLink:
 
     async def run(self) -> None:
         waits = pauses()
+        peer = None
         while True:
             client = _Client()
             try:
-                await self._connect(client)
-                waits = pauses()
+                await self._connect(client, peer)
+                waits, peer = pauses(), None
                 await self._broken.wait()
+                self._peers = client.peers or self._peers
                 self._go_down("The connection to NATS was lost.")
             except (*_CLIENT_ERRORS, ValueError) as error:
-                self._go_down(f"NATS cannot be reached: {client.last_error or error or 'no answer'}.")
+                if peer is None:
+                    self._go_down(f"NATS cannot be reached: {client.last_error or error or 'no answer'}.")
+                # In turns, since the addresses that a cluster names may be out of date or out of reach.
+                peer = random.choice(self._peers) if self._peers and peer is None else None
             finally:
                 self._client = None
                 await _close(client)
             await asyncio.sleep(next(waits))
 
-    async def _connect(self, client: Client) -> None:
+    async def _connect(self, client: _Client, peer: str | None) -> None:
         broken = self._broken = asyncio.Event()
 
         async def on_closed() -> None:
@@ -80,6 +99,11 @@ class NatsLink:
         async def on_error(error: Exception) -> None:
             log.debug("NATS reported an error", extra={"reason": repr(error)})
 
+        options = nats_options(self.login)
+        if peer:
+            scheme, host = self._reached_as
+            # Peers are named by address, and their certificates by the configured name.
+            options |= {"servers": [f"{scheme}://{peer}"], "tls_hostname": host}
         # A fresh client each time: the library's own reconnect would send old publishes late, and can give up for good.
         await client.connect(
             name=self._client_name,
@@ -91,8 +115,11 @@ class NatsLink:
             error_cb=on_error,
             closed_cb=on_closed,
             disconnected_cb=on_closed,
-            **nats_options(self.login),
+            **options,
         )
+        if peer is None and (url := client.connected_url):
+            self._reached_as = (url.scheme, url.hostname or "")
+        self.is_clustered, self._peers = client.is_clustered, client.peers
         for listener in list(self._listeners):
             listener.subscription = await client.subscribe(listener.subject, listener.queue, listener.handler)
         self._client, self.fault, self.max_payload = client, None, client.max_payload

@@ -10,6 +10,7 @@ from redis.exceptions import RedisClusterException, RedisError, ResponseError
 from sidecar.core.background import pauses
 from sidecar.core.logins import Login
 from sidecar.core.redis_servers import open_connection
+from sidecar.core.sentinels import Sentinels, View
 from sidecar.errors import BackendUnavailable
 
 DEADLINE_SECONDS = 2.0
@@ -24,6 +25,7 @@ class RedisLink:
         self.on_change: list[Callable[[], None]] = []
         self.login = login
         self._key = key
+        self._sentinels: Sentinels | None = None
         self._connection: AbstractConnection | None = None
         self._reply: asyncio.Future[Any] | None = None
         self._reading: asyncio.Timeout | None = None
@@ -34,23 +36,39 @@ class RedisLink:
             connection = None
             try:
                 async with asyncio.timeout(_CONNECT_SECONDS):
-                    connection = await open_connection(login, self._key)
+                    connection, named_by = await open_connection(login, self._key)
                     # Fails while Redis loads its data, which a connect alone would not show.
                     await connection.send_command("EXISTS", self._key)
                     await connection.read_response()
-                self._set_state(connection, None)
                 connected_at = asyncio.get_running_loop().time()
-                try:
-                    await self._read_replies(connection)
-                finally:
-                    if asyncio.get_running_loop().time() - connected_at > 1:
-                        waits = pauses()
+                await self._serve(connection, named_by)
+                if asyncio.get_running_loop().time() - connected_at > 1:
+                    waits = pauses()
             except (*_CLIENT_ERRORS, TypeError, ValueError) as error:  # the last two: bad options in the URL
-                self.drop(f"Redis cannot be reached: {str(error).rstrip('.') or 'no answer'}.")
+                self._lose(error)
             finally:
                 if connection:
                     await connection.disconnect(nowait=True)
             await asyncio.sleep(next(waits))
+
+    async def _serve(self, connection: AbstractConnection, named_by: tuple[Sentinels, View] | None) -> None:
+        self._sentinels = named_by[0] if named_by else None
+        async with asyncio.TaskGroup() as group:
+            watching = named_by and group.create_task(named_by[0].watch(named_by[1], self.drop))
+            self._set_state(connection, None)
+            try:
+                await self._read_replies(connection)
+            except _CLIENT_ERRORS as error:
+                self._lose(error)
+            if watching:
+                watching.cancel()
+
+    def _lose(self, error: Exception) -> None:
+        self.drop(f"Redis cannot be reached: {str(error).rstrip('.') or 'no answer'}.")
+
+    def note_work(self) -> None:
+        if self._sentinels:
+            self._sentinels.note_work()
 
     async def _read_replies(self, connection: AbstractConnection) -> None:
         # Always reading, so that a closed connection is noticed at once and at no cost in requests.

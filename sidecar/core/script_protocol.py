@@ -20,6 +20,8 @@ class Script(Generic[T]):
     grows: bool = False
     # Runs while the namespace is closed.
     ungated: bool = False
+    # Runs even when the sidecar is idle, and promises nothing, so it is not worth a request to replicas or sentinels.
+    routine: bool = False
     decoder: "msgspec.msgpack.Decoder[T]" = field(init=False)
 
     def __post_init__(self) -> None:
@@ -33,6 +35,12 @@ class Call(Struct, omit_defaults=True):
     ungated: bool = False
 
 
+class Confirm(Struct, omit_defaults=True):
+    replicas: int
+    confirmed: str | None = None  # the last `Reply.unconfirmed` that they turned out to have
+    routine: bool = False
+
+
 class Batch(Struct, omit_defaults=True):
     agent: str
     instance: str
@@ -40,6 +48,8 @@ class Batch(Struct, omit_defaults=True):
     calls: list[Call]
     epoch: str | None = None
     not_after: int | None = None
+    arriving: str | None = None  # on a new connection: the last `Reply.seen`, or empty
+    confirm: Confirm | None = None
 
 
 class Address(Struct, frozen=True, omit_defaults=True):
@@ -114,3 +124,5 @@ class Reply(Struct):
     timers: list[TimerSet] = []
     outbox: OutboxItem | None = None  # what belongs to no one call
     full: str | None = None
+    seen: str | None = None  # how far Redis's history has got
+    unconfirmed: str | None = None  # names the writes that replicas must have before this reply counts

@@ -14,6 +14,7 @@ from sidecar.core.background import outlast_outages
 from sidecar.core.lua_library import LuaLibrary, Program
 from sidecar.core.namespace import FORMAT, Namespace
 from sidecar.core.redis_link import DEADLINE_SECONDS, RedisLink
+from sidecar.core.replication import Replication, Unconfirmed
 from sidecar.core.script_protocol import Batch, Call, OutboxItem, Reply, Result, Script
 from sidecar.errors import BackendUnavailable, SidecarError, StorageFull
 
@@ -34,12 +35,14 @@ _decode_reply = msgspec.msgpack.Decoder(Reply).decode
 
 class _Pending(NamedTuple):
     call: Call
-    grows: bool
+    script: Script[Any]
     result: "asyncio.Future[Result]"
 
 
 class Scripts:
-    def __init__(self, link: RedisLink, library: LuaLibrary, namespace: Namespace, agent: str, instance: str) -> None:
+    def __init__(
+        self, link: RedisLink, library: LuaLibrary, namespace: Namespace, agent: str, instance: str, min_replicas: int
+    ) -> None:
         self.epoch: str | None = None
         self.full: str | None = None
         self.on_reply: list[Callable[[Reply], Awaitable[None]]] = []
@@ -56,9 +59,18 @@ class Scripts:
         self._pending: deque[_Pending] = deque()
         self._has_pending = asyncio.Event()
         self._clock_offset_ms: float | None = None
+        self._replication = Replication(link, min_replicas) if min_replicas else None
+        self._seen = ""
+        self._is_arriving = True
         link.on_change.append(self._on_link_change)
 
+    @property
+    def unconfirmed(self) -> str | None:
+        """Why scripts are refused although Redis answers."""
+        return self._replication.fault if self._replication else None
+
     def _on_link_change(self) -> None:
+        self._is_arriving = True
         if not self._link.fault:
             for callback in self.on_connect:
                 callback()
@@ -71,9 +83,11 @@ class Scripts:
         """The first half of `call`, for those who start many at once. Calls run in the order of submission."""
         if self._link.fault:
             raise BackendUnavailable(self._link.fault)
+        if self.unconfirmed and not script.ungated:
+            raise BackendUnavailable(self.unconfirmed)
         result = asyncio.get_running_loop().create_future()
         call = Call(script.name, msgspec.Raw(_encode(args)), receipt, script.ungated)
-        self._pending.append(_Pending(call, script.grows, result))
+        self._pending.append(_Pending(call, script, result))
         self._has_pending.set()
         return result
 
@@ -105,6 +119,8 @@ class Scripts:
         size = 0
         while self._pending and len(batch) < _BATCH_CALLS and size < _BATCH_BYTES:
             pending = self._pending.popleft()
+            if self.unconfirmed and not pending.call.ungated:
+                _fail(pending, BackendUnavailable(self.unconfirmed))
             if not pending.result.done():
                 batch.append(pending)
                 size += len(pending.call.args)
@@ -117,9 +133,9 @@ class Scripts:
         except OutOfMemoryError:
             self.full = _REDIS_FULL
             for pending in batch:
-                if pending.grows:
+                if pending.script.grows:
                     _fail(pending, StorageFull(_REDIS_FULL))
-            batch = [pending for pending in batch if not pending.grows]
+            batch = [pending for pending in batch if not pending.script.grows]
             reply = await self._evaluate(self._library.when_full, batch)
         self._pending.extendleft(reversed(batch[len(reply.results) :]))
         for callback in self.on_reply:
@@ -131,6 +147,13 @@ class Scripts:
     async def _evaluate(self, program: Program, batch: list[_Pending]) -> Reply:
         clock = asyncio.get_running_loop().time
         request = Batch(self._agent, self._instance, FORMAT, [pending.call for pending in batch], self.epoch)
+        is_routine = all(pending.script.routine for pending in batch)
+        if not is_routine:
+            self._link.note_work()
+        if self._replication:
+            request.confirm = self._replication.request(is_routine)
+        if self._is_arriving:
+            request.arriving = self._seen
         while True:
             if self._clock_offset_ms is not None:
                 request.not_after = int((clock() + DEADLINE_SECONDS) * 1000 + self._clock_offset_ms)
@@ -144,7 +167,19 @@ class Scripts:
             self._clock_offset_ms = reply.now - clock() * 1000
             # Late although it was answered in time: Redis's clock is not where we thought, and nothing has run.
             if not reply.late:
-                return reply
+                break
+        # Unless the connection has been given up since it answered.
+        self._is_arriving = bool(self._link.fault)
+        if self._replication and reply.unconfirmed:
+            try:
+                await self._replication.confirm(reply.unconfirmed)
+            except Unconfirmed:
+                self.on_closed()
+                raise
+        # To lose what replicas never confirmed breaks no promise.
+        if reply.seen and (reply.unconfirmed or not self._replication):
+            self._seen = reply.seen
+        return reply
 
     def _explain(self, error: ResponseError, program: Program) -> Exception:
         if isinstance(error, OutOfMemoryError) and program is self._library.usual:

@@ -1,5 +1,6 @@
 """One JetStream stream, read by sequence. There are no consumers, so a reader's position is its own."""
 
+import asyncio
 import base64
 from collections.abc import Callable, Iterable
 from contextlib import suppress
@@ -11,6 +12,7 @@ from msgspec import Struct
 from nats.aio.msg import Msg
 
 from sidecar.core.nats_link import NatsLink
+from sidecar.core.reach import ABSENT, Reach
 from sidecar.errors import BackendUnavailable, StorageFull
 from sidecar.formats.times import parse_time
 
@@ -18,10 +20,14 @@ from sidecar.formats.times import parse_time
 _NO_MESSAGE = 10037
 _NO_STREAM = 10059
 _NAME_IN_USE = 10058
-_WRONG_LAST_SEQUENCE = 10071
+_WRONG_LAST_SEQUENCE = (10071, 10164)  # the second while the other writer's message is being replicated
+_DUPLICATE_UNDER_WAY = 10158
+_TOO_FEW_SERVERS = (10005, 10074)
 _ALREADY_DELETED = (10043, 10057)
 _OUT_OF_ROOM = (10002, 10023, 10028, 10047, 10077)
 
+_HEARTBEAT_NANOSECONDS = 2.5e9  # a leader hears from each replica every second
+_DUPLICATE_PAUSES = (0.005, 0.02, 0.1, 0.3)
 _GETS_AT_ONCE = 64  # of up to 1 MiB each, and NATS drops a client that is 64 MiB behind
 
 # NATS 2.9 takes a message that misses a stream's limit by less than its own overhead, and then drops the oldest to
@@ -56,11 +62,40 @@ class StreamState(Struct):
     first_seq: int
     last_seq: int
     first_ts: str
+    subjects: dict[str, int] | None = None  # only if asked for
+
+
+class Peer(Struct):
+    name: str
+    current: bool = False
+    active: int = 0  # nanoseconds since it was heard from
+
+
+class Group(Struct):
+    """The servers that hold a stream, as the one that answers sees them. `replicas` are the others."""
+
+    name: str = ""  # of the cluster
+    leader: str = ""
+    replicas: list[Peer] = []
+
+    @property
+    def is_leaders_view(self) -> bool:
+        return bool(self.leader) and all(peer.name != self.leader for peer in self.replicas)
+
+    @property
+    def has_quorum(self) -> bool:
+        heard = sum(peer.current and peer.active < _HEARTBEAT_NANOSECONDS for peer in self.replicas)
+        return 2 * (heard + 1) > len(self.replicas) + 1
 
 
 class StreamInfo(Struct):
     config: dict[str, Any]
     state: StreamState
+    cluster: Group | None = None
+
+    @property
+    def replicas(self) -> int:
+        return int(self.config["num_replicas"])
 
     def room(self, share: float) -> float:
         """Bytes left of this share of the stream's limit."""
@@ -78,6 +113,11 @@ class Appended(Struct):
     duplicate: bool = False
     error: _ApiError | None = None
 
+    @property
+    def is_undecided(self) -> bool:
+        """A duplicate of a message that a cluster has not committed yet, and may never."""
+        return self.error.err_code == _DUPLICATE_UNDER_WAY if self.error else self.seq == 0
+
 
 _decode_appended = msgspec.json.Decoder(Appended).decode
 
@@ -86,15 +126,44 @@ class Stream:
     def __init__(self, link: NatsLink, name: str) -> None:
         self.name = name
         self.on_missing: Callable[[], None] = lambda: None
+        self.reach = Reach()
         self._link = link
+        self._has_group = False
         self._direct_get = f"$JS.API.DIRECT.GET.{name}"
 
-    async def info(self) -> StreamInfo | None:
-        reply = await self._ask("INFO", None, _NO_STREAM)
-        return msgspec.convert(reply, StreamInfo) if reply else None
+    @property
+    def _is_clustered(self) -> bool:
+        return self._link.is_clustered or self._has_group
 
-    async def require_info(self) -> StreamInfo:
-        if info := await self.info():
+    async def info(self, subjects: str | None = None) -> StreamInfo | None:
+        """With `subjects`, the messages of each that matches are counted. A stale answer is an outage; see `Reach`."""
+        expected = self.reach.known
+        try:
+            reply = await self._ask("INFO", {"subjects_filter": subjects} if subjects else None, _NO_STREAM)
+        except BackendUnavailable:
+            self.reach.interrupt()
+            raise
+        info = msgspec.convert(reply, StreamInfo) if reply else None
+        group = info.cluster if info and info.cluster and info.cluster.name else None
+        if info:
+            self._has_group = group is not None
+        if not self._is_clustered:
+            return info
+        if group and not group.is_leaders_view:
+            self.reach.interrupt()
+            raise self._unsettled("has no leader")
+        if group and not group.has_quorum:
+            self.reach.interrupt()
+        if not self.reach.believes(info.state.last_seq if info else ABSENT, expected, group.leader if group else ""):
+            raise self._unsettled("has yet to catch up")
+        return info
+
+    def _unsettled(self, how: str) -> BackendUnavailable:
+        self.on_missing()
+        return BackendUnavailable(f"The stream {self.name} {how} in the JetStream cluster. Repeat the call.")
+
+    async def require_info(self, subjects: str | None = None) -> StreamInfo:
+        if info := await self.info(subjects):
             return info
         raise self._failure(_ApiError(_NO_STREAM))
 
@@ -104,6 +173,17 @@ class Stream:
 
     async def update(self, config: dict[str, Any]) -> None:
         await self._ask("UPDATE", config)
+
+    async def replicate(self, info: StreamInfo, replicas: int) -> None:
+        """Raise the number of replicas. It is never lowered."""
+        if replicas > info.replicas:
+            # A single server would take the setting, and do nothing.
+            if not self._is_clustered:
+                raise self._failure(_ApiError(_TOO_FEW_SERVERS[0], "it is a single server"))
+            try:
+                await self.update(info.config | {"num_replicas": replicas})
+            except StorageFull as error:  # what NATS 2.9 says for too few servers too
+                raise self._failure(_ApiError(_TOO_FEW_SERVERS[0], "insufficient resources")) from error
 
     async def purge_below(self, sequence: int) -> None:
         # To NATS, a purge below 0 or 1 is a purge of everything.
@@ -124,15 +204,29 @@ class Stream:
     async def append_all(self, messages: list[tuple[str | None, bytes, dict[str, str] | None]]) -> list[Appended]:
         """Append (subject, body, headers) in order. The caller keeps the stream below `BRIM`."""
         receipts = []
-        for reply in await self._link.request_all(messages):
-            if not reply.data:
-                self.on_missing()
-                raise StreamMissing(f"No NATS server answers for the stream {self.name}. Repeat the call.")
-            receipt = _decode_appended(reply.data)
+        for message, reply in zip(messages, await self._link.request_all(messages), strict=True):
+            receipt = self._receipt(reply)
+            if receipt.is_undecided:
+                receipt = await self._await_original(message)
             if receipt.error:
                 raise self._failure(receipt.error)
             receipts.append(receipt)
+            self.reach.expect(receipt.seq)
         return receipts
+
+    def _receipt(self, reply: Msg) -> Appended:
+        if not reply.data:
+            self.on_missing()
+            raise BackendUnavailable(f"No NATS server answers for the stream {self.name}. Repeat the call.")
+        return _decode_appended(reply.data)
+
+    async def _await_original(self, message: tuple[str | None, bytes, dict[str, str] | None]) -> Appended:
+        for pause in _DUPLICATE_PAUSES:
+            receipt = self._receipt((await self._link.request_all([message]))[0])
+            if not receipt.is_undecided:
+                return receipt
+            await asyncio.sleep(pause)
+        raise self._unsettled("is still replicating the same event")
 
     async def get_all(self, sequences: Iterable[int]) -> list[Message | None]:
         wanted = list(sequences)
@@ -146,12 +240,19 @@ class Stream:
         return found
 
     async def find(self, start: int, subject: str) -> Message | None:
-        """The first message at or after `start` whose subject matches."""
+        """The first message at or after `start` whose subject matches.
+
+        A replica that lags lacks only the end, so it skips nothing. It may still have what was removed since.
+        """
         reply = await self._link.request(self._direct_get, orjson.dumps({"seq": start, "next_by_subj": subject}))
         return _direct(reply) or await self.ask_leader(seq=start, next_by_subj=subject)
 
     async def ask_leader(self, **query: int | str) -> Message | None:
         reply = await self._ask("MSG.GET", query, _NO_MESSAGE)
+        if reply is None and self._is_clustered:
+            # Only a leader that has shown that it is up to date can say that a message is not there.
+            await self.require_info()
+            reply = await self._ask("MSG.GET", query, _NO_MESSAGE)
         if reply is None:
             return None
         message = reply["message"]
@@ -178,6 +279,8 @@ class Stream:
         payload = b"" if request is None else orjson.dumps(request)
         reply = await self._link.request(f"$JS.API.STREAM.{verb}.{self.name}", payload)
         if not reply.data:
+            if self._is_clustered:
+                raise self._unsettled("has no server that answers")
             raise BackendUnavailable("NATS answers but JetStream does not; start nats-server with --jetstream.")
         answer: dict[str, Any] = orjson.loads(reply.data)
         if "error" not in answer:
@@ -185,14 +288,21 @@ class Stream:
         error = msgspec.convert(answer["error"], _ApiError)
         if error.err_code in harmless:
             return None
+        if error.err_code == _NO_STREAM and self._is_clustered and await self.info():
+            raise self._unsettled("is being restored")
         raise self._failure(error)
 
     def _failure(self, error: _ApiError) -> Exception:
-        if error.err_code == _WRONG_LAST_SEQUENCE:
+        if error.err_code in _WRONG_LAST_SEQUENCE:
             return Overtaken()
         if error.err_code == _NO_STREAM:
             self.on_missing()
             return StreamMissing(f"NATS does not have the stream {self.name}; /readyz says what to do.")
+        if error.err_code in _TOO_FEW_SERVERS:
+            return BackendUnavailable(
+                f"NATS cannot place the replicas of the stream {self.name}: {error.description}. It needs a cluster "
+                "with at least SIDECAR_NATS_REPLICAS JetStream servers that are up and have room for it."
+            )
         if error.err_code in _OUT_OF_ROOM:
             return StorageFull(
                 f"JetStream has no room for the stream {self.name}: {error.description}. Its streams' limits "

@@ -29,6 +29,7 @@ class Retention:
     audit_retention: float | None = None
     log_max_bytes: int | None = None
     audit_max_bytes: int | None = None
+    replicas: int | None = None
 
 
 class Label(Struct):
@@ -78,6 +79,9 @@ class Streams:
         self.log = Stream(link, namespace.stream("log"))
         self.audit = Stream(link, namespace.stream("audit"))
         self.copies = Stream(link, namespace.stream("copies"))
+        self.vital = (self.log, self.audit, self.copies)
+        # Features' streams, which are made on first use and have as many replicas as the log.
+        self.optional: list[Stream] = []
         self._namespace = namespace
         self._wanted = wanted
 
@@ -88,7 +92,10 @@ class Streams:
         """Create those that are missing. The log comes last, so that where it exists the others have existed."""
         wanted, subject = self._wanted, self._namespace.subject
         log_bytes = wanted.log_max_bytes or 4 * _GIB
-        common = {"storage": "file", "retention": "limits", "discard": "new", "allow_direct": True}
+        # After a loss, those that are left say what the namespace had.
+        replicas = max([wanted.replicas or 1, *(info.replicas for info in await self.inventory() if info)])
+        common: dict[str, Any] = {"storage": "file", "retention": "limits", "discard": "new", "allow_direct": True}
+        common |= {"num_replicas": replicas}
         await self.copies.create(
             common | {"subjects": [subject("copy.>")], "max_msgs_per_subject": 1, "max_bytes": _copies_bytes(log_bytes)}
         )
@@ -144,6 +151,15 @@ class Streams:
         if wanted.log_max_bytes:
             size = max(info.config["max_bytes"], _copies_bytes(wanted.log_max_bytes))
             await _change(self.copies, info, {"max_bytes": size})
+        if wanted.replicas:
+            await self._replicate(wanted.replicas)
+
+    async def _replicate(self, replicas: int) -> None:
+        if replicas < (await self.log.require_info()).replicas:
+            log.warning("Ignoring SIDECAR_NATS_REPLICAS: the namespace has more, and other agents may rely on them.")
+        for stream in (*self.vital, *self.optional):
+            if info := await stream.info():
+                await stream.replicate(info, replicas)
 
     def _description(self, label: Label) -> Any:
         retention = self._wanted.log_retention or label.retention

@@ -44,7 +44,7 @@ class Tick(NamedTuple):
     asked_at: float  # monotonic, and no later than the report
 
 
-_TICK = Script("tick", Report)
+_TICK = Script("tick", Report, routine=True)
 
 
 class Ticker:

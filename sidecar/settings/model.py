@@ -107,6 +107,7 @@ class Settings(BaseSettings):
     redis_tls_ca: _Path | None = None
     redis_tls_cert: _Path | None = None
     redis_tls_key: _Path | None = None
+    redis_min_replicas: Annotated[int, Field(ge=0, le=100)] = 0
     data_dir: _Path | None = None
 
     listen: _Listener = Address("127.0.0.1", 7400)
@@ -127,6 +128,7 @@ class Settings(BaseSettings):
     audit_max_bytes: _StoreSize | None = None
     artifact_retention: Annotated[float, _at_least(1)] | None = None
     artifact_max_bytes: _StoreSize | None = None
+    nats_replicas: Annotated[int, Field(ge=1, le=5)] | None = None
 
     state_cache_bytes: _StoreSize = ByteSize(16 * 1024 * 1024)
     run_retention: Annotated[float, _at_least(1)] = 30 * 86400

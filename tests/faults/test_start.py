@@ -6,6 +6,7 @@ import json
 import pytest
 
 from sidecar.core.background import Background
+from sidecar.core.logins import Login
 from sidecar.core.nats_link import NatsLink
 from tests.harness.faults import configure_redis, crash, reconfigure_stream, start, unavailable
 
@@ -45,7 +46,7 @@ async def test_a_stop_at_any_moment_of_connecting_to_an_absent_nats_does_not_han
     async def connect_and_stop(turns):
         background = Background()
         async with background.running():
-            background.loop(NatsLink([fleet.nats.url], "test").run())
+            background.loop(NatsLink(Login(fleet.nats.url), "test", "inbox").run())
             for _ in range(turns):
                 await asyncio.sleep(0)
 

@@ -8,11 +8,15 @@ local waiting, stored_head = tx.key("audit"), tx.key("audit_head")
 
 local packed_head = redis.call("GET", stored_head)
 local head = packed_head and cmsgpack.unpack(packed_head) or nil
+local adopted_id -- the last item in the stream, if that is news
 if args.head then
   if args.head.last_id > tx.number("fence") then tx.set("fence", args.head.last_id) end
   -- A slow caller must not take the head back: verification holds the stream against it.
   local position = head and head.position or 0
   if position == args.known.position and (head and head.last_seq or 0) == args.known.last_seq then
+    if args.head.last_id > math.max(head and head.last_id or 0, tx.number("opened")) then
+      adopted_id = args.head.last_id
+    end
     head = args.head
     redis.call("SET", stored_head, cmsgpack.pack(head))
     if math.floor(head.position / SEGMENT_BLOCKS) ~= math.floor(position / SEGMENT_BLOCKS) then
@@ -32,10 +36,12 @@ end
 
 local items = redis.call("LRANGE", waiting, 0, BLOCK_ITEMS - 1)
 local done, lines, count, bytes, last_id = 0, {}, 0, 0, nil
+local dropped = {}
 for _, packed in ipairs(items) do
   local item = cmsgpack.unpack(packed)
   if head and item.id <= head.last_id then
     done = done + 1
+    dropped[done] = item
   elseif bytes < BLOCK_BYTES and is_settled(item) then
     lines[#lines + 1], count, bytes, last_id = item.lines, count + item.count, bytes + #item.lines, item.id
   else
@@ -43,6 +49,19 @@ for _, packed in ipairs(items) do
   end
 end
 if done > 0 then redis.call("LTRIM", waiting, done, -1) end
+
+-- The stream ends in an item that this Redis does not have, so it has lost writes.
+if adopted_id and done < BLOCK_ITEMS and (done == 0 or dropped[done].id ~= adopted_id) then
+  use("terms").lost(adopted_id, "audit")
+  -- What it has recorded since is not in the stream, even if an old primary or a faster clock took higher ids.
+  for _, item in ipairs(dropped) do
+    if item.id > tx.number("term_found") then
+      item.id = tx.fence()
+      redis.call("RPUSH", waiting, cmsgpack.pack(item))
+      items[#items + 1] = item
+    end
+  end
+end
 if tx.meta.full_audit and (args.appended or done == #items) then tx.set("full_audit", nil) end
 
 -- Straight after a block, only a full one is worth another.

@@ -8,6 +8,16 @@ function server.eviction_policy()
   if policy ~= "noeviction" then return policy end
 end
 
+local function replication(field)
+  local info = redis.pcall("INFO", "replication")
+  return type(info) == "string" and string.match(info, field .. ":(%w+)") or nil
+end
+
+-- Changes with every restart and promotion. Nil if this user may not ask.
+function server.history_id() return replication("master_replid") end
+
+function server.has_fewer_replicas(wanted) return (tonumber(replication("connected_slaves")) or wanted) < wanted end
+
 -- Those of the commands that this user may not run on the namespace's keys.
 function server.forbidden(commands)
   local forbidden, key = {}, tx.key("any")

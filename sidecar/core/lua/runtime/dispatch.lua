@@ -15,6 +15,8 @@ end
 local is_open = tx.meta.state == "open" and tx.meta.epoch == batch.epoch and tx.number("format") == batch.format
 local awaited_outbox = {}
 
+if batch.arriving and tx.number("format") == batch.format then use("terms").arrive(batch.arriving) end
+
 local function store_emitted()
   if not call.entries then return nil end
   use("outbox").put(call.outbox, call.entries)
@@ -74,6 +76,11 @@ for first = 1, #audit_lines, AUDIT_ITEM_LINES do
   if redis.call("RPUSH", tx.key("audit"), cmsgpack.pack(item)) == 1 then
     tx.chore("audit", "", tx.now + AUDIT_BLOCK_MS)
   end
+end
+
+if ask_for_confirmation then ask_for_confirmation() end
+if tx.meta.opened and tx.number("fence") > tx.number("term_found") then
+  reply.seen = tx.meta.opened .. " " .. (tx.meta.term or "0") .. " " .. tx.meta.fence
 end
 
 local updates = {}
