@@ -80,9 +80,8 @@ class Copies:
         await self._scripts.call(_COPIED, {"kind": kind, "name": name, "sha": copied, "sequence": sequence})
 
     async def read_all(self, kind: str = "*") -> AsyncIterator[Copy]:
-        position, subject = 1, self._namespace.subject(f"copy.record.{kind}.*")
-        # From the leader: a replica that lags may still have a record that was removed.
-        while message := await self._stream.ask_leader(seq=position, next_by_subj=subject):
+        position = 1
+        while message := await self._stream.find(position, self._namespace.subject(f"copy.record.{kind}.*")):
             yield Copy(*message.body.decode().split("\n", 2))
             position = message.sequence + 1
 

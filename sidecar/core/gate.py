@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import time
 from collections.abc import Callable
 from contextlib import suppress
 
@@ -14,7 +15,7 @@ from sidecar.core.redis_link import NO_REDIS, RedisLink
 from sidecar.core.replication import Unconfirmed
 from sidecar.core.script_protocol import Script
 from sidecar.core.scripts import Scripts
-from sidecar.core.stream import StreamInfo
+from sidecar.core.stream import StreamInfo, Unsettled
 from sidecar.core.streams import Streams, label_of
 from sidecar.errors import OUTAGES, BackendUnavailable
 
@@ -32,6 +33,7 @@ _EVICTING = "Redis may evict keys (maxmemory-policy is {}), which would lose wor
 _FORBIDDEN = "The Redis user may not run {}, so a script could stop halfway. docs/security.md has the rights."
 # Short enough that a call which then meets a frozen backend is still answered within 3 s.
 _CHECK_WAIT_SECONDS = 0.7
+_ELECTION_SECONDS = 10.0
 
 
 class Gate:
@@ -47,6 +49,7 @@ class Gate:
         self._log_fault: str | None = _CHECKING
         self._log_is_cut = False
         self._was_whole = False
+        self._unsettled_since: float | None = None
         self._stale = asyncio.Event()
         self._checked = asyncio.Event()
         self._last_logged: str | None = _CHECKING
@@ -105,6 +108,10 @@ class Gate:
             except OUTAGES as outage:
                 reason = outage.detail
                 self._log_fault = self._log_fault and reason
+                if isinstance(outage, Unsettled):
+                    self._note_unsettled(reason)
+            else:
+                self._unsettled_since = None
             if self._stale.is_set():
                 continue
             self._checked.set()
@@ -114,6 +121,13 @@ class Gate:
                 await self._stale.wait()
             else:
                 await happens_within(self._stale, next(waits))
+
+    def _note_unsettled(self, reason: str) -> None:
+        # A server that is cut off from its cluster goes on answering, while the others may be well.
+        self._unsettled_since = self._unsettled_since or time.monotonic()
+        if time.monotonic() - self._unsettled_since > _ELECTION_SECONDS:
+            self._unsettled_since = None
+            self._nats.leave(reason)
 
     async def _check(self) -> str | None:
         if not self._redis.fault:

@@ -54,8 +54,10 @@ class Log:
 
     async def info(self) -> StreamInfo:
         seen = self.highest_seen
-        info = self.latest_info = await self.stream.require_info()
-        if info.state.last_seq < seen:
+        info = await self.stream.require_info()
+        before, self.latest_info = self.latest_info, info
+        # A new leader has a copy of its own, which the gate should hold against what was admitted.
+        if info.state.last_seq < seen or (before and before.leader != info.leader):
             self.on_suspicion()
         self._saw(info.state.last_seq)
         return info

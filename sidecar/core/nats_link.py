@@ -63,6 +63,7 @@ class NatsLink:
         self._client_name = client_name
         self._client: Client | None = None
         self._broken = asyncio.Event()
+        self._left_because: str | None = None
         self._inbox = f"{inbox}.{random_id()}."
         self._request_numbers = itertools.count()
         self._replies: dict[str, asyncio.Future[Msg]] = {}
@@ -79,10 +80,12 @@ class NatsLink:
                 waits, peer = pauses(), None
                 await self._broken.wait()
                 self._peers = client.peers or self._peers
-                self._go_down("The connection to NATS was lost.")
+                self._go_down(self._left_because or "The connection to NATS was lost.")
+                if self._left_because and self._peers:
+                    peer = random.choice([None, *self._peers])
             except (*_CLIENT_ERRORS, ValueError) as error:
                 if peer is None:
-                    self._go_down(f"NATS cannot be reached: {client.last_error or error or 'no answer'}.")
+                    self._go_down(f"NATS cannot be reached: {str(client.last_error or error) or 'no answer'}.")
                 # In turns, since the addresses that a cluster names may be out of date or out of reach.
                 peer = random.choice(self._peers) if self._peers and peer is None else None
             finally:
@@ -92,6 +95,7 @@ class NatsLink:
 
     async def _connect(self, client: _Client, peer: str | None) -> None:
         broken = self._broken = asyncio.Event()
+        self._left_because = None
 
         async def on_closed() -> None:
             broken.set()
@@ -191,7 +195,12 @@ class NatsLink:
                     BackendUnavailable("NATS did not answer in time. The outcome is unknown; repeat the call.")
                 )
         if time.monotonic() - self._last_heard > DEADLINE_SECONDS * 0.9:
-            self._broken.set()
+            self.leave("NATS did not answer in time.")
+
+    def leave(self, reason: str) -> None:
+        """Give up this connection, and try any of the servers."""
+        self._left_because = reason
+        self._broken.set()
 
     async def _on_reply(self, message: Msg) -> None:
         self._last_heard = time.monotonic()

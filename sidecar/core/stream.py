@@ -13,12 +13,15 @@ from nats.aio.msg import Msg
 
 from sidecar.core.nats_link import NatsLink
 from sidecar.core.reach import ABSENT, Reach
+from sidecar.core.stream_info import StreamInfo as StreamInfo
+from sidecar.core.stream_info import StreamState as StreamState
 from sidecar.errors import BackendUnavailable, StorageFull
 from sidecar.formats.times import parse_time
 
 # JetStream's error codes.
 _NO_MESSAGE = 10037
 _NO_STREAM = 10059
+_NO_QUORUM = (10008, 10118)
 _NAME_IN_USE = 10058
 _WRONG_LAST_SEQUENCE = (10071, 10164)  # the second while the other writer's message is being replicated
 _DUPLICATE_UNDER_WAY = 10158
@@ -26,7 +29,6 @@ _TOO_FEW_SERVERS = (10005, 10074)
 _ALREADY_DELETED = (10043, 10057)
 _OUT_OF_ROOM = (10002, 10023, 10028, 10047, 10077)
 
-_HEARTBEAT_NANOSECONDS = 2.5e9  # a leader hears from each replica every second
 _DUPLICATE_PAUSES = (0.005, 0.02, 0.1, 0.3)
 _GETS_AT_ONCE = 64  # of up to 1 MiB each, and NATS drops a client that is 64 MiB behind
 
@@ -35,9 +37,15 @@ _GETS_AT_ONCE = 64  # of up to 1 MiB each, and NATS drops a client that is 64 Mi
 BRIM = 0.98
 OVERHEAD_BYTES = 256  # about what a subject, headers and NATS's own record add to a body
 
+_Query = dict[str, int | str]
+
 
 class StreamMissing(BackendUnavailable):
     pass
+
+
+class Unsettled(BackendUnavailable):
+    """A cluster is electing a leader or catching up, or this server cannot reach the others."""
 
 
 class Overtaken(Exception):
@@ -54,53 +62,6 @@ class Message(NamedTuple):
         with suppress(KeyError, ValueError):
             return self.time or parse_time(self.headers["Nats-Time-Stamp"].replace(" +0000 UTC", "Z"))
         return None
-
-
-class StreamState(Struct):
-    messages: int
-    bytes: int
-    first_seq: int
-    last_seq: int
-    first_ts: str
-    subjects: dict[str, int] | None = None  # only if asked for
-
-
-class Peer(Struct):
-    name: str
-    current: bool = False
-    active: int = 0  # nanoseconds since it was heard from
-
-
-class Group(Struct):
-    """The servers that hold a stream, as the one that answers sees them. `replicas` are the others."""
-
-    name: str = ""  # of the cluster
-    leader: str = ""
-    replicas: list[Peer] = []
-
-    @property
-    def is_leaders_view(self) -> bool:
-        return bool(self.leader) and all(peer.name != self.leader for peer in self.replicas)
-
-    @property
-    def has_quorum(self) -> bool:
-        heard = sum(peer.current and peer.active < _HEARTBEAT_NANOSECONDS for peer in self.replicas)
-        return 2 * (heard + 1) > len(self.replicas) + 1
-
-
-class StreamInfo(Struct):
-    config: dict[str, Any]
-    state: StreamState
-    cluster: Group | None = None
-
-    @property
-    def replicas(self) -> int:
-        return int(self.config["num_replicas"])
-
-    def room(self, share: float) -> float:
-        """Bytes left of this share of the stream's limit."""
-        limit: int = self.config["max_bytes"]
-        return limit * share - self.state.bytes if limit > 0 else float("inf")
 
 
 class _ApiError(Struct):
@@ -158,9 +119,9 @@ class Stream:
             raise self._unsettled("has yet to catch up")
         return info
 
-    def _unsettled(self, how: str) -> BackendUnavailable:
+    def _unsettled(self, how: str) -> Unsettled:
         self.on_missing()
-        return BackendUnavailable(f"The stream {self.name} {how} in the JetStream cluster. Repeat the call.")
+        return Unsettled(f"The stream {self.name} {how} in the JetStream cluster. Repeat the call.")
 
     async def require_info(self, subjects: str | None = None) -> StreamInfo:
         if info := await self.info(subjects):
@@ -229,36 +190,41 @@ class Stream:
         raise self._unsettled("is still replicating the same event")
 
     async def get_all(self, sequences: Iterable[int]) -> list[Message | None]:
-        wanted = list(sequences)
+        queries: list[_Query] = [{"seq": sequence} for sequence in sequences]
         found: list[Message | None] = []
-        for start in range(0, len(wanted), _GETS_AT_ONCE):
-            window = wanted[start : start + _GETS_AT_ONCE]
-            replies = await self._link.request_all([(self._direct_get, b'{"seq":%d}' % it, None) for it in window])
-            # A direct get may reach a replica that lags, so only the leader can say that a message is not there.
-            for sequence, reply in zip(window, replies, strict=True):
-                found.append(_direct(reply) or await self.ask_leader(seq=sequence))
+        for start in range(0, len(queries), _GETS_AT_ONCE):
+            found += await self._get(queries[start : start + _GETS_AT_ONCE])
         return found
 
     async def find(self, start: int, subject: str) -> Message | None:
-        """The first message at or after `start` whose subject matches.
-
-        A replica that lags lacks only the end, so it skips nothing. It may still have what was removed since.
-        """
-        reply = await self._link.request(self._direct_get, orjson.dumps({"seq": start, "next_by_subj": subject}))
-        return _direct(reply) or await self.ask_leader(seq=start, next_by_subj=subject)
+        """The first message at or after `start` whose subject matches."""
+        return (await self._get([{"seq": start, "next_by_subj": subject}]))[0]
 
     async def ask_leader(self, **query: int | str) -> Message | None:
-        reply = await self._ask("MSG.GET", query, _NO_MESSAGE)
-        if reply is None and self._is_clustered:
+        return (await self._get_from_leader([query]))[0]
+
+    async def _get(self, queries: list[_Query]) -> list[Message | None]:
+        # In a cluster a direct get goes to any replica, which may lag, have gone silent or even differ from the leader.
+        if self._is_clustered:
+            half = _GETS_AT_ONCE // 2  # since the leader answers in base64
+            return await self._get_from_leader(queries[:half]) + await self._get_from_leader(queries[half:])
+        replies = await self._link.request_all([(self._direct_get, orjson.dumps(it), None) for it in queries])
+        return [_direct(reply) or await self.ask_leader(**query) for query, reply in zip(queries, replies, strict=True)]
+
+    async def _get_from_leader(self, queries: list[_Query]) -> list[Message | None]:
+        found = await self._try_leader(queries)
+        if self._is_clustered and None in found:
             # Only a leader that has shown that it is up to date can say that a message is not there.
             await self.require_info()
-            reply = await self._ask("MSG.GET", query, _NO_MESSAGE)
-        if reply is None:
-            return None
-        message = reply["message"]
-        lines = base64.b64decode(message.get("hdrs", "")).decode(errors="replace").split("\r\n")[1:]
-        headers = {name: value.strip() for name, _, value in (line.partition(":") for line in lines if line)}
-        return Message(message["seq"], headers, base64.b64decode(message.get("data", "")), parse_time(message["time"]))
+            missed = [query for query, message in zip(queries, found, strict=True) if message is None]
+            again = iter(await self._try_leader(missed))
+            return [message or next(again) for message in found]
+        return found
+
+    async def _try_leader(self, queries: list[_Query]) -> list[Message | None]:
+        subject = f"$JS.API.STREAM.MSG.GET.{self.name}"
+        replies = await self._link.request_all([(subject, orjson.dumps(it), None) for it in queries]) if queries else []
+        return [_stored(await self._answer(reply, _NO_MESSAGE)) for reply in replies]
 
     async def last_before(self, moment: float, state: StreamState) -> int:
         """The highest sequence stored before `moment` on NATS's clock, by bisection."""
@@ -277,7 +243,9 @@ class Stream:
     async def _ask(self, verb: str, request: object, *harmless: int) -> dict[str, Any] | None:
         """Call the stream's API. None stands for one of the `harmless` errors."""
         payload = b"" if request is None else orjson.dumps(request)
-        reply = await self._link.request(f"$JS.API.STREAM.{verb}.{self.name}", payload)
+        return await self._answer(await self._link.request(f"$JS.API.STREAM.{verb}.{self.name}", payload), *harmless)
+
+    async def _answer(self, reply: Msg, *harmless: int) -> dict[str, Any] | None:
         if not reply.data:
             if self._is_clustered:
                 raise self._unsettled("has no server that answers")
@@ -298,6 +266,8 @@ class Stream:
         if error.err_code == _NO_STREAM:
             self.on_missing()
             return StreamMissing(f"NATS does not have the stream {self.name}; /readyz says what to do.")
+        if error.err_code in _NO_QUORUM:
+            return self._unsettled("has no quorum")
         if error.err_code in _TOO_FEW_SERVERS:
             return BackendUnavailable(
                 f"NATS cannot place the replicas of the stream {self.name}: {error.description}. It needs a cluster "
@@ -316,3 +286,12 @@ def _direct(reply: Msg) -> Message | None:
     if not headers or "Nats-Sequence" not in headers:
         return None
     return Message(int(headers["Nats-Sequence"]), headers, reply.data)
+
+
+def _stored(answer: dict[str, Any] | None) -> Message | None:
+    if answer is None:
+        return None
+    message = answer["message"]
+    lines = base64.b64decode(message.get("hdrs", "")).decode(errors="replace").split("\r\n")[1:]
+    headers = {name: value.strip() for name, _, value in (line.partition(":") for line in lines if line)}
+    return Message(message["seq"], headers, base64.b64decode(message.get("data", "")), parse_time(message["time"]))

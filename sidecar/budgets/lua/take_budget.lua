@@ -21,6 +21,7 @@ end
 
 if line:is_within(1, waiter, args.priority) and budget:delay_ms(args.cost, args.priority) == 0 then
   budget:charge(args.cost, 1)
+  tx.fence() -- by which the loss of this write would be noticed
   redis.call("SET", tx.key("taken", waiter.id), cmsgpack.pack({ name = args.name, cost = args.cost }), "PX", TICKET_MS)
   line:serve(waiter)
   if had_waiters then budget:advance() end
