@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
 
-.PHONY: demo test test-tools lint bench install constraints
+.PHONY: demo test test-tools image-test lint bench install constraints
 
 demo: $(VENV)/.installed  ## Watch agents hand work to each other and survive a kill -9
 	$(BIN)/sidecar demo
@@ -13,6 +13,9 @@ test: $(VENV)/.installed-dev  ## Run the tests, on real servers; ARGS go to pyte
 
 test-tools: $(VENV)/.installed-dev  ## Run the tests that need other programs; .ci/run lists those
 	$(BIN)/python -m pytest -n 3 -m tools $(ARGS)
+
+image-test: $(VENV)/.installed-dev  ## Build the image and run it on real servers; needs root, buildah and debootstrap
+	$(BIN)/python -m pytest -s tests/shipping/image_check.py $(ARGS)
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .

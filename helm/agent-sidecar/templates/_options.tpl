@@ -1,0 +1,69 @@
+{{/*
+One sidecar's values as JSON: the shared ones that its role needs, then its own, then the backends.
+Takes chart, agent, role and sidecar.
+*/}}
+{{- define "agent-sidecar.options" -}}
+{{- $options := deepCopy .chart.Values.sidecar -}}
+{{- range list "settings" "secrets" "env" -}}
+  {{- $_ := set $options . (get $options . | default dict) -}}
+{{- end -}}
+{{- include (printf "agent-sidecar.narrow.%s" .role) $options -}}
+{{- $options = mergeOverwrite $options (deepCopy (.sidecar | default dict)) -}}
+{{- $_ := set $options.settings "agent" ($options.settings.agent | default .agent) -}}
+{{- include "agent-sidecar.backends" (dict "chart" .chart "role" .role "options" $options) -}}
+
+{{- range $setting, $_ := $options.secrets -}}
+  {{- $table := $options.settings -}}
+  {{- $steps := splitList "." $setting -}}
+  {{- range initial $steps -}}
+    {{- if not (hasKey $table .) -}}
+      {{- fail (printf "%s: the secret %s is for %s, which is not in the settings" $.agent $setting .) -}}
+    {{- end -}}
+    {{- $table = get $table . -}}
+  {{- end -}}
+  {{- $_ := set $table (last $steps) (printf "/etc/sidecar/secrets/%s" $setting) -}}
+{{- end -}}
+{{- toJson $options -}}
+{{- end }}
+
+{{/* Only the ingress verifies webhooks. */}}
+{{- define "agent-sidecar.narrow.agent" -}}
+{{- range keys .secrets -}}
+  {{- if regexMatch "^ingress_|\\.webhook_secret_file$" . }}{{ $_ := unset $.secrets . }}{{ end -}}
+{{- end -}}
+{{- end }}
+
+{{/* The ingress faces the internet, so it gets no Redis login, no provider's key and nothing of the API's. */}}
+{{- define "agent-sidecar.narrow.ingress" -}}
+{{- $unneeded := "(?i)^(SIDECAR_)?(agent$|redis_|api_token|socket|policies|subscriptions|budgets|spaces)|api_key(_file)?$" -}}
+{{- range $table := list .settings .secrets .env -}}
+  {{- range keys $table -}}
+    {{- if regexMatch $unneeded . }}{{ $_ := unset $table . }}{{ end -}}
+  {{- end -}}
+{{- end -}}
+{{- $_ := set .settings "listen" "off" -}}
+{{- $_ := set . "readiness" true -}}
+{{- end }}
+
+{{- define "agent-sidecar.backends" -}}
+{{- $options := .options -}}
+{{- $given := concat (keys $options.settings $options.secrets $options.env) | join " " | lower -}}
+{{- range $backend := ternary (list "nats") (list "nats" "redis") (eq .role "ingress") -}}
+  {{- $url := printf "%s_url" $backend -}}
+  {{- if $.chart.Values.trial.enabled -}}
+    {{- if contains $url $given -}}
+      {{- fail (printf "%s is set, so set trial.enabled to false" $url) -}}
+    {{- end -}}
+    {{- $host := include "agent-sidecar.name" (list $.chart (printf "sidecar-%s" $backend)) -}}
+    {{- $login := get (dict "nats" "token" "redis" "password") $backend -}}
+    {{- $secret := dict "name" (include "agent-sidecar.trialSecret" $.chart) "key" (printf "%s-%s" $backend $login) -}}
+    {{- $_ := set $options.settings $url (printf "%s://%s:%d" $backend $host (eq $backend "nats" | ternary 4222 6379)) -}}
+    {{- $_ := set $options.secrets (printf "%s_%s_file" $backend $login) $secret -}}
+  {{- else if not (contains $url $given) -}}
+    {{- fail (printf "set sidecar.settings.%s or sidecar.secrets.%s_file, since trial.enabled is false" $url $url) -}}
+  {{- end -}}
+{{- end -}}
+{{- if .chart.Values.trial.enabled -}}
+  {{- include "agent-sidecar.checkRoom" (list .chart $options.settings) -}}
+{{- end -}}
+{{- end }}
