@@ -116,6 +116,7 @@ async def test_a_plain_sidecar_takes_a_rotated_secret_and_outlives_the_last_ack(
     assert await sidecar.hook("preStop") == 0
     stopping = asyncio.create_task(sidecar.stop())
     await api.until_closed("shutting down")
+    await asyncio.sleep(1.5)  # an agent that works on for longer than lingerSeconds
     assert await sidecar.passes("liveness")
     assert len((await api.ack(delivery, emit=[{"type": "draft.done"}]))["emitted"]) == 1
     assert await stopping == 0
