@@ -2,9 +2,8 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager, closing, suppress
+from contextlib import asynccontextmanager, suppress
 from functools import partial
-from http.client import HTTPConnection
 
 import orjson
 from aiohttp import ClientSession, ClientTimeout, TCPConnector
@@ -12,6 +11,7 @@ from aiohttp import ClientSession, ClientTimeout, TCPConnector
 from benchmarks.driver import Driver
 from benchmarks.errors import BenchmarkError
 from benchmarks.lab import Lab
+from benchmarks.probes import is_ok
 from benchmarks.workload import FIRST_NUMBER, now, payload
 from sidecar.local.ports import HOST, free_port
 
@@ -41,7 +41,7 @@ class Audience:
         ]
         for host, ports in zip(hosts, shares, strict=True):
             for port in ports:
-                host.wait_until(partial(_is_ready, port))
+                host.wait_until(partial(is_ok, port, "/readyz"))
 
     @asynccontextmanager
     async def reading(self, way: str) -> AsyncIterator[None]:
@@ -116,10 +116,3 @@ async def _poll(session: ClientSession, url: str, phase: float, saw: Callable[[i
         if number != known:
             saw(known := number)
         await asyncio.sleep(POLL_SECONDS / 10)  # a timer that fires early must not poll twice in one period
-
-
-def _is_ready(port: int) -> bool:
-    with suppress(OSError), closing(HTTPConnection(HOST, port, timeout=10)) as connection:
-        connection.request("GET", "/readyz")
-        return connection.getresponse().status == 200
-    return False

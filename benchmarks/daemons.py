@@ -1,44 +1,43 @@
 """A `sidecar serve` process with default settings."""
 
 import json
-from contextlib import closing
-from http.client import HTTPConnection
+from collections.abc import Sequence
 
 from benchmarks.agents.over_http import SUBSCRIPTION, TYPE
 from benchmarks.errors import BenchmarkError
 from benchmarks.lab import Lab
+from benchmarks.probes import call, is_ok
 from sidecar.local.ports import HOST, free_port
 
 
 class Daemon:
-    def __init__(self, lab: Lab, agent: str, nats_url: str, redis_url: str, **settings: object) -> None:
-        self._port = free_port()
-        self.url = f"http://{HOST}:{self._port}"
+    def __init__(
+        self,
+        lab: Lab,
+        agent: str,
+        nats_url: str,
+        redis_url: str,
+        module: Sequence[str] = ("sidecar", "serve"),
+        **settings: object,
+    ) -> None:
+        self.port = free_port()
+        self.url = f"http://{HOST}:{self.port}"
         env = {
             "SIDECAR_AGENT": agent,
-            "SIDECAR_LISTEN": f"{HOST}:{self._port}",
+            "SIDECAR_LISTEN": f"{HOST}:{self.port}",
             "SIDECAR_NATS_URL": nats_url,
             "SIDECAR_REDIS_URL": redis_url,
             **{f"SIDECAR_{name.upper()}": str(value) for name, value in settings.items()},
         }
-        self.child = lab.spawn(f"sidecar-of-{agent}", ["sidecar", "serve"], env)
+        self.child = lab.spawn(f"sidecar-of-{agent}-{self.port}", module, env)
 
     def is_ready(self) -> bool:
-        try:
-            return self._call("GET", "/readyz")[0] == 200
-        except OSError:
-            return False
+        return is_ok(self.port, "/readyz")
 
     def wait_until_ready(self) -> None:
         self.child.wait_until(self.is_ready)
 
     def subscribe(self) -> None:
-        status, body = self._call("PUT", SUBSCRIPTION, json.dumps({"types": [TYPE]}))
+        status, body = call(self.port, "PUT", SUBSCRIPTION, json.dumps({"types": [TYPE]}))
         if status != 201:
             raise BenchmarkError(f"PUT {SUBSCRIPTION} answered {status}: {body}")
-
-    def _call(self, method: str, path: str, body: str | None = None) -> tuple[int, str]:
-        with closing(HTTPConnection(HOST, self._port, timeout=10)) as connection:
-            connection.request(method, path, body)
-            reply = connection.getresponse()
-            return reply.status, reply.read().decode()

@@ -1,5 +1,6 @@
 """One scenario's servers, processes and files, all of which go when it ends."""
 
+import sys
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
@@ -21,10 +22,18 @@ class Lab:
         self.redis = cleanup.enter_context(RedisServer(binaries, self.folder / "redis"))
 
     def spawn(self, name: str, arguments: Sequence[str], env: Mapping[str, str] | None = None) -> Child:
-        child = Child(name, arguments, self.folder, env or {})
+        """Start `python -m ...`."""
+        return self.execute(name, [sys.executable, "-m", *arguments], env)
+
+    def execute(self, name: str, command: Sequence[str], env: Mapping[str, str] | None = None) -> Child:
+        child = Child(name, command, self.folder, env or {})
         self.cleanup.callback(child.kill)
         self.children.append(child)
         return child
+
+    def end(self, child: Child) -> None:
+        child.kill()
+        self.children.remove(child)
 
     def check_running(self) -> None:
         for child in self.children:

@@ -10,9 +10,21 @@ from pathlib import Path
 
 import psutil
 
+from benchmarks import restate_binary
 from sidecar.local.binaries import Binaries
 
-_PACKAGES = ("agent-sidecar", "aiohttp", "uvloop", "nats-py", "redis", "hiredis", "celery", "kombu")
+_PACKAGES = (
+    "agent-sidecar",
+    "aiohttp",
+    "uvloop",
+    "nats-py",
+    "redis",
+    "hiredis",
+    "celery",
+    "kombu",
+    "restate-sdk",
+    "hypercorn",
+)
 
 
 def describe(binaries: Binaries) -> dict[str, str]:
@@ -21,11 +33,12 @@ def describe(binaries: Binaries) -> dict[str, str]:
     for name in _PACKAGES:
         with suppress(PackageNotFoundError):
             packages.append(f"{name} {version(name)}")
+    nats, redis = (_version(it, binaries) for it in (binaries.nats, binaries.redis))
     return {
         "hardware": f"{_processor()}, {cores} cores, {psutil.virtual_memory().total / 2**30:.1f} GiB",
         "system": f"{platform.system()} {platform.release()}, Python {platform.python_version()}",
         "load at start": f"{os.getloadavg()[0]:.2f}",
-        "servers": f"NATS {_version(binaries.nats, binaries)}, Redis {_version(binaries.redis, binaries)}",
+        "servers": f"NATS {nats}, Redis {redis}, Restate {restate_binary.VERSION}",
         "packages": ", ".join(packages),
     }
 

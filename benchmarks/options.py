@@ -14,3 +14,7 @@ class Options:
     batch_callers: int
     idle_seconds: float
     watch_seconds: float
+    size: float
+
+    def sized(self, full: int, least: int = 1) -> int:
+        return max(least, round(full * self.size))

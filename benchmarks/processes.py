@@ -6,7 +6,6 @@ import re
 import select
 import signal
 import subprocess
-import sys
 import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
@@ -20,19 +19,20 @@ from benchmarks.errors import BenchmarkError
 START_SECONDS = 60
 
 _ROOT = Path(__file__).parent.parent
+_SETTINGS = ("SIDECAR_", "CELERY_", "RESTATE_", "OTEL_")
 
 
 class Child:
-    """`python -m ...` in a process group of its own, with its log and temporary files in `folder`."""
+    """A program in a process group of its own, with its log and temporary files in `folder`."""
 
-    def __init__(self, name: str, arguments: Sequence[str], folder: Path, env: Mapping[str, str]) -> None:
+    def __init__(self, name: str, command: Sequence[str], folder: Path, env: Mapping[str, str]) -> None:
         self.name = name
         self._log = folder / f"{name}.log"
         # The caller's own settings must not change what is measured, or where it connects.
-        inherited = {key: value for key, value in os.environ.items() if not key.startswith(("SIDECAR_", "CELERY_"))}
+        inherited = {key: value for key, value in os.environ.items() if not key.startswith(_SETTINGS)}
         with self._log.open("ab") as log:
             self._process = subprocess.Popen(
-                [sys.executable, "-m", *arguments],
+                command,
                 cwd=_ROOT,
                 env={**inherited, "TMPDIR": str(folder), **env},
                 stdin=subprocess.PIPE,
@@ -54,13 +54,13 @@ class Child:
             raise BenchmarkError(f"{self.name} exited.")
         return json.loads(line)
 
-    def wait_until(self, is_ready: Callable[[], bool]) -> None:
+    def wait_until(self, is_ready: Callable[[], bool], pause: float = 0.05) -> None:
         deadline = time.monotonic() + START_SECONDS
         while not is_ready():
             self.check_running()
             if time.monotonic() > deadline:
                 raise BenchmarkError(f"{self.name} was not ready in {START_SECONDS} s.")
-            time.sleep(0.05)
+            time.sleep(pause)
 
     def check_running(self) -> None:
         # Not `poll`: until the child is reaped, its id cannot pass to a stranger, so `kill` stays safe.
@@ -71,8 +71,9 @@ class Child:
         return "\n".join(self._log.read_text(errors="replace").splitlines()[-12:])
 
     def kill(self) -> None:
-        with self._process, suppress(ProcessLookupError, PermissionError):
-            os.killpg(self.pid, signal.SIGKILL)
+        if self._process.returncode is None:  # once reaped, the id may be a stranger's
+            with self._process, suppress(ProcessLookupError, PermissionError):
+                os.killpg(self.pid, signal.SIGKILL)
 
 
 def cpu_seconds(pid: int) -> float:

@@ -43,7 +43,7 @@ def _figure_row(figure: Figure) -> list[str]:
 
 
 def _number(value: float) -> str:
-    return f"{value:,.0f}" if value >= 100 else f"{value:#.3g}"
+    return f"{value:,.0f}" if abs(value) >= 99.95 else f"{value:#.3g}"
 
 
 def _table(header: list[str], rows: list[list[str]]) -> str:

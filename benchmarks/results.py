@@ -4,6 +4,8 @@ from dataclasses import dataclass, field
 from statistics import median
 from typing import Literal
 
+Bound = Literal["at least", "at most"]
+
 
 @dataclass
 class Figure:
@@ -21,7 +23,7 @@ class Figure:
 class Target:
     name: str
     value: float
-    bound: Literal["at least", "at most"]
+    bound: Bound
     limit: float
     met: bool = field(init=False)
 
@@ -36,3 +38,7 @@ class Result:
     targets: list[Target] = field(default_factory=list)
     cpu_us_per_handoff: dict[str, dict[str, float]] = field(default_factory=dict)
     handoffs: dict[str, int] = field(default_factory=dict)
+
+    def of(self, metric: str) -> dict[str, Figure]:
+        """By subject."""
+        return {figure.subject: figure for figure in self.figures if figure.metric == metric}

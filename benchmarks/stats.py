@@ -13,3 +13,9 @@ def percentile(values: Sequence[float], rank: int) -> float:
 def paired_ratio(ours: Sequence[float], theirs: Sequence[float]) -> float:
     """The median of each round's ratio, which cancels drift that the two slices of a round share."""
     return median(our / their for our, their in zip(ours, theirs, strict=True))
+
+
+def growth(samples: Sequence[float]) -> float:
+    """From the second fifth of a series to its last, by their medians. The first fifth is the warm-up."""
+    fifth = max(1, len(samples) // 5)
+    return median(samples[-fifth:]) - median(samples[fifth : 2 * fifth] or samples)

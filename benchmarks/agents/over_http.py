@@ -26,8 +26,9 @@ class Client:
             timeout=ClientTimeout(total=None),
         )
 
-    async def call(self, method: str, path: str, body: object = None) -> Any:
-        async with self._session.request(method, path, data=None if body is None else orjson.dumps(body)) as reply:
+    async def call(self, method: str, path: str, body: object = None, headers: dict[str, str] | None = None) -> Any:
+        data = None if body is None else orjson.dumps(body)
+        async with self._session.request(method, path, data=data, headers=headers) as reply:
             content = await reply.read()
         if not reply.ok:
             raise BenchmarkError(f"{method} {path} answered {reply.status}: {content.decode()}")

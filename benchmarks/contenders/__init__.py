@@ -3,9 +3,18 @@
 from benchmarks.contenders.base import Contender
 from benchmarks.contenders.celery import Celery
 from benchmarks.contenders.jetstream import JetStream
-from benchmarks.contenders.sidecar import Sidecar
+from benchmarks.contenders.restate import Restate
+from benchmarks.contenders.sidecar import PlainSidecar, Sidecar, SyncingSidecar
 
 CONTENDERS: dict[str, Contender] = {
     contender.name: contender
-    for contender in (Sidecar(), Celery("solo", database=1), Celery("prefork", database=2), JetStream())
+    for contender in (
+        Sidecar(),
+        PlainSidecar(),
+        SyncingSidecar(),
+        Celery("solo", database=1),
+        Celery("prefork", database=2),
+        Restate(),
+        JetStream(),
+    )
 }

@@ -17,6 +17,10 @@ class Contender(ABC):
     def start(self, lab: Lab, load: Load) -> Route:
         """Start a producer, a consumer and whatever lies between them."""
 
+    def prepare(self) -> str | None:
+        """Install what it needs. If it cannot run here, say why."""
+        return None
+
     def producer_callers(self, load: Load) -> list[int]:
         """The producer's concurrencies to try. The best one counts."""
         return [load.callers]

@@ -1,4 +1,4 @@
-"""Two agents, each with a sidecar on default settings."""
+"""Two agents, each with a sidecar: on default settings, without metrics, or on a Redis that syncs every write."""
 
 from benchmarks.agents import over_http
 from benchmarks.contenders.base import Contender
@@ -6,13 +6,20 @@ from benchmarks.daemons import Daemon
 from benchmarks.lab import Lab
 from benchmarks.route import Route
 from benchmarks.workload import Load
+from sidecar.local.servers import RedisServer
 
 
 class Sidecar(Contender):
     name = "sidecar"
 
     def start(self, lab: Lab, load: Load) -> Route:
-        sending, receiving = (Daemon(lab, agent, lab.nats.url, lab.redis.url) for agent in ("producer", "consumer"))
+        return self._start(lab, load, lab.redis)
+
+    def _start(self, lab: Lab, load: Load, redis: RedisServer, **settings: str) -> Route:
+        sending, receiving = (
+            Daemon(lab, agent, lab.nats.url, redis.url, namespace=self.name, **settings)
+            for agent in ("producer", "consumer")
+        )
         sending.wait_until_ready()
         receiving.wait_until_ready()
         receiving.subscribe()
@@ -20,7 +27,24 @@ class Sidecar(Contender):
             "producer's sidecar": sending.child.pid,
             "consumer's sidecar": receiving.child.pid,
             "consumer": self._consumer(lab, over_http.__name__, receiving.url, load).pid,
-            "Redis": lab.redis.pid,
+            "Redis": redis.pid,
             "NATS": lab.nats.pid,
         }
         return Route(self.name, lab, self._producer(lab, over_http.__name__, sending.url), self._ledger(lab), pids)
+
+
+class PlainSidecar(Sidecar):
+    name = "sidecar-plain"
+    batches = False
+
+    def start(self, lab: Lab, load: Load) -> Route:
+        return self._start(lab, load, lab.redis, metrics="off")
+
+
+class SyncingSidecar(Sidecar):
+    name = "sidecar-fsync"
+    batches = False
+
+    def start(self, lab: Lab, load: Load) -> Route:
+        redis = RedisServer(lab.binaries, lab.folder / "syncing-redis", options=["appendfsync always"])
+        return self._start(lab, load, lab.cleanup.enter_context(redis))

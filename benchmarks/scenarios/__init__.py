@@ -16,8 +16,10 @@ from benchmarks.scenarios import (
     idle,
     jobs,
     memory,
+    million,
     proxy,
     reads,
+    startup,
     storage,
     watch,
     watch_load,
@@ -41,5 +43,11 @@ SCENARIOS: dict[str, Callable[[Lab, Options], Result | None]] = {
     "proxy": proxy.run,
     "storage": storage.run,
     "memory": memory.run,
+    "startup": startup.run,
     "idle": idle.run,
+    "million": million.run,
 }
+
+# These run only when they are asked for.
+SLOW = ("million",)
+USUAL = tuple(name for name in SCENARIOS if name not in SLOW)

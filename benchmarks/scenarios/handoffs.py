@@ -1,51 +1,91 @@
 """How fast events pass from producer to consumer: one at a time, concurrently, and in batches."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
 
 from benchmarks.contenders import CONTENDERS
 from benchmarks.lab import Lab
 from benchmarks.options import Options
-from benchmarks.results import Figure, Result, Target
-from benchmarks.rounds import interleave, summarise
-from benchmarks.route import Route
+from benchmarks.results import Bound, Figure, Result, Target
+from benchmarks.rounds import Slices, interleave, ratios, summarise
+from benchmarks.route import Route, Slice
 from benchmarks.workload import BATCH, Load
 
-MOST_P50_RATIO = 1.75
-LEAST_THROUGHPUT_RATIO = 1.3
-
-_P50 = "p50, ms"
-_RATE = "handoffs/s"
+P50, P99, RATE = "p50, ms", "p99, ms", "handoffs/s"
 
 
 def latency(lab: Lab, options: Options) -> Result:
     with _routes(lab, options, Load()) as routes:
         entrants = {name: partial(route.pace, settle=options.settle_ms / 1000) for name, route in routes.items()}
         slices = interleave(entrants, options.rounds, options.slice_seconds)
-    result = summarise("One at a time", slices, {"p50": _P50, "p99": "p99, ms"})
-    peer = min(_celery(result, _P50), key=lambda figure: figure.median, default=None)
-    if peer and peer.sidecar_ratio is not None:
-        result.targets.append(Target(f"p50 over {peer.subject}", peer.sidecar_ratio, "at most", MOST_P50_RATIO))
+    result = summarise("One at a time", slices, {"p50": P50, "p99": P99})
+    result.targets += [
+        *_target(result, P50, "celery-prefork", "p50", "at most", 1),
+        *_target(result, P99, "celery-prefork", "p99", "at most", 1),
+        *_target(result, P50, "restate", "p50", "at most", 0.5),
+    ]
+    result.figures += _synced_over_restate(slices, "p50", "p50") + _synced_over_restate(slices, "p99", "p99")
     return result
 
 
 def throughput(lab: Lab, options: Options) -> Result:
-    result = _flood(f"{options.callers} callers on each side", lab, options, Load(options.callers))
-    peer = max(_celery(result, _RATE), key=lambda figure: figure.median, default=None)
-    if peer and peer.sidecar_ratio is not None:
-        name = f"throughput over {peer.subject}"
-        result.targets.append(Target(name, peer.sidecar_ratio, "at least", LEAST_THROUGHPUT_RATIO))
+    slices = _flood(lab, options, Load(options.callers))
+    result = summarise(f"{options.callers} callers on each side", slices, {"rate": RATE})
+    celeries = [figure for name, figure in result.of(RATE).items() if name.startswith("celery")]
+    if celeries:
+        fastest = max(celeries, key=lambda figure: figure.median)
+        result.targets += _target(result, RATE, fastest.subject, "throughput", "at least", 2)
+    result.targets += _target(result, RATE, "restate", "throughput", "at least", 2)
+    result.figures += _synced_over_restate(slices, "rate", "throughput")
+    if "sidecar" in slices and "sidecar-plain" in slices:
+        _add_cost_of_metrics(result, slices["sidecar"], slices["sidecar-plain"])
+    if "sidecar" in slices:
+        result.figures += ceiling(result.cpu_us_per_handoff["sidecar"])
     return result
 
 
 def batches(lab: Lab, options: Options) -> Result | None:
-    title = f"Batches of {BATCH}, {options.batch_callers} callers on each side"
-    result = _flood(title, lab, options, Load(options.batch_callers, BATCH))
-    return result if result.figures else None
+    if not (slices := _flood(lab, options, Load(options.batch_callers, BATCH))):
+        return None
+    result = summarise(f"Batches of {BATCH}, {options.batch_callers} callers on each side", slices, {"rate": RATE})
+    result.targets += _target(result, RATE, "jetstream", "batches", "at least", 0.25)
+    if "sidecar" in slices:
+        result.figures += ceiling(result.cpu_us_per_handoff["sidecar"])
+    return result
 
 
-def _flood(title: str, lab: Lab, options: Options, load: Load) -> Result:
+def ceiling(cpu_us: Mapping[str, float]) -> list[Figure]:
+    """A namespace has one Redis thread and one log, so more sidecars cannot take it past the lower of these."""
+    metric = "one namespace's ceiling, handoffs/s"
+    return [Figure(metric, f"one core of {it}", [1e6 / cpu_us[it]]) for it in ("Redis", "NATS") if cpu_us[it]]
+
+
+def _target(result: Result, metric: str, peer: str, name: str, bound: Bound, limit: float) -> list[Target]:
+    """Empty unless both the sidecar and the peer ran."""
+    figure = result.of(metric).get(peer)
+    if figure is None or figure.sidecar_ratio is None:
+        return []
+    return [Target(f"{name} over {peer}", figure.sidecar_ratio, bound, limit)]
+
+
+def _synced_over_restate(slices: Slices, key: str, name: str) -> list[Figure]:
+    if "sidecar-fsync" not in slices or "restate" not in slices:
+        return []
+    return [Figure(f"{name} over restate", "sidecar-fsync", ratios(slices["sidecar-fsync"], slices["restate"], key))]
+
+
+def _add_cost_of_metrics(result: Result, ours: list[Slice], plain: list[Slice]) -> None:
+    def cpu(one: Slice) -> float:
+        return sum(one.cpu_seconds.values()) / one.count
+
+    lost = Figure("cost of metrics, %", "throughput", [100 * (1 - it) for it in ratios(ours, plain, "rate")])
+    added = [100 * (cpu(our) / cpu(their) - 1) for our, their in zip(ours, plain, strict=True)]
+    result.figures += [lost, Figure(lost.metric, "CPU per handoff", added)]
+    result.targets.append(Target("cost of metrics and signals, % of throughput", lost.median, "at most", 5))
+
+
+def _flood(lab: Lab, options: Options, load: Load) -> Slices:
     with _routes(lab, options, load) as routes:
         entrants = {}
         for name, route in routes.items():
@@ -53,8 +93,7 @@ def _flood(title: str, lab: Lab, options: Options, load: Load) -> Result:
             for callers in choices:
                 label = f"{name} ({callers} sending)" if len(choices) > 1 else name
                 entrants[label] = partial(route.flood, load=Load(callers, load.batch))
-        slices = interleave(entrants, options.rounds, options.slice_seconds)
-    return summarise(title, slices, {"rate": _RATE})
+        return interleave(entrants, options.rounds, options.slice_seconds)
 
 
 @contextmanager
@@ -66,7 +105,3 @@ def _routes(lab: Lab, options: Options, load: Load) -> Iterator[dict[str, Route]
     yield routes
     for route in routes.values():
         route.check_no_stragglers()
-
-
-def _celery(result: Result, metric: str) -> list[Figure]:
-    return [figure for figure in result.figures if figure.metric == metric and figure.subject.startswith("celery")]

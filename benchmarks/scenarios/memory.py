@@ -10,6 +10,7 @@ from benchmarks.results import Figure, Result, Target
 from benchmarks.workload import BATCH, Load
 
 MOST_IDLE_MIB = 72
+MOST_LOADED_MIB = 100
 QUIET_SECONDS = 2
 
 
@@ -27,5 +28,8 @@ def run(lab: Lab, options: Options) -> Result | None:
     route.flood(options.slice_seconds / 2, Load(options.batch_callers, BATCH))
     peak = [Figure("peak, MiB", role, [peak_rss_mib(pid)]) for role, pid in pids.items()]
 
-    target = Target("idle RSS, MiB", max(figure.median for figure in idle), "at most", MOST_IDLE_MIB)
-    return Result("Resident memory", idle + peak, [target])
+    targets = [
+        Target("idle RSS, MiB", max(figure.median for figure in idle), "at most", MOST_IDLE_MIB),
+        Target("peak RSS under load, MiB", max(figure.median for figure in peak), "at most", MOST_LOADED_MIB),
+    ]
+    return Result("Resident memory", idle + peak, targets)
