@@ -1,13 +1,16 @@
 """The command line."""
 
 import compileall
-import json
+import os
 import signal
+import time
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
+from urllib.parse import quote
 
 import click
+from click.core import ParameterSource
 
 import sidecar
 from benchmarks import machine
@@ -15,12 +18,14 @@ from benchmarks.contenders import CONTENDERS
 from benchmarks.errors import BenchmarkError
 from benchmarks.lab import open_lab
 from benchmarks.options import Options
+from benchmarks.page import render_page
+from benchmarks.record import Record, read_record, results_of
 from benchmarks.report import render_result, render_targets
-from benchmarks.results import Result
 from benchmarks.scenarios import SCENARIOS, USUAL
 from sidecar.local.binaries import LocalServerError, find_binaries
 
 _CALLERS = click.IntRange(1, 256)
+_FILE = click.Path(dir_okay=False, path_type=Path)
 
 
 @click.command(context_settings={"help_option_names": ["-h", "--help"], "show_default": True})
@@ -34,19 +39,54 @@ _CALLERS = click.IntRange(1, 256)
 @click.option("--idle-seconds", default=120.0, type=click.FloatRange(1, 86400), help="How long to count requests.")
 @click.option("--watch-seconds", default=60.0, type=click.FloatRange(3, 3600), help="The window of watch-load.")
 @click.option("--size", default=1.0, type=click.FloatRange(0.01, 10), help="Scales million, the fleets and tenfold.")
-@click.option("--json", "json_path", type=click.Path(dir_okay=False, path_type=Path), help="Also write JSON here.")
-def main(scenarios: tuple[str, ...], contenders: tuple[str, ...], json_path: Path | None, **rest: Any) -> None:
-    """Measure the sidecar beside Celery, bare JetStream and redis-py. By default, every scenario and contender runs."""
-    if json_path and not json_path.parent.is_dir():
-        raise click.BadParameter(f"there is no folder {json_path.parent}", param_hint="--json")
-    scenarios = tuple(dict.fromkeys(scenarios or USUAL))
-    options = Options(scenarios, _able_to_run(contenders, scenarios), **rest)
+@click.option("--json", "json_path", type=_FILE, help="Also write JSON here.")
+@click.option("--figures", type=_FILE, help="Also write a Markdown page here.")
+@click.option(
+    "--plots", type=click.Path(file_okay=False, path_type=Path), help="Also write SVG plots into this folder."
+)
+@click.option("--from", "sources", multiple=True, type=_FILE, help="Report an earlier run's JSON instead. Repeatable.")
+def main(
+    scenarios: tuple[str, ...],
+    contenders: tuple[str, ...],
+    json_path: Path | None,
+    figures: Path | None,
+    plots: Path | None,
+    sources: tuple[Path, ...],
+    **rest: Any,
+) -> None:
+    """Measure the sidecar beside Celery, Restate, bare JetStream and redis-py.
+
+    By default every contender runs, in every scenario but million, fleet-processes and fleet-instances.
+    """
+    for option, path in (("--json", json_path), ("--figures", figures)):
+        if path and not path.parent.is_dir():
+            raise click.BadParameter(f"there is no folder {path.parent}", param_hint=option)
+    if sources and (json_path or _arguments()):
+        raise click.UsageError("--from runs nothing, so it goes only with --figures and --plots.")
     for number in (signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, signal.default_int_handler)  # clean up, as after Ctrl-C
     try:
-        _run(options, json_path)
+        if sources:
+            records = [read_record(path) for path in sources]
+        else:
+            scenarios = tuple(dict.fromkeys(scenarios or USUAL))
+            records = [_run(Options(scenarios, _able_to_run(contenders, scenarios), **rest), json_path)]
+        _report(records, figures, plots)
     except (BenchmarkError, LocalServerError) as error:
         raise click.ClickException(str(error)) from None
+
+
+def _arguments() -> list[str]:
+    """Those that were given and shape the figures. Paths do not, and do not belong on a published page."""
+    context = click.get_current_context()
+    return [
+        f"{option.opts[0]} {value}"
+        for option in context.command.params
+        if option.name in context.params
+        and not isinstance(option.type, click.Path)
+        and context.get_parameter_source(option.name) is ParameterSource.COMMANDLINE
+        for value in (context.params[option.name] if option.multiple else [context.params[option.name]])
+    ]
 
 
 def _able_to_run(chosen: tuple[str, ...], scenarios: tuple[str, ...]) -> tuple[str, ...]:
@@ -61,29 +101,45 @@ def _able_to_run(chosen: tuple[str, ...], scenarios: tuple[str, ...]) -> tuple[s
     return tuple(names)
 
 
-def _run(options: Options, json_path: Path | None) -> None:
+def _run(options: Options, json_path: Path | None) -> Record:
     binaries = find_binaries()
     # As an installation does. Compiling at each start would add to a sidecar's start-up time and memory.
     compileall.compile_dir(Path(sidecar.__file__).parent, quiet=2)
-    facts = machine.describe(binaries)
-    click.echo("\n".join(f"- {name}: {fact}" for name, fact in facts.items()))
+    command = f'make bench ARGS="{" ".join(_arguments())}"' if _arguments() else "make bench"
+    record = Record(command, machine.describe(binaries), asdict(options))
+    click.echo("\n".join(f"- {name}: {fact}" for name, fact in record.machine.items()))
     click.echo(f"- rounds: {options.rounds}, with slices of {options.slice_seconds:g} s\n")
-    results: dict[str, Result] = {}
     for name in options.scenarios:
         click.echo(f"Running {name}...", err=True)
+        start = time.monotonic()
         with open_lab(binaries) as lab:
             result = SCENARIOS[name](lab, options)
         if result is None:
             click.echo(f"Skipped {name}: it applies to none of the chosen contenders.", err=True)
             continue
-        results[name] = result
+        click.echo(f"{name} took {time.monotonic() - start:.0f} s.", err=True)
+        record.scenarios[name] = result
         click.echo(render_result(result) + "\n")
         if json_path:  # now, so that a later failure does not lose it
-            scenarios = {key: asdict(value) for key, value in results.items()}
-            document = {"machine": facts, "options": asdict(options), "scenarios": scenarios}
-            json_path.write_text(json.dumps(document, indent=2) + "\n")
+            record.write(json_path)
+    return record
+
+
+def _report(records: list[Record], figures: Path | None, plots: Path | None) -> None:
+    results = results_of(records)
     if targets := [target for result in results.values() for target in result.targets]:
         click.echo(render_targets(targets))
+    if (figures or plots) and not results:
+        raise BenchmarkError("There are no results to write.")
+    images = {}
+    if plots:
+        from benchmarks.plots import write_plots  # late, because matplotlib is slow to import
+
+        if not (images := write_plots(results, plots)):
+            click.echo("No plots: they need latency, throughput or polling.", err=True)
+    if figures:
+        addresses = {name: quote(os.path.relpath(path, figures.parent)) for name, path in images.items()}
+        figures.write_text(render_page(records, addresses), encoding="utf-8")
 
 
 if __name__ == "__main__":

@@ -3,17 +3,16 @@
 import asyncio
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
-from functools import partial
 
 import orjson
 from aiohttp import ClientSession, ClientTimeout, TCPConnector
 
 from benchmarks.driver import Driver
 from benchmarks.errors import BenchmarkError
+from benchmarks.fleet import start_instances
 from benchmarks.lab import Lab
-from benchmarks.probes import is_ok
 from benchmarks.workload import FIRST_NUMBER, now, payload
-from sidecar.local.ports import HOST, free_port
+from sidecar.local.ports import HOST
 
 READERS = 50
 PROCESSES = 2
@@ -33,15 +32,7 @@ class Audience:
         self._sightings: asyncio.Queue[tuple[int, int] | Exception] = asyncio.Queue()
         for space in _SPACES.values():
             driver.run(self._writer.call("PUT", f"/v1/spaces/{space}", {"mode": space}))
-        self._ports = [free_port() for _ in range(READERS)]
-        shares = [self._ports[index::PROCESSES] for index in range(PROCESSES)]
-        hosts = [
-            lab.spawn(f"sidecars-{index}", ["benchmarks.host", nats_url, lab.redis.url, *map(str, ports)])
-            for index, ports in enumerate(shares)
-        ]
-        for host, ports in zip(hosts, shares, strict=True):
-            for port in ports:
-                host.wait_until(partial(is_ok, port, "/readyz"))
+        self._ports = start_instances(lab, READERS, PROCESSES, nats_url)
 
     @asynccontextmanager
     async def reading(self, way: str) -> AsyncIterator[None]:

@@ -7,6 +7,9 @@ from contextlib import contextmanager
 from sidecar.local.ports import HOST
 from sidecar.local.servers import Server
 
+# Only the tick's script has this argument.
+_TICK_MARK = b"upkeep_ms"
+
 
 @contextmanager
 def monitoring_lines(redis: Server) -> Iterator[list[bytes]]:
@@ -33,3 +36,7 @@ def request_times(lines: Iterable[bytes]) -> list[float]:
     """A line is like `+1700000000.5 [0 127.0.0.1:5000] "GET" "k"`, with `lua` for the address inside a script."""
     heads = (line.split(maxsplit=3) for line in lines)
     return [float(head[0]) for head in heads if len(head) > 3 and head[2] != b"lua]"]
+
+
+def count_ticks(lines: Iterable[bytes]) -> int:
+    return len(request_times(line for line in lines if _TICK_MARK in line))

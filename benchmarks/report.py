@@ -30,19 +30,19 @@ def render_result(result: Result) -> str:
 
 def render_targets(targets: Sequence[Target]) -> str:
     rows = [
-        [target.name, _number(target.value), f"{target.bound} {target.limit:g}", "met" if target.met else "MISSED"]
+        [target.name, number(target.value), f"{target.bound} {target.limit:g}", "met" if target.met else "MISSED"]
         for target in targets
     ]
     return "## Targets\n\n" + _table(["", "measured", "target", ""], rows)
 
 
 def _figure_row(figure: Figure) -> list[str]:
-    spread = f"{_number(min(figure.values))} to {_number(max(figure.values))}"
+    spread = f"{number(min(figure.values))} to {number(max(figure.values))}" if len(figure.values) > 1 else ""
     ratio = "" if figure.sidecar_ratio is None else f"{figure.sidecar_ratio:.2f}"
-    return [figure.metric, figure.subject, _number(figure.median), spread, ratio]
+    return [figure.metric, figure.subject, number(figure.median), spread, ratio]
 
 
-def _number(value: float) -> str:
+def number(value: float) -> str:
     return f"{value:,.0f}" if abs(value) >= 99.95 else f"{value:#.3g}"
 
 

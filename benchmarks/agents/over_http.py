@@ -17,6 +17,12 @@ SUBSCRIPTION = f"/v1/subscriptions/{NAME}"
 WAIT_SECONDS = 300
 
 
+class Refused(BenchmarkError):
+    def __init__(self, message: str, status: int) -> None:
+        super().__init__(message)
+        self.status = status
+
+
 class Client:
     def __init__(self, url: str) -> None:
         self._session = ClientSession(
@@ -31,8 +37,8 @@ class Client:
         async with self._session.request(method, path, data=data, headers=headers) as reply:
             content = await reply.read()
         if not reply.ok:
-            raise BenchmarkError(f"{method} {path} answered {reply.status}: {content.decode()}")
-        return orjson.loads(content)
+            raise Refused(f"{method} {path} answered {reply.status}: {content.decode()}", reply.status)
+        return orjson.loads(content) if content else None
 
     async def close(self) -> None:
         await self._session.close()

@@ -11,16 +11,19 @@ from benchmarks.scenarios import (
     calls,
     chain,
     fanout,
+    fleets,
     handoffs,
     handover,
     idle,
     jobs,
     memory,
     million,
+    polling,
     proxy,
     reads,
     startup,
     storage,
+    tenfold,
     watch,
     watch_load,
 )
@@ -43,11 +46,15 @@ SCENARIOS: dict[str, Callable[[Lab, Options], Result | None]] = {
     "proxy": proxy.run,
     "storage": storage.run,
     "memory": memory.run,
+    "polling": polling.run,
+    "tenfold": tenfold.run,
     "startup": startup.run,
     "idle": idle.run,
     "million": million.run,
+    "fleet-processes": fleets.processes,
+    "fleet-instances": fleets.instances,
 }
 
 # These run only when they are asked for.
-SLOW = ("million",)
+SLOW = ("million", "fleet-processes", "fleet-instances")
 USUAL = tuple(name for name in SCENARIOS if name not in SLOW)

@@ -13,6 +13,8 @@ from benchmarks.wire import read_nats_operation, read_redis_command
 
 MOST_REQUESTS_A_SECOND = 0.2
 START_UP_SECONDS = 5
+# The mean time between a sidecar's ticks. A window of this length holds one of each, whatever their phases.
+TICK_SECONDS = 12.3
 
 
 def run(lab: Lab, options: Options) -> Result | None:

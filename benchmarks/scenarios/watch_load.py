@@ -7,7 +7,7 @@ from benchmarks.audience import POLLING, PROCESSES, READERS, WATCHING, Audience
 from benchmarks.driver import Driver
 from benchmarks.errors import BenchmarkError
 from benchmarks.lab import Lab
-from benchmarks.monitor import monitoring_lines, request_times
+from benchmarks.monitor import count_ticks, monitoring_lines, request_times
 from benchmarks.options import Options
 from benchmarks.relay import Relay
 from benchmarks.results import Figure, Result, Target
@@ -18,8 +18,6 @@ LEAST_PERCENT_FEWER = 95
 POLLING_SHARE = 1 / 6
 
 _READS, _TICKS, _REDIS, _NATS = "Redis requests but the tick", "Redis ticks", "all Redis requests", "NATS operations"
-# Only the tick's script has this argument.
-_TICK_MARK = b"upkeep_ms"
 
 
 def run(lab: Lab, options: Options) -> Result | None:
@@ -53,6 +51,6 @@ async def _count(lab: Lab, nats: Relay, audience: Audience, way: str, seconds: f
             await audience.change(way)
             await asyncio.sleep(start + seconds - time.monotonic())
             elapsed, operations = time.monotonic() - start, nats.take_counts().total()
-    requests, ticks = len(request_times(lines)), len(request_times(line for line in lines if _TICK_MARK in line))
+    requests, ticks = len(request_times(lines)), count_ticks(lines)
     counts = {_READS: requests - ticks, _TICKS: ticks, _REDIS: requests, _NATS: operations}
     return {kind: count * 60 / elapsed for kind, count in counts.items()}

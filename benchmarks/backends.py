@@ -1,0 +1,48 @@
+"""What Redis and NATS have served, by their own counters. Relays would not keep up with a large fleet."""
+
+import json
+from collections import Counter
+
+import redis
+
+from benchmarks.lab import Lab
+from benchmarks.probes import call
+from benchmarks.processes import cpu_seconds
+from sidecar.local.ports import HOST, free_port
+
+REDIS, TO_NATS, FROM_NATS = "Redis requests", "messages to NATS", "messages from NATS"
+REDIS_KIB, REDIS_CPU, NATS_CPU = "KiB to Redis", "Redis CPU ms", "NATS CPU ms"
+
+
+class Backends:
+    def __init__(self, lab: Lab) -> None:
+        """Restarts NATS with its monitoring port, so it must come before any sidecar."""
+        self._lab = lab
+        self._port = free_port()
+        lab.nats.stop()
+        lab.nats.options = [f'http: "{HOST}:{self._port}"']
+        lab.nats.start()
+
+    def totals(self) -> Counter[str]:
+        return Counter(self.of_redis() | self.of_nats())
+
+    def since(self, before: Counter[str]) -> Counter[str]:
+        totals = self.totals()
+        totals.subtract(before)
+        return totals
+
+    def of_redis(self) -> dict[str, int]:
+        with redis.Redis.from_url(self._lab.redis.url) as client:
+            info = client.info("all")
+        # Once connected, a sidecar sends nothing but scripts. Other commands' counts include the calls inside those.
+        scripts = sum(info.get(f"cmdstat_{name}", {}).get("calls", 0) for name in ("evalsha", "eval"))
+        cpu = info["used_cpu_sys"] + info["used_cpu_user"]
+        return {REDIS: scripts, REDIS_KIB: info["total_net_input_bytes"] // 1024, REDIS_CPU: round(cpu * 1000)}
+
+    def of_nats(self) -> dict[str, int]:
+        connections = json.loads(call(self._port, "GET", "/connz?state=all&limit=100000")[1])["connections"]
+        return {
+            TO_NATS: sum(it["in_msgs"] for it in connections),
+            FROM_NATS: sum(it["out_msgs"] for it in connections),
+            NATS_CPU: round(cpu_seconds(self._lab.nats.pid) * 1000),
+        }
