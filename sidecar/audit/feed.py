@@ -11,6 +11,7 @@ from sidecar.audit.segments import key_of
 from sidecar.audit.trail import Trail, positions_of
 from sidecar.core.background import happens_within
 from sidecar.core.kernel import Kernel
+from sidecar.core.signals import Signals
 from sidecar.formats.times import format_time
 
 _ALWAYS_SHOWN = dict.fromkeys(("seq", "time", "action", "agent", "run", "task", "event", "trace_id"))
@@ -20,12 +21,20 @@ _LOOK_AGAIN_SECONDS = 5
 
 
 class Growth:
-    """Word that the trail has grown."""
+    """Word that the trail has grown. Only sidecars that have had a reader get it, so it is no broadcast."""
 
-    def __init__(self) -> None:
+    def __init__(self, signals: Signals) -> None:
         self.next = asyncio.Event()
+        self._signals = signals
+        self._is_following = False
+        signals.on("audited", self._announce)
 
-    def announce(self, _: object = None) -> None:
+    async def follow(self) -> None:
+        if not self._is_following:
+            await self._signals.join("audit")
+            self._is_following = True
+
+    def _announce(self, _: object) -> None:
         self.next.set()
         self.next = asyncio.Event()
 
@@ -52,6 +61,7 @@ class AuditFeed:
 
     async def read(self, limit: int) -> list[tuple[str, bytes]]:
         await self._kernel.gate.require_log()
+        await self._growth.follow()
         self._grown = self._growth.next
         kept = positions_of((await self._trail.stream.require_info()).state)
         wanted = range(await self._trail.position_after(self._after, kept), kept.stop)

@@ -49,9 +49,8 @@ class AuditService:
         self._subject = kernel.namespace.subject("audit")
         self._trail = Trail(self._stream)
         self._index = Index(kernel)
-        self._growth = Growth()
+        self._growth = Growth(kernel.signals)
         self.indexer = Indexer(kernel, self._trail, self._index)
-        kernel.signals.on("audited", self._growth.announce)
 
     async def run_once(self, _: str = "") -> None:
         await self._gate.require_open()

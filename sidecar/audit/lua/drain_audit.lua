@@ -19,7 +19,7 @@ if args.head then
       tx.chore("audit_index", "", tx.now)
     end
   end
-  if args.appended then tx.signal("audited", true) end
+  if args.appended then tx.signal("audited", true, tx.topic("audit")) end
 end
 
 -- An ack is on record only once its emits are in the log: recovery skips what is on record.
