@@ -17,6 +17,12 @@ SUBSCRIPTION = f"/v1/subscriptions/{NAME}"
 WAIT_SECONDS = 300
 
 
+class Refused(BenchmarkError):
+    def __init__(self, message: str, status: int) -> None:
+        super().__init__(message)
+        self.status = status
+
+
 class Client:
     def __init__(self, url: str) -> None:
         self._session = ClientSession(
@@ -26,12 +32,13 @@ class Client:
             timeout=ClientTimeout(total=None),
         )
 
-    async def call(self, method: str, path: str, body: object = None) -> Any:
-        async with self._session.request(method, path, data=None if body is None else orjson.dumps(body)) as reply:
+    async def call(self, method: str, path: str, body: object = None, headers: dict[str, str] | None = None) -> Any:
+        data = None if body is None else orjson.dumps(body)
+        async with self._session.request(method, path, data=data, headers=headers) as reply:
             content = await reply.read()
         if not reply.ok:
-            raise BenchmarkError(f"{method} {path} answered {reply.status}: {content.decode()}")
-        return orjson.loads(content)
+            raise Refused(f"{method} {path} answered {reply.status}: {content.decode()}", reply.status)
+        return orjson.loads(content) if content else None
 
     async def close(self) -> None:
         await self._session.close()
