@@ -2,6 +2,7 @@
 
 import asyncio
 import socket
+import weakref
 from contextlib import suppress
 
 import msgspec
@@ -41,9 +42,11 @@ class Relay:
         self.blocked = False
         self.stalled = False  # the backend does not read what is sent
         self.rewrites = {}  # of requests
+        self.delay = 0  # seconds, for each read in either direction
         self._target = server
         self._traps = []
         self._connections = set()
+        self._half_open = weakref.WeakSet()
 
     async def __aenter__(self):
         self._listener = await asyncio.start_server(self._accept, HOST, 0)
@@ -71,6 +74,10 @@ class Relay:
         for connection in self._connections:
             connection.cancel()
 
+    def half_open(self):
+        """From now on the open connections carry requests, but no reply and no hang-up. New ones are sound."""
+        self._half_open.update(self._connections)
+
     def block(self):
         self.blocked = True
         self.cut()
@@ -93,10 +100,10 @@ class Relay:
         except OSError:
             return
         to_backend.get_extra_info("socket").setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, BUFFER_BYTES)
-        awaiting_reply = []
+        awaiting_reply, connection = [], asyncio.current_task()
         directions = [
             asyncio.create_task(self._pass_requests(from_sidecar, to_backend, awaiting_reply)),
-            asyncio.create_task(self._pass_replies(from_backend, to_sidecar, awaiting_reply)),
+            asyncio.create_task(self._pass_replies(from_backend, to_sidecar, awaiting_reply, connection)),
         ]
         try:
             await asyncio.wait(directions, return_when=asyncio.FIRST_COMPLETED)
@@ -113,19 +120,26 @@ class Relay:
                         await trap.hold()
                     else:
                         awaiting_reply.append(trap)
+                if self.delay:
+                    await asyncio.sleep(self.delay)
                 for old, new in self.rewrites.items():
                     data = data.replace(old, new)
                 writer.write(data)
                 self.stalled = writer.transport.get_write_buffer_size() > 0
                 await writer.drain()
 
-    async def _pass_replies(self, reader, writer, awaiting_reply):
+    async def _pass_replies(self, reader, writer, awaiting_reply, connection):
         with suppress(OSError):
             while data := await reader.read(2**16):
                 if trap := _take(awaiting_reply, "reply", data):
                     await trap.hold()
-                writer.write(data)
-                await writer.drain()
+                if self.delay:
+                    await asyncio.sleep(self.delay)
+                if connection not in self._half_open:
+                    writer.write(data)
+                    await writer.drain()
+        if connection in self._half_open:
+            await asyncio.Event().wait()
 
 
 def _take(traps, side, data):

@@ -1,0 +1,60 @@
+"""The command: `python -m chaos`."""
+
+import shutil
+import signal
+import sys
+import tempfile
+from pathlib import Path
+
+import click
+
+from chaos.checks import CHECKS, judge
+from chaos.checks.facts import Facts
+from chaos.history import History
+from chaos.report import describe
+from chaos.trial import Plan, run_trial
+
+
+@click.command()
+@click.option("--seed", default=1, show_default=True, help="Decides the faults and the load.")
+@click.option("--handoffs", default=10_000, show_default=True, type=click.IntRange(1), help="At least so many.")
+@click.option("--faults", default=51, show_default=True, type=click.IntRange(0))
+@click.option("--clusters", is_flag=True, help="Three NATS nodes, and three Redis servers under Sentinel.")
+@click.option("--mutants", is_flag=True, help="Break the product once for each check, and expect that check to fail.")
+@click.option("--only", multiple=True, type=click.Choice(list(CHECKS)), help="With --mutants: this check's alone.")
+@click.option("--judge", "kept", type=click.Path(exists=True, path_type=Path), help="Check a kept folder again.")
+def main(
+    seed: int, handoffs: int, faults: int, clusters: bool, mutants: bool, only: tuple[str, ...], kept: Path | None
+) -> None:
+    """Drive every feature through real sidecars under faults, and check the history."""
+    # Whatever ends this process takes the way of Ctrl-C, which ends its children.
+    for ending in (signal.SIGTERM, signal.SIGHUP):
+        signal.signal(ending, lambda *_: signal.raise_signal(signal.SIGINT))
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    if kept:
+        sys.exit(not _report(History.read(kept / "history")))
+    folder, passed = Path(tempfile.mkdtemp(prefix="chaos-")), False
+    try:
+        if mutants:
+            from chaos.mutants import try_mutants
+
+            passed = try_mutants(only or list(CHECKS), seed, folder, click.echo)
+        else:
+            passed = _report(run_trial(Plan(seed, handoffs, faults, clusters), folder))
+    finally:
+        if passed:
+            shutil.rmtree(folder)
+        else:
+            click.echo(f"The history, the logs and the servers' data are in {folder}")
+    sys.exit(not passed)
+
+
+def _report(history: History) -> bool:
+    facts = Facts(history)
+    findings = judge(facts)
+    click.echo(describe(facts, findings))
+    return all(finding.passed for finding in findings.values())
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,121 @@
+"""Takes deliveries by long poll, stream and callback, and settles them."""
+
+import asyncio
+import hashlib
+import random
+from datetime import datetime
+from typing import Any
+
+from aiohttp import web
+
+from chaos import workload
+from chaos.api import Api
+from sidecar.local.ports import HOST
+
+Delivery = dict[str, Any]
+NACKED, DROPPED, ACKED_TWICE = 0.01, 0.001, 0.05
+
+
+class Worker:
+    def __init__(self, api: Api, chance: random.Random) -> None:
+        self._api = api
+        self._chance = chance
+
+    async def poll(self, subscription: str) -> None:
+        path = f"/v1/subscriptions/{subscription}/next?wait=1.5&max={2 if subscription == 'tasks' else 50}"
+        while True:
+            reply = await self._api.call("next", path, keep=lambda _: None)
+            await self._work(reply.body["deliveries"], "poll")
+            await asyncio.sleep(0.05)  # lets a batch gather
+
+    async def stream(self, subscription: str) -> None:
+        while True:
+            async for messages in self._api.stream(f"/v1/subscriptions/{subscription}/stream?max=4"):
+                await self._work([message.data for message in messages if message.event == "delivery"], "stream")
+                await asyncio.sleep(0.1)
+
+    async def take_callbacks(self, port: int) -> None:
+        app = web.Application()
+        app.router.add_post("/", self._answer_callback)
+        runner = web.AppRunner(app, access_log=None, handler_cancellation=True)
+        await runner.setup()
+        # All agents share the port, as replicas behind one address would.
+        await web.TCPSite(runner, HOST, port, reuse_port=True).start()
+
+    async def _answer_callback(self, request: web.Request) -> web.Response:
+        try:
+            delivery = await request.json()
+        except ConnectionError:
+            return web.Response(status=503)
+        self._note([delivery], "callback")
+        # Nobody tells an agent what became of this ack, so it stays unknown.
+        self._api.recorder.begin("ack", {"fences": [delivery["fence"]]})
+        return web.json_response({"ack": ack_body(delivery)})
+
+    def _note(self, deliveries: list[Delivery], way: str) -> None:
+        if deliveries:
+            self._api.recorder.note("delivered", way=way, items=[_summary(delivery) for delivery in deliveries])
+
+    async def _work(self, deliveries: list[Delivery], way: str) -> None:
+        self._note(deliveries, way)
+        done = []
+        for delivery in deliveries:
+            for artifact in delivery.get("artifacts", ()):
+                args = {"uri": artifact["uri"]}
+                await self._api.call("download", artifact["url"], method="GET", args=args, keep=_digest)
+            luck = self._chance.random()
+            if luck < NACKED:
+                await self._api.call("nack", f"/v1/deliveries/{delivery['id']}/nack", args={"fence": delivery["fence"]})
+            elif luck > NACKED + DROPPED:
+                done.append(delivery)
+        for _ in range(2 if self._chance.random() < ACKED_TWICE else 1):
+            await self._ack(done)
+
+    async def _ack(self, deliveries: list[Delivery]) -> None:
+        while len(deliveries) > 1:
+            body = [{"id": delivery["id"], **ack_body(delivery)} for delivery in deliveries]
+            args = {"fences": [delivery["fence"] for delivery in deliveries]}
+            reply = await self._api.call("ack", "/v1/acks", body, args=args, keep=_statuses)
+            answers = zip(deliveries, reply.body["acks"], strict=True)
+            if deliveries := [delivery for delivery, answer in answers if answer["status"] >= 500]:
+                await asyncio.sleep(0.2)
+        for delivery in deliveries:
+            path, args = f"/v1/deliveries/{delivery['id']}/ack", {"fences": [delivery["fence"]]}
+            await self._api.call("ack", path, ack_body(delivery), args=args, keep=lambda _: [200])
+
+
+def ack_body(delivery: Delivery) -> dict[str, Any]:
+    """Every effect names the attempt's fence, so that the checks can tell whose it is."""
+    subscription, event, fence = delivery["subscription"], delivery["event"], delivery["fence"]
+    if subscription == "tasks":
+        return {"result": fence} | ({"tasks": workload.ADDED_TASKS} if event["task"] == "plan" else {})
+    if subscription == "parking":
+        return {"job": workload.job(event["id"])}
+    if subscription not in workload.WITH_EFFECTS:
+        return {}
+    number = event["data"]
+    # Dedup would hide a second completion's emit under the default id, so half have one of their own.
+    emit = {"type": "chaos.result", "data": fence} | ({"id": f"by-{fence}"} if number % 2 else {})
+    return {"emit": [emit], "state": [{"space": workload.SPACE, "key": str(number // 32), "incr": {str(fence): 1}}]}
+
+
+def _summary(delivery: Delivery) -> dict[str, Any]:
+    event = delivery["event"]
+    summary = {
+        "subscription": delivery["subscription"],
+        "event": event["id"],
+        "sequence": int(event["sequence"]),
+        "fence": delivery["fence"],
+        "expires_at": datetime.fromisoformat(delivery["expires_at"]).timestamp(),
+    }
+    if "task" in event:
+        return summary | {"run": event["run"], "task": event["task"], "results": delivery["results"]}
+    return summary | {"subject": event.get("subject")}
+
+
+def _statuses(reply: dict[str, Any]) -> list[int]:
+    return [answer["status"] for answer in reply["acks"]]
+
+
+def _digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()

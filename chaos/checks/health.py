@@ -1,0 +1,50 @@
+"""The sidecars come back into service by themselves, and never fail in a way that they do not document."""
+
+from chaos.checks.facts import Facts
+from chaos.checks.finding import Finding
+
+# What a correct call can be told. A download's and a watch's refusals are judged by their own checks.
+REFUSALS = {
+    "ack": {"delivery_lost"},
+    "nack": {"delivery_lost"},
+    "acquire": {"lease_held"},
+    "renew": {"lease_lost"},
+    "claim": {"in_progress", "already_done", "outcome_unknown"},
+    "take": {"budget_exhausted"},
+    "download": {"forbidden", "artifact_gone"},
+    "watch": {"history_gone"},
+}
+
+
+def resumes(facts: Facts, finding: Finding) -> None:
+    endings = facts.history.of("settled")
+    for note in endings:
+        for what in note.args["unfinished"]:
+            finding.violated(f"with every fault over: {what}")
+    finding.rests_on("endings", len(endings))
+    finding.rests_on("faults", len(facts.history.of("fault")), 0)
+
+
+def no_500(facts: Facts, finding: Finding) -> None:
+    answers = 0
+    for call in facts.history.calls:
+        items = call.reply if call.op == "ack" and call.outcome == "acknowledged" else []
+        answers += sum(status is not None for status in call.statuses)
+        for status in {*call.statuses, *items}:
+            if status and status >= 500 and status != 503:
+                finding.violated(f"{call.who}: a {call.op} at {call.began:.3f} was answered with {status}")
+        if call.outcome == "refused" and call.reply["code"] not in REFUSALS.get(call.op, ()):
+            finding.violated(f"{call.who}: a correct {call.op} at {call.began:.3f} was refused: {call.reply}")
+        if odd := [status for status in items if 400 <= status < 500 and status != 409]:
+            finding.violated(f"{call.who}: a correct ack at {call.began:.3f} was refused with {odd[0]}")
+    finding.rests_on("answers", answers, 100)
+
+
+def no_traceback(facts: Facts, finding: Finding) -> None:
+    logs = [note.args for note in facts.history.of("log")]
+    for log in logs:
+        for line in log["tracebacks"]:
+            finding.violated(f"{log['name']}: {line[:150]} ... {line[-250:]}")
+        for code in log["exits"]:
+            finding.violated(f"{log['name']}: the process ended by itself, with {code}")
+    finding.rests_on("lines", sum(log["lines"] for log in logs))

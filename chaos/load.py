@@ -1,0 +1,99 @@
+"""Makes the work: events, runs, jobs and artifacts, no faster than the agents and the faults can follow."""
+
+import asyncio
+import hashlib
+import itertools
+import random
+from typing import Any
+
+from chaos import workload
+from chaos.api import Api
+from chaos.provider import FATES, Provider
+
+MIX = {"plain": 66, "emitting": 16, "ordered": 14, "called": 4}
+PUBLISHERS, MOST_BACKLOG = 3, 600
+# One of each for so many handoffs.
+JOB_EVERY, RUN_EVERY, ARTIFACT_EVERY = 60, 150, 150
+
+
+class Load:
+    def __init__(self, api: Api, provider: Provider, chance: random.Random) -> None:
+        self.made = 0  # handoffs that the accepted work will take
+        self.allowed = 0  # raised by the faults, so that the last of them still meets traffic
+        self._api = api
+        self._provider = provider
+        self._chance = chance
+        self._numbers = itertools.count()
+        self._planned = 0
+        self._worked_off = 0
+
+    async def run(self, handoffs: int) -> None:
+        async with asyncio.TaskGroup() as self._group:
+            following = self._group.create_task(self._follow_backlog())
+            publishers = [self._group.create_task(self._publish_until(handoffs)) for _ in range(PUBLISHERS)]
+            for every, make in ((JOB_EVERY, self._job), (RUN_EVERY, self._run), (ARTIFACT_EVERY, self._artifact)):
+                self._group.create_task(self._now_and_then(make, every, handoffs))
+            await asyncio.wait(publishers)
+            following.cancel()
+
+    async def _follow_backlog(self) -> None:
+        while True:
+            made, listing = self.made, await self._api.get("/v1/subscriptions")
+            self._worked_off = made - sum(it["backlog"] + it["in_flight"] for it in listing["subscriptions"])
+            await asyncio.sleep(0.25)
+
+    async def _now_and_then(self, make: Any, every: int, handoffs: int) -> None:
+        for number in range(handoffs // every):
+            await self.reaches(number * every)
+            self._group.create_task(make(number))
+
+    async def reaches(self, handoffs: int) -> None:
+        while self.made < handoffs:  # noqa: ASYNC110
+            await asyncio.sleep(0.03)
+
+    async def _publish_until(self, handoffs: int) -> None:
+        while self._planned < handoffs:
+            if self._planned < min(self.allowed, self._worked_off + MOST_BACKLOG):
+                kinds = self._chance.choices(list(MIX), list(MIX.values()), k=self._chance.choice((1, 10, 40, 40)))
+                events = [self._event(kind) for kind in kinds]
+                count = len(kinds) + sum(kind in workload.WITH_EFFECTS for kind in kinds)
+                self._planned += count
+                await self._publish(events)
+                self.made += count
+                if self._chance.random() < 0.1:
+                    self._group.create_task(self._publish(events, after=self._chance.uniform(0, 2)))
+            await asyncio.sleep(self._chance.uniform(0.02, 0.2))
+
+    def _event(self, kind: str) -> dict[str, Any]:
+        number = next(self._numbers)
+        subject = {"subject": f"s{self._chance.randrange(workload.SUBJECTS)}"} if kind == "ordered" else {}
+        return {"type": f"chaos.{kind}", "id": f"{kind}-{number}", "data": number, **subject}
+
+    async def _publish(self, events: list[dict[str, Any]], after: float = 0) -> None:
+        await asyncio.sleep(after)
+        await self._api.call(
+            "publish",
+            "/v1/events",
+            events if len(events) > 1 else events[0],
+            args={"ids": [event["id"] for event in events]},
+            keep=lambda reply: [int(event["sequence"]) for event in reply.get("events", [reply])],
+        )
+
+    async def _job(self, number: int) -> None:
+        id = f"job-{number}"
+        self._group.create_task(self._provider.run_job(id, list(FATES)[number % len(FATES)]))
+        if number % 3:
+            await self._api.call("register", "/v1/jobs", workload.job(id), args={"id": id}, keep=lambda _: None)
+        else:
+            await self._publish([{"type": "chaos.parking", "id": id}])
+
+    async def _run(self, number: int) -> None:
+        run = {"id": f"run-{number}", "tasks": workload.TASKS}
+        await self._api.call("submit", "/v1/runs", run, args={"id": run["id"]}, keep=lambda _: None)
+
+    async def _artifact(self, _: int) -> None:
+        content = self._chance.randbytes(self._chance.choice((100, 20_000, 300_000)))
+        args = {"digest": hashlib.sha256(content).hexdigest()}
+        reply = await self._api.call("upload", "/v1/artifacts", content, args=args, keep=lambda reply: reply["uri"])
+        if reply.ok:
+            await self._publish([self._event("plain") | {"artifacts": [reply.body["uri"]]}])

@@ -1,0 +1,83 @@
+"""A stand-in provider on loopback, whose webhooks are lost, doubled and early."""
+
+import asyncio
+import base64
+import random
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
+from datetime import UTC, datetime
+from typing import Any
+
+import orjson
+from aiohttp import web
+from standardwebhooks import Webhook
+
+from chaos.api import BROKEN, Api
+from chaos.workload import PROVIDER
+from sidecar.local.ports import HOST
+
+SECRET = "whsec_" + base64.b64encode(b"the stand-in provider's key").decode()
+# The ids of the webhooks that a job's end sends.
+FATES = {"lost": "", "single": "a", "repeated": "aa", "doubled": "ab"}
+
+
+def provider_settings(port: int) -> str:
+    settings = {
+        "kind": "generic",
+        "base_url": f"http://{HOST}:{port}",
+        "webhook_secret": SECRET,
+        "status_path": "/jobs/{id}",
+        "succeeded": ["succeeded"],
+        "failed": ["failed"],
+        "poll_share": 1,
+    }
+    return orjson.dumps({PROVIDER: settings}).decode()
+
+
+class Provider:
+    def __init__(self, api: Api, ingresses: Sequence[str], chance: random.Random) -> None:
+        self._api = api
+        self._ingresses = ingresses
+        self._chance = chance
+        self._ended: dict[str, str] = {}
+
+    @asynccontextmanager
+    async def serving(self, port: int) -> AsyncIterator[None]:
+        app = web.Application()
+        app.router.add_get("/jobs/{id}", self._answer_poll)
+        runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.1)
+        await runner.setup()
+        try:
+            await web.TCPSite(runner, HOST, port).start()
+            yield
+        finally:
+            await runner.cleanup()
+
+    async def run_job(self, id: str, fate: str) -> None:
+        # Without a delay, the news races the registration.
+        await asyncio.sleep(self._chance.choice((0, 0.3, 1)))
+        self._ended[id] = self._chance.choice(("succeeded", "succeeded", "failed"))
+        self._api.recorder.note("job_ended", id=id, outcome=self._ended[id], fate=fate)
+        await asyncio.gather(*(self._send(f"{id}-{suffix}", self._status(id)) for suffix in FATES[fate]))
+
+    def _status(self, id: str) -> dict[str, Any]:
+        return {"id": id, "status": self._ended.get(id, "running")}
+
+    async def _answer_poll(self, request: web.Request) -> web.Response:
+        return web.json_response(self._status(request.match_info["id"]))
+
+    async def _send(self, id: str, payload: dict[str, Any]) -> None:
+        """Once only: one that a fault swallows is one more lost webhook."""
+        body, now = orjson.dumps(payload).decode(), datetime.now(UTC)
+        headers = {
+            "webhook-id": id,
+            "webhook-timestamp": str(int(now.timestamp())),
+            "webhook-signature": Webhook(SECRET).sign(id, now, body),
+        }
+        number = self._api.recorder.begin("webhook", {"id": id})
+        url = f"{self._chance.choice(self._ingresses)}/hooks/{PROVIDER}"
+        try:
+            async with self._api.session.post(url, data=body, headers=headers) as response:
+                self._api.recorder.answer(number, response.status, await response.json())
+        except BROKEN:
+            self._api.recorder.answer(number, None, None)

@@ -1,0 +1,73 @@
+"""Waits until all work is done, and then adds what the namespace holds to the history."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import suppress
+from typing import Any
+
+from chaos.api import Api
+from chaos.history import History
+from chaos.stage import Stage
+from chaos.workload import SPACE
+
+SETTLE_SECONDS = 90
+
+
+async def settle(api: Api, stage: Stage) -> None:
+    unfinished = ["an answer from the sidecars"]
+    with suppress(TimeoutError):
+        async with asyncio.timeout(SETTLE_SECONDS):
+            for sidecar in stage.sidecars:
+                await stage.until_up(sidecar, "/readyz")
+            while unfinished := await _unfinished(api, stage):  # noqa: ASYNC110
+                await asyncio.sleep(0.3)
+    api.recorder.note("settled", unfinished=unfinished)
+
+
+async def _unfinished(api: Api, stage: Stage) -> list[str]:
+    end = (await api.get("/v1/events?after=now"))["cursor"]
+    found = await stage.backends.owed(int(end))
+    for it in (await api.get("/v1/subscriptions"))["subscriptions"]:
+        found += [f"{it['name']} has {kind} {it[kind]}" for kind in ("backlog", "in_flight", "parked") if it[kind]]
+    found += [f"{run['id']} is running" for run in (await api.get("/v1/runs?state=running"))["runs"]]
+    found += [f"{job['id']} is open" for job in (await api.get("/v1/jobs?state=open"))["jobs"]]
+    if not found:
+        found += _lagging_watchers(stage, (await api.get(f"/v1/spaces/{SPACE}"))["revision"])
+    if not found and (await api.get("/v1/events?after=now"))["cursor"] != end:
+        found.append("the log is growing")
+    return found
+
+
+def _lagging_watchers(stage: Stage, revision: int) -> list[str]:
+    lagging = []
+    for agent in stage.agents:
+        history = History.read(stage.folder / "history", f"agent-*.{agent.pid}.jsonl")
+        seen = [it.args["revision"] for it in history.of("watching")] + [it[0] for it in history.items("changed")]
+        if max(seen, default=0) < revision:
+            lagging.append(f"a watcher is at revision {max(seen, default=0)} of {revision}")
+    return lagging
+
+
+async def take_stock(api: Api) -> None:
+    note = api.recorder.note
+    async for events in _pages(api, "/v1/events?types=chaos.>,sidecar.job.>", "events", "after"):
+        fields = ("type", "id", "sequence", "cause", "data")
+        note("logged", items=[{name: event.get(name) for name in fields} for event in events])
+    async for items in _pages(api, f"/v1/state/{SPACE}?prefix=", "items"):
+        note("counted", items=[(int(fence), count) for item in items for fence, count in item["value"].items()])
+    async for runs in _pages(api, "/v1/runs?", "runs"):
+        note("runs", items=[(run["id"], run["state"]) for run in runs])
+    async for letters in _pages(api, "/v1/dead?", "dead"):
+        note("dead", items=letters)
+    async for records in _pages(api, "/v1/audit?", "records"):
+        note("audited", items=[(it["subscription"], it["event"]) for it in records if it["action"] == "delivery.acked"])
+    note("verified", **await api.get("/v1/audit/verify"))
+
+
+async def _pages(api: Api, path: str, plural: str, parameter: str = "cursor") -> AsyncIterator[list[Any]]:
+    page = await api.get(f"{path}&limit=500")
+    while page[plural]:
+        yield page[plural]
+        if page["cursor"] is None:
+            return
+        page = await api.get(f"{path}&limit=500&{parameter}={page['cursor']}")

@@ -1,0 +1,113 @@
+"""Starts the sidecars and agents, with a relay on every connection that a fault may break."""
+
+import asyncio
+from contextlib import AsyncExitStack, ExitStack, suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from types import SimpleNamespace
+
+import aiohttp
+
+from chaos.api import BROKEN
+from chaos.backends import Backends
+from chaos.processes import Child, Victim
+from chaos.provider import provider_settings
+from chaos.workload import NAMESPACE
+from sidecar.local.ports import HOST, free_port
+from tests.harness.relay import Relay
+
+ROOT = Path(__file__).parent.parent
+SIDECARS, AGENTS = 3, 3
+START_SECONDS = 90
+
+
+@dataclass
+class Stage:
+    folder: Path
+    backends: Backends
+    # Closed outside the event loop, so that no cancellation can leave a process behind.
+    processes: ExitStack
+    connections: AsyncExitStack
+    provider_port: int = field(default_factory=free_port)
+    callback_port: int = field(default_factory=free_port)
+    sidecars: list[Child] = field(default_factory=list)
+    agents: list[Child] = field(default_factory=list)
+    ports: list[int] = field(default_factory=list)
+    urls: list[str] = field(default_factory=list)
+    ingresses: list[str] = field(default_factory=list)
+    # By where they lead, and then by sidecar.
+    links: dict[str, list[list[Relay]]] = field(default_factory=lambda: {"nats": [], "redis": [], "sidecar": []})
+
+    @property
+    def victims(self) -> dict[str, list[Victim]]:
+        return {
+            "agent": [*self.agents],
+            "sidecar": [*self.sidecars],
+            "nats": [*self.backends.nats],
+            "redis": [*self.backends.redis],
+        }
+
+    async def start_sidecars(self, product: Path) -> None:
+        for number in range(SIDECARS):
+            port, ingress = free_port(), f"{HOST}:{free_port()}"
+            nats = [await self._relay(server) for server in self.backends.nats]
+            redis = [await self._relay(server) for server in self.backends.redis]
+            front = await self._relay(SimpleNamespace(scheme="http", port=port))
+            settings = {
+                # One agent's replicas, so that an Idempotency-Key and the callback work at all of them.
+                "agent": "chaos",
+                "namespace": NAMESPACE,
+                "listen": f"{HOST}:{port}",
+                "ingress_listen": ingress,
+                "nats_url": ",".join(relay.url for relay in nats),
+                "redis_url": redis[0].url,
+                "providers": provider_settings(self.provider_port),
+                "tick": "1",
+                "watchdog_tick": "1",
+            }
+            variables = {f"SIDECAR_{name.upper()}": value for name, value in settings.items()}
+            log_file = self.folder / f"sidecar-{number}.log"
+            self.sidecars.append(self._start(Child(lambda _: ["-m", "sidecar", "serve"], product, log_file, variables)))
+            for name, relays in (("nats", nats), ("redis", redis), ("sidecar", [front])):
+                self.links[name].append(relays)
+            self.ports.append(port)
+            self.urls.append(front.url)
+            self.ingresses.append(f"http://{ingress}")
+        for sidecar in self.sidecars:
+            await self.until_up(sidecar, "/readyz")
+
+    def start_agents(self, seed: int) -> None:
+        for number in range(AGENTS):
+            name = f"agent-{number}"
+
+            def arguments(life: int, name: str = name) -> list[str]:
+                own = [str(self.folder / "history"), name, f"{seed} {name} {life}", str(self.callback_port)]
+                return ["-m", "chaos.agent", *own, *self.urls]
+
+            self.agents.append(self._start(Child(arguments, ROOT, self.folder / f"{name}.log", {})))
+
+    async def until_up(self, victim: Victim, probe: str = "/livez") -> None:
+        """A server is up when its `start` returns; a child only some time later."""
+        async with asyncio.timeout(START_SECONDS), aiohttp.ClientSession() as session:
+            while victim.running and not await self._is_up(victim, session, probe):  # noqa: ASYNC110
+                await asyncio.sleep(0.1)
+
+    async def _is_up(self, victim: Victim, session: aiohttp.ClientSession, probe: str) -> bool:
+        if victim in self.agents:
+            return any((self.folder / "history").glob(f"agent-*.{victim.pid}.jsonl"))
+        for sidecar, port in zip(self.sidecars, self.ports, strict=True):
+            if sidecar is victim:
+                with suppress(*BROKEN):
+                    async with session.get(f"http://{HOST}:{port}{probe}") as response:
+                        return response.ok
+                return False
+        return True
+
+    async def _relay(self, target: object) -> Relay:
+        relay: Relay = await self.connections.enter_async_context(Relay(target))
+        return relay
+
+    def _start(self, child: Child) -> Child:
+        self.processes.callback(child.kill)
+        child.start()
+        return child

@@ -1,0 +1,50 @@
+"""The names and limits that the load, the agents and the checks agree on."""
+
+from typing import Any
+
+NAMESPACE = "chaos"
+ACK_TIMEOUT = 3
+SUBJECTS = 40
+
+# Each takes the events of the type `chaos.<name>`; `tasks` gets those of runs.
+SUBSCRIPTIONS = ("plain", "emitting", "ordered", "called", "result", "parking", "tasks")
+# Their acks emit a `chaos.result`, and count themselves in SPACE.
+WITH_EFFECTS = ("emitting", "ordered", "called")
+SPACE = "tally"
+
+LEASE_PERMITS = {"single": 1, "pair": 2}
+BUDGET, BUDGET_RATE, BUDGET_BURST = "tokens", 5, 10
+PROVIDER = "farm"
+
+TASKS: dict[str, dict[str, Any]] = {
+    "plan": {"to": "tasks"},
+    "left": {"to": "tasks", "needs": ["plan"]},
+    "right": {"to": "tasks", "needs": ["plan"]},
+    "either": {"to": "tasks", "needs": ["left", "right"], "quorum": 1},
+    "both": {"to": "tasks", "needs": ["left", "right"]},
+}
+# The ack of `plan` adds these.
+ADDED_TASKS: dict[str, dict[str, Any]] = {
+    "extra": {"to": "tasks"},
+    "all": {"to": "tasks", "needs": ["extra", "both", "either"]},
+}
+
+
+def definitions(callback_url: str) -> dict[str, dict[str, Any]]:
+    """What to PUT, by path."""
+    # No event runs out of attempts, so a dead letter is always a finding.
+    usual = {"ack_timeout": ACK_TIMEOUT, "max_attempts": 1000, "backoff": {"initial": 0.05, "max": 0.2}}
+    own = {"ordered": {"order": "subject"}, "called": {"callback": {"url": callback_url, "concurrency": 4}}}
+    return {
+        **{
+            f"/v1/subscriptions/{name}": {"types": [f"chaos.{name}"], **usual, **own.get(name, {})}
+            for name in SUBSCRIPTIONS
+        },
+        f"/v1/budgets/{BUDGET}": {"limits": {"tokens": {"rate": BUDGET_RATE, "per": 1, "burst": BUDGET_BURST}}},
+        # So long that no watcher falls out of it.
+        f"/v1/spaces/{SPACE}": {"history": 100_000},
+    }
+
+
+def job(id: str) -> dict[str, Any]:
+    return {"provider": PROVIDER, "id": id, "sla": 2}
