@@ -11,6 +11,7 @@ import click
 from chaos.checks import CHECKS, judge
 from chaos.checks.facts import Facts
 from chaos.history import History
+from chaos.mutants import try_mutants
 from chaos.report import describe
 from chaos.trial import Plan, run_trial
 
@@ -19,7 +20,7 @@ from chaos.trial import Plan, run_trial
 @click.option("--seed", default=1, show_default=True, help="Decides the faults and the load.")
 @click.option("--handoffs", default=10_000, show_default=True, type=click.IntRange(1), help="At least so many.")
 @click.option("--faults", default=51, show_default=True, type=click.IntRange(0))
-@click.option("--clusters", is_flag=True, help="Three NATS nodes, and three Redis servers under Sentinel.")
+@click.option("--clusters", is_flag=True, help="Three NATS nodes, and Redis under Sentinel.")
 @click.option("--mutants", is_flag=True, help="Break the product once for each check, and expect that check to fail.")
 @click.option("--only", multiple=True, type=click.Choice(list(CHECKS)), help="With --mutants: this check's alone.")
 @click.option("--judge", "kept", type=click.Path(exists=True, path_type=Path), help="Check a kept folder again.")
@@ -36,9 +37,7 @@ def main(
     folder, passed = Path(tempfile.mkdtemp(prefix="chaos-")), False
     try:
         if mutants:
-            from chaos.mutants import try_mutants
-
-            passed = try_mutants(only or list(CHECKS), seed, folder, click.echo)
+            passed = try_mutants(only or list(CHECKS), folder, click.echo)
         else:
             passed = _report(run_trial(Plan(seed, handoffs, faults, clusters), folder))
     finally:

@@ -86,6 +86,7 @@ class Faults:
         self._recorder.note("fault", **fault._asdict())
         if fault.action == "kill":
             victim.kill()
+            self._stage.backends.keep_role(victim)
             await asyncio.sleep(fault.seconds)
             await asyncio.to_thread(victim.start)
             await self._stage.until_up(victim)

@@ -10,13 +10,11 @@ from chaos.history import History
 from chaos.stage import Stage
 from chaos.workload import SPACE
 
-SETTLE_SECONDS = 90
 
-
-async def settle(api: Api, stage: Stage) -> None:
+async def settle(api: Api, stage: Stage, seconds: float) -> None:
     unfinished = ["an answer from the sidecars"]
     with suppress(TimeoutError):
-        async with asyncio.timeout(SETTLE_SECONDS):
+        async with asyncio.timeout(seconds):
             for sidecar in stage.sidecars:
                 await stage.until_up(sidecar, "/readyz")
             while unfinished := await _unfinished(api, stage):  # noqa: ASYNC110

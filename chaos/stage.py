@@ -52,6 +52,7 @@ class Stage:
             port, ingress = free_port(), f"{HOST}:{free_port()}"
             nats = [await self._relay(server) for server in self.backends.nats]
             redis = [await self._relay(server) for server in self.backends.redis]
+            sentinels = [await self._relay(server) for server in self.backends.sentinels]
             front = await self._relay(SimpleNamespace(scheme="http", port=port))
             settings = {
                 # One agent's replicas, so that an Idempotency-Key and the callback work at all of them.
@@ -60,7 +61,7 @@ class Stage:
                 "listen": f"{HOST}:{port}",
                 "ingress_listen": ingress,
                 "nats_url": ",".join(relay.url for relay in nats),
-                "redis_url": redis[0].url,
+                **self.backends.settings(redis, sentinels),
                 "providers": provider_settings(self.provider_port),
                 "tick": "1",
                 "watchdog_tick": "1",
@@ -68,7 +69,7 @@ class Stage:
             variables = {f"SIDECAR_{name.upper()}": value for name, value in settings.items()}
             log_file = self.folder / f"sidecar-{number}.log"
             self.sidecars.append(self._start(Child(lambda _: ["-m", "sidecar", "serve"], product, log_file, variables)))
-            for name, relays in (("nats", nats), ("redis", redis), ("sidecar", [front])):
+            for name, relays in (("nats", nats), ("redis", redis + sentinels), ("sidecar", [front])):
                 self.links[name].append(relays)
             self.ports.append(port)
             self.urls.append(front.url)

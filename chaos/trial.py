@@ -10,7 +10,7 @@ import uvloop
 
 from chaos import workload
 from chaos.api import Api
-from chaos.backends import Backends
+from chaos.backends import Backends, Clusters
 from chaos.faults import Faults, deal
 from chaos.history import History, Recorder
 from chaos.load import Load
@@ -29,11 +29,12 @@ class Plan:
     faults: int
     clusters: bool = False
     product: Path = ROOT  # the folder that has the package `sidecar`
+    settle_seconds: float = 90
 
 
 def run_trial(plan: Plan, folder: Path) -> History:
     with closing(Recorder(folder / "history", "director")) as recorder, ExitStack() as processes:
-        backends = Backends(folder, processes)
+        backends = (Clusters if plan.clusters else Backends)(folder, processes)
         recorder.note("planned", seed=plan.seed, handoffs=plan.handoffs, backends=backends.description)
         stage = Stage(folder, backends, processes, AsyncExitStack())
         uvloop.run(_direct(plan, stage, recorder))
@@ -47,6 +48,7 @@ def run_trial(plan: Plan, folder: Path) -> History:
 
 async def _direct(plan: Plan, stage: Stage, recorder: Recorder) -> None:
     async with stage.connections as stack:
+        await stage.backends.start()
         await stage.start_sidecars(plan.product)
         api = Api(stage.urls, recorder, random.Random(f"{plan.seed} routes"))
         stack.push_async_callback(api.session.close)
@@ -64,7 +66,7 @@ async def _direct(plan: Plan, stage: Stage, recorder: Recorder) -> None:
                 faults = Faults(stage, recorder).run(deal(plan.seed, plan.faults), load, plan.handoffs)
                 await asyncio.wait([group.create_task(faults), group.create_task(load.run(plan.handoffs))])
                 extending.cancel()
-            await settle(api, stage)
+            await settle(api, stage, plan.settle_seconds)
             for agent in stage.agents:
                 agent.kill()
             async with asyncio.timeout(STALL_SECONDS + plan.handoffs / 100):

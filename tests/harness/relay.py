@@ -42,6 +42,7 @@ class Relay:
         self.blocked = False
         self.stalled = False  # the backend does not read what is sent
         self.rewrites = {}  # of requests
+        self.reply_rewrites = {}
         self.delay = 0  # seconds, for each read in either direction
         self._target = server
         self._traps = []
@@ -52,7 +53,8 @@ class Relay:
         self._listener = await asyncio.start_server(self._accept, HOST, 0)
         (listening,) = self._listener.sockets
         listening.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, BUFFER_BYTES)
-        self.url = f"{self._target.scheme}://{HOST}:{listening.getsockname()[1]}"
+        self.port = listening.getsockname()[1]
+        self.url = f"{self._target.scheme}://{HOST}:{self.port}"
         return self
 
     async def __aexit__(self, *_):
@@ -135,6 +137,8 @@ class Relay:
                     await trap.hold()
                 if self.delay:
                     await asyncio.sleep(self.delay)
+                for old, new in self.reply_rewrites.items():
+                    data = data.replace(old, new)
                 if connection not in self._half_open:
                     writer.write(data)
                     await writer.drain()

@@ -1,0 +1,146 @@
+"""Shows that each check can fail: one small change to a copy of the product, for each."""
+
+import shutil
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import NamedTuple
+
+from chaos.checks import judge
+from chaos.checks.facts import Facts
+from chaos.stage import ROOT
+from chaos.trial import Plan, run_trial
+
+
+class Mutation(NamedTuple):
+    effect: str
+    file: str
+    old: str
+    new: str
+
+    def apply(self, source: str) -> str:
+        if source.count(self.old) != 1:
+            raise ValueError(f"sidecar/{self.file} no longer has this exactly once: {self.old}")
+        return source.replace(self.old, self.new)
+
+
+MUTATIONS = {
+    "no_loss": Mutation(
+        "one event in 50 is not queued",
+        "queues/lua/admit.lua",
+        "if entry.sequence > sub.live_after then",
+        'if entry.sequence > sub.live_after and (name ~= "plain" or entry.sequence % 50 > 0) then',
+    ),
+    "no_repeat": Mutation(
+        "an event that is published again is queued again",
+        "queues/lua/admit.lua",
+        "  for _, name in ipairs(entry.subscriptions) do\n    queue.wake(name)",
+        "  for _, name in ipairs(entry.subscriptions) do\n    queue.add(subscriptions.get(name), entry)",
+    ),
+    "emits_once": Mutation(
+        "an ack forgets one emit in 20",
+        "queues/lua/lib/emit_part.lua",
+        "    tx.emit(entry)",
+        "    if ack.pointer.sequence % 20 > 0 then tx.emit(entry) end",
+    ),
+    "state_once": Mutation(
+        "a patch is applied twice",
+        "state/lua/lib/state_part.lua",
+        'use("patch")(value, write.steps)',
+        'use("patch")(use("patch")(value, write.steps), write.steps)',
+    ),
+    "order": Mutation(
+        "`order` is ignored",
+        "queues/lua/lib/queue.lua",
+        'if sub.rules.order ~= "none" or sub.rules.debounce then',
+        "if sub.rules.debounce then",
+    ),
+    "leases": Mutation(
+        "a lease grants one permit too many",
+        "leases/lua/acquire_lease.lua",
+        "is_within(args.permits - lease.count,",
+        "is_within(args.permits + 1 - lease.count,",
+    ),
+    "once": Mutation(
+        "a key that is done can be claimed",
+        "once/lua/claim_once.lua",
+        'if state == "absent" or (',
+        'if state == "absent" or state == "done" or (',
+    ),
+    "budgets": Mutation(
+        "a bucket fills half as fast again",
+        "budgets/lua/lib/budget.lua",
+        "local refill = elapsed * limit.rate / limit.per",
+        "local refill = 1.5 * elapsed * limit.rate / limit.per",
+    ),
+    "joins": Mutation(
+        "a join starts after its first need",
+        "runs/lua/lib/task.lua",
+        "if now.done < self.spec.quorum then",
+        "if now.done < math.min(1, self.spec.quorum) then",
+    ),
+    "jobs": Mutation(
+        "a second webhook is announced too",
+        "jobs/lua/lib/job.lua",
+        "  if self.outcome then return end",
+        '  if self.outcome then return self:announce("sidecar.job." .. self.outcome, "again", self:data()) end',
+    ),
+    "watches": Mutation(
+        "a watcher that catches up misses one change in 10",
+        "state/lua/read_changes.lua",
+        "== args.prefix then",
+        "== args.prefix and revision % 10 > 0 then",
+    ),
+    "artifacts": Mutation(
+        "a download's chunks are reversed",
+        "artifacts/routes.py",
+        "await response.write(chunk)",
+        "await response.write(chunk[::-1])",
+    ),
+    "audit": Mutation(
+        "a block names the wrong hash",
+        "audit/blocks.py",
+        "Header(head.hash, ",
+        "Header(head.hash[::-1], ",
+    ),
+    "resumes": Mutation(
+        "a job whose webhook is lost is never polled",
+        "jobs/lua/lib/job.lua",
+        "polls.schedule(job, job.created_at + job.sla_ms)",
+        "polls.cancel(job)",
+    ),
+    "no_500": Mutation(
+        "an outage is answered with a 500",
+        "http/app.py",
+        "            return error_reply(request, error)",
+        "            return error_reply(request, SidecarError() if error.status == 503 else error)",
+    ),
+    "no_traceback": Mutation(
+        "a refusal is logged as an exception",
+        "http/app.py",
+        "        except SidecarError as error:\n",
+        '        except SidecarError as error:\n            log.exception("refused")\n',
+    ),
+}
+HANDOFFS, SETTLE_SECONDS = 900, 20
+# The seed's first faults include an outage, which the mutant of `no_500` needs.
+SEED, FAULTS = 17, 2
+
+
+def try_mutants(checks: Iterable[str], folder: Path, say: Callable[[str], None]) -> bool:
+    """Whether each check found a violation in its own mutant. Having too little to check does not count."""
+    survivors = 0
+    for check in checks:
+        mutation, product = MUTATIONS[check], folder / check
+        path = shutil.copytree(ROOT / "sidecar", product / "sidecar") / mutation.file
+        path.write_text(mutation.apply(path.read_text()))
+        plan = Plan(SEED, HANDOFFS, FAULTS, product=product, settle_seconds=SETTLE_SECONDS)
+        findings = judge(Facts(run_trial(plan, product)))
+        if violations := findings[check].violations:
+            others = [name for name, finding in findings.items() if finding.violations and name != check]
+            say(f"caught    {check}: {mutation.effect}" + (f" (also by {', '.join(others)})" if others else ""))
+            say(f"          {violations[0][:150]} ({len(violations)} in all)")
+            shutil.rmtree(product)
+        else:
+            say(f"SURVIVED  {check}: {mutation.effect}")
+            survivors += 1
+    return not survivors

@@ -1,0 +1,50 @@
+"""`python -m chaos`, for real."""
+
+import os
+import signal
+import subprocess
+import sys
+from contextlib import contextmanager
+
+import psutil
+import pytest
+
+from chaos.stage import ROOT
+from tests.harness.waiting import eventually
+
+
+@contextmanager
+def running(folder, *arguments):
+    command, environment = [sys.executable, "-m", "chaos", *arguments], os.environ | {"TMPDIR": str(folder)}
+    options = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
+    with subprocess.Popen(command, cwd=ROOT, env=environment, **options) as process:
+        try:
+            yield process
+        finally:
+            process.terminate()
+
+
+def test_a_short_run_finds_no_violation(tmp_path):
+    with running(tmp_path, "--seed", "SHORT", "--handoffs", "1500", "--faults", "7") as process:
+        output, _ = process.communicate()
+    assert process.returncode == 0, output
+    assert "through 7 faults" in output
+    assert list(tmp_path.glob("chaos-*")) == []
+
+
+@pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGTERM])
+async def test_an_interrupted_run_keeps_its_history_and_leaves_no_process(tmp_path, ending):
+    with running(tmp_path, "--seed", "40") as process:  # whose first fault is a long freeze
+
+        def children_once_one_is_frozen():
+            children = psutil.Process(process.pid).children()
+            return children if any(child.status() == psutil.STATUS_STOPPED for child in children) else None
+
+        children = await eventually(children_once_one_is_frozen, 90, interval=0.1)
+        process.send_signal(ending)
+        output, _ = process.communicate()
+    assert process.returncode == 1
+    assert [child for child in children if child.is_running()] == []
+    (folder,) = tmp_path.glob("chaos-*")
+    assert str(folder) in output
+    assert (folder / "history" / "director.jsonl").exists()
