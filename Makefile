@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
 
-.PHONY: demo test test-tools image-test lint bench install constraints
+.PHONY: demo test test-tools chaos fuzz image-test lint bench install constraints
 
 demo: $(VENV)/.installed  ## Watch agents hand work to each other and survive a kill -9
 	$(BIN)/sidecar demo
@@ -17,13 +17,19 @@ test-tools: $(VENV)/.installed-dev  ## Run the tests that need other programs; .
 image-test: $(VENV)/.installed-dev  ## Build the image and run it on real servers; needs root, buildah and debootstrap
 	$(BIN)/python -m pytest -s tests/shipping/image_check.py $(ARGS)
 
+chaos: $(VENV)/.installed-dev  ## Drive every feature under faults and check the history; ARGS go to the harness
+	$(BIN)/python -m chaos $(ARGS)
+
+fuzz: $(VENV)/.installed-fuzz  ## Fuzz the parsers; ARGS go to the fuzzer
+	$(BIN)/python -m fuzz $(ARGS)
+
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: $(VENV)/.installed-bench  ## Measure beside Celery and bare JetStream; ARGS go to the benchmark
+bench: $(VENV)/.installed-bench  ## Measure beside Celery, Restate and bare JetStream; ARGS go to the benchmark
 	$(BIN)/python -m benchmarks $(ARGS)
 
 install: $(VENV)/.installed
@@ -31,7 +37,7 @@ install: $(VENV)/.installed
 constraints:  ## Pin the newest versions that pyproject.toml allows
 	rm -rf $(VENV)/pinning
 	$(PYTHON) -m venv $(VENV)/pinning
-	$(VENV)/pinning/bin/python -m pip install --quiet -e '.[dev,bench]'
+	$(VENV)/pinning/bin/python -m pip install --quiet -e '.[dev,bench,fuzz]'
 	$(VENV)/pinning/bin/python -m pip freeze --exclude-editable > constraints.txt
 	rm -rf $(VENV)/pinning
 

@@ -32,7 +32,7 @@ async def examine(environ: Mapping[str, str]) -> list[Findings]:
     namespace, redis = daemon.kernel.namespace, redis_login(settings)
     backends = [await check_nats(nats_login(settings), namespace)]
     if redis:
-        backends.append(await check_redis(redis, f"{namespace.key_prefix}meta", 0))
+        backends.append(await check_redis(redis, f"{namespace.key_prefix}meta", settings.redis_min_replicas))
     if redis and not any(finding.level == "error" for found in backends for finding in found.all):
         backends.append(await _check_namespace(daemon))
     return [configuration, *backends]

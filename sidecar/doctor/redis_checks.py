@@ -20,7 +20,7 @@ async def check_redis(login: Login, key: str, least_replicas: int) -> Findings:
     found = Findings("Redis")
     try:
         async with asyncio.timeout(_PATIENCE_SECONDS):
-            connection = await open_connection(login, key)
+            connection = (await open_connection(login, key)).connection
             try:
                 await _check_info(found, connection, least_replicas)
                 await _check_clock(found, connection)
