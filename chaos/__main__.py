@@ -19,7 +19,7 @@ from chaos.trial import Plan, run_trial
 @click.command()
 @click.option("--seed", default=1, show_default=True, help="Decides the faults and the load.")
 @click.option("--handoffs", default=10_000, show_default=True, type=click.IntRange(1), help="At least so many.")
-@click.option("--faults", default=51, show_default=True, type=click.IntRange(0))
+@click.option("--faults", default=60, show_default=True, type=click.IntRange(0))
 @click.option("--clusters", is_flag=True, help="Three NATS nodes, and Redis under Sentinel.")
 @click.option("--mutants", is_flag=True, help="Break the product once for each check, and expect that check to fail.")
 @click.option("--only", multiple=True, type=click.Choice(list(CHECKS)), help="With --mutants: this check's alone.")

@@ -50,11 +50,12 @@ class Api:
         args: dict[str, Any] | None = None,
         keep: Callable[[Any], Any] = lambda reply: reply,
         keyed: bool = False,
+        headers: dict[str, str] | None = None,
     ) -> Reply:
         """Repeat it, at any sidecar, until its outcome is known. The history gets `args`, and `keep(reply)`."""
         number = self.recorder.begin(op, args or {})
         data = body if body is None or isinstance(body, bytes) else orjson.dumps(body)
-        headers = {"Idempotency-Key": secrets.token_hex(12)} if keyed else None
+        headers = (headers or {}) | ({"Idempotency-Key": secrets.token_hex(12)} if keyed else {})
         while True:
             status, answer = await self._send(method, path, data, headers)
             outcome = outcome_of(status)
@@ -86,7 +87,7 @@ class Api:
         return self._chance.choice(self._urls) + path
 
     async def _send(
-        self, method: str, path: str, data: bytes | None, headers: dict[str, str] | None
+        self, method: str, path: str, data: bytes | None, headers: dict[str, str]
     ) -> tuple[int | None, Any]:
         try:
             async with self.session.request(method, self._url(path), data=data, headers=headers) as response:

@@ -16,6 +16,9 @@ from sidecar.local.servers import NatsServer, RedisServer, Server
 from tests.harness.clusters import NatsCluster, SentinelGroup
 from tests.harness.relay import Relay
 
+# Replaying the usual 64 MB would turn each kill into a long outage, in which the other faults meet no traffic.
+SHORT_AOF = "auto-aof-rewrite-min-size 8mb"
+
 
 class Backends:
     description = "one NATS server, and one Redis with appendfsync always"
@@ -27,7 +30,7 @@ class Backends:
 
     def _create(self, folder: Path) -> tuple[Sequence[Server], Sequence[Server], Sequence[Server]]:
         binaries = find_binaries()
-        redis = RedisServer(binaries, folder / "redis", options=["appendfsync always"])
+        redis = RedisServer(binaries, folder / "redis", options=["appendfsync always", SHORT_AOF])
         return [NatsServer(binaries, folder / "nats")], [redis], []
 
     async def start(self) -> None:
@@ -44,7 +47,9 @@ class Backends:
         """What is still on its way between the two, which the API does not show."""
         prefix = Namespace(NAMESPACE).key_prefix
         async with Redis.from_url((await self._primary()).url) as redis, redis.pipeline() as commands:
-            commands.hget(prefix + "meta", "watermark").exists(prefix + "outbox").exists(prefix + "audit")
+            commands.hget(prefix + "meta", "watermark")
+            commands.exists(prefix + "outbox")
+            commands.exists(prefix + "audit")
             watermark, outbox, audit = await commands.execute()
         owed = {"events to admit": int(watermark or 0) < log_end, "emits to log": outbox, "records to log": audit}
         return [f"there are {what}" for what, is_owed in owed.items() if is_owed]
@@ -63,6 +68,8 @@ class Clusters(Backends):
         for node in self._cluster.nodes:
             # Or the sidecars would learn the nodes' own addresses, and go round their relays.
             node.options = [line.replace("cluster {", "cluster { no_advertise: true,") for line in node.options]
+        for node in self._group.nodes:
+            node.options = [*node.options, SHORT_AOF]
         return self._cluster.nodes, self._group.nodes, self._group.sentinels
 
     async def start(self) -> None:

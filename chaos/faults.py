@@ -14,8 +14,9 @@ from chaos.stage import Stage
 from tests.harness.relay import Relay
 
 KINDS = [
-    *((action, target) for action in ("kill", "freeze") for target in ("agent", "sidecar", "nats", "redis")),
-    *((action, target) for action in ("cut", "delay", "half-open") for target in ("sidecar", "nats", "redis")),
+    (action, target)
+    for action in ("kill", "freeze", "cut", "delay", "half-open")
+    for target in ("agent", "sidecar", "nats", "redis")
 ]
 MOST_AT_ONCE = 3
 

@@ -10,10 +10,11 @@ from chaos import workload
 from chaos.api import Api
 from chaos.provider import FATES, Provider
 
-MIX = {"plain": 66, "emitting": 16, "ordered": 14, "called": 4}
+MIX = {"plain": 63, "emitting": 16, "ordered": 14, "called": 4, "debounced": 3}
 PUBLISHERS, MOST_BACKLOG = 3, 600
 # One of each for so many handoffs.
-JOB_EVERY, RUN_EVERY, ARTIFACT_EVERY = 60, 150, 150
+JOB_EVERY, RUN_EVERY, ARTIFACT_EVERY, MISFIT_EVERY = 60, 150, 150, 100
+PRIORITISED, DELAYED = 0.1, 0.03
 
 
 class Load:
@@ -31,7 +32,12 @@ class Load:
         async with asyncio.TaskGroup() as self._group:
             following = self._group.create_task(self._follow_backlog())
             publishers = [self._group.create_task(self._publish_until(handoffs)) for _ in range(PUBLISHERS)]
-            for every, make in ((JOB_EVERY, self._job), (RUN_EVERY, self._run), (ARTIFACT_EVERY, self._artifact)):
+            for every, make in (
+                (JOB_EVERY, self._job),
+                (RUN_EVERY, self._run),
+                (ARTIFACT_EVERY, self._artifact),
+                (MISFIT_EVERY, self._misfit),
+            ):
                 self._group.create_task(self._now_and_then(make, every, handoffs))
             await asyncio.wait(publishers)
             following.cancel()
@@ -56,7 +62,8 @@ class Load:
             if self._planned < min(self.allowed, self._worked_off + MOST_BACKLOG):
                 kinds = self._chance.choices(list(MIX), list(MIX.values()), k=self._chance.choice((1, 10, 40, 40)))
                 events = [self._event(kind) for kind in kinds]
-                count = len(kinds) + sum(kind in workload.WITH_EFFECTS for kind in kinds)
+                # A debounced event may never be handed over.
+                count = sum((kind != "debounced") + (kind in workload.WITH_EFFECTS) for kind in kinds)
                 self._planned += count
                 await self._publish(events)
                 self.made += count
@@ -66,8 +73,14 @@ class Load:
 
     def _event(self, kind: str) -> dict[str, Any]:
         number = next(self._numbers)
-        subject = {"subject": f"s{self._chance.randrange(workload.SUBJECTS)}"} if kind == "ordered" else {}
-        return {"type": f"chaos.{kind}", "id": f"{kind}-{number}", "data": number, **subject}
+        event = {"type": f"chaos.{kind}", "id": f"{kind}-{number}", "data": number}
+        if subjects := workload.SUBJECTS.get(kind):
+            event["subject"] = f"s{self._chance.randrange(subjects)}"
+        if self._chance.random() < PRIORITISED:
+            event["priority"] = self._chance.randrange(10)
+        if self._chance.random() < DELAYED:
+            event["notbefore"] = "500ms"
+        return event
 
     async def _publish(self, events: list[dict[str, Any]], after: float = 0) -> None:
         await asyncio.sleep(after)
@@ -78,6 +91,10 @@ class Load:
             args={"ids": [event["id"] for event in events]},
             keep=lambda reply: [int(event["sequence"]) for event in reply.get("events", [reply])],
         )
+
+    async def _misfit(self, number: int) -> None:
+        event = {"type": "chaos.called", "id": f"misfit-{number}", "data": "no integer"}
+        await self._api.call("misfit", "/v1/events", event, args={"id": event["id"]})
 
     async def _job(self, number: int) -> None:
         id = f"job-{number}"

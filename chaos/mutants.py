@@ -54,6 +54,12 @@ MUTATIONS = {
         'if sub.rules.order ~= "none" or sub.rules.debounce then',
         "if sub.rules.debounce then",
     ),
+    "delays": Mutation(
+        "`notbefore` is ignored",
+        "queues/lua/lib/queue.lua",
+        "    ready_at = entry.notbefore,\n",
+        "",
+    ),
     "leases": Mutation(
         "a lease grants one permit too many",
         "leases/lua/acquire_lease.lua",
@@ -72,6 +78,12 @@ MUTATIONS = {
         "local refill = elapsed * limit.rate / limit.per",
         "local refill = 1.5 * elapsed * limit.rate / limit.per",
     ),
+    "proxy": Mutation(
+        "a proxied call costs no request",
+        "proxy/account.py",
+        "Take(cost=_amounts(cost),",
+        'Take(cost=_amounts({**cost, "requests": 0}),',
+    ),
     "joins": Mutation(
         "a join starts after its first need",
         "runs/lua/lib/task.lua",
@@ -89,6 +101,12 @@ MUTATIONS = {
         "state/lua/read_changes.lua",
         "== args.prefix then",
         "== args.prefix and revision % 10 > 0 then",
+    ),
+    "schemas": Mutation(
+        "data that does not fit is let in",
+        "schemas/service.py",
+        "        if verdict.objection:\n            subject =",
+        "        if is_binary:\n            subject =",
     ),
     "artifacts": Mutation(
         "a download's chunks are reversed",

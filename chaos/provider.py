@@ -45,6 +45,7 @@ class Provider:
     async def serving(self, port: int) -> AsyncIterator[None]:
         app = web.Application()
         app.router.add_get("/jobs/{id}", self._answer_poll)
+        app.router.add_post("/calls/{id}", self._answer_call)
         runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.1)
         await runner.setup()
         try:
@@ -65,6 +66,10 @@ class Provider:
 
     async def _answer_poll(self, request: web.Request) -> web.Response:
         return web.json_response(self._status(request.match_info["id"]))
+
+    async def _answer_call(self, request: web.Request) -> web.Response:
+        self._api.recorder.note("proxied", id=request.match_info["id"])
+        return web.json_response({"id": request.match_info["id"]})
 
     async def _send(self, id: str, payload: dict[str, Any]) -> None:
         """Once only: one that a fault swallows is one more lost webhook."""

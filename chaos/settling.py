@@ -26,7 +26,8 @@ async def _unfinished(api: Api, stage: Stage) -> list[str]:
     end = (await api.get("/v1/events?after=now"))["cursor"]
     found = await stage.backends.owed(int(end))
     for it in (await api.get("/v1/subscriptions"))["subscriptions"]:
-        found += [f"{it['name']} has {kind} {it[kind]}" for kind in ("backlog", "in_flight", "parked") if it[kind]]
+        kinds = ("backlog", "in_flight", "parked", "dead")
+        found += [f"{it['name']} has {kind} {it[kind]}" for kind in kinds if it[kind]]
     found += [f"{run['id']} is running" for run in (await api.get("/v1/runs?state=running"))["runs"]]
     found += [f"{job['id']} is open" for job in (await api.get("/v1/jobs?state=open"))["jobs"]]
     if not found:
@@ -49,7 +50,7 @@ def _lagging_watchers(stage: Stage, revision: int) -> list[str]:
 async def take_stock(api: Api) -> None:
     note = api.recorder.note
     async for events in _pages(api, "/v1/events?types=chaos.>,sidecar.job.>", "events", "after"):
-        fields = ("type", "id", "sequence", "cause", "data")
+        fields = ("type", "id", "sequence", "subject", "cause", "data")
         note("logged", items=[{name: event.get(name) for name in fields} for event in events])
     async for items in _pages(api, f"/v1/state/{SPACE}?prefix=", "items"):
         note("counted", items=[(int(fence), count) for item in items for fence, count in item["value"].items()])
@@ -59,6 +60,7 @@ async def take_stock(api: Api) -> None:
         note("dead", items=letters)
     async for records in _pages(api, "/v1/audit?", "records"):
         note("audited", items=[(it["subscription"], it["event"]) for it in records if it["action"] == "delivery.acked"])
+        note("debounced", items=[it["event"] for it in records if it["action"] == "event.debounced"])
     note("verified", **await api.get("/v1/audit/verify"))
 
 

@@ -1,6 +1,7 @@
 """Starts the sidecars and agents, with a relay on every connection that a fault may break."""
 
 import asyncio
+from collections import defaultdict
 from contextlib import AsyncExitStack, ExitStack, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -35,8 +36,8 @@ class Stage:
     ports: list[int] = field(default_factory=list)
     urls: list[str] = field(default_factory=list)
     ingresses: list[str] = field(default_factory=list)
-    # By where they lead, and then by sidecar.
-    links: dict[str, list[list[Relay]]] = field(default_factory=lambda: {"nats": [], "redis": [], "sidecar": []})
+    # By where they lead, and then by sidecar. The callbacks of all sidecars share the one to the agents.
+    links: dict[str, list[list[Relay]]] = field(default_factory=lambda: defaultdict(list))
 
     @property
     def victims(self) -> dict[str, list[Victim]]:
@@ -76,6 +77,12 @@ class Stage:
             self.ingresses.append(f"http://{ingress}")
         for sidecar in self.sidecars:
             await self.until_up(sidecar, "/readyz")
+
+    async def relay_callbacks(self) -> str:
+        """Returns the URL to call."""
+        relay = await self._relay(SimpleNamespace(scheme="http", port=self.callback_port))
+        self.links["agent"].append([relay])
+        return f"{relay.url}/"
 
     def start_agents(self, seed: int) -> None:
         for number in range(AGENTS):

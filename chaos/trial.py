@@ -17,7 +17,6 @@ from chaos.load import Load
 from chaos.provider import Provider
 from chaos.settling import settle, take_stock
 from chaos.stage import ROOT, Stage
-from sidecar.local.ports import HOST
 
 STALL_SECONDS = 120
 
@@ -57,7 +56,7 @@ async def _direct(plan: Plan, stage: Stage, recorder: Recorder) -> None:
         load = Load(api, provider, random.Random(f"{plan.seed} load"))
         try:
             async with asyncio.timeout(STALL_SECONDS) as deadline, asyncio.TaskGroup() as group:
-                for path, body in workload.definitions(f"http://{HOST}:{stage.callback_port}/").items():
+                for path, body in workload.definitions(await stage.relay_callbacks()).items():
                     await api.call("define", path, body, method="PUT")
                 stage.start_agents(plan.seed)
                 for agent in stage.agents:

@@ -4,17 +4,20 @@ from typing import Any
 
 NAMESPACE = "chaos"
 ACK_TIMEOUT = 3
-SUBJECTS = 40
+SUBJECTS = {"ordered": 40, "debounced": 3}
 
 # Each takes the events of the type `chaos.<name>`; `tasks` gets those of runs.
-SUBSCRIPTIONS = ("plain", "emitting", "ordered", "called", "result", "parking", "tasks")
+SUBSCRIPTIONS = ("plain", "emitting", "ordered", "called", "debounced", "result", "parking", "tasks")
 # Their acks emit a `chaos.result`, and count themselves in SPACE.
 WITH_EFFECTS = ("emitting", "ordered", "called")
 SPACE = "tally"
 
 LEASE_PERMITS = {"single": 1, "pair": 2}
 BUDGET, BUDGET_RATE, BUDGET_BURST = "tokens", 5, 10
+PROXY_BUDGET, PROXY_RATE, PROXY_BURST = "calls", 2, 3
 PROVIDER = "farm"
+# The error of a nack that makes a dead letter, which an agent then retries.
+GIVEN_UP = "given up on purpose"
 
 TASKS: dict[str, dict[str, Any]] = {
     "plan": {"to": "tasks"},
@@ -32,15 +35,21 @@ ADDED_TASKS: dict[str, dict[str, Any]] = {
 
 def definitions(callback_url: str) -> dict[str, dict[str, Any]]:
     """What to PUT, by path."""
-    # No event runs out of attempts, so a dead letter is always a finding.
+    # No event runs out of attempts, so a dead letter that no agent asked for is a finding.
     usual = {"ack_timeout": ACK_TIMEOUT, "max_attempts": 1000, "backoff": {"initial": 0.05, "max": 0.2}}
-    own = {"ordered": {"order": "subject"}, "called": {"callback": {"url": callback_url, "concurrency": 4}}}
+    own: dict[str, dict[str, Any]] = {
+        "ordered": {"order": "subject"},
+        "called": {"callback": {"url": callback_url, "concurrency": 4}},
+        "debounced": {"debounce": 0.3},
+    }
     return {
         **{
             f"/v1/subscriptions/{name}": {"types": [f"chaos.{name}"], **usual, **own.get(name, {})}
             for name in SUBSCRIPTIONS
         },
         f"/v1/budgets/{BUDGET}": {"limits": {"tokens": {"rate": BUDGET_RATE, "per": 1, "burst": BUDGET_BURST}}},
+        f"/v1/budgets/{PROXY_BUDGET}": {"limits": {"requests": {"rate": PROXY_RATE, "per": 1, "burst": PROXY_BURST}}},
+        "/v1/schemas/chaos.called/1.0.0": {"type": "integer"},
         # So long that no watcher falls out of it.
         f"/v1/spaces/{SPACE}": {"history": 100_000},
     }

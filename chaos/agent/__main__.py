@@ -22,14 +22,16 @@ async def main(folder: str, name: str, seed: str, callback_port: str, *urls: str
     await worker.take_callbacks(int(callback_port))
     api.recorder.note("started")
     async with asyncio.TaskGroup() as group:
-        for subscription in ("plain", "emitting", "ordered", "result", "parking", "tasks"):
+        for subscription in ("plain", "emitting", "ordered", "debounced", "result", "parking", "tasks"):
             group.create_task(worker.poll(subscription))
         for subscription in ("emitting", "ordered"):
             group.create_task(worker.stream(subscription))
+        group.create_task(worker.retry_dead_letters())
         for lease in LEASE_PERMITS:
             group.create_task(limits.hold_leases(api, chance, lease))
         group.create_task(limits.act_once(api, chance))
         group.create_task(limits.spend(api, chance))
+        group.create_task(limits.call_provider(api, chance))
         group.create_task(watching.watch(api, chance))
 
 

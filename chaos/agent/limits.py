@@ -1,11 +1,12 @@
-"""Contends with the other agents for leases, `once` keys and a budget."""
+"""Contends with the other agents for leases, `once` keys and budgets."""
 
 import asyncio
 import random
+import secrets
 import time
 
 from chaos.api import Api
-from chaos.workload import BUDGET, LEASE_PERMITS
+from chaos.workload import BUDGET, LEASE_PERMITS, PROVIDER, PROXY_BUDGET
 
 
 async def hold_leases(api: Api, chance: random.Random, name: str) -> None:
@@ -45,3 +46,11 @@ async def spend(api: Api, chance: random.Random) -> None:
         terms = {"cost": {"tokens": cost}, "wait": chance.choice((0, 0, 1))}
         await api.call("take", f"/v1/budgets/{BUDGET}/take", terms, args={"cost": cost}, keyed=True)
         await asyncio.sleep(chance.uniform(0.1, 0.5))
+
+
+async def call_provider(api: Api, chance: random.Random) -> None:
+    while True:
+        id = secrets.token_hex(8)
+        headers = {"Sidecar-Budget": PROXY_BUDGET, "Sidecar-Wait": chance.choice(("0", "0", "1"))}
+        await api.call("proxy", f"/v1/proxy/{PROVIDER}/calls/{id}", args={"id": id}, headers=headers)
+        await asyncio.sleep(chance.uniform(0.1, 0.7))

@@ -13,7 +13,8 @@ from chaos.api import Api
 from sidecar.local.ports import HOST
 
 Delivery = dict[str, Any]
-NACKED, DROPPED, ACKED_TWICE = 0.01, 0.001, 0.05
+NACKED, DROPPED, EXTENDED, ACKED_TWICE = 0.01, 0.001, 0.01, 0.05
+BURIED = 0.3  # of the nacks in `emitting`
 
 
 class Worker:
@@ -33,6 +34,14 @@ class Worker:
             async for messages in self._api.stream(f"/v1/subscriptions/{subscription}/stream?max=4"):
                 await self._work([message.data for message in messages if message.event == "delivery"], "stream")
                 await asyncio.sleep(0.1)
+
+    async def retry_dead_letters(self) -> None:
+        """All agents race for each, and still its event must be completed once."""
+        while True:
+            for letter in (await self._api.get("/v1/dead"))["dead"]:
+                if letter["error"] == workload.GIVEN_UP:
+                    await self._api.call("retry", f"/v1/dead/{letter['id']}/retry", args={"id": letter["id"]})
+            await asyncio.sleep(1)
 
     async def take_callbacks(self, port: int) -> None:
         app = web.Application()
@@ -63,9 +72,14 @@ class Worker:
             for artifact in delivery.get("artifacts", ()):
                 args = {"uri": artifact["uri"]}
                 await self._api.call("download", artifact["url"], method="GET", args=args, keep=_digest)
+            path, args = f"/v1/deliveries/{delivery['id']}", {"fence": delivery["fence"]}
+            if self._chance.random() < EXTENDED:
+                await self._api.call("extend", f"{path}/extend", args=args)
             luck = self._chance.random()
             if luck < NACKED:
-                await self._api.call("nack", f"/v1/deliveries/{delivery['id']}/nack", args={"fence": delivery["fence"]})
+                buries = delivery["subscription"] == "emitting" and luck < NACKED * BURIED
+                body = {"outcome": "dead", "error": workload.GIVEN_UP} if buries else None
+                await self._api.call("nack", f"{path}/nack", body, args=args)
             elif luck > NACKED + DROPPED:
                 done.append(delivery)
         for _ in range(2 if self._chance.random() < ACKED_TWICE else 1):
@@ -108,6 +122,8 @@ def _summary(delivery: Delivery) -> dict[str, Any]:
         "fence": delivery["fence"],
         "expires_at": datetime.fromisoformat(delivery["expires_at"]).timestamp(),
     }
+    if "notbefore" in event:
+        summary["notbefore"] = datetime.fromisoformat(event["notbefore"]).timestamp()
     if "task" in event:
         return summary | {"run": event["run"], "task": event["task"], "results": delivery["results"]}
     return summary | {"subject": event.get("subject")}

@@ -3,11 +3,16 @@
 import math
 from collections import defaultdict
 from dataclasses import dataclass, field
+from datetime import datetime
 from typing import Any
 
-from chaos.history import History, Outcome, outcome_of
+from chaos.history import Call, History, Outcome, outcome_of
 
 Handoff = tuple[str, str]  # a subscription, and an event's id
+
+
+def expiry(call: Call) -> float:
+    return datetime.fromisoformat(call.reply["expires_at"]).timestamp()
 
 
 @dataclass(slots=True)
@@ -21,6 +26,7 @@ class Attempt:
     expires_at: float
     way: str
     received_at: float
+    notbefore: float | None = None
     subject: str | None = None
     run: str | None = None
     task: str | None = None
@@ -59,6 +65,8 @@ class Facts:
     def _match_acks(self) -> None:
         for call in self.history.of("nack"):
             self.by_fence[call.args["fence"]].was_nacked = True
+        for call in self.history.of("extend", "acknowledged"):
+            self.by_fence[call.args["fence"]].expires_at = expiry(call)
         for call in self.history.of("ack"):
             for position, fence in enumerate(call.args["fences"]):
                 attempt = self.by_fence[fence]

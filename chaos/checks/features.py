@@ -1,4 +1,4 @@
-"""Runs, jobs, watches, artifacts and the audit trail."""
+"""Runs, jobs, watches, schemas, artifacts and the audit trail."""
 
 from collections import Counter, defaultdict
 
@@ -71,6 +71,15 @@ def watches(facts: Facts, finding: Finding) -> None:
     finding.rests_on("changes", seen.total(), 50)
     for way in ("stream", "poll"):
         finding.rests_on(f"by {way}", seen[way], 0)
+
+
+def schemas(facts: Facts, finding: Finding) -> None:
+    misfits = facts.history.of("misfit")
+    logged = {event["id"] for event in facts.logged}
+    for call in misfits:
+        if call.outcome == "acknowledged" or call.args["id"] in logged:
+            finding.violated(f"{call.args['id']} does not fit its schema, and was let in")
+    finding.rests_on("misfits", len(misfits), 3)
 
 
 def artifacts(facts: Facts, finding: Finding) -> None:

@@ -1,4 +1,4 @@
-"""Events are not lost, not dispatched again, completed once, and kept in order."""
+"""Events are not lost, not dispatched again, completed once, and kept in order and on time."""
 
 from collections import Counter, defaultdict
 from itertools import pairwise
@@ -19,12 +19,17 @@ def no_loss(facts: Facts, finding: Finding) -> None:
     for id, sequence in sorted(accepted - logged):
         finding.violated(f"{id} was accepted as sequence {sequence}, and the log does not have it there")
     completed = facts.completed
+    bursts = [event for event in events if event["type"] == "chaos.debounced"]
+    last = {event["subject"]: event["id"] for event in bursts}
+    replaced = ({event["id"] for event in bursts} - set(last.values())) & set(facts.history.items("debounced"))
     for event in events:
-        if (event["type"].removeprefix("chaos."), event["id"]) not in completed:
+        if (event["type"].removeprefix("chaos."), event["id"]) not in completed and event["id"] not in replaced:
             finding.violated(f"{event['id']} is in the log, and no agent completed it")
     for letter in facts.history.items("dead"):
-        finding.violated(f"a dead letter, though nobody gave up: {letter}")
+        finding.violated(f"a dead letter, which was not retried: {letter}")
     finding.rests_on("accepted events", len(accepted), 100)
+    finding.rests_on("debounced", len(replaced), 0)
+    finding.rests_on("dead letters retried", len(facts.history.of("retry", "acknowledged")), 0)
     for way in ("poll", "stream", "callback"):
         finding.rests_on(f"by {way}", sum(attempt.way == way for attempt in facts.attempts))
 
@@ -91,3 +96,11 @@ def order(facts: Facts, finding: Finding) -> None:
             elif not any(it.may_have_completed and it.ack_sent_at <= later.received_at for it in tries):
                 finding.violated(f"{subject}: {later.event} went out before {earlier.event} was acked")
     finding.rests_on("successions", successions, 10)
+
+
+def delays(facts: Facts, finding: Finding) -> None:
+    delayed = [(attempt, attempt.notbefore) for attempt in facts.attempts if attempt.notbefore]
+    for attempt, notbefore in delayed:
+        if attempt.received_at < notbefore:
+            finding.violated(f"{attempt.event} went out {notbefore - attempt.received_at:.3f} s before its time")
+    finding.rests_on("delayed deliveries", len(delayed), 5)

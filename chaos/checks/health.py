@@ -7,6 +7,10 @@ from chaos.checks.finding import Finding
 REFUSALS = {
     "ack": {"delivery_lost"},
     "nack": {"delivery_lost"},
+    "extend": {"delivery_lost"},
+    "retry": {"not_found"},
+    "misfit": {"schema_violation"},
+    "proxy": {"budget_exhausted"},
     "acquire": {"lease_held"},
     "renew": {"lease_lost"},
     "claim": {"in_progress", "already_done", "outcome_unknown"},

@@ -8,14 +8,12 @@ import math
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterator
-from datetime import datetime
 from itertools import accumulate
 from typing import NamedTuple
 
-from chaos.checks.facts import Facts
+from chaos.checks.facts import Facts, expiry
 from chaos.checks.finding import Finding
-from chaos.history import Call
-from chaos.workload import BUDGET_BURST, BUDGET_RATE, LEASE_PERMITS
+from chaos.workload import BUDGET_BURST, BUDGET_RATE, LEASE_PERMITS, PROXY_BURST, PROXY_RATE
 
 CLOCK_STEP = 0.001  # Redis's clock is read in whole milliseconds
 
@@ -26,17 +24,23 @@ class Hold(NamedTuple):
     token: str
 
 
+class Take(NamedTuple):
+    began: float
+    ended: float
+    cost: int
+
+
 def leases(facts: Facts, finding: Finding) -> None:
     history = facts.history
     grants = history.of("acquire", "acknowledged")
-    expiry = {call.reply["token"]: _expiry(call) for call in grants}
-    expiry |= {call.args["token"]: _expiry(call) for call in history.of("renew", "acknowledged")}
+    expires = {call.reply["token"]: expiry(call) for call in grants}
+    expires |= {call.args["token"]: expiry(call) for call in history.of("renew", "acknowledged")}
     released = {call.args["token"]: call.began for call in history.of("release")}
     for name, permits in LEASE_PERMITS.items():
         own = sorted((call for call in grants if call.args["name"] == name), key=lambda call: call.ended)
         tokens = [call.reply["token"] for call in own]
         holds = [
-            Hold(call.ended, min(expiry[token], released.get(token, math.inf)), token)
+            Hold(call.ended, min(expires[token], released.get(token, math.inf)), token)
             for call, token in zip(own, tokens, strict=True)
         ]
         for crowd in _crowds(holds, permits):
@@ -69,22 +73,37 @@ def once(facts: Facts, finding: Finding) -> None:
 
 
 def budgets(facts: Facts, finding: Finding) -> None:
-    takes = sorted(facts.history.of("take", "acknowledged"), key=lambda call: call.ended)
-    ends = [call.ended for call in takes]
-    for start in sorted({call.began for call in takes}):
-        spent = 0
-        for call in takes[bisect_left(ends, start) :]:
-            spent += call.args["cost"] if call.began >= start else 0
-            seconds = call.ended - start
-            if spent > BUDGET_BURST + BUDGET_RATE * (seconds + CLOCK_STEP):
-                finding.violated(f"{spent} tokens were granted in the {seconds:.3f} s from {start:.3f}")
-                break
+    takes = [Take(call.began, call.ended, call.args["cost"]) for call in facts.history.of("take", "acknowledged")]
+    for overdraft in _overdrafts(takes, BUDGET_RATE, BUDGET_BURST):
+        finding.violated(overdraft)
     finding.rests_on("takes", len(takes), 5)
     finding.rests_on("refusals", len(facts.history.of("take", "refused")))
 
 
-def _expiry(call: Call) -> float:
-    return datetime.fromisoformat(call.reply["expires_at"]).timestamp()
+def proxy(facts: Facts, finding: Finding) -> None:
+    """Counts the calls where they arrive, so also those whose reply was lost."""
+    calls = {call.args["id"]: call for call in facts.history.of("proxy")}
+    takes = [Take(calls[note.args["id"]].began, note.began, 1) for note in facts.history.of("proxied")]
+    for overdraft in _overdrafts(takes, PROXY_RATE, PROXY_BURST):
+        finding.violated(overdraft)
+    for id, call in calls.items():
+        if call.outcome == "acknowledged" and call.reply != {"id": id}:
+            finding.violated(f"the call {id} got another's reply: {call.reply}")
+    finding.rests_on("calls that arrived", len(takes), 3)
+    finding.rests_on("refusals", len(facts.history.of("proxy", "refused")))
+
+
+def _overdrafts(takes: list[Take], rate: float, burst: float) -> Iterator[str]:
+    takes = sorted(takes, key=lambda take: take.ended)
+    ends = [take.ended for take in takes]
+    for start in sorted({take.began for take in takes}):
+        spent = 0
+        for take in takes[bisect_left(ends, start) :]:
+            spent += take.cost if take.began >= start else 0
+            seconds = take.ended - start
+            if spent > burst + rate * (seconds + CLOCK_STEP):
+                yield f"{spent} tokens were granted in the {seconds:.3f} s from {start:.3f}"
+                break
 
 
 def _crowds(holds: list[Hold], permits: int) -> Iterator[list[str]]:

@@ -1,4 +1,4 @@
-"""Small histories, written by hand."""
+"""The parts of small, made-up histories."""
 
 from datetime import UTC, datetime
 
@@ -23,7 +23,8 @@ def note(op, *items, at=0, **args):
 
 
 def logged(id, sequence=1, kind="chaos.plain", data=None):
-    return note("logged", {"type": kind, "id": id, "sequence": f"{sequence:016}", "cause": "cause", "data": data})
+    event = {"type": kind, "id": id, "sequence": f"{sequence:016}", "subject": "s", "cause": "cause", "data": data}
+    return note("logged", event)
 
 
 def delivered(event, fence, subscription="plain", at=0, sequence=1, way="poll", **more):

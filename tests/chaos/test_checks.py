@@ -10,6 +10,9 @@ ACCEPTED = call("publish", [1], ids=["e"])
 TWO_ATTEMPTS = [delivered("e", 1, "emitting"), delivered("e", 2, "emitting", at=4)]
 JOB = [call("register", id="j"), note("job_ended", id="j", outcome="failed", fate="doubled")]
 WATCHING = [note("watching", revision=4), note("counted", (7, 1), (8, 1))]
+BURST = [logged("e", 1, "chaos.debounced"), logged("f", 2, "chaos.debounced")]
+LAST_DONE = [delivered("f", 1, "debounced"), ack(1)]
+PROXIED = [it for id in "abc" for it in (call("proxy", {"id": id}, id=id), note("proxied", id=id))]
 DONE = [delivered("e", 1), ack(1)]
 
 
@@ -60,12 +63,15 @@ CASES = [
     ("no_loss", "log does not have it", [ACCEPTED, *DONE], [], [logged("e")]),
     ("no_loss", "log does not have it", [], [ACCEPTED], [call("publish", status=503, ids=["e"])]),
     ("no_loss", "no agent completed", [logged("e"), delivered("e", 1)], [ack(1, status=409)], [ack(1, status=None)]),
+    ("no_loss", "e is in the log", [*BURST, *LAST_DONE], [], [note("debounced", "e")]),
+    ("no_loss", "f is in the log", [*BURST, note("debounced", "e")], [note("debounced", "f")], LAST_DONE),
     ("no_loss", "dead letter", [], [note("dead", {"id": "d"})], [note("dead")]),
     ("no_repeat", "in the log 2 times", [logged("e")], [logged("e", 2)], [logged("f", 2)]),
     ("no_repeat", "after the ack", TWO_ATTEMPTS, [ack(1)], [ack(1, status=409)]),
     ("no_repeat", "twice", [delivered("e", 1)], [delivered("e", 1, at=4)], [delivered("e", 2, at=4)]),
     ("no_repeat", "was claimed", [delivered("e", 2, at=1)], [delivered("e", 1)], [delivered("e", 1, way="stream")]),
     ("no_repeat", "was claimed", [delivered("e", 1), delivered("e", 2, at=1)], [], [call("nack", fence=1)]),
+    ("no_repeat", "was claimed", TWO_ATTEMPTS, [call("extend", {"expires_at": moment(5)}, 2, fence=1)], []),
     ("emits_once", "0 times", [*TWO_ATTEMPTS, ack(2), counted(2)], [], [emitted(2)]),
     (
         "emits_once",
@@ -80,6 +86,7 @@ CASES = [
     ("state_once", "not that of", [*TWO_ATTEMPTS, ack(1, status=None), ack(2)], [counted(1)], [counted(2)]),
     ("order", "log has later", [ordered(2, 1, 0), ack(1)], [ordered(1, 2, 1)], [ordered(3, 2, 1)]),
     ("order", "before e1 was acked", [ordered(1, 1, 0), ordered(2, 2, 1)], [ack(1, at=2)], [ack(1, at=0.5)]),
+    ("delays", "before its time", [], *([delivered("e", 1, at=at, notbefore=2)] for at in (1.9, 2))),
     ("leases", "held by", [grant("a", 1, 0)], [grant("b", 2, 0.5)], [grant("b", 2, 1)]),
     ("leases", "held by", [grant("a", 1, 0), grant("b", 2, 0.5)], [], [call("release", at=0.4, status=503, token="a")]),
     (
@@ -100,6 +107,8 @@ CASES = [
         [permission("a", 0)],
     ),
     ("budgets", "14 tokens", [take(5, 100), take(5, 100), take(1, 0)], [take(4, 100.5)], [take(4, 100.5, until=101)]),
+    ("proxy", "4 tokens", PROXIED, [note("proxied", id="a", at=0.4)], [note("proxied", id="a", at=0.5)]),
+    ("proxy", "another's reply", [], [call("proxy", {"id": "b"}, id="a")], [call("proxy", {"id": "a"}, id="a")]),
     ("joins", "started with", [*LEFT, ack(3, at=1)], [task("both", 4, 2, left=2)], [task("either", 4, 2, left=2)]),
     ("joins", "before right", [*LEFT, task("both", 4, 2, left=2, right=3)], [ack(3, at=3)], [ack(3, at=1)]),
     ("joins", "no completion", [*LEFT, task("both", 4, 2, left=2, right=3)], [ack(3, status=409)], [ack(3)]),
@@ -110,6 +119,8 @@ CASES = [
     ("watches", "5 after 5", [*WATCHING, changed((5, 7))], [changed((5, 7))], [changed((6, 8))]),
     ("watches", "not the space's", WATCHING, [changed((5, 9))], [changed((5, 7))]),
     ("watches", "could not go on", WATCHING, [note("history_gone", after="4")], []),
+    ("schemas", "was let in", [], [call("misfit", id="e")], [call("misfit", status=422, id="e")]),
+    ("schemas", "was let in", [call("misfit", status=503, id="e")], [logged("e")], []),
     ("artifacts", "came back", [], *([call("download", digest, uri="artifact://a")] for digest in "ba")),
     ("artifacts", "stored as", [], *([call("upload", "artifact://a", digest=digest)] for digest in "ba")),
     (

@@ -43,7 +43,7 @@ class Relay:
         self.stalled = False  # the backend does not read what is sent
         self.rewrites = {}  # of requests
         self.reply_rewrites = {}
-        self.delay = 0  # seconds, for each read in either direction
+        self.delay = 0.0  # seconds, for each read in either direction
         self._target = server
         self._traps = []
         self._connections = set()
