@@ -88,7 +88,7 @@ class Load:
     async def _insist(self, call):
         async def checked():
             reply = await call()
-            assert b"sidecar recover" not in reply.body
+            assert b"sidecar recover" not in reply.body, reply.body
             return reply
 
         return await insist(checked, timeout=PATIENCE)

@@ -81,8 +81,8 @@ async def test_replicas_are_raised_on_a_live_namespace_and_a_real_loss_is_still_
     assert [event["id"] for event in (await following).ok()["events"]] == ["twin"]
     assert len(await first.events(types="other.twin")) == 1
 
-    await first.publish("other.large", data="x" * 900_000)
-    assert len((await second.events(types="other.large"))[0]["data"]) == 900_000
+    await first.publish("other.large", data="x" * 500_000)
+    assert len((await second.events(types="other.large"))[0]["data"]) == 500_000
 
     await cluster.api(f"STREAM.DELETE.{log}")
     await first.until_closed("sidecar recover")

@@ -1,10 +1,18 @@
 """Redis's primary changes under load."""
 
+import asyncio
+
 from sidecar.core import sentinels
 from tests.ha.load import Load, announcements, counted, start_sidecars
 from tests.harness.clusters import RedisCluster, SentinelGroup, command, cut_off, is_in_sync, rejoin
 from tests.harness.faults import until_audited
 from tests.harness.waiting import eventually
+
+
+async def assert_announced_once(fleet, sidecars):
+    await until_audited(fleet, "store.rolled_back")
+    assert len(await announcements(sidecars[0])) == len(await fleet.audit("store.rolled_back")) == 1
+    assert counted(*sidecars) == 1
 
 
 async def test_the_primary_is_killed_with_writes_that_its_replica_lacks(fleet_on):
@@ -18,9 +26,7 @@ async def test_the_primary_is_killed_with_writes_that_its_replica_lacks(fleet_on
         primary.kill()
         await load.until(lambda: load.repeated)
 
-    await until_audited(fleet, "store.rolled_back")
-    assert len(await announcements(sidecars[0])) == len(await fleet.audit("store.rolled_back")) == 1
-    assert counted(*sidecars) == 1
+    await assert_announced_once(fleet, sidecars)
 
 
 async def test_with_min_replicas_the_same_loses_nothing(fleet_on):
@@ -29,8 +35,7 @@ async def test_with_min_replicas_the_same_loses_nothing(fleet_on):
     sidecars = await start_sidecars(fleet, 3, redis_min_replicas=1)
 
     async with Load(sidecars) as load:
-        for replica in replicas:
-            await cut_off(replica)
+        await asyncio.gather(*map(cut_off, replicas))
         for sidecar in sidecars:
             await sidecar.until_closed("SIDECAR_REDIS_MIN_REPLICAS")
         accepted = len(load.accepted)
@@ -87,6 +92,10 @@ async def test_a_cluster_fails_over_by_hand_and_then_after_a_kill(fleet_on):
         await eventually(has_swapped, 30)
         await load.progress()
         assert (load.repeated, await announcements(sidecars[0])) == ([], [])
+        await cut_off(first)
+        await load.progress()
         second.kill()
+        await load.until(lambda: load.repeated)
 
     assert await cluster.primary(key) is first
+    await assert_announced_once(fleet, sidecars)

@@ -7,6 +7,7 @@ import asyncio
 import json
 import secrets
 from contextlib import asynccontextmanager
+from types import SimpleNamespace
 
 import nats
 import nats.errors
@@ -36,12 +37,20 @@ async def command(server, *words):
 
 
 async def is_in_sync(replica):
+    """Whether a write reaches it. Redis 7.0 calls it connected up to a second before it sends it any."""
     role = await command(replica, "ROLE")
-    return role[0] == "slave" and role[3] == "connected"
+    if role[0] != "slave" or role[3] != "connected":
+        return False
+    primary = SimpleNamespace(port=role[2])
+    await command(primary, "FUNCTION", "FLUSH")  # a write that needs no key, and so no slot
+    offset = (await command(primary, "ROLE"))[1]
+    await asyncio.sleep(0.05)
+    return (await command(replica, "ROLE"))[-1] >= offset
 
 
 async def cut_off(replica):
-    """Stop its replication. It still answers, and can be promoted."""
+    """Stop its replication once it has all that was written so far. It still answers, and can be promoted."""
+    await _settled(lambda: is_in_sync(replica))
     await command(replica, "CONFIG", "SET", "masteruser", "nobody", "masterauth", "wrong")
     await command(replica, "CLIENT", "KILL", "TYPE", "master")
 
