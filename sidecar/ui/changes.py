@@ -59,6 +59,8 @@ class Changes:
         stirred = asyncio.Event()
         self._followers.add(stirred)
         try:
+            with suppress(*OUTAGES):  # it is joined all the same, once NATS is back
+                await self._kernel.signals.join("audit")
             await self._compare_unaudited()
             status, told = None, None
             while not self._kernel.draining:

@@ -6,7 +6,8 @@ from sidecar.cli.client import Client, Refused, segment
 from sidecar.cli.output import Failure
 
 # What a GET adds to the settings, and a PUT refuses.
-_READ_ONLY = ("name", "backlog", "in_flight", "dead", "oldest_age", "paused", "backfilling", "held_by", "breaker_state")
+_COUNTS = ("backlog", "in_flight", "parked", "dead")
+_READ_ONLY = ("name", *_COUNTS, "oldest_age", "paused", "backfilling", "held_by", "breaker_state")
 
 
 def ensure_subscription(client: Client, name: str, types: list[str]) -> dict[str, Any]:

@@ -47,7 +47,8 @@ _SUMMARY = named(
         stalled=unset(record(task="draft", reason="not_taken", subscription="writer", agent=maybe(TEXT), detail=TEXT)),
     ),
 )
-_RUN = named("Run", record(_SUMMARY, input=JSON | {"examples": [{"topic": "tides"}]}, tasks=by_name(_TASK, "draft")))
+_INPUT = JSON | {"examples": [{"topic": "tides"}]}
+_RUN = named("Run", record(_SUMMARY, input=Sometimes(_INPUT), tasks=Sometimes(by_name(_TASK, "draft"))))
 _APPROVAL = record(run="r1", task="approve", ready_at=TIME, needs=["draft"], data=payload(None))
 _ONE = "/v1/runs/{id}"
 
@@ -91,7 +92,7 @@ AREA = Area(
             ok(_RUN),
             query={
                 **wait("the run has ended"),
-                "tasks": Parameter(FLAG | {"default": True}, "False leaves out the tasks."),
+                "tasks": Parameter(FLAG | {"default": True}, "False leaves out the tasks and the input."),
                 "results": Parameter(FLAG | {"default": True}, "False leaves out their results."),
             },
             errors=[NotFound],
