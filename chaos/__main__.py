@@ -8,8 +8,10 @@ from pathlib import Path
 
 import click
 
+from chaos.backends import Backends
 from chaos.checks import CHECKS, judge
 from chaos.checks.facts import Facts
+from chaos.clusters import CLUSTERS
 from chaos.history import History
 from chaos.mutants import try_mutants
 from chaos.report import describe
@@ -20,12 +22,18 @@ from chaos.trial import Plan, run_trial
 @click.option("--seed", default=1, show_default=True, help="Decides the faults and the load.")
 @click.option("--handoffs", default=10_000, show_default=True, type=click.IntRange(1), help="At least so many.")
 @click.option("--faults", default=60, show_default=True, type=click.IntRange(0))
-@click.option("--clusters", is_flag=True, help="Three NATS nodes, and Redis under Sentinel.")
+@click.option(
+    "--clusters",
+    type=click.Choice(list(CLUSTERS)),
+    is_flag=False,
+    flag_value="sentinel",
+    help="Three NATS nodes, and Redis under Sentinel (the default) or as a Cluster.",
+)
 @click.option("--mutants", is_flag=True, help="Break the product once for each check, and expect that check to fail.")
 @click.option("--only", multiple=True, type=click.Choice(list(CHECKS)), help="With --mutants: this check's alone.")
 @click.option("--judge", "kept", type=click.Path(exists=True, path_type=Path), help="Check a kept folder again.")
 def main(
-    seed: int, handoffs: int, faults: int, clusters: bool, mutants: bool, only: tuple[str, ...], kept: Path | None
+    seed: int, handoffs: int, faults: int, clusters: str | None, mutants: bool, only: tuple[str, ...], kept: Path | None
 ) -> None:
     """Drive every feature through real sidecars under faults, and check the history."""
     # Whatever ends this process takes the way of Ctrl-C, which ends its children.
@@ -39,7 +47,9 @@ def main(
         if mutants:
             passed = try_mutants(only or list(CHECKS), folder, click.echo)
         else:
-            passed = _report(run_trial(Plan(seed, handoffs, faults, clusters), folder))
+            passed = _report(
+                run_trial(Plan(seed, handoffs, faults, CLUSTERS[clusters] if clusters else Backends), folder)
+            )
     finally:
         if passed:
             shutil.rmtree(folder)

@@ -140,8 +140,8 @@ MUTATIONS = {
     ),
 }
 HANDOFFS, SETTLE_SECONDS = 900, 20
-# The seed's first faults include an outage, which the mutant of `no_500` needs.
-SEED, FAULTS = 17, 2
+# The seed's first faults are outages, which the mutant of `no_500` needs.
+SEED, FAULTS = 236, 2
 
 
 def try_mutants(checks: Iterable[str], folder: Path, say: Callable[[str], None]) -> bool:

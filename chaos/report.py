@@ -22,6 +22,7 @@ def describe(facts: Facts, findings: dict[str, Finding]) -> str:
         f"{len(facts.completed):,} handoffs through {len(faults)} faults in {seconds:.0f} s: {_counts(actions)}",
         f"Calls: {_counts(calls)}; {repeated:,} were repeated after an unknown outcome",
     ]
+    lines += [f"Failovers: {_counts(note.args)}" for note in history.of("failovers") if note.args]
     for name, finding in findings.items():
         lines.append(f"{'ok' if finding.passed else 'FAILED':<7}{name:<14}{_counts(finding.evidence)}")
         problems = finding.violations + finding.too_little

@@ -53,7 +53,7 @@ class Stage:
             port, ingress = free_port(), f"{HOST}:{free_port()}"
             nats = [await self._relay(server) for server in self.backends.nats]
             redis = [await self._relay(server) for server in self.backends.redis]
-            sentinels = [await self._relay(server) for server in self.backends.sentinels]
+            witnesses = [await self._relay(server) for server in self.backends.witnesses]
             front = await self._relay(SimpleNamespace(scheme="http", port=port))
             settings = {
                 # One agent's replicas, so that an Idempotency-Key and the callback work at all of them.
@@ -62,7 +62,7 @@ class Stage:
                 "listen": f"{HOST}:{port}",
                 "ingress_listen": ingress,
                 "nats_url": ",".join(relay.url for relay in nats),
-                **self.backends.settings(redis, sentinels),
+                **self.backends.settings(redis, witnesses),
                 "providers": provider_settings(self.provider_port),
                 "tick": "1",
                 "watchdog_tick": "1",
@@ -70,7 +70,7 @@ class Stage:
             variables = {f"SIDECAR_{name.upper()}": value for name, value in settings.items()}
             log_file = self.folder / f"sidecar-{number}.log"
             self.sidecars.append(self._start(Child(lambda _: ["-m", "sidecar", "serve"], product, log_file, variables)))
-            for name, relays in (("nats", nats), ("redis", redis + sentinels), ("sidecar", [front])):
+            for name, relays in (("nats", nats), ("redis", redis + witnesses), ("sidecar", [front])):
                 self.links[name].append(relays)
             self.ports.append(port)
             self.urls.append(front.url)

@@ -10,7 +10,7 @@ import uvloop
 
 from chaos import workload
 from chaos.api import Api
-from chaos.backends import Backends, Clusters
+from chaos.backends import Backends
 from chaos.faults import Faults, deal
 from chaos.history import History, Recorder
 from chaos.load import Load
@@ -26,18 +26,19 @@ class Plan:
     seed: int
     handoffs: int
     faults: int
-    clusters: bool = False
+    backends: type[Backends] = Backends
     product: Path = ROOT  # the folder that has the package `sidecar`
     settle_seconds: float = 90
 
 
 def run_trial(plan: Plan, folder: Path) -> History:
     with closing(Recorder(folder / "history", "director")) as recorder, ExitStack() as processes:
-        backends = (Clusters if plan.clusters else Backends)(folder, processes)
+        backends = plan.backends(folder, processes)
         recorder.note("planned", seed=plan.seed, handoffs=plan.handoffs, backends=backends.description)
         stage = Stage(folder, backends, processes, AsyncExitStack())
         uvloop.run(_direct(plan, stage, recorder))
         processes.close()
+        recorder.note("failovers", **backends.failovers())
         for child in (*stage.sidecars, *stage.agents):
             lines = child.log_file.read_text(errors="replace").splitlines()
             tracebacks = [line for line in lines if "Traceback" in line]

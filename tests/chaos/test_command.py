@@ -9,8 +9,11 @@ from contextlib import contextmanager
 import psutil
 import pytest
 
+from chaos.faults import KINDS, deal
 from chaos.stage import ROOT
 from tests.harness.waiting import eventually
+
+SHORT_SEED, SHORT_FAULTS = 161, 7
 
 
 @contextmanager
@@ -24,17 +27,23 @@ def running(folder, *arguments):
             process.terminate()
 
 
+def test_the_short_run_has_every_action_and_every_target():
+    faults = deal(SHORT_SEED, SHORT_FAULTS)
+    assert {fault.action for fault in faults} == {action for action, _ in KINDS}
+    assert {fault.target for fault in faults} == {target for _, target in KINDS}
+
+
 def test_a_short_run_finds_no_violation(tmp_path):
-    with running(tmp_path, "--seed", "SHORT", "--handoffs", "1500", "--faults", "7") as process:
+    with running(tmp_path, f"--seed={SHORT_SEED}", "--handoffs=1500", f"--faults={SHORT_FAULTS}") as process:
         output, _ = process.communicate()
     assert process.returncode == 0, output
-    assert "through 7 faults" in output
+    assert f"through {SHORT_FAULTS} faults" in output
     assert list(tmp_path.glob("chaos-*")) == []
 
 
 @pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGTERM])
 async def test_an_interrupted_run_keeps_its_history_and_leaves_no_process(tmp_path, ending):
-    with running(tmp_path, "--seed", "40") as process:  # whose first fault is a long freeze
+    with running(tmp_path, "--seed", "10") as process:  # whose first fault is a long freeze
 
         def children_once_one_is_frozen():
             children = psutil.Process(process.pid).children()
