@@ -18,7 +18,10 @@ KINDS = [
     for action in ("kill", "freeze", "cut", "delay", "half-open")
     for target in ("agent", "sidecar", "nats", "redis")
 ]
+OUTAGES = [(action, target) for action in ("kill", "freeze") for target in ("nats", "redis")]
 MOST_AT_ONCE = 3
+# Most faults are short. The long ones outlast a sidecar's deadlines, a lease, a claim and a cluster's patience.
+LONG, LONG_FOR_FAILOVERS = 0.15, 0.7
 
 
 class Fault(NamedTuple):
@@ -29,18 +32,18 @@ class Fault(NamedTuple):
     pause: float  # before it, once the load has come that far
 
 
-def deal(seed: int, count: int) -> list[Fault]:
+def deal(seed: int, count: int, *, for_failovers: bool = False) -> list[Fault]:
     """From shuffled decks, so that every kind comes before any comes again."""
     chance = random.Random(f"{seed} faults")
     kinds: list[tuple[str, str]] = []
     while len(kinds) < count:
         kinds += chance.sample(KINDS, len(KINDS))
+    long = {kind: LONG_FOR_FAILOVERS if for_failovers and kind in OUTAGES else LONG for kind in KINDS}
     return [
-        # Most are short. The rest outlast a sidecar's deadlines, a lease and a claim.
         Fault(
             *kind,
             which=chance.randrange(6),
-            seconds=round(chance.uniform(3, 5) if chance.random() < 0.15 else chance.uniform(0.05, 1), 2),
+            seconds=round(chance.uniform(3, 5) if chance.random() < long[kind] else chance.uniform(0.05, 1), 2),
             pause=round(chance.uniform(0, 0.6), 2),
         )
         for kind in kinds[:count]

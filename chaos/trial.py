@@ -63,7 +63,8 @@ async def _direct(plan: Plan, stage: Stage, recorder: Recorder) -> None:
                 for agent in stage.agents:
                     await stage.until_up(agent)
                 extending = group.create_task(_extend_while_moving(deadline, load))
-                faults = Faults(stage, recorder).run(deal(plan.seed, plan.faults), load, plan.handoffs)
+                dealt = deal(plan.seed, plan.faults, for_failovers=len(stage.backends.nats) > 1)
+                faults = Faults(stage, recorder).run(dealt, load, plan.handoffs)
                 await asyncio.wait([group.create_task(faults), group.create_task(load.run(plan.handoffs))])
                 extending.cancel()
             await settle(api, stage, plan.settle_seconds)

@@ -7,7 +7,7 @@ from types import SimpleNamespace
 import pytest
 
 from chaos.checks import CHECKS
-from chaos.faults import KINDS, deal
+from chaos.faults import KINDS, OUTAGES, deal
 from chaos.history import History, Recorder
 from chaos.mutants import MUTATIONS
 from chaos.stage import ROOT
@@ -24,6 +24,11 @@ def test_each_check_has_a_mutation_that_still_applies(check):
 def test_a_seed_decides_the_faults_and_deals_every_kind():
     assert deal(1, 40) == deal(1, 40) != deal(2, 40)
     assert sorted(fault[:2] for fault in deal(1, len(KINDS))) == sorted(KINDS)
+
+
+def test_on_clusters_most_outages_last_long_enough_for_a_failover():
+    outages = [fault for fault in deal(1, 200, for_failovers=True) if fault[:2] in OUTAGES]
+    assert sum(fault.seconds >= 3 for fault in outages) > len(outages) / 2
 
 
 def test_the_history_separates_the_three_outcomes_and_survives_a_kill(tmp_path):
