@@ -43,6 +43,12 @@ class _Client(Client):
         named = [*self._server_info.get("connect_urls", ()), *(url.netloc for url in self.discovered_servers)]
         return sorted(set(named))
 
+    async def _close(self, status: int, do_cbs: bool = True) -> None:
+        # The library's own first sends what is buffered. If that fails or hangs, it never says that it has closed.
+        if self._err:
+            self._pending, self._pending_data_size = [], 0
+        await super()._close(status, do_cbs)
+
     @staticmethod
     def _parse_header_lines(raw: bytes) -> dict[str, str]:
         # The library's own checks each name character by character, which shows in the cost of every fetch.
