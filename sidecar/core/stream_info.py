@@ -21,6 +21,10 @@ class Peer(Struct):
     current: bool = False
     active: int = 0  # nanoseconds since it was heard from
 
+    @property
+    def keeps_up(self) -> bool:
+        return self.current and self.active < _HEARTBEAT_NANOSECONDS
+
 
 class Group(Struct):
     """The servers that hold a stream, as the one that answers sees them. `replicas` are the others."""
@@ -35,7 +39,7 @@ class Group(Struct):
 
     @property
     def has_quorum(self) -> bool:
-        heard = sum(peer.current and peer.active < _HEARTBEAT_NANOSECONDS for peer in self.replicas)
+        heard = sum(peer.keeps_up for peer in self.replicas)
         return 2 * (heard + 1) > len(self.replicas) + 1
 
 

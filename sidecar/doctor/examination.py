@@ -24,13 +24,14 @@ async def examine(environ: Mapping[str, str]) -> list[Findings]:
     configuration = Findings("Settings")
     try:
         settings = load_settings(environ, TABLES, lambda says: configuration.warning(says, "Rename or remove it."))
-        daemon = Daemon(settings)
+        # Waiting for replicas takes a write.
+        daemon = Daemon(settings.model_copy(update={"redis_min_replicas": 0}))
         _check_settings(configuration, daemon)
     except SettingsError as error:
         configuration.error(f"{error}".rstrip(".") + ".", "docs/configuration.md has every setting.")
         return [configuration]
     namespace, redis = daemon.kernel.namespace, redis_login(settings)
-    backends = [await check_nats(nats_login(settings), namespace)]
+    backends = [await check_nats(nats_login(settings), namespace, settings.nats_replicas)]
     if redis:
         backends.append(await check_redis(redis, f"{namespace.key_prefix}meta", settings.redis_min_replicas))
     if redis and not any(finding.level == "error" for found in backends for finding in found.all):

@@ -4,20 +4,23 @@ import asyncio
 from contextlib import suppress
 from typing import Any
 
+import msgspec
 import nats.errors
 import orjson
 from nats.aio.client import Client
 
 from sidecar.core.logins import Login, nats_options
 from sidecar.core.namespace import Namespace, random_id
+from sidecar.core.stream_info import StreamInfo
 from sidecar.doctor.findings import Findings, size
+from sidecar.doctor.nats_replicas import check_replicas, check_servers
 
 _PATIENCE_SECONDS = 5
 _USUAL_PAYLOAD = 1024 * 1024
 _LIMITS = {"log": "SIDECAR_LOG_MAX_BYTES", "audit": "SIDECAR_AUDIT_MAX_BYTES", "copies": "SIDECAR_LOG_MAX_BYTES"}
 
 
-async def check_nats(login: Login, namespace: Namespace) -> Findings:
+async def check_nats(login: Login, namespace: Namespace, replicas: int | None) -> Findings:
     found, client = Findings("NATS"), Client()
 
     async def ignore(_: Exception) -> None:
@@ -28,7 +31,7 @@ async def check_nats(login: Login, namespace: Namespace) -> Findings:
             once: dict[str, Any] = {"allow_reconnect": False, "max_reconnect_attempts": 1, "reconnect_time_wait": 0}
             inbox = namespace.subject(f"inbox.{random_id()}")
             await client.connect(**nats_options(login), **once, inbox_prefix=inbox, error_cb=ignore)
-            await _check(found, client, namespace)
+            await _check(found, client, namespace, replicas or 1)
     except nats.errors.NoRespondersError:
         found.error("JetStream is off for this server or account.", "Start nats-server with --jetstream.")
     except (nats.errors.Error, OSError, TimeoutError, ValueError) as error:
@@ -40,20 +43,30 @@ async def check_nats(login: Login, namespace: Namespace) -> Findings:
     return found
 
 
-async def _check(found: Findings, client: Client, namespace: Namespace) -> None:
+async def _check(found: Findings, client: Client, namespace: Namespace, replicas: int) -> None:
     version = client.connected_server_version
     found.version("NATS", f"{version.major}.{version.minor}.{version.patch}", (2, 9))
     if client.max_payload < _USUAL_PAYLOAD:
         says = f"Its max_payload is {size(client.max_payload)}, so the largest events are refused."
         found.warning(says, "Set max_payload to 1MB.")
-    streams = {role: namespace.stream(role) for role in _LIMITS}
-    for role, name in streams.items():
-        info = orjson.loads((await client.request(f"$JS.API.STREAM.INFO.{name}", timeout=2)).data)
+    is_clustered = bool(client._server_info.get("cluster"))
+    mend = "Bring back a majority of the cluster, or let it elect a leader." if is_clustered else "See its log."
+    streams: dict[str, StreamInfo] = {}
+    for role in _LIMITS:
+        try:
+            reply = await client.request(f"$JS.API.STREAM.INFO.{namespace.stream(role)}", timeout=2)
+        except nats.errors.TimeoutError:
+            found.error(f"JetStream does not answer for the {role} stream.", f"{mend} Check the user's rights too.")
+            return
+        info = orjson.loads(reply.data)
         if "config" in info:
             _check_stream(found, role, info)
+            streams[role] = msgspec.convert(info, StreamInfo)
         elif info["error"].get("code") != 404:
-            found.error(f"JetStream does not serve: {info['error'].get('description')}.", "See the servers' logs.")
+            found.error(f"JetStream does not serve: {info['error'].get('description')}.", mend)
             return
+    check_servers(found, replicas, is_clustered, client._server_info.get("connect_urls", []))
+    check_replicas(found, replicas, is_clustered, streams)
 
 
 def _check_stream(found: Findings, role: str, info: dict[str, Any]) -> None:
@@ -63,15 +76,3 @@ def _check_stream(found: Findings, role: str, info: dict[str, Any]) -> None:
     if config["storage"] != "file" or config["discard"] != "new" or (role != "audit" and config["max_age"]):
         says = f"{what} has been edited, and may drop what is still needed."
         found.error(says, "Give it file storage, discard=new and no max_age again, with `nats stream edit`.")
-    behind = [
-        peer["name"]
-        for peer in info.get("cluster", {}).get("replicas", ())
-        if peer.get("offline") or not peer["current"]
-    ]
-    if behind:
-        found.warning(f"{what} is behind or offline at {', '.join(behind)}.", "Bring those servers back.")
-    elif role == "log" and config["num_replicas"] == 1:
-        says = "The log is on one server, whose power cut can lose its last minute or two."
-        found.warning(says, "Set SIDECAR_NATS_REPLICAS=3 on a cluster, or sync_interval: always from NATS 2.10.")
-    elif role == "log":
-        found.ok(f"The log is on {config['num_replicas']} servers.")

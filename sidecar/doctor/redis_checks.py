@@ -1,6 +1,7 @@
 """Is this Redis fit to hold a namespace?"""
 
 import asyncio
+import re
 import time
 from typing import Any
 
@@ -14,6 +15,7 @@ from sidecar.doctor.findings import Findings, size
 _PATIENCE_SECONDS = 5
 _SKEW_SECONDS = 1
 _FAR_SECONDS = 0.01
+_SILENT_SECONDS = 2  # a replica reports every second
 
 
 async def check_redis(login: Login, key: str, least_replicas: int) -> Findings:
@@ -23,6 +25,8 @@ async def check_redis(login: Login, key: str, least_replicas: int) -> Findings:
             connection = (await open_connection(login, key)).connection
             try:
                 await _check_info(found, connection, least_replicas)
+                if least_replicas:
+                    await _check_wait(found, connection)
                 await _check_clock(found, connection)
             finally:
                 await connection.disconnect(nowait=True)
@@ -77,7 +81,8 @@ def _check_persistence(found: Findings, info: dict[str, str]) -> None:
 
 
 def _check_replicas(found: Findings, info: dict[str, str], least: int) -> None:
-    online = sum("state=online" in value for name, value in info.items() if name.startswith("slave"))
+    lags = (re.search(r"state=online.*lag=(\d+)", value) for name, value in info.items() if name.startswith("slave"))
+    online = sum(int(lag[1]) <= _SILENT_SECONDS for lag in lags if lag)
     if info.get("role") != "master":
         found.error("It is a replica.", "Name the primary in SIDECAR_REDIS_URL, or use redis+sentinel://.")
     elif online < least:
@@ -87,8 +92,19 @@ def _check_replicas(found: Findings, info: dict[str, str], least: int) -> None:
         found.warning("It has no replica, so nothing is dispatched while it is down.", "See docs/availability.md.")
     elif not least:
         found.warning("A failover can lose its last writes.", "Set SIDECAR_REDIS_MIN_REPLICAS=1 to wait for a replica.")
+    elif online == least:
+        says = f"Each write waits for all of its {online} replicas, so dispatch stops when any server is lost."
+        found.warning(says, "Add a replica.")
     else:
         found.ok(f"Each write waits for {least} of its {online} replicas.")
+
+
+async def _check_wait(found: Findings, connection: AbstractConnection) -> None:
+    try:
+        await _ask(connection, "WAIT", "0", "1")
+    except ResponseError as error:
+        says = f"It refuses WAIT, which SIDECAR_REDIS_MIN_REPLICAS needs: {str(error).rstrip('.')}."
+        found.error(says, "Name the primary, and grant the user +wait.")
 
 
 async def _check_clock(found: Findings, connection: AbstractConnection) -> None:

@@ -3,15 +3,9 @@ import time
 import pytest
 
 from sidecar.doctor import redis_checks
-from sidecar.doctor.examination import examine
 from sidecar.doctor.findings import Findings
 from tests.harness import faults
-
-
-async def troubles(fleet, **settings):
-    found = [it for area in await examine(fleet.variables("a", **settings)) for it in area.all if it.level != "ok"]
-    assert all(finding.mend for finding in found)
-    return "\n".join(f"{finding.level} {finding.says}" for finding in found)
+from tests.harness.doctor import troubles
 
 
 async def test_it_passes_fit_backends_and_creates_nothing(own_fleet, bare_cli):
@@ -60,6 +54,8 @@ async def test_it_names_lost_data_and_backends_that_are_away(own_fleet, nowhere)
     ("settings", "expected"),
     [
         ({"tick": "soon"}, "error SIDECAR_TICK"),
+        ({"nats_replicas": 3}, "error It is a single server"),
+        ({"redis_min_replicas": 1}, "error It has 0 of the 1 replicas"),
         ({"tik": 1}, "warning Ignoring the unknown variable SIDECAR_TIK"),
         ({"listen": "0.0.0.0:7400"}, "error SIDECAR_LISTEN"),
         ({"providers__p__kind": "openai"}, "warning This sidecar does not poll p"),

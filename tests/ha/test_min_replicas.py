@@ -7,6 +7,7 @@ import pytest
 
 from sidecar.local.servers import RedisServer
 from tests.harness.clusters import command, is_in_sync
+from tests.harness.doctor import troubles, until_doctor_says
 from tests.harness.faults import back_in_service, frozen, insist, logged, until_flushed
 from tests.harness.waiting import eventually
 
@@ -17,6 +18,7 @@ async def replica(own_fleet, binaries, tmp_path):
     with RedisServer(binaries, tmp_path / "replica", options=[f"replicaof 127.0.0.1 {own_fleet.redis.port}"]) as server:
         await eventually(lambda: is_in_sync(server))
         yield server
+        await own_fleet.close()  # while their last writes can be confirmed
 
 
 async def calls(server, name):
@@ -51,6 +53,7 @@ async def test_what_is_unconfirmed_is_neither_handed_out_nor_emitted(own_fleet, 
         await late.publish("other.accepted")
         assert await logged(acking, types="result.>") == []
         assert len(moves) == 1
+        await until_doctor_says(own_fleet, "error It has 0 of the 1 replicas", redis_min_replicas=1)
 
     await back_in_service(*sidecars)
     (await insist(lambda: acking.settle("ack", held, emit))).ok()
@@ -88,3 +91,12 @@ async def test_a_user_that_may_not_wait_is_told_so(own_fleet):
     await command(own_fleet.redis, "ACL", "SETUSER", "default", "-wait")
     sidecar = await own_fleet.start(ready=False, redis_min_replicas=1)
     await sidecar.until_closed("Redis refused WAIT")
+    assert "error It refuses WAIT" in await troubles(own_fleet, redis_min_replicas=1)
+
+
+async def test_the_doctor_weighs_the_setting_against_the_replicas_and_writes_nothing(own_fleet, replica):
+    assert "warning A failover can lose" in await troubles(own_fleet)
+    said = await troubles(own_fleet, redis_min_replicas=1)
+    assert ("warning Each write waits for all" in said, "error" in said) == (True, False)
+    assert await command(own_fleet.redis, "KEYS", "*") == []
+    assert "error It is a replica" in await troubles(own_fleet, redis_url=replica.url)
