@@ -18,11 +18,21 @@ function server.history_id() return replication("master_replid") end
 
 function server.has_fewer_replicas(wanted) return (tonumber(replication("connected_slaves")) or wanted) < wanted end
 
+-- Redis 8 answers only for a number of arguments that the command takes.
+local function may_run(command, key)
+  local arguments = { key, key, key, key, key }
+  for _, count in ipairs({ 3, 2, 1, 0, 4 }) do
+    local fits, is_allowed = pcall(redis.acl_check_cmd, command, unpack(arguments, 1, count))
+    if fits then return is_allowed end
+  end
+  return redis.acl_check_cmd(command, unpack(arguments))
+end
+
 -- Those of the commands that this user may not run on the namespace's keys.
 function server.forbidden(commands)
   local forbidden, key = {}, tx.key("any")
   for _, command in ipairs(commands) do
-    if not redis.acl_check_cmd(command, key, key, key) then table.insert(forbidden, command) end
+    if not may_run(command, key) then table.insert(forbidden, command) end
   end
   return forbidden
 end
