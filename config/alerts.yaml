@@ -17,6 +17,16 @@ groups:
           summary: "The sidecar {{ $labels.instance }} keeps losing a backend."
           action: "Its log has each reason. Look for slow or restarting servers."
 
+      # The second line is for a new sidecar, which may count one before its first scrape.
+      - alert: SidecarStoreRolledBack
+        expr: >-
+          sum by (fleet) (increase(sidecar_rollbacks_total[30m]) > 0
+          or (sidecar_rollbacks_total > 0 unless sidecar_rollbacks_total offset 30m))
+        labels: { severity: warning }
+        annotations:
+          summary: "The Redis of {{ $labels.fleet }} has lost writes that it had acknowledged."
+          action: "Work may have been done twice. The sidecar.store.rolled_back event says from when."
+
       - alert: SidecarBacklogOld
         expr: >-
           max by (fleet, subscription) (sidecar_backlog_age_seconds) > 900

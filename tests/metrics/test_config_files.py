@@ -56,6 +56,7 @@ STEADY, RISING = "0x120", "0+60x120"
 SERIES = {
     "sidecar_ready": ("1x120", "0x120"),
     "sidecar_gate_closures_total": (STEADY, RISING),
+    "sidecar_rollbacks_total": ("1x120", "_x110 1x10"),
     "sidecar_backlog_age_seconds": ("5x120", RISING),
     "sidecar_paused": (STEADY, STEADY),
     "sidecar_dispatch_delay_seconds_sum": ("0+1x120", "0+6000x120"),

@@ -20,7 +20,8 @@ from tests.jobs.provider import standing_in
 from tests.process.test_backend_urls import assert_hands_off
 from tests.runs.graphs import show, submit
 
-PAGE = (Path(__file__).parents[2] / "docs" / "security.md").read_text()
+ROOT = Path(__file__).parents[2]
+PAGE = (ROOT / "docs" / "security.md").read_text()
 REDIS_USER, NATS_RIGHTS = re.findall(r"```text\n(.*?)```", PAGE, re.DOTALL)
 
 
@@ -141,13 +142,10 @@ async def test_the_documented_rights_are_enough_and_none_is_spare(guarded):
         assert {entry["object"] for entry in await redis.acl_log()} <= {"client|setinfo"}
     assert "Violation" not in fleet.nats.log_file.read_text()
     granted = {command.upper() for command in re.findall(r"\+(\w+)", REDIS_USER)}
-    assert granted - set(sidecar.daemon.kernel.scripts.commands) <= {
-        "EVAL",
-        "EVALSHA",
-        "INFO",
-        "SELECT",
-        "WAIT",
-    }
+    # Of all scripts, since some are loaded only with traces.
+    scripts = "".join(path.read_text() for path in (ROOT / "sidecar").rglob("*.lua"))
+    used = set(re.findall(r'redis\.call\(\s*"([A-Z]+)"', scripts))
+    assert granted == used | {"EVAL", "EVALSHA", "INFO", "SELECT", "WAIT"}
 
 
 async def test_a_user_that_lacks_a_command_opens_nothing_and_is_told_which(guarded):
