@@ -250,7 +250,9 @@ class Features:
     def _add_views(self) -> None:
         kernel, settings = self._kernel, self._settings
         self.presence = Presence(kernel, settings.tick, self.queues.handouts.__len__)
-        self.metrics = MetricService(kernel, with_namespace_gauges=settings.metrics == "all")
+        self.metrics = MetricService(
+            kernel, lambda: self.presence.is_fleet_large, with_namespace_gauges=settings.metrics == "all"
+        )
         self.routes += [
             *agent_routes(self.presence),
             *signal_routes(self.metrics),

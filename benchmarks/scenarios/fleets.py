@@ -17,7 +17,8 @@ from benchmarks.results import Figure, Result, Target
 from benchmarks.scenarios.idle import MOST_REQUESTS_A_SECOND, TICK_SECONDS
 
 PROCESSES, INSTANCES = 100, 1000
-HANDOFFS, PAUSE_SECONDS = 80, 0.05
+# Enough that it hardly matters into which window a pass of the audit index falls.
+HANDOFFS, PAUSE_SECONDS = 300, 0.05
 # Longer than a sidecar holds back its signals, so that what a handoff sets off later is counted too.
 TRAILING_SECONDS = 2.5
 DOWN_SECONDS = 1

@@ -9,6 +9,7 @@ from msgspec import Struct
 from sidecar import __version__
 from sidecar.core.kernel import Kernel
 from sidecar.core.script_protocol import Script
+from sidecar.core.ticker import Tick
 from sidecar.formats.durations import milliseconds
 
 _MISSED_TICKS = 2.5
@@ -31,6 +32,7 @@ _LEAVE = Script("remove_instance", bool)
 
 class Presence:
     def __init__(self, kernel: Kernel, tick: float, holding: Callable[[], int]) -> None:
+        self.is_fleet_large = False
         self._kernel = kernel
         self._holding = holding
         self._has_left = False
@@ -41,6 +43,12 @@ class Presence:
             "ttl_ms": milliseconds(max(tick * _MISSED_TICKS, 1)),
         }
         kernel.ticker.questions["presence"] = self._report
+        kernel.ticker.on_tick(self._take_standing)
+
+    async def _take_standing(self, tick: Tick) -> None:
+        if standing := tick.report.answers.get("presence"):
+            self.is_fleet_large, stands_by = standing
+            await self._kernel.timers.set_duty(stands_by)
 
     def _report(self) -> dict[str, object] | None:
         return (

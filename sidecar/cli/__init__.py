@@ -1,5 +1,6 @@
 """The `sidecar` command. Each subcommand is the `command` of the module of its name, imported only when it is used."""
 
+import gc
 import importlib
 import signal
 
@@ -38,6 +39,8 @@ class _LazyGroup(click.Group):
         return command
 
     def invoke(self, ctx: click.Context) -> object:
+        # Nearly all garbage here is freed by reference counts. Looking for the rest so often slows imports and replies.
+        gc.set_threshold(20_000)
         try:
             return super().invoke(ctx)
         except KeyboardInterrupt:

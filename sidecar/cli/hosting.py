@@ -1,7 +1,6 @@
 """What the commands that run a daemon in this process share."""
 
 import asyncio
-import gc
 import logging
 import os
 import signal
@@ -41,8 +40,6 @@ def read_settings(default_agent: str | None = None) -> Settings:
 
 
 def run_daemon(daemon: Daemon, ports_to_try: int = 1, on_listening: Callable[[], None] = lambda: None) -> None:
-    # Nearly all garbage here is freed by reference counts, and looking for the rest so often costs latency.
-    gc.set_threshold(20_000)
     uvloop.run(_run_until_signalled(daemon, ports_to_try, on_listening))
 
 

@@ -22,6 +22,11 @@ _PER_MESSAGE = 16  # a signal may carry a whole definition, and a message must s
 _decode = msgspec.msgpack.Decoder(tuple[str, list[Signal]]).decode
 
 
+def audience_of(topic: str) -> str:
+    """As `tx.topic`."""
+    return _TOPIC + hashlib.sha1(topic.encode()).hexdigest()
+
+
 class Signals:
     def __init__(self, link: NatsLink, namespace: Namespace, instance: str) -> None:
         self._link = link
@@ -37,7 +42,7 @@ class Signals:
     async def join(self, topic: str) -> None:
         """Hear what other sidecars' scripts say to `tx.topic(topic)`. Our own are always heard."""
         if topic not in self._joined:
-            subject = self._namespace.subject(f"signal.{_TOPIC}{hashlib.sha1(topic.encode()).hexdigest()}")
+            subject = self._namespace.subject(f"signal.{audience_of(topic)}")
             self._joined[topic] = Listener(subject, self._on_message)
             await self._link.listen(self._joined[topic])
         if not self._link.fault:

@@ -96,7 +96,7 @@ class Ticker:
         if not just_opened and not self._looks_whole(report, info):
             self._gate.suspect()
             return
-        self._timers.stand_by(report.next_timer_ms)
+        self._timers.on_tick(report.next_timer_ms)
         for topic, count in report.dispatchable:
             self._waiters.wake(topic, count)
         await self._waiters.leave_idle_topics()

@@ -1,7 +1,8 @@
 """Timers that survive their sidecar: one sorted set in Redis, and alarms that say when to look at it.
 
-The sidecar that sets a timer looks on the dot. The others, told by a broadcast or by their tick, stand by and look a
-moment later, unless whoever came first calls them off. A handler may run more than once, so its script checks again.
+The sidecar that sets a timer looks on the dot. Those on duty, told by a signal or by their tick, stand by and look a
+moment later, unless whoever came first calls them off. The rest look only if their tick finds a timer overdue.
+A handler may run more than once, so its script checks again.
 """
 
 import asyncio
@@ -14,11 +15,12 @@ from msgspec import Struct
 from sidecar.core.background import Background, outlast_outages
 from sidecar.core.script_protocol import Reply, Script, Signal
 from sidecar.core.scripts import Scripts
-from sidecar.core.signals import Signals
+from sidecar.core.signals import Signals, audience_of
 
 Handler = Callable[[str], Coroutine[Any, Any, object]]
 
 _STANDBY_SECONDS = (0.1, 1.0)
+_DUTY = "timers"
 
 
 class _Due(Struct):
@@ -40,12 +42,27 @@ class Timers:
         self._ringing = asyncio.Event()
         self._standby: asyncio.TimerHandle | None = None
         self._standby_due = float("inf")
+        self._is_on_duty = False
         signals.on("timer_set", self.stand_by)
         signals.on("timers_taken", self._stand_by_afresh)
 
     def on(self, kind: str, handler: Handler) -> None:
         """The handler's last script clears its timer. Until then it fires again every few seconds."""
         self._handlers[kind] = handler
+
+    async def set_duty(self, is_on_duty: bool) -> None:
+        if is_on_duty != self._is_on_duty:
+            self._is_on_duty = is_on_duty
+            self._stand_by_afresh(None)
+            await (self._signals.join if is_on_duty else self._signals.leave)(_DUTY)
+            # Whatever was set before it joined, it has not heard of.
+            if is_on_duty:
+                self._ringing.set()
+
+    def on_tick(self, next_ms: int | None) -> None:
+        if next_ms == 0 and not self._is_on_duty:
+            self._ringing.set()
+        self.stand_by(next_ms)
 
     async def on_reply(self, reply: Reply) -> None:
         if not reply.timers:
@@ -56,7 +73,7 @@ class Timers:
             asyncio.get_running_loop().call_later(after_ms / 1000 + 0.003, self._ringing.set)
         if awaited := [timer.after for timer in near if not timer.quiet]:
             self.stand_by(min(awaited))
-            await self._signals.tell_others([Signal("timer_set", min(awaited))])
+            await self._signals.tell_others([Signal("timer_set", min(awaited), audience_of(_DUTY))])
 
     def stand_by(self, after_ms: int | None) -> None:
         if after_ms is None or after_ms / 1000 > self._horizon:
@@ -67,7 +84,8 @@ class Timers:
             if self._standby:
                 self._standby.cancel()
             self._standby_due = due
-            self._standby = loop.call_at(due + random.uniform(*_STANDBY_SECONDS), self._ringing.set)
+            if self._is_on_duty:
+                self._standby = loop.call_at(due + random.uniform(*_STANDBY_SECONDS), self._ringing.set)
 
     def _stand_by_afresh(self, after_ms: int | None) -> None:
         if self._standby:
@@ -93,6 +111,6 @@ class Timers:
         if others_stand_by:
             self._stand_by_afresh(due.next_ms)
             if due.timers:
-                await self._signals.tell_others([Signal("timers_taken", due.next_ms)])
+                await self._signals.tell_others([Signal("timers_taken", due.next_ms, audience_of(_DUTY))])
         else:
             self.stand_by(due.next_ms)

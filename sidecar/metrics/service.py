@@ -2,6 +2,7 @@
 
 import math
 from collections import defaultdict
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
@@ -17,8 +18,8 @@ _IN_THE_WINDOW = frozenset(("arrivals", "watchdog_fires", "completions"))
 
 
 class MetricService:
-    def __init__(self, kernel: Kernel, with_namespace_gauges: bool) -> None:
-        self.window = Window(kernel)
+    def __init__(self, kernel: Kernel, is_fleet_large: Callable[[], bool], with_namespace_gauges: bool) -> None:
+        self.window = Window(kernel, is_fleet_large)
         self._kernel = kernel
         self._meter = kernel.meter
         self._with_namespace_gauges = with_namespace_gauges

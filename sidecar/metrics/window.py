@@ -3,6 +3,7 @@
 import asyncio
 from bisect import bisect_left
 from collections import Counter
+from collections.abc import Callable
 from typing import NamedTuple
 
 from sidecar.core.kernel import Kernel
@@ -25,10 +26,12 @@ class Past(NamedTuple):
 
 
 class Window:
-    def __init__(self, kernel: Kernel) -> None:
+    def __init__(self, kernel: Kernel, is_fleet_large: Callable[[], bool]) -> None:
         self._kernel = kernel
+        self._is_fleet_large = is_fleet_large
         self._pending: Tally = Counter()
         self._is_flush_due = False
+        kernel.ticker.questions["tally"] = lambda: None if kernel.scripts.full else self._take()
 
     def count(self, metric: str, labels: Labels, amount: int) -> None:
         if self._has_room():
@@ -40,7 +43,8 @@ class Window:
             self._pending[metric, labels, SUM] += milliseconds
 
     def _has_room(self) -> bool:
-        if not self._is_flush_due:
+        # Where many share the work, a request of its own would be one for each handoff. The tick takes it along.
+        if not (self._is_flush_due or self._is_fleet_large()):
             self._is_flush_due = True
             asyncio.get_running_loop().call_later(_FLUSH_SECONDS, self._flush_soon)
         return len(self._pending) < _MOST_PENDING
@@ -49,14 +53,17 @@ class Window:
         self._is_flush_due = False
         self._kernel.background.errand(self.flush())
 
-    async def flush(self) -> None:
+    def _take(self) -> dict[str, object] | None:
         """What an outage loses is not sent again: it is only a statistic, and might be counted twice."""
         pending, self._pending = self._pending, Counter()
-        if pending:
-            fields = [("\n".join((metric, *labels, str(part))), it) for (metric, labels, part), it in pending.items()]
-            moved = {labels[-1] for metric, labels, _ in pending if metric in ("arrivals", "taken")}
+        fields = [("\n".join((metric, *labels, str(part))), it) for (metric, labels, part), it in pending.items()]
+        moved = {labels[-1] for metric, labels, _ in pending if metric in ("arrivals", "taken")}
+        return {"fields": fields, "subscriptions": sorted(moved)} if pending else None
+
+    async def flush(self) -> None:
+        if tally := self._take():
             await self._kernel.gate.require_redis()
-            await self._kernel.scripts.call(store.RECORD, {"fields": fields, "subscriptions": sorted(moved)})
+            await self._kernel.scripts.call(store.RECORD, tally)
 
     async def read(self, minutes: int) -> Past:
         """The current minute, and this many before it."""

@@ -332,3 +332,19 @@ async def test_a_delivery_that_was_given_back_cannot_be_made_a_dead_letter(sidec
     await sidecar.nack(delivery)
 
     (await sidecar.settle("nack", delivery, {"outcome": "dead"})).problem(409, "delivery_lost")
+
+
+async def test_a_listing_finds_what_lies_behind_more_than_one_script_looks_at(sidecar):
+    await sidecar.subscribe(max_in_flight=2000)
+    await sidecar.subscribe("rare", ["other.>"])
+    await sidecar.publish_many(1001)
+    while await sidecar.next(max=500):
+        pass
+    await sidecar.publish_many(2, "other.thing", prefix="r")
+    await sidecar.next("rare", max=2)
+
+    first = (await sidecar.get("/v1/deliveries", subscription="rare", limit=1)).ok()
+    second = (await sidecar.get("/v1/deliveries", subscription="rare", limit=1, cursor=first["cursor"])).ok()
+
+    assert [it["event"]["id"] for it in first["deliveries"] + second["deliveries"]] == ["r0", "r1"]
+    assert second["cursor"] is None

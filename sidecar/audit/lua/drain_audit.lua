@@ -3,6 +3,7 @@
 --            appended (true if the caller has just written it)
 -- Result:    {head, lines, count, last_id}, or nil when the caller is done and the timer has been set as needed
 local BLOCK_BYTES, BLOCK_ITEMS, BLOCK_MS = 256 * 1024, 2000, 400
+local PAGE_ITEMS = 8 -- ten large items fill a block, however many wait
 local SEGMENT_BLOCKS = 16 -- of the index
 local waiting, stored_head = tx.key("audit"), tx.key("audit_head")
 
@@ -34,11 +35,12 @@ local function is_settled(item)
   return true
 end
 
-local items = redis.call("LRANGE", waiting, 0, BLOCK_ITEMS - 1)
+local length, page = redis.call("LLEN", waiting), nil
 local done, lines, count, bytes, last_id = 0, {}, 0, 0, nil
 local dropped = {}
-for _, packed in ipairs(items) do
-  local item = cmsgpack.unpack(packed)
+for index = 0, math.min(length, BLOCK_ITEMS) - 1 do
+  if index % PAGE_ITEMS == 0 then page = redis.call("LRANGE", waiting, index, index + PAGE_ITEMS - 1) end
+  local item = cmsgpack.unpack(page[index % PAGE_ITEMS + 1])
   if head and item.id <= head.last_id then
     done = done + 1
     dropped[done] = item
@@ -58,17 +60,15 @@ if adopted_id and done < BLOCK_ITEMS and (done == 0 or dropped[done].id ~= adopt
     if item.id > tx.number("term_found") then
       item.id = tx.fence()
       redis.call("RPUSH", waiting, cmsgpack.pack(item))
-      items[#items + 1] = item
+      length = length + 1
     end
   end
 end
-if tx.meta.full_audit and (args.appended or done == #items) then tx.set("full_audit", nil) end
+if tx.meta.full_audit and (args.appended or done == length) then tx.set("full_audit", nil) end
 
 -- Straight after a block, only a full one is worth another.
 if count > 0 and (not args.appended or bytes >= BLOCK_BYTES) then
   return { head = head, lines = table.concat(lines, "\n"), count = count, last_id = last_id }
 end
 tx.clear_timer("audit", "")
-if #items > done or #items == BLOCK_ITEMS then
-  tx.chore("audit", "", tx.now + (#items == BLOCK_ITEMS and done > 0 and 0 or BLOCK_MS))
-end
+if length > done then tx.chore("audit", "", tx.now + (length >= BLOCK_ITEMS and done > 0 and 0 or BLOCK_MS)) end

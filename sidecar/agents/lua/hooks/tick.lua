@@ -1,2 +1,4 @@
-local questions = ...
-if questions.presence then use("presence").renew(questions.presence) end
+local questions, answers = ...
+if not questions.presence then return end
+use("presence").renew(questions.presence)
+answers.presence = use("presence").standing()

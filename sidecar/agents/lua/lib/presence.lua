@@ -1,13 +1,15 @@
 -- The sidecars that have ticked lately.
 --   instances        hash    id -> the record; see `Instance`
 --   instances_until  sorted  ids by when they count as gone
-local AT_ONCE = 100
-local records, deadlines = tx.key("instances"), tx.key("instances_until")
+--   standbys         set     the ids that stand by for timers in a large fleet
+local AT_ONCE, SMALL_FLEET, STANDBYS = 100, 8, 3
+local records, deadlines, standbys = tx.key("instances"), tx.key("instances_until"), tx.key("standbys")
 local presence = {}
 
 function presence.remove(id)
   redis.call("HDEL", records, id)
   redis.call("ZREM", deadlines, id)
+  redis.call("SREM", standbys, id)
 end
 
 function presence.renew(report)
@@ -17,6 +19,13 @@ function presence.renew(report)
   for _, id in ipairs(redis.call("ZRANGE", deadlines, "-inf", tx.now, "BYSCORE", "LIMIT", 0, AT_ONCE)) do
     presence.remove(id)
   end
+end
+
+-- {whether the fleet is large, whether this sidecar stands by}. A small fleet ticks too seldom to rely on a few.
+function presence.standing()
+  if redis.call("ZCARD", deadlines) <= SMALL_FLEET then return { false, true } end
+  if redis.call("SCARD", standbys) < STANDBYS then redis.call("SADD", standbys, tx.instance) end
+  return { true, redis.call("SISMEMBER", standbys, tx.instance) == 1 }
 end
 
 function presence.alive()

@@ -1,6 +1,7 @@
 -- A line of callers who wait their turn for something, at any sidecars. See `Lines` for their side.
 --   line:TOPIC     sorted  places, which sort by priority and then by arrival
---   tickets:TOPIC  hash    id -> {id, place, priority, instance, agent, since, gives_up_at, turn_at, wants}
+--   tickets:TOPIC  hash    id -> {id, place, priority, instance, agent, since, gives_up_at, turn_at, wants, receipt}
+--                          "calls RECEIPT" -> how many tickets have that receipt
 -- A caller whose turn has come is summoned, and repeats its call. Waiting costs nothing until then.
 -- A script gets its caller as `waiter` = {id, receipt, wait_ms, place (the one it had before, if any)}.
 local COME_MS, LIFE_MS = 3000, 6 * 60 * 1000
@@ -27,9 +28,15 @@ function Line:range(first, last)
   return tickets
 end
 
+function Line:count_calls(receipt, change)
+  local field = "calls " .. receipt
+  if redis.call("HINCRBY", self.tickets, field, change) <= 0 then redis.call("HDEL", self.tickets, field) end
+end
+
 function Line:leave(id)
   local ticket = self.size > 0 and self:load(id)
   if not ticket then return end
+  if ticket.receipt then self:count_calls(ticket.receipt, -1) end
   redis.call("HDEL", self.tickets, id)
   self.size = self.size - redis.call("ZREM", self.places, ticket.place)
 end
@@ -37,7 +44,8 @@ end
 -- The caller gets what it came for. A repeat of its call that is waiting too can now have the same answer.
 function Line:serve(waiter)
   self:leave(waiter.id)
-  if waiter.receipt and self.size > 0 then tx.signal("answered", waiter.receipt) end
+  local is_repeated = waiter.receipt and redis.call("HEXISTS", self.tickets, "calls " .. waiter.receipt) == 1
+  if is_repeated then tx.signal("answered", waiter.receipt) end
 end
 
 -- Returns the script's result for a caller that is to wait.
@@ -45,7 +53,9 @@ function Line:join(waiter, priority, wants)
   local was_evicted = waiter.place and not self:load(waiter.id)
   if was_evicted and tx.first("evicted") then tx.signal("evicted", true, tx.instance) end
   local place = place_for(waiter, priority)
-  self.size = self.size + redis.call("ZADD", self.places, 0, place)
+  local added = redis.call("ZADD", self.places, 0, place)
+  self.size = self.size + added
+  if waiter.receipt then self:count_calls(waiter.receipt, added) end
   self:save({
     id = waiter.id,
     place = place,
@@ -55,6 +65,7 @@ function Line:join(waiter, priority, wants)
     since = math.floor(tonumber(string.sub(place, 2, 17)) / 1000),
     gives_up_at = tx.now + waiter.wait_ms,
     wants = wants,
+    receipt = waiter.receipt,
   })
   for _, key in ipairs({ self.places, self.tickets }) do
     redis.call("PEXPIRE", key, LIFE_MS)
