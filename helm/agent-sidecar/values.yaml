@@ -17,6 +17,8 @@ sidecar:
   secrets: {}
   # More variables, each a text or {valueFrom: ...}
   env: {}
+  # Of the pod's own volumes, such as a folder for `socket`, or a collector's CA.
+  volumeMounts: []
   # How long the agent's start waits for a ready sidecar. After that it starts anyway.
   startWaitSeconds: 30
   # How long the sidecar serves an agent that holds no delivery (plain), or waits for late acks (native), at a stop.

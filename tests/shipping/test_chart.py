@@ -47,6 +47,9 @@ def test_the_images_tag_is_this_release(helm):
         (settings(redis_url="redis://:a@redis"), "schema.*redis_url"),
         (settings(providers={"a": {"kind": "openai", "api_key": "b"}}), "schema.*api_key"),
         (settings(**OWN_BACKENDS), "set trial.enabled to false"),
+        (settings(nats_replicas=3), "nats_replicas is set, so set trial.enabled to false"),
+        ({"sidecar": {"env": {"SIDECAR_REDIS_MIN_REPLICAS": "1"}}}, "redis_min_replicas is set"),
+        (settings(policies={"writer": {}}), "none for the agent echo"),
         (settings(log_max_bytes="8GiB"), "storage must be at least 19Gi"),
         ({"trial": {"nats": {"storage": "12Gi"}}}, "storage must be at least 13Gi"),
         ({"trial": {"enabled": False}}, "set sidecar.settings.nats_url"),
@@ -81,6 +84,26 @@ def test_any_setting_arrives_as_it_was_written_and_an_agents_own_win(helm):
     assert "readinessProbe" not in sidecar
     assert not sidecar["lifecycle"]
     assert {kind for kind, _ in objects} == {"ConfigMap", "Deployment", "NetworkPolicy", "PodDisruptionBudget"}
+
+
+def test_replicas_tls_policies_and_mounts_reach_the_sidecars_that_need_them(helm):
+    policies = {"a": {"publish": ["a.>"]}, "*": {}}
+    shared = {"nats_replicas": 3, "redis_min_replicas": 1, "policies": policies, "providers": {"p": {"kind": "openai"}}}
+    files = [f"{backend}_tls_{part}" for backend in ("nats", "redis") for part in ("ca", "cert", "key")]
+    mount, hook = {"name": "run", "mountPath": "/run/sidecar"}, "SIDECAR_PROVIDERS__P__WEBHOOK_SECRET"
+    sidecar = {"settings": OWN_BACKENDS | shared, "secrets": dict.fromkeys(files, A_SECRET), "volumeMounts": [mount]}
+    sidecar["env"] = {hook: {"valueFrom": {"secretKeyRef": A_SECRET}}}
+    roles = {"agents": [{"name": "a", "image": "a"}], "ingress": {"enabled": True}}
+    objects = helm.render({"trial": {"enabled": False}, "sidecar": sidecar, **roles})
+
+    paths = {name: f"/etc/sidecar/secrets/{name}" for name in files}
+    assert config_of(objects, "demo-a") == OWN_BACKENDS | shared | paths | {"agent": "a"}
+    of_ingress = set(config_of(objects, "demo-sidecar-ingress"))
+    assert of_ingress == {"agent", "listen", "providers", "nats_url", "nats_replicas", *files[:3]}
+    for name, is_agent in (("demo-a", True), ("demo-sidecar-ingress", False)):
+        container = containers_of(pod_of(objects["Deployment", name]))["sidecar"]
+        assert (mount in container["volumeMounts"]) == is_agent
+        assert any(variable["name"] == hook for variable in container["env"]) != is_agent
 
 
 def test_only_a_changed_setting_changes_the_pods(helm):

@@ -70,6 +70,9 @@ volumeMounts:
   {{- /* The whole folder: the kubelet never updates a file that is mounted with subPath. */}}
   - {name: sidecar-secrets, mountPath: /etc/sidecar/secrets, readOnly: true}
   {{- end }}
+  {{- range $options.volumeMounts }}
+  - {{ toJson . }}
+  {{- end }}
 {{- end }}
 
 {{/* Its volumes. Takes configMap and secrets. */}}

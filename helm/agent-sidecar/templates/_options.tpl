@@ -11,6 +11,7 @@ Takes chart, agent, role and sidecar.
 {{- $options = mergeOverwrite $options (deepCopy (.sidecar | default dict)) -}}
 {{- $_ := set $options.settings "agent" ($options.settings.agent | default .agent) -}}
 {{- include "agent-sidecar.backends" (dict "chart" .chart "role" .role "options" $options) -}}
+{{- include "agent-sidecar.checkPolicy" $options -}}
 
 {{- range $setting, $_ := $options.secrets -}}
   {{- $table := $options.settings -}}
@@ -28,8 +29,10 @@ Takes chart, agent, role and sidecar.
 
 {{/* Only the ingress verifies webhooks. */}}
 {{- define "agent-sidecar.narrow.agent" -}}
-{{- range keys .secrets -}}
-  {{- if regexMatch "^ingress_|\\.webhook_secret_file$" . }}{{ $_ := unset $.secrets . }}{{ end -}}
+{{- range $table := list .secrets .env -}}
+  {{- range keys $table -}}
+    {{- if regexMatch "(?i)^(SIDECAR_)?ingress_|(\\.|__)webhook_secret(_file)?$" . }}{{ $_ := unset $table . }}{{ end -}}
+  {{- end -}}
 {{- end -}}
 {{- end }}
 
@@ -43,6 +46,18 @@ Takes chart, agent, role and sidecar.
 {{- end -}}
 {{- $_ := set .settings "listen" "off" -}}
 {{- $_ := set . "readiness" true -}}
+{{- $_ := unset . "volumeMounts" -}}
+{{- end }}
+
+{{/* A sidecar that finds policies, but none for itself, does not start. */}}
+{{- define "agent-sidecar.checkPolicy" -}}
+{{- $agent := .settings.agent -}}
+{{- $isOverridden := regexMatch "SIDECAR_(AGENT|POLICIES)" (keys .env | join " ") -}}
+{{- with .settings.policies -}}
+  {{- if not (or $isOverridden (hasKey . $agent) (hasKey . (lower $agent)) (hasKey . "*")) -}}
+    {{- fail (printf "settings.policies has none for the agent %s, and none for '*'" $agent) -}}
+  {{- end -}}
+{{- end -}}
 {{- end }}
 
 {{- define "agent-sidecar.backends" -}}
@@ -51,8 +66,9 @@ Takes chart, agent, role and sidecar.
 {{- range $backend := ternary (list "nats") (list "nats" "redis") (eq .role "ingress") -}}
   {{- $url := printf "%s_url" $backend -}}
   {{- if $.chart.Values.trial.enabled -}}
-    {{- if contains $url $given -}}
-      {{- fail (printf "%s is set, so set trial.enabled to false" $url) -}}
+    {{- /* With a URL, a login, TLS or replicas of its own, a sidecar would never be ready on the trial's servers. */ -}}
+    {{- with regexFind (printf "(^| )(sidecar_)?%s_[a-z_]+" $backend) $given -}}
+      {{- fail (printf "%s is set, so set trial.enabled to false" (trim .)) -}}
     {{- end -}}
     {{- $host := include "agent-sidecar.name" (list $.chart (printf "sidecar-%s" $backend)) -}}
     {{- $login := get (dict "nats" "token" "redis" "password") $backend -}}
