@@ -9,6 +9,7 @@ from ssl import SSLError
 from pydantic import SecretStr
 
 from sidecar.core.logins import Login, Tls, read_credentials
+from sidecar.formats.paths import cannot_read
 from sidecar.settings import Settings, SettingsError
 from sidecar.settings.loading import secret_files, with_current_secrets
 
@@ -28,7 +29,9 @@ def nats_login(settings: Settings) -> Login:
     try:
         if settings.nats_credentials:
             read_credentials(settings.nats_credentials)
-    except (OSError, ValueError) as error:
+    except OSError as error:
+        raise SettingsError(f"SIDECAR_NATS_CREDENTIALS: {cannot_read(str(settings.nats_credentials), error)}") from None
+    except ValueError as error:
         raise SettingsError(f"SIDECAR_NATS_CREDENTIALS: {error}") from None
     password, token = reveal(settings.nats_password), reveal(settings.nats_token)
     return Login(reveal(settings.nats_url) or "", settings.nats_user, password, token, settings.nats_credentials, tls)

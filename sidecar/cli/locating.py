@@ -5,6 +5,7 @@ from pathlib import Path
 
 from sidecar.cli.output import Failure
 from sidecar.formats.hosts import Address, parse_address
+from sidecar.formats.paths import cannot_read
 
 DEFAULT_URL = "http://127.0.0.1:7400"
 
@@ -78,4 +79,4 @@ def _read(path: str, setting: str) -> str:
     try:
         return Path(path).expanduser().read_text(encoding="utf-8-sig", errors="replace")
     except OSError as error:
-        raise Failure(f"{setting}: cannot read {path}: {error.strerror}") from None
+        raise Failure(f"{setting}: {cannot_read(path, error)}") from None

@@ -10,6 +10,7 @@ from msgspec import Meta
 
 from sidecar.formats.fields import Choice, Duration, Field, Name, PositiveAmount, Timeout, Wait, text
 from sidecar.formats.models import Model
+from sidecar.formats.paths import cannot_read
 from sidecar.queues.models import Url
 
 _TOKEN = re.compile(r"[A-Za-z0-9!#$%&'*+.^_`|~-]+")
@@ -187,6 +188,6 @@ def _read(field: str, path: str) -> str:
     try:
         return Path(path.strip()).expanduser().read_text(encoding="utf-8-sig")
     except OSError as error:
-        raise ValueError(f"'{field}': cannot read {path}: {error.strerror}") from None
+        raise ValueError(f"'{field}': {cannot_read(path, error)}") from None
     except UnicodeDecodeError:
         raise ValueError(f"'{field}': {path} is not UTF-8 text") from None

@@ -10,6 +10,7 @@ from pydantic import ValidationError
 
 from sidecar.formats.models import Model, bare, members
 from sidecar.formats.names import nearest, unknown
+from sidecar.formats.paths import cannot_read
 from sidecar.settings.model import SECRETS, Settings, split_list
 
 _PREFIX = "SIDECAR_"
@@ -78,7 +79,7 @@ def _read_text(path: str, setting: str) -> str:
     try:
         return Path(path).expanduser().read_text(encoding="utf-8-sig")
     except OSError as error:
-        raise SettingsError(f"{setting}: cannot read {path}: {error.strerror}") from None
+        raise SettingsError(f"{setting}: {cannot_read(path, error)}") from None
     except UnicodeDecodeError:
         raise SettingsError(f"{setting}: {path} is not UTF-8 text; save it as UTF-8") from None
 
