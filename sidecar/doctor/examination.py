@@ -13,6 +13,7 @@ from sidecar.errors import OUTAGES
 from sidecar.features import TABLES
 from sidecar.formats.hosts import is_loopback
 from sidecar.ingress.tls import ingress_tls
+from sidecar.policy.models import rights_of
 from sidecar.providers.poller import can_poll
 from sidecar.providers.settings import Auth
 from sidecar.settings import SettingsError, load_settings
@@ -27,7 +28,8 @@ async def examine(environ: Mapping[str, str]) -> list[Findings]:
         daemon = Daemon(settings)
         _check_settings(configuration, daemon)
     except SettingsError as error:
-        configuration.error(f"{error}".rstrip(".") + ".", "docs/configuration.md has every setting.")
+        says = str(error)
+        configuration.error(says if says.endswith(".") else f"{says}.", "docs/configuration.md has every setting.")
         return [configuration]
     namespace, redis = daemon.kernel.namespace, redis_login(settings)
     backends = [await check_nats(nats_login(settings), namespace)]
@@ -47,6 +49,11 @@ def _check_settings(found: Findings, daemon: Daemon) -> None:
     if settings.ingress_listen:
         ingress_tls(settings, daemon.features.providers)
     found.ok(f"They are valid, for the agent {settings.agent} in the namespace {settings.namespace}.")
+    rights = rights_of(daemon.kernel.agent, settings.policies)
+    for name in settings.subscriptions:
+        if rights and not rights.has("subscriptions", name):
+            says = f"The subscription {name} is declared here, but the policy does not let this agent take from it."
+            found.warning(says, "List it under the policy's `subscriptions`, unless it is for another agent.")
     for provider in daemon.features.providers:
         own = provider.settings
         if settings.ingress_listen and not own.webhook_secrets and own.auth is not Auth.MTLS:
@@ -73,6 +80,9 @@ async def _check_namespace(daemon: Daemon) -> Findings:
         found.error(LOSSES[finding], "Put the data back if you can; otherwise run `sidecar recover`.")
     elif finding is Finding.OTHER_FORMAT:
         found.error("It is stored in a format that this release does not read.", "Upgrade the sidecar.")
+    elif record.state == "creating":
+        mend = "Its /readyz says why. Often NATS's max_file_store is less than the streams' limits: 7 GiB by default."
+        found.warning("A sidecar has begun to create it, and has not finished.", mend)
     else:
         found.ok("Both backends hold it whole." if finding is Finding.WHOLE else "The first sidecar will create it.")
     return found

@@ -32,7 +32,7 @@ async def check_nats(login: Login, namespace: Namespace) -> Findings:
     except nats.errors.NoRespondersError:
         found.error("JetStream is off for this server or account.", "Start nats-server with --jetstream.")
     except (nats.errors.Error, OSError, TimeoutError, ValueError) as error:
-        says = f"It cannot be reached: {client.last_error or str(error) or 'no answer'}."
+        says = f"It cannot be reached: {str(client.last_error or error) or 'no answer'}."
         found.error(says, "Check SIDECAR_NATS_URL, the login and its rights, and the network.")
     finally:
         with suppress(Exception):  # a client that never connected fails in several ways as it closes

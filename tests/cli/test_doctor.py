@@ -62,12 +62,32 @@ async def test_it_names_lost_data_and_backends_that_are_away(own_fleet, nowhere)
         ({"tick": "soon"}, "error SIDECAR_TICK"),
         ({"tik": 1}, "warning Ignoring the unknown variable SIDECAR_TIK"),
         ({"listen": "0.0.0.0:7400"}, "error SIDECAR_LISTEN"),
+        ({"policies__a": "{}", "subscriptions__s": "{}"}, "warning The subscription s is declared"),
         ({"providers__p__kind": "openai"}, "warning This sidecar does not poll p"),
         ({"providers__p__kind": "openai", "ingress_listen": 7402}, "warning The ingress refuses"),
     ],
 )
 async def test_it_finds_faults_of_the_settings(fleet, settings, expected):
     assert expected in await troubles(fleet, **settings)
+
+
+@pytest.mark.parametrize(
+    "setting", ["nats_credentials", "api_token_file", "providers__p__api_key_file", "nats_tls_cert"]
+)
+async def test_a_secret_in_place_of_its_path_is_not_repeated(fleet, setting):
+    for secret in ("hush", "/hush", "a/hush", "-----BEGIN\n" + "hush" * 100):
+        found = await troubles(fleet, providers__p__kind="openai", **{setting: secret})
+        assert ("error SIDECAR_" in found, "hush" in found) == (True, False)
+
+
+async def test_it_names_a_missing_file_in_a_folder_that_exists(fleet, tmp_path):
+    assert f"cannot read {tmp_path}/absent" in await troubles(fleet, nats_credentials=tmp_path / "absent")
+
+
+async def test_it_notices_a_namespace_for_which_nats_has_no_room(own_fleet):
+    sidecar = await own_fleet.start(ready=False, log_max_bytes="1024TiB")
+    await sidecar.until_closed("max_file_store")
+    assert "warning A sidecar has begun to create it" in await troubles(own_fleet)
 
 
 @pytest.mark.parametrize(("version", "level"), [("2.8.4", "error"), ("2.9.0", "ok"), ("2.10.1-beta", "ok")])
