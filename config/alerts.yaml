@@ -99,3 +99,11 @@ groups:
         annotations:
           summary: "The log of {{ $labels.fleet }} is over 80% full. At 90%, publishing is refused."
           action: "Work off or delete the oldest backlog, or raise SIDECAR_LOG_MAX_BYTES."
+
+      - alert: SidecarAuditFilling
+        expr: max by (fleet) (sidecar_audit_bytes / sidecar_audit_limit_bytes) > 0.8
+        for: 5m
+        labels: { severity: critical }
+        annotations:
+          summary: "The audit trail of {{ $labels.fleet }} is over 80% full. Once it is full, publishing is refused."
+          action: "Raise SIDECAR_AUDIT_MAX_BYTES, or export the trail and shorten SIDECAR_AUDIT_RETENTION."

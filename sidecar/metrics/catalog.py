@@ -70,4 +70,6 @@ METRICS = {
     "jobs_open": _gauge("Providers' jobs that have not ended."),
     "log_bytes": _gauge("The size of the event log."),
     "log_limit_bytes": _gauge("Its size limit."),
+    "audit_bytes": _gauge("The size of the audit trail."),
+    "audit_limit_bytes": _gauge("Its size limit."),
 }

@@ -59,4 +59,7 @@ class MetricService:
             with suppress(*OUTAGES):  # a scrape matters most then
                 for metric, value, labels in await self._kernel.scripts.call(store.GAUGES):
                     gauges[metric][tuple(labels)] = value
+                if audit := await self._kernel.streams.audit.info():
+                    gauges["audit_bytes"][()] = audit.state.bytes
+                    gauges["audit_limit_bytes"][()] = audit.config["max_bytes"]
         return render(self._meter, gauges, self._kernel.namespace.name)

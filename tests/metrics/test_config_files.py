@@ -68,6 +68,8 @@ SERIES = {
     "sidecar_runs": (STEADY, "1x120"),
     "sidecar_budget_waiting": (STEADY, "3x120"),
     "sidecar_webhooks_total": (STEADY, RISING),
+    "sidecar_audit_bytes": ("10x120", "85x120"),
+    "sidecar_audit_limit_bytes": ("100x120", "100x120"),
     "sidecar_log_bytes": ("10x120", "85x120"),
     "sidecar_log_limit_bytes": ("100x120", "100x120"),
 }

@@ -37,6 +37,14 @@ async def test_a_handoff_is_counted_and_timed_where_each_step_happens(sidecar, o
         assert shown.value("backlog_age_seconds") >= 0.049
 
 
+async def test_the_audit_trails_size_is_shown_against_its_limit(fleet):
+    sidecar = await fleet.start(audit_max_bytes="2MiB")
+    await sidecar.publish()
+    await faults.until_audited(fleet, "event.published")
+    shown = await scrape(sidecar)
+    assert 0 < shown.value("audit_bytes") < shown.value("audit_limit_bytes") == 2 * 2**20
+
+
 async def test_a_delay_that_was_asked_for_is_no_dispatch_delay(sidecar):
     await sidecar.subscribe()
     await sidecar.publish(notbefore=1)
