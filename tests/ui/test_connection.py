@@ -1,5 +1,7 @@
 """The token, the silence of an idle page, and outages."""
 
+import json
+
 import pytest
 from playwright.async_api import expect
 
@@ -23,6 +25,25 @@ async def test_the_token_is_asked_for_and_kept_out_of_urls(fleet, dashboard):
     assert not any("sesame" in url for url in [*dashboard.requests, page.url])
     await dashboard.press("Forget the token")
     await expect(page.get_by_label("API token")).to_be_focused()
+
+
+async def test_a_policy_decides_what_is_shown_and_what_may_be_pressed(fleet, sidecar, dashboard):
+    policies = json.dumps({"viewer": {"operator": ["view"]}, "*": {}})
+    dashboard.expects_failed_requests = True
+    await sidecar.subscribe()
+    await dashboard.page.clock.install()
+    nobody = await fleet.start("nobody", policies=policies)
+    await dashboard.open(nobody, "subscriptions")
+    await dashboard.shows("may not show the namespace")
+    await dashboard.page.clock.run_for(12_000)
+    await dashboard.link("Leases").click()
+    await dashboard.shows("Leases")
+    assert [url for url in dashboard.requests if "/v1/" in url] == [f"{nobody.url}/v1/changes"]
+
+    dashboard.requests.clear()
+    await dashboard.open(await fleet.start("viewer", policies=policies), "subscription", name="work")
+    await dashboard.press("Pause")
+    await expect(dashboard.page.get_by_text("does not allow 'subscriptions'")).to_be_visible()
 
 
 async def test_an_idle_page_asks_for_nothing(fleet, dashboard):

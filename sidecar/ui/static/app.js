@@ -10,7 +10,7 @@ import { signIn } from "./parts/sign-in.js";
 import { viewNamed } from "./views/index.js";
 
 const root = document.getElementById("app");
-// `state` is connecting, live, closed, offline or locked.
+// `state` is connecting, live, closed, offline, locked or forbidden.
 let connection = { state: "connecting" };
 let loader = null;
 let hangUp = () => {};
@@ -22,7 +22,7 @@ function paint() {
 }
 
 function refresh() {
-  if (connection.state !== "connecting" && connection.state !== "locked") loader.refresh();
+  if (!["connecting", "locked", "forbidden"].includes(connection.state)) loader.refresh();
 }
 
 function navigate() {
@@ -42,6 +42,7 @@ function navigate() {
 function hear(event, data) {
   if (event === "status") connection = { ...data, state: data.ready ? "live" : "closed" };
   if (event === "offline") connection = { ...connection, state: "offline", reason: data };
+  if (event === "forbidden") connection = { state: "forbidden", reason: data };
   if (event === "locked") {
     connection = { state: "locked", wasRefused: token.get() !== null };
     token.forget();

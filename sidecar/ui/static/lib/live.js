@@ -5,7 +5,7 @@ const [FIRST_PAUSE_MS, LONGEST_PAUSE_MS] = [500, 10_000];
 // The sidecar sends a comment every 10 s, so a longer silence is a dead connection.
 const SILENCE_MS = 25_000;
 
-/** `tell` hears "status", "changed", "offline" and "locked". Returns a function that hangs up. */
+/** `tell` hears "status", "changed", "offline", "locked" and "forbidden". Returns a function that hangs up. */
 export function follow(tell) {
   let [connection, retry, pause, isStopped] = [null, null, FIRST_PAUSE_MS, false];
 
@@ -17,6 +17,8 @@ export function follow(tell) {
     }).catch((error) => error);
     if (isStopped) return;
     if (failure?.code === "unauthorized") return tell("locked");
+    // Asking again would only fill the audit trail with denials.
+    if (failure?.code === "forbidden") return tell("forbidden", failure.message);
     tell("offline", failure?.code ? failure.message : "The connection to the sidecar has ended.");
     retry = setTimeout(connect, pause);
     pause = Math.min(2 * pause, LONGEST_PAUSE_MS);

@@ -13,6 +13,7 @@ const STATES = {
   live: ["Live", "good"],
   closed: ["Closed", "warn"],
   offline: ["Offline", "bad"],
+  forbidden: ["Refused", "bad"],
 };
 
 export function shell(connection, loader, controls) {
@@ -49,7 +50,7 @@ export function shell(connection, loader, controls) {
         ),
         data
           ? view.render(data, params)
-          : !loader.error && connection.state !== "offline" && h("p.loading", "Loading…"),
+          : !loader.error && !["offline", "forbidden"].includes(connection.state) && h("p.loading", "Loading…"),
       ),
     ),
   ];
@@ -81,6 +82,11 @@ function footer({ state, namespace, agent, version }, { paint, signOut }) {
 function trouble({ state, reason }, { view, data, error }) {
   const stale = data && " What is shown may be out of date.";
   if (state === "offline") return notice("bad", "Offline. Reconnecting…", [reason, stale]);
+  if (state === "forbidden") {
+    const again = h("button.button", { onclick: () => location.reload() }, "Try again");
+    const advice = ' The dashboard needs a sidecar whose policy has operator = ["view"].';
+    return notice("bad", "This sidecar may not show the namespace.", [reason, advice], [again]);
+  }
   if (state === "closed") return notice("warn", "The namespace is closed, and nothing is dispatched.", [reason, stale]);
   if (!error) return null;
   return notice("bad", error.code === "not_found" ? "Not found" : "This could not be loaded.", error.message, [
