@@ -40,6 +40,7 @@ class Unauthorized(SidecarError):
 class Forbidden(SidecarError):
     code = "forbidden"
     status = 403
+    detail = "The agent's policy lacks the `right`, a web page made the call, or an artifact's URL is no longer good."
 
 
 class NotFound(SidecarError):

@@ -1,5 +1,6 @@
 """Builds every feature, and plugs it into the kernel and the handoff."""
 
+from functools import partial
 from pathlib import Path
 
 from aiohttp import web
@@ -245,6 +246,7 @@ class Features:
         enforcer = Enforcer(self._kernel, rights, self.queues.handouts)
         self.publish_steps.insert(0, enforcer.check_event)
         self.queues.settler.vetoes.append(enforcer.check_ack)
+        self.callbacks.may_take = partial(rights.has, "subscriptions")
         return enforcer.check_request
 
     def _add_views(self) -> None:

@@ -31,7 +31,7 @@ PROBLEM = named(
             index=Sometimes(about(0, "Which item of a batch it is about.")),
         )
         | {"additionalProperties": True},
-        "RFC 9457. Some codes add fields, such as `holders` with `lease_held` and `result` with `already_done`.",
+        "RFC 9457. Some codes add fields, such as `holders` with `lease_held` and `right` with `forbidden`.",
     ),
 )
 

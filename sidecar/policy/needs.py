@@ -136,7 +136,7 @@ _LISTS: list[tuple[Rule, str]] = [
     (_operator(Duty.BUDGETS), "POST budgets/{name}/pause, POST budgets/{name}/resume"),
     (_operator(Duty.SPACES), "PUT spaces/{name}"),
     (_operator(Duty.SCHEMAS), "PUT schemas/{type}/{version}"),
-    (_operator(Duty.RUNS), "POST runs/{name}/{verb}, POST runs/{name}/tasks/{task}/resolve"),
+    (_operator(Duty.RUNS), "GET approvals, POST runs/{name}/{verb}, POST runs/{name}/tasks/{task}/resolve"),
     (_operator(Duty.RECOVERY), "GET recovery, POST recovery"),
 ]
 RULES = {route.replace(" ", " /v1/"): rule for rule, listed in _LISTS for route in listed.split(", ")}

@@ -1,6 +1,7 @@
 """Keeps one pump running for each callback subscription that this agent declared."""
 
 import logging
+from collections.abc import Callable
 from typing import Any
 
 from sidecar.core.kernel import Kernel
@@ -12,6 +13,7 @@ log = logging.getLogger(__name__)
 
 class Callbacks:
     def __init__(self, kernel: Kernel, queues: Queues) -> None:
+        self.may_take: Callable[[str], bool] = lambda subscription: True
         self._kernel = kernel
         self._queues = queues
         self._definitions = queues.subscriptions.definitions
@@ -41,6 +43,9 @@ class Callbacks:
         callback: dict[str, Any] | None = subscription.settings["callback"]
         if callback and not self._queues.subscriptions.may_call(callback["url"]):
             log.warning("not calling back: the host is not in SIDECAR_CALLBACK_HOSTS", extra={"subscription": name})
+            return None
+        if callback and not self.may_take(name):
+            log.warning("not calling back: the policy does not list the subscription", extra={"subscription": name})
             return None
         return callback
 

@@ -4,6 +4,7 @@ import os
 import sys
 
 from tests.cli.running import EXACT, HOSTILE
+from tests.harness.faults import until_audited
 from tests.harness.waiting import eventually
 
 CHAIN = {"a": {"to": "work"}, "b": {"to": "work", "needs": ["a"]}}
@@ -91,6 +92,15 @@ async def test_a_watch_is_woken_by_the_log_and_redraws_a_terminal(cli, sidecar):
         asyncio.get_running_loop().remove_reader(screen)
         os.close(screen)
         os.close(terminal)
+
+
+async def test_a_watch_does_without_the_log_where_a_policy_forbids_it(fleet, sidecar, bare_cli):
+    bare_cli.variables["SIDECAR_URL"] = (await fleet.start("limited", policies='{"*": {}}')).url
+    await submit(sidecar, MANUAL)
+    watch = await bare_cli.start("run", "show", "r", "--watch")
+    await until_audited(fleet, "access.denied", 1)
+    (await sidecar.post("/v1/runs/r/tasks/ask/resolve", {})).ok()
+    assert "ask: done" in (await watch.exits()).out
 
 
 async def test_a_watch_outlasts_its_sidecar(fleet, bare_cli, nowhere):

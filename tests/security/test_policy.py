@@ -11,6 +11,7 @@ from sidecar.http.app import build_app
 from sidecar.policy.needs import RULES, only_reads
 from sidecar.settings import SettingsError
 from tests.harness.faults import until_audited
+from tests.harness.waiting import eventually
 from tests.jobs.provider import standing_in
 from tests.runs.graphs import submit
 
@@ -119,6 +120,26 @@ async def test_a_callbacks_ack_is_held_to_it_too(limited, aiohttp_server):
     await limited.until_status(dead=1)
 
 
+async def test_a_declared_callback_is_called_only_if_the_policy_lists_it(fleet, sidecar, aiohttp_server):
+    called = []
+
+    async def answer(request):
+        called.append(request.match_info["name"])
+        return web.json_response({})
+
+    app = web.Application()
+    app.router.add_post("/{name}", answer)
+    server = await aiohttp_server(app)
+    names = ("theirs", "work")
+    declared = {name: {"types": ["job.>"], "callback": {"url": str(server.make_url(f"/{name}"))}} for name in names}
+    await fleet.start("limited", policies=json.dumps({"limited": POLICY}), subscriptions=json.dumps(declared))
+    await sidecar.publish_many(2)
+
+    await eventually(lambda: called.count("work") == 2)
+    assert called == ["work", "work"]
+    assert (await sidecar.take("theirs"))["attempt"] == 1
+
+
 async def test_anothers_delivery_is_not_to_be_settled_or_used_to_take_the_next(sidecar, limited):
     await sidecar.publish_many(2)
     delivery = await sidecar.take("theirs")
@@ -164,10 +185,11 @@ async def test_an_empty_policy_allows_next_to_nothing_and_a_viewer_only_reads(fl
 
 
 async def test_a_duty_opens_its_own_routes_alone(fleet, sidecar):
-    operator = await fleet.start("Ops", policies__ops__operator="budgets, subscriptions")
+    operator = await fleet.start("Ops", policies__ops__operator="budgets, subscriptions, runs")
     await sidecar.subscribe()
     (await operator.put("/v1/budgets/b", LIMITS)).ok()
     (await operator.post("/v1/subscriptions/work/pause")).ok()
+    (await operator.get("/v1/approvals")).ok()
     (await operator.delete("/v1/leases/l")).problem(403)
 
 

@@ -6,7 +6,7 @@ from typing import TypeVar
 
 from msgspec import Raw, Struct
 
-from sidecar.cli.client import Client, Outage
+from sidecar.cli.client import Client, Outage, Refused
 from sidecar.cli.output import note
 from sidecar.cli.runs.models import CALL_SECONDS, Run, Snapshot, run_path
 
@@ -36,7 +36,25 @@ def until_ended(client: Client, snapshot: Snapshot) -> Snapshot:
 def changes(client: Client, snapshot: Snapshot) -> Iterator[Snapshot]:
     """The run as it is, and again whenever it may have changed, up to its end."""
     yield snapshot
-    run = snapshot.run
+    try:
+        yield from _woken_by_the_log(client, snapshot.run)
+    except Refused as refusal:
+        if refusal.code != "forbidden":
+            raise
+        # A policy may let an agent read its run, and not the log.
+        yield from _read_in_turns(client, snapshot.run)
+
+
+def _read_in_turns(client: Client, run: Run) -> Iterator[Snapshot]:
+    while not run.has_ended:
+        snapshot = Snapshot.of(_get(client, run_path(run.id), Raw, wait=_CLAIM_CHECK_SECONDS))
+        yield snapshot
+        run = snapshot.run
+        if not run.has_ended:
+            time.sleep(_OUTAGE_PAUSE_SECONDS)
+
+
+def _woken_by_the_log(client: Client, run: Run) -> Iterator[Snapshot]:
     events = {"run": run.id, "types": ">,sidecar.>", "limit": 1}
     while not run.has_ended:
         # The cursor comes first, so that whatever the reading misses is still ahead of it.
