@@ -160,6 +160,17 @@ def test_a_job_gets_only_a_native_sidecar_and_a_service_none(helm):
         helm.render(chart=helm.parent("kind: Service\n"))
 
 
+def test_a_pod_keeps_its_numbers_and_no_object_beside_it_is_dropped(helm):
+    spec = {"securityContext": {"runAsUser": 1000660000}, "containers": [{"name": "a", "image": "a"}]}
+    pod = "# A comment\n---\n" + yaml.safe_dump({"kind": "Pod", "metadata": {"name": "a"}, "spec": spec})
+
+    rendered = helm.render(chart=helm.parent(pod))["Pod", "a"]["spec"]
+    assert list(containers_of(rendered)) == ["sidecar", "a"]
+    assert json.dumps(rendered["securityContext"]) == '{"runAsUser": 1000660000}'
+    with pytest.raises(Refused, match="one object, not 2"):
+        helm.render(chart=helm.parent(f"{pod}---\nkind: Service\n"))
+
+
 def test_an_empty_list_of_peers_admits_nobody_and_the_trial_is_always_closed(helm):
     agent = {"name": "a", "image": "a", "ports": [{"name": "http", "containerPort": 80}], "allowFrom": []}
     closed = helm.render({"agents": [agent], "networkPolicy": {"monitoringFrom": []}})

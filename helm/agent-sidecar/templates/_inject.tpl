@@ -8,7 +8,15 @@ Gives a workload back with the sidecar in its pods, along with the sidecar's Con
 {{- define "agent-sidecar.inject" -}}
 {{- $chart := required "agent-sidecar.inject needs a chart" .chart -}}
 {{- $agent := required "agent-sidecar.inject needs an agent" .agent -}}
-{{- $workload := required "agent-sidecar.inject needs a workload" .workload | fromYaml -}}
+{{- /* fromYaml would drop all but the first object without a word, and an upgrade would then delete them. */ -}}
+{{- $objects := list -}}
+{{- range regexSplit "(?m)^---" (required "agent-sidecar.inject needs a workload" .workload) -1 -}}
+  {{- with fromYaml . }}{{ $objects = append $objects . }}{{ end -}}
+{{- end -}}
+{{- if gt (len $objects) 1 -}}
+  {{- fail (printf "%s: the workload must be one object, not %d; move the others out of its template" $agent (len $objects)) -}}
+{{- end -}}
+{{- $workload := first $objects | default dict -}}
 {{- $pod := $workload -}}
 {{- range list "jobTemplate" "template" -}}
   {{- $pod = dig "spec" . $pod $pod -}}
