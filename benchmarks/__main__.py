@@ -18,7 +18,7 @@ from benchmarks.contenders import CONTENDERS
 from benchmarks.errors import BenchmarkError
 from benchmarks.lab import open_lab
 from benchmarks.options import Options
-from benchmarks.page import render_page
+from benchmarks.page import with_figures
 from benchmarks.record import Record, read_record, results_of
 from benchmarks.report import render_result, render_targets
 from benchmarks.scenarios import SCENARIOS, USUAL
@@ -40,7 +40,7 @@ _FILE = click.Path(dir_okay=False, path_type=Path)
 @click.option("--watch-seconds", default=60.0, type=click.FloatRange(3, 3600), help="The window of watch-load.")
 @click.option("--size", default=1.0, type=click.FloatRange(0.01, 10), help="Scales million, the fleets and tenfold.")
 @click.option("--json", "json_path", type=_FILE, help="Also write JSON here.")
-@click.option("--figures", type=_FILE, help="Also write a Markdown page here.")
+@click.option("--figures", type=_FILE, help="Also write the section Figures of this Markdown page.")
 @click.option(
     "--plots", type=click.Path(file_okay=False, path_type=Path), help="Also write SVG plots into this folder."
 )
@@ -139,7 +139,8 @@ def _report(records: list[Record], figures: Path | None, plots: Path | None) -> 
             click.echo("No plots: they need latency, throughput or polling.", err=True)
     if figures:
         addresses = {name: quote(os.path.relpath(path, figures.parent)) for name, path in images.items()}
-        figures.write_text(render_page(records, addresses), encoding="utf-8")
+        page = figures.read_text(encoding="utf-8") if figures.exists() else ""
+        figures.write_text(with_figures(page, records, addresses), encoding="utf-8")
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""The results of one or more runs as a Markdown page."""
+"""The results of one or more runs as a section of a Markdown page."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -6,17 +6,27 @@ from collections.abc import Mapping, Sequence
 from benchmarks.record import Record, latest, results_of
 from benchmarks.report import render_result, render_targets
 
+_HEADING = "## Figures"
+_SECTION = re.compile(rf"^{_HEADING}\n.*?(?=^## |\Z)", re.MULTILINE | re.DOTALL)
 
-def render_page(records: Sequence[Record], images: Mapping[str, str]) -> str:
-    """`images` gives the address of a plot, by its description."""
-    records = latest(records)
+
+def with_figures(page: str, records: Sequence[Record], images: Mapping[str, str]) -> str:
+    """The page with that section replaced, or added. `images` gives the address of a plot, by its description."""
+    old = _SECTION.search(page)
+    before, after = (page[: old.start()], page[old.end() :]) if old else (page and page + "\n", "")
+    return before + _section(latest(records), images) + (after and "\n" + after)
+
+
+def _section(records: Sequence[Record], images: Mapping[str, str]) -> str:
     results = results_of(records)
-    parts = ["# Benchmark figures", "`make bench` wrote this page with `--figures`, so do not edit it."]
+    parts = [_HEADING, "<!-- `make bench` writes this section with --figures. -->"]
     parts += [f"![{description}]({address})" for description, address in images.items()]
     if targets := [target for result in results.values() for target in result.targets]:
-        parts.append(render_targets(targets))
-    parts += ["## Machine and commands", _provenance(records)]
-    parts += [render_result(result).replace("## ", f"## `{name}`: ", 1) for name, result in results.items()]
+        parts.append("#" + render_targets(targets))
+    parts += ["### Machine and commands", _provenance(records), "### Each scenario"]
+    for name, result in results.items():
+        tables = render_result(result).partition("\n\n")[2]
+        parts.append(f"<details><summary><code>{name}</code>: {result.title}</summary>\n\n{tables}\n\n</details>")
     return _unpadded("\n\n".join(parts)) + "\n"
 
 

@@ -3,6 +3,7 @@
 import asyncio
 import io
 import random
+from itertools import pairwise
 
 import orjson
 import pytest
@@ -11,8 +12,11 @@ from benchmarks import contention
 from benchmarks.errors import BenchmarkError
 from benchmarks.ledger import Arrival, check_exactly_once
 from benchmarks.monitor import request_times
-from benchmarks.results import Target
-from benchmarks.stats import paired_ratio, percentile
+from benchmarks.page import with_figures
+from benchmarks.pipeline import poll_phases
+from benchmarks.record import Record, read_record
+from benchmarks.results import Figure, Result, Target
+from benchmarks.stats import growth, paired_ratio, percentile
 from benchmarks.wire import read_nats_operation, read_redis_command
 from benchmarks.workload import FIRST_NUMBER, payload
 
@@ -97,3 +101,28 @@ def test_redis_arguments_are_not_counted_as_commands():
 def test_nats_payloads_are_not_counted_as_operations():
     stream = io.BytesIO(b"PUB a b 6\r\nPING\r\n\r\nHPUB a 12 13\r\nNATS/1.0\r\n\r\nx\r\nPUB a 0\r\n\r\nPONG\r\n")
     assert list(iter(lambda: read_nats_operation(stream), None)) == ["PUB", "HPUB", "PUB", "PONG"]
+
+
+def test_growth_leaves_out_the_warm_up_and_sees_a_leak():
+    assert growth([1, 5, *[9] * 8]) == 0
+    assert growth(list(range(10))) == 6
+
+
+def test_pollers_are_half_a_period_behind_each_other_on_average():
+    gaps = [(later - earlier) % 1 for earlier, later in pairwise(poll_phases(10))]
+    assert sum(gaps) / len(gaps) == pytest.approx(0.5)
+
+
+def test_a_later_run_replaces_its_own_figures_and_none_of_the_prose(tmp_path):
+    def record(value):
+        result = Result("Idle", [Figure("MiB", "sidecar", [value])], [Target("RSS", value, "at most", 72)])
+        Record("make bench", {"cores": "2"}, {}, {"memory": result}).write(tmp_path / "run.json")
+        return read_record(tmp_path / "run.json")
+
+    page = with_figures("# Title\n\n## Figures\n\nold\n\n## Method\n\nkept\n", [record(61.5), record(80.5)], {})
+
+    assert page.startswith("# Title\n\n## Figures\n")
+    assert page.endswith("</details>\n\n## Method\n\nkept\n")
+    assert "| RSS | 80.5 | at most 72 | MISSED |" in page
+    assert "61.5" not in page and "old" not in page
+    assert with_figures(page, [record(80.5)], {}) == page
