@@ -1,5 +1,6 @@
 """Builds every feature, and plugs it into the kernel and the handoff."""
 
+from functools import partial
 from pathlib import Path
 
 from aiohttp import web
@@ -245,12 +246,15 @@ class Features:
         enforcer = Enforcer(self._kernel, rights, self.queues.handouts)
         self.publish_steps.insert(0, enforcer.check_event)
         self.queues.settler.vetoes.append(enforcer.check_ack)
+        self.callbacks.may_take = partial(rights.has, "subscriptions")
         return enforcer.check_request
 
     def _add_views(self) -> None:
         kernel, settings = self._kernel, self._settings
         self.presence = Presence(kernel, settings.tick, self.queues.handouts.__len__)
-        self.metrics = MetricService(kernel, with_namespace_gauges=settings.metrics == "all")
+        self.metrics = MetricService(
+            kernel, lambda: self.presence.is_fleet_large, with_namespace_gauges=settings.metrics == "all"
+        )
         self.routes += [
             *agent_routes(self.presence),
             *signal_routes(self.metrics),

@@ -2,6 +2,7 @@
 
 import math
 from collections import defaultdict
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
@@ -17,8 +18,8 @@ _IN_THE_WINDOW = frozenset(("arrivals", "watchdog_fires", "completions"))
 
 
 class MetricService:
-    def __init__(self, kernel: Kernel, with_namespace_gauges: bool) -> None:
-        self.window = Window(kernel)
+    def __init__(self, kernel: Kernel, is_fleet_large: Callable[[], bool], with_namespace_gauges: bool) -> None:
+        self.window = Window(kernel, is_fleet_large)
         self._kernel = kernel
         self._meter = kernel.meter
         self._with_namespace_gauges = with_namespace_gauges
@@ -59,4 +60,7 @@ class MetricService:
             with suppress(*OUTAGES):  # a scrape matters most then
                 for metric, value, labels in await self._kernel.scripts.call(store.GAUGES):
                     gauges[metric][tuple(labels)] = value
+                if audit := await self._kernel.streams.audit.info():
+                    gauges["audit_bytes"][()] = audit.state.bytes
+                    gauges["audit_limit_bytes"][()] = audit.config["max_bytes"]
         return render(self._meter, gauges, self._kernel.namespace.name)
