@@ -93,7 +93,7 @@ class Load:
         )
 
     async def _misfit(self, number: int) -> None:
-        event = {"type": "chaos.called", "id": f"misfit-{number}", "data": "no integer"}
+        event = {"type": "chaos.called", "id": f"misfit-{number}", "data": 0.5}
         await self._api.call("misfit", "/v1/events", event, args={"id": event["id"]})
 
     async def _job(self, number: int) -> None:

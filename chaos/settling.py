@@ -24,12 +24,13 @@ async def settle(api: Api, stage: Stage, seconds: float) -> None:
 
 async def _unfinished(api: Api, stage: Stage) -> list[str]:
     end = (await api.get("/v1/events?after=now"))["cursor"]
-    found = await stage.backends.owed(int(end))
+    owed, found = await stage.backends.owed(int(end)), []
     for it in (await api.get("/v1/subscriptions"))["subscriptions"]:
         kinds = ("backlog", "in_flight", "parked", "dead")
         found += [f"{it['name']} has {kind} {it[kind]}" for kind in kinds if it[kind]]
     found += [f"{run['id']} is running" for run in (await api.get("/v1/runs?state=running"))["runs"]]
     found += [f"{job['id']} is open" for job in (await api.get("/v1/jobs?state=open"))["jobs"]]
+    found += owed
     if not found:
         found += _lagging_watchers(stage, (await api.get(f"/v1/spaces/{SPACE}"))["revision"])
     if not found and (await api.get("/v1/events?after=now"))["cursor"] != end:
