@@ -6,7 +6,8 @@ from hypothesis import settings
 from sidecar.local.binaries import find_binaries
 from sidecar.local.servers import NatsServer, RedisServer
 
-pytest.register_assert_rewrite("tests.harness")
+# Here, because the tests of other folders import these too.
+pytest.register_assert_rewrite("tests.harness", "tests.jobs.calls", "tests.runs.graphs", "tests.state.calls")
 
 from tests.harness.fleet import Fleet  # noqa: E402
 

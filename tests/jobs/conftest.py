@@ -1,9 +1,7 @@
 import pytest
 
-pytest.register_assert_rewrite("tests.jobs.calls")
-
-from tests.jobs.calls import start  # noqa: E402
-from tests.jobs.provider import standing_in  # noqa: E402
+from tests.jobs.calls import start
+from tests.jobs.provider import standing_in
 
 
 @pytest.fixture

@@ -1,7 +1,5 @@
 import pytest
 
-pytest.register_assert_rewrite("tests.runs.graphs")
-
 
 @pytest.fixture
 async def sidecar(fleet):
