@@ -1,6 +1,6 @@
 """The errors that callers see. Clients branch on `code`, so a code never changes."""
 
-from typing import ClassVar
+from typing import ClassVar, Self
 
 
 class SidecarError(Exception):
@@ -21,6 +21,10 @@ class SidecarError(Exception):
         self.detail = detail or self.detail
         self.fields = fields
         super().__init__(self.detail)
+
+    def about_item(self, array: str, index: int) -> Self:
+        """The same error, saying which item of a batch it is about."""
+        return type(self)(f"{array}[{index}]: {self.detail}", **self.fields | {"index": index})
 
     def problem(self) -> dict[str, object]:
         return {"status": self.status, "code": self.code, "detail": self.detail, **self.fields}

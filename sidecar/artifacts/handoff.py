@@ -11,7 +11,7 @@ from sidecar.artifacts.bucket import Bucket
 from sidecar.artifacts.models import UnknownArtifact, shas_in, uris_in
 from sidecar.artifacts.tokens import FOR_DELIVERY, url_for
 from sidecar.core.stream import Overtaken, StreamMissing
-from sidecar.errors import InvalidRequest
+from sidecar.errors import InvalidRequest, TooLarge
 from sidecar.events.models import Event
 from sidecar.formats.documents import NULL, check_size
 from sidecar.formats.uris import ARTIFACT_PREFIX, parse_uris, sha_in
@@ -32,9 +32,7 @@ class Handoff:
             checked = event.request_notes.setdefault("artifacts_checked", set())
             await self._require([sha for sha in shas_in(own) if sha not in checked])
             checked.update(shas_in(own))
-        ack: Ack | None = event.request_notes.get("ack")
-        # The ack's own part checks that these exist.
-        if ack and (value := ack.fields.get(_FIELD, NULL)) != NULL and (inherited := _parse(value)):
+        if (ack := event.request_notes.get("ack")) and (inherited := _listed_in(ack)):
             merged = msgspec.json.encode(list(dict.fromkeys([*(own or ()), *inherited])))
             check_size(len(merged) + len(event.data or b""), f"An emitted event with the ack's '{_FIELD}'")
             event.attributes[_FIELD] = _parse(Raw(merged))
@@ -83,6 +81,14 @@ class Handoff:
                     stored = await self._bucket.object(sha)  # another has just renewed it, or removed it
             return stored is not None and not stored.value.deleted
         return False
+
+
+def _listed_in(ack: Ack) -> list[str]:
+    """The ack's own part checks that they exist, and refuses a malformed list, which is no fault of an event."""
+    if (value := ack.fields.get(_FIELD, NULL)) != NULL:
+        with suppress(InvalidRequest, TooLarge):
+            return _parse(value)
+    return []
 
 
 def _parse(value: Raw) -> list[str]:

@@ -44,13 +44,6 @@ class Event:
     # The array that it came in, and its index there.
     place: tuple[str, int] | None = None
 
-    def refusal(self, error: type[SidecarError], detail: str, **fields: object) -> SidecarError:
-        """An error that says which event of a batch it is about."""
-        if self.place is None:
-            return error(detail, **fields)
-        where, index = self.place
-        return error(f"{where}[{index}]: {detail}", index=index, **fields)
-
     def to_entry(self, agent: str) -> Entry:
         attributes = {"specversion": "1.0", "source": agent, **self.attributes, "agent": agent}
         if "time" not in attributes:
@@ -150,7 +143,7 @@ def parse_events(documents: list[Raw], where: str) -> list[Event]:
         try:
             events.append(parse_event(document))
         except SidecarError as error:
-            raise type(error)(f"{where}[{index}]: {error.detail}", index=index) from None
+            raise error.about_item(where, index) from None
         events[-1].place = where, index
     return events
 

@@ -7,6 +7,7 @@ from sidecar.core.coalescer import Coalescer
 from sidecar.core.entries import Entry
 from sidecar.core.kernel import Kernel
 from sidecar.core.stream import Appended
+from sidecar.errors import OUTAGES, SidecarError
 from sidecar.events.models import Event
 from sidecar.events.room import Room
 
@@ -29,10 +30,15 @@ class EventService:
 
     async def prepare(self, event: Event) -> Entry:
         """Everything short of a write: after this, the log will take the entry."""
-        for step in self._steps:
-            event = await step(event)
-        entry = event.to_entry(self._kernel.agent)
-        self._kernel.log.check_fits(entry)
+        try:
+            for step in self._steps:
+                event = await step(event)
+            entry = event.to_entry(self._kernel.agent)
+            self._kernel.log.check_fits(entry)
+        except SidecarError as error:
+            if event.place is None or isinstance(error, OUTAGES):
+                raise
+            raise error.about_item(*event.place) from None
         return entry
 
     async def publish(self, events: list[Event]) -> list[Published]:

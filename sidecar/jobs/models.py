@@ -1,14 +1,17 @@
 """What callers send about jobs, and what the scripts take and answer."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import NamedTuple, Self
 
 import orjson
-from msgspec import Struct
+from msgspec import Raw, Struct
 
 from sidecar.errors import SidecarError
 from sidecar.events.models import check_own_type
+from sidecar.formats.documents import as_object
 from sidecar.formats.fields import Choice, Duration, Field, Name, Timeout, text
-from sidecar.formats.models import Model
+from sidecar.formats.models import Model, decode
 from sidecar.formats.times import format_time
 
 
@@ -53,6 +56,21 @@ class JobRequest(Model):
     sla: Duration | None = None
     deadline: Timeout | None = None
     on_timeout: OnTimeout | None = None
+
+
+def job_in_an_ack(value: Raw) -> JobRequest:
+    as_object(value, "'job'")
+    with about_the_job():
+        return decode(JobRequest, value)
+
+
+@contextmanager
+def about_the_job() -> Iterator[None]:
+    """Has an error say that it is about the `job` of an ack."""
+    try:
+        yield
+    except SidecarError as error:
+        raise type(error)(f"'job': {error.detail}") from None
 
 
 class Plan(NamedTuple):

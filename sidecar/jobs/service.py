@@ -7,12 +7,9 @@ from typing import Protocol
 from msgspec import Raw
 
 from sidecar.core.kernel import Kernel
-from sidecar.errors import SidecarError
-from sidecar.formats.documents import as_object
 from sidecar.formats.durations import milliseconds
-from sidecar.formats.models import decode
 from sidecar.jobs import store
-from sidecar.jobs.models import Job, JobRequest, Phase, Plan
+from sidecar.jobs.models import Job, JobRequest, Phase, Plan, about_the_job, job_in_an_ack
 from sidecar.queues.extensions import Ack, AckPart
 
 _DEADLINE_SECONDS = 26 * 3600
@@ -43,11 +40,9 @@ class JobService:
         return await self._scripts.call(store.REGISTER, registration, receipt)
 
     async def _prepare_parking(self, value: Raw, ack: Ack) -> object:
-        as_object(value, "'job'")
-        try:
-            return self._registration(decode(JobRequest, value), ack.claim.head.traceparent)
-        except SidecarError as error:
-            raise type(error)(f"'job': {error.detail}") from None
+        request = job_in_an_ack(value)
+        with about_the_job():
+            return self._registration(request, ack.claim.head.traceparent)
 
     def _registration(self, request: JobRequest, traceparent: str | None) -> dict[str, object]:
         """See `jobs.register` in `job.lua`."""

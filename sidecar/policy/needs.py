@@ -6,15 +6,14 @@ from typing import NamedTuple
 from aiohttp import web
 from msgspec import Raw
 
-from sidecar.formats.documents import as_batch, as_object
 from sidecar.formats.models import decode
 from sidecar.formats.patterns import check_pattern
 from sidecar.http.requests import Query, read_json
-from sidecar.jobs.models import JobRequest
+from sidecar.jobs.models import JobRequest, job_in_an_ack
 from sidecar.policy.models import MANUAL, Duty
 from sidecar.queues.models import SubscriptionSettings
-from sidecar.runs.models import AddedTasks, RunRequest, TaskRequest
-from sidecar.state.writes import parse_in_an_ack
+from sidecar.runs.models import RunRequest, TaskRequest, tasks_in_an_ack
+from sidecar.state.writes import writes_in_an_ack
 
 _USUAL_TASK_TYPE = TaskRequest().type
 
@@ -70,7 +69,7 @@ async def _submit(request: web.Request) -> Iterable[Need]:
 
 
 async def _register(request: web.Request) -> Iterable[Need]:
-    return _of_job(await read_json(request))
+    return _of_job(decode(JobRequest, await read_json(request)))
 
 
 async def _proxy(request: web.Request) -> Iterable[Need]:
@@ -85,21 +84,15 @@ def _of_tasks(tasks: Mapping[str, TaskRequest]) -> Iterator[Need]:
             yield Need("publish", task.type)
 
 
-def _of_job(document: Raw) -> Iterable[Need]:
-    as_object(document, "A job")
-    job = decode(JobRequest, document)
+def _of_job(job: JobRequest) -> Iterable[Need]:
     return _given(providers=job.provider, publish=job.type)
-
-
-def _of_writes(document: Raw) -> Iterable[Need]:
-    return [Need("spaces", parse_in_an_ack(write).space) for write in as_batch(document, "'state'")]
 
 
 # By the field of an ack. Its `emit` goes through the publish steps.
 IN_AN_ACK: dict[str, Callable[[Raw], Iterable[Need]]] = {
-    "state": _of_writes,
-    "tasks": lambda tasks: _of_tasks(decode(AddedTasks, Raw(b'{"tasks":%b}' % tasks)).tasks),
-    "job": _of_job,
+    "state": lambda value: [Need("spaces", write.space) for write in writes_in_an_ack(value)],
+    "tasks": lambda value: _of_tasks(tasks_in_an_ack(value)),
+    "job": lambda value: _of_job(job_in_an_ack(value)),
 }
 
 _ANYONE = _fixed()

@@ -7,13 +7,12 @@ from msgspec import Raw, Struct
 from sidecar.core.kernel import Kernel
 from sidecar.errors import InvalidRequest
 from sidecar.events.models import Event
-from sidecar.formats.models import decode
 from sidecar.queues.extensions import Ack, AckPart
 from sidecar.queues.models import Claim, Delivery
 from sidecar.runs import store
 from sidecar.runs.clocks import clock_after
 from sidecar.runs.graph import lay_out
-from sidecar.runs.models import AddedTasks
+from sidecar.runs.models import tasks_in_an_ack
 
 
 class _Clocked(Struct):
@@ -29,7 +28,7 @@ class RunHandoff:
         return bytes(value).decode() if ack.claim.generation else None
 
     async def _tasks(self, value: Raw, ack: Ack) -> object:
-        tasks = decode(AddedTasks, Raw(b'{"tasks":%b}' % value)).tasks
+        tasks = tasks_in_an_ack(value)
         if not tasks:
             return None
         if not ack.claim.generation:

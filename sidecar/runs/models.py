@@ -9,7 +9,7 @@ from sidecar.errors import SidecarError
 from sidecar.events.models import check_own_type
 from sidecar.formats.documents import NULL
 from sidecar.formats.fields import Choice, Field, Name, Priority, Timeout, text
-from sidecar.formats.models import Model
+from sidecar.formats.models import Model, decode
 
 
 class RunConflict(SidecarError):
@@ -44,6 +44,10 @@ class RunRequest(AddedTasks):
     input: Raw = NULL
     artifacts: Raw = NULL
     deadline: Timeout | None = None
+
+
+def tasks_in_an_ack(value: Raw) -> dict[str, TaskRequest]:
+    return decode(AddedTasks, Raw(b'{"tasks":%b}' % value)).tasks
 
 
 class Outcome(Choice):

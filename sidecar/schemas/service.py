@@ -146,13 +146,13 @@ class SchemaService:
                 f"The type {shown(event_type)} has no schema version {shown(wanted)}. "
                 f"Register it, or leave 'schemaversion' out to use {family.default.version.text}."
             )
-            raise event.refusal(UnknownSchemaVersion, detail)
+            raise UnknownSchemaVersion(detail)
         is_binary = "data_base64" in event.attributes
         verdict = _NOT_JSON if is_binary else await self.checker.validate(schema, event.data or b"null")
         if verdict.objection:
             subject = "The data" if event.data or is_binary else "Absent data counts as null, which"
             detail = f"{subject} {_misfit(schema, verdict)}"
-            raise event.refusal(SchemaViolation, detail, path=verdict.path, schemaversion=schema.version.text)
+            raise SchemaViolation(detail, path=verdict.path, schemaversion=schema.version.text)
         event.attributes["schemaversion"] = schema.version.text
 
     async def misfit(self, schema_type: str, document: bytes) -> str | None:

@@ -121,7 +121,7 @@ def _operand(operation: str, operand: Raw, where: str) -> str | list[str]:
     return text.decode()
 
 
-def parse_in_an_ack(document: Raw) -> Write:
+def _parse_write(document: Raw) -> Write:
     has_value, body = "value" in as_object(document, "A write"), decode(WriteInAck, document)
     is_patch = any(getattr(body, operation) != NULL for operation in _OPERATIONS)
     if has_value + is_patch + body.delete != 1:
@@ -141,14 +141,18 @@ def keys_in_an_ack(value: Raw) -> list[tuple[str, str]]:
         return []
 
 
-async def _prepare(value: Raw, ack: Ack) -> list[Write]:
+def writes_in_an_ack(value: Raw) -> list[Write]:
     writes = []
     for index, document in enumerate(as_batch(value, "'state'")):
         try:
-            writes.append(parse_in_an_ack(document))
+            writes.append(_parse_write(document))
         except SidecarError as error:
-            raise type(error)(f"state[{index}]: {error.detail}", index=index) from None
+            raise error.about_item("state", index) from None
     return writes
+
+
+async def _prepare(value: Raw, _: Ack) -> list[Write]:
+    return writes_in_an_ack(value)
 
 
 STATE_PART = AckPart("state", _prepare, "state_part")

@@ -202,3 +202,23 @@ async def test_a_loosely_written_time_is_stored_as_rfc_3339(sidecar):
     await sidecar.publish(time=" 2030-01-01 00:00:00z ")
 
     assert (await sidecar.events())[0]["time"] == "2030-01-01T00:00:00Z"
+
+
+async def test_whichever_step_refuses_an_event_of_a_batch_names_it(sidecar):
+    await sidecar.subscribe(max_backlog=1)
+    await sidecar.publish()
+    refused = {
+        "backlog_full": {"type": "job.ready"},
+        "unknown_artifact": {"type": "note", "artifacts": ["artifact://" + "0" * 64]},
+    }
+    for code, event in refused.items():
+        problem = (await sidecar.post("/v1/events", [{"type": "note"}, event])).json
+        assert (problem["code"], problem["index"], problem["detail"][:11]) == (code, 1, "events[1]: ")
+        assert "index" not in (await sidecar.post("/v1/events", event)).json
+
+
+async def test_an_acks_malformed_artifacts_are_not_blamed_on_its_events(sidecar):
+    await sidecar.subscribe()
+    await sidecar.publish()
+    reply = await sidecar.settle("ack", await sidecar.take(), {"emit": [{"type": "note"}], "artifacts": 1})
+    assert (reply.status, reply.json["detail"][:12], reply.json.get("index")) == (400, "'artifacts':", None)

@@ -218,3 +218,21 @@ def test_a_pattern_includes_another_exactly_if_it_matches_all_its_types(outer, i
     allowed, asked = Patterns([outer]), Patterns([inner])
     leaks = any(asked.match(it) and not allowed.match(it) for it in TYPES)
     assert allowed.include(inner) == (not leaks)
+
+
+async def test_a_forbidden_event_of_a_batch_is_named_by_its_index(sidecar, limited):
+    events = [{"type": "job.a"}, {"type": "secret.a"}]
+    await sidecar.publish()
+    replies = [
+        await limited.post("/v1/events", events),
+        await limited.settle("ack", await limited.take(), {"emit": events}),
+    ]
+    assert [(it.status, it.json["right"], it.json["index"]) for it in replies] == [(403, "publish", 1)] * 2
+
+
+async def test_a_malformed_ack_is_explained_as_it_is_without_a_policy(sidecar, limited):
+    await sidecar.publish()
+    delivery = await limited.take()
+    for body in ({"state": [{"space": "work", "key": "k"}]}, {"job": {"id": "a"}}, {"job": 1}, {"tasks": {"a": 1}}):
+        usual, held_to_it = [await it.settle("ack", delivery, body) for it in (sidecar, limited)]
+        assert (held_to_it.status, held_to_it.json) == (400, usual.json)

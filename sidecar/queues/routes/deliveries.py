@@ -103,9 +103,9 @@ def _read_ack(settler: Settler, index: int, item: Raw) -> tuple[str, Fields]:
         delivery_id = msgspec.json.decode(fields.pop("id", NULL), type=str)
         settler.check_ack(fields)
     except msgspec.DecodeError:
-        raise InvalidRequest(f"acks[{index}]: An ack needs the delivery's 'id', as text.", index=index) from None
+        raise InvalidRequest("An ack needs the delivery's 'id', as text.").about_item("acks", index) from None
     except SidecarError as error:
-        raise type(error)(f"acks[{index}]: {error.detail}", index=index) from None
+        raise error.about_item("acks", index) from None
     return delivery_id, fields
 
 
