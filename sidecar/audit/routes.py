@@ -7,9 +7,9 @@ from aiohttp import web
 from sidecar.audit.models import check_hash
 from sidecar.audit.segments import FIELDS
 from sidecar.audit.service import AuditService
-from sidecar.http.feed import serve_feed, wants_stream
+from sidecar.http.feed import resumed_at, serve_feed
 from sidecar.http.replies import json_reply
-from sidecar.http.requests import Query, checked, parse_cursor
+from sidecar.http.requests import Query, parse_cursor
 
 
 def audit_routes(service: AuditService) -> list[web.RouteDef]:
@@ -17,8 +17,8 @@ def audit_routes(service: AuditService) -> list[web.RouteDef]:
         query = Query(request, *FIELDS, "after", "cursor", "limit", "wait")
         # The later one wins, so that a client can add the cursor to the query that it began with.
         after = max(query.get("after", parse_cursor) or 0, query.cursor())
-        if wants_stream(request) and (resumed := request.headers.get("Last-Event-ID")):
-            after = checked("The Last-Event-ID header", parse_cursor, resumed)
+        if (resumed := resumed_at(request, parse_cursor)) is not None:
+            after = resumed
         return await serve_feed(request, service.feed(_filters(query), after), "records", query.limit(), query.wait())
 
     async def latest(request: web.Request) -> web.Response:

@@ -7,7 +7,7 @@ import click
 from sidecar.cli.output import Failure
 from sidecar.formats.durations import parse_duration
 from sidecar.formats.names import check_name
-from sidecar.formats.patterns import SYSTEM_PREFIX, check_pattern, check_type
+from sidecar.formats.patterns import check_own_type, check_pattern
 from sidecar.formats.times import parse_moment
 
 
@@ -26,12 +26,6 @@ class _Checked(click.ParamType):  # type: ignore[type-arg]
             raise Failure(f"{where}: {error}") from None
 
 
-def _own_type(text: str) -> str:
-    if check_type(text).startswith(SYSTEM_PREFIX):
-        raise ValueError(f"types under '{SYSTEM_PREFIX}' are the system's own")
-    return text
-
-
 def _patterns(text: str) -> list[str]:
     return [check_pattern(pattern.strip()) for pattern in text.split(",")]
 
@@ -44,7 +38,7 @@ def _moment(text: str) -> str:
 DURATION = _Checked("duration", parse_duration)
 MOMENT = _Checked("when", _moment)
 NAME = _Checked("name", check_name)
-OWN_TYPE = _Checked("type", _own_type)
+OWN_TYPE = _Checked("type", check_own_type)
 
 url_option = click.option(
     "--url", metavar="URL", help="http://HOST:PORT or unix:PATH. Default: SIDECAR_URL, else http://127.0.0.1:7400."

@@ -19,12 +19,12 @@ from sidecar.events.identity import dedup_key
 from sidecar.formats.documents import NULL, as_object, check_size
 from sidecar.formats.fields import Priority, text
 from sidecar.formats.names import check_name, shown, unknown
-from sidecar.formats.patterns import SYSTEM_PREFIX, check_type
+from sidecar.formats.patterns import check_own_type
 from sidecar.formats.times import format_time, parse_moment, parse_time
+from sidecar.formats.traceparents import is_traceparent
 from sidecar.formats.uris import parse_uris
 
 EXTENSION_NAME = re.compile(r"[a-z0-9]{1,64}")
-_TRACEPARENT = re.compile(r"(?!ff)[0-9a-f]{2}-(?!0{32})[0-9a-f]{32}-(?!0{16})[0-9a-f]{16}-[0-9a-f]{2}")
 
 STAMPED = ("agent", "sequence")
 RESERVED = ("expires", "replyto", "parent")
@@ -52,15 +52,6 @@ class Event:
             attributes["data"] = orjson.Fragment(self.data)
         head = Head(attributes["id"], attributes["type"], agent, *map(attributes.get, _OPTIONAL_IN_HEAD))
         return Entry(dedup_key(attributes["source"], head.type, head.id), head, orjson.dumps(attributes))
-
-
-def is_traceparent(text: str) -> bool:
-    return _TRACEPARENT.fullmatch(text) is not None
-
-
-def check_own_type(event_type: str) -> None:
-    if check_type(event_type).startswith(SYSTEM_PREFIX):
-        raise ValueError(f"types under '{SYSTEM_PREFIX}' are the system's own")
 
 
 def _check_version(version: str) -> None:

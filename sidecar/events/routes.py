@@ -8,12 +8,13 @@ from sidecar.core.namespace import random_id
 from sidecar.errors import InvalidRequest
 from sidecar.events.binary_mode import is_binary_mode, parse_binary_event
 from sidecar.events.feed import LogFeed
-from sidecar.events.models import Event, is_traceparent, parse_event, parse_events
+from sidecar.events.models import Event, parse_event, parse_events
 from sidecar.events.service import EventService
 from sidecar.formats.documents import as_batch, is_array, read_document
 from sidecar.formats.names import check_name
 from sidecar.formats.patterns import MOST_PATTERNS, Patterns, check_pattern
-from sidecar.http.feed import serve_feed, wants_stream
+from sidecar.formats.traceparents import traceparent_in
+from sidecar.http.feed import resumed_at, serve_feed
 from sidecar.http.replies import json_reply
 from sidecar.http.requests import Query, checked, idempotency_key, parse_cursor, read_bytes
 
@@ -54,7 +55,7 @@ async def _read_events(request: web.Request) -> tuple[list[Event], bool]:
 
 def _fill_from_headers(request: web.Request, events: list[Event], is_batch: bool) -> None:
     key = idempotency_key(request)
-    traceparent = request.headers.get("traceparent")
+    traceparent = traceparent_in(request.headers)
     for index, event in enumerate(events):
         if "id" not in event.attributes:
             if key and is_batch:
@@ -63,14 +64,13 @@ def _fill_from_headers(request: web.Request, events: list[Event], is_batch: bool
                 )
             else:
                 event.attributes["id"] = key or random_id()
-        # As the W3C asks, a header that is not understood is ignored.
-        if traceparent and is_traceparent(traceparent):
+        if traceparent:
             event.attributes.setdefault("traceparent", traceparent)
 
 
 def _start(request: web.Request, query: Query) -> int | None:
-    if wants_stream(request) and (resumed := request.headers.get("Last-Event-ID")):
-        return checked("The Last-Event-ID header", parse_cursor, resumed)
+    if (resumed := resumed_at(request, parse_cursor)) is not None:
+        return resumed
     after = query.get("after", str.strip)
     if after and after.lower() == "now":
         return None

@@ -8,7 +8,7 @@ from typing import ClassVar, Self
 from sidecar.formats.durations import parse_duration, plain_seconds
 from sidecar.formats.limits import WAIT_SECONDS
 from sidecar.formats.names import check_name, shown
-from sidecar.formats.patterns import check_pattern
+from sidecar.formats.patterns import check_own_type, check_pattern
 
 # Sums of amounts stay exact in a double.
 LARGEST_AMOUNT = 1e12
@@ -86,6 +86,12 @@ class Name(str, Field):
     @classmethod
     def parse(cls, value: object) -> Self:
         return cls(check_name(text(value)))
+
+
+class OwnType(str, Field):
+    @classmethod
+    def parse(cls, value: object) -> Self:
+        return cls(check_own_type(text(value)))
 
 
 class Pattern(str, Field):

@@ -18,6 +18,13 @@ def check_type(event_type: str) -> str:
     return _check(event_type, TYPE_GRAMMAR, "an event type: dot-separated tokens of letters, digits, '_' and '-'")
 
 
+def check_own_type(event_type: str) -> str:
+    """A type that agents may publish."""
+    if check_type(event_type).startswith(SYSTEM_PREFIX):
+        raise ValueError(f"types under '{SYSTEM_PREFIX}' are the system's own")
+    return event_type
+
+
 def check_pattern(pattern: str) -> str:
     return _check(
         pattern, PATTERN_GRAMMAR, "a pattern: an event type in which '*' is one token and a final '>' the rest"

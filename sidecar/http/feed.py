@@ -2,7 +2,8 @@
 
 import asyncio
 import time
-from typing import Protocol
+from collections.abc import Callable
+from typing import Protocol, TypeVar
 
 import orjson
 from aiohttp import web
@@ -10,7 +11,10 @@ from aiohttp import web
 from sidecar.errors import BackendUnavailable
 from sidecar.formats.limits import WAIT_SECONDS
 from sidecar.http.replies import json_reply
+from sidecar.http.requests import checked
 from sidecar.http.sse import OUTAGE_PAUSE_SECONDS, EventStream
+
+T = TypeVar("T")
 
 
 class Feed(Protocol):
@@ -41,6 +45,12 @@ async def serve_feed(request: web.Request, feed: Feed, plural: str, limit: int, 
 
 def wants_stream(request: web.Request) -> bool:
     return "text/event-stream" in request.headers.get("Accept", "").lower()
+
+
+def resumed_at(request: web.Request, parse: Callable[[str], T]) -> T | None:
+    """Where a stream that reconnects has got to. This wins over the query, which is still the first one."""
+    last = request.headers.get("Last-Event-ID") if wants_stream(request) else None
+    return checked("The Last-Event-ID header", parse, last) if last else None
 
 
 async def _follow(request: web.Request, feed: Feed, limit: int) -> web.StreamResponse:

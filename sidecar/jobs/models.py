@@ -2,15 +2,14 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import orjson
 from msgspec import Raw, Struct
 
 from sidecar.errors import SidecarError
-from sidecar.events.models import check_own_type
 from sidecar.formats.documents import as_object
-from sidecar.formats.fields import Choice, Duration, Field, Name, Timeout, text
+from sidecar.formats.fields import Choice, Duration, Name, OwnType, Timeout
 from sidecar.formats.models import Model, decode
 from sidecar.formats.times import format_time
 
@@ -38,13 +37,6 @@ class OnTimeout(Choice):
 class Phase(Choice):
     OPEN = "open"
     ENDED = "ended"
-
-
-class OwnType(str, Field):
-    @classmethod
-    def parse(cls, value: object) -> Self:
-        check_own_type(text(value))
-        return cls(value)
 
 
 class JobRequest(Model):

@@ -2,8 +2,8 @@
 
 from aiohttp import web
 
-from sidecar.events.models import is_traceparent
 from sidecar.formats.names import check_name
+from sidecar.formats.traceparents import traceparent_in
 from sidecar.http.replies import json_reply
 from sidecar.http.requests import NAME, Query, checked, parse_flag, path_name, read_model, receipt
 from sidecar.jobs.models import JobRequest, Phase
@@ -12,12 +12,8 @@ from sidecar.jobs.service import JobService
 
 def job_routes(service: JobService) -> list[web.RouteDef]:
     async def register(request: web.Request) -> web.Response:
-        traceparent = request.headers.get("traceparent", "")
-        registered = await service.register(
-            await read_model(request, JobRequest),
-            traceparent if is_traceparent(traceparent) else None,
-            receipt(request),
-        )
+        body = await read_model(request, JobRequest)
+        registered = await service.register(body, traceparent_in(request.headers), receipt(request))
         return json_reply(registered.job.whole_view(), 201 if registered.is_new else 200)
 
     async def show(request: web.Request) -> web.Response:

@@ -4,10 +4,8 @@ from sidecar.formats import durations, fields
 from sidecar.formats.limits import BATCH_ITEMS, NAME_BYTES, WAIT_SECONDS
 from sidecar.formats.patterns import PATTERN_GRAMMAR, SYSTEM_PREFIX, TYPE_GRAMMAR
 from sidecar.formats.uris import URI_BYTES, URI_GRAMMAR
-from sidecar.jobs.models import OwnType
 from sidecar.openapi.shapes import Like, Schema, Sometimes, about, named, record, shape, such_as
 from sidecar.queues.models import LONGEST_URL, Start, Url
-from sidecar.runs.models import TaskType
 
 
 def matching(grammar: str, longest: int | None = None) -> Schema:
@@ -73,8 +71,7 @@ FIELD_TYPES: dict[type, Schema] = {
     fields.Priority: PRIORITY,
     fields.Name: NAME,
     fields.Pattern: PATTERN,
-    OwnType: TYPE,
-    TaskType: TYPE,
+    fields.OwnType: TYPE,
     Start: {"anyOf": [{"type": "string", "enum": ["new", "all"]}, DURATION, TIME]},
     Url: about(matching(r"https?://[^\s\\]+", LONGEST_URL), "Its host is loopback or in SIDECAR_CALLBACK_HOSTS."),
 }

@@ -4,11 +4,11 @@ from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple, TypeVar
 
 from sidecar.errors import InvalidRequest
-from sidecar.events.models import is_traceparent
-from sidecar.formats.fields import Duration, Name, Priority, Timeout, Wait
+from sidecar.formats.fields import Duration, Name, OwnType, Priority, Timeout, Wait
 from sidecar.formats.names import unknown
+from sidecar.formats.traceparents import traceparent_in
 from sidecar.http.requests import checked, parse_flag
-from sidecar.jobs.models import OnTimeout, OwnType
+from sidecar.jobs.models import OnTimeout
 from sidecar.providers.settings import ProviderSettings
 
 T = TypeVar("T")
@@ -44,11 +44,10 @@ def read_options(headers: Mapping[str, str], settings: ProviderSettings) -> Opti
     if job and "Sidecar-Job" not in headers:
         raise InvalidRequest("The Sidecar-Job-* headers need 'Sidecar-Job: true'.")
     budget = read("Sidecar-Budget", Name.parse, settings.budget)
-    traceparent = headers.get("traceparent", "")
     return Options(
         budget and str(budget),
         read("Sidecar-Priority", Priority.parse, Priority(5)),
         read("Sidecar-Wait", Wait.parse, settings.budget_wait),
         job if read("Sidecar-Job", parse_flag, False) else None,
-        traceparent if is_traceparent(traceparent) else None,
+        traceparent_in(headers),
     )

@@ -1,14 +1,13 @@
 """What callers send about runs, and what the scripts hold."""
 
-from typing import Annotated, Self
+from typing import Annotated
 
 import msgspec
 from msgspec import Meta, Raw, Struct
 
 from sidecar.errors import SidecarError
-from sidecar.events.models import check_own_type
 from sidecar.formats.documents import NULL
-from sidecar.formats.fields import Choice, Field, Name, Priority, Timeout, text
+from sidecar.formats.fields import Choice, Name, OwnType, Priority, Timeout
 from sidecar.formats.models import Model, decode
 
 
@@ -17,20 +16,13 @@ class RunConflict(SidecarError):
     status = 409
 
 
-class TaskType(str, Field):
-    @classmethod
-    def parse(cls, value: object) -> Self:
-        check_own_type(text(value))
-        return cls(value)
-
-
 class TaskRequest(Model):
     to: Name | None = None
     manual: bool = False
     needs: list[str] = msgspec.field(default_factory=list)
     quorum: Annotated[int, Meta(ge=1)] | None = None
     data: Raw = NULL
-    type: TaskType = TaskType("task")
+    type: OwnType = OwnType("task")
     priority: Priority | None = None
     subject: Name | None = None
 

@@ -4,8 +4,8 @@ from aiohttp import web
 
 from sidecar.core.namespace import random_id
 from sidecar.errors import InvalidRequest
-from sidecar.events.models import is_traceparent
 from sidecar.formats.names import check_name
+from sidecar.formats.traceparents import traceparent_in
 from sidecar.http.replies import json_reply
 from sidecar.http.requests import (
     NAME,
@@ -31,14 +31,9 @@ def run_routes(service: RunService) -> list[web.RouteDef]:
         body = await read_model(request, RunRequest, "wait")
         if not body.tasks:
             raise InvalidRequest("'tasks': a run needs at least one task.")
-        run_id, traceparent = (
-            str(body.id or idempotency_key(request) or random_id()),
-            request.headers.get("traceparent", ""),
-        )
+        run_id = str(body.id or idempotency_key(request) or random_id())
         key = receipt(request)
-        is_new = await service.submit(
-            run_id, body, traceparent if is_traceparent(traceparent) else None, key and f"{key}.{run_id}"
-        )
+        is_new = await service.submit(run_id, body, traceparent_in(request.headers), key and f"{key}.{run_id}")
         return json_reply(await service.show(run_id, wait), 201 if is_new else 200)
 
     async def show(request: web.Request) -> web.Response:

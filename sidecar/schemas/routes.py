@@ -4,8 +4,8 @@ import orjson
 from aiohttp import web
 
 from sidecar.errors import InvalidRequest
-from sidecar.events.models import check_own_type
 from sidecar.formats.documents import read_document
+from sidecar.formats.patterns import check_own_type
 from sidecar.http.replies import json_reply, page_by_name
 from sidecar.http.requests import Query, checked, read_bytes, receipt
 from sidecar.schemas.models import parse_name, summary
@@ -41,8 +41,7 @@ def schema_routes(service: SchemaService) -> list[web.RouteDef]:
 
 
 def _type(request: web.Request) -> str:
-    checked("The type in the path", check_own_type, request.match_info["type"])
-    return request.match_info["type"]
+    return checked("The type in the path", check_own_type, request.match_info["type"])
 
 
 def _version(request: web.Request) -> Version:

@@ -12,9 +12,9 @@ from sidecar.core.background import outlast_outages
 from sidecar.core.kernel import Kernel
 from sidecar.errors import BackendUnavailable
 from sidecar.formats.limits import BATCH_ITEMS, WAIT_SECONDS
-from sidecar.http.feed import wants_stream
+from sidecar.http.feed import resumed_at, wants_stream
 from sidecar.http.replies import json_reply
-from sidecar.http.requests import NAME, Query, checked, parse_flag, path_name
+from sidecar.http.requests import NAME, Query, parse_flag, path_name
 from sidecar.http.sse import OUTAGE_PAUSE_SECONDS, EventStream
 from sidecar.state import store
 from sidecar.state.models import Change, HistoryGone, Position
@@ -34,8 +34,8 @@ def watch_routes(kernel: Kernel, service: StateService) -> list[web.RouteDef]:
         space, query = path_name(request), Query(request, "prefix", "after", "wait", "limit", "values")
         prefix, after, limit, wait = query.prefix(), query.get("after", Position.parse), query.limit(), query.wait()
         with_values = query.get("values", parse_flag) is not False
-        if wants_stream(request) and (resumed := request.headers.get("Last-Event-ID")):
-            after = checked("The Last-Event-ID header", Position.parse, resumed)
+        if (resumed := resumed_at(request, Position.parse)) is not None:
+            after = resumed
         await kernel.gate.require_open()
         replica = service.replicas.use(space)
         watch = Watch(kernel, replica, prefix, after)

@@ -4,7 +4,7 @@ from typing import Literal, NamedTuple
 
 from msgspec import Struct
 
-from sidecar.events.models import is_traceparent
+from sidecar.formats.traceparents import is_traceparent
 
 # No caller can send this as a span's id, since the W3C forbids it.
 NO_SPAN = "0" * 16
