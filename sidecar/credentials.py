@@ -4,7 +4,6 @@ import asyncio
 import logging
 from collections.abc import Callable, Iterable
 from pathlib import Path
-from ssl import SSLError
 
 from pydantic import SecretStr
 
@@ -12,6 +11,7 @@ from sidecar.core.logins import Login, Tls, read_credentials
 from sidecar.formats.paths import cannot_read
 from sidecar.settings import Settings, SettingsError
 from sidecar.settings.loading import secret_files, with_current_secrets
+from sidecar.settings.pem import loading_pem
 
 log = logging.getLogger(__name__)
 
@@ -54,13 +54,9 @@ def _tls(backend: str, tls: Tls) -> Tls:
     if tls.key and not tls.cert:
         raise SettingsError(f"{prefix}_CERT must be set, along with {prefix}_KEY")
     for setting, part in ((f"{prefix}_CA", Tls(ca=tls.ca)), (f"{prefix}_CERT and _KEY", tls._replace(ca=None))):
-        try:
-            if any(part):
+        if any(part):
+            with loading_pem(setting):
                 part.context()
-        except SSLError as error:
-            raise SettingsError(f"{setting}: must be matching, unencrypted PEM ({error.reason or 'not PEM'})") from None
-        except OSError as error:
-            raise SettingsError(f"{setting}: cannot be read: {error.strerror}") from None
     return tls
 
 

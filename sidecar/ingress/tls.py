@@ -7,6 +7,7 @@ from sidecar.formats.names import shown
 from sidecar.providers.provider import Providers
 from sidecar.providers.settings import Auth
 from sidecar.settings import Settings, SettingsError
+from sidecar.settings.pem import loading_pem
 
 
 def ingress_tls(settings: Settings, providers: Providers) -> ssl.SSLContext | None:
@@ -22,17 +23,12 @@ def ingress_tls(settings: Settings, providers: Providers) -> ssl.SSLContext | No
         return None
     # Not the default context, which would also trust client certificates from every public authority.
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    setting = "SIDECAR_INGRESS_TLS_CERT and SIDECAR_INGRESS_TLS_KEY"
-    try:
+    with loading_pem("SIDECAR_INGRESS_TLS_CERT and SIDECAR_INGRESS_TLS_KEY"):
         context.load_cert_chain(certificate, key, password="")
-        if authority:
-            setting = "SIDECAR_INGRESS_CLIENT_CA"
+    if authority:
+        with loading_pem("SIDECAR_INGRESS_CLIENT_CA"):
             context.load_verify_locations(authority)
-            context.verify_mode = ssl.CERT_OPTIONAL  # the other providers' senders have none
-    except ssl.SSLError as error:
-        raise SettingsError(f"{setting}: must be matching, unencrypted PEM ({error.reason or 'not PEM'})") from None
-    except OSError as error:
-        raise SettingsError(f"{setting}: cannot be read: {error.strerror}") from None
+        context.verify_mode = ssl.CERT_OPTIONAL  # the other providers' senders have none
     return context
 
 

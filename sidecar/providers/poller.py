@@ -15,17 +15,16 @@ from sidecar import __version__
 from sidecar.core.background import outlast_outages
 from sidecar.core.kernel import Kernel
 from sidecar.formats.limits import REQUEST_BYTES, WAIT_SECONDS
+from sidecar.http.outbound import PROVIDER_HEADER_BYTES, only_once, read_answer
 from sidecar.jobs.models import Poll, Trouble
 from sidecar.jobs.polls import PollReport, Polls
 from sidecar.providers.payloads import news_of, parse_leniently
 from sidecar.providers.planning import kind_named
 from sidecar.providers.provider import Provider
 from sidecar.providers.retry_after import retry_after
-from sidecar.transports.callback_post import read_answer
 
 _AT_ONCE = 32
 _ANSWER_SECONDS = 20
-_HEADER_BYTES = 32 * 1024
 _QUOTED_CHARACTERS = 300
 _LONGEST_HOLD_SECONDS = 3600
 _USUAL_HOLD_SECONDS = 1
@@ -55,7 +54,7 @@ class Poller:
         timeout, jar = aiohttp.ClientTimeout(total=_ANSWER_SECONDS), aiohttp.DummyCookieJar()
         under_way: set[asyncio.Task[Any]] = set()
         async with aiohttp.ClientSession(
-            timeout=timeout, cookie_jar=jar, max_field_size=_HEADER_BYTES, middlewares=[_no_silent_repeat]
+            timeout=timeout, cookie_jar=jar, max_field_size=PROVIDER_HEADER_BYTES, middlewares=[only_once]
         ) as session:
             while not self._kernel.draining:
                 if len(under_way) >= _AT_ONCE:
@@ -118,11 +117,3 @@ def _cause(error: Exception) -> str:
         if isinstance(error, aiohttp.ClientResponseError | aiohttp.ClientPayloadError)
         else str(error)
     )
-
-
-async def _no_silent_repeat(request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType) -> aiohttp.ClientResponse:
-    """aiohttp sends a GET again if its connection breaks, which would be a request beyond the poll share."""
-    try:
-        return await send(request)
-    except (aiohttp.ClientOSError, aiohttp.ServerDisconnectedError) as error:
-        raise aiohttp.ClientConnectionError(str(error)) from error

@@ -11,12 +11,12 @@ from yarl import URL
 from sidecar.errors import SidecarError
 from sidecar.formats.durations import describe_duration
 from sidecar.formats.names import shown
+from sidecar.http.outbound import PROVIDER_HEADER_BYTES, only_once
 from sidecar.providers.provider import Provider
 from sidecar.proxy.models import ProviderBrokeOff, ProviderTimeout, ProviderUnreachable
 from sidecar.proxy.upload import Upload
 
 _CONNECT_SECONDS = 10
-_HEADER_BYTES = 32 * 1024
 _FAILURES = (aiohttp.ClientError, HttpProcessingError, OSError)
 
 
@@ -28,24 +28,14 @@ def open_session() -> aiohttp.ClientSession:
         cookie_jar=aiohttp.DummyCookieJar(),
         auto_decompress=False,
         skip_auto_headers=("Accept", "Accept-Encoding", "Content-Type", "User-Agent"),
-        max_field_size=_HEADER_BYTES,
-        middlewares=(_only_once,),
+        max_field_size=PROVIDER_HEADER_BYTES,
+        middlewares=(only_once,),
         trace_configs=[tracing],
     )
 
 
 async def _note_sending(session: object, context: SimpleNamespace, details: object) -> None:
     context.trace_request_ctx["exchange"].was_sent = True
-
-
-async def _only_once(request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType) -> aiohttp.ClientResponse:
-    """After these two errors, aiohttp would repeat a GET, PUT or DELETE."""
-    try:
-        return await send(request)
-    except aiohttp.ClientConnectorError:
-        raise
-    except (aiohttp.ClientOSError, aiohttp.ServerDisconnectedError):
-        raise aiohttp.ClientConnectionError from None
 
 
 class Exchange:

@@ -12,6 +12,7 @@ from sidecar.errors import InvalidRequest
 from sidecar.formats.documents import NULL, Fields, as_object, read_document
 from sidecar.formats.fields import Duration
 from sidecar.formats.limits import REQUEST_BYTES, VALUE_BYTES
+from sidecar.http.outbound import read_answer
 from sidecar.queues.models import Delivery, Nack, Outcome
 
 _BUSY = (HTTPStatus.TOO_MANY_REQUESTS, HTTPStatus.SERVICE_UNAVAILABLE)
@@ -39,16 +40,6 @@ async def post(session: aiohttp.ClientSession, url: str, delivery: Delivery) -> 
         return Nack(error=f"The callback cannot be reached: {error}", outcome=Outcome.BUSY)
     except (aiohttp.ClientError, OSError, ValueError):
         return Nack(error=BROKEN)
-
-
-async def read_answer(reply: aiohttp.ClientResponse) -> bytes | None:
-    """None if it is over the size limit."""
-    body = bytearray()
-    async for chunk in reply.content.iter_any():
-        body += chunk
-        if len(body) > REQUEST_BYTES:
-            return None
-    return bytes(body)
 
 
 def _interpret(status: int, body: bytes, retry_after: str, delivery: Delivery) -> Fields | Nack | None:

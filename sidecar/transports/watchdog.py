@@ -18,9 +18,9 @@ from sidecar.errors import OUTAGES, SidecarError
 from sidecar.formats.documents import NULL, as_object, read_document
 from sidecar.formats.fields import Choice
 from sidecar.formats.models import Model, decode
+from sidecar.http.outbound import read_answer
 from sidecar.queues.models import Claim, DeliveryLost, Extend, Nack
 from sidecar.queues.service import Queues
-from sidecar.transports.callback_post import read_answer
 
 log = logging.getLogger(__name__)
 
