@@ -11,7 +11,7 @@ from msgspec import Raw, Struct
 
 from sidecar.audit.models import Verdict
 from sidecar.cli.client import Client
-from sidecar.cli.options import NAME, json_option, url_option
+from sidecar.cli.options import NAME, json_option, run_subcommand_or, url_option
 from sidecar.cli.output import Failure, counted, json_line, note, plain_fields, print_json, say
 from sidecar.cli.tables import print_table
 from sidecar.formats.limits import BATCH_ITEMS, PAGE_ITEMS
@@ -57,11 +57,7 @@ def command(context: click.Context, /, **options: object) -> None:
       sidecar audit export trail.jsonl
       sidecar audit verify
     """
-    if context.invoked_subcommand is None:
-        context.invoke(show, **options)
-    else:
-        # Options count on either side of the subcommand's name.
-        context.default_map = {context.invoked_subcommand: {name: it for name, it in options.items() if it}}
+    run_subcommand_or(show, context, options)
 
 
 @command.command("show")

@@ -5,7 +5,7 @@ import msgspec
 from msgspec import Raw, Struct
 
 from sidecar.cli.client import Client, segment
-from sidecar.cli.options import NAME, json_option, url_option
+from sidecar.cli.options import NAME, json_option, run_subcommand_or, url_option
 from sidecar.cli.output import Failure, counted, json_line, plain_fields, print_json, say, shortened
 from sidecar.cli.tables import print_table, rough_duration, seconds_until
 from sidecar.formats.names import shown
@@ -45,11 +45,7 @@ def command(context: click.Context, /, **options: object) -> None:
       sidecar dead show 17
       sidecar dead retry --subscription writer
     """
-    if context.invoked_subcommand is None:
-        context.invoke(list_letters, **options)
-    else:
-        # Options count on either side of the subcommand's name.
-        context.default_map = {context.invoked_subcommand: {name: it for name, it in options.items() if it}}
+    run_subcommand_or(list_letters, context, options)
 
 
 @command.command("list")

@@ -8,7 +8,7 @@ import msgspec
 from msgspec import Raw
 
 from sidecar.cli.client import TIMEOUT_SECONDS, Client, segment
-from sidecar.cli.options import NAME, json_option, url_option
+from sidecar.cli.options import NAME, json_option, run_subcommand_or, url_option
 from sidecar.cli.output import counted, json_line, print_json, say, shortened
 from sidecar.cli.tables import print_table, rough_duration, seconds_until
 from sidecar.formats.limits import WAIT_SECONDS
@@ -37,11 +37,7 @@ def command(context: click.Context, /, **options: object) -> None:
       sidecar jobs --state open
       sidecar jobs show openai batch_abc --wait
     """
-    if context.invoked_subcommand is None:
-        context.invoke(list_jobs, **options)
-    else:
-        # Options count on either side of the subcommand's name.
-        context.default_map = {context.invoked_subcommand: {name: it for name, it in options.items() if it}}
+    run_subcommand_or(list_jobs, context, options)
 
 
 @command.command("list")

@@ -55,3 +55,11 @@ def types_option(help: str) -> Callable[[Callable[..., None]], Callable[..., Non
         callback=lambda _context, _option, lists: [pattern for patterns in lists for pattern in patterns],
         help=help,
     )
+
+
+def run_subcommand_or(default: click.Command, context: click.Context, options: dict[str, object]) -> None:
+    """The body of a group that works alone too. Its options count on either side of a subcommand's name."""
+    if context.invoked_subcommand is None:
+        context.invoke(default, **options)
+    else:
+        context.default_map = {context.invoked_subcommand: {name: it for name, it in options.items() if it}}

@@ -1,9 +1,13 @@
 """Turning what a person or a command wrote into a payload, without changing it."""
 
 import codecs
+import os
+import sys
 
 import msgspec
 from msgspec import Raw
+
+from sidecar.cli.output import Failure
 
 
 def as_json(content: bytes) -> Raw:
@@ -18,3 +22,23 @@ def as_json(content: bytes) -> Raw:
         raise ValueError("it is not UTF-8") from None
     except msgspec.DecodeError as error:
         raise ValueError(str(error).removeprefix("JSON is malformed: ")) from None
+
+
+def read_payload(argument: str, is_text: bool = False) -> Raw | bytes:
+    """JSON if it parses, else the bytes; "-" is stdin. Raises ValueError for what only looks like JSON."""
+    content = sys.stdin.buffer.read() if argument == "-" else os.fsencode(argument)
+    if not is_text:
+        try:
+            return as_json(content)
+        except ValueError:
+            # Most likely a slip in quoting, which whoever reads it would be the first to notice.
+            if content.lstrip().startswith((b"{", b"[")):
+                raise
+    return content
+
+
+def as_text(content: bytes, what: str) -> str:
+    try:
+        return content.decode()
+    except UnicodeDecodeError:
+        raise Failure(f"{what} must be UTF-8 text.") from None

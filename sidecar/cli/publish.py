@@ -1,6 +1,5 @@
 """sidecar publish"""
 
-import os
 import secrets
 import sys
 import time
@@ -14,7 +13,7 @@ from msgspec import Raw
 from sidecar.cli.client import Client, Outage, Refused, Unreachable
 from sidecar.cli.options import MOMENT, NAME, json_option, url_option
 from sidecar.cli.output import Failure, counted, print_json, say
-from sidecar.cli.payloads import as_json
+from sidecar.cli.payloads import as_json, read_payload
 from sidecar.formats.limits import BATCH_ITEMS, REQUEST_BYTES
 from sidecar.formats.names import shown
 
@@ -103,15 +102,11 @@ def _attribute(pair: str) -> tuple[str, str]:
 
 
 def _read_data(argument: str, is_text: bool) -> Raw | str:
-    content = sys.stdin.buffer.read() if argument == "-" else os.fsencode(argument)
-    if not is_text:
-        try:
-            return as_json(content)
-        except ValueError as error:
-            # Most likely a slip in quoting, which the consumer would be the first to notice.
-            if content.lstrip().startswith((b"{", b"[")):
-                raise Failure(f"The data is not valid JSON: {error}. To send it as text, add --text.") from None
-    return content.decode(errors="surrogateescape")
+    try:
+        payload = read_payload(argument, is_text)
+    except ValueError as error:
+        raise Failure(f"The data is not valid JSON: {error}. To send it as text, add --text.") from None
+    return payload if isinstance(payload, Raw) else payload.decode(errors="surrogateescape")
 
 
 def _read_events(path: str) -> tuple[list[_Event], bool]:

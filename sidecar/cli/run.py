@@ -11,8 +11,9 @@ from msgspec import Raw
 from sidecar.cli.client import Client, Outage, Unreachable, segment
 from sidecar.cli.options import NAME, json_option, url_option
 from sidecar.cli.output import Failure, note, plain, print_json, say
+from sidecar.cli.payloads import as_text
 from sidecar.cli.runs.following import changes, until_ended
-from sidecar.cli.runs.inputs import as_text, read_result, read_run
+from sidecar.cli.runs.inputs import read_result, read_run
 from sidecar.cli.runs.listing import HEADINGS, run_rows
 from sidecar.cli.runs.models import CALL_SECONDS, Run, Snapshot, Task, run_path
 from sidecar.cli.runs.wording import change_line, headline

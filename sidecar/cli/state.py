@@ -1,21 +1,19 @@
 """sidecar state"""
 
-import os
 import re
-import signal
 import sys
-from contextlib import suppress
 
 import click
 import msgspec
 from msgspec import Raw, Struct
 
-from sidecar.cli import payloads
 from sidecar.cli.client import Client, segment
 from sidecar.cli.options import DURATION, json_option, url_option
 from sidecar.cli.output import Failure, json_line, print_json, say
+from sidecar.cli.payloads import as_text, read_payload
 from sidecar.cli.state_reading import NOW, Snapshot, follow, read_snapshot
 from sidecar.cli.state_tables import print_change, print_history, print_keys
+from sidecar.cli.waiting import die_on_interrupt
 from sidecar.formats.names import check_name, shown
 
 
@@ -172,9 +170,7 @@ def watch(space: str, prefix: str | None, after: str | None, as_json: bool, url:
       sidecar state watch notes --prefix draft/
       sidecar state watch notes --after 7 --json
     """
-    # Python drops a KeyboardInterrupt that lands in a finalizer, and there is nothing here to clean up.
-    if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
-        signal.signal(signal.SIGINT, signal.SIG_DFL)
+    die_on_interrupt()
     for news in follow(Client.find(url), space, prefix, after):
         if as_json:
             print_json(news._asdict() if isinstance(news, Snapshot) else news)
@@ -210,14 +206,8 @@ def _key_path(space: str, key: str) -> str:
 
 
 def _read_value(argument: str, is_text: bool) -> Raw | str:
-    content = sys.stdin.buffer.read() if argument == "-" else os.fsencode(argument)
-    if not is_text:
-        try:
-            return payloads.as_json(content)
-        except ValueError as error:
-            # Most likely a slip in quoting, which a reader would be the first to notice.
-            if content.lstrip().startswith((b"{", b"[")):
-                raise Failure(f"The value is not valid JSON: {error}. To store it as text, add --text.") from None
-    with suppress(UnicodeDecodeError):
-        return content.decode()
-    raise Failure("The value must be UTF-8 text.")
+    try:
+        payload = read_payload(argument, is_text)
+    except ValueError as error:
+        raise Failure(f"The value is not valid JSON: {error}. To store it as text, add --text.") from None
+    return payload if isinstance(payload, Raw) else as_text(payload, "The value")

@@ -8,12 +8,12 @@ from msgspec import Raw, Struct
 
 from sidecar.cli.client import TIMEOUT_SECONDS, Client, Outage, Refused, segment
 from sidecar.cli.output import note
+from sidecar.cli.waiting import PAUSE_SECONDS
 from sidecar.formats.limits import BATCH_ITEMS
 
 NOW = "now"
 
 _WAIT_SECONDS = 60
-_PAUSE_SECONDS = 0.5
 
 
 class _Listing(Struct):
@@ -78,9 +78,9 @@ def follow(client: Client, space: str, prefix: str | None, after: str | None) ->
             if not has_complained:
                 note(f"{outage.message} Trying again.")
             has_complained = True
-            time.sleep(_PAUSE_SECONDS)
+            time.sleep(PAUSE_SECONDS)
             continue
         yield from news
         if has_begun and not news:
-            time.sleep(_PAUSE_SECONDS)  # a sidecar that is shutting down answers at once
+            time.sleep(PAUSE_SECONDS)  # a sidecar that is shutting down answers at once
         after, has_begun, has_complained = cursor or None, True, False

@@ -1,19 +1,18 @@
 """sidecar tail"""
 
-import signal
 import time
 from collections.abc import Iterator
 
 import click
 from msgspec import Raw, Struct
 
-from sidecar.cli.client import TIMEOUT_SECONDS, Client, Outage
+from sidecar.cli.client import TIMEOUT_SECONDS, Client
 from sidecar.cli.options import NAME, json_option, types_option, url_option
 from sidecar.cli.output import Failure, note, plain_fields, print_json, say, shortened
+from sidecar.cli.waiting import PAUSE_SECONDS, die_on_interrupt, get_through_outages
 from sidecar.formats.limits import BATCH_ITEMS
 
 _WAIT_SECONDS = 60
-_PAUSE_SECONDS = 0.5
 _SHOWN_CHARACTERS = 200
 
 
@@ -43,9 +42,7 @@ def command(
       sidecar tail --types 'research.>,draft.done'
       sidecar tail --no-follow --run r1 --json
     """
-    # Python drops a KeyboardInterrupt that lands in a finalizer, and there is nothing here to clean up.
-    if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
-        signal.signal(signal.SIGINT, signal.SIG_DFL)
+    die_on_interrupt()
     if from_start and after:
         raise Failure("Give either --from-start or --after.")
     if follow and not (from_start or after):
@@ -71,19 +68,10 @@ def _events(client: Client, query: dict[str, object], follow: bool) -> Iterator[
 
 def _await_page(client: Client, query: dict[str, object]) -> _Page:
     query = query | {"wait": _WAIT_SECONDS}
-    has_complained = False
-    while True:
-        try:
-            page = client.call("GET", "/v1/events", into=_Page, query=query, timeout=_WAIT_SECONDS + TIMEOUT_SECONDS)
-        except Outage as outage:
-            if not has_complained:
-                note(f"{outage.message} Trying again.")
-            has_complained = True
-            time.sleep(_PAUSE_SECONDS)
-        else:
-            if not page.events:
-                time.sleep(_PAUSE_SECONDS)  # a sidecar that is shutting down answers at once
-            return page
+    page = get_through_outages(client, "/v1/events", _Page, query, _WAIT_SECONDS + TIMEOUT_SECONDS)
+    if not page.events:
+        time.sleep(PAUSE_SECONDS)  # a sidecar that is shutting down answers at once
+    return page
 
 
 def _describe(event: Raw) -> str:

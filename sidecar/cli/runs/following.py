@@ -6,15 +6,14 @@ from typing import TypeVar
 
 from msgspec import Raw, Struct
 
-from sidecar.cli.client import Client, Outage, Refused
-from sidecar.cli.output import note
+from sidecar.cli.client import Client, Refused
 from sidecar.cli.runs.models import CALL_SECONDS, Run, Snapshot, run_path
+from sidecar.cli.waiting import PAUSE_SECONDS, get_through_outages
 
 _WAIT_SECONDS = 60
 # A claim and a nack put nothing in the log, so a run with work out is also read after this much silence.
 _CLAIM_CHECK_SECONDS = 2
 _LEAST_PAUSE_SECONDS = 0.1
-_OUTAGE_PAUSE_SECONDS = 0.5
 # A reading is followed by a pause this many times as long, so that watching a large run does not slow it.
 _PAUSE_FACTOR = 4
 
@@ -29,7 +28,7 @@ def until_ended(client: Client, snapshot: Snapshot) -> Snapshot:
     while not snapshot.run.has_ended:
         snapshot = Snapshot.of(_get(client, run_path(snapshot.run.id), Raw, wait=_WAIT_SECONDS))
         if not snapshot.run.has_ended:
-            time.sleep(_OUTAGE_PAUSE_SECONDS)  # a sidecar that is shutting down answers at once
+            time.sleep(PAUSE_SECONDS)  # a sidecar that is shutting down answers at once
     return snapshot
 
 
@@ -51,7 +50,7 @@ def _read_in_turns(client: Client, run: Run) -> Iterator[Snapshot]:
         yield snapshot
         run = snapshot.run
         if not run.has_ended:
-            time.sleep(_OUTAGE_PAUSE_SECONDS)
+            time.sleep(PAUSE_SECONDS)
 
 
 def _woken_by_the_log(client: Client, run: Run) -> Iterator[Snapshot]:
@@ -75,12 +74,4 @@ def _patience(run: Run) -> int:
 
 
 def _get(client: Client, path: str, into: type[T], **query: object) -> T:
-    has_complained = False
-    while True:
-        try:
-            return client.call("GET", path, into=into, query=query, timeout=_WAIT_SECONDS + CALL_SECONDS)
-        except Outage as outage:
-            if not has_complained:
-                note(f"{outage.message} Trying again.")
-            has_complained = True
-            time.sleep(_OUTAGE_PAUSE_SECONDS)
+    return get_through_outages(client, path, into, query, _WAIT_SECONDS + CALL_SECONDS)

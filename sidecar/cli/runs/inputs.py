@@ -1,6 +1,5 @@
 """What the user hands to `submit` and `resolve`, with its payloads unchanged."""
 
-import os
 import secrets
 import sys
 from pathlib import Path
@@ -9,7 +8,7 @@ import msgspec
 from msgspec import Raw
 
 from sidecar.cli.output import Failure
-from sidecar.cli.payloads import as_json
+from sidecar.cli.payloads import as_json, as_text, read_payload
 
 
 def read_run(path: str, run_id: str | None) -> dict[str, object]:
@@ -31,19 +30,8 @@ def read_run(path: str, run_id: str | None) -> dict[str, object]:
 
 
 def read_result(argument: str) -> Raw | str:
-    """JSON if it parses, else text."""
-    content = sys.stdin.buffer.read() if argument == "-" else os.fsencode(argument)
     try:
-        return as_json(content)
+        payload = read_payload(argument)
     except ValueError as error:
-        # Most likely a slip in quoting, which the next task would be the first to notice.
-        if content.lstrip().startswith((b"{", b"[")):
-            raise Failure(f"--result is not valid JSON: {error}. To send it as text, make it a JSON string.") from None
-    return as_text(content, "--result")
-
-
-def as_text(content: bytes, option: str) -> str:
-    try:
-        return content.decode()
-    except UnicodeDecodeError:
-        raise Failure(f"{option} must be UTF-8 text.") from None
+        raise Failure(f"--result is not valid JSON: {error}. To send it as text, make it a JSON string.") from None
+    return payload if isinstance(payload, Raw) else as_text(payload, "--result")
