@@ -109,16 +109,16 @@ class Features:
 
         self.declarations = Declarations(kernel)
         kernel.ticker.on_tick(self.declarations.reconcile)
-        self._add_audit()
+        self._add_audit_and_recovery()
         self._add_budgets()  # before the subscriptions, whose declarations may name one
         self._add_schemas()
         self._add_handoff()
-        self._add_locks()
+        self._add_leases_and_once()
         self._add_artifacts(self._add_runs())
         self._add_state()
         self._add_providers()
         self.authorise = self._add_policy()
-        self._add_views()
+        self._add_monitoring()
 
     def start(self) -> None:
         background, period = self._kernel.background, self._settings.watchdog_tick
@@ -130,7 +130,7 @@ class Features:
             for provider in filter(can_poll, self.providers):
                 background.loop(Poller(self._kernel, provider, self._on_poll).run())
 
-    def _add_audit(self) -> None:
+    def _add_audit_and_recovery(self) -> None:
         kernel = self._kernel
         self.audit = AuditService(kernel)
         kernel.timers.on("audit", self.audit.run_once)
@@ -173,7 +173,7 @@ class Features:
         self.declarations.add("subscriptions", settings.subscriptions, SubscriptionSettings, put, check)
         self.routes += [*event_routes(kernel, events), *queue_routes(queues), *stream_routes(kernel, queues)]
 
-    def _add_locks(self) -> None:
+    def _add_leases_and_once(self) -> None:
         kernel = self._kernel
         leases, once = LeaseService(kernel), OnceService(kernel)
         self.holds = Holds(kernel, leases)
@@ -249,7 +249,7 @@ class Features:
         self.callbacks.may_take = partial(rights.has, "subscriptions")
         return enforcer.check_request
 
-    def _add_views(self) -> None:
+    def _add_monitoring(self) -> None:
         kernel, settings = self._kernel, self._settings
         self.presence = Presence(kernel, settings.tick, self.queues.handouts.__len__)
         self.metrics = MetricService(

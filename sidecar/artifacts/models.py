@@ -70,6 +70,6 @@ def shas_in(uris: Iterable[str]) -> list[str]:
     return [sha for sha in map(sha_in, uris) if sha]
 
 
-def check_size(size: int) -> None:
+def check_artifact_size(size: int) -> None:
     if size > LARGEST_BYTES:
         raise TooLarge(f"An artifact may have {LARGEST_BYTES} bytes (1 GiB). Split it, or store it elsewhere.")

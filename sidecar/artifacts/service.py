@@ -11,7 +11,7 @@ import orjson
 from sidecar.artifacts import store
 from sidecar.artifacts.bucket import Bucket, label_of, window_of
 from sidecar.artifacts.handoff import Handoff
-from sidecar.artifacts.models import ArtifactGone, Object, check_size
+from sidecar.artifacts.models import ArtifactGone, Object, check_artifact_size
 from sidecar.artifacts.sweeping import Sweeper
 from sidecar.artifacts.tokens import FOR_A_TIME, FOR_DELIVERY, parse_token, url_for
 from sidecar.artifacts.uploading import Source, Upload
@@ -41,7 +41,7 @@ class ArtifactService:
 
     async def upload(self, source: Source, announced: int, receipt: str | None) -> dict[str, object]:
         """`announced` is the size, or 0 if that is not known."""
-        check_size(announced)
+        check_artifact_size(announced)
         if receipt:
             await self._kernel.gate.require_open()
             if first := await self._kernel.scripts.call(store.ANSWER, {}, receipt):

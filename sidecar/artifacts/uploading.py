@@ -8,7 +8,7 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
 from sidecar.artifacts.bucket import Bucket
-from sidecar.artifacts.models import Marker, Object, check_size
+from sidecar.artifacts.models import Marker, Object, check_artifact_size
 from sidecar.core.namespace import random_id
 from sidecar.core.stream import Overtaken
 from sidecar.errors import BackendUnavailable, InvalidRequest, StorageFull
@@ -34,7 +34,7 @@ class Upload:
         while not has_ended:
             piece = await self._read(source)
             has_ended, size = not piece, size + len(piece)
-            check_size(size)
+            check_artifact_size(size)
             sha.update(piece)
             pending += piece
             while len(pending) >= self._window or (has_ended and pending):

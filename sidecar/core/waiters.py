@@ -35,7 +35,9 @@ class _Waiter:
 
 
 @dataclass
-class _Line:
+class _Group:
+    """The callers at this sidecar who wait for one topic."""
+
     listener: Listener
     listening: bool = False
     waiters: dict[_Waiter, None] = field(default_factory=dict)  # a set in order of arrival
@@ -49,25 +51,25 @@ class Waiters:
         self._link = link
         self._namespace = namespace
         self._background = background
-        self._lines: dict[str, _Line] = {}
+        self._groups: dict[str, _Group] = {}
         self._closed = False
 
     async def until(self, topic: str, attempt: Callable[[], Awaitable[T]], wait: float) -> T:
         """The first true result of `attempt`, or its last one once `wait` seconds have passed."""
         loop = asyncio.get_running_loop()
         deadline = loop.time() + wait
-        if wait <= 0 or topic not in self._lines:
+        if wait <= 0 or topic not in self._groups:
             # While there is a backlog, this is all it takes.
             result = await attempt()
             if result or wait <= 0:
                 return result
         waiter = _Waiter()
         owes_wake = False
-        line = await self._join(topic, waiter)
+        group = await self._join(topic, waiter)
         try:
-            if not line.listening:
+            if not group.listening:
                 await self._link.sync()
-                line.listening = True
+                group.listening = True
             while True:
                 owes_wake, waiter.woken = waiter.woken, False
                 result = await attempt()
@@ -79,27 +81,27 @@ class Waiters:
                 if not waiter.woken or self._closed:
                     return result
         finally:
-            del line.waiters[waiter]
+            del group.waiters[waiter]
             if (owes_wake or waiter.woken) and not self.wake(topic, 1):
                 self._background.errand(self._pass_on(topic, msgspec.msgpack.encode((1, b""))))
 
-    async def _join(self, topic: str, waiter: _Waiter) -> _Line:
-        line = self._lines.get(topic)
-        is_new = line is None
-        if line is None:
+    async def _join(self, topic: str, waiter: _Waiter) -> _Group:
+        group = self._groups.get(topic)
+        is_new = group is None
+        if group is None:
             listener = Listener(self._subject(topic), partial(self._on_wake, topic), queue="waiters")
-            line = self._lines[topic] = _Line(listener)
-        line.waiters[waiter] = None
+            group = self._groups[topic] = _Group(listener)
+        group.waiters[waiter] = None
         if is_new:
-            await self._link.listen(line.listener)
-        return line
+            await self._link.listen(group.listener)
+        return group
 
     def wake(self, topic: str, count: int) -> bool:
         """Wake callers of this sidecar, longest waiting first. False if it has none."""
-        line = self._lines.get(topic)
-        if line is None or not line.waiters:
+        group = self._groups.get(topic)
+        if group is None or not group.waiters:
             return False
-        for waiter in line.waiters:
+        for waiter in group.waiters:
             if count <= 0:
                 break
             if not waiter.woken:
@@ -110,22 +112,22 @@ class Waiters:
 
     def wake_all(self, topic: str | None = None) -> None:
         """For news that is not work, such as an outage or a deleted subscription."""
-        for name, line in self._lines.items():
+        for name, group in self._groups.items():
             if topic in (None, name):
-                self.wake(name, len(line.waiters))
+                self.wake(name, len(group.waiters))
 
     def close(self) -> None:
         """End every wait, now and from now on."""
         self._closed = True
-        for line in self._lines.values():
-            for waiter in line.waiters:
+        for group in self._groups.values():
+            for waiter in group.waiters:
                 waiter.rouse()
 
     def topics(self) -> list[str]:
-        return [topic for topic, line in self._lines.items() if line.waiters]
+        return [topic for topic, group in self._groups.items() if group.waiters]
 
     async def leave_idle_topics(self) -> None:
-        for topic in list(self._lines):
+        for topic in list(self._groups):
             await self._leave_if_idle(topic)
 
     async def on_reply(self, reply: Reply) -> None:
@@ -146,9 +148,9 @@ class Waiters:
         await self._link.hint(self._subject(topic), wake)
 
     async def _leave_if_idle(self, topic: str) -> None:
-        if (line := self._lines.get(topic)) and not line.waiters:
-            del self._lines[topic]
-            await self._link.unlisten(line.listener)
+        if (group := self._groups.get(topic)) and not group.waiters:
+            del self._groups[topic]
+            await self._link.unlisten(group.listener)
 
     def _subject(self, topic: str) -> str:
         return self._namespace.subject(f"wake.{digest(topic)}")

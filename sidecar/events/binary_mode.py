@@ -11,6 +11,7 @@ from msgspec import Raw
 from sidecar.errors import InvalidRequest
 from sidecar.events.models import Event, event_from_attributes
 from sidecar.formats.documents import check_size, read_document
+from sidecar.formats.limits import VALUE_BYTES
 from sidecar.formats.names import shown
 
 
@@ -65,6 +66,6 @@ def _as_json(content_type: str, body: bytes) -> bytes | None:
         with suppress(UnicodeDecodeError):
             text = orjson.dumps(body.decode())
             # Escapes can grow text sixfold, past what the log takes.
-            if len(text) <= max(len(body) * 3 // 2, 512 * 1024):
+            if len(text) <= max(len(body) * 3 // 2, VALUE_BYTES):
                 return text
     return None

@@ -34,7 +34,6 @@ from sidecar.proxy.upstream import Exchange
 _HELD_BYTES = 1024 * 1024
 # A gateway gave up, and the model behind it may have run all the same.
 _MAY_HAVE_RUN = (502, 504, 524)
-# A shorter key is a placeholder, and could be any word of a message.
 _LONGEST_MODEL = 128
 
 

@@ -1,9 +1,6 @@
 """How other features take part in a handoff without an edit here.
 
-Besides these two, there are `events.service.PublishStep` and the Lua hooks: `admitted` (sub, pointer, entry), `claimed`
-and `extended` (sub, pointer), `ended` (sub, pointer, outcome), `parked` (sub, pointer), `unparked` (sub, pointer,
-verdict) and `died` (pointer, letter). The owner of entries with a generation also has `addressed` and
-`retry_addressed`, to accept one or its dead letter, and `queue_renewed` (sub).
+Besides these two, there are `events.service.PublishStep` and the Lua hooks, which docs/architecture.md lists.
 """
 
 from collections.abc import Awaitable, Callable

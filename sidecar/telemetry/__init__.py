@@ -1,1 +1,1 @@
-"""What the sidecar reports about itself."""
+"""The sidecar's own logs. Metrics and traces have packages of their own."""

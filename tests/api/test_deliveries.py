@@ -67,7 +67,7 @@ async def test_one_event_wakes_one_waiter_not_the_herd(fleet):
         )
     waiting = [asyncio.create_task(it.next(wait=50)) for it in sidecars * 10]
     await eventually(
-        lambda: sum(len(line.waiters) for it in sidecars for line in it.daemon.kernel.waiters._lines.values()) == 30
+        lambda: sum(len(group.waiters) for it in sidecars for group in it.daemon.kernel.waiters._groups.values()) == 30
     )
     await asyncio.gather(*(it.next(wait=0.2) for it in sidecars))
     claims.clear()

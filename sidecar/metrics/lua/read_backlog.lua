@@ -1,5 +1,5 @@
 -- Arguments: name
--- Result:    its samples (see `record_signals`), and one of now
+-- Result:    its samples (see `tally`), and one of now
 local subscriptions = use("subscriptions")
 if not subscriptions.get(args.name) then return subscriptions.not_found(args.name) end
 local samples = redis.call("LRANGE", tx.key("backlogs", args.name), 0, -1)
