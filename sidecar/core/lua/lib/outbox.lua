@@ -1,4 +1,6 @@
 -- Entries that a transition has decided on, until they are in the log and admitted. An item's id is a fence.
+--   outbox        hash    id -> entries
+--   outbox_order  sorted  the ids
 local outbox = {}
 
 function outbox.put(id, entries)

@@ -1,4 +1,7 @@
 -- Texts, by kind and name, that are copied to JetStream so that they outlast Redis.
+--   records:KIND  hash  name -> text
+--   record_kinds  set   the kinds
+--   uncopied      set   "<kind>\n<name>" of each whose copy is out of date
 local COPY_MS = 200
 local records = {}
 

@@ -1,4 +1,5 @@
 -- Subscriptions: definitions of the kind "subscription". See `Subscription` for the record's fields.
+--   backfills  hash  name -> the sequence that its back-fill has reached
 local definitions = use("definitions")
 local subscriptions = {}
 local cache = {}
