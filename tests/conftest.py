@@ -1,4 +1,5 @@
 import logging
+import signal
 
 import pytest
 from hypothesis import settings
@@ -6,12 +7,17 @@ from hypothesis import settings
 from sidecar.local.binaries import find_binaries
 from sidecar.local.servers import NatsServer, RedisServer
 
-pytest.register_assert_rewrite("tests.harness")
+# Here, because the tests of other folders import these too.
+pytest.register_assert_rewrite("tests.harness", "tests.jobs.calls", "tests.runs.graphs", "tests.state.calls")
 
 from tests.harness.fleet import Fleet  # noqa: E402
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+
+# A shell's background job ignores Ctrl-C, and the commands under test would inherit that.
+if signal.getsignal(signal.SIGINT) == signal.SIG_IGN:
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(scope="session")

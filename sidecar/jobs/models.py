@@ -1,14 +1,16 @@
 """What callers send about jobs, and what the scripts take and answer."""
 
-from typing import NamedTuple, Self
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import NamedTuple
 
 import orjson
-from msgspec import Struct
+from msgspec import Raw, Struct
 
 from sidecar.errors import SidecarError
-from sidecar.events.models import check_own_type
-from sidecar.formats.fields import Choice, Duration, Field, Name, Timeout, text
-from sidecar.formats.models import Model
+from sidecar.formats.documents import as_object
+from sidecar.formats.fields import Choice, Duration, Name, OwnType, Timeout
+from sidecar.formats.models import Model, decode
 from sidecar.formats.times import format_time
 
 
@@ -37,13 +39,6 @@ class Phase(Choice):
     ENDED = "ended"
 
 
-class OwnType(str, Field):
-    @classmethod
-    def parse(cls, value: object) -> Self:
-        check_own_type(text(value))
-        return cls(value)
-
-
 class JobRequest(Model):
     provider: Name
     id: Name
@@ -53,6 +48,21 @@ class JobRequest(Model):
     sla: Duration | None = None
     deadline: Timeout | None = None
     on_timeout: OnTimeout | None = None
+
+
+def job_in_an_ack(value: Raw) -> JobRequest:
+    as_object(value, "'job'")
+    with about_the_job():
+        return decode(JobRequest, value)
+
+
+@contextmanager
+def about_the_job() -> Iterator[None]:
+    """Has an error say that it is about the `job` of an ack."""
+    try:
+        yield
+    except SidecarError as error:
+        raise type(error)(f"'job': {error.detail}") from None
 
 
 class Plan(NamedTuple):

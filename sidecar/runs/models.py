@@ -1,27 +1,19 @@
 """What callers send about runs, and what the scripts hold."""
 
-from typing import Annotated, Self
+from typing import Annotated
 
 import msgspec
 from msgspec import Meta, Raw, Struct
 
 from sidecar.errors import SidecarError
-from sidecar.events.models import check_own_type
 from sidecar.formats.documents import NULL
-from sidecar.formats.fields import Choice, Field, Name, Priority, Timeout, text
-from sidecar.formats.models import Model
+from sidecar.formats.fields import Choice, Name, OwnType, Priority, Timeout
+from sidecar.formats.models import Model, decode
 
 
 class RunConflict(SidecarError):
     code = "run_conflict"
     status = 409
-
-
-class TaskType(str, Field):
-    @classmethod
-    def parse(cls, value: object) -> Self:
-        check_own_type(text(value))
-        return cls(value)
 
 
 class TaskRequest(Model):
@@ -30,7 +22,7 @@ class TaskRequest(Model):
     needs: list[str] = msgspec.field(default_factory=list)
     quorum: Annotated[int, Meta(ge=1)] | None = None
     data: Raw = NULL
-    type: TaskType = TaskType("task")
+    type: OwnType = OwnType("task")
     priority: Priority | None = None
     subject: Name | None = None
 
@@ -44,6 +36,10 @@ class RunRequest(AddedTasks):
     input: Raw = NULL
     artifacts: Raw = NULL
     deadline: Timeout | None = None
+
+
+def tasks_in_an_ack(value: Raw) -> dict[str, TaskRequest]:
+    return decode(AddedTasks, Raw(b'{"tasks":%b}' % value)).tasks
 
 
 class Outcome(Choice):
