@@ -15,6 +15,7 @@ PUBLISHERS, MOST_BACKLOG = 3, 600
 # One of each for so many handoffs.
 JOB_EVERY, RUN_EVERY, ARTIFACT_EVERY, MISFIT_EVERY = 60, 150, 150, 100
 PRIORITISED, DELAYED = 0.1, 0.03
+REPUBLISH_EVERY = 10  # batches; not by chance, which could leave a short run with none
 
 
 class Load:
@@ -25,6 +26,7 @@ class Load:
         self._provider = provider
         self._chance = chance
         self._numbers = itertools.count()
+        self._batches = itertools.count()
         self._planned = 0
         self._worked_off = 0
 
@@ -67,7 +69,7 @@ class Load:
                 self._planned += count
                 await self._publish(events)
                 self.made += count
-                if self._chance.random() < 0.1:
+                if next(self._batches) % REPUBLISH_EVERY == 0:
                     self._group.create_task(self._publish(events, after=self._chance.uniform(0, 2)))
             await asyncio.sleep(self._chance.uniform(0.02, 0.2))
 
