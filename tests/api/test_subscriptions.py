@@ -146,6 +146,7 @@ async def test_a_pause_outlasts_a_put_and_a_resume_wakes_the_waiting(sidecar, ot
 async def test_a_delete_ends_deliveries_and_waits_and_leaves_nothing_behind(fleet, sidecar, other):
     await sidecar.subscribe()
     await sidecar.publish_many(451)
+    await sidecar.get("/v1/signals")  # samples the backlog, here and after the delete
     held, *doomed = await sidecar.next(max=500)
     await asyncio.gather(*(sidecar.nack(delivery, outcome="dead") for delivery in doomed))
     waiting = asyncio.create_task(other.post("/v1/subscriptions/work/next", wait=50))
@@ -157,6 +158,7 @@ async def test_a_delete_ends_deliveries_and_waits_and_leaves_nothing_behind(flee
     (await sidecar.settle("ack", held)).problem(409, "delivery_lost")
     (await sidecar.delete("/v1/subscriptions/work")).problem(404, "not_found")
     await eventually(lambda: _is_empty(sidecar.dead()))
+    await sidecar.get("/v1/signals")
     async with fleet.redis_client() as redis:
         assert await redis.keys(fleet.key("*:work")) == []
     await sidecar.subscribe(start="new")

@@ -14,5 +14,6 @@ if redis.call("EXISTS", tx.key("dead", sub.name)) == 1 then
   redis.call("RENAME", tx.key("dead", sub.name), tx.key("discarded", sub.incarnation))
   use("dead").discard(sub.incarnation)
 end
+tx.hook("queue_deleted", sub)
 tx.audit("subscription.deleted", { subscription = sub.name })
 return true

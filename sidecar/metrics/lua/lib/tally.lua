@@ -5,6 +5,16 @@
 local KEEP_MS, MOST_FIELDS = 62 * 60 * 1000, 10000
 local SAMPLE_MS, MOST_SAMPLES = 5000, 180
 
+local function sample_backlog(name)
+  local samples = tx.key("backlogs", name)
+  -- The newest sample is replaced until the one before it is old enough, so the list always ends with the latest.
+  local before = redis.call("LINDEX", samples, -2)
+  if before and tx.now - tonumber(string.match(before, "^%d+")) < SAMPLE_MS then redis.call("RPOP", samples) end
+  redis.call("RPUSH", samples, tx.text(tx.now) .. " " .. tx.text(use("queue").backlog(name)))
+  redis.call("LTRIM", samples, -MOST_SAMPLES, -1)
+  redis.call("PEXPIRE", samples, KEEP_MS)
+end
+
 return function(tally)
   local minute = tx.key("signals", tx.text(math.floor(tx.now / 60000)))
 
@@ -17,12 +27,6 @@ return function(tally)
   end
 
   for _, name in ipairs(tally.subscriptions) do
-    local samples = tx.key("backlogs", name)
-    -- The newest sample is replaced until the one before it is old enough, so the list always ends with the latest.
-    local before = redis.call("LINDEX", samples, -2)
-    if before and tx.now - tonumber(string.match(before, "^%d+")) < SAMPLE_MS then redis.call("RPOP", samples) end
-    redis.call("RPUSH", samples, tx.text(tx.now) .. " " .. tx.text(use("queue").backlog(name)))
-    redis.call("LTRIM", samples, -MOST_SAMPLES, -1)
-    redis.call("PEXPIRE", samples, KEEP_MS)
+    if use("subscriptions").get(name) then sample_backlog(name) end
   end
 end
