@@ -16,6 +16,7 @@ class Mutation(NamedTuple):
     file: str
     old: str
     new: str
+    handoffs: int = 900
 
     def apply(self, source: str) -> str:
         if source.count(self.old) != 1:
@@ -95,6 +96,7 @@ MUTATIONS = {
         "jobs/lua/lib/job.lua",
         "  if self.outcome then return end",
         '  if self.outcome then return self:announce("sidecar.job." .. self.outcome, "again", self:data()) end',
+        handoffs=4000,  # it takes a job that is registered before both of its webhooks, and no fault in their way
     ),
     "watches": Mutation(
         "a watcher that catches up misses one change in 10",
@@ -139,7 +141,7 @@ MUTATIONS = {
         '        except SidecarError as error:\n            log.exception("refused")\n',
     ),
 }
-HANDOFFS, SETTLE_SECONDS = 900, 20
+SETTLE_SECONDS = 20
 # The seed's first faults are outages, which the mutant of `no_500` needs.
 SEED, FAULTS = 236, 2
 
@@ -151,7 +153,7 @@ def try_mutants(checks: Iterable[str], folder: Path, say: Callable[[str], None])
         mutation, product = MUTATIONS[check], folder / check
         path = shutil.copytree(ROOT / "sidecar", product / "sidecar") / mutation.file
         path.write_text(mutation.apply(path.read_text()))
-        plan = Plan(SEED, HANDOFFS, FAULTS, product=product, settle_seconds=SETTLE_SECONDS)
+        plan = Plan(SEED, mutation.handoffs, FAULTS, product=product, settle_seconds=SETTLE_SECONDS)
         findings = judge(Facts(run_trial(plan, product)))
         if violations := findings[check].violations:
             others = [name for name, finding in findings.items() if finding.violations and name != check]

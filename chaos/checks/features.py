@@ -49,7 +49,8 @@ def jobs(facts: Facts, finding: Finding) -> None:
     finding.rests_on("jobs", len(registered), 4)
     for way in ("webhook", "poll"):
         finding.rests_on(f"ended by {way}", sum(end["via"] == way for end in ends))
-    finding.rests_on("with two webhooks", sum(job["fate"] in ("repeated", "doubled") for job in truth.values()))
+    webhooks = Counter(call.args["id"].rpartition("-")[0] for call in history.of("webhook", "acknowledged"))
+    finding.rests_on("with two webhooks", sum(count > 1 for count in webhooks.values()))
 
 
 def watches(facts: Facts, finding: Finding) -> None:
