@@ -9,6 +9,8 @@ from benchmarks.lab import Lab
 from benchmarks.probes import call, is_ok
 from sidecar.local.ports import HOST, free_port
 
+SERVE = ("sidecar", "serve")
+
 
 class Daemon:
     def __init__(
@@ -17,7 +19,7 @@ class Daemon:
         agent: str,
         nats_url: str,
         redis_url: str,
-        module: Sequence[str] = ("sidecar", "serve"),
+        module: Sequence[str] = SERVE,
         **settings: object,
     ) -> None:
         self.port = free_port()

@@ -1,8 +1,10 @@
 """Two agents, each with a sidecar: on default settings, without metrics, or on a Redis that syncs every write."""
 
+from collections.abc import Sequence
+
 from benchmarks.agents import over_http
 from benchmarks.contenders.base import Contender
-from benchmarks.daemons import Daemon
+from benchmarks.daemons import SERVE, Daemon
 from benchmarks.lab import Lab
 from benchmarks.route import Route
 from benchmarks.workload import Load
@@ -12,14 +14,18 @@ from sidecar.local.servers import RedisServer
 class Sidecar(Contender):
     name = "sidecar"
 
+    def __init__(self, module: Sequence[str] = SERVE) -> None:
+        self._module = module
+        self.daemons: list[Daemon] = []
+
     def start(self, lab: Lab, load: Load) -> Route:
         return self._start(lab, load, lab.redis)
 
     def _start(self, lab: Lab, load: Load, redis: RedisServer, **settings: str) -> Route:
-        sending, receiving = (
-            Daemon(lab, agent, lab.nats.url, redis.url, namespace=self.name, **settings)
+        sending, receiving = self.daemons = [
+            Daemon(lab, agent, lab.nats.url, redis.url, self._module, namespace=self.name, **settings)
             for agent in ("producer", "consumer")
-        )
+        ]
         sending.wait_until_ready()
         receiving.wait_until_ready()
         receiving.subscribe()
