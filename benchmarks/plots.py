@@ -88,7 +88,7 @@ def _best(figures: Mapping[str, Figure]) -> dict[str, Figure]:
     best: dict[str, Figure] = {}
     for subject, figure in figures.items():
         name = subject.partition(" (")[0]
-        if name not in ("jetstream", "sidecar-plain") and (name not in best or figure.median > best[name].median):
+        if name != "jetstream" and (name not in best or figure.median > best[name].median):
             best[name] = figure
     return best
 

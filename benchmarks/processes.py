@@ -91,6 +91,12 @@ def rss_mib(pid: int) -> float:
     return float(psutil.Process(pid).memory_info().rss / 2**20)
 
 
+def own_mib(pid: int) -> float:
+    """RSS without the pages of files, which the kernel may drop at any time, and so hide a leak."""
+    memory = psutil.Process(pid).memory_info()
+    return float((memory.rss - getattr(memory, "shared", 0)) / 2**20)
+
+
 def peak_rss_mib(pid: int) -> float:
     """The kernel's high-water mark. Where it keeps none, the present size."""
     with suppress(OSError):

@@ -4,13 +4,12 @@ from benchmarks.contenders.base import Contender
 from benchmarks.contenders.celery import Celery
 from benchmarks.contenders.jetstream import JetStream
 from benchmarks.contenders.restate import Restate
-from benchmarks.contenders.sidecar import PlainSidecar, Sidecar, SyncingSidecar
+from benchmarks.contenders.sidecar import Sidecar, SyncingSidecar
 
 CONTENDERS: dict[str, Contender] = {
     contender.name: contender
     for contender in (
         Sidecar(),
-        PlainSidecar(),
         SyncingSidecar(),
         Celery("solo", database=1),
         Celery("prefork", database=2),

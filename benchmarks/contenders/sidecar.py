@@ -41,7 +41,6 @@ class Sidecar(Contender):
 
 class PlainSidecar(Sidecar):
     name = "sidecar-plain"
-    batches = False
 
     def start(self, lab: Lab, load: Load) -> Route:
         return self._start(lab, load, lab.redis, metrics="off")

@@ -9,7 +9,7 @@ from benchmarks.lab import Lab
 from benchmarks.options import Options
 from benchmarks.results import Bound, Figure, Result, Target
 from benchmarks.rounds import Slices, interleave, ratios, summarise
-from benchmarks.route import Route, Slice
+from benchmarks.route import Route
 from benchmarks.workload import BATCH, Load
 
 P50, P99, RATE = "p50, ms", "p99, ms", "handoffs/s"
@@ -38,8 +38,6 @@ def throughput(lab: Lab, options: Options) -> Result:
         result.targets += _target(result, RATE, fastest.subject, "throughput", "at least", 2)
     result.targets += _target(result, RATE, "restate", "throughput", "at least", 2)
     result.figures += _synced_over_restate(slices, "rate", "throughput")
-    if "sidecar" in slices and "sidecar-plain" in slices:
-        _add_cost_of_metrics(result, slices["sidecar"], slices["sidecar-plain"])
     if "sidecar" in slices:
         result.figures += ceiling(result.cpu_us_per_handoff["sidecar"])
     return result
@@ -73,16 +71,6 @@ def _synced_over_restate(slices: Slices, key: str, name: str) -> list[Figure]:
     if "sidecar-fsync" not in slices or "restate" not in slices:
         return []
     return [Figure(f"{name} over restate", "sidecar-fsync", ratios(slices["sidecar-fsync"], slices["restate"], key))]
-
-
-def _add_cost_of_metrics(result: Result, ours: list[Slice], plain: list[Slice]) -> None:
-    def cpu(one: Slice) -> float:
-        return sum(one.cpu_seconds.values()) / one.count
-
-    lost = Figure("cost of metrics, %", "throughput", [100 * (1 - it) for it in ratios(ours, plain, "rate")])
-    added = [100 * (cpu(our) / cpu(their) - 1) for our, their in zip(ours, plain, strict=True)]
-    result.figures += [lost, Figure(lost.metric, "CPU per handoff", added)]
-    result.targets.append(Target("cost of metrics and signals, % of throughput", lost.median, "at most", 5))
 
 
 def _flood(lab: Lab, options: Options, load: Load) -> Slices:

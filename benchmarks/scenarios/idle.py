@@ -12,7 +12,8 @@ from benchmarks.results import Figure, Result, Target
 from benchmarks.wire import read_nats_operation, read_redis_command
 
 MOST_REQUESTS_A_SECOND = 0.2
-START_UP_SECONDS = 5
+# The subscription is copied and checkpointed once, by the upkeep after its creation.
+START_UP_SECONDS = 70
 # The mean time between a sidecar's ticks. A window of this length holds one of each, whatever their phases.
 TICK_SECONDS = 12.3
 

@@ -3,7 +3,7 @@
 from benchmarks.contenders import CONTENDERS
 from benchmarks.lab import Lab
 from benchmarks.options import Options
-from benchmarks.processes import peak_rss_mib, rss_mib
+from benchmarks.processes import own_mib, peak_rss_mib
 from benchmarks.results import Figure, Result, Target
 from benchmarks.scenarios.memory import MOST_LOADED_MIB
 from benchmarks.stats import growth
@@ -26,10 +26,10 @@ def run(lab: Lab, options: Options) -> Result | None:
     while count < options.sized(EVENTS):
         count += route.flood(options.slice_seconds, load).count
         for role, pid in pids.items():
-            samples[role].append(rss_mib(pid))
+            samples[role].append(own_mib(pid))
     route.check_no_stragglers()
 
-    sizes = [Figure("RSS after each slice, MiB", role, own) for role, own in samples.items()]
+    sizes = [Figure("RSS less files, after each slice, MiB", role, own) for role, own in samples.items()]
     grown = [Figure("growth, MiB", role, [growth(own)]) for role, own in samples.items()]
     peaks = [Figure("peak, MiB", role, [peak_rss_mib(pid)]) for role, pid in pids.items()]
     over = f"over {options.sized(EVENTS):,} events, MiB"

@@ -36,7 +36,7 @@ _NAMES = Script("definition_names", list[str])
 
 async def page_of_names(scripts: Scripts, kind: str, after: str, limit: int) -> tuple[list[str], str | None]:
     """In order, with the name to go on after if there are more."""
-    names = sorted(name for name in await scripts.call(_NAMES, {"kind": kind}) if name > after)
+    names = await scripts.call(_NAMES, {"kind": kind, "after": after, "limit": limit + 1})
     return names[:limit], names[limit - 1] if len(names) > limit else None
 
 

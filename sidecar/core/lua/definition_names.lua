@@ -1,3 +1,3 @@
--- Arguments: kind
--- Result:    the names of its definitions, in no order
-return redis.call("HKEYS", tx.key("records", args.kind))
+-- Arguments: kind, after (a name), limit
+-- Result:    the names of its definitions, in order
+return redis.call("ZRANGE", tx.key("names", args.kind), "(" .. args.after, "+", "BYLEX", "LIMIT", 0, args.limit)

@@ -1,7 +1,8 @@
 -- Texts, by kind and name, that are copied to JetStream so that they outlast Redis.
---   records:KIND  hash  name -> text
---   record_kinds  set   the kinds
---   uncopied      set   "<kind>\n<name>" of each whose copy is out of date
+--   records:KIND  hash    name -> text
+--   names:KIND    sorted  the same names, for listing
+--   record_kinds  set     the kinds
+--   uncopied      set     "<kind>\n<name>" of each whose copy is out of date
 local COPY_MS = 200
 local records = {}
 
@@ -14,11 +15,13 @@ end
 
 function records.put(kind, name, text)
   redis.call("HSET", tx.key("records", kind), name, text)
+  redis.call("ZADD", tx.key("names", kind), 0, name)
   redis.call("SADD", tx.key("record_kinds"), kind)
   records.mark_uncopied(kind, name)
 end
 
 function records.remove(kind, name)
+  redis.call("ZREM", tx.key("names", kind), name)
   if redis.call("HDEL", tx.key("records", kind), name) == 1 then records.mark_uncopied(kind, name) end
 end
 
