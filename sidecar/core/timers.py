@@ -1,7 +1,7 @@
 """Timers that survive their sidecar: one sorted set in Redis, and alarms that say when to look at it.
 
 The sidecar that sets a timer looks on the dot. Those on duty, told by a signal or by their tick, stand by and look a
-moment later, unless whoever came first calls them off. The rest look only if their tick finds a timer overdue.
+moment later, unless whoever came first calls them off. The rest look only if their tick finds that none has.
 A handler may run more than once, so its script checks again.
 """
 
@@ -60,7 +60,7 @@ class Timers:
                 self._ringing.set()
 
     def on_tick(self, next_ms: int | None) -> None:
-        if next_ms == 0 and not self._is_on_duty:
+        if next_ms is not None and -next_ms / 1000 > _STANDBY_SECONDS[1] and not self._is_on_duty:
             self._ringing.set()
         self.stand_by(next_ms)
 
@@ -79,7 +79,7 @@ class Timers:
         if after_ms is None or after_ms / 1000 > self._horizon:
             return
         loop = asyncio.get_running_loop()
-        due = loop.time() + after_ms / 1000
+        due = loop.time() + max(0, after_ms) / 1000
         if due < self._standby_due:
             if self._standby:
                 self._standby.cancel()
@@ -106,7 +106,7 @@ class Timers:
             # A kind from a newer release stays in the set for a sidecar that knows it.
             if handler := self._handlers.get(kind):
                 self._background.errand(handler(name))
-        if due.next_ms == 0:
+        if due.next_ms is not None and due.next_ms <= 0:
             self._ringing.set()
         if others_stand_by:
             self._stand_by_afresh(due.next_ms)

@@ -37,9 +37,10 @@ function server.forbidden(commands)
   return forbidden
 end
 
+-- Negative if it is overdue.
 function server.next_timer_ms()
   local due = redis.call("ZRANGE", tx.key("timers"), 0, 0, "WITHSCORES")[2]
-  if due then return math.max(0, due - tx.now) end
+  if due then return due - tx.now end
 end
 
 return server
