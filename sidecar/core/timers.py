@@ -42,7 +42,7 @@ class Timers:
         self._ringing = asyncio.Event()
         self._standby: asyncio.TimerHandle | None = None
         self._standby_due = float("inf")
-        self._is_on_duty = False
+        self.is_on_duty = False
         signals.on("timer_set", self.stand_by)
         signals.on("timers_taken", self._stand_by_afresh)
 
@@ -51,8 +51,8 @@ class Timers:
         self._handlers[kind] = handler
 
     async def set_duty(self, is_on_duty: bool) -> None:
-        if is_on_duty != self._is_on_duty:
-            self._is_on_duty = is_on_duty
+        if is_on_duty != self.is_on_duty:
+            self.is_on_duty = is_on_duty
             self._stand_by_afresh(None)
             await (self._signals.join if is_on_duty else self._signals.leave)(_DUTY)
             # Whatever was set before it joined, it has not heard of.
@@ -60,7 +60,7 @@ class Timers:
                 self._ringing.set()
 
     def on_tick(self, next_ms: int | None) -> None:
-        if next_ms is not None and -next_ms / 1000 > _STANDBY_SECONDS[1] and not self._is_on_duty:
+        if next_ms is not None and -next_ms / 1000 > _STANDBY_SECONDS[1] and not self.is_on_duty:
             self._ringing.set()
         self.stand_by(next_ms)
 
@@ -84,7 +84,7 @@ class Timers:
             if self._standby:
                 self._standby.cancel()
             self._standby_due = due
-            if self._is_on_duty:
+            if self.is_on_duty:
                 self._standby = loop.call_at(due + random.uniform(*_STANDBY_SECONDS), self._ringing.set)
 
     def _stand_by_afresh(self, after_ms: int | None) -> None:

@@ -70,7 +70,9 @@ class Admitter:
             await self._kernel.scripts.call(store.CATCH_UP_NEEDED, {"served": order.request})
 
     async def reconcile(self, tick: Tick) -> None:
-        if tick.log.state.last_seq > tick.report.watermark:
+        # While events flow, most ticks find the log ahead, so a large fleet leaves this to its few standbys.
+        is_watching = tick.just_opened or self._kernel.timers.is_on_duty
+        if is_watching and tick.log.state.last_seq > tick.report.watermark:
             await self._request_catch_up()
 
     async def nudge(self) -> None:

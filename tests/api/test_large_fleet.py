@@ -18,7 +18,7 @@ async def tick(*sidecars):
 
 
 def by_duty(sidecars):
-    standbys = [it for it in sidecars if it.daemon.kernel.timers._is_on_duty]
+    standbys = [it for it in sidecars if it.daemon.kernel.timers.is_on_duty]
     return standbys, [it for it in sidecars if it not in standbys]
 
 
@@ -80,6 +80,20 @@ async def test_with_the_standbys_gone_too_any_tick_finds_the_timer(crowd):
 
     await eventually(is_taken, interval=0.1)
     assert (await taking)["attempt"] == 2
+
+
+async def test_only_standbys_ask_for_a_catch_up(fleet, crowd):
+    standbys, others = by_duty(crowd)
+    counts = [count_scripts(it) for it in others]
+    async with fleet.jetstream() as jetstream:
+        event = b'{"id": "e", "type": "job.ready", "agent": "killed"}'
+        await jetstream.publish(fleet.namespace.subject("log.job.ready"), event)
+
+    await tick(*others)
+    await tick(standbys[0])
+
+    assert (await others[0].take())["event"]["id"] == "e"
+    assert sum(it["request_catch_up"] for it in counts) == 0
 
 
 async def test_the_signals_travel_with_the_tick(crowd):
