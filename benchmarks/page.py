@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 
 from benchmarks.record import Record, latest, results_of
 from benchmarks.report import render_result, render_targets
+from benchmarks.scenarios import SCENARIOS
 
 _HEADING = "## Figures"
 _SECTION = re.compile(rf"^{_HEADING}\n.*?(?=^## |\Z)", re.MULTILINE | re.DOTALL)
@@ -18,7 +19,8 @@ def with_figures(page: str, records: Sequence[Record], images: Mapping[str, str]
 
 
 def _section(records: Sequence[Record], images: Mapping[str, str]) -> str:
-    results = results_of(records)
+    found = results_of(records)
+    results = {name: found[name] for name in SCENARIOS if name in found}
     parts = [_HEADING, "<!-- `make bench` writes this section with --figures. -->"]
     parts += [f"![{description}]({address})" for description, address in images.items()]
     if targets := [target for result in results.values() for target in result.targets]:
