@@ -52,6 +52,7 @@ async def restore(server, copy):
 @contextmanager
 def frozen(server):
     os.kill(server.pid, signal.SIGSTOP)
+    os.waitpid(server.pid, os.WUNTRACED)  # on a busy machine, its other threads go on answering for a moment
     try:
         yield
     finally:
