@@ -94,10 +94,7 @@ class Daemon:
         settings = self.settings
         sites = []
         if settings.listen:
-            if not (settings.api_token or is_loopback(settings.listen.host)):
-                raise SettingsError(
-                    f"SIDECAR_LISTEN: {settings.listen} is not loopback, so SIDECAR_API_TOKEN must be set"
-                )
+            require_token_beyond_loopback(settings)
             listening = stack.enter_context(bind_tcp(settings.listen, "SIDECAR_LISTEN", ports_to_try))
             self.address = Address(*listening.getsockname()[:2])
             sites.append((self._api(any_host=False), listening))
@@ -148,6 +145,11 @@ class Daemon:
                 await self.kernel.copies.flush()
                 await asyncio.gather(self.features.presence.leave(), self.features.metrics.window.flush())
         log.info("stopped")
+
+
+def require_token_beyond_loopback(settings: Settings) -> None:
+    if settings.listen and not (settings.api_token or is_loopback(settings.listen.host)):
+        raise SettingsError(f"SIDECAR_LISTEN: {settings.listen} is not loopback, so SIDECAR_API_TOKEN must be set")
 
 
 def _build_kernel(settings: Settings, folders: list[Path]) -> Kernel:

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 from sidecar.core.diagnosis import LOSSES, Finding, diagnose
 from sidecar.credentials import nats_login, redis_login
-from sidecar.daemon import Daemon
+from sidecar.daemon import Daemon, require_token_beyond_loopback
 from sidecar.doctor.findings import Findings
 from sidecar.doctor.nats_checks import check_nats
 from sidecar.doctor.redis_checks import check_redis
@@ -43,9 +43,8 @@ async def examine(environ: Mapping[str, str]) -> list[Findings]:
 
 def _check_settings(found: Findings, daemon: Daemon) -> None:
     settings = daemon.settings
+    require_token_beyond_loopback(settings)
     if settings.listen and not is_loopback(settings.listen.host):
-        if not settings.api_token:
-            raise SettingsError(f"SIDECAR_LISTEN: {settings.listen} is not loopback, so SIDECAR_API_TOKEN must be set")
         found.warning("The API listens beyond loopback, without TLS.", "Keep it on loopback, or put a mesh in front.")
     if settings.ingress_listen:
         ingress_tls(settings, daemon.features.providers)
