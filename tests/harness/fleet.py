@@ -29,6 +29,11 @@ def clean_environment(**variables):
     return {name: value for name, value in os.environ.items() if not name.startswith(("SIDECAR_", "OTEL_"))} | variables
 
 
+def running_from(tree):
+    """The variables that make Python import from this folder, and not from the working directory."""
+    return {"PYTHONPATH": str(tree), "PYTHONSAFEPATH": "1"}
+
+
 def _refuse_warnings(warning):
     raise AssertionError(warning)
 
@@ -112,8 +117,10 @@ class Fleet:
             await client.until_ready()
         return client
 
-    async def spawn(self, agent="agent", *, ready=True, **settings):
+    async def spawn(self, agent="agent", *, ready=True, tree=None, **settings):
+        """With `tree`, it runs the `sidecar` package in that folder, such as a release's."""
         variables = self.variables(agent, **{"listen": f"127.0.0.1:{free_port()}", **settings})
+        variables |= running_from(tree) if tree else {}
         sidecar = Process(variables, self._folder / f"sidecar-{len(self.processes)}.log")
         self.processes.append(sidecar)
         self._stack.push_async_callback(sidecar.session.close)
