@@ -13,10 +13,10 @@ def release(request):
 
 @pytest.fixture
 async def provider(aiohttp_server):
-    """The URL of a stand-in for a provider, whose jobs end only by webhook, unless their id is `polled`."""
+    """The URL of a stand-in for a provider, whose jobs end only by webhook, unless their id ends in `polled`."""
 
     async def answer(request):
-        status = "completed" if request.path.endswith("/polled") else "in_progress"
+        status = "completed" if request.path.endswith("polled") else "in_progress"
         return web.json_response({"status": status, "usage": {"input_tokens": 3, "output_tokens": 4}})
 
     app = web.Application()

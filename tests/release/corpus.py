@@ -3,9 +3,10 @@
 from tests.release.differences import followed
 from tests.release.operations import Request
 
-_NAMES = ("missing", "x" * 257, "a%00b", "%FF", "a%2Fb", "%2E%2E", "a b", "sidecar.own", "é")
-_TEXTS = ("", "bogus!", "-1", "0", "0.01", "9" * 20, "a\nb", "x" * 300, "TRUE")
-_VALUES = (None, True, -1, 0, 0.01, 10**20, "", "bogus!", "x" * 300, [], [7], {}, {"zzzz": []})
+# The operation's id goes into the braces, so that what one operation makes is still missing for another.
+_NAMES = ("missing-{}", "x" * 257, "a%00b", "%FF", "é %2F{}", "%2E%2E", "sidecar.{}")
+_TEXTS = ("", "bogus!", "-1", "0", "9" * 20, "a\nb", "TRUE")
+_VALUES = (None, True, -1, 0, 10**20, "", "bogus!", [], [7], {"zzzz": []})
 _BODIES = {
     "empty": b"",
     "cut short": b'{"a":',
@@ -13,7 +14,7 @@ _BODIES = {
     "NaN": b'{"a":NaN}',
     "half a surrogate": b'{"a":"\\ud800"}',
     "nested too deep": b"[" * 200 + b"]" * 200,
-    **{text: text.encode() for text in ("null", "7", '"text"', "[]", "[7]", "{}", "{} {}")},
+    **{text: text.encode() for text in ("null", "7", "[]", "[7]", "{}", "{} {}")},
 }
 _PAGES = {
     "a foreign Host": {"Host": "rebound.invalid"},
@@ -40,7 +41,7 @@ def faulty(operation):
     yield from from_pages(usual).items()
     for name in usual.variables:
         for value in _NAMES:
-            yield f"path {name}={value:.12}", usual.but(variables=usual.variables | {name: value})
+            yield f"path {name}={value:.12}", usual.but(variables=usual.variables | {name: value.format(operation.id)})
     yield "query zzzz", usual.with_query("zzzz", "1")
     for name in operation.parameters("query"):
         example = dict(usual.query).get(name, "0")

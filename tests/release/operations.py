@@ -191,6 +191,7 @@ _VARYING = re.compile(
     r"\d{4}-\d\d-\d\dT[\d:.]+Z"  # a time
     r"|test[-_]\w+"  # a namespace
     r"|\b[0-9a-f]{16,}\b"  # an id, a token or a fence
+    r"|(?<=cannot be reached: ).*"  # a client library's words
     r"|(?<=127\.0\.0\.1:)\d+"
 )
 

@@ -144,7 +144,7 @@ async def test_answers_while_a_backend_is_away_are_as_they_were(own_fleet, relea
         staged = [(it, await pair.stages(it)) for it in pair.operations.values()]
         await asyncio.to_thread(server.stop)
         for sidecar in pair.sidecars:
-            await sidecar.until_closed(name)
+            await sidecar.until_closed(f"{name} cannot be reached")
         await asyncio.gather(*(pair.compare(f"{it.id}, without {name}", stages, it.usual) for it, stages in staged))
         server.start()
 

@@ -113,7 +113,7 @@ async def test_each_operation_needs_the_rights_that_it_needed(own_fleet, release
     asked_for = set()
 
     async def attempt(rights, name):
-        """The right that the release asks for. A refusal changes nothing, so only a success needs new stages."""
+        """The right that the release asks for, if any."""
         nonlocal stages
         stages = stages or await pair.stages(operation)
         label = f"{operation.id}, {example}, with {name}"
@@ -123,7 +123,8 @@ async def test_each_operation_needs_the_rights_that_it_needed(own_fleet, release
             if any(was.get(key) != now.get(key) for key in ("status", "code", "right", "detail")):
                 pair.differences.append(f"{label}: was {was}, is {now}")
             old = replace(old, status=was["status"], body=json.dumps(was).encode())
-        if min(old.status, new.status) < 300 and operation.has_effect:
+        # A delivery that has ended needs no right, and a held lease is freed only some time after the hang-up.
+        if min(old.status, new.status) < 300 and (operation.tag == "deliveries" or operation.id == "holdLease"):
             stages = None
         return lacking(old) if old.body else None
 
