@@ -1,5 +1,6 @@
 """The released commits, unpacked from git history. `fleet.spawn(tree=FORMAT_1.tree)` runs one."""
 
+import compileall
 import json
 import subprocess
 import sys
@@ -56,6 +57,8 @@ class Release:
             unpacked = Path(scratch, "tree")
             unpacked.mkdir()
             subprocess.run(["tar", "-x"], input=archive.stdout, cwd=unpacked, check=True)
+            # Here, since a process that may not write bytecode would compile it all at each start.
+            compileall.compile_dir(unpacked / "sidecar", ddir=tree / "sidecar", quiet=1)
             # One rename, so that no other worker sees half a tree. If another was first, its tree stands.
             try:
                 unpacked.rename(tree)
