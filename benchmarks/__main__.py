@@ -22,7 +22,7 @@ from benchmarks.page import with_figures
 from benchmarks.record import Record, read_record, results_of
 from benchmarks.report import render_result, render_targets
 from benchmarks.scenarios import SCENARIOS, USUAL
-from sidecar.local.binaries import LocalServerError, find_binaries
+from sidecar.cli.local.binaries import LocalServerError, find_binaries
 
 _CALLERS = click.IntRange(1, 256)
 _FILE = click.Path(dir_okay=False, path_type=Path)

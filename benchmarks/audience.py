@@ -12,7 +12,7 @@ from benchmarks.errors import BenchmarkError
 from benchmarks.fleet import start_instances
 from benchmarks.lab import Lab
 from benchmarks.workload import FIRST_NUMBER, now, payload
-from sidecar.local.ports import HOST
+from sidecar.cli.local.ports import HOST
 
 READERS = 50
 PROCESSES = 2

@@ -8,7 +8,7 @@ import redis
 from benchmarks.lab import Lab
 from benchmarks.probes import call
 from benchmarks.processes import cpu_seconds
-from sidecar.local.ports import HOST, free_port
+from sidecar.cli.local.ports import HOST, free_port
 
 REDIS, TO_NATS, FROM_NATS = "Redis requests", "messages to NATS", "messages from NATS"
 REDIS_KIB, REDIS_CPU, NATS_CPU = "KiB to Redis", "Redis CPU ms", "NATS CPU ms"

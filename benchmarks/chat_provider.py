@@ -7,7 +7,7 @@ import orjson
 import uvloop
 from aiohttp import web
 
-from sidecar.local.ports import HOST
+from sidecar.cli.local.ports import HOST
 
 PATH = "/v1/chat/completions"
 TOKENS = 300

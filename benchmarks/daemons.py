@@ -7,7 +7,7 @@ from benchmarks.agents.over_http import SUBSCRIPTION, TYPE
 from benchmarks.errors import BenchmarkError
 from benchmarks.lab import Lab
 from benchmarks.probes import call, is_ok
-from sidecar.local.ports import HOST, free_port
+from sidecar.cli.local.ports import HOST, free_port
 
 SERVE = ("sidecar", "serve")
 

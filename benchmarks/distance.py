@@ -8,8 +8,8 @@ from queue import SimpleQueue
 from socketserver import ThreadingTCPServer
 from typing import Self
 
-from sidecar.local.ports import HOST
-from sidecar.local.servers import Server
+from sidecar.cli.local.ports import HOST
+from sidecar.cli.local.servers import Server
 
 
 class DistantServer:

@@ -10,7 +10,7 @@ import orjson
 from aiohttp import web
 
 from benchmarks.errors import BenchmarkError
-from sidecar.local.ports import HOST, free_port
+from sidecar.cli.local.ports import HOST, free_port
 
 _KEY = b"a key for the benchmark of jobs"
 SECRET = "whsec_" + base64.b64encode(_KEY).decode()

@@ -14,7 +14,7 @@ from benchmarks.lab import Lab
 from benchmarks.ledger import Arrival, check_exactly_once
 from benchmarks.probes import is_ok
 from benchmarks.workload import FIRST_NUMBER, payload
-from sidecar.local.ports import HOST, free_port
+from sidecar.cli.local.ports import HOST, free_port
 
 # Subscriptions: one with a single agent, and one that all the others share.
 PAIR, POOL = "pair", "pool"

@@ -10,10 +10,10 @@ from contextlib import AsyncExitStack
 
 import uvloop
 
+from sidecar.cli.local.ports import HOST
+from sidecar.core.settings import load_settings
 from sidecar.daemon import Daemon
 from sidecar.features import TABLES
-from sidecar.local.ports import HOST
-from sidecar.settings import load_settings
 
 
 async def _serve(nats_url: str, redis_url: str, *ports: str) -> None:

@@ -8,8 +8,8 @@ from pathlib import Path
 
 from benchmarks.errors import BenchmarkError
 from benchmarks.processes import Child
-from sidecar.local.binaries import Binaries
-from sidecar.local.servers import NatsServer, RedisServer
+from sidecar.cli.local.binaries import Binaries
+from sidecar.cli.local.servers import NatsServer, RedisServer
 
 
 class Lab:

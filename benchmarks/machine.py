@@ -11,7 +11,7 @@ from pathlib import Path
 import psutil
 
 from benchmarks import restate_binary
-from sidecar.local.binaries import Binaries
+from sidecar.cli.local.binaries import Binaries
 
 _PACKAGES = (
     "agent-sidecar",

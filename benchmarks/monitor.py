@@ -4,8 +4,8 @@ import socket
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
-from sidecar.local.ports import HOST
-from sidecar.local.servers import Server
+from sidecar.cli.local.ports import HOST
+from sidecar.cli.local.servers import Server
 
 # Only the tick's script has this argument.
 _TICK_MARK = b"upkeep_ms"

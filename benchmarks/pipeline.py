@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from benchmarks.agents.over_http import WAIT_SECONDS, Client
 from benchmarks.errors import BenchmarkError
 from benchmarks.workload import FIRST_NUMBER, payload
-from sidecar.local.ports import HOST
+from sidecar.cli.local.ports import HOST
 
 AGENTS = 10
 

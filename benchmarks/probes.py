@@ -3,7 +3,7 @@
 from contextlib import closing
 from http.client import HTTPConnection
 
-from sidecar.local.ports import HOST
+from sidecar.cli.local.ports import HOST
 
 
 def call(port: int, method: str, path: str, body: str | None = None) -> tuple[int, str]:

@@ -9,8 +9,8 @@ from contextlib import suppress
 from socketserver import ThreadingTCPServer
 from typing import Any, BinaryIO, Self
 
-from sidecar.local.ports import HOST
-from sidecar.local.servers import Server
+from sidecar.cli.local.ports import HOST
+from sidecar.cli.local.servers import Server
 
 
 class Relay:

@@ -9,9 +9,9 @@ from redis.asyncio import Redis
 
 from chaos.processes import Victim
 from chaos.workload import NAMESPACE
+from sidecar.cli.local.binaries import find_binaries
+from sidecar.cli.local.servers import NatsServer, RedisServer, Server
 from sidecar.core.namespace import Namespace
-from sidecar.local.binaries import find_binaries
-from sidecar.local.servers import NatsServer, RedisServer, Server
 from tests.harness.relay import Relay
 
 PREFIX = Namespace(NAMESPACE).key_prefix

@@ -11,10 +11,10 @@ from redis.crc import REDIS_CLUSTER_HASH_SLOTS, key_slot
 from chaos.backends import PREFIX, SHORT_AOF, Backends
 from chaos.processes import Victim
 from chaos.workload import NAMESPACE
+from sidecar.cli.local.binaries import Binaries, find_binaries
+from sidecar.cli.local.ports import HOST
+from sidecar.cli.local.servers import Server
 from sidecar.core.namespace import Namespace
-from sidecar.local.binaries import Binaries, find_binaries
-from sidecar.local.ports import HOST
-from sidecar.local.servers import Server
 from tests.harness.clusters import NatsCluster, RedisCluster, SentinelGroup
 from tests.harness.relay import Relay
 

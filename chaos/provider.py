@@ -14,7 +14,7 @@ from standardwebhooks import Webhook
 
 from chaos.api import BROKEN, Api
 from chaos.workload import PROVIDER
-from sidecar.local.ports import HOST
+from sidecar.cli.local.ports import HOST
 
 SECRET = "whsec_" + base64.b64encode(b"the stand-in provider's key").decode()
 # The ids of the webhooks that a job's end sends.

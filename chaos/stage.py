@@ -14,7 +14,7 @@ from chaos.backends import Backends
 from chaos.processes import Child, Victim
 from chaos.provider import provider_settings
 from chaos.workload import NAMESPACE
-from sidecar.local.ports import HOST, free_port
+from sidecar.cli.local.ports import HOST, free_port
 from tests.harness.relay import Relay
 
 ROOT = Path(__file__).parent.parent

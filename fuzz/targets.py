@@ -12,18 +12,18 @@ from typing import NamedTuple
 
 from multidict import CIMultiDict
 
-from sidecar.artifacts.tokens import parse_token, url_for
-from sidecar.errors import InvalidRequest, Unauthorized
-from sidecar.formats.documents import depth, read_document
-from sidecar.formats.durations import LONGEST, describe_duration, parse_duration
-from sidecar.formats.models import convert
-from sidecar.formats.patterns import Patterns, check_pattern, check_type
-from sidecar.formats.times import format_time, parse_time
-from sidecar.ingress.senders import Sender, Webhook
+from sidecar.core.errors import InvalidRequest, Unauthorized
+from sidecar.core.formats.documents import depth, read_document
+from sidecar.core.formats.durations import LONGEST, describe_duration, parse_duration
+from sidecar.core.formats.models import convert
+from sidecar.core.formats.patterns import Patterns, check_pattern, check_type
+from sidecar.core.formats.times import format_time, parse_time
+from sidecar.messaging.artifacts.tokens import parse_token, url_for
+from sidecar.providers.proxy.picking import Picker, Wanted
+from sidecar.providers.proxy.sse import EventSplitter
 from sidecar.providers.retry_after import retry_after
 from sidecar.providers.settings import ProviderSettings
-from sidecar.proxy.picking import Picker, Wanted
-from sidecar.proxy.sse import EventSplitter
+from sidecar.providers.webhooks.senders import Sender, Webhook
 
 _KEY = b"the key"
 _STYLES = [{}, {"auth": "hmac"}, {"auth": "hmac", "hmac_style": "stripe"}, {"auth": "bearer"}]

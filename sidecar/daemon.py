@@ -10,22 +10,22 @@ from pathlib import Path
 from aiohttp import web
 
 from sidecar import __version__
+from sidecar.api.http.app import build_app
+from sidecar.api.http.guards import Guard
+from sidecar.api.http.listeners import bind_tcp, bind_unix, serving
+from sidecar.api.http.probes import probe_routes
+from sidecar.api.openapi.routes import openapi_route
+from sidecar.core.credentials import Rotation, nats_login, redis_login, reveal
+from sidecar.core.errors import OUTAGES
+from sidecar.core.formats.hosts import Address, is_loopback
 from sidecar.core.kernel import Kernel
-from sidecar.core.streams import Retention
-from sidecar.credentials import Rotation, nats_login, redis_login, reveal
-from sidecar.errors import OUTAGES
+from sidecar.core.nats.streams import Retention
+from sidecar.core.settings import Settings, SettingsError
 from sidecar.features import Features, lua_folders
-from sidecar.formats.hosts import Address, is_loopback
-from sidecar.http.app import build_app
-from sidecar.http.guards import Guard
-from sidecar.http.listeners import bind_tcp, bind_unix, serving
-from sidecar.http.probes import probe_routes
-from sidecar.ingress.listener import serving_strangers
-from sidecar.ingress.tls import ingress_tls, keep_current
-from sidecar.metrics.routes import scrape_route
-from sidecar.openapi.routes import openapi_route
-from sidecar.settings import Settings, SettingsError
-from sidecar.traces.switch import tracer_for
+from sidecar.ops.metrics.routes import scrape_route
+from sidecar.ops.traces.switch import tracer_for
+from sidecar.providers.webhooks.listener import serving_strangers
+from sidecar.providers.webhooks.tls import ingress_tls, keep_current
 
 log = logging.getLogger(__name__)
 

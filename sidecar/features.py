@@ -5,69 +5,69 @@ from pathlib import Path
 
 from aiohttp import web
 
-from sidecar.agents.routes import agent_routes
-from sidecar.agents.service import Presence
-from sidecar.artifacts.routes import artifact_routes
-from sidecar.artifacts.service import ArtifactService
-from sidecar.audit.routes import audit_routes
-from sidecar.audit.service import AuditService
-from sidecar.budgets.models import BudgetSettings
-from sidecar.budgets.routes import budget_routes
-from sidecar.budgets.service import BudgetService
+from sidecar.api.http.app import Authorise
+from sidecar.api.policy.models import Policy, rights_of
+from sidecar.api.policy.service import Enforcer
+from sidecar.core.declarations import Declarations
+from sidecar.core.formats.models import Model
 from sidecar.core.kernel import Kernel
-from sidecar.declarations import Declarations
-from sidecar.events.routes import event_routes
-from sidecar.events.service import EventService, PublishStep
-from sidecar.formats.models import Model
-from sidecar.http.app import Authorise
-from sidecar.ingress.reader import WebhookReader
-from sidecar.ingress.routes import ingress_routes
-from sidecar.ingress.service import IngressService
-from sidecar.jobs.routes import job_routes
-from sidecar.jobs.service import JobService
-from sidecar.leases.holding import Holds
-from sidecar.leases.routes import lease_routes
-from sidecar.leases.service import LeaseService
-from sidecar.metrics.routes import signal_routes
-from sidecar.metrics.service import MetricService
-from sidecar.once.routes import once_routes
-from sidecar.once.service import OnceService
-from sidecar.policy.models import Policy, rights_of
-from sidecar.policy.service import Enforcer
+from sidecar.core.settings import Settings
+from sidecar.messaging.artifacts.routes import artifact_routes
+from sidecar.messaging.artifacts.service import ArtifactService
+from sidecar.messaging.budgets.models import BudgetSettings
+from sidecar.messaging.budgets.routes import budget_routes
+from sidecar.messaging.budgets.service import BudgetService
+from sidecar.messaging.events.routes import event_routes
+from sidecar.messaging.events.service import EventService, PublishStep
+from sidecar.messaging.queues.emit import emit_part
+from sidecar.messaging.queues.extensions import AckPart, DeliveryView
+from sidecar.messaging.queues.models import SubscriptionSettings
+from sidecar.messaging.queues.routes import queue_routes
+from sidecar.messaging.queues.service import Queues
+from sidecar.messaging.schemas.routes import schema_routes
+from sidecar.messaging.schemas.service import SchemaService
+from sidecar.messaging.transports.callbacks import Callbacks
+from sidecar.messaging.transports.routes import stream_routes
+from sidecar.messaging.transports.watchdog import ANSWER_SECONDS, Watchdog
+from sidecar.ops.audit.routes import audit_routes
+from sidecar.ops.audit.service import AuditService
+from sidecar.ops.metrics.routes import signal_routes
+from sidecar.ops.metrics.service import MetricService
+from sidecar.ops.presence.routes import agent_routes
+from sidecar.ops.presence.service import Presence
+from sidecar.ops.recovery.routes import recovery_routes
+from sidecar.ops.recovery.service import RecoveryService
+from sidecar.ops.traces.calls import CallSpans
+from sidecar.ops.traces.deliveries import DeliverySpans
+from sidecar.ops.traces.jobs import TracedJobs
+from sidecar.ops.traces.publishing import TracedEvents
+from sidecar.ops.traces.runs import TracedRuns
+from sidecar.ops.traces.tracer import Tracer
+from sidecar.ops.ui.routes import ui_routes
 from sidecar.providers.planning import ProviderPlanner
 from sidecar.providers.poller import OnPoll, Poller, can_poll
 from sidecar.providers.provider import Providers
+from sidecar.providers.proxy.routes import proxy_routes
+from sidecar.providers.proxy.service import ProxyService
 from sidecar.providers.settings import ProviderSettings
-from sidecar.proxy.routes import proxy_routes
-from sidecar.proxy.service import ProxyService
-from sidecar.queues.emit import emit_part
-from sidecar.queues.extensions import AckPart, DeliveryView
-from sidecar.queues.models import SubscriptionSettings
-from sidecar.queues.routes import queue_routes
-from sidecar.queues.service import Queues
-from sidecar.recovery.routes import recovery_routes
-from sidecar.recovery.service import RecoveryService
-from sidecar.runs.handoff import RunHandoff
-from sidecar.runs.routes import run_routes
-from sidecar.runs.service import RunService
-from sidecar.schemas.routes import schema_routes
-from sidecar.schemas.service import SchemaService
-from sidecar.settings import Settings
-from sidecar.state.models import SpaceSettings
-from sidecar.state.routes import state_routes
-from sidecar.state.service import StateService
-from sidecar.state.watch_routes import watch_routes
-from sidecar.state.writes import STATE_PART
-from sidecar.traces.calls import CallSpans
-from sidecar.traces.deliveries import DeliverySpans
-from sidecar.traces.jobs import TracedJobs
-from sidecar.traces.publishing import TracedEvents
-from sidecar.traces.runs import TracedRuns
-from sidecar.traces.tracer import Tracer
-from sidecar.transports.callbacks import Callbacks
-from sidecar.transports.routes import stream_routes
-from sidecar.transports.watchdog import ANSWER_SECONDS, Watchdog
-from sidecar.ui.routes import ui_routes
+from sidecar.providers.webhooks.reader import WebhookReader
+from sidecar.providers.webhooks.routes import ingress_routes
+from sidecar.providers.webhooks.service import IngressService
+from sidecar.work.jobs.routes import job_routes
+from sidecar.work.jobs.service import JobService
+from sidecar.work.leases.holding import Holds
+from sidecar.work.leases.routes import lease_routes
+from sidecar.work.leases.service import LeaseService
+from sidecar.work.once.routes import once_routes
+from sidecar.work.once.service import OnceService
+from sidecar.work.runs.handoff import RunHandoff
+from sidecar.work.runs.routes import run_routes
+from sidecar.work.runs.service import RunService
+from sidecar.work.state.models import SpaceSettings
+from sidecar.work.state.routes import state_routes
+from sidecar.work.state.service import StateService
+from sidecar.work.state.watch_routes import watch_routes
+from sidecar.work.state.writes import STATE_PART
 
 # The tables of declarations in the settings, with the model that each entry must fit.
 TABLES: dict[str, type[Model]] = {
@@ -81,7 +81,9 @@ TABLES: dict[str, type[Model]] = {
 _PACKAGE = Path(__file__).parent
 # Hooks of one name run in this order.
 _WITH_LUA = (
-    "events audit budgets once schemas queues leases artifacts runs jobs state ingress recovery agents metrics policy"
+    "messaging/events ops/audit messaging/budgets work/once messaging/schemas messaging/queues work/leases "
+    "messaging/artifacts work/runs work/jobs work/state providers/webhooks ops/recovery ops/presence ops/metrics "
+    "api/policy"
 )
 
 
@@ -89,9 +91,9 @@ def lua_folders(settings: Settings, tracer: Tracer | None) -> list[Path]:
     """What is switched off is left out of the program, so it costs Redis nothing."""
     folders = [_PACKAGE / feature / "lua" for feature in _WITH_LUA.split()]
     if settings.metrics != "off":
-        folders.append(_PACKAGE / "metrics" / "lua" / "measuring")
+        folders.append(_PACKAGE / "ops" / "metrics" / "lua" / "measuring")
     if tracer:
-        folders.append(_PACKAGE / "traces" / "lua")
+        folders.append(_PACKAGE / "ops" / "traces" / "lua")
     return folders
 
 

@@ -4,11 +4,13 @@ import signal
 import pytest
 from hypothesis import settings
 
-from sidecar.local.binaries import find_binaries
-from sidecar.local.servers import NatsServer, RedisServer
+from sidecar.cli.local.binaries import find_binaries
+from sidecar.cli.local.servers import NatsServer, RedisServer
 
 # Here, because the tests of other folders import these too.
-pytest.register_assert_rewrite("tests.harness", "tests.jobs.calls", "tests.runs.graphs", "tests.state.calls")
+pytest.register_assert_rewrite(
+    "tests.harness", "tests.work.jobs.calls", "tests.work.runs.graphs", "tests.work.state.calls"
+)
 
 from tests.harness.fleet import Fleet  # noqa: E402
 

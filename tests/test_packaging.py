@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from sidecar.ui.assets import assets
+from sidecar.ops.ui.assets import assets
 from tests.harness.fleet import clean_environment
 
 CHECKOUT = Path(__file__).parents[1]
@@ -36,7 +36,7 @@ def test_a_wheel_has_the_dashboard_and_runs_the_demo(binaries, tmp_path):
     run(sys.executable, "-m", "pip", "wheel", "--quiet", "--no-deps", CHECKOUT, folder=tmp_path)
     (wheel,) = tmp_path.glob("*.whl")
     with zipfile.ZipFile(wheel) as archive:
-        assert {f"sidecar/ui/static/{name}" for name in ("index.html", *assets())} <= set(archive.namelist())
+        assert {f"sidecar/ops/ui/static/{name}" for name in ("index.html", *assets())} <= set(archive.namelist())
     install_and_run_the_demo(wheel, tmp_path)
 
 

@@ -10,7 +10,7 @@ from benchmarks.lab import Lab
 from benchmarks.probes import call, is_ok
 from benchmarks.route import Route
 from benchmarks.workload import Load
-from sidecar.local.ports import HOST, free_port
+from sidecar.cli.local.ports import HOST, free_port
 
 _MODULE = "benchmarks.agents.over_restate"
 # One partition, a bound on invocations and HTTP/1.1 to the service each cost it less CPU than its defaults do.

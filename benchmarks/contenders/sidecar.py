@@ -8,7 +8,7 @@ from benchmarks.daemons import SERVE, Daemon
 from benchmarks.lab import Lab
 from benchmarks.route import Route
 from benchmarks.workload import Load
-from sidecar.local.servers import RedisServer
+from sidecar.cli.local.servers import RedisServer
 
 
 class Sidecar(Contender):

@@ -12,7 +12,7 @@ from benchmarks.rounds import SHORT_SLICE, figures, interleave, ratios
 from benchmarks.route import Slice
 from benchmarks.stats import percentile
 from benchmarks.workload import FIRST_NUMBER, now, payload
-from sidecar.formats.limits import BATCH_ITEMS
+from sidecar.core.formats.limits import BATCH_ITEMS
 
 MOST_COST_RATIO = 1.5
 SHALLOW, DEEP = 100, 100_000

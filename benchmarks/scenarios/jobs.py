@@ -17,7 +17,7 @@ from benchmarks.farm import SECRET, Farm
 from benchmarks.lab import Lab
 from benchmarks.options import Options
 from benchmarks.results import Figure, Result, Target
-from sidecar.local.ports import HOST, free_port
+from sidecar.cli.local.ports import HOST, free_port
 
 JOBS = 2000
 LOSSES = (0.008, 0.2, 1)

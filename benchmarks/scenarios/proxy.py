@@ -17,7 +17,7 @@ from benchmarks.rounds import SHORT_SLICE, figures, interleave
 from benchmarks.route import Slice
 from benchmarks.stats import percentile
 from benchmarks.workload import now
-from sidecar.local.ports import HOST, free_port
+from sidecar.cli.local.ports import HOST, free_port
 
 MOST_ADDED_MS = 2
 

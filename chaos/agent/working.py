@@ -10,7 +10,7 @@ from aiohttp import web
 
 from chaos import workload
 from chaos.api import Api
-from sidecar.local.ports import HOST
+from sidecar.cli.local.ports import HOST
 
 Delivery = dict[str, Any]
 NACKED, DROPPED, EXTENDED, ACKED_TWICE = 0.01, 0.001, 0.01, 0.05

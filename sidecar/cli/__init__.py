@@ -1,4 +1,4 @@
-"""The `sidecar` command. Each subcommand is the `command` of the module of its name, imported only when it is used."""
+"""The `sidecar` command. Each subcommand is the `command` of its module in `commands`, imported when it is used."""
 
 import gc
 import importlib
@@ -35,7 +35,7 @@ class _LazyGroup(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in _COMMANDS:
             return None
-        command: click.Command = importlib.import_module(f"{__name__}.{cmd_name}").command
+        command: click.Command = importlib.import_module(f"{__name__}.commands.{cmd_name}").command
         return command
 
     def invoke(self, ctx: click.Context) -> object:

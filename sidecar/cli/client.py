@@ -13,7 +13,7 @@ from msgspec import Raw
 
 from sidecar.cli.locating import find_token, find_url
 from sidecar.cli.output import Failure
-from sidecar.formats.limits import BATCH_ITEMS
+from sidecar.core.formats.limits import BATCH_ITEMS
 
 # A sidecar answers within 3 s even while its backends are away.
 TIMEOUT_SECONDS = 10.0

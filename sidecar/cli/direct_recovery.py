@@ -6,9 +6,9 @@ import time
 
 from sidecar.cli.hosting import one_line_errors, read_settings
 from sidecar.cli.output import Failure
+from sidecar.core.errors import BackendUnavailable, SidecarError
 from sidecar.daemon import Daemon
-from sidecar.errors import BackendUnavailable, SidecarError
-from sidecar.recovery.models import Report
+from sidecar.ops.recovery.models import Report
 
 _CONNECT_SECONDS = 5.0
 _PAUSE_SECONDS = 0.1

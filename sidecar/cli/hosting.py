@@ -10,12 +10,12 @@ from contextlib import contextmanager
 import click
 import uvloop
 
-import sidecar.traces.lean_redis  # noqa: F401 (before anything imports redis)
+import sidecar.ops.traces.lean_redis  # noqa: F401 (before anything imports redis)
+from sidecar.api.http.listeners import ListenError
+from sidecar.core.logs import configure_logging
+from sidecar.core.settings import Settings, SettingsError, load_settings
 from sidecar.daemon import Daemon
 from sidecar.features import TABLES
-from sidecar.http.listeners import ListenError
-from sidecar.settings import Settings, SettingsError, load_settings
-from sidecar.telemetry.logs import configure_logging
 
 log = logging.getLogger(__name__)
 

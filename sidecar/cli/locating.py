@@ -4,8 +4,8 @@ import os
 from pathlib import Path
 
 from sidecar.cli.output import Failure
-from sidecar.formats.hosts import Address, parse_address
-from sidecar.formats.paths import cannot_read
+from sidecar.core.formats.hosts import Address, parse_address
+from sidecar.core.formats.paths import cannot_read
 
 DEFAULT_URL = "http://127.0.0.1:7400"
 

@@ -5,10 +5,10 @@ from collections.abc import Callable
 import click
 
 from sidecar.cli.output import Failure
-from sidecar.formats.durations import parse_duration
-from sidecar.formats.names import check_name
-from sidecar.formats.patterns import check_own_type, check_pattern
-from sidecar.formats.times import parse_moment
+from sidecar.core.formats.durations import parse_duration
+from sidecar.core.formats.names import check_name
+from sidecar.core.formats.patterns import check_own_type, check_pattern
+from sidecar.core.formats.times import parse_moment
 
 
 class _Checked(click.ParamType):  # type: ignore[type-arg]

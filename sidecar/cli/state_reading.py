@@ -9,7 +9,7 @@ from msgspec import Raw, Struct
 from sidecar.cli.client import TIMEOUT_SECONDS, Client, Outage, Refused, segment
 from sidecar.cli.output import note
 from sidecar.cli.waiting import PAUSE_SECONDS
-from sidecar.formats.limits import BATCH_ITEMS
+from sidecar.core.formats.limits import BATCH_ITEMS
 
 NOW = "now"
 

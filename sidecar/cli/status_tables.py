@@ -9,7 +9,7 @@ from msgspec import Raw, Struct
 from sidecar.cli.output import plain, shortened
 from sidecar.cli.runs import listing
 from sidecar.cli.tables import rough_duration, seconds_until
-from sidecar.formats.durations import describe_duration
+from sidecar.core.formats.durations import describe_duration
 
 Rows = Iterator[list[object]]
 

@@ -4,25 +4,25 @@ from collections.abc import AsyncIterator, Callable, Iterable
 from contextlib import asynccontextmanager
 from pathlib import Path
 
-from sidecar.core.background import Background
-from sidecar.core.copies import Copies
-from sidecar.core.gate import Gate
-from sidecar.core.intake import Intake
-from sidecar.core.lines import Lines
-from sidecar.core.log import Log
+from sidecar.core.log.copies import Copies
+from sidecar.core.log.intake import Intake
+from sidecar.core.log.log import Log
 from sidecar.core.logins import Login
-from sidecar.core.lua_library import LuaLibrary
 from sidecar.core.meter import Meter
 from sidecar.core.namespace import Namespace, random_id
-from sidecar.core.nats_link import NatsLink
-from sidecar.core.redis_link import RedisLink
-from sidecar.core.rollbacks import Rollbacks
-from sidecar.core.scripts import Scripts
-from sidecar.core.signals import Signals
-from sidecar.core.streams import Retention, Streams
-from sidecar.core.ticker import JITTER, Ticker
-from sidecar.core.timers import Timers
-from sidecar.core.waiters import Waiters
+from sidecar.core.nats.link import NatsLink
+from sidecar.core.nats.streams import Retention, Streams
+from sidecar.core.redis.link import RedisLink
+from sidecar.core.redis.lua_library import LuaLibrary
+from sidecar.core.redis.scripts import Scripts
+from sidecar.core.safety.gate import Gate
+from sidecar.core.safety.rollbacks import Rollbacks
+from sidecar.core.tasks.background import Background
+from sidecar.core.tasks.ticker import JITTER, Ticker
+from sidecar.core.tasks.timers import Timers
+from sidecar.core.waiting.lines import Lines
+from sidecar.core.waiting.signals import Signals
+from sidecar.core.waiting.waiters import Waiters
 
 
 class Kernel:

@@ -3,7 +3,7 @@
 import re
 import secrets
 
-from sidecar.formats.names import digest
+from sidecar.core.formats.names import digest
 
 # The layout of everything stored. A sidecar refuses a namespace whose format it does not know.
 FORMAT = 1

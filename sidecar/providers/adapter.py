@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from sidecar.jobs.models import Finding, Outcome
+from sidecar.work.jobs.models import Finding, Outcome
 
 
 def dig(document: object, path: str) -> Any:

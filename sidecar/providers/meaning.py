@@ -2,9 +2,9 @@
 
 from typing import NamedTuple
 
-from sidecar.formats.names import check_name, shown
-from sidecar.jobs.models import Finding
+from sidecar.core.formats.names import check_name, shown
 from sidecar.providers.adapter import Adapter, word_at
+from sidecar.work.jobs.models import Finding
 
 
 class NotUnderstood(Exception):

@@ -5,11 +5,11 @@ from contextlib import suppress
 
 import msgspec
 
-from sidecar.core.log import Log
-from sidecar.errors import InvalidRequest
-from sidecar.formats.documents import read_document
-from sidecar.formats.limits import NESTING, VALUE_BYTES
-from sidecar.jobs.models import Finding, News
+from sidecar.core.errors import InvalidRequest
+from sidecar.core.formats.documents import read_document
+from sidecar.core.formats.limits import NESTING, VALUE_BYTES
+from sidecar.core.log.log import Log
+from sidecar.work.jobs.models import Finding, News
 
 # A payload ends up two levels down, in the data of an event.
 PAYLOAD_NESTING = NESTING - 2

@@ -1,11 +1,11 @@
 """What a job's registration comes to, given its provider."""
 
-from sidecar.errors import InvalidRequest
-from sidecar.formats.names import shown
-from sidecar.jobs.models import JobRequest, Plan
+from sidecar.core.errors import InvalidRequest
+from sidecar.core.formats.names import shown
 from sidecar.providers.adapter import JobKind
 from sidecar.providers.provider import Provider, Providers
 from sidecar.providers.settings import Kind
+from sidecar.work.jobs.models import JobRequest, Plan
 
 _SLA_SECONDS = 300
 _SLA_WITHOUT_WEBHOOKS_SECONDS = 30

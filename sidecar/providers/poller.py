@@ -12,16 +12,16 @@ from urllib.parse import quote
 import aiohttp
 
 from sidecar import __version__
-from sidecar.core.background import outlast_outages
+from sidecar.api.http.outbound import PROVIDER_HEADER_BYTES, only_once, read_answer
+from sidecar.core.formats.limits import REQUEST_BYTES, WAIT_SECONDS
 from sidecar.core.kernel import Kernel
-from sidecar.formats.limits import REQUEST_BYTES, WAIT_SECONDS
-from sidecar.http.outbound import PROVIDER_HEADER_BYTES, only_once, read_answer
-from sidecar.jobs.models import Poll, Trouble
-from sidecar.jobs.polls import PollReport, Polls
+from sidecar.core.tasks.background import outlast_outages
 from sidecar.providers.payloads import news_of, parse_leniently
 from sidecar.providers.planning import kind_named
 from sidecar.providers.provider import Provider
 from sidecar.providers.retry_after import retry_after
+from sidecar.work.jobs.models import Poll, Trouble
+from sidecar.work.jobs.polls import PollReport, Polls
 
 _AT_ONCE = 32
 _ANSWER_SECONDS = 20

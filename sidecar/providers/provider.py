@@ -7,13 +7,13 @@ from urllib.parse import quote
 
 from yarl import URL
 
-from sidecar.errors import NotFound, SidecarError
-from sidecar.formats.models import convert
-from sidecar.formats.names import shown, unknown
+from sidecar.core.errors import NotFound, SidecarError
+from sidecar.core.formats.models import convert
+from sidecar.core.formats.names import shown, unknown
+from sidecar.core.settings import SettingsError
 from sidecar.providers.adapters import adapter_for
 from sidecar.providers.adapters.generic import metered
 from sidecar.providers.settings import ProviderSettings
-from sidecar.settings import SettingsError
 
 # It becomes a token of event types.
 _NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")

@@ -8,10 +8,10 @@ from urllib.parse import urlsplit
 import msgspec
 from msgspec import Meta
 
-from sidecar.formats.fields import Choice, Duration, Field, Name, PositiveAmount, Timeout, Wait, text
-from sidecar.formats.models import Model
-from sidecar.formats.paths import cannot_read
-from sidecar.queues.models import Url
+from sidecar.core.formats.fields import Choice, Duration, Field, Name, PositiveAmount, Timeout, Wait, text
+from sidecar.core.formats.models import Model
+from sidecar.core.formats.paths import cannot_read
+from sidecar.messaging.queues.models import Url
 
 _TOKEN = re.compile(r"[A-Za-z0-9!#$%&'*+.^_`|~-]+")
 _ONLY_GENERIC = (

@@ -4,8 +4,8 @@ from pathlib import Path
 
 import pytest
 
-from sidecar.errors import InvalidRequest, SidecarError
-from sidecar.queues.extensions import AckPart
+from sidecar.core.errors import InvalidRequest, SidecarError
+from sidecar.messaging.queues.extensions import AckPart
 
 
 class Overdrawn(SidecarError):

@@ -5,8 +5,8 @@ from pathlib import Path
 import aiohttp
 import pytest
 
-from sidecar.http.listeners import ListenError
-from sidecar.local.servers import free_port
+from sidecar.api.http.listeners import ListenError
+from sidecar.cli.local.servers import free_port
 from tests.harness.client import Client
 
 

@@ -1,6 +1,6 @@
 import pytest
 
-from sidecar.local.servers import free_port
+from sidecar.cli.local.servers import free_port
 from tests.cli.running import Cli
 
 

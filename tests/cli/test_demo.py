@@ -4,10 +4,10 @@ import time
 
 import pytest
 
-from sidecar.demo.library import ANSWER, DOCUMENTS, QUESTION
-from sidecar.demo.narration import Narrator
-from sidecar.demo.roles import ROLES
-from sidecar.demo.verdict import Evidence, Kill, judge
+from sidecar.cli.demo.library import ANSWER, DOCUMENTS, QUESTION
+from sidecar.cli.demo.narration import Narrator
+from sidecar.cli.demo.roles import ROLES
+from sidecar.cli.demo.verdict import Evidence, Kill, judge
 from tests.cli.running import has_ended
 from tests.harness.client import Client
 from tests.harness.waiting import eventually

@@ -2,8 +2,8 @@ import time
 
 import pytest
 
-from sidecar.doctor import redis_checks
-from sidecar.doctor.findings import Findings
+from sidecar.cli.doctor import redis_checks
+from sidecar.cli.doctor.findings import Findings
 from tests.harness import faults
 from tests.harness.doctor import troubles
 

@@ -31,8 +31,16 @@ def loaded_by(*modules):
 
 
 def test_clients_load_nothing_heavy():
-    assert not loaded_by(*COMMANDS) & {"sidecar.daemon", "pydantic", "nats", "redis", "aiohttp", "rich"}
+    loaded = loaded_by(*(f"commands.{name}" for name in COMMANDS))
+    assert not loaded & {
+        "sidecar.daemon",
+        "pydantic",
+        "nats",
+        "redis",
+        "aiohttp",
+        "rich",
+    }
 
 
 def test_serve_loads_no_client_code():
-    assert not loaded_by("serve", "hosting") & {"rich", "sidecar.cli.client"}
+    assert not loaded_by("commands.serve", "hosting") & {"rich", "sidecar.cli.client"}

@@ -1,6 +1,6 @@
 from tests.cli.running import EXACT, HOSTILE
-from tests.jobs.calls import register, start, until_job
-from tests.jobs.provider import standing_in
+from tests.work.jobs.calls import register, start, until_job
+from tests.work.jobs.provider import standing_in
 
 
 async def test_jobs_are_listed_shown_and_waited_for(fleet, bare_cli):

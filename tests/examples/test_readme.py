@@ -6,7 +6,7 @@ import signal
 import pytest
 from aiohttp import web
 
-from sidecar.local.servers import free_port
+from sidecar.cli.local.servers import free_port
 from tests.examples import readme
 from tests.harness.waiting import eventually
 

@@ -15,8 +15,8 @@ import redis.asyncio
 from redis.crc import key_slot
 from redis.exceptions import RedisError
 
-from sidecar.local.ports import HOST, free_port
-from sidecar.local.servers import NatsServer, RedisServer
+from sidecar.cli.local.ports import HOST, free_port
+from sidecar.cli.local.servers import NatsServer, RedisServer
 from tests.harness.faults import start
 from tests.harness.fleet import Fleet
 from tests.harness.waiting import eventually

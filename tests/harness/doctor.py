@@ -1,4 +1,4 @@
-from sidecar.doctor.examination import examine
+from sidecar.cli.doctor.examination import examine
 from tests.harness.waiting import eventually
 
 

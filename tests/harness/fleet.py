@@ -14,11 +14,11 @@ import nats
 import nats.js.errors
 import redis.asyncio
 
+from sidecar.cli.local.servers import free_port
 from sidecar.core.namespace import Namespace
+from sidecar.core.settings import load_settings
 from sidecar.daemon import Daemon
 from sidecar.features import TABLES
-from sidecar.local.servers import free_port
-from sidecar.settings import load_settings
 from tests.harness.client import Client
 
 SIDECAR = [sys.executable, "-m", "sidecar"]

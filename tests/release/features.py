@@ -8,9 +8,9 @@ come due waits `SOON`, and may do so on either side of the handover.
 import asyncio
 
 from tests.harness.waiting import eventually
-from tests.jobs.calls import ended, hook, job, register
 from tests.release.differences import lost
-from tests.runs.graphs import show, states, submit
+from tests.work.jobs.calls import ended, hook, job, register
+from tests.work.runs.graphs import show, states, submit
 
 SOON = 2
 FEATURES = []

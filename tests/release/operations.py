@@ -9,8 +9,8 @@ from yarl import URL
 
 from tests.harness.client import Reply
 from tests.harness.fleet import free_port
-from tests.jobs.calls import KEY, SECRET, signed
 from tests.release.differences import followed, without_guess
+from tests.work.jobs.calls import KEY, SECRET, signed
 
 _NAMES = ("writer", "report", "invoice-17", "models", "r1", "plans", "batch_42", "research.done")
 

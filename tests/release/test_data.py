@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from sidecar.local.servers import NatsServer, RedisServer
+from sidecar.cli.local.servers import NatsServer, RedisServer
 from tests.harness.fleet import Fleet
 from tests.harness.waiting import eventually
 from tests.release.differences import assert_none, lost

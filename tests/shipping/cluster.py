@@ -7,7 +7,7 @@ import ssl
 import aiohttp
 import trustme
 
-from sidecar.local.ports import HOST, free_port
+from sidecar.cli.local.ports import HOST, free_port
 from tests.harness.waiting import eventually
 from tests.shipping.programs import find
 

@@ -13,7 +13,7 @@ from urllib.parse import urlsplit
 
 import pytest
 
-from sidecar.local.ports import free_port
+from sidecar.cli.local.ports import free_port
 from tests.harness.client import Client
 from tests.shipping.programs import ROOT, run
 

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import aiohttp
 
-from sidecar.local.ports import HOST, free_port
+from sidecar.cli.local.ports import HOST, free_port
 from tests.harness.client import Client
 from tests.shipping.charts import containers_of, pod_of
 from tests.shipping.programs import ROOT

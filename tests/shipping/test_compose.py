@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from sidecar.local.ports import HOST, free_port
+from sidecar.cli.local.ports import HOST, free_port
 from tests.harness.waiting import eventually
 from tests.shipping.node import ENTRYPOINT
 from tests.shipping.programs import ROOT, run

@@ -13,9 +13,9 @@ from sidecar.cli.client import TIMEOUT_SECONDS, Client, Outage, Refused, Unreach
 from sidecar.cli.leasing.endings import Held, Lost, Unavailable
 from sidecar.cli.leasing.terms import Terms, now
 from sidecar.cli.output import Failure, note
-from sidecar.formats.durations import describe_duration
-from sidecar.formats.limits import WAIT_SECONDS
-from sidecar.formats.names import shown
+from sidecar.core.formats.durations import describe_duration
+from sidecar.core.formats.limits import WAIT_SECONDS
+from sidecar.core.formats.names import shown
 
 PAUSE_SECONDS = 0.1
 

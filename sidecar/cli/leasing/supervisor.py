@@ -15,7 +15,7 @@ from sidecar.cli.leasing.terms import now
 from sidecar.cli.leasing.tree import Tree
 from sidecar.cli.leasing.warden import Warden
 from sidecar.cli.output import Failure
-from sidecar.formats.names import shown
+from sidecar.core.formats.names import shown
 
 _FROM_KEYS = {signal.SIGINT, signal.SIGQUIT}
 _FORWARDED = _FROM_KEYS | {signal.SIGTERM, signal.SIGHUP, signal.SIGUSR1, signal.SIGUSR2}

@@ -3,7 +3,7 @@
 import time
 from typing import NamedTuple, Self
 
-from sidecar.formats.durations import LONGEST
+from sidecar.core.formats.durations import LONGEST
 
 SHORTEST_SECONDS = 1
 

@@ -16,7 +16,7 @@ from sidecar.cli.leasing.holder import Deadline
 from sidecar.cli.leasing.terms import now
 from sidecar.cli.leasing.tree import Tree, die_with_parent
 from sidecar.cli.output import Failure
-from sidecar.formats.names import shown
+from sidecar.core.formats.names import shown
 
 # A timeout does not run while the machine is suspended, so the clock is read at least this often.
 _CHECK_SECONDS = 0.25

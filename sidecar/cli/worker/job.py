@@ -14,9 +14,9 @@ from sidecar.cli.worker.claim import Claim, Lost
 from sidecar.cli.worker.orphans import OrphanGuard
 from sidecar.cli.worker.process import Process
 from sidecar.cli.worker.shutdown import Shutdown
-from sidecar.formats.durations import describe_duration
-from sidecar.formats.limits import VALUE_BYTES
-from sidecar.formats.names import shown
+from sidecar.core.formats.durations import describe_duration
+from sidecar.core.formats.limits import VALUE_BYTES
+from sidecar.core.formats.names import shown
 
 # The nack that costs no attempt and no time.
 GIVE_BACK = {"outcome": "busy", "delay": 0}

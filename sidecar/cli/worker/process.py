@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 
-from sidecar.formats.limits import VALUE_BYTES
+from sidecar.core.formats.limits import VALUE_BYTES
 
 # Leaves room for a heading within the 4096 characters that a nack's error may have.
 _STDERR_BYTES = 3800

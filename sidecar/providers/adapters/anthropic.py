@@ -1,7 +1,7 @@
 """Anthropic"""
 
-from sidecar.jobs.models import Finding, Outcome
 from sidecar.providers.adapter import Adapter, Inference, JobKind, RateLimits, count_at, endings, word_at
+from sidecar.work.jobs.models import Finding, Outcome
 
 _COUNTS = {
     "succeeded": Outcome.SUCCEEDED,

@@ -1,7 +1,7 @@
 """Google's Gemini API"""
 
-from sidecar.jobs.models import Finding, Outcome
 from sidecar.providers.adapter import Adapter, Inference, JobKind, RateLimits, count_at, dig, endings
+from sidecar.work.jobs.models import Finding, Outcome
 
 _CANCELLED = 1  # in google.rpc.Code
 

@@ -3,9 +3,9 @@
 import re
 from dataclasses import replace
 
-from sidecar.jobs.models import Outcome
 from sidecar.providers.adapter import Adapter, Inference, JobKind
 from sidecar.providers.settings import Description, ProviderSettings
+from sidecar.work.jobs.models import Outcome
 
 
 def described(description: Description) -> Adapter:

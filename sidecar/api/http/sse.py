@@ -1,0 +1,70 @@
+"""Server-sent events."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import suppress
+from types import TracebackType
+from typing import Self
+
+import orjson
+from aiohttp import web
+
+from sidecar.core.errors import SidecarError
+
+# How long a stream waits before it tries a backend again.
+OUTAGE_PAUSE_SECONDS = 0.5
+
+_KEEP_ALIVE_SECONDS = 10.0
+_HEADERS = {"Content-Type": "text/event-stream", "Cache-Control": "no-store", "X-Accel-Buffering": "no"}
+# In JSON a line break is only ever white space, and here it would end the field.
+_ON_ONE_LINE = bytes.maketrans(b"\r\n", b"  ")
+
+
+class EventStream:
+    """Sends its headers on entry, and comments while it is open. An error that ends it goes out as an `error` event."""
+
+    def __init__(self, request: web.Request) -> None:
+        self.response = web.StreamResponse(headers=_HEADERS)
+        self._request = request
+        self._is_mid_event = False
+
+    async def __aenter__(self) -> Self:
+        await self.response.prepare(self._request)
+        self._keeping_alive = asyncio.create_task(self._keep_alive())
+        return self
+
+    async def __aexit__(self, _: object, error: BaseException | None, __: TracebackType | None) -> bool:
+        self._keeping_alive.cancel()
+        if isinstance(error, SidecarError):
+            with suppress(ConnectionError):
+                await self.send(orjson.dumps(error.problem()), event="error")
+        return isinstance(error, SidecarError | ConnectionError)
+
+    async def send(self, document: bytes, event: str | None = None, cursor: str | None = None) -> None:
+        await self.response.write(b"%b%b\n\n" % (_opening(event, cursor), document.translate(_ON_ONE_LINE)))
+
+    async def send_in_parts(self, parts: AsyncIterator[bytes], event: str, cursor: str) -> None:
+        """For an event that is too large to hold. If `parts` fails, the connection is broken off."""
+        self._is_mid_event = True
+        await self.response.write(_opening(event, cursor))
+        try:
+            async for part in parts:
+                await self.response.write(part.translate(_ON_ONE_LINE))
+        except SidecarError as error:
+            # Half an event cannot be taken back, and a clean end would let it pass for a whole reply.
+            if transport := self._request.transport:
+                transport.abort()
+            raise ConnectionResetError from error
+        await self.response.write(b"\n\n")
+        self._is_mid_event = False
+
+    async def _keep_alive(self) -> None:
+        with suppress(ConnectionError):
+            while True:
+                if not self._is_mid_event:
+                    await self.response.write(b": keep-alive\n\n")
+                await asyncio.sleep(_KEEP_ALIVE_SECONDS)
+
+
+def _opening(event: str | None, cursor: str | None) -> bytes:
+    return ((f"event: {event}\n" if event else "") + (f"id: {cursor}\n" if cursor else "") + "data: ").encode()

@@ -1,0 +1,41 @@
+"""The operations, as data. A new route needs an `Operation` in its area's file, and a new file a line here."""
+
+from sidecar.api.openapi.areas import (
+    artifacts,
+    audit,
+    budgets,
+    dead,
+    deliveries,
+    events,
+    fleet,
+    jobs,
+    leases,
+    once,
+    process,
+    proxy,
+    runs,
+    schemas,
+    state,
+    subscriptions,
+    webhooks,
+)
+
+AREAS = [
+    events.AREA,
+    subscriptions.AREA,
+    deliveries.AREA,
+    dead.AREA,
+    leases.AREA,
+    once.AREA,
+    budgets.AREA,
+    runs.AREA,
+    artifacts.AREA,
+    state.AREA,
+    jobs.AREA,
+    webhooks.AREA,
+    proxy.AREA,
+    schemas.AREA,
+    audit.AREA,
+    fleet.AREA,
+    process.AREA,
+]

@@ -1,0 +1,94 @@
+"""Schemas of the values that requests and replies share, with the limits that their parsers have."""
+
+from sidecar.api.openapi.shapes import Like, Schema, Sometimes, about, named, record, shape, such_as
+from sidecar.core.formats import durations, fields
+from sidecar.core.formats.limits import BATCH_ITEMS, NAME_BYTES, WAIT_SECONDS
+from sidecar.core.formats.patterns import PATTERN_GRAMMAR, SYSTEM_PREFIX, TYPE_GRAMMAR
+from sidecar.core.formats.uris import URI_BYTES, URI_GRAMMAR
+from sidecar.messaging.queues.models import LONGEST_URL, Start, Url
+
+
+def matching(grammar: str, longest: int | None = None) -> Schema:
+    return {"type": "string", "pattern": f"^(?:{grammar})$"} | ({"maxLength": longest} if longest else {})
+
+
+def between(least: float, most: float, kind: str = "integer") -> Schema:
+    return {"type": kind, "minimum": least, "maximum": most}
+
+
+def one_of(choices: type[fields.Choice]) -> Schema:
+    return {"type": "string", "enum": list(map(str, choices))}
+
+
+def batch(item: Like) -> Schema:
+    return shape([item]) | {"maxItems": BATCH_ITEMS}
+
+
+def _duration(name: str, least: float, most: float, limits: str) -> Schema:
+    either = [between(least, most, "number"), matching(durations.GRAMMAR, durations.LONGEST_TEXT)]
+    return named(name, about({"anyOf": either}, f"Seconds, or text such as 500ms, 30s, 1h30m or 7d; {limits}."))
+
+
+TEXT: Schema = {"type": "string"}
+FLAG: Schema = {"type": "boolean"}
+BYTES: Schema = {"type": "string", "format": "binary"}
+JSON: Schema = {"description": "Any JSON. It comes back exactly as it was sent."}
+TIME = named("Time", {"type": "string", "format": "date-time", "examples": ["2030-01-31T09:30:00.000Z"]})
+NAME = named(
+    "Name",
+    about(
+        matching(r"[^\x00-\x1f\x7f-\x9f]+", NAME_BYTES) | {"not": {"enum": [".", ".."]}},
+        f"1 to {NAME_BYTES} bytes of UTF-8 without control characters. Case counts.",
+    ),
+)
+TYPE = named(
+    "EventType",
+    about(
+        matching(TYPE_GRAMMAR.pattern, NAME_BYTES) | {"not": {"pattern": "^" + SYSTEM_PREFIX.replace(".", r"\.")}},
+        f"Tokens joined by dots. Types under `{SYSTEM_PREFIX}` are the system's own.",
+    ),
+)
+PATTERN = named(
+    "Pattern",
+    about(matching(PATTERN_GRAMMAR.pattern, NAME_BYTES), "A type in which `*` is one token, and a last `>` the rest."),
+)
+DURATION = _duration("Duration", 0, durations.LONGEST, "at most 100 years")
+TIMEOUT = _duration("Timeout", 0.001, durations.LONGEST, "from 1ms to 100 years")
+WAIT = _duration("Wait", 0, WAIT_SECONDS, f"at most {WAIT_SECONDS} s")
+PRIORITY = named("Priority", about(between(0, 9), "9 goes first, and 0 last."))
+URIS = about(
+    batch(matching(URI_GRAMMAR.pattern, URI_BYTES)), "The `uri`s of uploads, or any others, which pass through."
+)
+TRACEPARENT = matching("[0-9a-f]{2}-[0-9a-f]{32}-[0-9a-f]{16}-[0-9a-f]{2}")
+SHA = matching("[0-9a-f]{64}")
+
+FIELD_TYPES: dict[type, Schema] = {
+    fields.Duration: DURATION,
+    fields.Timeout: TIMEOUT,
+    fields.Wait: WAIT,
+    fields.Amount: between(fields.Amount.smallest, fields.LARGEST_AMOUNT, "number"),
+    fields.PositiveAmount: between(fields.PositiveAmount.smallest, fields.LARGEST_AMOUNT, "number"),
+    fields.Priority: PRIORITY,
+    fields.Name: NAME,
+    fields.Pattern: PATTERN,
+    fields.OwnType: TYPE,
+    Start: {"anyOf": [{"type": "string", "enum": ["new", "all"]}, DURATION, TIME]},
+    Url: about(matching(r"https?://[^\s\\]+", LONGEST_URL), "Its host is loopback or in SIDECAR_CALLBACK_HOSTS."),
+}
+
+# What only the sidecar can make up. These stand for it in examples.
+A_DELIVERY = "5f0c9a7be1d24c3f8a6b0e9d7c214f55"
+A_TOKEN = "9b1e6c0d4a7f42e8b3c5d2a1f0e98765"
+A_HASH = "2cf24dba5fb0a30e26e83b2ac5b9e29e1b161e5c1fa7425e73043362938b9824"
+
+FENCE = named("Fence", about(1798170000000001, "Only grows, and stays below 2^53.") | {"format": "int64"})
+SEQUENCE = about("0000000000000042", "The position in the log.")
+DELETED = record(deleted=True)
+LINK = named(
+    "ArtifactLink",
+    record(uri=f"artifact://{A_HASH}", url=Sometimes(about(TEXT, "A path with a token, good at any sidecar."))),
+)
+
+
+def payload(example: object) -> Schema:
+    return such_as(JSON, example)

@@ -1,0 +1,60 @@
+"""sidecar dev"""
+
+import shlex
+from pathlib import Path
+
+import click
+
+from sidecar.cli.locating import DEFAULT_URL
+from sidecar.core.formats.hosts import Address
+
+_PORTS_TO_TRY = 100
+
+
+@click.command("dev")
+def command() -> None:
+    """Run a sidecar with a local NATS and Redis that it starts.
+
+    The API is at http://127.0.0.1:7400. A second `sidecar dev` joins the same servers on the next free port, and the
+    servers end with the last one. Their data stays in SIDECAR_DATA_DIR (default: your data folder) for next time.
+
+    If nats-server or redis-server is not installed, Debian's or Ubuntu's packages are unpacked into your cache
+    folder, without root. The settings are those of `sidecar serve`; SIDECAR_AGENT defaults to "dev".
+
+    \b
+    Examples:
+      sidecar dev
+      SIDECAR_AGENT=writer sidecar dev
+    """
+    # Imported late, so that --help is quick.
+    from pydantic import SecretStr
+
+    from sidecar.cli.data_folder import data_folder
+    from sidecar.cli.hosting import one_line_errors, read_settings, run_daemon
+    from sidecar.cli.local.binaries import LocalServerError
+    from sidecar.cli.local.shared import shared_servers
+    from sidecar.daemon import Daemon
+
+    with one_line_errors():
+        settings = read_settings(default_agent="dev")
+        try:
+            with shared_servers(data_folder(settings.data_dir)) as servers:
+                click.echo(f"NATS is at {servers.nats_url} and Redis at {servers.redis_url}", err=True)
+                local = {"nats_url": SecretStr(servers.nats_url), "redis_url": SecretStr(servers.redis_url)}
+                daemon = Daemon(settings.model_copy(update=local))
+                run_daemon(
+                    daemon,
+                    1 if "listen" in settings.model_fields_set else _PORTS_TO_TRY,
+                    lambda: _announce(daemon.address, settings.socket),
+                )
+        except LocalServerError as error:
+            raise click.ClickException(str(error)) from None
+
+
+def _announce(address: Address | None, socket: Path | None) -> None:
+    if not (address or socket):
+        return
+    url = f"http://{address}" if address else f"unix:{socket}"
+    prefix = "" if url == DEFAULT_URL else f"SIDECAR_URL={shlex.quote(url)} "
+    click.secho(f"\n  The API is at {url}", bold=True, err=True)
+    click.echo(f"  Try `{prefix}sidecar status` in another terminal. Ctrl-C stops this one.\n", err=True)

@@ -1,0 +1,242 @@
+"""sidecar run"""
+
+import os
+from collections.abc import Iterator
+from itertools import islice
+
+import click
+import msgspec
+from msgspec import Raw
+
+from sidecar.cli.client import Client, Outage, Unreachable, segment
+from sidecar.cli.options import NAME, json_option, url_option
+from sidecar.cli.output import Failure, note, plain, print_json, say
+from sidecar.cli.payloads import as_text
+from sidecar.cli.runs.following import changes, until_ended
+from sidecar.cli.runs.inputs import read_result, read_run
+from sidecar.cli.runs.listing import HEADINGS, run_rows
+from sidecar.cli.runs.models import CALL_SECONDS, Run, Snapshot, Task, run_path
+from sidecar.cli.runs.wording import change_line, headline
+from sidecar.cli.tables import print_table
+from sidecar.core.formats.limits import PAGE_ITEMS
+
+_id_argument = click.argument("run_id", metavar="ID", type=NAME)
+_all_option = click.option("--all", "unfold", is_flag=True, help="A row for every task, however many there are.")
+_watch_option = click.option("--watch", is_flag=True, help="Follow it live until it ends. Exits 1 unless it is done.")
+
+
+@click.group("run")
+def command() -> None:
+    """Submit, watch and steer graphs of tasks.
+
+    A run is a graph: each task goes to a subscription once the tasks that it needs are done.
+
+    \b
+    Examples:
+      sidecar run submit report.json --id r1 --watch
+      sidecar run list --stalled
+      sidecar run show r1
+    """
+
+
+@command.command("submit")
+@click.argument("file")
+@click.option("--id", "run_id", type=NAME, metavar="ID", help="Replaces the file's id. Default: a random one.")
+@click.option("--wait", is_flag=True, help="Wait for its end, then show it. Exits 1 unless it is done.")
+@_watch_option
+@_all_option
+@json_option
+@url_option
+def submit(
+    file: str, run_id: str | None, wait: bool, watch: bool, unfold: bool, as_json: bool, url: str | None
+) -> None:
+    """Start the run in FILE, which is JSON; - is stdin.
+
+    Submitting the same run under the same id again starts nothing. Ctrl-C stops the waiting, and not the run.
+
+    \b
+    A file:
+      {"input": {"topic": "tides"}, "deadline": "2h", "tasks": {
+         "draft":   {"to": "writer"},
+         "check":   {"to": "critic", "needs": ["draft"], "data": {"focus": "facts"}},
+         "approve": {"manual": true, "needs": ["check"]}}}
+
+    \b
+    Examples:
+      sidecar run submit report.json --id r1 --watch
+      ./plan.py | sidecar run submit - --wait --json | jq .tasks.check.result
+    """
+    client, body = Client.find(url), read_run(file, run_id)
+    try:
+        reply = client.exchange("POST", "/v1/runs", body, timeout=CALL_SECONDS)
+        snapshot = Snapshot.of(client.accept(reply, Raw))
+    except Unreachable:
+        raise
+    except Outage as outage:
+        advice = f"To repeat this without starting it twice, use --id {plain(Raw(msgspec.json.encode(body['id'])))}"
+        raise Failure(f"{outage.message} {advice}") from outage
+    outcome = f"{'Submitted' if reply.status == 201 else 'Duplicate: already submitted'} run {snapshot.run.id}"
+    if wait or watch:
+        note(outcome)
+        snapshot = snapshot if watch else until_ended(client, snapshot)
+        _require_done(_watch(client, snapshot, not unfold, as_json))
+    elif as_json:
+        print_json(snapshot.document)
+    else:
+        say(outcome)
+
+
+@command.command("show")
+@_id_argument
+@_watch_option
+@_all_option
+@json_option
+@url_option
+def show(run_id: str, watch: bool, unfold: bool, as_json: bool, url: str | None) -> None:
+    """Draw a run's graph, with each task's state.
+
+    A task's row is joined to the lines of those that it needs. Large fan-outs and long chains are folded, with their
+    failed and running tasks kept in sight. The results are in --json.
+
+    \b
+    Examples:
+      sidecar run show r1 --watch
+      sidecar run show r1 --json | jq .tasks.draft.result
+    """
+    client = Client.find(url)
+    snapshot = Snapshot.of(client.call("GET", run_path(run_id), into=Raw, timeout=CALL_SECONDS))
+    if watch:
+        _require_done(_watch(client, snapshot, not unfold, as_json))
+    elif as_json:
+        print_json(snapshot.document)
+    else:
+        from sidecar.cli.runs import screen  # late, so that --json and --help do not pay for it
+
+        screen.show(snapshot.run, not unfold)
+
+
+@command.command("list")
+@click.option("--state", type=click.Choice(["running", "done", "failed", "cancelled"], case_sensitive=False))
+@click.option("--stalled", is_flag=True, help="Only runs that the watchdog has found stuck.")
+@click.option("--limit", type=click.IntRange(1, 10**9), default=PAGE_ITEMS, metavar="N", help="Default: 100.")
+@json_option
+@url_option
+def list_runs(state: str | None, stalled: bool, limit: int, as_json: bool, url: str | None) -> None:
+    """List runs, newest first.
+
+    \b
+    Examples:
+      sidecar run list --state failed
+      sidecar run list --stalled --json | jq '.runs[] | {id, stalled}'
+    """
+    found = Client.find(url).items("/v1/runs", "runs", state=state, stalled="true" if stalled else None)
+    runs = list(islice(found, limit))
+    if as_json:
+        print_json({"runs": runs})
+    elif runs:
+        print_table(HEADINGS, (row for run in runs for row in run_rows(run)))
+    else:
+        say(f"There are no {'such ' if state or stalled else ''}runs.")
+    if next(found, None) is not None:
+        note("There are more; raise --limit to see them.")
+
+
+@command.command("cancel")
+@_id_argument
+@json_option
+@url_option
+def cancel(run_id: str, as_json: bool, url: str | None) -> None:
+    """Cancel a run, and take back its unfinished tasks.
+
+    \b
+    Example:
+      sidecar run cancel r1
+    """
+    _steer(run_id, "cancel", as_json, url)
+
+
+@command.command("retry")
+@_id_argument
+@json_option
+@url_option
+def retry(run_id: str, as_json: bool, url: str | None) -> None:
+    """Run the failed and skipped tasks again.
+
+    Tasks that are done keep their results.
+
+    \b
+    Example:
+      sidecar run retry r1 && sidecar run show r1 --watch
+    """
+    _steer(run_id, "retry", as_json, url)
+
+
+@command.command("resolve")
+@_id_argument
+@click.argument("task", type=NAME)
+@click.option(
+    "--outcome",
+    type=click.Choice(["done", "failed"], case_sensitive=False),
+    help="Default: failed with --error, else done.",
+)
+@click.option("--result", metavar="DATA", help="For the tasks that need it: JSON if it parses, else text. - is stdin.")
+@click.option("--error", metavar="TEXT", help="Why it has failed.")
+@json_option
+@url_option
+def resolve(
+    run_id: str, task: str, outcome: str | None, result: str | None, error: str | None, as_json: bool, url: str | None
+) -> None:
+    """Approve, reject or repair a ready or running task.
+
+    \b
+    Examples:
+      sidecar run resolve r1 approve --result '{"note": "ship it"}'
+      sidecar run resolve r1 approve --outcome failed --error 'The figures are out of date.'
+    """
+    outcome = outcome or ("done" if error is None else "failed")
+    if (error if outcome == "done" else result) is not None:
+        raise Failure("--result goes with --outcome done, and --error with --outcome failed.")
+    body = {
+        "outcome": outcome,
+        "result": None if result is None else read_result(result),
+        "error": error and as_text(os.fsencode(error), "--error"),
+    }
+    client = Client.find(url)
+    reply = client.exchange("POST", f"{run_path(run_id)}/tasks/{segment(task)}/resolve", body, timeout=CALL_SECONDS)
+    if as_json:
+        print_json(client.accept(reply, Raw))
+    else:
+        say(change_line(task, client.accept(reply, Task)))
+
+
+def _steer(run_id: str, verb: str, as_json: bool, url: str | None) -> None:
+    document = Client.find(url).call("POST", f"{run_path(run_id)}/{verb}", into=Raw, timeout=CALL_SECONDS)
+    if as_json:
+        print_json(document)
+    else:
+        say(headline(Snapshot.of(document).run))
+
+
+def _watch(client: Client, first: Snapshot, fold: bool, as_json: bool) -> Run:
+    """Returns the run as it ended."""
+    snapshots = changes(client, first)
+    if as_json:
+        return _print_changes(snapshots)
+    from sidecar.cli.runs import screen  # late, so that --json and --help do not pay for it
+
+    return screen.watch((snapshot.run for snapshot in snapshots), fold)
+
+
+def _print_changes(snapshots: Iterator[Snapshot]) -> Run:
+    last = next(snapshots)
+    print_json(last.document)
+    for snapshot in snapshots:
+        if snapshot.run != last.run:
+            print_json(snapshot.document)
+        last = snapshot
+    return last.run
+
+
+def _require_done(run: Run) -> None:
+    if run.state != "done":
+        raise Failure(f"Run {run.id} {'was cancelled' if run.state == 'cancelled' else 'has failed'}.")

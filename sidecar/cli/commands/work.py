@@ -1,0 +1,52 @@
+"""sidecar work"""
+
+import shutil
+
+import click
+
+from sidecar.cli.client import Client
+from sidecar.cli.options import DURATION, NAME, OWN_TYPE, types_option, url_option
+from sidecar.cli.output import Failure
+from sidecar.cli.worker.job import Recipe
+from sidecar.cli.worker.loop import Worker
+from sidecar.core.formats.limits import BATCH_ITEMS
+from sidecar.core.formats.names import shown
+
+
+@click.command("work")
+@click.argument("name", type=NAME)
+@click.argument("argv", metavar="-- CMD...", nargs=-1, required=True)
+@types_option("The patterns that the subscription takes. Its other settings stay as they are.")
+@click.option("--emit", type=OWN_TYPE, help="Also publish the output, as the data of an event of this type.")
+@click.option(
+    "--concurrency", type=click.IntRange(1, BATCH_ITEMS), default=1, metavar="N", help="Commands at once. Default: 1."
+)
+@click.option("--timeout", type=DURATION, default="1h", help="Stop and nack a command after this long. Default: 1h.")
+@url_option
+def command(
+    name: str,
+    argv: tuple[str, ...],
+    types: list[str],
+    emit: str | None,
+    concurrency: int,
+    timeout: float,
+    url: str | None,
+) -> None:
+    """Make any command an agent of the subscription NAME.
+
+    CMD runs once for each delivery, with the delivery's JSON on stdin. Exit 0 acks, with stdout as the result (JSON if
+    it parses, else text). Any other exit nacks, with the end of stderr as the error. The claim is extended while CMD
+    runs, and the subscription is created if it is missing.
+
+    SIGTERM or Ctrl-C lets running commands finish and starts no more. A second one stops them.
+
+    \b
+    Examples:
+      sidecar work counter --types note.written --emit note.counted -- jq '.event.data.text | length'
+      sidecar work writer --types 'research.*' --concurrency 4 --timeout 10m -- python writer.py
+    """
+    if timeout <= 0:
+        raise Failure("--timeout: must be more than 0")
+    if shutil.which(argv[0]) is None:
+        raise Failure(f"Cannot run {shown(argv[0])}: it is not found, or not executable.")
+    Worker(Client.find(url), name, Recipe(argv, emit, timeout), concurrency).run(types)

@@ -1,0 +1,66 @@
+"""The process that runs the demo, and whose process group holds all the others."""
+
+import os
+import shutil
+import signal
+import sys
+import threading
+from contextlib import ExitStack
+from pathlib import Path
+
+from sidecar.cli.demo.cast import DemoError, start_cast
+from sidecar.cli.demo.encore import SETTINGS, Encore
+from sidecar.cli.demo.narration import Narrator
+from sidecar.cli.demo.story import Story
+from sidecar.cli.demo.verdict import judge
+from sidecar.cli.local.binaries import LocalServerError, find_binaries
+
+
+def direct(folder: Path, with_dashboard: bool) -> bool:
+    """True if the outcome is right. With the dashboard, a right outcome goes on until it is interrupted."""
+    binaries = find_binaries()
+    narrator = Narrator()
+    narrator.heading("Starting NATS, Redis, and eight agents that each have their own sidecar")
+    with ExitStack() as stack:
+        members = start_cast(binaries, folder, stack, SETTINGS if with_dashboard else {})
+        address = f"http://127.0.0.1:{members[0].port}/ui"
+        story = Story(members, narrator)
+        story.set_up()
+        if with_dashboard:
+            narrator.heading(f"Watch it at {address}")
+        evidence = story.play()
+        narrator.result(evidence)
+        is_right = narrator.verdict(judge(evidence))
+        if is_right and with_dashboard:
+            encore = Encore(members, story.reports)
+            encore.set_stage()
+            narrator.heading(f"The dashboard is at {address}")
+            narrator.aside("The agents keep working, and an approval and a dead letter wait for you. Ctrl-C ends it.")
+            encore.play()
+    return is_right
+
+
+def _interrupt_when_abandoned() -> None:
+    os.read(sys.stdin.fileno(), 1)
+    os.kill(os.getpid(), signal.SIGTERM)
+
+
+def main() -> None:
+    folder = Path(sys.argv[1])
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        try:
+            threading.Thread(target=_interrupt_when_abandoned, daemon=True).start()
+            sys.exit(0 if direct(folder, "--ui" in sys.argv[2:]) else 1)
+        except (DemoError, LocalServerError) as error:
+            sys.exit(f"Error: {error}")
+        finally:
+            signal.signal(signal.SIGTERM, signal.SIG_IGN)
+            shutil.rmtree(folder, ignore_errors=True)
+    except KeyboardInterrupt:
+        # The interruption may have come between a child's start and its being noted.
+        os.killpg(os.getpid(), signal.SIGKILL)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,88 @@
+"""Every check, in order."""
+
+import asyncio
+from collections.abc import Mapping
+
+from sidecar.api.policy.models import rights_of
+from sidecar.cli.doctor.findings import Findings
+from sidecar.cli.doctor.nats_checks import check_nats
+from sidecar.cli.doctor.redis_checks import check_redis
+from sidecar.core.credentials import nats_login, redis_login
+from sidecar.core.errors import OUTAGES
+from sidecar.core.formats.hosts import is_loopback
+from sidecar.core.safety.diagnosis import LOSSES, Finding, diagnose
+from sidecar.core.settings import SettingsError, load_settings
+from sidecar.daemon import Daemon, require_token_beyond_loopback
+from sidecar.features import TABLES
+from sidecar.providers.poller import can_poll
+from sidecar.providers.settings import Auth
+from sidecar.providers.webhooks.tls import ingress_tls
+
+_CONNECT_SECONDS = 5
+
+
+async def examine(environ: Mapping[str, str]) -> list[Findings]:
+    configuration = Findings("Settings")
+    try:
+        settings = load_settings(environ, TABLES, lambda says: configuration.warning(says, "Rename or remove it."))
+        # Waiting for replicas takes a write.
+        daemon = Daemon(settings.model_copy(update={"redis_min_replicas": 0}))
+        _check_settings(configuration, daemon)
+    except SettingsError as error:
+        says = str(error)
+        configuration.error(says if says.endswith(".") else f"{says}.", "docs/configuration.md has every setting.")
+        return [configuration]
+    namespace, redis = daemon.kernel.namespace, redis_login(settings)
+    backends = [await check_nats(nats_login(settings), namespace, settings.nats_replicas)]
+    if redis:
+        backends.append(await check_redis(redis, f"{namespace.key_prefix}meta", settings.redis_min_replicas))
+    if redis and not any(finding.level == "error" for found in backends for finding in found.all):
+        backends.append(await _check_namespace(daemon))
+    return [configuration, *backends]
+
+
+def _check_settings(found: Findings, daemon: Daemon) -> None:
+    settings = daemon.settings
+    require_token_beyond_loopback(settings)
+    if settings.listen and not is_loopback(settings.listen.host):
+        found.warning("The API listens beyond loopback, without TLS.", "Keep it on loopback, or put a mesh in front.")
+    if settings.ingress_listen:
+        ingress_tls(settings, daemon.features.providers)
+    found.ok(f"They are valid, for the agent {settings.agent} in the namespace {settings.namespace}.")
+    rights = rights_of(daemon.kernel.agent, settings.policies)
+    for name in settings.subscriptions:
+        if rights and not rights.has("subscriptions", name):
+            says = f"The subscription {name} is declared here, but the policy does not let this agent take from it."
+            found.warning(says, "List it under the policy's `subscriptions`, unless it is for another agent.")
+    for provider in daemon.features.providers:
+        own = provider.settings
+        if settings.ingress_listen and not own.webhook_secrets and own.auth is not Auth.MTLS:
+            found.warning(f"The ingress refuses every webhook of {provider.name}.", "Give it a webhook_secret.")
+        if provider.adapter.kinds and not can_poll(provider) and not settings.is_ingress_only:
+            says = f"This sidecar does not poll {provider.name}, so a lost webhook is not made up for here."
+            found.warning(says, "Give some sidecar its api_key, a status path and a poll_share.")
+
+
+async def _check_namespace(daemon: Daemon) -> Findings:
+    found, kernel = Findings("Namespace"), daemon.kernel
+    async with kernel.connected():
+        for _ in range(_CONNECT_SECONDS * 20):
+            if kernel.nats.fault or kernel.redis.fault:
+                await asyncio.sleep(0.05)
+        try:
+            finding, record, _ = await diagnose(kernel.scripts, kernel.streams)
+        except OUTAGES as outage:
+            found.error(outage.detail, "docs/security.md has the rights that a sidecar needs.")
+            return found
+    if record.forbidden:
+        found.error(f"The Redis user may not run {', '.join(record.forbidden)}.", "docs/security.md has the rights.")
+    if finding in LOSSES:
+        found.error(LOSSES[finding], "Put the data back if you can; otherwise run `sidecar recover`.")
+    elif finding is Finding.OTHER_FORMAT:
+        found.error("It is stored in a format that this release does not read.", "Upgrade the sidecar.")
+    elif record.state == "creating":
+        mend = "Its /readyz says why. Often NATS's max_file_store is less than the streams' limits: 7 GiB by default."
+        found.warning("A sidecar has begun to create it, and has not finished.", mend)
+    else:
+        found.ok("Both backends hold it whole." if finding is Finding.WHOLE else "The first sidecar will create it.")
+    return found

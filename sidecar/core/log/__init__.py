@@ -1,0 +1,1 @@
+"""The event log, the way into it, and the copies of records beside it."""

@@ -1,0 +1,119 @@
+"""The way into the log and on into the queues, for published events and for what scripts leave in the outbox."""
+
+from collections.abc import Awaitable, Callable, Coroutine, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from msgspec import Struct
+
+from sidecar.core.errors import OUTAGES, BackendUnavailable, StorageFull
+from sidecar.core.log.entries import Entry, entry_from_outbox
+from sidecar.core.log.log import Log
+from sidecar.core.nats.stream import BRIM, OVERHEAD_BYTES, Appended, StreamInfo
+from sidecar.core.redis.script_protocol import OutboxItem, Reply, Script
+from sidecar.core.redis.scripts import Scripts
+from sidecar.core.safety.gate import Gate
+from sidecar.core.tasks.background import Background
+
+
+class _Leftovers(Struct):
+    items: list[OutboxItem]
+    through: int
+
+
+_LEFTOVERS = Script("outbox_leftovers", _Leftovers)
+
+# A younger item is still being relayed by the call that made it.
+_LEFTOVER_AGE_MS = 1000
+# Above this share of the log's limit, what other sidecars may have added since the last look matters.
+_ROOMY = 0.8
+
+
+class Intake:
+    def __init__(self, gate: Gate, log: Log, scripts: Scripts, background: Background) -> None:
+        # Filled in by whoever keeps the queues: admit(entries, outbox id to clear), and the nudge to catch up.
+        self.admit: Callable[[list[Entry], str | None], Awaitable[None]]
+        self.nudge: Callable[[], Coroutine[Any, Any, None]]
+        self._gate = gate
+        self._log = log
+        self._scripts = scripts
+        self._background = background
+        self._bytes_under_way = 0
+
+    async def shortage(self, entries: list[Entry], share: float) -> StreamInfo | None:
+        """The log's figures, if these entries would take it beyond this share of its limit."""
+        size, info = _size(entries), self._log.latest_info
+        # NATS is asked again only once the events seen since could, at their largest, have used up the room.
+        if info:
+            since = (self._log.highest_seen - info.state.last_seq) * self._log.largest_entry
+            if info.room(_ROOMY) >= since + self._bytes_under_way + size:
+                return None
+        ahead = self._bytes_under_way
+        with self._under_way(size):
+            info = await self._log.info()
+        return info if info.room(share) < ahead + size else None
+
+    @contextmanager
+    def _under_way(self, size: int) -> Iterator[None]:
+        self._bytes_under_way += size
+        try:
+            yield
+        finally:
+            self._bytes_under_way -= size
+
+    async def accept(self, entries: list[Entry], outbox: str | None = None) -> list[Appended]:
+        """Append, then admit. Once the log has the entries they are accepted, whatever Redis does."""
+        admitted = False
+        try:
+            with self._under_way(_size(entries)):
+                receipts = await self._log.append(entries)
+            if self._gate.reason is None:
+                admitted = await self._try_to_admit(entries, receipts, outbox)
+            return receipts
+        finally:
+            if not admitted:
+                self._background.errand(self.nudge())
+
+    async def _try_to_admit(self, entries: list[Entry], receipts: list[Appended], outbox: str | None) -> bool:
+        try:
+            # A duplicate is admitted too, since its first publisher may have died in between. It is the logged one
+            # that counts, which may differ from this one.
+            if repeated := {receipt.seq for receipt in receipts if receipt.duplicate}:
+                fresh = [entry for entry, receipt in zip(entries, receipts, strict=True) if not receipt.duplicate]
+                entries = sorted(fresh + await self._log.get(list(repeated)), key=lambda entry: entry.sequence)
+            await self.admit(entries, outbox)
+        except OUTAGES:
+            return False
+        return True
+
+    async def relay(self, item: OutboxItem) -> None:
+        try:
+            await self._gate.require_open()
+            entries = [entry_from_outbox(emitted) for emitted in item.entries]
+            if await self.shortage(entries, BRIM):
+                raise StorageFull("The log is full; raise SIDECAR_LOG_MAX_BYTES.")
+            await self.accept(entries, item.id)
+        except OUTAGES as outage:
+            raise BackendUnavailable(
+                f"The call took effect, but its events are not in the log yet; repeat it. {outage.detail}"
+            ) from outage
+
+    async def on_reply(self, reply: Reply) -> None:
+        if reply.outbox:
+            self._background.errand(self.relay(reply.outbox))
+
+    async def flush(self, age_ms: int = 0) -> None:
+        """Return once all that has been in the outbox for this long is in the log, oldest first."""
+        await self._gate.require_open()
+        page = await self._scripts.call(_LEFTOVERS, {"age_ms": age_ms})
+        while page.items:
+            for item in page.items:
+                await self.relay(item)
+            page = await self._scripts.call(_LEFTOVERS, {"after": page.items[-1].id, "through": page.through})
+
+    async def on_timer(self, _: str) -> None:
+        await self.flush(_LEFTOVER_AGE_MS)
+
+
+def _size(entries: list[Entry]) -> int:
+    return sum(len(entry.body) + OVERHEAD_BYTES for entry in entries)

@@ -1,0 +1,208 @@
+"""The only door to Redis. Calls made at about the same time travel, and run, as one batch."""
+
+import asyncio
+import logging
+import time
+from collections import deque
+from collections.abc import Awaitable, Callable
+from typing import Any, NamedTuple, TypeVar
+
+import msgspec
+from redis.exceptions import NoScriptError, OutOfMemoryError, ResponseError
+
+from sidecar.core.errors import BackendUnavailable, SidecarError, StorageFull
+from sidecar.core.namespace import FORMAT, Namespace
+from sidecar.core.redis.link import DEADLINE_SECONDS, RedisLink
+from sidecar.core.redis.lua_library import LuaLibrary, Program
+from sidecar.core.redis.replication import Replication, Unconfirmed
+from sidecar.core.redis.script_protocol import Batch, Call, OutboxItem, Reply, Result, Script
+from sidecar.core.tasks.background import outlast_outages
+
+log = logging.getLogger(__name__)
+
+T = TypeVar("T")
+
+# These, and the work budget in `dispatch.lua`, bound how long one batch holds Redis.
+_BATCH_CALLS = 128
+_BATCH_BYTES = 1024 * 1024
+
+_REDIS_FULL = "Redis has reached its maxmemory. Work off the backlog, drop dead letters or give Redis more memory."
+_CLOSED = "The namespace is closed while its backends are checked; /readyz says why."
+
+_encode = msgspec.msgpack.Encoder().encode
+_decode_reply = msgspec.msgpack.Decoder(Reply).decode
+
+
+class _Pending(NamedTuple):
+    call: Call
+    script: Script[Any]
+    result: "asyncio.Future[Result]"
+
+
+class Scripts:
+    def __init__(
+        self, link: RedisLink, library: LuaLibrary, namespace: Namespace, agent: str, instance: str, min_replicas: int
+    ) -> None:
+        self.epoch: str | None = None
+        self.full: str | None = None
+        self.on_reply: list[Callable[[Reply], Awaitable[None]]] = []
+        self.on_closed: Callable[[], None] = lambda: None
+        # Called before any script runs on a new connection, whose server may have lost writes.
+        self.on_connect: list[Callable[[], None]] = []
+        self.relay: Callable[[OutboxItem], Awaitable[None]]
+        self._link = link
+        self.commands = library.commands
+        self._library = library
+        self._meta_key = f"{namespace.key_prefix}meta".encode()
+        self._agent = agent
+        self._instance = instance
+        self._pending: deque[_Pending] = deque()
+        self._has_pending = asyncio.Event()
+        self._clock_offset_ms: float | None = None
+        self._replication = Replication(link, min_replicas) if min_replicas else None
+        self._seen = ""
+        self._is_arriving = True
+        link.on_change.append(self._on_link_change)
+
+    @property
+    def unconfirmed(self) -> str | None:
+        """Why scripts are refused although Redis answers."""
+        return self._replication.fault if self._replication else None
+
+    def _on_link_change(self) -> None:
+        self._is_arriving = True
+        if not self._link.fault:
+            for callback in self.on_connect:
+                callback()
+
+    async def call(self, script: Script[T], args: object = None, receipt: str | None = None) -> T:
+        """Run a script and put what it emits into the log. With `receipt`, a repeat gets the first result."""
+        return await self.finish(script, await self.submit(script, args, receipt))
+
+    def submit(self, script: Script[Any], args: object = None, receipt: str | None = None) -> "asyncio.Future[Result]":
+        """The first half of `call`, for those who start many at once. Calls run in the order of submission."""
+        if self._link.fault:
+            raise BackendUnavailable(self._link.fault)
+        if self.unconfirmed and not script.ungated:
+            raise BackendUnavailable(self.unconfirmed)
+        result = asyncio.get_running_loop().create_future()
+        call = Call(script.name, msgspec.Raw(_encode(args)), receipt, script.ungated)
+        self._pending.append(_Pending(call, script, result))
+        self._has_pending.set()
+        return result
+
+    async def finish(self, script: Script[T], result: Result) -> T:
+        if result.closed:
+            self.on_closed()
+            raise BackendUnavailable(_CLOSED)
+        if result.failure:
+            raise RuntimeError(f"script {script.name} failed: {self._library.locate(result.failure)}")
+        if refusal := result.refusal:
+            raise SidecarError.by_code[refusal.code](refusal.detail, **refusal.fields)
+        if result.outbox:
+            await self.relay(result.outbox)
+        return script.decoder.decode(result.value)
+
+    async def run(self) -> None:
+        while True:
+            await self._has_pending.wait()
+            self._has_pending.clear()
+            while batch := self._take_batch():
+                try:
+                    await self._run_batch(batch)
+                except (BackendUnavailable, StorageFull) as outage:
+                    for pending in batch:
+                        _fail(pending, type(outage)(outage.detail))
+
+    def _take_batch(self) -> list[_Pending]:
+        batch: list[_Pending] = []
+        size = 0
+        while self._pending and len(batch) < _BATCH_CALLS and size < _BATCH_BYTES:
+            pending = self._pending.popleft()
+            if self.unconfirmed and not pending.call.ungated:
+                _fail(pending, BackendUnavailable(self.unconfirmed))
+            if not pending.result.done():
+                batch.append(pending)
+                size += len(pending.call.args)
+        return batch
+
+    async def _run_batch(self, batch: list[_Pending]) -> None:
+        try:
+            reply = await self._evaluate(self._library.usual, batch)
+            self.full = reply.full
+        except OutOfMemoryError:
+            self.full = _REDIS_FULL
+            for pending in batch:
+                if pending.script.grows:
+                    _fail(pending, StorageFull(_REDIS_FULL))
+            batch = [pending for pending in batch if not pending.script.grows]
+            reply = await self._evaluate(self._library.when_full, batch)
+        self._pending.extendleft(reversed(batch[len(reply.results) :]))
+        for callback in self.on_reply:
+            await callback(reply)
+        for pending, result in zip(batch, reply.results, strict=False):
+            if not pending.result.done():
+                pending.result.set_result(result)
+
+    async def _evaluate(self, program: Program, batch: list[_Pending]) -> Reply:
+        clock = asyncio.get_running_loop().time
+        request = Batch(self._agent, self._instance, FORMAT, [pending.call for pending in batch], self.epoch)
+        is_routine = all(pending.script.routine for pending in batch)
+        if not is_routine:
+            self._link.note_work()
+        if self._replication:
+            request.confirm = self._replication.request(is_routine)
+        if self._is_arriving:
+            request.arriving = self._seen
+        while True:
+            if self._clock_offset_ms is not None:
+                request.not_after = int((clock() + DEADLINE_SECONDS) * 1000 + self._clock_offset_ms)
+            arguments = (b"1", self._meta_key, _encode(request))
+            answer = await self._link.execute(b"EVALSHA", program.sha, *arguments)
+            if isinstance(answer, NoScriptError):
+                answer = await self._link.execute(b"EVAL", program.source, *arguments)
+            if isinstance(answer, ResponseError):
+                raise self._explain(answer, program)
+            reply = _decode_reply(answer)
+            self._clock_offset_ms = reply.now - clock() * 1000
+            # Late although it was answered in time: Redis's clock is not where we thought, and nothing has run.
+            if not reply.late:
+                break
+        # Unless the connection has been given up since it answered.
+        self._is_arriving = bool(self._link.fault)
+        if self._replication and reply.unconfirmed:
+            try:
+                await self._replication.confirm(reply.unconfirmed)
+            except Unconfirmed:
+                self.on_closed()
+                raise
+        # To lose what replicas never confirmed breaks no promise.
+        if reply.seen and (reply.unconfirmed or not self._replication):
+            self._seen = reply.seen
+        return reply
+
+    def _explain(self, error: ResponseError, program: Program) -> Exception:
+        if isinstance(error, OutOfMemoryError) and program is self._library.usual:
+            return error
+        reason = self._library.locate(str(error)).rstrip(".")
+        if "No space left" in reason:
+            return StorageFull(f"Redis cannot write to its disk: {reason}.")
+        # A replica, a moved slot, missing rights: another server, or a later try, may do better.
+        self._link.drop(f"Redis refused the call: {reason}.")
+        return BackendUnavailable(self._link.fault)
+
+
+async def take_back(undo: Callable[[], Awaitable[object]]) -> None:
+    """Undo what a call may have granted although its caller never heard. `undo` says whether it found anything."""
+    # A call that is still on its way to Redis may run until its deadline.
+    certain_at = time.monotonic() + DEADLINE_SECONDS
+    while True:
+        is_certain = time.monotonic() >= certain_at
+        if await outlast_outages(undo) or is_certain:
+            return
+        await asyncio.sleep(certain_at - time.monotonic() + 0.01)
+
+
+def _fail(pending: _Pending, error: Exception) -> None:
+    if not pending.result.done():
+        pending.result.set_exception(error)

@@ -1,0 +1,1 @@
+"""Noticing that a backend is away or has lost data, and failing closed."""

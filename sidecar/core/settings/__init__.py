@@ -1,0 +1,6 @@
+"""Settings, from the environment and a TOML file."""
+
+from sidecar.core.settings.loading import SettingsError, load_settings
+from sidecar.core.settings.model import Settings
+
+__all__ = ["Settings", "SettingsError", "load_settings"]

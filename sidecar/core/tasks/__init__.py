@@ -1,0 +1,1 @@
+"""Work that outlives a request: background tasks, timers and the tick."""

@@ -1,0 +1,87 @@
+"""What callers send about budgets, and what they are told."""
+
+from typing import Annotated
+
+import msgspec
+import orjson
+from msgspec import Meta, Struct
+
+from sidecar.core.errors import SidecarError
+from sidecar.core.formats.fields import Amount, Duration, Name, PositiveAmount, Priority, Timeout, Wait
+from sidecar.core.formats.models import Model
+from sidecar.core.formats.names import check_name, shown
+from sidecar.core.formats.times import format_time
+
+_MOST_DIMENSIONS = 32
+
+Cost = Annotated[dict[str, Amount], Meta(max_length=_MOST_DIMENSIONS)]
+Levels = dict[str, int | float]
+
+
+class BudgetExhausted(SidecarError):
+    code = "budget_exhausted"
+    status = 429
+    detail = "The budget is spent or paused, or others are ahead in its line. Pass 'wait', or retry after Retry-After."
+
+
+class Limit(Model):
+    rate: PositiveAmount
+    per: Timeout
+    burst: PositiveAmount | None = None
+
+    def __post_init__(self) -> None:
+        self.burst = self.burst or self.rate
+
+
+class BudgetSettings(Model):
+    limits: Annotated[dict[str, Limit], Meta(min_length=1, max_length=_MOST_DIMENSIONS)]
+
+    def __post_init__(self) -> None:
+        _check_dimensions("limits", self.limits)
+        self.limits = dict(sorted(self.limits.items()))  # so that the same limits are the same text
+
+
+class Take(Model):
+    cost: Cost = msgspec.field(default_factory=lambda: {"requests": Amount(1)})
+    wait: Wait = Wait(0)
+    priority: Priority = Priority(5)
+
+    def __post_init__(self) -> None:
+        _check_dimensions("cost", self.cost)
+
+
+class Settle(Model):
+    ticket: Name
+    cost: Cost = msgspec.field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        _check_dimensions("cost", self.cost)
+
+
+class Pause(Model):
+    duration: Duration = msgspec.field(name="for")
+
+
+class BudgetState(Struct):
+    name: str
+    limits: str  # JSON
+    remaining: Levels
+    waiting: int
+    paused_until: int | None = None
+
+    def view(self) -> dict[str, object]:
+        return {
+            "name": self.name,
+            "limits": orjson.Fragment(self.limits),
+            "remaining": self.remaining,
+            "waiting": self.waiting,
+            "paused_until": self.paused_until and format_time(self.paused_until),
+        }
+
+
+def _check_dimensions(field: str, dimensions: dict[str, Limit] | dict[str, Amount]) -> None:
+    for dimension in dimensions:
+        try:
+            check_name(dimension)
+        except ValueError as error:
+            raise ValueError(f"'{field}': the dimension {shown(dimension)} {error}") from None

@@ -1,0 +1,34 @@
+"""Refuses new events while a store is full, early enough that acks still have room for theirs."""
+
+from sidecar.core.errors import BackendUnavailable, StorageFull
+from sidecar.core.kernel import Kernel
+from sidecar.core.log.entries import Entry
+from sidecar.core.redis.script_protocol import Script
+
+_PUBLISHERS_SHARE = 0.9
+
+_HAS_ROOM = Script("has_room", bool, grows=True)
+_FLOOR_HOLDER = Script("floor_holder", str)
+
+
+class Room:
+    def __init__(self, kernel: Kernel) -> None:
+        self._intake = kernel.intake
+        self._scripts = kernel.scripts
+        self._gate = kernel.gate
+
+    async def require(self, entries: list[Entry]) -> None:
+        if self._scripts.full and self._gate.reason is None:
+            await self._scripts.call(_HAS_ROOM)
+        if info := await self._intake.shortage(entries, _PUBLISHERS_SHARE):
+            raise StorageFull(
+                f"The log is full ({info.state.bytes} of {info.config['max_bytes']} bytes, the last tenth being kept "
+                f"for acks). Its oldest events are held by {await self._floor_holder()}. "
+                "Resolve that, or raise SIDECAR_LOG_MAX_BYTES."
+            )
+
+    async def _floor_holder(self) -> str:
+        try:
+            return await self._scripts.call(_FLOOR_HOLDER)
+        except BackendUnavailable:
+            return "something that only Redis knows, and Redis is away"

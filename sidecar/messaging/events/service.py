@@ -1,0 +1,63 @@
+"""Publishing."""
+
+from collections.abc import Awaitable, Callable, Sequence
+from typing import NamedTuple
+
+from sidecar.core.errors import OUTAGES, SidecarError
+from sidecar.core.kernel import Kernel
+from sidecar.core.log.entries import Entry
+from sidecar.core.nats.stream import Appended
+from sidecar.core.tasks.coalescer import Coalescer
+from sidecar.messaging.events.models import Event
+from sidecar.messaging.events.room import Room
+
+# Extension point: sees every event before it is stored, emitted ones too, and may change or refuse it.
+PublishStep = Callable[[Event], Awaitable[Event]]
+
+
+class Published(NamedTuple):
+    id: str
+    sequence: int
+    duplicate: bool
+
+
+class EventService:
+    def __init__(self, kernel: Kernel, steps: Sequence[PublishStep]) -> None:
+        self._kernel = kernel
+        self._steps = steps
+        self._room = Room(kernel)
+        self._storing = Coalescer(kernel.background, self._store)
+
+    async def prepare(self, event: Event) -> Entry:
+        """Everything short of a write: after this, the log will take the entry."""
+        try:
+            for step in self._steps:
+                event = await step(event)
+            entry = event.to_entry(self._kernel.agent)
+            self._kernel.log.check_fits(entry)
+        except SidecarError as error:
+            if event.place is None or isinstance(error, OUTAGES):
+                raise
+            raise error.about_item(*event.place) from None
+        return entry
+
+    async def publish(self, events: list[Event]) -> list[Published]:
+        await self._kernel.gate.require_log()
+        for event in events[1:]:
+            event.request_notes = events[0].request_notes
+        entries = [await self.prepare(event) for event in events]
+        if not entries:
+            return []
+        receipts = await self._storing.add(entries)
+        duplicates = sum(receipt.duplicate for receipt in receipts)
+        self._kernel.meter.count("events_published", amount=len(receipts) - duplicates)
+        if duplicates:
+            self._kernel.meter.count("duplicates_suppressed", "event", amount=duplicates)
+        return [
+            Published(event.attributes["id"], receipt.seq, receipt.duplicate)
+            for event, receipt in zip(events, receipts, strict=True)
+        ]
+
+    async def _store(self, entries: list[Entry]) -> list[Appended]:
+        await self._room.require(entries)
+        return await self._kernel.intake.accept(entries)

@@ -1,0 +1,49 @@
+"""The publish step that refuses events for a subscription whose backlog is full."""
+
+from contextlib import suppress
+
+from sidecar.core.errors import BackendUnavailable
+from sidecar.core.formats.names import shown
+from sidecar.core.kernel import Kernel
+from sidecar.core.log.definitions import Definitions
+from sidecar.messaging.events.models import Event
+from sidecar.messaging.queues import store
+from sidecar.messaging.queues.models import BacklogFull, Subscription
+
+
+class BacklogLimit:
+    def __init__(self, kernel: Kernel, subscriptions: Definitions[Subscription]) -> None:
+        self._kernel = kernel
+        self._subscriptions = subscriptions
+        self._limited: list[Subscription] = []
+        self._last_known_full: set[str] = set()
+        subscriptions.on_change.append(self._follow_definitions)
+
+    def _follow_definitions(self, _: str | None) -> None:
+        self._limited = [it for it in self._subscriptions.by_name.values() if it.settings["max_backlog"]]
+        self._last_known_full &= {subscription.name for subscription in self._limited}
+
+    async def check(self, event: Event) -> Event:
+        # Refusing an ack's events would keep the backlog upstream from draining.
+        if event.is_emitted:
+            return event
+        if self._subscriptions.version is None and self._kernel.gate.reason is None:
+            with suppress(BackendUnavailable):
+                await self._subscriptions.reload()
+        if names := [it.name for it in self._limited if it.types.match(event.attributes["type"])]:
+            # One look serves a whole batch.
+            seen = event.request_notes.setdefault("backlogs", set())
+            await self._look_at([name for name in names if name not in seen])
+            seen.update(names)
+            for name in self._last_known_full.intersection(names):
+                raise BacklogFull(
+                    f"The backlog of subscription {shown(name)} has reached its max_backlog. Try again later.",
+                    subscription=name,
+                )
+        return event
+
+    async def _look_at(self, names: list[str]) -> None:
+        if names and self._kernel.gate.reason is None:
+            with suppress(BackendUnavailable):
+                full = await self._kernel.scripts.call(store.FULL_BACKLOGS, {"names": names})
+                self._last_known_full = self._last_known_full.difference(names).union(full)

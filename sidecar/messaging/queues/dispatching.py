@@ -1,0 +1,113 @@
+"""Handing deliveries out: claim in Redis, then fetch the payloads."""
+
+import asyncio
+import hashlib
+from collections.abc import Iterable, Sequence
+from functools import partial
+from typing import NamedTuple
+
+from sidecar.core.errors import Draining, NotFound
+from sidecar.core.formats.durations import milliseconds
+from sidecar.core.formats.limits import PAGE_BYTES
+from sidecar.core.kernel import Kernel
+from sidecar.core.namespace import random_id
+from sidecar.core.redis.scripts import take_back
+from sidecar.core.waiting.keep import HOLD_SECONDS
+from sidecar.messaging.queues import store
+from sidecar.messaging.queues.extensions import DeliveryView
+from sidecar.messaging.queues.handouts import Handouts, OnEnd
+from sidecar.messaging.queues.models import Claim, Delivery
+
+
+class Ask(NamedTuple):
+    """A request for up to `most` deliveries."""
+
+    subscription: str
+    most: int
+    receipt: str | None = None
+    ttl: float | None = None  # in place of the subscription's ack_timeout
+    # If given, the deliveries last only while they are held, and this hears of their ends.
+    tied: OnEnd | None = None
+
+
+def topic_of(subscription: str) -> str:
+    return f"queue:{subscription}"
+
+
+class Dispatcher:
+    def __init__(self, kernel: Kernel, handouts: Handouts, views: Sequence[DeliveryView]) -> None:
+        self._kernel = kernel
+        self._handouts = handouts
+        self._views = views
+
+    async def next(self, ask: Ask, wait: float) -> list[Delivery]:
+        if self._kernel.draining:
+            raise Draining
+        deliveries = await self._kernel.waiters.until(topic_of(ask.subscription), partial(self._try, ask), wait)
+        if ask.receipt and not deliveries:
+            return await self._try(ask, final=True)
+        return deliveries
+
+    async def _try(self, ask: Ask, final: bool = False) -> list[Delivery]:
+        await self._kernel.gate.require_open()
+        if self._kernel.draining:
+            return []
+        name, count, receipt, ttl, tied = ask
+        seed = random_id()
+        args = {"name": name, "max": count, "max_bytes": PAGE_BYTES, "seed": seed}
+        if final:
+            args["final"] = True
+        if ttl:
+            args["ttl_ms"] = milliseconds(ttl)
+        if tied:
+            args["hold_ms"] = milliseconds(HOLD_SECONDS)
+        reply = self._kernel.scripts.submit(store.CLAIM, args, receipt)
+        try:
+            claims = await self._kernel.scripts.finish(store.CLAIM, await reply)
+            for claim in claims:
+                self._handouts.add(claim, tied)
+            return await self._fetch(claims) if claims else []
+        except NotFound:
+            raise
+        except BaseException:
+            # The reply was lost, the fetch failed or the caller left: whatever was claimed never reached an agent.
+            ids = [hashlib.sha1(f"{seed}{number}".encode()).hexdigest()[:32] for number in range(1, count + 1)]
+            self._kernel.background.errand(take_back(partial(self.release, ids, receipt=receipt)))
+            raise
+
+    async def _fetch(self, claims: list[Claim]) -> list[Delivery]:
+        bodies = await self._kernel.log.payloads([(claim.sequence, claim.key) for claim in claims])
+        deliveries = [Delivery(claim, body) for claim, body in zip(claims, bodies, strict=True) if body is not None]
+        if len(deliveries) < len(claims):
+            await self._kernel.gate.recheck()  # one event gone is a dead letter; a cut log closes the namespace
+            gone = [claim.id for claim, body in zip(claims, bodies, strict=True) if body is None]
+            await self.release(gone, "The log no longer has this event.", give_up=True)
+        for view in self._views:
+            # A task's view asks Redis, and calls that are made together travel together.
+            if len(deliveries) > 1 and any(claim.generation for claim in claims):
+                added = await asyncio.gather(*map(view, deliveries))
+            else:
+                added = [await view(delivery) for delivery in deliveries]
+            for delivery, fields in zip(deliveries, added, strict=True):
+                delivery.extra |= fields
+        return deliveries
+
+    async def release(self, ids: Iterable[str], error: str | None = None, **options: object) -> int:
+        """Give deliveries back on the agent's behalf; see `release.lua`."""
+        return await self._kernel.scripts.call(store.RELEASE, {"ids": list(ids), "error": error, **options})
+
+    async def on_timer(self, name: str) -> None:
+        await self._kernel.scripts.call(store.SWEEP_QUEUE, {"name": name})
+
+    async def claimed(
+        self, subscription: str | None, run: str | None, after: int, limit: int
+    ) -> tuple[list[Claim], int | None]:
+        """A page of who holds what, and the cursor to go on from."""
+        await self._kernel.gate.require_open()
+        claims: list[Claim] = []
+        cursor: int | None = after
+        while cursor is not None and len(claims) < limit:
+            args = {"subscription": subscription, "run": run, "after": cursor, "limit": limit - len(claims)}
+            page = await self._kernel.scripts.call(store.LIST_DELIVERIES, args)
+            claims, cursor = claims + page.claims, page.cursor
+        return claims, cursor

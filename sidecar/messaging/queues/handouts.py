@@ -1,0 +1,86 @@
+"""The deliveries that this sidecar has handed out and not seen end. Redis has the truth; this saves asking."""
+
+import asyncio
+import time
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+
+from sidecar.core.errors import OUTAGES
+from sidecar.core.formats.durations import milliseconds
+from sidecar.core.formats.limits import BATCH_ITEMS
+from sidecar.core.kernel import Kernel
+from sidecar.core.tasks.background import happens_within
+from sidecar.core.tasks.ticker import Tick
+from sidecar.messaging.queues import store
+from sidecar.messaging.queues.models import Claim
+
+# Called with the delivery's id and how it ended.
+OnEnd = Callable[[str, str], None]
+
+_DRAIN_CHECK_SECONDS = 1.0
+
+
+@dataclass(slots=True)
+class _Handout:
+    claim: Claim
+    on_end: OnEnd | None
+
+
+class Handouts:
+    def __init__(self, kernel: Kernel) -> None:
+        self._scripts = kernel.scripts
+        self._by_id: dict[str, _Handout] = {}
+        self._emptied = asyncio.Event()
+        kernel.signals.on("delivery_ended", lambda news: self.end(*news))
+
+    def __len__(self) -> int:
+        return len(self._by_id)
+
+    def __iter__(self) -> Iterator[Claim]:
+        return (handout.claim for handout in self._by_id.values())
+
+    def add(self, claim: Claim, on_end: OnEnd | None) -> None:
+        self._by_id[claim.id] = _Handout(claim, on_end)
+
+    def claim(self, delivery_id: str) -> Claim | None:
+        handout = self._by_id.get(delivery_id)
+        return handout.claim if handout else None
+
+    def end(self, delivery_id: str, outcome: str) -> None:
+        if handout := self._by_id.pop(delivery_id, None):
+            if handout.on_end:
+                handout.on_end(delivery_id, outcome)
+            if not self._by_id:
+                self._emptied.set()
+
+    async def tend(self, ids: Iterable[str], **changes: object) -> None:
+        """Apply `changes` (see `tend.lua`), and learn of ends whose signal was lost."""
+        remaining = list(ids)
+        for start in range(0, len(remaining), BATCH_ITEMS):
+            for ended in await self._scripts.call(
+                store.TEND, {"ids": remaining[start : start + BATCH_ITEMS], **changes}
+            ):
+                self.end(ended, "unknown")
+
+    async def suspect(self, ids: list[str], stale: float) -> list[tuple[str, float]]:
+        """Each that is still claimed, with the seconds until it counts as silent; see `suspect_deliveries.lua`."""
+        found = []
+        for start in range(0, len(ids), BATCH_ITEMS):
+            args = {"ids": ids[start : start + BATCH_ITEMS], "stale_ms": milliseconds(stale)}
+            found += await self._scripts.call(store.SUSPECT_DELIVERIES, args)
+        return [(delivery_id, due_in_ms / 1000) for delivery_id, due_in_ms in found]
+
+    async def reconcile(self, tick: Tick) -> None:
+        now_ms = time.time() * 1000
+        await self.tend(id for id, it in self._by_id.items() if tick.just_opened or it.claim.expires_at < now_ms)
+
+    async def drain(self) -> None:
+        """Return once all are settled. Any that is not, now or later, runs out at no cost in attempts."""
+        while self._by_id:
+            self._emptied.clear()
+            try:
+                await self.tend(self._by_id, free=True)
+            except OUTAGES:
+                await asyncio.sleep(0.2)
+            else:
+                await happens_within(self._emptied, _DRAIN_CHECK_SECONDS)

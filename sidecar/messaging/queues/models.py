@@ -1,0 +1,244 @@
+"""What callers send about subscriptions and deliveries, and what the scripts answer."""
+
+from dataclasses import dataclass, field
+from typing import Annotated, Any, Self
+from urllib.parse import urlsplit
+
+import msgspec
+import orjson
+from msgspec import Meta, Raw, Struct
+
+from sidecar.core.errors import SidecarError
+from sidecar.core.formats.documents import NULL
+from sidecar.core.formats.durations import plain_seconds
+from sidecar.core.formats.fields import Choice, Duration, Field, Name, Pattern, Timeout, text
+from sidecar.core.formats.limits import BATCH_ITEMS
+from sidecar.core.formats.models import Model
+from sidecar.core.formats.patterns import MOST_PATTERNS, Patterns
+from sidecar.core.formats.times import format_time, parse_moment
+from sidecar.core.log.entries import Head, event_json
+
+LONGEST_URL = 2048
+
+
+class DeliveryLost(SidecarError):
+    code = "delivery_lost"
+    status = 409
+    detail = "This delivery has been settled, replaced by a later attempt, or cancelled. Drop the work and go on."
+
+
+class NotRetryable(SidecarError):
+    code = "not_retryable"
+    status = 409
+    detail = "This dead letter holds no event that could be dispatched; it can only be dropped."
+
+
+class BacklogFull(SidecarError):
+    code = "backlog_full"
+    status = 429
+    retry_after = 1
+
+
+class Start(Field):
+    """`new`, `all`, seconds back, or an RFC 3339 time."""
+
+    def __init__(self, value: str | float) -> None:
+        self.value = value
+
+    @classmethod
+    def parse(cls, value: object) -> Self:
+        if isinstance(value, str) and (word := value.strip().lower()) in ("new", "all"):
+            return cls(word)
+        try:
+            moment = parse_moment(value)
+        except ValueError as error:
+            raise ValueError(f"{error}, nor 'new' or 'all'") from None
+        return cls(moment if isinstance(moment, str) else plain_seconds(moment))
+
+    def to_json(self) -> object:
+        return self.value
+
+
+class Url(str, Field):
+    @classmethod
+    def parse(cls, value: object) -> Self:
+        url = text(value).strip()
+        try:
+            parts = urlsplit(url)
+            is_valid = parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0
+        except ValueError:
+            is_valid = False
+        # Parsers disagree on what the host is when a URL has a backslash or white space.
+        if not is_valid or len(url) > LONGEST_URL or not url.isprintable() or "\\" in url or " " in url:
+            raise ValueError(f"must be an http or https URL of at most {LONGEST_URL} characters")
+        return cls(url)
+
+
+class Backoff(Model):
+    initial: Duration = Duration(1)
+    max: Duration | None = None
+
+    def __post_init__(self) -> None:
+        if self.max is None:
+            self.max = Duration(max(300, self.initial))
+
+
+class Callback(Model):
+    url: Url
+    concurrency: Annotated[int, Meta(ge=1, le=BATCH_ITEMS)] = 1
+
+
+class Breaker(Model):
+    failures: Annotated[int, Meta(ge=1, le=1_000_000)] = 5
+    cooldown: Timeout = Timeout(30)
+
+
+class Order(Choice):
+    NONE = "none"
+    SUBJECT = "subject"
+    STRICT = "strict"
+
+
+class SubscriptionSettings(Model):
+    types: Annotated[list[Pattern], Meta(max_length=MOST_PATTERNS)] = msgspec.field(default_factory=list)
+    start: Start = Start(600)
+    ack_timeout: Timeout = Timeout(900)
+    max_attempts: Annotated[int, Meta(ge=1, le=1_000_000)] = 10
+    backoff: Backoff = msgspec.field(default_factory=Backoff)
+    callback: Callback | None = None
+    status_url: Url | None = None
+    max_in_flight: Annotated[int, Meta(ge=1, le=1_000_000)] = 1000
+    budget: Name | None = None
+    max_backlog: Annotated[int, Meta(ge=1, le=10**12)] | None = None
+    breaker: Breaker | None = None
+    order: Order = Order.NONE
+    debounce: Duration | None = None
+
+    def __post_init__(self) -> None:
+        self.debounce = self.debounce or None
+
+
+class Outcome(Choice):
+    RETRY = "retry"
+    BUSY = "busy"
+    DEAD = "dead"
+
+
+class Nack(Model):
+    error: str | None = None
+    delay: Duration | None = None
+    outcome: Outcome = Outcome.RETRY
+
+
+class Extend(Model):
+    ttl: Timeout | None = None
+    progress: Raw = NULL
+
+
+class RetryAll(Model):
+    subscription: Name
+
+
+class _Period(Struct):
+    through: int
+    types: str
+
+
+class _Record(Struct):
+    settings: str  # JSON
+    types: str  # joined by spaces
+    agent: str  # who declared it
+    incarnation: str  # random: tells it from a deleted one of the same name
+    created: str  # a fence
+    start_after: int
+    live_after: int  # admits serve the sequences above this, and the back-fill the rest
+    earlier: list[_Period] = []  # what `types` was before, oldest first
+    paused: bool = False
+
+
+class Subscription:
+    def __init__(self, name: str, record: str) -> None:
+        self.name = name
+        self.record = msgspec.json.decode(record, type=_Record)
+        self.settings: dict[str, Any] = orjson.loads(self.record.settings)
+        self.types = Patterns(self.record.types.split())
+        self._earlier = [(period.through, Patterns(period.types.split())) for period in self.record.earlier]
+
+    def types_at(self, sequence: int) -> Patterns:
+        return next((types for through, types in self._earlier if sequence <= through), self.types)
+
+    def covering(self) -> str:
+        """One pattern for all that it takes or took."""
+        every = [self.record.types, *(period.types for period in self.record.earlier)]
+        return Patterns(" ".join(every).split()).covering()
+
+
+class Status(Struct):
+    name: str
+    text: str
+    backlog: int
+    in_flight: int
+    parked: int
+    dead: int
+    oldest_age_ms: int
+    backfilling: bool
+    held_by: str | None = None
+    breaker_state: str | None = None
+
+
+class Claim(Struct):
+    id: str
+    subscription: str
+    incarnation: str
+    attempt: int
+    fence: int
+    agent: str
+    since: int
+    expires_at: int
+    sequence: int  # where the payload is
+    origin: int  # where the event was first logged; lower for a dead letter's retry
+    key: str
+    packed_head: str = msgspec.field(name="head")
+    generation: str | None = None  # only a task has one
+    progress: str | None = None
+
+    @property
+    def head(self) -> Head:
+        return Head.unpack(self.packed_head)
+
+
+@dataclass(slots=True)
+class Delivery:
+    claim: Claim
+    body: bytes
+    extra: dict[str, object] = field(default_factory=dict)
+
+    def view(self) -> dict[str, object]:
+        claim = self.claim
+        return {
+            "id": claim.id,
+            "subscription": claim.subscription,
+            "attempt": claim.attempt,
+            "fence": claim.fence,
+            "expires_at": format_time(claim.expires_at),
+            "event": orjson.Fragment(event_json(self.body, claim.origin)),
+            **self.extra,
+        }
+
+
+class Letter(Struct):
+    id: str
+    subscription: str
+    incarnation: str
+    sequence: int
+    origin: int
+    key: str
+    attempts: int
+    died_at: int
+    packed_head: str | None = msgspec.field(name="head", default=None)
+    error: str | None = None
+    body: str | None = None
+
+    @property
+    def head(self) -> Head | None:
+        return Head.unpack(self.packed_head) if self.packed_head else None

@@ -1,0 +1,120 @@
+"""Ack, nack and extend. They need Redis alone, unless there are events to announce."""
+
+import asyncio
+import random
+import re
+from collections.abc import Awaitable, Callable, Sequence
+from typing import Any
+
+from sidecar.core.errors import BackendUnavailable, InvalidRequest, NotFound, SidecarError, TooLarge
+from sidecar.core.formats.documents import NULL, Fields, check_size
+from sidecar.core.formats.durations import milliseconds
+from sidecar.core.formats.names import shown, unknown
+from sidecar.core.kernel import Kernel
+from sidecar.messaging.queues import store
+from sidecar.messaging.queues.extensions import Ack, AckPart
+from sidecar.messaging.queues.handouts import Handouts
+from sidecar.messaging.queues.models import Extend, Nack
+
+_DELIVERY_ID = re.compile(r"[0-9a-f]{32}")
+ERROR_CHARACTERS = 4096
+_PROGRESS_BYTES = 4096
+
+Reply = dict[str, Any]
+
+
+class Settler:
+    def __init__(self, kernel: Kernel, handouts: Handouts, parts: Sequence[AckPart]) -> None:
+        # Each may refuse an ack, however it comes.
+        self.vetoes: list[Callable[[str, Fields], Awaitable[None]]] = []
+        self._gate = kernel.gate
+        self._scripts = kernel.scripts
+        self._handouts = handouts
+        self._parts = parts
+
+    def check_ack(self, fields: Fields) -> None:
+        for name, value in fields.items():
+            if not any(part.field == name for part in self._parts):
+                raise InvalidRequest(unknown("field", name, [part.field for part in self._parts]))
+            if name == "result":
+                check_size(len(value), "'result'")
+
+    async def ack(self, delivery_id: str, fields: Fields, receipt: str | None = None) -> Reply:
+        self.check_ack(fields)
+        await self._require_settleable(delivery_id)
+        for veto in self.vetoes:
+            await veto(delivery_id, fields)
+        parts = [part for part in self._parts if fields.get(part.field, NULL) != NULL]
+        prepared = await self._prepare(delivery_id, fields, parts) if parts else []
+        reply = None
+        try:
+            reply = await self._scripts.call(store.ACK, {"id": delivery_id, "parts": prepared}, receipt)
+            return reply
+        finally:
+            for part in parts:
+                if part.after:
+                    part.after(fields[part.field], reply)
+
+    async def ack_with(self, delivery_id: str, lua_module: str, value: object) -> None:
+        """For the sidecar's own subscriptions: an ack with a part that agents cannot send."""
+        await self._gate.require_redis()
+        await self._scripts.call(store.ACK, {"id": delivery_id, "parts": [{"module": lua_module, "value": value}]})
+
+    async def _prepare(self, delivery_id: str, fields: Fields, parts: list[AckPart]) -> list[object] | None:
+        claim = self._handouts.claim(delivery_id) or await self._scripts.call(store.FIND_DELIVERY, {"id": delivery_id})
+        if claim is None:
+            return None
+        values = [(part, await part.prepare(fields[part.field], Ack(claim, fields))) for part in parts]
+        return [{"module": part.lua_module, "value": value} for part, value in values if value is not None]
+
+    async def ack_all(self, acks: list[tuple[str, Fields]], receipt: str | None) -> list[Reply]:
+        """Each is its own transaction, with its own status."""
+
+        async def ack_one(index: int, delivery_id: str, fields: Fields) -> Reply:
+            try:
+                return {
+                    "id": delivery_id,
+                    "status": 200,
+                    **await self.ack(delivery_id, fields, receipt and f"{receipt}.{index}"),
+                }
+            except SidecarError as error:
+                return {"id": delivery_id, **error.problem()}
+
+        replies = await asyncio.gather(*(ack_one(index, *ack) for index, ack in enumerate(acks)))
+        for reply in replies:
+            if reply["status"] == BackendUnavailable.status:
+                raise BackendUnavailable(reply["detail"])
+        return replies
+
+    async def nack(self, delivery_id: str, nack: Nack, receipt: str | None = None) -> Reply:
+        await self._require_settleable(delivery_id)
+        args = {
+            "id": delivery_id,
+            "outcome": nack.outcome,
+            "error": nack.error and nack.error[:ERROR_CHARACTERS],
+            "delay_ms": None if nack.delay is None else milliseconds(nack.delay),
+            "jitter": random.random(),
+        }
+        return await self._scripts.call(store.NACK, args, receipt)
+
+    async def extend(
+        self, delivery_id: str, extend: Extend, receipt: str | None = None, never_shorten: bool = False
+    ) -> int:
+        if len(extend.progress) > _PROGRESS_BYTES:
+            raise TooLarge(f"'progress' is {len(extend.progress)} bytes, over its size limit of {_PROGRESS_BYTES}.")
+        await self._require_settleable(delivery_id)
+        args = {
+            "id": delivery_id,
+            "ttl_ms": extend.ttl and milliseconds(extend.ttl),
+            "never_shorten": never_shorten,
+            "progress": None if extend.progress == NULL else bytes(extend.progress).decode(),
+        }
+        extension = await self._scripts.call(store.EXTEND, args, receipt)
+        if extension.resumed:
+            self._handouts.add(extension.resumed, None)
+        return extension.expires_at
+
+    async def _require_settleable(self, delivery_id: str) -> None:
+        if not _DELIVERY_ID.fullmatch(delivery_id):
+            raise NotFound(f"{shown(delivery_id)} is not a delivery's id. Use the delivery's 'id', not its event's.")
+        await self._gate.require_redis()

@@ -1,0 +1,122 @@
+"""The queue scripts, with the types of their results."""
+
+import math
+import zlib
+from typing import Any
+
+from msgspec import Struct
+
+from sidecar.core.formats.durations import milliseconds
+from sidecar.core.formats.times import parse_time
+from sidecar.core.log.entries import Entry
+from sidecar.core.redis.script_protocol import Address, Script
+from sidecar.messaging.queues.models import Claim, Letter, Status
+
+
+class Admission(Struct, omit_defaults=True):
+    """A log entry as the scripts take it."""
+
+    sequence: int
+    key: str
+    size: int
+    checksum: int
+    subscriptions: tuple[str, ...]
+    head: str | None = None
+    agent: str | None = None
+    to: Address | None = None
+    priority: int | None = None
+    notbefore: int | None = None
+    logged_at: int | None = None
+
+    @classmethod
+    def of(cls, entry: Entry, subscriptions: tuple[str, ...] = ()) -> "Admission":
+        admission = cls(entry.sequence, entry.key, len(entry.body), zlib.crc32(entry.body), subscriptions, to=entry.to)
+        if head := entry.head:
+            admission.head, admission.agent, admission.priority = head.pack(), head.agent, head.priority
+            if head.notbefore:
+                admission.notbefore = math.ceil(round(parse_time(head.notbefore) * 1000, 2))
+            if entry.logged_at:
+                admission.logged_at = milliseconds(entry.logged_at)
+        return admission
+
+
+class CatchUpOrder(Struct):
+    watermark: int
+    request: str
+
+
+class PutResult(Struct):
+    outcome: str
+    text: str = ""
+    watermark: int = 0
+
+
+class BackfillState(Struct):
+    text: str
+    cursor: int
+
+
+class Extension(Struct):
+    expires_at: int
+    resumed: Claim | None = None
+
+
+class ClaimPage(Struct):
+    claims: list[Claim]
+    cursor: int | None = None
+
+
+class LetterPage(Struct):
+    letters: list[Letter]
+    more: bool
+
+
+class LetterCount(Struct):
+    count: int
+    through: str
+
+
+class Survey(Struct):
+    taken: str  # a fence
+    watermark: int
+    behind: list[tuple[str, int]]  # by incarnation, how far those have got that are short of the watermark
+    version: str
+    needed_from: int
+    floor: int
+    floor_age_ms: int
+    now: int
+    checkpointed: str | None = None
+
+
+ADMIT = Script("admit", int)
+REQUEST_CATCH_UP = Script("request_catch_up", bool)
+CATCH_UP_NEEDED = Script[CatchUpOrder | None]("catch_up_needed", CatchUpOrder | None)
+
+PUT_SUBSCRIPTION = Script("put_subscription", PutResult, grows=True)
+PAUSE_SUBSCRIPTION = Script("pause_subscription", Status)
+DELETE_SUBSCRIPTION = Script("delete_subscription", bool)
+SUBSCRIPTION_STATUS = Script("subscription_status", list[Status])
+FULL_BACKLOGS = Script("full_backlogs", list[str])
+BACKFILL = Script[BackfillState | None]("backfill", BackfillState | None, grows=True)
+
+CLAIM = Script("claim", list[Claim])
+ACK = Script("ack", dict[str, Any])
+NACK = Script("nack", dict[str, Any])
+EXTEND = Script("extend", Extension)
+RELEASE = Script("release", int)
+TEND = Script("tend", list[str])
+SUSPECT_DELIVERIES = Script("suspect_deliveries", list[tuple[str, int]])
+SWEEP_QUEUE = Script("sweep_queue", bool)
+FIND_DELIVERY = Script[Claim | None]("find_delivery", Claim | None)
+LIST_DELIVERIES = Script("list_deliveries", ClaimPage)
+
+LIST_DEAD = Script("list_dead", LetterPage)
+READ_DEAD = Script("read_dead", list[Letter])
+COUNT_DEAD = Script("count_dead", LetterCount)
+RETRY_DEAD = Script("retry_dead", bool)
+DROP_DEAD = Script("drop_dead", bool)
+BURY_DEAD = Script("bury_dead", list[Letter], grows=True)
+DISCARD_DEAD = Script("discard_dead", bool)
+
+SURVEY = Script("survey", Survey)
+RECORD_UPKEEP = Script("record_upkeep", bool)

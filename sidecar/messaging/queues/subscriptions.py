@@ -1,0 +1,122 @@
+"""Creating, changing and describing subscriptions."""
+
+import asyncio
+import time
+from collections.abc import Collection
+from urllib.parse import urlsplit
+
+from sidecar.core.errors import InvalidRequest, NotFound
+from sidecar.core.formats.hosts import is_loopback
+from sidecar.core.formats.models import encode
+from sidecar.core.formats.names import shown
+from sidecar.core.formats.patterns import SYSTEM_PREFIX
+from sidecar.core.formats.times import parse_time
+from sidecar.core.kernel import Kernel
+from sidecar.core.log.definitions import Definitions, page_of_names
+from sidecar.core.namespace import random_id
+from sidecar.messaging.queues import store
+from sidecar.messaging.queues.admitting import Admitter
+from sidecar.messaging.queues.backfill import Backfiller
+from sidecar.messaging.queues.models import Start, Status, Subscription, SubscriptionSettings
+
+# A PUT waits this long for its back-fill, so that a short one is whole by the reply.
+_BACKFILL_WAIT_SECONDS = 1.5
+
+
+def refuse_system_name(name: str) -> None:
+    if name.startswith(SYSTEM_PREFIX):
+        raise InvalidRequest(f"Subscription names under '{SYSTEM_PREFIX}' are the system's own; choose another.")
+
+
+class SubscriptionService:
+    def __init__(
+        self,
+        kernel: Kernel,
+        definitions: Definitions[Subscription],
+        admitter: Admitter,
+        backfiller: Backfiller,
+        callback_hosts: Collection[str],
+    ) -> None:
+        self.definitions = definitions
+        self._kernel = kernel
+        self._scripts = kernel.scripts
+        self._admitter = admitter
+        self._backfiller = backfiller
+        self._callback_hosts = {host.lower() for host in callback_hosts}
+
+    def may_call(self, url: str) -> bool:
+        parts = urlsplit(url)
+        host, port = parts.hostname or "", parts.port or (443 if parts.scheme == "https" else 80)
+        spellings = {host, f"[{host}]", f"{host}:{port}", f"[{host}]:{port}"}
+        return is_loopback(host) or not spellings.isdisjoint(self._callback_hosts)
+
+    def check(self, name: str, settings: SubscriptionSettings) -> None:
+        refuse_system_name(name)
+        urls = {"callback.url": settings.callback and settings.callback.url, "status_url": settings.status_url}
+        for field, url in urls.items():
+            if url and not self.may_call(url):
+                host = shown(urlsplit(url).hostname)
+                raise InvalidRequest(f"'{field}': the host {host} is neither loopback nor in SIDECAR_CALLBACK_HOSTS.")
+
+    async def put(
+        self, name: str, settings: SubscriptionSettings, receipt: str | None = None, only_if_absent: bool = False
+    ) -> tuple[Subscription, bool]:
+        """The subscription as it now is, and whether it is new."""
+        self.check(name, settings)
+        return await self.put_own(name, settings, receipt, only_if_absent)
+
+    async def put_own(
+        self, name: str, settings: SubscriptionSettings, receipt: str | None = None, only_if_absent: bool = False
+    ) -> tuple[Subscription, bool]:
+        """Also for the system's names."""
+        await self._kernel.gate.require_open()
+        args: dict[str, object] = {
+            "name": name,
+            "settings": encode(settings).decode(),
+            "types": " ".join(settings.types),
+            "only_if_absent": only_if_absent,
+        }
+        result = await self._scripts.call(store.PUT_SUBSCRIPTION, args, receipt)
+        if result.outcome == "needs_tail":
+            # What was published before this call is matched against the types that were in force then.
+            tail = await self._admitter.catch_up(result.watermark)
+            args |= {"incarnation": random_id(), "start_after": await self._sequence_before(settings.start, tail)}
+            result = await self._scripts.call(store.PUT_SUBSCRIPTION, args, receipt)
+        if result.outcome != "kept":
+            await self._kernel.copies.copy_now(self.definitions.kind, name)
+        subscription = Subscription(name, result.text)
+        if result.outcome == "created" and subscription.record.start_after < subscription.record.live_after:
+            backfill = self._kernel.background.errand(self._backfiller.run_once(name))
+            await asyncio.wait([backfill], timeout=_BACKFILL_WAIT_SECONDS)
+        return subscription, result.outcome == "created"
+
+    async def _sequence_before(self, start: Start, tail: int) -> int:
+        if start.value in ("new", "all"):
+            return tail if start.value == "new" else 0
+        moment = parse_time(start.value) if isinstance(start.value, str) else time.time() - start.value
+        log = self._kernel.log
+        return await log.stream.last_before(moment, (await log.info()).state)
+
+    async def status(self, name: str) -> Status:
+        await self._kernel.gate.require_open()
+        for status in await self._scripts.call(store.SUBSCRIPTION_STATUS, {"names": [name]}):
+            return status
+        raise NotFound(f"There is no subscription {shown(name)}; create it with a PUT.")
+
+    async def page(self, after: str, limit: int) -> tuple[list[Status], str | None]:
+        """In order of name, with the name to go on after."""
+        await self._kernel.gate.require_open()
+        names, last = await page_of_names(self._scripts, self.definitions.kind, after, limit)
+        return await self._scripts.call(store.SUBSCRIPTION_STATUS, {"names": names}), last
+
+    async def pause(self, name: str, paused: bool, receipt: str | None) -> Status:
+        await self._kernel.gate.require_open()
+        status = await self._scripts.call(store.PAUSE_SUBSCRIPTION, {"name": name, "paused": paused}, receipt)
+        await self._kernel.copies.copy_now(self.definitions.kind, name)
+        return status
+
+    async def delete(self, name: str, receipt: str | None) -> None:
+        refuse_system_name(name)
+        await self._kernel.gate.require_open()
+        await self._scripts.call(store.DELETE_SUBSCRIPTION, {"name": name}, receipt)
+        await self._kernel.copies.copy_now(self.definitions.kind, name)

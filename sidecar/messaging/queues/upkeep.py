@@ -1,0 +1,72 @@
+"""Once a minute, by one sidecar: checkpoint how far the queues have got, and trim the log."""
+
+import msgspec
+from msgspec import Struct
+
+from sidecar.core.formats.names import digest
+from sidecar.core.kernel import Kernel
+from sidecar.core.nats.stream import StreamInfo
+from sidecar.core.nats.streams import dedup_window_of, label_of
+from sidecar.core.tasks.ticker import Tick
+from sidecar.messaging.queues import store
+from sidecar.messaging.queues.models import Subscription
+
+CHECKPOINT = "checkpoint"
+
+
+class Checkpoint(Struct):
+    """Where a recovery starts to read the log, if Redis is lost."""
+
+    taken: int = 0  # a fence
+    watermark: int = 0
+    behind: dict[str, int] = {}
+
+    def finished_through(self, subscription: Subscription) -> int:
+        record = subscription.record
+        if int(record.created) > self.taken:
+            return record.start_after
+        return max(record.start_after, self.behind.get(record.incarnation, self.watermark))
+
+
+class Upkeep:
+    def __init__(self, kernel: Kernel) -> None:
+        self._kernel = kernel
+
+    async def reconcile(self, tick: Tick) -> None:
+        if tick.report.upkeep:
+            await self.run_once(tick.log)
+
+    async def run_once(self, info: StreamInfo) -> None:
+        scripts = self._kernel.scripts
+        survey = await scripts.call(store.SURVEY)
+        if floor := await self._trim(survey, info):
+            await scripts.call(store.RECORD_UPKEEP, {"floor": floor, "version": survey.version})
+        if written := await self._checkpoint(survey):
+            await scripts.call(store.RECORD_UPKEEP, {"checkpointed": written})
+
+    async def _trim(self, survey: store.Survey, info: StreamInfo) -> int | None:
+        """Purge to the floor that was recorded last time, and return a higher one if there is one."""
+        stream = self._kernel.log.stream
+        if survey.floor > info.state.first_seq:
+            # Not at once: if Redis loses its last writes, the acks that allowed this floor may go with them.
+            if survey.floor_age_ms / 1000 < self._kernel.ticker.upkeep_period * 0.9:
+                return None
+            await stream.purge_below(min(survey.floor, survey.needed_from))
+        if survey.needed_from <= max(survey.floor, info.state.first_seq):
+            return None
+        # NATS forgets a purged event's identity at its next restart, so the dedup window is kept too.
+        kept = max(label_of(info).retention, dedup_window_of(info))
+        floor = min(survey.needed_from, await stream.last_before(survey.now / 1000 - kept, info.state) + 1)
+        return floor if floor > max(survey.floor, info.state.first_seq) else None
+
+    async def _checkpoint(self, survey: store.Survey) -> str | None:
+        fingerprint = digest(survey.version, str(survey.watermark), str(sorted(survey.behind)))
+        if fingerprint == survey.checkpointed:
+            return None
+        # An event counts as finished only once what came of it, emits or a dead letter, is in JetStream too.
+        await self._kernel.intake.flush()
+        if not await self._kernel.copies.flush():
+            return None
+        checkpoint = Checkpoint(int(survey.taken), survey.watermark, dict(survey.behind))
+        await self._kernel.copies.write_note(CHECKPOINT, msgspec.json.encode(checkpoint))
+        return fingerprint

@@ -1,0 +1,69 @@
+"""One POST to a callback, and what the agent's answer means."""
+
+import re
+from contextlib import suppress
+from http import HTTPStatus
+
+import aiohttp
+import orjson
+from msgspec import Raw
+
+from sidecar.api.http.outbound import read_answer
+from sidecar.core.errors import InvalidRequest
+from sidecar.core.formats.documents import NULL, Fields, as_object, read_document
+from sidecar.core.formats.fields import Duration
+from sidecar.core.formats.limits import REQUEST_BYTES, VALUE_BYTES
+from sidecar.messaging.queues.models import Delivery, Nack, Outcome
+
+_BUSY = (HTTPStatus.TOO_MANY_REQUESTS, HTTPStatus.SERVICE_UNAVAILABLE)
+_LONGEST_RETRY_AFTER = 3600
+_QUOTED_BYTES = 1000
+_LOOKS_LIKE_AN_ACK = re.compile(rb'(?:\xef\xbb\xbf)?\s*\{.*?"ack"\s*:\s*\{', re.DOTALL)
+_HEADERS = {"Content-Type": "application/json"}
+
+BROKEN = "The connection to the callback broke before it answered."
+
+
+async def post(session: aiohttp.ClientSession, url: str, delivery: Delivery) -> Fields | Nack | None:
+    """An ack's body, a nack, or None for "still claimed"."""
+    traceparent = delivery.extra.get("traceparent")
+    headers = _HEADERS | {"traceparent": str(traceparent)} if traceparent else _HEADERS
+    try:
+        async with session.post(
+            url, data=orjson.dumps(delivery.view()), headers=headers, allow_redirects=False
+        ) as reply:
+            body = await read_answer(reply)
+            if body is None:
+                return Nack(error=f"The callback's answer is over the size limit of {REQUEST_BYTES} bytes.")
+            return _interpret(reply.status, body, reply.headers.get("Retry-After", ""), delivery)
+    except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError) as error:
+        return Nack(error=f"The callback cannot be reached: {error}", outcome=Outcome.BUSY)
+    except (aiohttp.ClientError, OSError, ValueError):
+        return Nack(error=BROKEN)
+
+
+def _interpret(status: int, body: bytes, retry_after: str, delivery: Delivery) -> Fields | Nack | None:
+    if status == HTTPStatus.ACCEPTED:
+        return None
+    if 200 <= status < 300:
+        return _ack_in(body, is_result_kept=delivery.claim.generation is not None)
+    error = f"The callback answered {status}. {body[:_QUOTED_BYTES].decode(errors='replace')}".strip()
+    if status not in _BUSY:
+        return Nack(error=error)
+    is_seconds = retry_after.isascii() and retry_after.isdigit() and len(retry_after) < 10
+    delay = Duration(min(int(retry_after), _LONGEST_RETRY_AFTER)) if is_seconds else None
+    return Nack(error=error, outcome=Outcome.BUSY, delay=delay)
+
+
+def _ack_in(body: bytes, is_result_kept: bool) -> Fields | Nack:
+    try:
+        result = read_document(body)
+    except InvalidRequest as error:
+        if _LOOKS_LIKE_AN_ACK.match(body):
+            # Taken for text, it would complete the delivery and drop its emits without a word.
+            return Nack(error=f"The callback's ack was refused. {error.detail}")
+        result = Raw(orjson.dumps(body[: VALUE_BYTES + 1].decode(errors="replace")))
+    with suppress(InvalidRequest):
+        return as_object(as_object(result).get("ack", NULL))
+    # A result that nobody reads is no reason to refuse the ack for its size.
+    return {"result": result} if is_result_kept else {}

@@ -1,0 +1,55 @@
+"""Keeps one pump running for each callback subscription that this agent declared."""
+
+import logging
+from collections.abc import Callable
+from typing import Any
+
+from sidecar.core.kernel import Kernel
+from sidecar.messaging.queues.service import Queues
+from sidecar.messaging.transports.callback_pump import Pump
+
+log = logging.getLogger(__name__)
+
+
+class Callbacks:
+    def __init__(self, kernel: Kernel, queues: Queues) -> None:
+        self.may_take: Callable[[str], bool] = lambda subscription: True
+        self._kernel = kernel
+        self._queues = queues
+        self._definitions = queues.subscriptions.definitions
+        self._pumps: dict[str, Pump] = {}
+        self._definitions.on_change.append(self._follow_definitions)
+
+    def _follow_definitions(self, changed: str | None) -> None:
+        for name in {*self._pumps, *self._definitions.by_name} if changed is None else {changed}:
+            callback = self._own_callback(name)
+            pump = self._pumps.get(name)
+            if pump:
+                pump.redirect(callback)
+            elif callback:
+                pump = self._pumps[name] = Pump(self._kernel, self._queues, name, callback)
+                self._kernel.background.loop(self._run(name, pump))
+
+    async def _run(self, name: str, pump: Pump) -> None:
+        await pump.run()
+        del self._pumps[name]
+        if not self._kernel.draining:
+            self._follow_definitions(name)
+
+    def _own_callback(self, name: str) -> dict[str, Any] | None:
+        subscription = self._definitions.by_name.get(name)
+        if subscription is None or subscription.record.agent != self._kernel.agent:
+            return None
+        callback: dict[str, Any] | None = subscription.settings["callback"]
+        if callback and not self._queues.subscriptions.may_call(callback["url"]):
+            log.warning("not calling back: the host is not in SIDECAR_CALLBACK_HOSTS", extra={"subscription": name})
+            return None
+        if callback and not self.may_take(name):
+            log.warning("not calling back: the policy does not list the subscription", extra={"subscription": name})
+            return None
+        return callback
+
+    def stop(self) -> None:
+        """Abandon the calls that are still open, and give their deliveries back."""
+        for pump in self._pumps.values():
+            pump.abandon()

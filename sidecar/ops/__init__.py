@@ -1,0 +1,1 @@
+"""Seeing and mending a namespace: audit, recovery, metrics, traces, presence and the dashboard."""

@@ -1,0 +1,119 @@
+"""Moves audit records from Redis to the audit stream, in blocks and off the reply path, and reads them back."""
+
+from collections.abc import AsyncIterator
+
+from msgspec import Struct
+
+from sidecar.core.errors import StorageFull
+from sidecar.core.kernel import Kernel
+from sidecar.core.log.copies import MARK_FULL
+from sidecar.core.nats.stream import Overtaken
+from sidecar.core.nats.streams import audit_expired_before
+from sidecar.core.redis.script_protocol import Script
+from sidecar.core.tasks.ticker import Tick
+from sidecar.ops.audit.blocks import Block, ChainHead, Record
+from sidecar.ops.audit.feed import AuditFeed, Growth, render
+from sidecar.ops.audit.index import Index
+from sidecar.ops.audit.indexer import Indexer
+from sidecar.ops.audit.latest import newest_first
+from sidecar.ops.audit.models import Verdict
+from sidecar.ops.audit.trail import Trail, positions_of
+from sidecar.ops.audit.verifier import Verifier
+
+_FULL = "The audit trail is full. Raise SIDECAR_AUDIT_MAX_BYTES, or lower SIDECAR_AUDIT_RETENTION."
+# Ids follow Redis's clock, and expiry follows NATS's.
+_CLOCK_SLACK_SECONDS = 60
+
+
+class _Waiting(Struct):
+    lines: str
+    count: int
+    last_id: int
+    head: ChainHead = ChainHead()
+
+
+class _Anchor(Struct):
+    now: int
+    head: ChainHead = ChainHead()
+
+
+_DRAIN = Script[_Waiting | None]("drain_audit", _Waiting | None)
+_ANCHOR = Script("read_audit_head", _Anchor)
+
+
+class AuditService:
+    def __init__(self, kernel: Kernel) -> None:
+        self._kernel = kernel
+        self._scripts = kernel.scripts
+        self._gate = kernel.gate
+        self._stream = kernel.streams.audit
+        self._subject = kernel.namespace.subject("audit")
+        self._trail = Trail(self._stream)
+        self._index = Index(kernel)
+        self._growth = Growth(kernel.signals)
+        self.indexer = Indexer(kernel, self._trail, self._index)
+
+    async def run_once(self, _: str = "") -> None:
+        await self._gate.require_open()
+        await self._drain({})
+
+    async def reconcile(self, tick: Tick) -> None:
+        # Redis may have come back without its last writes, and with a slower clock: the stream knows where we are.
+        if tick.just_opened:
+            known = (await self._scripts.call(_ANCHOR)).head
+            await self._drain({"known": known, "head": await self._trail.head_after(known)})
+
+    async def _drain(self, news: dict[str, object]) -> None:
+        while waiting := await self._scripts.call(_DRAIN, news):
+            head, appended = await self._append(waiting)
+            news = {"known": waiting.head, "head": head, "appended": appended}
+
+    async def _append(self, waiting: _Waiting) -> tuple[ChainHead, bool]:
+        block = Block.following(waiting.head, waiting.lines, waiting.count, waiting.last_id)
+        try:
+            # With the expected sequence, two drainers can neither fork the chain nor repeat a block.
+            expected = {"Nats-Expected-Last-Sequence": str(waiting.head.position)}
+            receipt = await self._stream.append(self._subject, block.to_body(), expected)
+        except Overtaken:
+            return await self._trail.head_after(waiting.head), False
+        except StorageFull:
+            await self._scripts.call(MARK_FULL, {"store": "audit", "reason": _FULL})
+            raise
+        return block.head_at(receipt.seq), True
+
+    def feed(self, filters: dict[str, str], after: int) -> AuditFeed:
+        return AuditFeed(self._kernel, self._trail, self._index, self._growth, filters, after)
+
+    async def latest(self, filters: dict[str, str], before: int, limit: int) -> tuple[list[bytes], int | None]:
+        """Records as JSON, newest first, and the `seq` to go on before if there are more."""
+        await self._gate.require_log()
+        page: list[bytes] = []
+        async for record in newest_first(self._trail, self._index, filters, before):
+            if len(page) == limit:
+                return page, before
+            page.append(render(record))
+            before = record["seq"]
+        return page, None
+
+    async def verify(self, earlier_head: str | None) -> Verdict:
+        await self._gate.require_open()
+        # Redis first: its head is never ahead of a stream that is read later.
+        anchor = await self._scripts.call(_ANCHOR)
+        info = await self._stream.require_info()
+        expired = audit_expired_before(info, anchor.now / 1000) + _CLOCK_SLACK_SECONDS
+        verifier = Verifier(anchor.head, expired * 1e6, earlier_head)
+        async for position, message in self._trail.messages(positions_of(info.state)):
+            verifier.add(position, message)
+        return verifier.finish()
+
+    async def records_since(self, moment: float) -> AsyncIterator[list[Record]]:
+        """The records of deliveries, block by block, from `moment` on NATS's clock."""
+        state = (await self._stream.require_info()).state
+        first = await self._stream.last_before(moment, state) + 1
+        async for _, block in self._trail.blocks(positions_of(state, first)):
+            yield [it for it in block.records() if _is_of_a_delivery(it)]
+
+
+def _is_of_a_delivery(record: Record) -> bool:
+    # By its shape, so that an edited record cannot stop a recovery.
+    return isinstance(record.get("subscription"), str) and isinstance(record.get("sequence"), int)

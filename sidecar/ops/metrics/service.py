@@ -1,0 +1,66 @@
+"""Gathers what scripts have measured, and what a scrape shows."""
+
+import math
+from collections import defaultdict
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+from sidecar import __version__
+from sidecar.core.errors import OUTAGES
+from sidecar.core.kernel import Kernel
+from sidecar.core.meter import Labels
+from sidecar.ops.metrics import store
+from sidecar.ops.metrics.signals import Signals, signals_of
+from sidecar.ops.metrics.window import Window
+
+_IN_THE_WINDOW = frozenset(("arrivals", "watchdog_fires", "completions"))
+
+
+class MetricService:
+    def __init__(self, kernel: Kernel, is_fleet_large: Callable[[], bool], with_namespace_gauges: bool) -> None:
+        self.window = Window(kernel, is_fleet_large)
+        self._kernel = kernel
+        self._meter = kernel.meter
+        self._with_namespace_gauges = with_namespace_gauges
+        kernel.signals.on("measured", self._take_in)
+        kernel.gate.on_change.append(self._count_closure)
+
+    def _take_in(self, measures: list[list[Any]]) -> None:
+        """See `measures.lua`."""
+        for metric, value, *listed in measures:
+            labels = tuple(listed)
+            if metric.endswith("_seconds"):
+                self._meter.observe(metric, value / 1000, *labels)
+                self.window.observe(metric, labels, value)
+                continue
+            self._meter.count(metric, *labels, amount=value)
+            if metric in _IN_THE_WINDOW:
+                self.window.count(metric, labels, value)
+            elif metric == "dispatches":
+                self.window.count("taken", (self._kernel.agent, *labels), value)
+
+    def _count_closure(self) -> None:
+        if self._kernel.gate.reason:
+            self._meter.count("gate_closures")
+
+    async def signals(self, seconds: float) -> Signals:
+        minutes = math.ceil(seconds / 60)
+        return signals_of(await self.window.read(minutes), minutes * 60)
+
+    async def scrape(self, is_ready: bool) -> bytes:
+        # Imported late, so that a sidecar that nobody scrapes does not pay for it.
+        from sidecar.ops.metrics.exposition import render
+
+        gauges: dict[str, dict[Labels, float]] = defaultdict(dict)
+        gauges["ready"], gauges["build_info"] = {(): is_ready}, {(__version__,): 1}
+        if info := self._kernel.log.latest_info:
+            gauges["log_bytes"], gauges["log_limit_bytes"] = {(): info.state.bytes}, {(): info.config["max_bytes"]}
+        if self._with_namespace_gauges and self._kernel.gate.reason is None:
+            with suppress(*OUTAGES):  # a scrape matters most then
+                for metric, value, labels in await self._kernel.scripts.call(store.GAUGES):
+                    gauges[metric][tuple(labels)] = value
+                if audit := await self._kernel.streams.audit.info():
+                    gauges["audit_bytes"][()] = audit.state.bytes
+                    gauges["audit_limit_bytes"][()] = audit.config["max_bytes"]
+        return render(self._meter, gauges, self._kernel.namespace.name)

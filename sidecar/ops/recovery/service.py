@@ -1,0 +1,152 @@
+"""Works out what a backend has lost, and rebuilds the queues from what is left."""
+
+from collections import Counter, defaultdict
+from typing import NamedTuple
+
+import msgspec
+
+from sidecar.core.errors import BackendUnavailable
+from sidecar.core.kernel import Kernel
+from sidecar.core.namespace import FORMAT, random_id
+from sidecar.core.nats.streams import label_of
+from sidecar.core.redis.script_protocol import Script
+from sidecar.core.safety.diagnosis import LOSSES, Diagnosis, Finding, diagnose, fingerprint
+from sidecar.core.safety.gate import RECOPY
+from sidecar.messaging.queues.models import Subscription
+from sidecar.messaging.queues.upkeep import CHECKPOINT, Checkpoint
+from sidecar.ops.audit.service import AuditService
+from sidecar.ops.recovery.models import Losses, Plan, Report, describe
+
+_FINISHED = ("delivery.acked", "dead.retried", "dead.dropped", "event.debounced")
+_CLOCK_MARGIN_SECONDS = 0.1
+
+
+class _Start(NamedTuple):
+    after: int
+    created_ms: int
+
+
+_COUNT = Script("count_losses", Losses, ungated=True)
+_BEGIN = Script("begin_recovery", str, ungated=True)
+_RESTORE = Script("restore_record", bool, ungated=True)
+_SUBSCRIPTIONS = Script("recovery_subscriptions", list[tuple[str, str]], ungated=True)
+_REWIND = Script[int | None]("rewind_queue", int | None, ungated=True)
+_MARK_FINISHED = Script("mark_finished", bool, ungated=True)
+_FINISH = Script("finish_recovery", bool, ungated=True)
+
+
+class RecoveryService:
+    def __init__(self, kernel: Kernel, audit: AuditService) -> None:
+        self._kernel = kernel
+        self._scripts = kernel.scripts
+        self._streams = kernel.streams
+        self._audit = audit
+
+    async def run(self, apply: bool) -> Report:
+        """Say what is gone and what may repeat. With `apply`, also reopen the namespace."""
+        diagnosis = await diagnose(self._scripts, self._streams)
+        if diagnosis.finding is Finding.OTHER_FORMAT:
+            raise BackendUnavailable("The namespace is stored in a newer format; recover it with that release.")
+        if diagnosis.finding is Finding.WHOLE:
+            return Report(needed=False)
+        if diagnosis.finding is Finding.NEW:
+            if apply:
+                await self._kernel.gate.create_namespace()
+            cause = "Neither backend has this namespace: it is new, or both have lost their data."
+            return Report(needed=True, cause=cause, gone=["Everything that it held."], recovered=apply)
+        plan = await self._plan(diagnosis)
+        report = await self._describe(plan, diagnosis)
+        if apply:
+            await self._apply(plan, diagnosis)
+            report.recovered = True
+        return report
+
+    async def _plan(self, diagnosis: Diagnosis) -> Plan:
+        finding, record, streams = diagnosis
+        if record.recovery_plan:
+            return msgspec.json.decode(record.recovery_plan, type=Plan)
+        trusted = record.top if finding is Finding.STREAM_LOST else 0
+        if finding is Finding.LOG_CUT and streams.log:
+            # What the log took after it was cut is younger than Redis's last admit, and may have the same sequences.
+            cut_after = record.top_admitted_at / 1000 + await self._clock_skew(diagnosis) - _CLOCK_MARGIN_SECONDS
+            trusted = min(record.top, await self._streams.log.last_before(cut_after, streams.log.state))
+        return Plan(LOSSES[finding], finding is Finding.REDIS_LOST, streams.audit is None, trusted, record.top)
+
+    async def _clock_skew(self, diagnosis: Diagnosis) -> float:
+        """NATS's clock less Redis's, erring low."""
+        if diagnosis.streams.copies is None:
+            return -60.0
+        nats_now = await self._kernel.copies.write_note("clock", b"")
+        return nats_now - (await diagnose(self._scripts, self._streams)).record.now / 1000
+
+    async def _describe(self, plan: Plan, diagnosis: Diagnosis) -> Report:
+        log = diagnosis.streams.log
+        losses = await self._scripts.call(_COUNT, {"first": log.state.first_seq if log else 0, "trusted": plan.trusted})
+        copies: Counter[str] = Counter()
+        if plan.redis_lost and diagnosis.streams.copies:
+            async for copy in self._kernel.copies.read_all():
+                copies[copy.kind] += 1
+        return describe(plan, losses, copies, log.state.messages if log else 0)
+
+    async def _apply(self, plan: Plan, diagnosis: Diagnosis) -> None:
+        record, log = diagnosis.record, diagnosis.streams.log
+        # A log that uses sequences again is a new epoch, which tells its readers to step back.
+        is_whole = plan.redis_lost or diagnosis.finding is Finding.STREAM_LOST
+        epoch = (label_of(log).epoch if log and is_whole else "") or random_id()
+        token = random_id()
+        begin = {"token": token, "plan": msgspec.json.encode(plan).decode(), "opened": record.opened}
+        epoch = await self._scripts.call(_BEGIN, begin | {"epoch": epoch, "format": FORMAT})
+
+        await self._streams.create(epoch)
+        log = await self._streams.log.require_info()
+        if label_of(log).epoch != epoch:
+            await self._streams.relabel(log, epoch, plan.trusted)
+        if plan.redis_lost:
+            async for copy in self._kernel.copies.read_all():
+                await self._scripts.call(_RESTORE, {"token": token, **copy._asdict()})
+
+        tail = log.state.last_seq
+        starts = await self._rewind_queues(token, plan, log.state.first_seq, tail)
+        await self._mark_finished(token, starts, log.state.first_seq, tail)
+        if not plan.redis_lost:
+            await self._kernel.copies.write_note(CHECKPOINT, msgspec.json.encode(Checkpoint()))
+            await self._scripts.call(RECOPY)
+        top = await self._streams.log.ask_leader(seq=tail) if tail else None
+        top_key = fingerprint(top) if top else None
+        await self._scripts.call(_FINISH, {"token": token, "tail": tail, "top_key": top_key, "cause": plan.cause})
+
+    async def _rewind_queues(self, token: str, plan: Plan, first: int, tail: int) -> dict[str, _Start]:
+        """Set each subscription's back-fill going."""
+        checkpoint = Checkpoint()
+        if plan.redis_lost and (note := await self._kernel.copies.read_note(CHECKPOINT)):
+            checkpoint = msgspec.json.decode(note, type=Checkpoint)
+        starts = {}
+        for name, text in await self._scripts.call(_SUBSCRIPTIONS, {"token": token}):
+            subscription = Subscription(name, text)
+            args: dict[str, object] = {"token": token, "name": name, "first": first, "tail": tail}
+            if plan.redis_lost:
+                args |= {"trusted": tail, "after": min(tail, checkpoint.finished_through(subscription))}
+            else:
+                args["trusted"] = plan.trusted
+            while (after := await self._scripts.call(_REWIND, args)) is None:
+                pass
+            starts[name] = _Start(after, int(subscription.record.created) // 1000)
+        return starts
+
+    async def _mark_finished(self, token: str, starts: dict[str, _Start], first: int, tail: int) -> None:
+        """Tell the back-fills what the audit trail shows as finished."""
+        lowest = max(min((start.after for start in starts.values()), default=tail) + 1, first)
+        if lowest > tail:
+            return
+        oldest = await self._streams.log.ask_leader(seq=lowest)
+        async for records in self._audit.records_since(oldest.time or 0 if oldest else 0):
+            finished: dict[str, list[str]] = defaultdict(list)
+            for record in records:
+                name = record.get("subscription", "")
+                start = starts.get(name)
+                # What an earlier subscription of the same name finished does not count.
+                is_own = start and record["time"] >= start.created_ms
+                if start and is_own and record["action"] in _FINISHED and record["sequence"] > start.after:
+                    finished[name].append(f"{record['sequence']} {record.get('event')}")
+            if finished:
+                await self._scripts.call(_MARK_FINISHED, {"token": token, "finished": finished})

@@ -1,0 +1,259 @@
+"""One call, from its estimate to its settlement."""
+
+import asyncio
+import time
+from collections.abc import Callable
+from http import HTTPStatus
+from typing import NamedTuple
+from urllib.parse import quote
+
+from aiohttp import ClientResponse, ClientSession, web
+from multidict import CIMultiDict
+
+from sidecar.api.http.app import error_reply
+from sidecar.api.http.inflating import inflated_start
+from sidecar.core.errors import SidecarError
+from sidecar.core.formats.names import shown
+from sidecar.core.tasks.background import Background
+from sidecar.messaging.budgets.service import BudgetService
+from sidecar.providers.provider import Provider
+from sidecar.providers.proxy import metering
+from sidecar.providers.proxy.account import Account
+from sidecar.providers.proxy.headers import end_to_end, for_provider
+from sidecar.providers.proxy.models import CallRecord, Estimate
+from sidecar.providers.proxy.options import read_options
+from sidecar.providers.proxy.picking import Scalar
+from sidecar.providers.proxy.rate_limits import pause_for
+from sidecar.providers.proxy.reading import BodyReader, is_event_stream
+from sidecar.providers.proxy.registering import Registrar
+from sidecar.providers.proxy.target import Target
+from sidecar.providers.proxy.upload import Upload
+from sidecar.providers.proxy.upstream import Exchange
+
+# How much of an error, or of a new job, may be read before the caller is answered.
+_HELD_BYTES = 1024 * 1024
+# A gateway gave up, and the model behind it may have run all the same.
+_MAY_HAVE_RUN = (502, 504, 524)
+_LONGEST_MODEL = 128
+
+
+class Facilities(NamedTuple):
+    session: ClientSession
+    background: Background
+    budgets: BudgetService
+    registrar: Registrar
+    report: Callable[[CallRecord], None]
+
+
+class Call:
+    def __init__(self, facilities: Facilities, provider: Provider, target: Target, request: web.Request) -> None:
+        self._facilities = facilities
+        self._provider = provider
+        self._target = target
+        self._request = request
+        self._options = options = read_options(request.headers, provider.settings)
+        self._began = time.monotonic()
+        self._record = CallRecord(provider.name, target.operation, options.traceparent, time.time())
+        self._account = Account(facilities.budgets, facilities.background, options.budget) if options.budget else None
+        self._asked_paths = _request_paths(target)
+        self._upload = Upload(request, self._asked_paths)
+        self._exchange = Exchange(facilities.session, provider)
+        self._estimate: Estimate | None = None
+        self._reader: BodyReader | None = None
+        self._held = b""  # of the reply: read, and not yet passed on
+        self._reply_headers: CIMultiDict[str] = CIMultiDict()
+        self._registering: asyncio.Task[object] | None = None
+
+    async def serve(self, is_token: Callable[[str], bool]) -> web.StreamResponse:
+        reads_reply = self._account is not None or self._options.job is not None
+        headers = for_provider(self._provider, self._request.headers, is_token, reads_reply)
+        try:
+            await self._admit()
+            await (self._open_even_if_left(headers) if self._registers else self._open(headers))
+            return await self._relay()
+        except SidecarError as error:
+            self._record.status, self._record.error = error.status, error.code
+            reply = error_reply(self._request, error)
+            if self._exchange.was_sent and self._creates_job:
+                reply.headers["x-should-retry"] = "false"
+            return reply
+        except (asyncio.CancelledError, ConnectionError):
+            self._record.error = None if self._exchange.is_whole and self._record.status else "caller_left"
+            raise
+        finally:
+            if self._registering and not self._registering.done():
+                self._registering.add_done_callback(lambda _: self._finish())
+            else:
+                self._finish()
+
+    @property
+    def _creates_job(self) -> bool:
+        """True also while it cannot be told."""
+        kind, upload = self._target.job_kind, self._upload
+        if kind is None or kind.background_field is None:
+            return kind is not None
+        return bool(upload.fields.get(kind.background_field, not (upload.is_read and upload.is_readable)))
+
+    @property
+    def _registers(self) -> bool:
+        return self._options.job is not None and self._creates_job
+
+    async def _admit(self) -> None:
+        if self._asked_paths or self._request.content.is_eof():
+            await self._upload.read_start()
+        if self._registers:
+            await self._facilities.registrar.require_ready()
+        if self._account:
+            settings, cost = self._provider.settings, {"requests": 1}
+            if inference := self._target.inference:
+                self._estimate = metering.estimate(inference, settings, self._upload.fields, *self._upload.sample())
+                cost |= metering.token_cost(self._estimate)
+            await self._account.take(cost, self._options, self._options.budget == settings.budget)
+        self._record.admitted_after = time.monotonic() - self._began
+
+    async def _open_even_if_left(self, headers: CIMultiDict[str]) -> None:
+        """Once the provider has the request, hanging up would not stop the job, but only lose its id."""
+        failure: SidecarError | None = SidecarError()
+
+        async def open_call() -> None:
+            nonlocal failure
+            try:
+                await self._open(headers)
+                failure = None
+            except SidecarError as error:
+                failure = error
+
+        self._registering = self._facilities.background.errand(open_call())
+        try:
+            await asyncio.wait([self._registering])
+        finally:
+            if not (self._exchange.was_sent and self._upload.is_read):
+                self._registering.cancel()
+        if failure:
+            raise failure
+
+    async def _open(self, headers: CIMultiDict[str]) -> None:
+        """Send the request, and do all that must come before the caller is answered."""
+        reply = await self._exchange.send(self._request.method, self._target.url, headers, self._upload)
+        self._record.answered_after = time.monotonic() - self._began
+        self._reply_headers = end_to_end(reply.headers)
+        if reply.status >= HTTPStatus.MULTIPLE_CHOICES:
+            await self._take_refusal(reply)
+        else:
+            await self._take_success(reply)
+
+    async def _take_refusal(self, reply: ClientResponse) -> None:
+        body = b""
+        try:
+            await self._hold()
+            body = inflated_start(self._held, reply.headers.get("Content-Encoding", ""), _HELD_BYTES)
+        finally:
+            # Its headers alone are reason enough, should its body break.
+            is_limited = reply.status == HTTPStatus.TOO_MANY_REQUESTS
+            if self._account and is_limited and (seconds := pause_for(self._provider, reply.headers, body)):
+                await self._account.pause(seconds)
+        if (reply.status >= 500 or reply.status == HTTPStatus.REQUEST_TIMEOUT) and self._creates_job:
+            self._reply_headers["x-should-retry"] = "false"
+        self._hide_key(body)
+
+    def _hide_key(self, body: bytes) -> None:
+        """Some providers repeat the key that they refuse, and the caller is not meant to have it."""
+        headers = CIMultiDict((name, self._provider.redact(value)) for name, value in self._reply_headers.items())
+        hidden = self._provider.redact_body(body)
+        if hidden != body and self._exchange.is_whole and len(body) < _HELD_BYTES:
+            self._held = hidden
+            headers.popall("Content-Encoding", None)
+            headers["Content-Length"] = str(len(self._held))
+        self._reply_headers = headers
+
+    async def _take_success(self, reply: ClientResponse) -> None:
+        inference, kind = self._target.inference, self._target.job_kind
+        is_stream = is_event_stream(reply.headers)
+        paths = metering.usage_paths(inference) if inference else ()
+        if kind and self._registers:
+            id_field = (is_stream and kind.streamed_id_field) or kind.id_field
+            self._reader = reader = BodyReader((*paths, id_field), reply.headers)
+            try:
+                await self._hold(until=lambda: is_stream and reader.peek(id_field) is not None)
+            except SidecarError as error:
+                if reader.peek(id_field) is None:
+                    raise
+                job_id = await self._register(reader.peek(id_field))
+                raise type(error)(f"{error.detail} It created the job {shown(job_id)}, which is registered.") from None
+            self._reply_headers["Sidecar-Job-Id"] = quote(await self._register(reader.peek(id_field)))
+            return
+        self._reader = BodyReader(paths, reply.headers) if paths else None
+        if self._creates_job and not is_stream:
+            await self._hold()  # an SDK retries a body that breaks, and only a header can tell it not to
+
+    async def _register(self, found_id: Scalar | None) -> str:
+        assert self._target.job_kind
+        return await self._facilities.registrar.register(self._provider, self._target.job_kind, found_id, self._options)
+
+    async def _hold(self, until: Callable[[], bool] = bool) -> None:
+        held = bytearray()
+        while not (self._exchange.is_whole or len(held) >= _HELD_BYTES or until()):
+            held += await self._read()
+        self._held = bytes(held)
+
+    async def _read(self) -> bytes:
+        piece = await self._exchange.read()
+        if self._reader:
+            self._reader.feed(piece)
+        return piece
+
+    async def _relay(self) -> web.StreamResponse:
+        exchange, request, headers = self._exchange, self._request, self._reply_headers
+        reply = exchange.reply
+        assert reply
+        if not exchange.is_whole and reply.content.is_eof():
+            self._held += await self._read()
+        self._record.status = reply.status
+        if exchange.is_whole:
+            # Its headers and body leave in one write.
+            return web.Response(status=reply.status, reason=reply.reason, headers=headers, body=self._held or None)
+        response = web.StreamResponse(status=reply.status, reason=reply.reason, headers=headers)
+        try:
+            await response.prepare(request)
+            piece, self._held = self._held, b""
+            if piece:
+                await response.write(piece)
+            while not exchange.is_whole:
+                await response.write(await self._read())
+        except SidecarError as error:
+            # Too late for a status. Closing without the last chunk, or short of the length, is an error to any client.
+            self._record.error = error.code
+            if request.transport:
+                request.transport.close()
+        except ConnectionError:
+            self._record.error = "caller_left"  # a write can find that out before aiohttp cancels this handler
+        return response
+
+    def _finish(self) -> None:
+        record, inference = self._record, self._target.inference
+        self._exchange.close()
+        if inference:
+            model = self._target.model or self._upload.fields.get("model")
+            record.model = model[:_LONGEST_MODEL] if isinstance(model, str) else None
+            if self._reader:
+                record.usage = metering.reported_usage(inference, self._reader.found(), self._exchange.is_whole)
+        if self._account:
+            self._account.settle(self._corrections())
+        record.ended_after = time.monotonic() - self._began
+        self._facilities.report(record)
+
+    def _corrections(self) -> dict[str, int]:
+        """What the call turned out to cost. In any dimension that is left out, what was taken stands."""
+        no_tokens, reply = metering.token_cost(Estimate(0, 0)), self._exchange.reply
+        if not self._exchange.was_sent:
+            return {"requests": 0, **no_tokens}
+        if reply and reply.status >= HTTPStatus.MULTIPLE_CHOICES and reply.status not in _MAY_HAVE_RUN:
+            return no_tokens
+        usage = self._record.usage
+        return metering.token_cost(self._estimate, usage) if self._estimate and usage else {}
+
+
+def _request_paths(target: Target) -> tuple[str, ...]:
+    paths = ("model", *target.inference.output_caps) if target.inference else ()
+    flag = target.job_kind.background_field if target.job_kind else None
+    return (*paths, flag) if flag else paths

@@ -1,0 +1,53 @@
+"""What a caller asks of the proxy, in `Sidecar-*` headers."""
+
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple, TypeVar
+
+from sidecar.api.http.requests import checked, parse_flag
+from sidecar.core.errors import InvalidRequest
+from sidecar.core.formats.fields import Duration, Name, OwnType, Priority, Timeout, Wait
+from sidecar.core.formats.names import unknown
+from sidecar.core.formats.traceparents import traceparent_in
+from sidecar.providers.settings import ProviderSettings
+from sidecar.work.jobs.models import OnTimeout
+
+T = TypeVar("T")
+
+_JOB_HEADERS: dict[str, tuple[str, Callable[[str], object]]] = {
+    "Sidecar-Job-Run": ("run", Name.parse),
+    "Sidecar-Job-Type": ("type", OwnType.parse),
+    "Sidecar-Job-Sla": ("sla", Duration.parse),
+    "Sidecar-Job-Deadline": ("deadline", Timeout.parse),
+    "Sidecar-Job-On-Timeout": ("on_timeout", OnTimeout.parse),
+}
+
+
+class Options(NamedTuple):
+    budget: str | None
+    priority: Priority
+    wait: Wait
+    job: dict[str, Any] | None  # fields of a `JobRequest`; None if no job is to be registered
+    traceparent: str | None
+
+
+def read_options(headers: Mapping[str, str], settings: ProviderSettings) -> Options:
+    def read(name: str, parse: Callable[[str], T], default: T) -> T:
+        value = headers.get(name, "").strip()
+        return checked(f"The {name} header", parse, value) if value else default
+
+    job = {}
+    for name in [name.title() for name in headers if name.lower().startswith("sidecar-job-")]:
+        if name not in _JOB_HEADERS:
+            raise InvalidRequest(unknown("header", name, _JOB_HEADERS))
+        field, parse = _JOB_HEADERS[name]
+        job[field] = read(name, parse, None)
+    if job and "Sidecar-Job" not in headers:
+        raise InvalidRequest("The Sidecar-Job-* headers need 'Sidecar-Job: true'.")
+    budget = read("Sidecar-Budget", Name.parse, settings.budget)
+    return Options(
+        budget and str(budget),
+        read("Sidecar-Priority", Priority.parse, Priority(5)),
+        read("Sidecar-Wait", Wait.parse, settings.budget_wait),
+        job if read("Sidecar-Job", parse_flag, False) else None,
+        traceparent_in(headers),
+    )

@@ -1,0 +1,47 @@
+"""Reads a few fields of a body as it passes: JSON or server-sent events, compressed or not."""
+
+import zlib
+from collections.abc import Mapping
+from functools import lru_cache
+
+from sidecar.api.http.inflating import Inflater
+from sidecar.providers.proxy.picking import Picker, Scalar, Wanted
+from sidecar.providers.proxy.sse import EventSplitter
+
+_wanted = lru_cache(maxsize=256)(Wanted)
+
+
+def is_event_stream(headers: Mapping[str, str]) -> bool:
+    return headers.get("Content-Type", "").lstrip().lower().startswith("text/event-stream")
+
+
+class BodyReader:
+    def __init__(self, paths: tuple[str, ...], headers: Mapping[str, str]) -> None:
+        self.is_readable = True
+        self._wanted = _wanted(paths)
+        self._inflater = Inflater(headers.get("Content-Encoding", ""))
+        self._events = EventSplitter() if is_event_stream(headers) else None
+        self._picker = Picker(self._wanted)
+        self._in_events: dict[str, Scalar] = {}
+
+    def feed(self, data: bytes) -> None:
+        if not (self.is_readable and self._wanted.paths):
+            return
+        try:
+            for piece in self._inflater.pieces(data):
+                for part in self._events.feed(piece) if self._events else (piece,):
+                    if part is None:
+                        self._in_events.update(self._picker.found())
+                        self._picker = Picker(self._wanted)
+                    else:
+                        self._picker.feed(part)
+        except zlib.error:
+            self.is_readable = False
+
+    def found(self) -> dict[str, Scalar]:
+        """The latest value of each field so far."""
+        return self._in_events if self._events else self._picker.found()
+
+    def peek(self, path: str) -> Scalar | None:
+        """Also looks into an event that has not ended."""
+        return self._in_events.get(path, self._picker.found().get(path))

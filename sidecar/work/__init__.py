@@ -1,0 +1,1 @@
+"""What agents coordinate their work with: runs, jobs, state, leases and `once`."""

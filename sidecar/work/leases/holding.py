@@ -1,0 +1,74 @@
+"""Leases that the sidecar renews for as long as a connection lasts."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from functools import partial
+
+from sidecar.core.kernel import Kernel
+from sidecar.core.waiting.keep import HOLD_SECONDS, keep
+from sidecar.work.leases.models import Grant, LeaseLost
+from sidecar.work.leases.service import LeaseService
+
+# The holder is told this long before a lease that cannot be renewed could go to someone else.
+_WARNING_SECONDS = 1.0
+
+
+class Hold:
+    def __init__(self, sure_until: float, left_ms: int) -> None:
+        self.lost: asyncio.Future[str] = asyncio.get_running_loop().create_future()  # gets the reason
+        self._deadline: asyncio.TimerHandle | None = None
+        self.last_until(sure_until, left_ms)
+
+    def last_until(self, sure_until: float, left_ms: int) -> None:
+        # On this process's clock, so that the holder is told also while Redis cannot be asked.
+        is_at_its_limit = left_ms < HOLD_SECONDS * 1000
+        seconds = sure_until - time.monotonic() - (0 if is_at_its_limit else _WARNING_SECONDS)
+        self._cancel_deadline()
+        reason = "expired" if is_at_its_limit else "backend_unavailable"
+        self._deadline = asyncio.get_running_loop().call_later(max(seconds, 0), self.end, reason)
+
+    def end(self, reason: str) -> None:
+        self._cancel_deadline()
+        if not self.lost.done():
+            self.lost.set_result(reason)
+
+    def _cancel_deadline(self) -> None:
+        if self._deadline:
+            self._deadline.cancel()
+
+
+class Holds:
+    def __init__(self, kernel: Kernel, service: LeaseService) -> None:
+        self._background = kernel.background
+        self._service = service
+        self._by_token: dict[str, Hold] = {}
+        kernel.signals.on("lease_ended", lambda news: self._end(*news))
+
+    @asynccontextmanager
+    async def keeping(self, name: str, grant: Grant, sure_until: float) -> AsyncIterator[Hold]:
+        hold = self._by_token[grant.token] = Hold(sure_until, grant.left_ms)
+        try:
+            release = partial(self._service.release, name, grant.token)
+            async with keep(self._background, partial(self._renew, name, grant.token, hold), release):
+                yield hold
+        finally:
+            self._by_token.pop(grant.token).end("released")
+
+    async def _renew(self, name: str, token: str, hold: Hold) -> None:
+        asked_at = time.monotonic()
+        try:
+            grant = await self._service.renew(name, token, None)
+        except LeaseLost:
+            hold.end("expired")
+        else:
+            hold.last_until(asked_at + grant.left_ms / 1000, grant.left_ms)
+
+    def _end(self, token: str, reason: str) -> None:
+        if hold := self._by_token.get(token):
+            hold.end(reason)
+
+    def stop(self) -> None:
+        for hold in self._by_token.values():
+            hold.end("draining")

@@ -1,0 +1,84 @@
+"""What callers send about leases, and what the scripts answer."""
+
+from typing import Annotated
+
+from msgspec import Meta, Struct
+
+from sidecar.core.errors import SidecarError
+from sidecar.core.formats.fields import Name, Timeout, Wait
+from sidecar.core.formats.models import Model
+from sidecar.core.formats.times import format_time
+
+MOST_PERMITS = 1000
+
+
+class LeaseHeld(SidecarError):
+    code = "lease_held"
+    status = 409
+    detail = "Others hold this lease, or are ahead in its line. Pass 'wait' to join the line."
+
+
+class LeaseLost(SidecarError):
+    code = "lease_lost"
+    status = 409
+    detail = "The lease has expired, been released or been broken. Stop the protected work and acquire it again."
+
+
+class Acquire(Model):
+    ttl: Timeout = Timeout(30)
+    wait: Wait = Wait(0)
+    permits: Annotated[int, Meta(ge=1, le=MOST_PERMITS)] = 1
+    max_hold: Timeout | None = None
+    delivery: Name | None = None
+
+
+class Renew(Model):
+    token: Name
+    ttl: Timeout | None = None
+
+
+class Release(Model):
+    token: Name
+
+
+class Grant(Struct):
+    token: str
+    fence: int
+    expires_at: int
+    left_ms: int
+
+    def view(self) -> dict[str, object]:
+        return {"token": self.token, "fence": self.fence, "expires_at": format_time(self.expires_at)}
+
+
+class _Waiter(Struct):
+    agent: str
+    since: int
+
+    def view(self) -> dict[str, object]:
+        return {"agent": self.agent, "since": format_time(self.since)}
+
+
+class _Holder(_Waiter):
+    fence: int
+    expires_at: int
+
+    def view(self) -> dict[str, object]:
+        return super().view() | {"fence": self.fence, "expires_at": format_time(self.expires_at)}
+
+
+class LeaseState(Struct):
+    name: str
+    holders: list[_Holder]
+    waiters: list[_Waiter]
+    waiting: int
+    permits: int | None = None
+
+    def view(self) -> dict[str, object]:
+        return {
+            "name": self.name,
+            "permits": self.permits,
+            "holders": [holder.view() for holder in self.holders],
+            "waiting": self.waiting,
+            "waiters": [waiter.view() for waiter in self.waiters],
+        }

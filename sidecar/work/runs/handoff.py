@@ -1,0 +1,66 @@
+"""What runs add to a handoff: an ack's `result` and `tasks`, a delivery's inputs, and the clock of emitted events."""
+
+import msgspec
+import orjson
+from msgspec import Raw, Struct
+
+from sidecar.core.errors import InvalidRequest
+from sidecar.core.kernel import Kernel
+from sidecar.messaging.events.models import Event
+from sidecar.messaging.queues.extensions import Ack, AckPart
+from sidecar.messaging.queues.models import Claim, Delivery
+from sidecar.work.runs import store
+from sidecar.work.runs.clocks import clock_after
+from sidecar.work.runs.graph import lay_out
+from sidecar.work.runs.models import tasks_in_an_ack
+
+
+class _Clocked(Struct):
+    clock: str | None = None
+
+
+class RunHandoff:
+    def __init__(self, kernel: Kernel) -> None:
+        self._kernel = kernel
+        self.ack_parts = [AckPart("result", self._result, "result_part"), AckPart("tasks", self._tasks, "tasks_part")]
+
+    async def _result(self, value: Raw, ack: Ack) -> object:
+        return bytes(value).decode() if ack.claim.generation else None
+
+    async def _tasks(self, value: Raw, ack: Ack) -> object:
+        tasks = tasks_in_an_ack(value)
+        if not tasks:
+            return None
+        if not ack.claim.generation:
+            raise InvalidRequest("'tasks': this delivery is not a task, so there is no run to add them to.")
+        return lay_out(tasks, ack.claim.head.id, self._kernel.log.largest_entry, is_whole=False)
+
+    async def stamp_clock(self, event: Event) -> Event:
+        """A publish step."""
+        ack: Ack | None = event.request_notes.get("ack")
+        if ack and ack.claim.generation:
+            if "clock" not in event.request_notes:
+                event.request_notes["clock"] = await self._clock_after(ack.claim)
+            event.attributes.pop("clock", None)
+            if clock := event.request_notes["clock"]:
+                event.attributes["clock"] = clock
+        return event
+
+    async def _clock_after(self, claim: Claim) -> str | None:
+        (body,) = await self._kernel.log.payloads([(claim.sequence, claim.key)])
+        return clock_after(msgspec.json.decode(body or b"{}", type=_Clocked).clock, claim.head.task or "")
+
+    async def add_inputs(self, delivery: Delivery) -> dict[str, object]:
+        """A delivery view. The needs' artifacts are plain URIs here, for the artifacts' own view to finish."""
+        if not delivery.claim.generation:
+            return {}
+        head = delivery.claim.head
+        args = {"id": head.run, "task": head.task, "from": 0}
+        pages = [await self._kernel.scripts.call(store.TASK_INPUTS, args)]
+        while pages[-1].next:
+            pages.append(await self._kernel.scripts.call(store.TASK_INPUTS, args | {"from": pages[-1].next}))
+        results = {need: orjson.Fragment(result) for page in pages for need, result in page.results}
+        fields: dict[str, object] = {"input": orjson.Fragment(pages[0].input), "results": results}
+        if uris := [uri for page in pages for listed in page.artifacts for uri in orjson.loads(listed)]:
+            fields["artifacts"] = list(dict.fromkeys(uris))
+        return fields

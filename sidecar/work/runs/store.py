@@ -1,0 +1,53 @@
+"""The run scripts, with the types of their results."""
+
+from msgspec import Struct
+
+from sidecar.core.redis.script_protocol import Script
+from sidecar.work.runs.models import Approval, RunState, StoredTask
+
+
+class Submitted(Struct):
+    created: bool
+    more: bool
+
+
+class StoredRun(Struct):
+    record: RunState
+    input: str = "null"
+    names: str = ""
+
+
+class RunPage(Struct):
+    records: list[RunState]
+    cursor: int | None = None
+
+
+class ApprovalPage(Struct):
+    approvals: list[Approval]
+    cursor: int | None = None
+
+
+class TaskPage(Struct):
+    tasks: list[StoredTask]
+    covered: int
+
+
+class InputPage(Struct):
+    results: list[tuple[str, str]]
+    artifacts: list[str]
+    input: str = "null"
+    next: int | None = None
+
+
+SUBMIT = Script("submit_run", Submitted, grows=True)
+ADVANCE = Script("advance_run", bool)
+CANCEL = Script("cancel_run", bool)
+RETRY = Script("retry_run", bool)
+RESOLVE = Script("resolve_task", bool)
+REQUEUE = Script("requeue_tasks", bool)
+
+READ_RUN = Script[StoredRun | None]("read_run", StoredRun | None)
+READ_TASKS = Script("read_tasks", TaskPage)
+LIST_RUNS = Script("list_runs", RunPage)
+LIST_APPROVALS = Script("list_approvals", ApprovalPage)
+TASK_INPUTS = Script("task_inputs", InputPage)

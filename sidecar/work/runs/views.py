@@ -1,0 +1,80 @@
+"""Runs and tasks as the API shows them."""
+
+import msgspec
+import orjson
+
+from sidecar.core.formats.times import format_time
+from sidecar.work.runs.models import Approval, RunState, StoredTask, TaskSpec, TaskState
+
+_decode_spec = msgspec.json.Decoder(TaskSpec).decode
+_decode_state = msgspec.json.Decoder(TaskState).decode
+
+_ADVICE = {
+    "no_subscriber": "Its subscription does not exist. Start the agent that creates it.",
+    "paused": "Its subscription is paused. Resume it.",
+    "breaker_open": "Its subscription's circuit breaker is open. See why its deliveries fail.",
+    "budget_empty": "Its subscription's budget is spent, paused or missing.",
+    "silent_holder": "An agent holds it, and has neither extended nor settled it.",
+    "job_late": "It waits for a provider's job, which is past its SLA. See the job for what its polls find.",
+    "max_in_flight": "Its subscription has as many deliveries out as it allows.",
+    "delayed": "It waits for its retry after a nack.",
+    "not_taken": "It is queued, and no agent has taken it. Is one running, and keeping up?",
+}
+
+
+def _time(moment: int | None) -> str | None:
+    return format_time(moment) if moment else None
+
+
+def run_summary(run: RunState) -> dict[str, object]:
+    stall = run.stalled
+    return {
+        "id": run.id,
+        "state": run.state,
+        "error": run.error,
+        "agent": run.agent,
+        "trace_id": run.traceparent[3:35],
+        "created_at": _time(run.created_at),
+        "active_at": _time(run.active_at),
+        "ended_at": _time(run.ended_at),
+        "deadline_at": _time(run.deadline_at),
+        "counts": dict(sorted(run.counts.items())),
+        "stalled": stall and {**msgspec.structs.asdict(stall), "detail": _ADVICE[stall.reason]},
+    }
+
+
+def approval_view(approval: Approval) -> dict[str, object]:
+    return {
+        "run": approval.run,
+        "task": approval.task,
+        "ready_at": _time(approval.ready_at),
+        "needs": approval.needs.split("\n")[:-1],
+        "data": orjson.Fragment(approval.data),
+    }
+
+
+def task_view(task: StoredTask) -> dict[str, object]:
+    spec, now = _decode_spec(task.spec), _decode_state(task.now)
+    view: dict[str, object] = {
+        "state": now.state,
+        "attempt": now.attempt,
+        "agent": now.agent,
+        "result": task.result and orjson.Fragment(task.result),
+        "error": now.error,
+        "to": spec.to,
+        "manual": spec.to is None,
+        "needs": task.needs.split("\n")[:-1],
+        "ready_at": _time(now.ready_at),
+        "started_at": _time(now.started_at),
+        "ended_at": _time(now.ended_at),
+    }
+    sometimes = {
+        "quorum": spec.quorum < spec.needs and spec.quorum,
+        "clock": now.state == "done" and now.clock,
+        "dead_letter": now.letter,
+        "job": now.job,
+        "data": task.data and orjson.Fragment(task.data),
+        "no_subscriber": task.no_subscriber,
+        "result_omitted": now.result_bytes > 0 and task.result is None and task.artifacts is None,
+    }
+    return view | {name: value for name, value in sometimes.items() if value}

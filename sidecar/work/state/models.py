@@ -1,0 +1,106 @@
+"""What callers send about state, and what the scripts answer."""
+
+import re
+from typing import Annotated
+
+import orjson
+from msgspec import Meta, Struct
+
+from sidecar.core.errors import SidecarError
+from sidecar.core.formats.fields import Choice, Duration
+from sidecar.core.formats.models import Model
+from sidecar.core.formats.names import shown
+from sidecar.core.formats.times import format_time
+
+_POSITION = re.compile(r"([0-9]{1,15})(?:-([0-9]{1,16}))?")
+_PUSH_STALENESS = 15
+
+
+class RevisionMismatch(SidecarError):
+    code = "revision_mismatch"
+    status = 412
+
+
+class PatchMismatch(SidecarError):
+    code = "patch_mismatch"
+    status = 409
+
+
+class HistoryGone(SidecarError):
+    code = "history_gone"
+    status = 410
+
+
+class Mode(Choice):
+    PULL = "pull"
+    PUSH = "push"
+
+
+class SpaceSettings(Model):
+    mode: Mode = Mode.PULL
+    max_staleness: Duration | None = None
+    history: Annotated[int, Meta(ge=1, le=1_000_000)] = 10_000
+    announce: bool = False
+
+    def __post_init__(self) -> None:
+        if self.max_staleness is None:
+            self.max_staleness = Duration(_PUSH_STALENESS if self.mode is Mode.PUSH else 0)
+
+
+class Position(Struct, frozen=True, omit_defaults=True):
+    """A point in a space's history. The stamp tells it from one of the same revision that Redis has lost."""
+
+    revision: int
+    stamp: int | None = None
+
+    @classmethod
+    def parse(cls, text: str) -> "Position":
+        if found := _POSITION.fullmatch(text.strip()):
+            return cls(int(found[1]), int(found[2]) if found[2] else None)
+        raise ValueError(f"{shown(text)} is not a revision, or a cursor from an earlier reply")
+
+    def __str__(self) -> str:
+        return str(self.revision) if self.stamp is None else f"{self.revision}-{self.stamp}"
+
+
+class Change(Struct):
+    key: str
+    revision: int
+    stamp: int
+    at: int
+    size: int
+    agent: str | None = None
+    expires_at: int | None = None
+    deleted: bool = False
+    expired: bool = False
+    value: str | None = None  # JSON, like the patch
+    patch: str | None = None
+    # Only in a push: where it belongs, and the stamp of the revision before.
+    space: str = ""
+    after_stamp: int | None = None
+
+    @property
+    def position(self) -> Position:
+        return Position(self.revision, self.stamp)
+
+    @property
+    def is_whole(self) -> bool:
+        """A push leaves out a large value."""
+        return self.deleted or self.value is not None
+
+    def item_view(self) -> dict[str, object]:
+        return {
+            "key": self.key,
+            "value": self.value and orjson.Fragment(self.value),
+            "revision": self.revision,
+            "agent": self.agent,
+            "updated_at": format_time(self.at),
+            "expires_at": self.expires_at and format_time(self.expires_at),
+        }
+
+    def change_view(self, with_patched_value: bool = True) -> dict[str, object]:
+        view = self.item_view()
+        view |= {"deleted": self.deleted, "expired": self.expired, "patch": self.patch and orjson.Fragment(self.patch)}
+        if self.patch and not with_patched_value:
+            del view["value"]
+        return view

@@ -1,0 +1,144 @@
+"""Reading and writing state, and the settings of spaces."""
+
+import time
+from typing import Any
+
+import msgspec
+from msgspec import Raw
+
+from sidecar.core.formats.limits import PAGE_BYTES
+from sidecar.core.formats.models import decode, encode
+from sidecar.core.kernel import Kernel
+from sidecar.core.log.definitions import Definitions, page_of_names
+from sidecar.work.state import store
+from sidecar.work.state.models import Change, Mode, Position, SpaceSettings
+from sidecar.work.state.replica import render
+from sidecar.work.state.replicas import Replicas
+from sidecar.work.state.writes import Write, keys_in_an_ack
+
+_USUAL = SpaceSettings()
+
+
+def _parse_settings(_: str, text: str) -> SpaceSettings:
+    return decode(SpaceSettings, Raw(text))
+
+
+class StateService:
+    def __init__(self, kernel: Kernel, cache_bytes: int) -> None:
+        self.spaces = Definitions("space", _parse_settings, kernel.scripts, kernel.signals, kernel.background)
+        self.replicas = Replicas(kernel, cache_bytes)
+        self._kernel = kernel
+        self._gate = kernel.gate
+        self._scripts = kernel.scripts
+        self.spaces.on_change.append(self._follow_modes)
+
+    def _follow_modes(self, _: str | None) -> None:
+        for name, replica in self.replicas.by_name.items():
+            if replica.is_mirror and self.spaces.by_name.get(name, _USUAL).mode is Mode.PULL:
+                replica.is_mirror = False
+                self._kernel.background.errand(replica.stop_following())
+
+    async def write(self, write: Write, receipt: str | None) -> int:
+        await self._gate.require_redis()
+        script, revision = store.WRITE if write.value or write.steps else store.DELETE, None
+        try:
+            revision = await self._scripts.call(script, write, receipt)
+            return revision
+        finally:
+            self.replicas.after_write(write.space, write.key, revision)
+
+    def after_ack(self, value: Raw, reply: dict[str, Any] | None) -> None:
+        revisions = iter((reply or {}).get("revisions", ()))
+        for space, key in keys_in_an_ack(value):
+            self.replicas.after_write(space, key, next(revisions, None))
+
+    async def read(self, space: str, key: str, max_staleness: float | None) -> bytes | None:
+        """The key's item as JSON, as it was at most `max_staleness` ago (by default, the space's); or None."""
+        settings = self.spaces.by_name.get(space, _USUAL)
+        allowed = settings.max_staleness if max_staleness is None else max_staleness
+        replica = self.replicas.use(space) if allowed else self.replicas.by_name.get(space)
+        if replica and allowed:
+            now = time.monotonic()
+            replica.is_mirror = settings.mode is Mode.PUSH
+            if (
+                replica.is_mirror
+                and replica.confirmed_at < now - allowed
+                and not replica.lookup(key, now - allowed, now)
+            ):
+                await replica.confirm(now - allowed)
+            if cached := replica.lookup(key, now - allowed, time.monotonic()):
+                replica.counts["hits"] += 1
+                self._kernel.meter.count("state_reads", "hit")
+                return cached.body
+            replica.counts["misses"] += 1
+            self._kernel.meter.count("state_reads", "miss")
+        await self._gate.require_redis()
+        asked_at = time.monotonic()
+        reading = await self._scripts.call(store.READ, {"space": space, "key": key})
+        if replica:
+            replica.remember(key, reading, asked_at)
+        return render(reading.item) if reading.item else None
+
+    async def read_at(self, space: str, key: str, revision: int) -> bytes | None:
+        await self._gate.require_redis()
+        item = (await self._scripts.call(store.READ, {"space": space, "key": key, "at": revision})).item
+        return render(item) if item else None
+
+    async def page(
+        self, space: str, prefix: str, at: Position | None, after: str | None, limit: int, max_bytes: int = PAGE_BYTES
+    ) -> tuple[list[Change], Position, str | None]:
+        """Items as of `at` (by default, now), that position, and the key to go on after if there are more."""
+        await self._gate.require_redis()
+        items: list[Change] = []
+        while True:
+            room = {"limit": limit - len(items), "max_bytes": store.SCRIPT_BYTES}
+            page = await self._scripts.call(
+                store.LIST, {"space": space, "prefix": prefix, "at": at, "after": after, **room}
+            )
+            items, at, after = items + page.items, page.at, page.last
+            max_bytes -= sum(item.size for item in page.items)
+            if at and (after is None or len(items) == limit or max_bytes <= 0):
+                return items, at, after
+
+    async def history(self, space: str, key: str, through: int | None, limit: int) -> store.History:
+        await self._gate.require_redis()
+        args = {"space": space, "key": key, "through": through, "limit": limit, "max_bytes": store.SCRIPT_BYTES}
+        return await self._scripts.call(store.HISTORY, args)
+
+    async def put_space(
+        self, space: str, settings: SpaceSettings, receipt: str | None = None, only_if_absent: bool = False
+    ) -> tuple[dict[str, object], bool]:
+        """The settings in force, and whether they are the space's first."""
+        await self._gate.require_open()
+        args = {"space": space, "settings": encode(settings).decode(), "only_if_absent": only_if_absent}
+        result = await self._scripts.call(store.PUT_SPACE, args, receipt)
+        if result.outcome != "kept":
+            await self._kernel.copies.copy_now(self.spaces.kind, space)
+        if self.spaces.version is None:
+            await self.spaces.reload()
+        return {"name": space, **msgspec.json.decode(result.settings)}, result.outcome == "created"
+
+    async def show_space(self, space: str) -> dict[str, object]:
+        await self._gate.require_redis()
+        standing = await self._scripts.call(store.TEND, {"space": space})
+        replica = self.replicas.by_name.get(space)
+        counts = {name: replica.counts[name] if replica else 0 for name in ("hits", "misses")}
+        counts["divergences"] = replica.divergences.total() if replica else 0
+        return {
+            "name": space,
+            **msgspec.json.decode(standing.settings or encode(_USUAL)),
+            "revision": standing.head.revision,
+            "oldest_revision": standing.floor,
+            "local": {"following": bool(replica and replica.position), **counts},
+        }
+
+    async def space_names(self, after: str, limit: int, with_unset: bool) -> tuple[list[str], str | None]:
+        """Those that have settings; `with_unset`, also those that have only been written to."""
+        await self._gate.require_redis()
+        names, _ = await page_of_names(self._scripts, self.spaces.kind, after, limit + 1)
+        if with_unset:
+            names = sorted({*names, *await self._scripts.call(store.WRITTEN, {"after": after, "limit": limit + 1})})
+        return names[:limit], names[limit - 1] if len(names) > limit else None
+
+    async def on_timer(self, space: str) -> None:
+        await self._scripts.call(store.TEND, {"space": space})

@@ -1,0 +1,158 @@
+"""The bodies of PUT, PATCH and DELETE, and the `state` of an ack, checked and turned into what the script takes."""
+
+import re
+from typing import Annotated
+
+import msgspec
+from msgspec import Meta, Raw, Struct
+
+from sidecar.core.errors import InvalidRequest, SidecarError
+from sidecar.core.formats.documents import NULL, as_batch, as_object, check_size
+from sidecar.core.formats.durations import milliseconds
+from sidecar.core.formats.fields import Name, Timeout
+from sidecar.core.formats.limits import BATCH_ITEMS
+from sidecar.core.formats.models import Model, decode
+from sidecar.core.formats.names import shown
+from sidecar.messaging.queues.extensions import Ack, AckPart
+
+_OPERATIONS = ("merge", "incr", "add", "remove")
+_NUMBER = re.compile(rb"-?[0-9]")
+LARGEST_STEP = 2**53 - 1
+
+
+class LeaseGuard(Model):
+    name: Name
+    token: Name
+
+
+class Conditions(Model):
+    if_revision: Annotated[int, Meta(ge=0, le=10**15)] | None = None
+    lease: LeaseGuard | None = None
+
+
+class Put(Conditions):
+    value: Raw = NULL
+    ttl: Timeout | None = None
+
+
+class Patch(Conditions):
+    merge: Raw = NULL
+    incr: Raw = NULL
+    add: Raw = NULL
+    remove: Raw = NULL
+    ttl: Timeout | None = None
+
+
+class WriteInAck(Patch, kw_only=True):
+    space: Name
+    key: Name
+    value: Raw = NULL
+    delete: bool = False
+
+
+class _Target(Struct):
+    space: str
+    key: str
+
+
+class Write(Struct, omit_defaults=True):
+    space: str
+    key: str
+    value: str | None = None  # with neither this nor steps, it deletes
+    steps: list[tuple[str, str, str | list[str]]] | None = None
+    patch: str | None = None  # the steps as watchers see them
+    ttl_ms: int | None = None
+    if_revision: int | None = None
+    lease: dict[str, str] | None = None
+
+
+def parse_put(space: str, key: str, document: Raw) -> Write:
+    return _with_value(_begin(space, key, decode(Put, document)), document)
+
+
+def parse_patch(space: str, key: str, document: Raw) -> Write:
+    body = decode(Patch, document)
+    return _with_patch(_begin(space, key, body), body)
+
+
+def parse_delete(space: str, key: str, document: Raw) -> Write:
+    return _begin(space, key, decode(Conditions, document))
+
+
+def _begin(space: str, key: str, body: Conditions) -> Write:
+    lease = {"name": str(body.lease.name), "token": str(body.lease.token)} if body.lease else None
+    ttl = body.ttl if isinstance(body, Put | Patch) else None
+    return Write(space, key, ttl_ms=milliseconds(ttl) if ttl else None, if_revision=body.if_revision, lease=lease)
+
+
+def _with_value(write: Write, document: Raw) -> Write:
+    # Read apart from the model, to which null and absent are the same.
+    value = as_object(document).get("value")
+    if value is None:
+        raise InvalidRequest("The field 'value' is missing.")
+    check_size(len(value), "'value'")
+    write.value = bytes(value).decode()
+    return write
+
+
+def _with_patch(write: Write, body: Patch) -> Write:
+    given = {name: operands for name in _OPERATIONS if (operands := getattr(body, name)) != NULL}
+    patch = msgspec.json.encode(given)
+    check_size(len(patch), "The patch")
+    write.patch, write.steps = patch.decode(), []
+    touched: dict[str, str] = {}
+    for operation, operands in given.items():
+        for field, operand in as_object(operands, f"'{operation}'").items():
+            where = shown(f"{operation}.{field}")
+            if {touched.setdefault(field, operation), operation} not in ({operation}, {"add", "remove"}):
+                raise InvalidRequest(f"{where}: this field is also in '{touched[field]}'.")
+            write.steps.append((operation, field, _operand(operation, operand, where)))
+    if not 0 < len(write.steps) <= BATCH_ITEMS:
+        raise InvalidRequest(f"A patch names 1 to {BATCH_ITEMS} fields, under {', '.join(map(repr, _OPERATIONS))}.")
+    return write
+
+
+def _operand(operation: str, operand: Raw, where: str) -> str | list[str]:
+    text = bytes(operand)
+    if operation in ("add", "remove"):
+        return [bytes(member).decode() for member in as_batch(operand, where)]
+    if operation == "incr" and not (_NUMBER.match(text) and abs(float(text)) <= LARGEST_STEP):
+        raise InvalidRequest(f"{where}: must be a number, of at most {LARGEST_STEP} either way.")
+    return text.decode()
+
+
+def _parse_write(document: Raw) -> Write:
+    has_value, body = "value" in as_object(document, "A write"), decode(WriteInAck, document)
+    is_patch = any(getattr(body, operation) != NULL for operation in _OPERATIONS)
+    if has_value + is_patch + body.delete != 1:
+        raise InvalidRequest("A write has a 'value', or a patch's operations, or 'delete': true.")
+    write = _begin(str(body.space), str(body.key), body)
+    if body.delete:
+        write.ttl_ms = None
+        return write
+    return _with_value(write, document) if has_value else _with_patch(write, body)
+
+
+def keys_in_an_ack(value: Raw) -> list[tuple[str, str]]:
+    """Spaces and keys. The `state` of an ack whose claim had already ended has not been checked."""
+    try:
+        return [(it.space, it.key) for it in msgspec.json.decode(value, type=list[_Target])[:BATCH_ITEMS]]
+    except msgspec.DecodeError:
+        return []
+
+
+def writes_in_an_ack(value: Raw) -> list[Write]:
+    writes = []
+    for index, document in enumerate(as_batch(value, "'state'")):
+        try:
+            writes.append(_parse_write(document))
+        except SidecarError as error:
+            raise error.about_item("state", index) from None
+    return writes
+
+
+async def _prepare(value: Raw, _: Ack) -> list[Write]:
+    return writes_in_an_ack(value)
+
+
+STATE_PART = AckPart("state", _prepare, "state_part")

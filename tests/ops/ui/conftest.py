@@ -1,0 +1,25 @@
+import shutil
+
+import pytest
+from playwright.async_api import async_playwright, expect
+
+pytest.register_assert_rewrite("tests.ui.dashboard")
+
+from tests.ops.ui.dashboard import Dashboard  # noqa: E402
+
+FLAGS = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
+
+expect.set_options(timeout=20_000)
+
+
+@pytest.fixture
+async def dashboard():
+    """A page in Chromium. The test fails if it logs an error, breaks its policy or calls another origin."""
+    chromium = shutil.which("chromium") or shutil.which("chromium-browser")
+    assert chromium, "These tests need chromium on PATH."
+    async with async_playwright() as playwright:
+        browser = await playwright.chromium.launch(executable_path=chromium, args=FLAGS)
+        dashboard = Dashboard(await browser.new_page(viewport={"width": 1400, "height": 900}))
+        yield dashboard
+        await browser.close()
+    dashboard.assert_it_behaved()
