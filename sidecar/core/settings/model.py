@@ -157,6 +157,11 @@ class Settings(BaseSettings):
     def otel(self) -> dict[str, str]:
         return self._otel
 
+    def table(self, name: str) -> dict[str, dict[str, Any]]:
+        """The entries of a feature's table, such as `subscriptions`, unchecked."""
+        entries: dict[str, dict[str, Any]] = getattr(self, name)
+        return entries
+
     @property
     def is_ingress_only(self) -> bool:
         return bool(self.ingress_listen) and not (self.listen or self.socket)
