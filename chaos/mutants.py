@@ -112,7 +112,7 @@ MUTATIONS = {
     ),
     "artifacts": Mutation(
         "a download's chunks are reversed",
-        "messaging/artifacts/routes.py",
+        "messaging/artifacts/api.py",
         "await response.write(chunk)",
         "await response.write(chunk[::-1])",
     ),
@@ -131,8 +131,8 @@ MUTATIONS = {
     "no_500": Mutation(
         "an outage is answered with a 500",
         "api/http/app.py",
-        "            return error_reply(request, error)",
-        "            return error_reply(request, SidecarError() if error.status == 503 else error)",
+        "            return problem_reply(error, forwards)",
+        "            return problem_reply(SidecarError() if error.status == 503 else error, forwards)",
     ),
     "no_traceback": Mutation(
         "a refusal is logged as an exception",

@@ -3,27 +3,31 @@
 import asyncio
 import logging
 import socket
-from collections.abc import AsyncIterator, Iterable
+from collections.abc import AsyncIterator, Sequence
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, suppress
 from pathlib import Path
 
 from aiohttp import web
 
 from sidecar import __version__
+from sidecar.api.assembly import Assembly, lua_folders
+from sidecar.api.feature import Feature
 from sidecar.api.http.app import build_app
 from sidecar.api.http.guards import Guard
 from sidecar.api.http.listeners import bind_tcp, bind_unix, serving
-from sidecar.api.http.probes import probe_routes
-from sidecar.api.openapi.routes import openapi_route
+from sidecar.api.operation import Listener
+from sidecar.api.policy.enforcer import Enforcer
+from sidecar.api.services import Services
 from sidecar.core.credentials import Rotation, nats_login, redis_login, reveal
 from sidecar.core.errors import OUTAGES
 from sidecar.core.formats.hosts import Address, is_loopback
 from sidecar.core.kernel import Kernel
 from sidecar.core.nats.streams import Retention
 from sidecar.core.settings import Settings, SettingsError
-from sidecar.features import Features, lua_folders
-from sidecar.ops.metrics.routes import scrape_route
+from sidecar.features import FEATURES
+from sidecar.messaging.queues.service import Queues
 from sidecar.ops.traces.switch import tracer_for
+from sidecar.providers.provider import Providers
 from sidecar.providers.webhooks.listener import serving_strangers
 from sidecar.providers.webhooks.tls import ingress_tls, keep_current
 
@@ -33,39 +37,22 @@ _LAST_CHORES_SECONDS = 1.0
 
 
 class Daemon:
-    def __init__(self, settings: Settings, more_lua: Iterable[Path] = ()) -> None:
+    def __init__(self, settings: Settings, features: Sequence[Feature] = FEATURES) -> None:
         self.settings = settings
         self.address: Address | None = None
         self.ingress_address: Address | None = None
         self._tracer = tracer = tracer_for(settings)
-        self.kernel = _build_kernel(settings, [*lua_folders(settings, tracer), *more_lua])
-        self.features = Features(self.kernel, settings, tracer)
+        switched_on = [name for name, is_on in (("measuring", settings.metrics != "off"), ("traced", tracer)) if is_on]
+        self.kernel = _build_kernel(settings, lua_folders(features, switched_on))
         self._rotation = Rotation(settings)
         self._rotation.add(self._renew_logins)
-        self._rotation.add(self.features.renew_provider_secrets, self.features.providers.secret_files())
-        self._probes = probe_routes(self._why_not_started, self._why_not_ready)
-        self._probes.append(scrape_route(self.features.metrics, self._why_not_ready))
-        self._routes = [*self._probes, openapi_route(), *self.features.routes]
+        self.services = Services()
+        self.services.add(settings, self.kernel, self._rotation, tracer)
+        self.assembly = Assembly(features, self.services)
 
     def _renew_logins(self, settings: Settings) -> None:
         """They serve the next connect. A connection that is open stays so for as long as its server lets it."""
         self.kernel.nats.login, self.kernel.redis.login = nats_login(settings), redis_login(settings)
-
-    def _why_not_started(self) -> str | None:
-        gate = self.kernel.gate
-        if self.settings.is_ingress_only:
-            return gate.log_fault
-        if not gate.reached:
-            return gate.reason
-        # A namespace that awaits recovery counts as started: a restart would not help it.
-        return None if gate.reason else self.features.declarations.pending
-
-    def _why_not_ready(self) -> str | None:
-        if self.kernel.draining:
-            return "The sidecar is shutting down."
-        if self.settings.is_ingress_only:
-            return self.kernel.gate.log_fault
-        return self.kernel.gate.reason or self.features.declarations.pending
 
     @asynccontextmanager
     async def running(self, ports_to_try: int = 1) -> AsyncIterator[None]:
@@ -74,18 +61,19 @@ class Daemon:
             sites = self._bind(stack, ports_to_try)
             ingress = self._bind_ingress(stack)
             if self._tracer:  # first, so that it is the last to stop
-                await stack.enter_async_context(self._tracer.shipper.running())
+                await stack.enter_async_context(self._tracer.exporter.running())
             await stack.enter_async_context(self.kernel.connected())
             self.kernel.start()
-            self.features.start()
-            self.kernel.background.loop(self._rotation.run())
+            for loop in (self._rotation.run, *(loop for parts in self.assembly.parts for loop in parts.loops)):
+                self.kernel.background.loop(loop())
             stack.push_async_callback(self._finish)
             for app, listening in sites:
                 await stack.enter_async_context(serving(app, listening))
             if ingress:
                 await stack.enter_async_context(ingress)
-            stack.callback(self.features.callbacks.stop)
-            stack.callback(self.features.holds.stop)
+            for parts in self.assembly.parts:
+                if parts.stop:
+                    stack.callback(parts.stop)
             listen = f"http://{self.address}" if self.address else "off"
             log.info("started", extra={"version": __version__, "listen": listen, "socket": self.settings.socket})
             yield
@@ -103,37 +91,42 @@ class Daemon:
             sites.append((self._api(any_host=True), listening))
         if settings.ops_listen:
             listening = stack.enter_context(bind_tcp(settings.ops_listen, "SIDECAR_OPS_LISTEN"))
-            sites.append((build_app(self._probes, None), listening))
+            sites.append((self._app(Listener.OPS), listening))
         return sites
 
     def _api(self, any_host: bool) -> web.Application:
         guard = Guard(reveal(self.settings.api_token), any_host)
         self._rotation.add(lambda settings: guard.set_token(reveal(settings.api_token)))
-        return build_app(self._routes, guard, self.features.authorise)
+        return self._app(Listener.API, guard)
+
+    def _app(self, listener: Listener, guard: Guard | None = None) -> web.Application:
+        return build_app(self.assembly.served_on(listener), self.services[Enforcer], guard)
 
     def _bind_ingress(self, stack: AsyncExitStack) -> AbstractAsyncContextManager[None] | None:
         if not self.settings.ingress_listen:
             return None
-        tls = ingress_tls(self.settings, self.features.providers)
+        tls = ingress_tls(self.settings, self.services[Providers])
         if tls:
-            renew = keep_current(tls, self.features.providers)
+            renew = keep_current(tls, self.services[Providers])
             self._rotation.add(
                 renew, [self.settings.ingress_tls_cert, self.settings.ingress_tls_key, self.settings.ingress_client_ca]
             )
         listening = stack.enter_context(bind_tcp(self.settings.ingress_listen, "SIDECAR_INGRESS_LISTEN"))
         self.ingress_address = Address(*listening.getsockname()[:2])
-        return serving_strangers(build_app(self.features.ingress_routes, None), listening, tls)
+        return serving_strangers(self._app(Listener.INGRESS), listening, tls)
 
     async def drain(self) -> None:
         """Dispatch nothing new, and return once what was handed out is settled or the drain timeout has passed."""
-        log.info("draining; a second signal stops at once", extra={"unsettled": len(self.features.queues.handouts)})
+        unsettled = len(self.services[Queues].handouts)
+        log.info("draining; a second signal stops at once", extra={"unsettled": unsettled})
         self.kernel.begin_drain()
         with suppress(TimeoutError):
             # Even with no time to wait, there is time to say that an unsettled delivery costs no attempt.
             async with asyncio.timeout(max(self.settings.drain_timeout, 0.25)):
                 await asyncio.sleep(0.05)  # for claims that are on their way back from Redis
-                await self.features.queues.handouts.drain()
-                await self.features.proxy.drain()
+                for parts in self.assembly.parts:
+                    if parts.drain:
+                        await parts.drain()
 
     async def _finish(self) -> None:
         """Spare the other sidecars what this one can still do itself."""
@@ -141,9 +134,10 @@ class Daemon:
         await self.kernel.background.finish_errands(_LAST_CHORES_SECONDS)
         with suppress(TimeoutError, *OUTAGES):
             async with asyncio.timeout(_LAST_CHORES_SECONDS):
-                await self.features.audit.run_once()
+                for parts in self.assembly.parts:
+                    if parts.finish:
+                        await parts.finish()
                 await self.kernel.copies.flush()
-                await asyncio.gather(self.features.presence.leave(), self.features.metrics.window.flush())
         log.info("stopped")
 
 

@@ -9,6 +9,7 @@ from sidecar.cli.output import Failure
 from sidecar.core.errors import BackendUnavailable, SidecarError
 from sidecar.daemon import Daemon
 from sidecar.ops.recovery.models import Report
+from sidecar.ops.recovery.service import RecoveryService
 
 _CONNECT_SECONDS = 5.0
 _PAUSE_SECONDS = 0.1
@@ -37,7 +38,7 @@ class DirectRecovery:
         async with daemon.kernel.connected():
             while True:
                 try:
-                    return await daemon.features.recovery.run(apply=apply)
+                    return await daemon.services[RecoveryService].run(apply=apply)
                 except SidecarError as error:
                     if not isinstance(error, BackendUnavailable) or time.monotonic() >= deadline:
                         return error

@@ -15,8 +15,14 @@ from sidecar.core.tasks.ticker import Tick
 
 log = logging.getLogger(__name__)
 
-# Takes a name, its model and `only_if_absent`.
 Put = Callable[..., Awaitable[object]]
+
+
+class Applier(NamedTuple):
+    """What puts the entries of one table into the namespace."""
+
+    put: Put  # takes a name, its model and `only_if_absent`
+    check: Callable[[str, Any], None] = lambda name, value: None  # at start-up, beyond what the model checks
 
 
 class _Declared(NamedTuple):
@@ -33,23 +39,16 @@ class Declarations:
         self._kernel = kernel
         self._declared: list[_Declared] = []
 
-    def add(
-        self,
-        table: str,
-        entries: Mapping[str, object],
-        model: type[Model],
-        put: Put,
-        check: Callable[[str, Any], None] = lambda name, value: None,
-    ) -> None:
+    def add(self, table: str, entries: Mapping[str, object], model: type[Model], applier: Applier) -> None:
         """They are applied in the order in which they are added."""
         for name, values in entries.items():
             label = f"SIDECAR_{table.upper()}: {shown(name)}"
             try:
                 value = convert(model, values)
-                check(name, value)
+                applier.check(name, value)
             except SidecarError as error:
                 raise SettingsError(f"{label}: {error.detail}") from None
-            self._declared.append(_Declared(label, name, value, put))
+            self._declared.append(_Declared(label, name, value, applier.put))
 
     async def reconcile(self, tick: Tick) -> None:
         """Apply them at the start. After an outage only what is missing is put back, not what was changed."""
@@ -66,6 +65,8 @@ class Declarations:
     async def _apply(self, is_first: bool) -> str | None:
         """Returns what is in the way, such as a budget that another agent has yet to declare."""
         try:
+            if self._declared:
+                await self._kernel.gate.require_open()
             if is_first:
                 await self._kernel.streams.apply_settings()
                 await self._kernel.log.info()

@@ -6,6 +6,7 @@ from sidecar.providers.adapter import JobKind
 from sidecar.providers.provider import Provider, Providers
 from sidecar.providers.settings import Kind
 from sidecar.work.jobs.models import JobRequest, Plan
+from sidecar.work.jobs.service import Planner
 
 _SLA_SECONDS = 300
 _SLA_WITHOUT_WEBHOOKS_SECONDS = 30
@@ -17,7 +18,7 @@ def kind_named(provider: Provider, name: str) -> JobKind | None:
     return next((kind for kind in provider.adapter.kinds if is_generic or kind.name == name), None)
 
 
-class ProviderPlanner:
+class ProviderPlanner(Planner):
     def __init__(self, providers: Providers) -> None:
         self._providers = providers
 

@@ -3,7 +3,6 @@
 import asyncio
 import random
 import time
-from collections.abc import Callable, Sequence
 from functools import partial
 from http import HTTPStatus
 from typing import Any
@@ -16,12 +15,14 @@ from sidecar.api.http.outbound import PROVIDER_HEADER_BYTES, only_once, read_ans
 from sidecar.core.formats.limits import REQUEST_BYTES, WAIT_SECONDS
 from sidecar.core.kernel import Kernel
 from sidecar.core.tasks.background import outlast_outages
+from sidecar.core.tracing.tracer import Tracer
 from sidecar.providers.payloads import news_of, parse_leniently
 from sidecar.providers.planning import kind_named
 from sidecar.providers.provider import Provider
 from sidecar.providers.retry_after import retry_after
 from sidecar.work.jobs.models import Poll, Trouble
 from sidecar.work.jobs.polls import PollReport, Polls
+from sidecar.work.jobs.spans import note_poll
 
 _AT_ONCE = 32
 _ANSWER_SECONDS = 20
@@ -30,9 +31,6 @@ _LONGEST_HOLD_SECONDS = 3600
 _USUAL_HOLD_SECONDS = 1
 _OVERLOADED = (HTTPStatus.TOO_MANY_REQUESTS, HTTPStatus.SERVICE_UNAVAILABLE, 529)
 _HEADERS = {"Accept": "application/json", "User-Agent": f"agent-sidecar/{__version__}"}
-
-# Hears of each poll: the provider's name, the job, what came of it, and when it began (Unix time).
-OnPoll = Callable[[str, Poll, PollReport, float], None]
 
 
 def can_poll(provider: Provider) -> bool:
@@ -43,9 +41,9 @@ def can_poll(provider: Provider) -> bool:
 
 
 class Poller:
-    def __init__(self, kernel: Kernel, provider: Provider, on_poll: Sequence[OnPoll] = ()) -> None:
+    def __init__(self, kernel: Kernel, provider: Provider, tracer: Tracer | None) -> None:
         settings = provider.settings
-        self._on_poll = on_poll
+        self._tracer = tracer
         self._kernel = kernel
         self._provider = provider
         self._polls = Polls(kernel, provider.name, settings.budget, settings.poll_share, _ANSWER_SECONDS)
@@ -77,8 +75,8 @@ class Poller:
             report = PollReport(trouble=self._trouble(f"The provider cannot be reached: {_cause(error)}"))
         result = "held" if report.hold else "failed" if report.trouble else "answered"
         self._kernel.meter.count("polls", self._provider.name, result)
-        for callback in self._on_poll:
-            callback(self._provider.name, poll, report, started_at)
+        if self._tracer:
+            note_poll(self._tracer, self._provider.name, poll, report, started_at)
         await outlast_outages(partial(self._polls.record, poll, report, random.random()))
 
     async def _ask(self, session: aiohttp.ClientSession, poll: Poll) -> PollReport:

@@ -38,16 +38,18 @@ async def test_loopback_hosts_and_the_own_origin_are_accepted(sidecar):
         (await sidecar.get("/v1/events", headers=headers)).ok()
 
 
-async def test_a_token_guards_the_api_but_not_the_probes(fleet):
+async def test_a_token_guards_every_path_but_the_public_ones(fleet):
     sidecar = await fleet.start(api_token="s3cret")
 
     for authorization in ("", "Bearer wrong", "Basic s3cret", "s3cret", "Bearer é"):
         headers = {"Authorization": authorization}
-        for path in ("/v1/events", "/%761/events", "/v1/nothing"):
+        for path in ("/v1/events", "/%761/events", "/v1/nothing", "/", "/v2/events", "/uix", "/hooks/a"):
             reply = await sidecar.get(path, headers=headers)
             reply.problem(401, "unauthorized")
             assert reply.headers["WWW-Authenticate"] == "Bearer"
-        (await sidecar.get("/readyz", headers=headers)).ok()
+        (await sidecar.post("/readyz", headers=headers)).problem(401)
+        for path in ("/livez", "/startupz", "/readyz", "/metrics", "/openapi.json", "/ui", "/ui/app.js"):
+            assert (await sidecar.get(path, headers=headers)).status == 200, path
     (await sidecar.get("/v1/events", headers={"Authorization": "bearer s3cret", "Host": "pod.invalid"})).ok()
     (await sidecar.get("/v1/events", headers={"Origin": "https://pages.invalid"})).problem(403)
 

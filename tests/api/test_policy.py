@@ -6,8 +6,6 @@ from aiohttp import web
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sidecar.api.http.app import build_app
-from sidecar.api.policy.needs import RULES, only_reads
 from sidecar.core.formats.patterns import Patterns
 from sidecar.core.settings import SettingsError
 from tests.harness.faults import until_audited
@@ -152,23 +150,25 @@ async def test_anothers_delivery_is_not_to_be_settled_or_used_to_take_the_next(s
 
 
 def routes_of(sidecar):
-    routes = build_app(sidecar.daemon.features.routes, None).router.routes()
-    found = {f"{route.method} {route.resource.canonical}" for route in routes if route.method != "HEAD"}
-    return {route for route in found if " /v1/" in route}
+    routes = {endpoint.operation.route for endpoint in sidecar.daemon.assembly.endpoints}
+    return {route for route in routes if " /v1/" in route}
+
+
+def only_reads(route):
+    """A stream of deliveries and a hold are GETs that take something, and a call to a provider may cost money."""
+    return route.startswith("GET ") and not route.endswith(("/stream", "/hold")) and "/proxy/" not in route
 
 
 async def test_an_empty_policy_allows_next_to_nothing_and_a_viewer_only_reads(fleet, sidecar):
     policies = json.dumps({"viewer": {"operator": ["View"]}, "*": {}})
     nobody, viewer = await fleet.start("nobody", policies=policies), await fleet.start("viewer", policies=policies)
     routes = routes_of(sidecar)
-    assert set(RULES) <= routes
-    assert [route for route in routes - set(RULES) if not only_reads(route)] == []
 
     async def statuses(client):
         found = {}
         for route in routes:
             method, path = route.replace("* ", "POST ").split()
-            path = path.replace("{verb}", "cancel" if "runs" in path else "pause").replace("{", "").replace("}", "")
+            path = path.replace("{", "").replace("}", "")
             body = {"/v1/events": {"type": "a"}, "/v1/runs": {"tasks": {"a": {"manual": True}}}}.get(path, {})
             body = {"provider": "a", "id": "a"} if path == "/v1/jobs" else body
             async with client.session.request(method, client.url + path, json=body) as reply:

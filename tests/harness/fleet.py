@@ -14,11 +14,12 @@ import nats
 import nats.js.errors
 import redis.asyncio
 
+from sidecar.api.assembly import tables_of
 from sidecar.cli.local.servers import free_port
 from sidecar.core.namespace import Namespace
 from sidecar.core.settings import load_settings
 from sidecar.daemon import Daemon
-from sidecar.features import TABLES
+from sidecar.features import FEATURES
 from tests.harness.client import Client
 
 SIDECAR = [sys.executable, "-m", "sidecar"]
@@ -86,12 +87,10 @@ class Fleet:
         }
         return {f"SIDECAR_{name.upper()}": str(value) for name, value in (usual | settings).items()} | (otel or {})
 
-    async def start(self, agent="agent", *, ready=True, more_lua=(), extend=None, **settings):
+    async def start(self, agent="agent", *, ready=True, features=FEATURES, **settings):
         """A sidecar on this test's event loop, which starts in milliseconds. Its `daemon` is there to look at."""
         variables = self.variables(agent, **{"listen": "127.0.0.1:0", **settings})
-        daemon = Daemon(load_settings(variables, TABLES, _refuse_warnings), more_lua)
-        if extend:
-            extend(daemon)
+        daemon = Daemon(load_settings(variables, tables_of(features), _refuse_warnings), features)
         listening, stopping = asyncio.Event(), asyncio.Event()
 
         async def host():

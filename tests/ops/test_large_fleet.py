@@ -4,6 +4,7 @@ import asyncio
 
 import pytest
 
+from sidecar.ops.metrics.service import MetricService
 from tests.harness.waiting import eventually
 from tests.work.leases.calls import acquire, path, release, until_waiting
 from tests.work.state.calls import count_scripts
@@ -101,7 +102,7 @@ async def test_the_signals_travel_with_the_tick(crowd):
     scripts = count_scripts(worker)
     await worker.publish()
     await worker.work_off()
-    assert not worker.daemon.features.metrics.window._is_flush_due
+    assert not worker.daemon.services[MetricService].window._is_flush_due
     await tick(worker)
 
     assert (await watcher.get("/v1/signals")).ok()["processing_time"][0]["count"] == 1

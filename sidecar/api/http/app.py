@@ -1,47 +1,46 @@
-"""An application from routes: one middleware guards every request and renders every error."""
+"""Endpoints over HTTP. One middleware guards every request, also one that has no route, and renders every error."""
 
 import logging
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Iterable
+from functools import partial
 
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
-from sidecar.api.http.guards import Guard, is_proxied
+from sidecar.api.call import Answer, Call, Streamed
+from sidecar.api.http.bodies import read_bytes
+from sidecar.api.http.guards import Guard
 from sidecar.api.http.inflating import inflate_body
-from sidecar.api.http.replies import problem_reply
+from sidecar.api.http.replies import problem_reply, reply_of
+from sidecar.api.http.sse import EventStream
+from sidecar.api.operation import Operation
+from sidecar.api.pipeline import Endpoint
+from sidecar.api.policy.enforcer import Enforcer
 from sidecar.core.errors import MethodNotAllowed, NotFound, SidecarError
 from sidecar.core.formats.limits import REQUEST_BYTES
 from sidecar.core.formats.names import shown
+from sidecar.core.formats.traceparents import traceparent_in
 
 log = logging.getLogger(__name__)
-
-Authorise = Callable[[web.Request], Awaitable[None]]
 
 GUARD = web.AppKey("guard", Guard)
 
 
-def error_reply(request: web.Request, error: SidecarError) -> web.Response:
-    if is_proxied(request):
-        # The providers' SDKs look for the message and the code here.
-        error.fields["error"] = {"type": "sidecar_error", "code": error.code, "message": error.detail}
-    return problem_reply(error)
+def build_app(endpoints: Iterable[Endpoint], caller: Enforcer, guard: Guard | None = None) -> web.Application:
+    operations: dict[Handler, Operation] = {}
 
-
-def build_app(
-    routes: Iterable[web.AbstractRouteDef], guard: Guard | None, authorise: Authorise | None = None
-) -> web.Application:
     @web.middleware
     async def guard_and_explain(request: web.Request, handler: Handler) -> web.StreamResponse:
+        operation = operations.get(request.match_info.route.handler)
+        forwards = operation is not None and operation.forwards
         try:
             if guard:
-                guard.check(request)
-                if "Content-Encoding" in request.headers and not is_proxied(request):
+                guard.check(request, operation)
+                if "Content-Encoding" in request.headers and not forwards:
                     inflate_body(request)
-            if authorise:
-                await authorise(request)
             return await handler(request)
         except SidecarError as error:
-            return error_reply(request, error)
+            return problem_reply(error, forwards)
         except web.HTTPNotFound:
             return problem_reply(NotFound(f"There is no route {shown(request.path)}. Is a name percent-encoded?"))
         except web.HTTPMethodNotAllowed as error:
@@ -55,7 +54,7 @@ def build_app(
             log.exception(
                 "request failed", extra={"method": request.method, "route": request.match_info.route.resource}
             )
-            return error_reply(request, SidecarError())
+            return problem_reply(SidecarError(), forwards)
 
     app = web.Application(
         middlewares=[guard_and_explain],
@@ -65,5 +64,33 @@ def build_app(
     )
     if guard:
         app[GUARD] = guard
-    app.add_routes(routes)
+    for endpoint in endpoints:
+        handler = _handler(endpoint, caller)
+        operations[handler] = endpoint.operation
+        app.add_routes([_route(endpoint.operation, handler)])
     return app
+
+
+def _route(operation: Operation, handler: Handler) -> web.RouteDef:
+    path = operation.path.format(**{name: f"{{{name}:{it.pattern}}}" for name, it in operation.variables.items()})
+    if operation.method != "GET":
+        return web.route(operation.method, path, handler)
+    # A HEAD of a stream would never end, and might take work.
+    is_stream = any(reply.events for reply in operation.replies.values())
+    return web.get(path, handler, allow_head=operation.allows_head and not is_stream)
+
+
+def _handler(endpoint: Endpoint, caller: Enforcer) -> Handler:
+    async def handle(request: web.Request) -> web.StreamResponse:
+        headers, read = request.headers, partial(read_bytes, request)
+        call = Call(caller, request.method, request.rel_url, request.match_info, headers, read, traceparent_in(headers))
+        result = await endpoint.run(call, request)
+        if isinstance(result, Answer):
+            return reply_of(result)
+        if isinstance(result, Streamed):
+            stream = EventStream(request)
+            await result.serve(stream)
+            return stream.response
+        return result
+
+    return handle

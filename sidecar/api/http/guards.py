@@ -5,19 +5,16 @@ from urllib.parse import unquote
 
 from aiohttp import web
 
+from sidecar.api.operation import Operation
+from sidecar.api.policy.rights import PUBLIC
 from sidecar.core.errors import Forbidden, InvalidRequest, Unauthorized
 from sidecar.core.formats.hosts import is_loopback_authority
 from sidecar.core.formats.names import shown
 
-PROXY_PREFIX = "/v1/proxy/"
 # Where the providers' SDKs put their API key.
 SDK_KEY_HEADERS = ("Authorization", "x-api-key", "x-goog-api-key")
 
 _NO_TOKEN_AS_KEY = "Give the SDK the sidecar's SIDECAR_API_TOKEN as its API key."
-
-
-def is_proxied(request: web.Request) -> bool:
-    return request.path.startswith(PROXY_PREFIX)
 
 
 class Guard:
@@ -29,7 +26,8 @@ class Guard:
     def set_token(self, token: str | None) -> None:
         self._token = token.encode() if token else None
 
-    def check(self, request: web.Request) -> None:
+    def check(self, request: web.Request, operation: Operation | None) -> None:
+        """`operation` is None for a path or a method that has none, which needs the token too."""
         headers = request.headers
         host = headers.get("Host", "localhost")
         if not (self._any_host or is_loopback_authority(host)):
@@ -37,19 +35,17 @@ class Guard:
         origin = headers.get("Origin")
         if origin is not None and origin.lower().partition("://")[2] != host.lower():
             raise Forbidden(f"The Origin {shown(origin)} is foreign, and web pages may not call a sidecar.")
-        proxied = is_proxied(request)
-        if request.path.startswith("/v1"):
+        forwards = operation is not None and operation.forwards
+        if operation is None or operation.needs is not PUBLIC:
             # An image tag sends no Origin, yet its GET could open a stream and so claim deliveries.
             if headers.get("Sec-Fetch-Site", "none") not in ("none", "same-origin"):
                 raise Forbidden("The request comes from a foreign origin, and web pages may not call a sidecar.")
-            # An artifact's URL has a token of its own, and is good at sidecars whose API token its holder lacks.
-            is_download = request.method in ("GET", "HEAD") and request.path.startswith("/v1/artifacts/")
-            if self._token and proxied:
+            if self._token and forwards:
                 if not any(self.is_token(headers.get(name, "")) for name in SDK_KEY_HEADERS):
                     raise Unauthorized(_NO_TOKEN_AS_KEY)
-            elif self._token and not is_download:
+            elif self._token and not (operation and operation.has_own_token):
                 self._check_token(self._token, headers.get("Authorization", ""))
-        if "%" in request.raw_path and not proxied:
+        if "%" in request.raw_path and not forwards:
             try:
                 unquote(request.raw_path, errors="strict")
             except UnicodeDecodeError:

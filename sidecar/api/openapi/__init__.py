@@ -1,1 +1,1 @@
-"""The API's description in OpenAPI 3.1. Only `routes` is imported before someone asks for it."""
+"""The API's description in OpenAPI 3.1. Only `shapes` and `values` are imported before someone asks for it."""

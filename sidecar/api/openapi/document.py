@@ -1,17 +1,20 @@
-"""Puts the areas' operations together as an OpenAPI document."""
+"""Describes the features' operations as an OpenAPI document."""
 
-import re
+import inspect
+from collections.abc import Callable
 from typing import Any
 
 from msgspec import Struct
 
 from sidecar import __version__
-from sidecar.api.openapi.areas import AREAS
-from sidecar.api.openapi.operations import IDEMPOTENCY, JSON_TYPE, Area, Operation, Parameter, Reply
-from sidecar.api.openapi.problems import PROBLEM, Errors, errors_by_status, problem_response, response_name
+from sidecar.api.assembly import Assembly
+from sidecar.api.openapi.problems import Errors, errors_by_status, problem_response, response_name
 from sidecar.api.openapi.shapes import Component, Schema, example_of, shape
-from sidecar.api.openapi.structs import REFERENCE, components_of, name_of
-from sidecar.api.openapi.values import BYTES, TEXT
+from sidecar.api.openapi.structs import REFERENCE, Twins
+from sidecar.api.openapi.values import BYTES, PROBLEM, TEXT
+from sidecar.api.operation import JSON_TYPE, Listener, Operation, Reply
+from sidecar.api.params import IDEMPOTENCY, Param
+from sidecar.api.policy.rights import PUBLIC
 from sidecar.core.errors import MethodNotAllowed, NotFound
 
 _DESCRIPTION = """\
@@ -32,23 +35,29 @@ _SECURITY_SCHEMES = {
         for header in ("x-api-key", "x-goog-api-key")
     },
 }
+_INGRESS = {
+    "url": "{ingress}",
+    "description": "The ingress listener.",
+    "variables": {"ingress": {"default": "http://localhost:7402"}},
+}
 
 
-def build_document() -> Schema:
+def build_document(assembly: Assembly) -> Schema:
+    operations = [endpoint.operation for endpoint in assembly.endpoints if endpoint.operation.is_described]
+    references = _References(assembly)
     paths: dict[str, Schema] = {}
     problems: set[Errors] = {(NotFound,), (MethodNotAllowed,)}
-    for area in AREAS:
-        for operation in area.operations:
-            paths.setdefault(operation.path, {})[operation.method.lower()] = _operation(area, operation)
-            problems.update(errors_by_status(operation).values())
+    for operation in operations:
+        errors = errors_by_status(operation, assembly.services)
+        paths.setdefault(operation.path, {})[operation.method.lower()] = _operation(operation, errors, references)
+        problems.update(errors.values())
     responses = {response_name(errors): problem_response(errors) for errors in sorted(problems, key=response_name)}
-    references = _References()
     document: Schema = references.resolve(
         {
             "openapi": "3.1.0",
             "info": {"title": "agent-sidecar", "version": __version__, "description": _DESCRIPTION},
             "servers": [{"url": "/", "description": "The sidecar that served this document."}],
-            "tags": [{"name": area.tag, "description": area.description} for area in AREAS],
+            "tags": [tag._asdict() for tag in dict.fromkeys(operation.tag for operation in operations)],
             "paths": paths,
             "components": {"securitySchemes": _SECURITY_SCHEMES, "responses": responses},
         }
@@ -57,55 +66,62 @@ def build_document() -> Schema:
     return document
 
 
-def _operation(area: Area, operation: Operation) -> Schema:
-    variables = {name: area.variables[name] for name in re.findall(r"{(\w+)}", operation.path)}
+def _operation(operation: Operation, errors: dict[int, Errors], references: "_References") -> Schema:
     headers = {**(IDEMPOTENCY if operation.method != "GET" and operation.takes_key else {}), **operation.headers}
-    places = {"path": variables, "query": operation.query, "header": headers}
-    responses = {str(status): _response(reply) for status, reply in operation.replies.items()}
-    for status, errors in errors_by_status(operation).items():
-        responses[str(status)] = {"$ref": f"#/components/responses/{response_name(errors)}"}
-    schemes = operation.security
-    if schemes is None:
-        schemes = ["bearer"] if operation.path.startswith("/v1/") else []
+    places = {"path": operation.variables, "query": operation.query, "header": headers}
+    responses = {str(status): _response(reply, references.example) for status, reply in operation.replies.items()}
+    responses |= {str(status): {"$ref": f"#/components/responses/{response_name(it)}"} for status, it in errors.items()}
+    summary, _, note = (inspect.getdoc(operation.handler) or "").partition("\n")
     optional = {
-        "description": operation.note,
-        "servers": area.server and [area.server],
+        "description": " ".join(note.split()),
+        "servers": Listener.INGRESS in operation.listeners and [_INGRESS],
         "parameters": [_parameter(name, place, it) for place, named in places.items() for name, it in named.items()],
         "requestBody": _request_body(operation),
     }
     return {
         "operationId": operation.id,
-        "tags": [area.tag],
-        "summary": operation.summary,
+        "tags": [operation.tag.name],
+        "summary": operation.summary or summary.removesuffix("."),
         **{key: value for key, value in optional.items() if value},
         "responses": dict(sorted(responses.items())),
-        # The empty one is for a sidecar without a token.
-        "security": [*({scheme: []} for scheme in schemes), {}] if schemes else [],
+        "security": _security(operation),
     }
 
 
-def _parameter(name: str, place: str, parameter: Parameter) -> Schema:
-    described: Schema = {"name": name, "in": place, "description": parameter.description, "schema": parameter.schema}
-    if place == "path" or parameter.is_required:
+def _security(operation: Operation) -> list[Schema]:
+    if operation.needs is PUBLIC or operation.has_own_token:
+        return []
+    # The empty one is for a sidecar without a token.
+    return [*({scheme: []} for scheme in (_SECURITY_SCHEMES if operation.forwards else ["bearer"])), {}]
+
+
+def _parameter(name: str, place: str, param: Param) -> Schema:
+    # Text that is absent has no value to show, and nor has a flag that is off.
+    has_default = param.default is not None and param.default is not False
+    shows_default = has_default and param.schema.get("type") not in ("string", "array")
+    schema = {"default": param.default, **param.schema} if shows_default else param.schema
+    described: Schema = {"name": name, "in": place, "description": param.description, "schema": schema}
+    if place == "path" or param.is_required:
         described["required"] = True
-    if parameter.example is not None:
-        described["example"] = parameter.example
+    if param.example is not None:
+        described["example"] = param.example
     return described
 
 
 def _request_body(operation: Operation) -> Schema | None:
-    if operation.body is None:
+    body = operation.body or operation.annotations.get("body")
+    if body is None:
         return None
     examples = {"usual": operation.example, **operation.more_examples}
-    media = {"schema": shape(operation.body), "examples": {name: {"value": it} for name, it in examples.items()}}
+    media = {"schema": shape(body), "examples": {name: {"value": it} for name, it in examples.items()}}
     is_required = operation.media_type == JSON_TYPE and operation.method != "DELETE"
     return {"required": is_required, "content": {operation.media_type: media}}
 
 
-def _response(reply: Reply) -> Schema:
+def _response(reply: Reply, example: Callable[[Schema], object]) -> Schema:
     content: Schema = {}
     if reply.json is not None:
-        content[JSON_TYPE] = {"schema": shape(reply.json), "example": example_of(shape(reply.json))}
+        content[JSON_TYPE] = {"schema": shape(reply.json), "example": example(shape(reply.json))}
     if reply.events:
         events = {name: shape(data) for name, data in {**reply.events, "error": PROBLEM}.items()}
         content["text/event-stream"] = {"schema": TEXT, "x-events": events}
@@ -121,13 +137,17 @@ def _response(reply: Reply) -> Schema:
 class _References:
     """Turns the components and models that stand in a `$ref` into pointers, and collects their schemas."""
 
-    def __init__(self) -> None:
+    def __init__(self, assembly: Assembly) -> None:
+        self._services = assembly.services
+        self._twins = Twins({feature.folder: feature.model_prefix for feature in assembly.features})
         self._models: dict[str, type[Struct]] = {}
         self._components: dict[str, Component] = {}
         self._schemas: dict[str, Schema] = {}
 
     def resolve(self, node: Any) -> Any:
         if isinstance(node, dict):
+            if inspect.isfunction(make := node.get("$ref")):
+                return self.resolve(self._services.call(make) | {key: node[key] for key in node.keys() - {"$ref"}})
             return {key: self.resolve(value) for key, value in node.items()}
         if isinstance(node, list):
             return [self.resolve(item) for item in node]
@@ -137,13 +157,17 @@ class _References:
                 self._add(node.name, node.schema)
             return REFERENCE.format(name=node.name)
         if isinstance(node, type) and issubclass(node, Struct):
-            if self._models.setdefault(name_of(node), node) is not node:
-                raise ValueError(f"two models are named {name_of(node)}")
-            return REFERENCE.format(name=name_of(node))
+            name = self._twins.name_of(node)
+            if self._models.setdefault(name, node) is not node:
+                raise ValueError(f"two models are named {name}")
+            return REFERENCE.format(name=name)
         return node
 
+    def example(self, schema: Schema) -> object:
+        return example_of(self.resolve(schema), lambda it: self._schemas[it["$ref"].rpartition("/")[2]])
+
     def schemas(self) -> dict[str, Schema]:
-        for name, schema in components_of(self._models.values()).items():
+        for name, schema in self._twins.components_of(self._models.values()).items():
             self._add(name, schema)
         return dict(sorted(self._schemas.items()))
 

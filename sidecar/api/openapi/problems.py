@@ -4,9 +4,11 @@ from collections.abc import Iterable
 from http import HTTPStatus
 from itertools import groupby
 
-from sidecar.api.openapi.operations import Operation
-from sidecar.api.openapi.shapes import KNOWN_VALUES, Schema, Sometimes, about, named, record
-from sidecar.api.openapi.values import TEXT
+from sidecar.api.openapi.shapes import KNOWN_VALUES, Schema
+from sidecar.api.openapi.values import PROBLEM, TEXT
+from sidecar.api.operation import Listener, Operation
+from sidecar.api.policy.rights import PUBLIC
+from sidecar.api.services import Services
 from sidecar.core.errors import (
     BackendUnavailable,
     Forbidden,
@@ -19,22 +21,6 @@ from sidecar.core.errors import (
 
 Errors = tuple[type[SidecarError], ...]
 
-PROBLEM = named(
-    "Problem",
-    about(
-        record(
-            type=Sometimes("about:blank"),
-            title=Sometimes("Bad Request"),
-            status=400,
-            code=about("invalid_request", "What to branch on. A code never changes, and there may be new ones."),
-            detail=about("An event needs a 'type', such as 'research.done'.", "Tells a person what to do."),
-            index=Sometimes(about(0, "Which item of a batch it is about.")),
-        )
-        | {"additionalProperties": True},
-        "RFC 9457. Some codes add fields, such as `holders` with `lease_held` and `right` with `forbidden`.",
-    ),
-)
-
 _RETRY_AFTER = {"description": "Whole seconds until the call could succeed.", "schema": {"type": "integer"}}
 _HEADERS: dict[int, Schema] = {
     401: {"WWW-Authenticate": {"schema": TEXT}},
@@ -44,13 +30,14 @@ _HEADERS: dict[int, Schema] = {
 }
 
 
-def errors_by_status(operation: Operation) -> dict[int, Errors]:
-    errors: set[type[SidecarError]] = {SidecarError, *operation.errors}
-    if not operation.path.startswith("/hooks/"):
+def errors_by_status(operation: Operation, services: Services) -> dict[int, Errors]:
+    own = services.call(operation.errors) if callable(operation.errors) else operation.errors
+    errors: set[type[SidecarError]] = {SidecarError, *own}
+    if Listener.API in operation.listeners:
         errors.add(Forbidden)
-    if operation.path.startswith("/v1/"):
+    if operation.needs is not PUBLIC:
         errors |= {InvalidRequest, BackendUnavailable}
-        errors |= set() if operation.security == () else {Unauthorized}
+        errors |= set() if operation.has_own_token else {Unauthorized}
         errors |= {TooLarge, StorageFull} if operation.method != "GET" and operation.takes_key else set()
     ordered = sorted(errors, key=lambda error: (error.status, error.code))
     return {status: tuple(group) for status, group in groupby(ordered, lambda error: error.status)}

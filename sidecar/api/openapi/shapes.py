@@ -1,13 +1,15 @@
 """A short way to write JSON Schemas. Where a schema is expected, a plain value stands for its type, as an example."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from msgspec import Struct
 
 Schema = dict[str, Any]
-# A schema, a model, an example, or a list of one of these for an array.
-Like = Schema | type[Struct] | str | bool | int | float | list[Any]
+# A schema, a model, an example, or a list of one of these for an array. Or, for what other features add to, a function
+# that is given services and returns the schema.
+Like = Schema | type[Struct] | str | bool | int | float | list[Any] | Callable[..., Schema]
 
 # Values known today. Unlike `enum`, it does not make a generated client refuse tomorrow's.
 KNOWN_VALUES = "x-extensible-enum"
@@ -35,13 +37,13 @@ def shape(like: Like) -> Schema:
         return like
     if isinstance(like, list):
         return {"type": "array", "items": shape(like[0])}
-    if isinstance(like, type):
+    if callable(like):
         return {"$ref": like}
     return {"type": _TYPES[type(like)], "examples": [like]}
 
 
-def named(name: str, schema: Schema) -> Schema:
-    return {"$ref": Component(name, schema)}
+def named(name: str, like: Like) -> Schema:
+    return {"$ref": Component(name, shape(like))}
 
 
 def about(like: Like, description: str) -> Schema:
@@ -87,18 +89,18 @@ def page(plural: str, item: Like) -> Schema:
     return record(**{plural: [item]}, cursor=about(unset({"type": "string"}), "For the next page; null on the last."))
 
 
-def example_of(schema: Schema) -> object:
-    """Put together from the examples of its parts."""
+def _unnamed(schema: Schema) -> Schema:
+    return schema["$ref"].schema if "$ref" in schema else schema
+
+
+def example_of(schema: Schema, follow: Callable[[Schema], Schema] = _unnamed) -> object:
+    """Put together from the examples of its parts. `follow` gives what a `$ref` stands for."""
     if "examples" in schema:
         return schema["examples"][0]
     if "$ref" in schema:
-        return example_of(_unnamed(schema))
+        return example_of(follow(schema), follow)
     if "anyOf" in schema:
-        return example_of(schema["anyOf"][0])
+        return example_of(schema["anyOf"][0], follow)
     if "items" in schema:
-        return [example_of(schema["items"])]
-    return {name: example_of(schema["properties"][name]) for name in schema["required"]}
-
-
-def _unnamed(schema: Schema) -> Schema:
-    return schema["$ref"].schema if "$ref" in schema else schema
+        return [example_of(schema["items"], follow)]
+    return {name: example_of(schema["properties"][name], follow) for name in schema["required"]}

@@ -5,7 +5,6 @@ from sidecar.core.formats import durations, fields
 from sidecar.core.formats.limits import BATCH_ITEMS, NAME_BYTES, WAIT_SECONDS
 from sidecar.core.formats.patterns import PATTERN_GRAMMAR, SYSTEM_PREFIX, TYPE_GRAMMAR
 from sidecar.core.formats.uris import URI_BYTES, URI_GRAMMAR
-from sidecar.messaging.queues.models import LONGEST_URL, Start, Url
 
 
 def matching(grammar: str, longest: int | None = None) -> Schema:
@@ -62,6 +61,7 @@ URIS = about(
 TRACEPARENT = matching("[0-9a-f]{2}-[0-9a-f]{32}-[0-9a-f]{16}-[0-9a-f]{2}")
 SHA = matching("[0-9a-f]{64}")
 
+# A feature's own `Field` has a `schema`.
 FIELD_TYPES: dict[type, Schema] = {
     fields.Duration: DURATION,
     fields.Timeout: TIMEOUT,
@@ -72,8 +72,6 @@ FIELD_TYPES: dict[type, Schema] = {
     fields.Name: NAME,
     fields.Pattern: PATTERN,
     fields.OwnType: TYPE,
-    Start: {"anyOf": [{"type": "string", "enum": ["new", "all"]}, DURATION, TIME]},
-    Url: about(matching(r"https?://[^\s\\]+", LONGEST_URL), "Its host is loopback or in SIDECAR_CALLBACK_HOSTS."),
 }
 
 # What only the sidecar can make up. These stand for it in examples.
@@ -87,6 +85,22 @@ DELETED = record(deleted=True)
 LINK = named(
     "ArtifactLink",
     record(uri=f"artifact://{A_HASH}", url=Sometimes(about(TEXT, "A path with a token, good at any sidecar."))),
+)
+
+PROBLEM = named(
+    "Problem",
+    about(
+        record(
+            type=Sometimes("about:blank"),
+            title=Sometimes("Bad Request"),
+            status=400,
+            code=about("invalid_request", "What to branch on. A code never changes, and there may be new ones."),
+            detail=about("An event needs a 'type', such as 'research.done'.", "Tells a person what to do."),
+            index=Sometimes(about(0, "Which item of a batch it is about.")),
+        )
+        | {"additionalProperties": True},
+        "RFC 9457. Some codes add fields, such as `holders` with `lease_held` and `right` with `forbidden`.",
+    ),
 )
 
 

@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Mapping
 
-from sidecar.api.policy.models import rights_of
+from sidecar.api.policy.enforcer import Enforcer
 from sidecar.cli.doctor.findings import Findings
 from sidecar.cli.doctor.nats_checks import check_nats
 from sidecar.cli.doctor.redis_checks import check_redis
@@ -14,7 +14,9 @@ from sidecar.core.safety.diagnosis import LOSSES, Finding, diagnose
 from sidecar.core.settings import SettingsError, load_settings
 from sidecar.daemon import Daemon, require_token_beyond_loopback
 from sidecar.features import TABLES
+from sidecar.messaging.queues.models import SUBSCRIPTIONS
 from sidecar.providers.poller import can_poll
+from sidecar.providers.provider import Providers
 from sidecar.providers.settings import Auth
 from sidecar.providers.webhooks.tls import ingress_tls
 
@@ -47,14 +49,13 @@ def _check_settings(found: Findings, daemon: Daemon) -> None:
     if settings.listen and not is_loopback(settings.listen.host):
         found.warning("The API listens beyond loopback, without TLS.", "Keep it on loopback, or put a mesh in front.")
     if settings.ingress_listen:
-        ingress_tls(settings, daemon.features.providers)
+        ingress_tls(settings, daemon.services[Providers])
     found.ok(f"They are valid, for the agent {settings.agent} in the namespace {settings.namespace}.")
-    rights = rights_of(daemon.kernel.agent, settings.policies)
-    for name in settings.subscriptions:
-        if rights and not rights.has("subscriptions", name):
+    for name in settings.table("subscriptions"):
+        if not daemon.services[Enforcer].may(SUBSCRIPTIONS(name)):
             says = f"The subscription {name} is declared here, but the policy does not let this agent take from it."
             found.warning(says, "List it under the policy's `subscriptions`, unless it is for another agent.")
-    for provider in daemon.features.providers:
+    for provider in daemon.services[Providers]:
         own = provider.settings
         if settings.ingress_listen and not own.webhook_secrets and own.auth is not Auth.MTLS:
             found.warning(f"The ingress refuses every webhook of {provider.name}.", "Give it a webhook_secret.")

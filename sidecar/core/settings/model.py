@@ -138,6 +138,7 @@ class Settings(BaseSettings):
     tick: Annotated[float, _at_least(0.1)] = 12
     drain_timeout: Annotated[float, _at_least(0)] = 25
     metrics: Annotated[Literal["all", "own", "off"], _lower_case] = "all"
+    trace_calls: bool = False
     log_level: Annotated[Literal["debug", "info", "warning", "error"], _lower_case] = "info"
     log_format: Annotated[Literal["auto", "json", "text"], _lower_case] = "auto"
 

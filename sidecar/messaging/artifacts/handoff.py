@@ -1,12 +1,14 @@
 """Artifacts on their way from an event or an ack to a delivery: a publish step, an ack part and a delivery view."""
 
 import asyncio
+from collections.abc import Sequence
 from contextlib import suppress
-from typing import cast
 
 import msgspec
 from msgspec import Raw
 
+from sidecar.api.openapi.shapes import maybe
+from sidecar.api.openapi.values import LINK, URIS
 from sidecar.core.errors import InvalidRequest, TooLarge
 from sidecar.core.formats.documents import NULL, check_size
 from sidecar.core.formats.uris import ARTIFACT_PREFIX, parse_uris, sha_in
@@ -15,7 +17,8 @@ from sidecar.messaging.artifacts.bucket import Bucket
 from sidecar.messaging.artifacts.models import UnknownArtifact, shas_in, uris_in
 from sidecar.messaging.artifacts.tokens import FOR_DELIVERY, url_for
 from sidecar.messaging.events.models import Event
-from sidecar.messaging.queues.extensions import Ack, AckPart
+from sidecar.messaging.events.service import PublishStep
+from sidecar.messaging.queues.extensions import Ack, AckPart, DeliveryView, no_more_rights
 from sidecar.messaging.queues.models import Delivery
 
 _FIELD = "artifacts"
@@ -24,10 +27,14 @@ _AT_ONCE = 32
 
 class Handoff:
     def __init__(self, bucket: Bucket) -> None:
-        self.ack_part = AckPart(_FIELD, self._prepare_ack, "artifacts_part")
+        self.extensions = (
+            PublishStep(self._check_event, [UnknownArtifact]),
+            AckPart(_FIELD, self._prepare_ack, "artifacts_part", no_more_rights, maybe(URIS)),
+            DeliveryView(self._add_links, {_FIELD: [LINK]}),
+        )
         self._bucket = bucket
 
-    async def publish_step(self, event: Event) -> Event:
+    async def _check_event(self, event: Event) -> Event:
         if own := event.attributes.get(_FIELD):
             checked = event.request_notes.setdefault("artifacts_checked", set())
             await self._require([sha for sha in shas_in(own) if sha not in checked])
@@ -38,17 +45,8 @@ class Handoff:
             event.attributes[_FIELD] = _parse(Raw(merged))
         return event
 
-    async def delivery_view(self, delivery: Delivery) -> dict[str, object]:
-        own, of_needs = uris_in(delivery.body), cast("list[str] | None", delivery.extra.get(_FIELD))
-        if not (own or of_needs):
-            return {}
-        claim, links = delivery.claim, []
-        for uri in dict.fromkeys([*own, *(of_needs or ())]):
-            sha = sha_in(uri)
-            links.append(
-                {"uri": uri, "url": url_for(sha, FOR_DELIVERY, claim.fence, claim.id)} if sha else {"uri": uri}
-            )
-        return {_FIELD: links}
+    async def _add_links(self, delivery: Delivery) -> dict[str, object]:
+        return links_in(delivery)
 
     async def _prepare_ack(self, value: Raw, _: Ack) -> object:
         return await self.check_list(value)
@@ -81,6 +79,15 @@ class Handoff:
                     stored = await self._bucket.object(sha)  # another has just renewed it, or removed it
             return stored is not None and not stored.value.deleted
         return False
+
+
+def links_in(delivery: Delivery, more_uris: Sequence[str] = ()) -> dict[str, object]:
+    """A delivery's `artifacts`, if it has any: its event's and these, with URLs that work while it is claimed."""
+    claim, links = delivery.claim, []
+    for uri in dict.fromkeys([*uris_in(delivery.body), *more_uris]):
+        sha = sha_in(uri)
+        links.append({"uri": uri, "url": url_for(sha, FOR_DELIVERY, claim.fence, claim.id)} if sha else {"uri": uri})
+    return {_FIELD: links} if links else {}
 
 
 def _listed_in(ack: Ack) -> list[str]:

@@ -43,7 +43,6 @@ class BudgetService:
         self, name: str, settings: BudgetSettings, receipt: str | None = None, only_if_absent: bool = False
     ) -> tuple[BudgetState, bool]:
         """The budget as it now is, and whether it is new."""
-        await self._gate.require_open()
         args = {"name": name, "limits": encode(settings.limits).decode(), "only_if_absent": only_if_absent}
         result = await self._scripts.call(_PUT, args, receipt)
         if result.outcome != "kept":
@@ -51,7 +50,6 @@ class BudgetService:
         return result.view, result.outcome == "created"
 
     async def delete(self, name: str, receipt: str | None) -> None:
-        await self._gate.require_open()
         await self._scripts.call(_DELETE, {"name": name}, receipt)
         await self._copies.copy_now(_KIND, name)
 
@@ -82,13 +80,11 @@ class BudgetService:
         )
 
     async def show(self, name: str) -> BudgetState:
-        await self._gate.require_redis()
         for state in await self._scripts.call(_SHOW, {"names": [name]}):
             return state
         raise NotFound(f"There is no budget {shown(name)}; create it with a PUT.")
 
     async def page(self, after: str, limit: int) -> tuple[list[BudgetState], str | None]:
-        await self._gate.require_redis()
         names, last = await page_of_names(self._scripts, _KIND, after, limit)
         return await self._scripts.call(_SHOW, {"names": names}), last
 

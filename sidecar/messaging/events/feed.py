@@ -20,7 +20,6 @@ class LogFeed:
 
     async def open(self, after: int | None) -> None:
         """None starts at the end."""
-        await self._kernel.gate.require_log()
         info = await self._log.info()
         self._epoch = label_of(info).epoch
         self._position = info.state.last_seq if after is None else min(after, info.state.last_seq)

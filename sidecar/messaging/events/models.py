@@ -13,9 +13,10 @@ import msgspec
 import orjson
 from msgspec import Raw
 
+from sidecar.api.policy.rights import Right
 from sidecar.core.errors import InvalidRequest, SidecarError
 from sidecar.core.formats.documents import NULL, as_object, check_size
-from sidecar.core.formats.fields import Priority, text
+from sidecar.core.formats.fields import Pattern, Priority, text
 from sidecar.core.formats.names import check_name, shown, unknown
 from sidecar.core.formats.patterns import check_own_type
 from sidecar.core.formats.times import format_time, parse_moment, parse_time
@@ -23,6 +24,9 @@ from sidecar.core.formats.traceparents import is_traceparent
 from sidecar.core.formats.uris import parse_uris
 from sidecar.core.log.entries import Entry, Head
 from sidecar.messaging.events.identity import dedup_key
+
+PUBLISH = Right("publish", Pattern)
+READ = Right("read", Pattern)
 
 EXTENSION_NAME = re.compile(r"[a-z0-9]{1,64}")
 

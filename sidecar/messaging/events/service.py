@@ -3,16 +3,21 @@
 from collections.abc import Awaitable, Callable, Sequence
 from typing import NamedTuple
 
+from sidecar.api.policy.enforcer import Enforcer
 from sidecar.core.errors import OUTAGES, SidecarError
 from sidecar.core.kernel import Kernel
 from sidecar.core.log.entries import Entry
 from sidecar.core.nats.stream import Appended
 from sidecar.core.tasks.coalescer import Coalescer
-from sidecar.messaging.events.models import Event
+from sidecar.messaging.events.models import PUBLISH, Event
 from sidecar.messaging.events.room import Room
 
-# Extension point: sees every event before it is stored, emitted ones too, and may change or refuse it.
-PublishStep = Callable[[Event], Awaitable[Event]]
+
+class PublishStep(NamedTuple):
+    """An extension point: sees every event before it is stored, emitted ones too, and may change or refuse it."""
+
+    apply: Callable[[Event], Awaitable[Event]]
+    errors: Sequence[type[SidecarError]] = ()  # for the OpenAPI document
 
 
 class Published(NamedTuple):
@@ -22,7 +27,8 @@ class Published(NamedTuple):
 
 
 class EventService:
-    def __init__(self, kernel: Kernel, steps: Sequence[PublishStep]) -> None:
+    def __init__(self, kernel: Kernel, enforcer: Enforcer, steps: Sequence[PublishStep]) -> None:
+        self._enforcer = enforcer
         self._kernel = kernel
         self._steps = steps
         self._room = Room(kernel)
@@ -31,8 +37,10 @@ class EventService:
     async def prepare(self, event: Event) -> Entry:
         """Everything short of a write: after this, the log will take the entry."""
         try:
+            if self._enforcer.has_policy:
+                await self._enforcer.require([PUBLISH(event.attributes["type"])])
             for step in self._steps:
-                event = await step(event)
+                event = await step.apply(event)
             entry = event.to_entry(self._kernel.agent)
             self._kernel.log.check_fits(entry)
         except SidecarError as error:
@@ -42,7 +50,6 @@ class EventService:
         return entry
 
     async def publish(self, events: list[Event]) -> list[Published]:
-        await self._kernel.gate.require_log()
         for event in events[1:]:
             event.request_notes = events[0].request_notes
         entries = [await self.prepare(event) for event in events]

@@ -26,7 +26,6 @@ class DeadLetters:
     async def page(
         self, subscription: str | None, after: int, limit: int, through: str | None = None
     ) -> store.LetterPage:
-        await self._kernel.gate.require_open()
         args = {
             "subscription": subscription,
             "after": after,
@@ -39,14 +38,12 @@ class DeadLetters:
         return page
 
     async def retry(self, letter_id: str, receipt: str | None) -> None:
-        await self._kernel.gate.require_open()
         letters = await self._scripts.call(store.READ_DEAD, {"id": letter_id})
         await self._fill_from_log(letters)
         await self._retry(letter_id, letters[0] if letters else None, receipt)
 
     async def retry_all(self, subscription: str, receipt: str | None) -> int:
         """Returns how many were retried."""
-        await self._kernel.gate.require_open()
         chosen = await self._scripts.call(store.COUNT_DEAD, {"subscription": subscription}, receipt)
 
         async def stays_dead(letter: Letter) -> bool:
@@ -72,7 +69,6 @@ class DeadLetters:
         await self._scripts.call(store.RETRY_DEAD, {"id": letter_id, "entry": entry}, receipt)
 
     async def drop(self, letter_id: str, receipt: str | None) -> None:
-        await self._kernel.gate.require_open()
         await self._scripts.call(store.DROP_DEAD, {"id": letter_id}, receipt)
 
     async def bury(self, _: str = "") -> None:

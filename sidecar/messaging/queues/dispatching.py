@@ -83,11 +83,13 @@ class Dispatcher:
             gone = [claim.id for claim, body in zip(claims, bodies, strict=True) if body is None]
             await self.release(gone, "The log no longer has this event.", give_up=True)
         for view in self._views:
+            if view.fields_for is None:
+                continue
             # A task's view asks Redis, and calls that are made together travel together.
             if len(deliveries) > 1 and any(claim.generation for claim in claims):
-                added = await asyncio.gather(*map(view, deliveries))
+                added = await asyncio.gather(*map(view.fields_for, deliveries))
             else:
-                added = [await view(delivery) for delivery in deliveries]
+                added = [await view.fields_for(delivery) for delivery in deliveries]
             for delivery, fields in zip(deliveries, added, strict=True):
                 delivery.extra |= fields
         return deliveries
@@ -103,7 +105,6 @@ class Dispatcher:
         self, subscription: str | None, run: str | None, after: int, limit: int
     ) -> tuple[list[Claim], int | None]:
         """A page of who holds what, and the cursor to go on from."""
-        await self._kernel.gate.require_open()
         claims: list[Claim] = []
         cursor: int | None = after
         while cursor is not None and len(claims) < limit:

@@ -1,13 +1,16 @@
-"""How other features take part in a handoff without an edit here.
+"""How other features take part in a handoff without an edit here: they provide these values.
 
 Besides these two, there are `events.service.PublishStep` and the Lua hooks, which docs/architecture.md lists.
 """
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from msgspec import Raw
 
+from sidecar.api.openapi.shapes import Like, Schema
+from sidecar.api.policy.rights import Need
+from sidecar.core.errors import SidecarError
 from sidecar.core.formats.documents import Fields
 from sidecar.messaging.queues.models import Claim, Delivery
 
@@ -27,9 +30,22 @@ class AckPart(NamedTuple):
     prepare: Callable[[Raw, Ack], Awaitable[object]]
     # Has `check(value, ack)` and `apply(value, ack)`; see `ack.lua`.
     lua_module: str
+    # The rights that the field's JSON needs, beyond that to settle the delivery. It has no default, on purpose.
+    needs: Callable[[Raw], Iterable[Need]]
+    schema: Schema
     # Gets the field's JSON, perhaps unchecked, and the reply: None if the ack was refused or its outcome is unknown.
     after: Callable[[Raw, dict[str, Any] | None], None] | None = None
+    # For the OpenAPI document: the fields that it adds to the reply, and what it may be refused with.
+    adds: Mapping[str, Like] = {}
+    errors: Sequence[type[SidecarError]] = ()
 
 
-# Returns fields to add to a delivery.
-DeliveryView = Callable[[Delivery], Awaitable[dict[str, object]]]
+def no_more_rights(_: Raw) -> Iterable[Need]:
+    return ()
+
+
+class DeliveryView(NamedTuple):
+    """Adds fields to a delivery. A later view's field replaces an earlier one's."""
+
+    fields_for: Callable[[Delivery], Awaitable[dict[str, object]]] | None  # None while it is switched off
+    adds: Mapping[str, Like]  # for the OpenAPI document

@@ -1,13 +1,16 @@
 """What callers send about subscriptions and deliveries, and what the scripts answer."""
 
 from dataclasses import dataclass, field
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, ClassVar, Self
 from urllib.parse import urlsplit
 
 import msgspec
 import orjson
 from msgspec import Meta, Raw, Struct
 
+from sidecar.api.openapi.shapes import Schema, about
+from sidecar.api.openapi.values import DURATION, TIME, matching
+from sidecar.api.policy.rights import Right
 from sidecar.core.errors import SidecarError
 from sidecar.core.formats.documents import NULL
 from sidecar.core.formats.durations import plain_seconds
@@ -18,6 +21,7 @@ from sidecar.core.formats.patterns import MOST_PATTERNS, Patterns
 from sidecar.core.formats.times import format_time, parse_moment
 from sidecar.core.log.entries import Head, event_json
 
+SUBSCRIPTIONS = Right("subscriptions")
 LONGEST_URL = 2048
 
 
@@ -42,6 +46,8 @@ class BacklogFull(SidecarError):
 class Start(Field):
     """`new`, `all`, seconds back, or an RFC 3339 time."""
 
+    schema: ClassVar[Schema] = {"anyOf": [{"type": "string", "enum": ["new", "all"]}, DURATION, TIME]}
+
     def __init__(self, value: str | float) -> None:
         self.value = value
 
@@ -60,6 +66,8 @@ class Start(Field):
 
 
 class Url(str, Field):
+    schema = about(matching(r"https?://[^\s\\]+", LONGEST_URL), "Its host is loopback or in SIDECAR_CALLBACK_HOSTS.")
+
     @classmethod
     def parse(cls, value: object) -> Self:
         url = text(value).strip()

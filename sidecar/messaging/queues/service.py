@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Sequence
 
+from sidecar.api.policy.enforcer import Enforcer
 from sidecar.core.kernel import Kernel
 from sidecar.core.log.definitions import Definitions
 from sidecar.messaging.queues.admitting import Admitter
@@ -14,20 +15,24 @@ from sidecar.messaging.queues.handouts import Handouts
 from sidecar.messaging.queues.models import Subscription
 from sidecar.messaging.queues.settling import Settler
 from sidecar.messaging.queues.subscriptions import SubscriptionService
-from sidecar.messaging.queues.upkeep import Upkeep
 
 
 class Queues:
     def __init__(
-        self, kernel: Kernel, parts: Sequence[AckPart], views: Sequence[DeliveryView], callback_hosts: Collection[str]
+        self,
+        kernel: Kernel,
+        enforcer: Enforcer,
+        parts: Sequence[AckPart],
+        views: Sequence[DeliveryView],
+        callback_hosts: Collection[str],
     ) -> None:
         definitions = Definitions("subscription", Subscription, kernel.scripts, kernel.signals, kernel.background)
-        admitter = Admitter(kernel, definitions)
-        backfiller = Backfiller(kernel)
+        self.admitter = admitter = Admitter(kernel, definitions)
+        self.backfiller = backfiller = Backfiller(kernel)
         self.subscriptions = SubscriptionService(kernel, definitions, admitter, backfiller, callback_hosts)
         self.handouts = Handouts(kernel)
         self.dispatcher = Dispatcher(kernel, self.handouts, views)
-        self.settler = Settler(kernel, self.handouts, parts)
+        self.settler = Settler(kernel, enforcer, self.handouts, parts)
         self.backlog_limit = BacklogLimit(kernel, definitions)
         self.dead_letters = DeadLetters(kernel)
 
@@ -43,10 +48,3 @@ class Queues:
         definitions.on_change.append(end_waits_if_deleted)
         kernel.gate.on_change.append(follow_gate)
         kernel.intake.admit, kernel.intake.nudge = admitter.admit, admitter.nudge
-        kernel.timers.on("catch_up", admitter.on_timer)
-        kernel.timers.on("backfill", backfiller.run_once)
-        kernel.timers.on("queue", self.dispatcher.on_timer)
-        kernel.timers.on("bury", self.dead_letters.bury)
-        kernel.timers.on("discard", self.dead_letters.discard)
-        for reconcile in (definitions.reconcile, admitter.reconcile, self.handouts.reconcile, Upkeep(kernel).reconcile):
-            kernel.ticker.on_tick(reconcile)

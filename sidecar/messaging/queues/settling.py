@@ -3,9 +3,11 @@
 import asyncio
 import random
 import re
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
+from sidecar.api.policy.enforcer import Enforcer
+from sidecar.api.policy.rights import Need
 from sidecar.core.errors import BackendUnavailable, InvalidRequest, NotFound, SidecarError, TooLarge
 from sidecar.core.formats.documents import NULL, Fields, check_size
 from sidecar.core.formats.durations import milliseconds
@@ -14,7 +16,7 @@ from sidecar.core.kernel import Kernel
 from sidecar.messaging.queues import store
 from sidecar.messaging.queues.extensions import Ack, AckPart
 from sidecar.messaging.queues.handouts import Handouts
-from sidecar.messaging.queues.models import Extend, Nack
+from sidecar.messaging.queues.models import SUBSCRIPTIONS, Extend, Nack
 
 _DELIVERY_ID = re.compile(r"[0-9a-f]{32}")
 ERROR_CHARACTERS = 4096
@@ -24,13 +26,20 @@ Reply = dict[str, Any]
 
 
 class Settler:
-    def __init__(self, kernel: Kernel, handouts: Handouts, parts: Sequence[AckPart]) -> None:
-        # Each may refuse an ack, however it comes.
-        self.vetoes: list[Callable[[str, Fields], Awaitable[None]]] = []
+    def __init__(self, kernel: Kernel, enforcer: Enforcer, handouts: Handouts, parts: Sequence[AckPart]) -> None:
+        self._enforcer = enforcer
         self._gate = kernel.gate
         self._scripts = kernel.scripts
         self._handouts = handouts
         self._parts = parts
+
+    async def needs_for(self, delivery_id: str) -> list[Need]:
+        """The right to settle it. None is needed if no call with this id can have an effect."""
+        if claim := self._handouts.claim(delivery_id):
+            return [SUBSCRIPTIONS(claim.subscription)]
+        await self._gate.require_redis()
+        subscription = await self._scripts.call(store.SUBSCRIPTION_OF, {"id": delivery_id})
+        return [SUBSCRIPTIONS(subscription)] if subscription else []
 
     def check_ack(self, fields: Fields) -> None:
         for name, value in fields.items():
@@ -42,9 +51,12 @@ class Settler:
     async def ack(self, delivery_id: str, fields: Fields, receipt: str | None = None) -> Reply:
         self.check_ack(fields)
         await self._require_settleable(delivery_id)
-        for veto in self.vetoes:
-            await veto(delivery_id, fields)
         parts = [part for part in self._parts if fields.get(part.field, NULL) != NULL]
+        # Here rather than in the operation, since callbacks and status requests are answered with acks too.
+        if self._enforcer.has_policy:
+            await self._enforcer.require(await self.needs_for(delivery_id))
+            for part in parts:
+                await self._enforcer.require(part.needs(fields[part.field]))
         prepared = await self._prepare(delivery_id, fields, parts) if parts else []
         reply = None
         try:

@@ -107,6 +107,7 @@ RELEASE = Script("release", int)
 TEND = Script("tend", list[str])
 SUSPECT_DELIVERIES = Script("suspect_deliveries", list[tuple[str, int]])
 SWEEP_QUEUE = Script("sweep_queue", bool)
+SUBSCRIPTION_OF = Script[str | None]("subscription_of", str | None)
 FIND_DELIVERY = Script[Claim | None]("find_delivery", Claim | None)
 LIST_DELIVERIES = Script("list_deliveries", ClaimPage)
 

@@ -98,25 +98,21 @@ class SubscriptionService:
         return await log.stream.last_before(moment, (await log.info()).state)
 
     async def status(self, name: str) -> Status:
-        await self._kernel.gate.require_open()
         for status in await self._scripts.call(store.SUBSCRIPTION_STATUS, {"names": [name]}):
             return status
         raise NotFound(f"There is no subscription {shown(name)}; create it with a PUT.")
 
     async def page(self, after: str, limit: int) -> tuple[list[Status], str | None]:
         """In order of name, with the name to go on after."""
-        await self._kernel.gate.require_open()
         names, last = await page_of_names(self._scripts, self.definitions.kind, after, limit)
         return await self._scripts.call(store.SUBSCRIPTION_STATUS, {"names": names}), last
 
     async def pause(self, name: str, paused: bool, receipt: str | None) -> Status:
-        await self._kernel.gate.require_open()
         status = await self._scripts.call(store.PAUSE_SUBSCRIPTION, {"name": name, "paused": paused}, receipt)
         await self._kernel.copies.copy_now(self.definitions.kind, name)
         return status
 
     async def delete(self, name: str, receipt: str | None) -> None:
         refuse_system_name(name)
-        await self._kernel.gate.require_open()
         await self._scripts.call(store.DELETE_SUBSCRIPTION, {"name": name}, receipt)
         await self._kernel.copies.copy_now(self.definitions.kind, name)

@@ -54,7 +54,6 @@ class SchemaService:
         verdict = await self.checker.ask(Vet(document))
         if verdict.objection:
             raise InvalidRequest(f"The schema is not valid{_because(verdict)}")
-        await self._kernel.gate.require_open()
         schema = Schema(schema_type, version, verdict.digest, 0, document)
         async with self._registering:
             result = await self._register(schema, receipt)
@@ -96,7 +95,7 @@ class SchemaService:
             )
 
     async def show(self, schema_type: str, version: Version) -> Schema:
-        await self._require_current()
+        await self._catalog.refresh()
         if schema := self._versions(schema_type).get(version.text):
             return schema
         raise NotFound(f"There is no schema {shown(record_name(schema_type, version))}; register it with a PUT.")
@@ -105,7 +104,7 @@ class SchemaService:
         self, only_type: str | None, after: tuple[str, Version] | None, limit: int
     ) -> tuple[list[tuple[Schema, bool]], str | None]:
         """By type and version, each with whether it is its type's default; and the name to go on after."""
-        await self._require_current()
+        await self._catalog.refresh()
         found = [
             (schema, schema is family.default)
             for schema_type, family in sorted(self._catalog.families.items())
@@ -174,10 +173,6 @@ class SchemaService:
 
     async def reconcile(self, tick: Tick) -> None:
         await self._catalog.reconcile(tick)
-
-    async def _require_current(self) -> None:
-        await self._kernel.gate.require_redis()
-        await self._catalog.refresh()
 
     def _versions(self, schema_type: str) -> dict[str, Schema]:
         family = self._catalog.families.get(schema_type)

@@ -1,10 +1,11 @@
 """Keeps one pump running for each callback subscription that this agent declared."""
 
 import logging
-from collections.abc import Callable
 from typing import Any
 
+from sidecar.api.policy.enforcer import Enforcer
 from sidecar.core.kernel import Kernel
+from sidecar.messaging.queues.models import SUBSCRIPTIONS
 from sidecar.messaging.queues.service import Queues
 from sidecar.messaging.transports.callback_pump import Pump
 
@@ -12,8 +13,8 @@ log = logging.getLogger(__name__)
 
 
 class Callbacks:
-    def __init__(self, kernel: Kernel, queues: Queues) -> None:
-        self.may_take: Callable[[str], bool] = lambda subscription: True
+    def __init__(self, kernel: Kernel, queues: Queues, enforcer: Enforcer) -> None:
+        self._enforcer = enforcer
         self._kernel = kernel
         self._queues = queues
         self._definitions = queues.subscriptions.definitions
@@ -44,7 +45,7 @@ class Callbacks:
         if callback and not self._queues.subscriptions.may_call(callback["url"]):
             log.warning("not calling back: the host is not in SIDECAR_CALLBACK_HOSTS", extra={"subscription": name})
             return None
-        if callback and not self.may_take(name):
+        if callback and not self._enforcer.may(SUBSCRIPTIONS(name)):
             log.warning("not calling back: the policy does not list the subscription", extra={"subscription": name})
             return None
         return callback

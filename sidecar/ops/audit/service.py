@@ -86,7 +86,6 @@ class AuditService:
 
     async def latest(self, filters: dict[str, str], before: int, limit: int) -> tuple[list[bytes], int | None]:
         """Records as JSON, newest first, and the `seq` to go on before if there are more."""
-        await self._gate.require_log()
         page: list[bytes] = []
         async for record in newest_first(self._trail, self._index, filters, before):
             if len(page) == limit:
@@ -96,7 +95,6 @@ class AuditService:
         return page, None
 
     async def verify(self, earlier_head: str | None) -> Verdict:
-        await self._gate.require_open()
         # Redis first: its head is never ahead of a stream that is read later.
         anchor = await self._scripts.call(_ANCHOR)
         info = await self._stream.require_info()

@@ -67,7 +67,6 @@ class Window:
 
     async def read(self, minutes: int) -> Past:
         """The current minute, and this many before it."""
-        await self._kernel.gate.require_open()
         if not self._kernel.scripts.full:
             await self.flush()
         read = await asyncio.gather(*(self._kernel.scripts.call(store.MINUTE, {"ago": n}) for n in range(minutes + 1)))
@@ -83,6 +82,5 @@ class Window:
 
     async def backlog(self, subscription: str) -> list[tuple[int, int]]:
         """Times in milliseconds, with the backlog then. Oldest first."""
-        await self._kernel.gate.require_open()
         samples = await self._kernel.scripts.call(store.BACKLOG, {"name": subscription})
         return [(int(at), int(backlog)) for at, backlog in map(str.split, samples)]

@@ -6,6 +6,8 @@ from collections.abc import Mapping
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
+from sidecar.core.tracing.tracer import Sampling
+
 log = logging.getLogger(__name__)
 
 _PROTOCOL = "http/protobuf"
@@ -15,11 +17,6 @@ _USUAL_SAMPLER = "parentbased_always_on"
 
 class Unsupported(Exception):
     """Traces were asked for in a way that cannot be served. One line that names the variable."""
-
-
-class Sampling(NamedTuple):
-    ratio: float
-    follows_parent: bool
 
 
 class Batching(NamedTuple):

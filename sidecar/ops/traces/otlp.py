@@ -12,8 +12,8 @@ from opentelemetry.sdk.util.instrumentation import InstrumentationScope
 from opentelemetry.trace import SpanContext, SpanKind, Status, StatusCode, TraceFlags
 
 from sidecar import __version__
+from sidecar.core.tracing.models import NO_SPAN, Span
 from sidecar.ops.traces.config import Unsupported
-from sidecar.ops.traces.models import NO_SPAN, Span
 
 log = logging.getLogger(__name__)
 

@@ -10,8 +10,8 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from typing import Protocol
 
+from sidecar.core.tracing.models import Span
 from sidecar.ops.traces.config import Batching
-from sidecar.ops.traces.models import Span
 
 log = logging.getLogger(__name__)
 

@@ -3,9 +3,9 @@
 import logging
 
 from sidecar.core.settings import Settings
+from sidecar.core.tracing.tracer import Tracer
 from sidecar.ops.traces.config import Unsupported, read_config
 from sidecar.ops.traces.shipping import Shipper
-from sidecar.ops.traces.tracer import Tracer
 
 log = logging.getLogger(__name__)
 

@@ -10,8 +10,8 @@ from urllib.parse import quote
 from aiohttp import ClientResponse, ClientSession, web
 from multidict import CIMultiDict
 
-from sidecar.api.http.app import error_reply
 from sidecar.api.http.inflating import inflated_start
+from sidecar.api.http.replies import problem_reply
 from sidecar.core.errors import SidecarError
 from sidecar.core.formats.names import shown
 from sidecar.core.tasks.background import Background
@@ -73,7 +73,7 @@ class Call:
             return await self._relay()
         except SidecarError as error:
             self._record.status, self._record.error = error.status, error.code
-            reply = error_reply(self._request, error)
+            reply = problem_reply(error, for_an_sdk=True)
             if self._exchange.was_sent and self._creates_job:
                 reply.headers["x-should-retry"] = "false"
             return reply

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple, TypeVar
 
-from sidecar.api.http.requests import checked, parse_flag
+from sidecar.api.params import checked, parse_flag
 from sidecar.core.errors import InvalidRequest
 from sidecar.core.formats.fields import Duration, Name, OwnType, Priority, Timeout, Wait
 from sidecar.core.formats.names import unknown

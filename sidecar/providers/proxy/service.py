@@ -9,11 +9,13 @@ from aiohttp import web
 
 from sidecar.core.errors import Draining
 from sidecar.core.kernel import Kernel
+from sidecar.core.tracing.tracer import Tracer
 from sidecar.messaging.budgets.service import BudgetService
 from sidecar.providers.provider import Providers
 from sidecar.providers.proxy.call import Call, Facilities
 from sidecar.providers.proxy.models import CallRecord
 from sidecar.providers.proxy.registering import Registrar
+from sidecar.providers.proxy.spans import CallSpans
 from sidecar.providers.proxy.target import find_target
 from sidecar.providers.proxy.upstream import open_session
 from sidecar.work.jobs.service import JobService
@@ -22,8 +24,12 @@ log = logging.getLogger(__name__)
 
 
 class ProxyService:
-    def __init__(self, kernel: Kernel, providers: Providers, budgets: BudgetService, jobs: JobService) -> None:
+    def __init__(
+        self, kernel: Kernel, providers: Providers, budgets: BudgetService, jobs: JobService, tracer: Tracer | None
+    ) -> None:
         self.on_call: list[Callable[[CallRecord], None]] = [_log_call, self._measure]
+        if tracer:
+            self.on_call.append(CallSpans(providers, tracer).note)
         self._meter = kernel.meter
         self._under_way = 0
         self._all_ended = asyncio.Event()

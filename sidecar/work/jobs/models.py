@@ -7,11 +7,15 @@ from typing import NamedTuple
 import orjson
 from msgspec import Raw, Struct
 
+from sidecar.api.policy.rights import Need, Right
 from sidecar.core.errors import SidecarError
 from sidecar.core.formats.documents import as_object
 from sidecar.core.formats.fields import Choice, Duration, Name, OwnType, Timeout
 from sidecar.core.formats.models import Model, decode
 from sidecar.core.formats.times import format_time
+from sidecar.messaging.events.models import PUBLISH
+
+PROVIDERS = Right("providers")
 
 
 class JobTimedOut(SidecarError):
@@ -48,6 +52,11 @@ class JobRequest(Model):
     sla: Duration | None = None
     deadline: Timeout | None = None
     on_timeout: OnTimeout | None = None
+
+    def needs(self) -> Iterator[Need]:
+        yield PROVIDERS(self.provider)
+        if self.type:
+            yield PUBLISH(self.type)
 
 
 def job_in_an_ack(value: Raw) -> JobRequest:

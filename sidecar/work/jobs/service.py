@@ -6,11 +6,16 @@ from typing import Protocol
 
 from msgspec import Raw
 
+from sidecar.api.openapi.shapes import Sometimes, about, maybe, record
+from sidecar.api.openapi.values import TEXT
 from sidecar.core.formats.durations import milliseconds
 from sidecar.core.kernel import Kernel
+from sidecar.core.tracing.tracer import Tracer
 from sidecar.messaging.queues.extensions import Ack, AckPart
+from sidecar.messaging.queues.spans import inside_attempt
 from sidecar.work.jobs import store
-from sidecar.work.jobs.models import Job, JobRequest, Phase, Plan, about_the_job, job_in_an_ack
+from sidecar.work.jobs.models import Job, JobRequest, JobTimedOut, Phase, Plan, about_the_job, job_in_an_ack
+from sidecar.work.jobs.spans import begin_job
 
 _DEADLINE_SECONDS = 26 * 3600
 # The pauses between polls of one job double, up to this many of the watchdog's ticks.
@@ -24,8 +29,19 @@ class Planner(Protocol):
 
 
 class JobService:
-    def __init__(self, kernel: Kernel, planner: Planner, watchdog_tick: float, retention: float) -> None:
-        self.ack_part = AckPart("job", self._prepare_parking, "job_part")
+    def __init__(
+        self, kernel: Kernel, planner: Planner, tracer: Tracer | None, watchdog_tick: float, retention: float
+    ) -> None:
+        self.ack_part = AckPart(
+            "job",
+            self._prepare_parking,
+            "traced_job_part" if tracer else "job_part",
+            lambda value: job_in_an_ack(value).needs(),
+            about(maybe(JobRequest), "Hands the work to a provider's job, whose outcome settles the delivery."),
+            adds={"job": record(provider="openai", id="batch_42", outcome=Sometimes(maybe(TEXT)))},
+            errors=[JobTimedOut],
+        )
+        self._tracer = tracer
         self._kernel = kernel
         self._scripts = kernel.scripts
         self._planner = planner
@@ -41,6 +57,8 @@ class JobService:
 
     async def _prepare_parking(self, value: Raw, ack: Ack) -> object:
         request = job_in_an_ack(value)
+        if self._tracer:
+            ack = inside_attempt(self._tracer, ack)
         with about_the_job():
             return self._registration(request, ack.claim.head.traceparent)
 
@@ -55,7 +73,7 @@ class JobService:
             "sla_ms": _optional(milliseconds, request.sla),
             "deadline_ms": _optional(milliseconds, request.deadline),
             "on_timeout": request.on_timeout,
-            "traceparent": traceparent,
+            "traceparent": None if self._tracer else traceparent,
         }
         usual = {
             "id": str(request.id),
@@ -66,6 +84,8 @@ class JobService:
             "tick_ms": milliseconds(self._tick),
             "longest_pause_ms": milliseconds(self._tick * _LONGEST_PAUSE_TICKS),
             "keep_ms": milliseconds(self._retention),
+            # Only a new job takes the span: one that is known may have polls beneath its own.
+            **(begin_job(self._tracer, traceparent) if self._tracer else {}),
         }
         return {"provider": str(request.provider), "key": plan.key, "given": given, "usual": usual}
 
@@ -84,7 +104,6 @@ class JobService:
     async def page(
         self, provider: str | None, phase: Phase | None, run: str | None, after: int, limit: int, newest_first: bool
     ) -> store.JobPage:
-        await self._kernel.gate.require_open()
         found = store.JobPage([], after)
         while found.cursor is not None and len(found.jobs) < limit:
             args = {

@@ -73,15 +73,12 @@ class LeaseService:
         return await self._scripts.call(_RELEASE, {"name": name, "token": token}, receipt)
 
     async def break_open(self, name: str, receipt: str | None) -> int:
-        await self._gate.require_redis()
         return await self._scripts.call(_BREAK, {"name": name}, receipt)
 
     async def show(self, name: str) -> LeaseState:
-        await self._gate.require_redis()
         return (await self._scripts.call(_SHOW, {"name": name, "at_most": MOST_PERMITS})).views[0]
 
     async def page(self, after: str, limit: int) -> tuple[list[LeaseState], str | None]:
-        await self._gate.require_redis()
         page = await self._scripts.call(_SHOW, {"after": after, "limit": limit, "at_most": _SHOWN_IN_A_LIST})
         return page.views, page.last
 

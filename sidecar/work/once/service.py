@@ -27,7 +27,6 @@ _LIST = Script("list_once", _Page)
 
 class OnceService:
     def __init__(self, kernel: Kernel) -> None:
-        self._gate = kernel.gate
         self._scripts = kernel.scripts
         self._lines = kernel.lines
 
@@ -37,23 +36,19 @@ class OnceService:
 
     async def finish(self, key: str, done: Done, receipt: str | None) -> Answer:
         check_size(len(done.result), "'result'")
-        await self._gate.require_redis()
         args = {"name": key, "token": str(done.token), "result": bytes(done.result).decode()}
         return _unless_refused(await self._scripts.call(_FINISH, args, receipt))
 
     async def release(self, key: str, token: str, receipt: str | None) -> bool:
-        await self._gate.require_redis()
         return await self._scripts.call(_RELEASE, {"name": key, "token": token}, receipt)
 
     async def show(self, key: str) -> OnceState:
-        await self._gate.require_redis()
         state = await self._scripts.call(_SHOW, {"name": key, "with_result": True})
         if state.state == "absent":
             raise state.refusal()
         return state
 
     async def page(self, state: OpenState | None, after: str, limit: int) -> tuple[list[OnceState], str | None]:
-        await self._gate.require_redis()
         page = await self._scripts.call(_LIST, {"state": state, "after": after, "limit": limit})
         return page.views, page.last
 

@@ -4,15 +4,25 @@ import msgspec
 import orjson
 from msgspec import Raw, Struct
 
+from sidecar.api.openapi.shapes import about, by_name, maybe, shape
+from sidecar.api.openapi.values import JSON, payload
 from sidecar.core.errors import InvalidRequest
 from sidecar.core.kernel import Kernel
+from sidecar.messaging.artifacts.handoff import links_in
 from sidecar.messaging.events.models import Event
-from sidecar.messaging.queues.extensions import Ack, AckPart
+from sidecar.messaging.events.service import PublishStep
+from sidecar.messaging.queues.extensions import Ack, AckPart, DeliveryView, no_more_rights
 from sidecar.messaging.queues.models import Claim, Delivery
 from sidecar.work.runs import store
 from sidecar.work.runs.clocks import clock_after
 from sidecar.work.runs.graph import lay_out
-from sidecar.work.runs.models import tasks_in_an_ack
+from sidecar.work.runs.models import RunConflict, TaskRequest, needs_of, tasks_in_an_ack
+
+_TASKS = about(maybe({"type": "object", "additionalProperties": shape(TaskRequest)}), "Added to the task's run.")
+_INPUTS = {
+    "input": about(JSON, "For a task, its run's input."),
+    "results": about(by_name(payload("A first draft."), "draft"), "For a task, those of its needs."),
+}
 
 
 class _Clocked(Struct):
@@ -22,7 +32,21 @@ class _Clocked(Struct):
 class RunHandoff:
     def __init__(self, kernel: Kernel) -> None:
         self._kernel = kernel
-        self.ack_parts = [AckPart("result", self._result, "result_part"), AckPart("tasks", self._tasks, "tasks_part")]
+        self.extensions = (
+            AckPart(
+                "result", self._result, "result_part", no_more_rights, about(JSON, "Any JSON. Only a task's is kept.")
+            ),
+            AckPart(
+                "tasks",
+                self._tasks,
+                "tasks_part",
+                lambda value: needs_of(tasks_in_an_ack(value)),
+                _TASKS,
+                errors=[RunConflict],
+            ),
+            PublishStep(self._stamp_clock),
+            DeliveryView(self._add_inputs, _INPUTS),
+        )
 
     async def _result(self, value: Raw, ack: Ack) -> object:
         return bytes(value).decode() if ack.claim.generation else None
@@ -35,8 +59,7 @@ class RunHandoff:
             raise InvalidRequest("'tasks': this delivery is not a task, so there is no run to add them to.")
         return lay_out(tasks, ack.claim.head.id, self._kernel.log.largest_entry, is_whole=False)
 
-    async def stamp_clock(self, event: Event) -> Event:
-        """A publish step."""
+    async def _stamp_clock(self, event: Event) -> Event:
         ack: Ack | None = event.request_notes.get("ack")
         if ack and ack.claim.generation:
             if "clock" not in event.request_notes:
@@ -50,8 +73,7 @@ class RunHandoff:
         (body,) = await self._kernel.log.payloads([(claim.sequence, claim.key)])
         return clock_after(msgspec.json.decode(body or b"{}", type=_Clocked).clock, claim.head.task or "")
 
-    async def add_inputs(self, delivery: Delivery) -> dict[str, object]:
-        """A delivery view. The needs' artifacts are plain URIs here, for the artifacts' own view to finish."""
+    async def _add_inputs(self, delivery: Delivery) -> dict[str, object]:
         if not delivery.claim.generation:
             return {}
         head = delivery.claim.head
@@ -62,5 +84,5 @@ class RunHandoff:
         results = {need: orjson.Fragment(result) for page in pages for need, result in page.results}
         fields: dict[str, object] = {"input": orjson.Fragment(pages[0].input), "results": results}
         if uris := [uri for page in pages for listed in page.artifacts for uri in orjson.loads(listed)]:
-            fields["artifacts"] = list(dict.fromkeys(uris))
+            fields |= links_in(delivery, uris)
         return fields

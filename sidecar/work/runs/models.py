@@ -1,14 +1,22 @@
 """What callers send about runs, and what the scripts hold."""
 
+from collections.abc import Iterator, Mapping
 from typing import Annotated
 
 import msgspec
 from msgspec import Meta, Raw, Struct
 
+from sidecar.api.openapi.shapes import maybe
+from sidecar.api.openapi.values import URIS
+from sidecar.api.policy.rights import ANY_NAME, Need, Right
 from sidecar.core.errors import SidecarError
 from sidecar.core.formats.documents import NULL
 from sidecar.core.formats.fields import Choice, Name, OwnType, Priority, Timeout
 from sidecar.core.formats.models import Model, decode
+from sidecar.messaging.events.models import PUBLISH
+
+TASKS = Right("tasks")
+_USUAL_TYPE = OwnType("task")
 
 
 class RunConflict(SidecarError):
@@ -22,7 +30,7 @@ class TaskRequest(Model):
     needs: list[str] = msgspec.field(default_factory=list)
     quorum: Annotated[int, Meta(ge=1)] | None = None
     data: Raw = NULL
-    type: OwnType = OwnType("task")
+    type: OwnType = _USUAL_TYPE
     priority: Priority | None = None
     subject: Name | None = None
 
@@ -34,12 +42,20 @@ class AddedTasks(Model):
 class RunRequest(AddedTasks):
     id: Name | None = None
     input: Raw = NULL
-    artifacts: Raw = NULL
+    artifacts: Annotated[Raw, Meta(extra_json_schema=maybe(URIS))] = NULL
     deadline: Timeout | None = None
 
 
 def tasks_in_an_ack(value: Raw) -> dict[str, TaskRequest]:
     return decode(AddedTasks, Raw(b'{"tasks":%b}' % value)).tasks
+
+
+def needs_of(tasks: Mapping[str, TaskRequest]) -> Iterator[Need]:
+    """The rights that it takes to add them. Whoever may add any task may add a manual one."""
+    for task in tasks.values():
+        yield TASKS(task.to or ANY_NAME)
+        if task.type != _USUAL_TYPE:
+            yield PUBLISH(task.type)
 
 
 class Outcome(Choice):

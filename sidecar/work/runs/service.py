@@ -2,12 +2,10 @@
 
 import hashlib
 import secrets
-from collections.abc import Awaitable, Callable
 from functools import partial
 
 import msgspec
 import orjson
-from msgspec import Raw
 
 from sidecar.core.errors import InvalidRequest, NotFound
 from sidecar.core.formats.documents import NULL, check_size
@@ -18,21 +16,31 @@ from sidecar.core.formats.names import shown
 from sidecar.core.kernel import Kernel
 from sidecar.core.namespace import random_id
 from sidecar.core.redis.script_protocol import Script
+from sidecar.core.tracing.tracer import Tracer
+from sidecar.messaging.artifacts.service import ArtifactService
 from sidecar.messaging.events.room import Room
 from sidecar.messaging.queues.settling import ERROR_CHARACTERS
 from sidecar.work.runs import store
 from sidecar.work.runs.graph import lay_out
 from sidecar.work.runs.models import Outcome, Phase, Resolution, RunRequest, RunState
+from sidecar.work.runs.spans import parent_of_run
 from sidecar.work.runs.views import run_summary, task_view
 
 View = dict[str, object]
 
 
 class RunService:
-    def __init__(self, kernel: Kernel, retention: float, stale: float, probe_time: float) -> None:
-        # Filled in by whoever keeps the artifacts.
-        self.check_artifacts: Callable[[Raw], Awaitable[View | None]]
-        self.link_artifacts: Callable[[list[str]], Awaitable[list[View]]]
+    def __init__(
+        self,
+        kernel: Kernel,
+        artifacts: ArtifactService,
+        tracer: Tracer | None,
+        retention: float,
+        stale: float,
+        probe_time: float,
+    ) -> None:
+        self._artifacts = artifacts
+        self._tracer = tracer
         self._kernel = kernel
         self._scripts = kernel.scripts
         self._room = Room(kernel)
@@ -45,6 +53,8 @@ class RunService:
     async def submit(self, run_id: str, request: RunRequest, traceparent: str | None, receipt: str | None) -> bool:
         """False if the run exists already."""
         check_size(len(request.input), "'input'")
+        if self._tracer:
+            traceparent = parent_of_run(self._tracer, traceparent)
         incarnation = random_id()
         graph = lay_out(request.tasks, incarnation, self._kernel.log.largest_entry, is_whole=True)
         record = {
@@ -56,11 +66,10 @@ class RunService:
             "input_bytes": len(request.input) + len(request.artifacts),
             **self._terms,
         }
-        await self._kernel.gate.require_open()
         await self._room.require([])
         args: View = {"record": record, "input": bytes(request.input).decode(), "graph": graph}
         if request.artifacts != NULL:
-            args["artifacts"] = await self.check_artifacts(request.artifacts)
+            args["artifacts"] = await self._artifacts.handoff.check_list(request.artifacts)
         submitted = await self._scripts.call(store.SUBMIT, args, receipt)
         if submitted.more:
             self._kernel.background.errand(self.advance(run_id))
@@ -95,7 +104,6 @@ class RunService:
         await self._change(store.RESOLVE, run_id, args, receipt)
 
     async def _change(self, script: Script[bool], run_id: str, args: View, receipt: str | None) -> None:
-        await self._kernel.gate.require_open()
         if await self._scripts.call(script, {"id": run_id, **args}, receipt):
             await self.advance(run_id)
 
@@ -111,7 +119,6 @@ class RunService:
         return run_summary(stored.record) | {"input": orjson.Fragment(stored.input), "tasks": tasks}
 
     async def show_task(self, run_id: str, name: str) -> View:
-        await self._kernel.gate.require_open()
         if view := (await self._tasks(run_id, [name], with_data=True)).get(name):
             return {"run": run_id, "name": name, **view}
         raise NotFound(f"The run has no task {shown(name)}.")
@@ -132,13 +139,12 @@ class RunService:
                 view = views[task.name] = task_view(task)
                 room -= len(f"{task.result or ''}{task.artifacts or ''}".encode())
                 if task.artifacts:
-                    view["artifacts"] = await self.link_artifacts(orjson.loads(task.artifacts))
+                    view["artifacts"] = await self._artifacts.links(orjson.loads(task.artifacts))
         return views
 
     async def page(
         self, state: Phase | None, stalled: bool | None, before: int, limit: int
     ) -> tuple[list[RunState], int | None]:
-        await self._kernel.gate.require_open()
         runs: list[RunState] = []
         cursor: int | None = before
         while cursor is not None and len(runs) < limit:
@@ -148,7 +154,6 @@ class RunService:
         return runs, cursor
 
     async def approvals(self, after: int, limit: int) -> store.ApprovalPage:
-        await self._kernel.gate.require_open()
         return await self._scripts.call(store.LIST_APPROVALS, {"after": after, "limit": limit})
 
 

@@ -6,11 +6,15 @@ from typing import Annotated
 import orjson
 from msgspec import Meta, Struct
 
+from sidecar.api.policy.rights import Right
 from sidecar.core.errors import SidecarError
 from sidecar.core.formats.fields import Choice, Duration
 from sidecar.core.formats.models import Model
 from sidecar.core.formats.names import shown
 from sidecar.core.formats.times import format_time
+
+SPACES = Right("spaces")
+READ_SPACES = Right("read_spaces", implied_by=SPACES)
 
 _POSITION = re.compile(r"([0-9]{1,15})(?:-([0-9]{1,16}))?")
 _PUSH_STALENESS = 15

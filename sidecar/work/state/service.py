@@ -39,7 +39,6 @@ class StateService:
                 self._kernel.background.errand(replica.stop_following())
 
     async def write(self, write: Write, receipt: str | None) -> int:
-        await self._gate.require_redis()
         script, revision = store.WRITE if write.value or write.steps else store.DELETE, None
         try:
             revision = await self._scripts.call(script, write, receipt)
@@ -101,7 +100,6 @@ class StateService:
                 return items, at, after
 
     async def history(self, space: str, key: str, through: int | None, limit: int) -> store.History:
-        await self._gate.require_redis()
         args = {"space": space, "key": key, "through": through, "limit": limit, "max_bytes": store.SCRIPT_BYTES}
         return await self._scripts.call(store.HISTORY, args)
 
@@ -109,7 +107,6 @@ class StateService:
         self, space: str, settings: SpaceSettings, receipt: str | None = None, only_if_absent: bool = False
     ) -> tuple[dict[str, object], bool]:
         """The settings in force, and whether they are the space's first."""
-        await self._gate.require_open()
         args = {"space": space, "settings": encode(settings).decode(), "only_if_absent": only_if_absent}
         result = await self._scripts.call(store.PUT_SPACE, args, receipt)
         if result.outcome != "kept":
@@ -119,7 +116,6 @@ class StateService:
         return {"name": space, **msgspec.json.decode(result.settings)}, result.outcome == "created"
 
     async def show_space(self, space: str) -> dict[str, object]:
-        await self._gate.require_redis()
         standing = await self._scripts.call(store.TEND, {"space": space})
         replica = self.replicas.by_name.get(space)
         counts = {name: replica.counts[name] if replica else 0 for name in ("hits", "misses")}
@@ -134,7 +130,6 @@ class StateService:
 
     async def space_names(self, after: str, limit: int, with_unset: bool) -> tuple[list[str], str | None]:
         """Those that have settings; `with_unset`, also those that have only been written to."""
-        await self._gate.require_redis()
         names, _ = await page_of_names(self._scripts, self.spaces.kind, after, limit + 1)
         if with_unset:
             names = sorted({*names, *await self._scripts.call(store.WRITTEN, {"after": after, "limit": limit + 1})})

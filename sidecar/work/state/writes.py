@@ -1,11 +1,14 @@
 """The bodies of PUT, PATCH and DELETE, and the `state` of an ack, checked and turned into what the script takes."""
 
 import re
-from typing import Annotated
+from collections.abc import Callable
+from typing import Annotated, Any, ClassVar
 
 import msgspec
 from msgspec import Meta, Raw, Struct
 
+from sidecar.api.openapi.shapes import Schema, about, maybe
+from sidecar.api.openapi.values import batch, between
 from sidecar.core.errors import InvalidRequest, SidecarError
 from sidecar.core.formats.documents import NULL, as_batch, as_object, check_size
 from sidecar.core.formats.durations import milliseconds
@@ -14,10 +17,16 @@ from sidecar.core.formats.limits import BATCH_ITEMS
 from sidecar.core.formats.models import Model, decode
 from sidecar.core.formats.names import shown
 from sidecar.messaging.queues.extensions import Ack, AckPart
+from sidecar.work.leases.models import LeaseLost
+from sidecar.work.state.models import SPACES, PatchMismatch, RevisionMismatch
 
 _OPERATIONS = ("merge", "incr", "add", "remove")
 _NUMBER = re.compile(rb"-?[0-9]")
 LARGEST_STEP = 2**53 - 1
+
+
+def _by_field(operand: Schema, description: str) -> Meta:
+    return Meta(extra_json_schema=about(maybe({"type": "object", "additionalProperties": operand}), description))
 
 
 class LeaseGuard(Model):
@@ -31,15 +40,18 @@ class Conditions(Model):
 
 
 class Put(Conditions):
+    # For the OpenAPI document. To the model a null value and none are the same, so `_with_value` asks for it.
+    also_required: ClassVar = ("value",)
+
     value: Raw = NULL
     ttl: Timeout | None = None
 
 
 class Patch(Conditions):
-    merge: Raw = NULL
-    incr: Raw = NULL
-    add: Raw = NULL
-    remove: Raw = NULL
+    merge: Annotated[Raw, _by_field({}, "Fields to set.")] = NULL
+    incr: Annotated[Raw, _by_field(between(-LARGEST_STEP, LARGEST_STEP, "number"), "Numbers to add to fields.")] = NULL
+    add: Annotated[Raw, _by_field(batch({}), "Members to add to fields that are sets.")] = NULL
+    remove: Annotated[Raw, _by_field(batch({}), "Members to remove from fields that are sets.")] = NULL
     ttl: Timeout | None = None
 
 
@@ -155,4 +167,14 @@ async def _prepare(value: Raw, _: Ack) -> list[Write]:
     return writes_in_an_ack(value)
 
 
-STATE_PART = AckPart("state", _prepare, "state_part")
+def state_part(after: Callable[[Raw, dict[str, Any] | None], None]) -> AckPart:
+    return AckPart(
+        "state",
+        _prepare,
+        "state_part",
+        lambda value: [SPACES(write.space) for write in writes_in_an_ack(value)],
+        about(maybe(batch(WriteInAck)), "Each has a `value`, or a patch's operations, or `delete`."),
+        after,
+        adds={"revisions": about([8], "Those of the writes in `state`.")},
+        errors=[LeaseLost, PatchMismatch, RevisionMismatch],
+    )

@@ -1,7 +1,7 @@
 import pytest
 from aiohttp import web
 
-pytest.register_assert_rewrite("tests.openapi.barrage", "tests.openapi.contract", "tests.openapi.stage")
+pytest.register_assert_rewrite("tests.api.openapi.barrage", "tests.api.openapi.contract", "tests.api.openapi.stage")
 
 from tests.work.jobs.calls import start  # noqa: E402
 from tests.work.jobs.provider import StandIn  # noqa: E402

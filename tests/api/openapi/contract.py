@@ -8,8 +8,18 @@ from jsonschema_rs import Draft202012Validator
 
 from sidecar.api.openapi.document import build_document
 from sidecar.api.openapi.shapes import KNOWN_VALUES
+from sidecar.core.settings import load_settings
+from sidecar.daemon import Daemon
+from sidecar.features import TABLES
 
-DOCUMENT = json.loads(json.dumps(build_document()))
+# It is never started.
+_VARIABLES = {
+    "SIDECAR_AGENT": "a",
+    "SIDECAR_NATS_URL": "nats://127.0.0.1:1",
+    "SIDECAR_REDIS_URL": "redis://127.0.0.1:1",
+}
+ASSEMBLY = Daemon(load_settings(_VARIABLES, TABLES, print)).assembly
+DOCUMENT = json.loads(json.dumps(build_document(ASSEMBLY)))
 
 
 class Call(NamedTuple):

@@ -10,25 +10,21 @@ from http import HTTPStatus
 from openapi_spec_validator import OpenAPIV31SpecValidator
 
 import sidecar as package
+from sidecar.api.http.app import build_app
 from sidecar.api.openapi.shapes import KNOWN_VALUES
+from sidecar.api.operation import Listener
 from sidecar.core.errors import SidecarError
 from sidecar.providers.proxy.options import _JOB_HEADERS
-from tests.api.openapi.contract import BY_ID, CALLS, DOCUMENT, followed, misfits
+from tests.api.openapi.contract import ASSEMBLY, BY_ID, CALLS, DOCUMENT, followed, misfits
 
-ANY_METHOD = ("GET", "POST", "PUT", "PATCH", "DELETE")
-# The proxy's `path` may be empty, which a template cannot say.
-WITHOUT_A_PATH = "/v1/proxy/{}"
+METHODS = ("GET", "POST", "PUT", "PATCH", "DELETE")
 
 
-def served(routes):
-    """Methods and paths, without the variables' names."""
-    found = set()
-    for route in routes:
-        verbs = re.search(r"{verb:([^}]*)}", route.path)
-        for path in [route.path.replace(verbs[0], verb) for verb in verbs[1].split("|")] if verbs else [route.path]:
-            methods = ANY_METHOD if route.method == "*" else [route.method]
-            found |= {(method, re.sub(r"{[^}]*}", "{}", path)) for method in methods}
-    return {(method, path) for method, path in found if path.split("/")[1] != "ui" and path != WITHOUT_A_PATH}
+def served(listener):
+    """Methods and paths that the router has, without the variables' names."""
+    routes = build_app(ASSEMBLY.served_on(listener), None).router.routes()
+    found = {(it.method, re.sub(r"{\w+}", "{}", it.resource.canonical)) for it in routes if it.method in METHODS}
+    return {(method, path) for method, path in found if path.split("/")[1] != "ui"}
 
 
 def described(on_ingress):
@@ -43,14 +39,14 @@ def test_it_is_valid_openapi_3_1():
     assert [error.message for error in OpenAPIV31SpecValidator(DOCUMENT).iter_errors()] == []
 
 
-async def test_it_has_every_route_and_no_other(sidecar):
-    assert served(sidecar.daemon._routes) == described(on_ingress=False)
-    assert served(sidecar.daemon.features.ingress_routes) == described(on_ingress=True)
+def test_it_has_every_route_and_no_other():
+    assert served(Listener.API) == described(on_ingress=False)
+    assert served(Listener.INGRESS) == described(on_ingress=True)
 
 
 def test_it_has_every_error_code_under_its_status():
     for module in pkgutil.walk_packages(package.__path__, "sidecar."):
-        if module.name.rpartition(".")[2] in ("errors", "models", "routes", "service"):
+        if module.name.rpartition(".")[2] in ("errors", "models", "api", "service"):
             importlib.import_module(module.name)
     raised = {(it.status, it.code) for it in with_subclasses(SidecarError) if it.__module__.startswith("sidecar.")}
     responses = [(int(key), it) for call in CALLS for key, it in call.spec["responses"].items() if "$ref" in it]
@@ -110,4 +106,4 @@ def test_a_sidecar_that_is_not_asked_does_not_load_it():
 
     loaded = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=True).stdout
 
-    assert loaded.split() == ["sidecar.api.openapi", "sidecar.api.openapi.routes"]
+    assert loaded.split() == ["sidecar.api.openapi", "sidecar.api.openapi.shapes", "sidecar.api.openapi.values"]

@@ -4,7 +4,6 @@ import json
 
 import pytest
 
-from sidecar.api.http.requests import Query
 from tests.api.openapi.contract import BY_ID, CALLS, DOCUMENT, check_reply, misfits
 from tests.api.openapi.stage import Stage
 from tests.work.jobs.calls import ended, hook, start
@@ -18,45 +17,39 @@ STREAMS = [call for call in CALLS if is_answered_as(call, "text/event-stream")]
 PLAIN = [call for call in CALLS if call not in STREAMS or is_answered_as(call, "application/json")]
 
 
-@pytest.fixture
-def accepted(monkeypatch):
-    """The query parameters that routes have said they accept."""
-    names, check = set(), Query.__init__
-
-    def noting(self, request, *known):
-        names.update(known)
-        check(self, request, *known)
-
-    monkeypatch.setattr(Query, "__init__", noting)
-    return names
-
-
 @pytest.mark.parametrize("tag", [tag["name"] for tag in DOCUMENT["tags"]])
-async def test_examples_succeed_and_replies_and_query_parameters_are_as_described(sidecar, accepted, tag):
+async def test_examples_succeed_and_replies_are_as_described(sidecar, tag):
     examples = [(call, example) for call in PLAIN if call.spec["tags"] == [tag] for example in call.bodies()]
     assert examples
     for call, example in examples:
         stage = await Stage(sidecar).set_for(call)
-        accepted.clear()
 
         reply = await stage.send(call, example)
 
         assert reply.status < 300, (str(call), example, reply.body)
-        assert accepted == set(call.parameters("query")), str(call)
         check_reply(call, reply.status, reply.headers, reply.body)
 
 
+async def test_the_query_parameters_that_are_described_are_the_ones_that_are_taken(sidecar):
+    everyones = {name for call in CALLS for name in call.parameters("query")}
+    for call in CALLS:
+        if call.path.startswith("/v1/") and call.spec["tags"] != ["proxy"]:
+            path, own = call.path.format(**call.examples("path")), call.parameters("query")
+            # Each is given twice, which is refused in other words than an unknown one, and before anything is done.
+            for name in everyones - {"types"}:
+                detail = (await sidecar.call(call.method, f"{path}?{name}=1&{name}=1")).problem(400)
+                assert detail.startswith("Unknown query parameter") == (name not in own), (str(call), detail)
+
+
 @pytest.mark.parametrize("call", STREAMS, ids=str)
-async def test_a_streams_events_and_query_parameters_are_as_described(sidecar, accepted, call):
+async def test_a_streams_events_are_as_described(sidecar, call):
     stage = await Stage(sidecar).set_for(call)
     path, _, _, query = stage.request(call)
     events = call.response(200)["content"]["text/event-stream"]["x-events"]
-    accepted.clear()
 
     async with sidecar.stream(path, **query) as stream:
         event = await stream.next()
 
-    assert accepted == set(call.parameters("query"))
     assert event.get("event") != "error"
     assert misfits(event["data"], events[event.get("event", "message")]) == []
 

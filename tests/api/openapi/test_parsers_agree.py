@@ -10,9 +10,10 @@ from sidecar.api.openapi.values import FIELD_TYPES
 from sidecar.core.errors import InvalidRequest
 from sidecar.core.formats.models import decode
 from sidecar.messaging.events.models import ATTRIBUTES, NORMALISED, RESERVED, STAMPED, parse_event
-from sidecar.messaging.queues.models import SubscriptionSettings
+from sidecar.messaging.queues.extensions import AckPart
+from sidecar.messaging.queues.models import Start, SubscriptionSettings, Url
 from sidecar.work.state.writes import parse_delete, parse_patch, parse_put
-from tests.api.openapi.contract import DOCUMENT, misfits
+from tests.api.openapi.contract import ASSEMBLY, DOCUMENT, misfits
 
 SCHEMAS = DOCUMENT["components"]["schemas"]
 TIME = "2030-01-31T09:30:00Z"
@@ -40,9 +41,9 @@ def from_json(parse, *arguments):
     return lambda value: parse(*arguments, Raw(json.dumps(value).encode()))
 
 
-@pytest.mark.parametrize("kind", FIELD_TYPES, ids=lambda kind: kind.__name__)
+@pytest.mark.parametrize("kind", [*FIELD_TYPES, Start, Url], ids=lambda kind: kind.__name__)
 def test_a_field_type_takes_what_its_schema_does(kind):
-    assert disagreements(_References().resolve(FIELD_TYPES[kind]), kind.parse, VALUES) == []
+    assert disagreements(_References(ASSEMBLY).resolve(FIELD_TYPES.get(kind) or kind.schema), kind.parse, VALUES) == []
 
 
 @pytest.mark.parametrize("name", [*ATTRIBUTES, *NORMALISED, *RESERVED, *STAMPED, "data", "own", "Own", "sidecarx"])
@@ -82,7 +83,7 @@ def test_a_models_schema_has_its_limits_nulls_and_defaults():
 
 
 async def test_an_ack_has_a_field_for_each_part(sidecar):
-    parts = {part.field for part in sidecar.daemon.features.ack_parts}
+    parts = {part.field for part in sidecar.daemon.services.all(AckPart)}
 
     assert set(SCHEMAS["Ack"]["properties"]) == parts
     assert set(SCHEMAS["AckInBatch"]["properties"]) == parts | {"id"}

@@ -4,6 +4,7 @@ import asyncio
 
 import pytest
 
+from sidecar.ops.audit.service import AuditService
 from tests.harness.faults import assert_chain_is_whole, until_audited, until_flushed
 
 
@@ -18,7 +19,7 @@ async def test_drainers_that_race_neither_fork_nor_repeat(fleet):
     ids = []
     for number in range(20):
         ids += await sidecars[0].publish_many(3, prefix=f"{number}-")
-        await asyncio.gather(*(sidecar.daemon.features.audit.run_once() for sidecar in sidecars))
+        await asyncio.gather(*(sidecar.daemon.services[AuditService].run_once() for sidecar in sidecars))
 
     assert await audited(fleet, "event.published") == ids
 
@@ -61,7 +62,7 @@ async def test_an_ack_is_on_record_only_once_its_emits_are_in_the_log(fleet, wir
 
     await until_audited(fleet, "delivery.dispatched")
     await wired.until_ready()
-    await wired.daemon.features.audit.run_once()
+    await wired.daemon.services[AuditService].run_once()
     assert await fleet.audit("delivery.acked") == []
 
     wires.nats.rewrites.clear()

@@ -4,6 +4,7 @@ import asyncio
 import re
 
 from sidecar.core.nats import reach
+from sidecar.ops.audit.service import AuditService
 from tests.core.ha.load import Load, announcements, start_sidecars
 from tests.harness.clusters import NatsCluster
 from tests.harness.doctor import troubles, until_doctor_says
@@ -22,7 +23,7 @@ async def replicas(fleet):
 
 
 async def use_every_stream(sidecar):
-    await sidecar.daemon.features.audit.indexer.run_once()
+    await sidecar.daemon.services[AuditService].indexer.run_once()
     return (await sidecar.post("/v1/artifacts", b"bytes" * 100_000)).ok()
 
 

@@ -1,3 +1,6 @@
+from sidecar.messaging.schemas.service import SchemaService
+
+
 def record(required=(), **properties):
     """An object's schema. A property is a type's name or a schema."""
     properties = {name: {"type": it} if isinstance(it, str) else it for name, it in properties.items()}
@@ -33,7 +36,7 @@ async def stamps(sidecar):
 
 
 def service(sidecar):
-    return sidecar.daemon.features.schemas
+    return sidecar.daemon.services[SchemaService]
 
 
 def deafen(sidecar):

@@ -5,6 +5,7 @@ import json
 import time
 
 from sidecar.ops.audit.blocks import Block, ChainHead
+from sidecar.ops.audit.service import AuditService
 from tests.harness.faults import stream_state, until_flushed
 from tests.harness.waiting import eventually
 
@@ -62,7 +63,7 @@ async def until_indexed(fleet):
 
 async def add_block(fleet, sidecar, event):
     await sidecar.publish(id=event)
-    await sidecar.daemon.features.audit.run_once()
+    await sidecar.daemon.services[AuditService].run_once()
     await until_flushed(fleet)
 
 

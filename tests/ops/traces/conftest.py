@@ -1,6 +1,6 @@
 import pytest
 
-pytest.register_assert_rewrite("tests.traces.receiver")
+pytest.register_assert_rewrite("tests.ops.traces.receiver")
 
 from tests.ops.traces.receiver import Receiver, serving  # noqa: E402
 

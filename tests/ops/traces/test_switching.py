@@ -1,14 +1,14 @@
 """What the variables mean, and what traces cost when they are off or their collector is."""
 
+import re
 import socket
 import sys
 
 import pytest
 
-from sidecar.features import lua_folders
+from sidecar.core.tracing.models import SAMPLED
+from sidecar.core.tracing.tracer import Tracer
 from sidecar.ops.traces.config import Batching, Sampling, Unsupported, read_config
-from sidecar.ops.traces.models import SAMPLED
-from sidecar.ops.traces.tracer import Tracer
 from tests.harness.waiting import eventually
 
 # Only read, never connected to.
@@ -89,7 +89,7 @@ async def test_with_an_unsupported_protocol_the_sidecar_says_so_once_and_runs(fl
 
 
 async def test_without_the_extra_the_sidecar_says_so_once_and_runs(fleet, receiver, caplog, monkeypatch):
-    monkeypatch.delitem(sys.modules, "sidecar.traces.otlp", raising=False)
+    monkeypatch.delitem(sys.modules, "sidecar.ops.traces.otlp", raising=False)
     monkeypatch.setitem(sys.modules, "opentelemetry.sdk.resources", None)
     sidecar = await fleet.start(otel=receiver.variables())
     assert "traceparent" not in await hand_off(sidecar)
@@ -109,9 +109,8 @@ async def test_switched_off_no_code_of_theirs_is_in_redis_or_runs_for_a_handoff(
         sys.setprofile(None)
 
     assert any(file.endswith("sidecar/messaging/queues/emit.py") for file in files)
-    assert [file for file in files if "sidecar/ops/traces/" in file] == []
+    assert [file for file in files if re.search(r"sidecar/(ops/traces|core/tracing)/|/spans\.py$", file)] == []
     assert "traceparent" not in delivery | delivery["event"]
-    assert "traces" not in [folder.parent.name for folder in lua_folders(sidecar.daemon.settings, None)]
     assert b"_traced" not in sidecar.daemon.kernel.scripts._library.usual.source
 
 
@@ -119,7 +118,7 @@ async def test_switched_off_opentelemetry_is_never_imported(fleet, receiver):
     sidecar = await fleet.spawn(otel=receiver.variables(sdk_disabled="true") | {"PYTHONPROFILEIMPORTTIME": "1"})
     await hand_off(sidecar)
     imports = sidecar.log_file.read_text()
-    assert "sidecar.traces.switch" in imports
+    assert "sidecar.ops.traces.switch" in imports
     # Imports that are refused are listed too. No part of the library loads without this one.
     assert "opentelemetry.context" not in imports
 

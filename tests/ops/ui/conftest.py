@@ -3,7 +3,7 @@ import shutil
 import pytest
 from playwright.async_api import async_playwright, expect
 
-pytest.register_assert_rewrite("tests.ui.dashboard")
+pytest.register_assert_rewrite("tests.ops.ui.dashboard")
 
 from tests.ops.ui.dashboard import Dashboard  # noqa: E402
 

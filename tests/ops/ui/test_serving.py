@@ -4,6 +4,8 @@ import asyncio
 
 import pytest
 
+from sidecar.messaging.budgets.service import BudgetService
+from sidecar.ops.presence.service import Presence
 from sidecar.ops.ui import changes, unaudited
 from sidecar.ops.ui.assets import FOLDER, assets
 
@@ -62,7 +64,7 @@ async def test_what_is_not_audited_is_noticed_on_a_tick_but_only_while_someone_l
 
 async def test_a_take_from_a_budget_counts_as_a_change(sidecar):
     (await sidecar.put("/v1/budgets/b", {"limits": {"requests": {"rate": 5, "per": "7d"}}})).ok()
-    services = sidecar.daemon.features.budgets, sidecar.daemon.features.presence
+    services = sidecar.daemon.services[BudgetService], sidecar.daemon.services[Presence]
     before = await unaudited.look(*services)
     assert await unaudited.look(*services) == before
     (await sidecar.post("/v1/budgets/b/take")).ok()

@@ -6,6 +6,7 @@ import anthropic
 import openai
 from google import genai
 
+from sidecar.providers.proxy.service import ProxyService
 from tests.harness.waiting import eventually
 from tests.messaging.budgets.calls import define
 
@@ -30,7 +31,7 @@ class Rig:
 
     async def start(self, limits=FULL, sidecar=None, **settings):
         self.sidecar = await self.fleet.start(providers=providers(self.upstream, **settings), **sidecar or {})
-        self.sidecar.daemon.features.proxy.on_call.append(self.records.append)
+        self.sidecar.daemon.services[ProxyService].on_call.append(self.records.append)
         self.limits = limits
         if limits:
             await define(self.sidecar, **limits)

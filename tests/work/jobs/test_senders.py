@@ -17,7 +17,7 @@ from sidecar.core.errors import Unauthorized
 from sidecar.core.formats.models import convert
 from sidecar.core.settings import SettingsError
 from sidecar.providers.settings import ProviderSettings
-from sidecar.providers.webhooks import listener, routes
+from sidecar.providers.webhooks import api, listener
 from sidecar.providers.webhooks.senders import Sender, Webhook
 from tests.work.jobs.calls import SECRET, hook, post, signed, start
 
@@ -147,7 +147,7 @@ async def test_each_listener_has_only_its_own_routes(sidecar):
 
 
 async def test_size_and_time_are_limited_before_any_work(sidecar, monkeypatch):
-    monkeypatch.setattr(routes, "BODY_SECONDS", 0.1)
+    monkeypatch.setattr(api, "BODY_SECONDS", 0.1)
     monkeypatch.setattr(listener, "CONNECTION_SECONDS", 1)
 
     async def answer_to(request):

@@ -1,7 +1,7 @@
 import pytest
 
 from sidecar.core.waiting import keep
-from sidecar.work.leases import holding, routes
+from sidecar.work.leases import api, holding
 from tests.harness.faults import frozen
 from tests.harness.relay import Relay
 from tests.work.leases.calls import acquire, line_up, path, release, seconds, show, until_waiting
@@ -25,7 +25,7 @@ async def lost(stream):
 @pytest.fixture
 def short_holds(monkeypatch):
     monkeypatch.setattr(keep, "_RENEW_SECONDS", 0.1)
-    for module in (holding, routes):
+    for module in (api, holding):
         monkeypatch.setattr(module, "HOLD_SECONDS", 3.0)
 
 

@@ -3,6 +3,7 @@
 import asyncio
 from collections import Counter
 
+from sidecar.work.state.service import StateService
 from tests.harness.client import segment
 from tests.harness.waiting import eventually
 
@@ -67,7 +68,7 @@ def hold_pushes(sidecar):
 
 
 def replica(sidecar):
-    return sidecar.daemon.features.state.replicas.by_name["s"]
+    return sidecar.daemon.services[StateService].replicas.by_name["s"]
 
 
 async def until_value(sidecar, key, expected):

@@ -4,6 +4,7 @@ import asyncio
 
 import pytest
 
+from sidecar.work.state.service import StateService
 from sidecar.work.state.writes import Write
 from tests.harness.faults import frozen, unavailable
 from tests.harness.waiting import eventually
@@ -16,7 +17,7 @@ async def stale(request, fleet, sidecar):
     await put(sidecar, "k", 1)
     drop_pushes(sidecar)
     stale = await fleet.start("first", tick="1h", spaces__s__mode=request.param, spaces__s__max_staleness="1h")
-    await eventually(lambda: "s" in stale.daemon.features.state.spaces.by_name)
+    await eventually(lambda: "s" in stale.daemon.services[StateService].spaces.by_name)
     assert await value(stale, "k") == 1
     return stale
 
@@ -72,7 +73,7 @@ async def test_a_write_that_overtakes_a_fresh_start_is_read(fleet, sidecar, scri
     await configure(sidecar, history=1)
     await put(sidecar, "k", 1)
     reader = await fleet.start(tick="1h")
-    state = reader.daemon.features.state
+    state = reader.daemon.services[StateService]
     await value(reader, "other", max_staleness="1h")
     if script == "read_changes":
         await replica(reader).confirm(0)

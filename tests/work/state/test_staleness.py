@@ -3,6 +3,7 @@ import time
 
 import pytest
 
+from sidecar.work.state.service import StateService
 from tests.harness.faults import crash, frozen, insist, unavailable
 from tests.harness.waiting import eventually
 from tests.work.state.calls import (
@@ -126,7 +127,7 @@ async def test_an_old_push_does_not_take_the_place_of_an_evicted_newer_value(fle
 
     await push(2)
     await eventually(lambda: gaps)
-    reader.daemon.features.state.replicas.cache.drop("s", "k")
+    reader.daemon.services[StateService].replicas.cache.drop("s", "k")
     await push(1)
     await eventually(lambda: replica(reader).position.revision == 1)
 
@@ -152,7 +153,7 @@ async def test_the_cache_is_bounded(fleet):
         await put(sidecar, str(number), "x" * 100_000)
 
     assert [len(await value(sidecar, str(number))) for number in range(30)] == [100_000] * 30
-    assert 900_000 < sidecar.daemon.features.state.replicas.cache.size <= 2**20
+    assert 900_000 < sidecar.daemon.services[StateService].replicas.cache.size <= 2**20
 
 
 @pytest.mark.parametrize("mode", ["pull", "push"])

@@ -5,6 +5,7 @@ from itertools import count
 
 import pytest
 
+from sidecar.messaging.queues.service import Queues
 from tests.harness.waiting import eventually
 from tests.messaging.queues.flow.model import MAX_ATTEMPTS, Item, Queue
 from tests.messaging.queues.flow.steps import expire, put_budget
@@ -93,7 +94,7 @@ class Walk:
             breaker=queue.threshold and {"failures": queue.threshold, "cooldown": "1h"},
         )
         for sidecar in self.sidecars:
-            await sidecar.daemon.features.queues.subscriptions.definitions.reload()
+            await sidecar.daemon.services[Queues].subscriptions.definitions.reload()
 
 
 WEIGHTS = {

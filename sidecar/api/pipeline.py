@@ -1,0 +1,141 @@
+"""What every call goes through once its transport has let it in: policy, decoding, gate, span, handler, encoding."""
+
+import inspect
+import time
+from collections.abc import Awaitable, Callable
+from functools import partial
+from typing import Any
+
+from aiohttp import web
+from msgspec import Raw
+
+from sidecar.api.call import Answer, Call, Streamed, json_answer
+from sidecar.api.operation import Operation, Requires
+from sidecar.api.params import Param, checked
+from sidecar.api.policy.rights import PUBLIC, VIEW, Fixed
+from sidecar.api.services import Services
+from sidecar.core.errors import InvalidRequest, SidecarError
+from sidecar.core.formats.documents import read_document
+from sidecar.core.formats.models import Model, decode
+from sidecar.core.formats.names import unknown
+from sidecar.core.kernel import Kernel
+from sidecar.core.settings import Settings
+from sidecar.core.tracing.models import Attributes, Span
+from sidecar.core.tracing.tracer import Tracer
+
+Result = Answer | Streamed | web.StreamResponse
+
+_RESULTS = (Answer, Streamed, web.StreamResponse)
+
+
+class _NoFields(Model):
+    pass
+
+
+class Endpoint:
+    """An operation, bound to this sidecar's services. Its signature is read here, once."""
+
+    def __init__(self, operation: Operation, services: Services) -> None:
+        self.operation = operation
+        annotations, needs = operation.annotations, operation.needs
+        self._variables = [(name, f"The {it.noun} in the path", it.parse) for name, it in operation.variables.items()]
+        self._query = operation.query
+        self._ignores_query = not self._query and (needs is PUBLIC or operation.forwards)
+        self._takes_call, self._takes_body, self._is_raw = (it in annotations for it in ("call", "body", "request"))
+        self._parse_body = _body_parser(operation)
+        from_the_call = {"call", "body", "request", *operation.variables, *self._query}
+        self._usual = services.arguments_for(operation.handler, from_the_call)
+        self._usual |= {name: param.default for name, param in self._query.items()}
+        self._needs_of = None if isinstance(needs, Fixed) else _bound(needs, services, from_the_call)
+        self._gate = gate = services[Kernel].gate
+        self._require = {
+            Requires.NOTHING: None,
+            Requires.REDIS: gate.require_redis,
+            Requires.LOG: gate.require_log,
+            Requires.BOTH: gate.require_open,
+        }[operation.gate]
+        is_traced = services[Settings].trace_calls and needs is not PUBLIC
+        self._tracer = next(iter(services.all(Tracer)), None) if is_traced else None
+        self._status = next((status for status in operation.replies if isinstance(status, int)), 200)
+
+    async def run(self, call: Call, request: web.Request | None = None) -> Result:
+        operation, caller = self.operation, call.caller
+        is_checked = caller.has_policy and not (operation.viewers and caller.may(VIEW.need))
+        # A right that the path settles is checked first, so that a forbidden call's body is never read.
+        if is_checked and isinstance(operation.needs, Fixed):
+            await caller.require(operation.needs.given(call.variables))
+
+        arguments = self._usual.copy()
+        for name, what, parse in self._variables:
+            arguments[name] = checked(what, parse, call.variables[name])
+        if call.url.raw_query_string and not self._ignores_query:
+            self._read_query(call, arguments)
+        if self._parse_body:
+            body = self._parse_body(await call.read_body())
+            if self._takes_body:
+                arguments["body"] = body
+        if self._takes_call:
+            arguments["call"] = call
+        if self._is_raw:
+            if request is None:
+                raise InvalidRequest(f"{operation.route} needs an HTTP request of its own.")
+            arguments["request"] = request
+
+        if is_checked and self._needs_of:
+            needs = self._needs_of({"call": call, **arguments})
+            await caller.require(await needs if inspect.isawaitable(needs) else needs)
+        if self._require and self._gate.reason:
+            await self._require()
+        result = await (self._traced(self._tracer, call, arguments) if self._tracer else operation.handler(**arguments))
+        return result if isinstance(result, _RESULTS) else json_answer(result, self._status)
+
+    def _read_query(self, call: Call, arguments: dict[str, object]) -> None:
+        query = call.url.query
+        for name in query:
+            if name not in self._query:
+                raise InvalidRequest(unknown("query parameter", name, self._query))
+        for name, param in self._query.items():
+            if name in query:
+                arguments[name] = _parsed(name, param, query.getall(name))
+
+    async def _traced(self, tracer: Tracer, call: Call, arguments: dict[str, object]) -> object:
+        operation, now = self.operation, time.time()
+        attributes: Attributes = {"http.route": operation.path, "sidecar.operation": operation.id}
+        span = Span(operation.route, "server", tracer.beneath(call.traceparent), now, now, attributes)
+        call.traceparent = span.place.own.traceparent
+        try:
+            return await operation.handler(**arguments)
+        except BaseException as error:
+            span.error = error.code if isinstance(error, SidecarError) else type(error).__name__
+            raise
+        finally:
+            span.end = time.time()
+            tracer.record(span)
+
+
+def _body_parser(operation: Operation) -> Callable[[bytes], object] | None:
+    # A POST that takes no body still refuses fields, which would otherwise be ignored in silence.
+    usual = _NoFields if operation.method == "POST" and "request" not in operation.annotations else None
+    kind = operation.annotations.get("body", usual)
+    if kind is None or kind is bytes:
+        return kind
+    return read_document if kind is Raw else lambda body: decode(kind, read_document(body))
+
+
+def _bound(
+    needs: Callable[..., Any], services: Services, from_the_call: set[str]
+) -> Callable[[dict[str, object]], Awaitable[Any] | Any]:
+    """`needs`, as a function of the handler's arguments."""
+    with_services = partial(needs, **services.arguments_for(needs, from_the_call))
+    wanted = from_the_call.intersection(inspect.signature(needs).parameters)
+    return lambda arguments: with_services(**{name: arguments[name] for name in wanted})
+
+
+def _parsed(name: str, param: Param, texts: list[str]) -> object:
+    what = f"The query parameter '{name}'"
+    if param.schema.get("type") == "array":
+        items = (item.strip() for text in texts for item in text.split(","))
+        return [checked(what, param.parse, item) for item in items if item] or param.default
+    if len(texts) > 1:
+        raise InvalidRequest(f"{what} is given {len(texts)} times; give it once.")
+    return checked(what, param.parse, texts[0]) if texts[0] else param.default

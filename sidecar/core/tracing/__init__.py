@@ -1,0 +1,1 @@
+"""Spans and their ids. Each feature makes its own spans, and `ops/traces` exports them."""

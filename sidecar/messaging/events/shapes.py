@@ -1,0 +1,64 @@
+"""Events in the OpenAPI document."""
+
+from sidecar.api.openapi.shapes import Schema, Sometimes, maybe, named, record
+from sidecar.api.openapi.values import (
+    DURATION,
+    JSON,
+    NAME,
+    PRIORITY,
+    SEQUENCE,
+    TEXT,
+    TIME,
+    TRACEPARENT,
+    TYPE,
+    URIS,
+    matching,
+    payload,
+)
+from sidecar.messaging.events.models import ATTRIBUTES, EXTENSION_NAME, NORMALISED, RESERVED, STAMPED
+
+# The parser's tables say which attributes there are. Those that are not listed here are names.
+_KINDS: dict[str, Schema] = {
+    "type": TYPE,
+    "specversion": {"type": "string", "enum": ["1.0"]},
+    "dataschema": TEXT,
+    "data_base64": matching("(?:[A-Za-z0-9+/]{4})*(?:[A-Za-z0-9+/]{2}==|[A-Za-z0-9+/]{3}=)?"),
+    "clock": TEXT,
+    "traceparent": TRACEPARENT,
+    "time": TIME,
+    "priority": PRIORITY,
+    "notbefore": {"anyOf": [TIME, DURATION]},
+    "artifacts": URIS,
+}
+_UNDERSTOOD = {attribute: _KINDS.get(attribute, NAME) for attribute in ATTRIBUTES | NORMALISED}
+_EXTENSION = {"type": ["string", "number", "boolean", "null"]}
+
+NEW_EVENT = named(
+    "NewEvent",
+    {
+        "description": "A CloudEvent, with `data` or `data_base64`. Its identity is its `source`, `type` and `id`.",
+        "type": "object",
+        "properties": {attribute: maybe(kind) for attribute, kind in _UNDERSTOOD.items()}
+        | {"type": TYPE, "data": JSON}
+        | {attribute: {"description": "Ignored: the sidecar sets it."} for attribute in STAMPED},
+        "required": ["type"],
+        "propertyNames": matching(f"{EXTENSION_NAME.pattern}|data_base64")
+        | {"not": {"pattern": f"^(?:(?:{'|'.join(RESERVED)})$|sidecar)"}},
+        "additionalProperties": _EXTENSION,
+    },
+)
+EVENT = named(
+    "Event",
+    record(
+        record(**{it: Sometimes(TIME if it == "notbefore" else kind) for it, kind in _UNDERSTOOD.items()}),
+        specversion="1.0",
+        id="q-17",
+        source="researcher",
+        type="research.done",
+        time=TIME,
+        agent="researcher",
+        sequence=SEQUENCE,
+        data=Sometimes(payload({"sources": 12})),
+    )
+    | {"additionalProperties": True},
+)

@@ -1,0 +1,1 @@
+"""The operations on subscriptions, deliveries and dead letters."""

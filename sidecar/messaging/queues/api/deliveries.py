@@ -1,0 +1,216 @@
+"""Taking deliveries by long poll, settling them, and seeing who holds what."""
+
+from collections.abc import Iterable
+from typing import Annotated, Any
+
+import msgspec
+import orjson
+from msgspec import Raw
+
+from sidecar.api.call import Call
+from sidecar.api.openapi.shapes import page, record
+from sidecar.api.openapi.values import A_DELIVERY, TIME, TIMEOUT, WAIT
+from sidecar.api.operation import Operations, Requires, Tag, ok
+from sidecar.api.params import Cursor, Limit, Param, a_count, a_name, a_wait, parse_wait
+from sidecar.api.policy.rights import VIEW, Need
+from sidecar.core.errors import BackendUnavailable, Draining, InvalidRequest, NotFound, SidecarError
+from sidecar.core.formats.documents import NULL, Fields, as_batch, as_object
+from sidecar.core.formats.fields import Timeout
+from sidecar.core.formats.times import format_time
+from sidecar.core.log.entries import format_sequence
+from sidecar.messaging.queues.api import shapes
+from sidecar.messaging.queues.api.subscriptions import SubscriptionName
+from sidecar.messaging.queues.dispatching import Ask, Dispatcher
+from sidecar.messaging.queues.models import SUBSCRIPTIONS, Claim, DeliveryLost, Extend, Nack
+from sidecar.messaging.queues.settling import Settler
+
+TAG = Tag("deliveries", "An event, claimed by one agent for one attempt.")
+
+_GONE = (NotFound, DeliveryLost)
+DeliveryId = Annotated[str, Param(shapes.ID, "The delivery's `id`, not its event's.", A_DELIVERY)]
+Most = Annotated[int, a_count("The most deliveries to take.", 1, 1)]
+Ttl = Annotated[
+    float | None, Param(TIMEOUT, "How long they stay claimed, instead of `ack_timeout`.", parse=Timeout.parse)
+]
+Next = Annotated[
+    float | None,
+    Param(WAIT, "Then wait this long for more deliveries, which saves a round trip.", 30, parse=parse_wait),
+]
+
+operations = Operations(TAG, gate=Requires.REDIS)
+
+
+@operations(
+    "POST /v1/subscriptions/{name}/next",
+    "takeDeliveries",
+    ok(record(deliveries=[shapes.DELIVERY]), "Empty if the wait ended."),
+    needs=SUBSCRIPTIONS.of("name"),
+    gate=Requires.NOTHING,  # each try asks it
+    errors=[NotFound, Draining],
+)
+async def take(
+    dispatcher: Dispatcher,
+    call: Call,
+    name: SubscriptionName,
+    wait: Annotated[float, a_wait("there is one")],
+    max: Most,
+    ttl: Ttl,
+) -> object:
+    """Take deliveries, by long poll."""
+    return {"deliveries": [it.view() for it in await dispatcher.next(Ask(name, max, call.receipt, ttl), wait)]}
+
+
+async def _to_settle(settler: Settler, id: str) -> Iterable[Need]:
+    return await settler.needs_for(id)
+
+
+@operations(
+    "POST /v1/deliveries/{id}/ack",
+    "ack",
+    ok(shapes.ack_reply),
+    needs=_to_settle,
+    body=shapes.ACK,
+    example={
+        "result": "A first draft.",
+        "emit": [{"type": "draft.done", "data": {"words": 800}}],
+        "state": [{"space": "totals", "key": "drafts", "incr": {"count": 1}}],
+    },
+    more_examples={
+        "more tasks": {"tasks": {"proofread": {"to": "critic"}}, "artifacts": ["s3://drafts/1.md"]},
+        "park on a job": {"job": {"provider": "openai", "id": "batch_42", "kind": "batch"}},
+    },
+    errors=shapes.ack_errors,
+)
+async def ack(
+    settler: Settler, dispatcher: Dispatcher, call: Call, id: DeliveryId, next: Next, max: Most, ttl: Ttl, body: Raw
+) -> object:
+    """Complete a delivery.
+
+    One transaction: the whole body takes effect once, or none does and the delivery stays claimed.
+    """
+    receipt = call.receipt
+    reply = await settler.ack(id, as_object(body), receipt)
+    name = reply.pop("subscription")
+    if next is not None:
+        reply["deliveries"] = await _take_after_ack(
+            dispatcher, Ask(name, max, receipt and f"{receipt}.next", ttl), next
+        )
+    return reply
+
+
+@operations(
+    "POST /v1/acks",
+    "ackMany",
+    ok(shapes.acks_reply, "Each is its own transaction, with its own `status`."),
+    # The settler checks each ack, and asks the gate for it.
+    needs=lambda subscription: [SUBSCRIPTIONS(subscription)] if subscription else [],
+    gate=Requires.NOTHING,
+    body=shapes.ACKS,
+    example=[{"id": A_DELIVERY, "result": "A first draft."}],
+)
+async def ack_all(
+    settler: Settler,
+    dispatcher: Dispatcher,
+    call: Call,
+    next: Next,
+    max: Most,
+    ttl: Ttl,
+    subscription: Annotated[str | None, a_name("Where `next` takes from.", "writer")],
+    body: Raw,
+) -> object:
+    """Complete many deliveries."""
+    receipt = call.receipt
+    if next is not None and not subscription:
+        raise InvalidRequest("With 'next', name the subscription to take from: &subscription=NAME.")
+    acks = [_read_ack(settler, index, item) for index, item in enumerate(as_batch(body))]
+    reply: dict[str, Any] = {"acks": await settler.ack_all(acks, receipt)}
+    for answer in reply["acks"]:
+        answer.pop("subscription", None)
+    if next is not None and subscription:
+        ask = Ask(subscription, max, receipt and f"{receipt}.next", ttl)
+        reply["deliveries"] = await _take_after_ack(dispatcher, ask, next)
+    return reply
+
+
+@operations(
+    "POST /v1/deliveries/{id}/nack",
+    "nack",
+    ok(record(duplicate=False, dead=False)),
+    needs=_to_settle,
+    example={"error": "The model timed out.", "delay": "30s"},
+    errors=_GONE,
+)
+async def nack(settler: Settler, call: Call, id: DeliveryId, body: Nack) -> object:
+    """Give a delivery back.
+
+    `retry` costs an attempt, `busy` does not, and `dead` gives up now.
+    """
+    return await settler.nack(id, body, call.receipt)
+
+
+@operations(
+    "POST /v1/deliveries/{id}/extend",
+    "extend",
+    ok(record(expires_at=TIME)),
+    needs=_to_settle,
+    example={"ttl": "2m", "progress": {"pages": 3}},
+    errors=_GONE,
+)
+async def extend(settler: Settler, call: Call, id: DeliveryId, body: Extend) -> object:
+    """Keep a delivery claimed."""
+    return {"expires_at": format_time(await settler.extend(id, body, call.receipt))}
+
+
+@operations(
+    "GET /v1/deliveries",
+    "listDeliveries",
+    ok(page("deliveries", shapes.CLAIM)),
+    needs=VIEW,
+    gate=Requires.BOTH,
+    errors=[NotFound],
+)
+async def index(
+    dispatcher: Dispatcher,
+    subscription: Annotated[str | None, a_name("Only this one's.", "writer")],
+    run: Annotated[str | None, a_name("Only this run's.")],
+    cursor: Cursor,
+    limit: Limit,
+) -> object:
+    """See who holds what."""
+    claims, last = await dispatcher.claimed(subscription, run, cursor, limit)
+    return {"deliveries": list(map(_view, claims)), "cursor": str(last) if last else None}
+
+
+async def _take_after_ack(dispatcher: Dispatcher, ask: Ask, wait: float) -> list[dict[str, object]]:
+    try:
+        return [delivery.view() for delivery in await dispatcher.next(ask, wait)]
+    except (BackendUnavailable, Draining, NotFound):
+        return []  # the ack stands, and the caller's next `next` will say what is wrong
+
+
+def _read_ack(settler: Settler, index: int, item: Raw) -> tuple[str, Fields]:
+    try:
+        fields = as_object(item, "An ack")
+        delivery_id = msgspec.json.decode(fields.pop("id", NULL), type=str)
+        settler.check_ack(fields)
+    except msgspec.DecodeError:
+        raise InvalidRequest("An ack needs the delivery's 'id', as text.").about_item("acks", index) from None
+    except SidecarError as error:
+        raise error.about_item("acks", index) from None
+    return delivery_id, fields
+
+
+def _view(claim: Claim) -> dict[str, object]:
+    head = claim.head
+    return {
+        "id": claim.id,
+        "subscription": claim.subscription,
+        "agent": claim.agent,
+        "attempt": claim.attempt,
+        "fence": claim.fence,
+        "since": format_time(claim.since),
+        "expires_at": format_time(claim.expires_at),
+        "run": head.run,
+        "event": {"id": head.id, "type": head.type, "subject": head.subject, "sequence": format_sequence(claim.origin)},
+        "progress": claim.progress and orjson.Fragment(claim.progress),
+    }

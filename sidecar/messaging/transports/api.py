@@ -1,0 +1,52 @@
+"""/v1/subscriptions/{name}/stream"""
+
+import asyncio
+from typing import Annotated
+
+import orjson
+
+from sidecar.api.call import Streamed
+from sidecar.api.http.sse import OUTAGE_PAUSE_SECONDS, EventStream
+from sidecar.api.operation import Operations, Reply, Requires
+from sidecar.api.params import a_count
+from sidecar.core.errors import BackendUnavailable, Draining, NotFound
+from sidecar.core.formats.limits import WAIT_SECONDS
+from sidecar.core.kernel import Kernel
+from sidecar.messaging.queues.api import deliveries, shapes
+from sidecar.messaging.queues.api.subscriptions import SubscriptionName
+from sidecar.messaging.queues.models import SUBSCRIPTIONS
+from sidecar.messaging.queues.service import Queues
+from sidecar.messaging.transports.tether import Tether
+
+operations = Operations(deliveries.TAG, gate=Requires.BOTH)
+
+
+@operations(
+    "GET /v1/subscriptions/{name}/stream",
+    "streamDeliveries",
+    {200: Reply("They stay claimed only while the connection lasts.", events={"delivery": shapes.DELIVERY})},
+    needs=SUBSCRIPTIONS.of("name"),
+    errors=[NotFound, Draining],
+)
+async def stream_deliveries(
+    kernel: Kernel,
+    queues: Queues,
+    name: SubscriptionName,
+    max: Annotated[int, a_count("The most that are unsettled at a time.", 1, 1)],
+) -> Streamed:
+    """Take deliveries as a stream."""
+    if kernel.draining:
+        raise Draining
+    await queues.subscriptions.status(name)
+
+    async def serve(stream: EventStream) -> None:
+        tether = Tether(kernel, queues, name)
+        async with stream, tether.holding():
+            while tether.unsettled or not kernel.draining:
+                try:
+                    for delivery in await tether.take(max, WAIT_SECONDS):
+                        await stream.send(orjson.dumps(delivery.view()), event="delivery")
+                except BackendUnavailable:
+                    await asyncio.sleep(OUTAGE_PAUSE_SECONDS)
+
+    return Streamed(serve)

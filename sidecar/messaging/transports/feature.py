@@ -1,0 +1,18 @@
+"""How the feature is built, and what it adds to a sidecar."""
+
+from sidecar.api.feature import Feature, Parts
+from sidecar.api.policy.enforcer import Enforcer
+from sidecar.core.kernel import Kernel
+from sidecar.core.settings import Settings
+from sidecar.messaging.queues.service import Queues
+from sidecar.messaging.transports import api
+from sidecar.messaging.transports.callbacks import Callbacks
+from sidecar.messaging.transports.watchdog import Watchdog
+
+
+def build(kernel: Kernel, settings: Settings, enforcer: Enforcer, queues: Queues) -> Parts:
+    watchdog = Watchdog(kernel, queues, settings.watchdog_tick, settings.watchdog_stale)
+    return Parts(loops=[watchdog.run], stop=Callbacks(kernel, queues, enforcer).stop)
+
+
+TRANSPORTS = Feature("transports", build, [api.operations])

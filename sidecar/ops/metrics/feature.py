@@ -1,0 +1,16 @@
+"""How the feature is built, and what it adds to a sidecar."""
+
+from sidecar.api.feature import Feature, Parts
+from sidecar.core.kernel import Kernel
+from sidecar.core.settings import Settings
+from sidecar.ops.metrics import api
+from sidecar.ops.metrics.service import MetricService
+from sidecar.ops.presence.service import Presence
+
+
+def build(kernel: Kernel, settings: Settings, presence: Presence) -> Parts:
+    service = MetricService(kernel, lambda: presence.is_fleet_large, with_namespace_gauges=settings.metrics == "all")
+    return Parts([service], finish=service.window.flush)
+
+
+METRICS = Feature("metrics", build, [api.operations], model_prefix="Signal")

@@ -1,0 +1,1 @@
+"""What one sidecar says of itself: its probes, and its OpenAPI document."""

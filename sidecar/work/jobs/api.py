@@ -1,0 +1,87 @@
+"""/v1/jobs"""
+
+from typing import Annotated
+
+from sidecar.api.call import Answer, Call, created
+from sidecar.api.openapi.shapes import about, maybe, named, page, record, unset, word
+from sidecar.api.openapi.values import TEXT, TIME, payload
+from sidecar.api.operation import Operations, Requires, Tag, made, ok
+from sidecar.api.params import TRACING, Cursor, Limit, a_choice, a_flag, a_name, a_wait
+from sidecar.api.policy.rights import VIEW
+from sidecar.core.errors import NotFound
+from sidecar.work.jobs.models import PROVIDERS, JobRequest, OnTimeout, Outcome, Phase
+from sidecar.work.jobs.service import JobService
+
+_SUMMARY = named(
+    "JobSummary",
+    record(
+        provider="openai",
+        id="batch_42",
+        kind="batch",
+        state=word(*Phase),
+        outcome=unset(word(*Outcome)),
+        via=about(unset(TEXT), "What brought the news, such as `webhook` or `poll`."),
+        failed_items=unset(0),
+        status=about(maybe("in_progress"), "In the provider's words."),
+        error=about(unset(record(status=maybe(503), message=TEXT)), "Why the last poll told nothing."),
+        run=maybe("r1"),
+        task=unset(TEXT),
+        type=unset(TEXT),
+        agent="writer",
+        on_timeout=word(*OnTimeout),
+        overdue=False,
+        polls=1,
+        parked=about(0, "Deliveries that wait for it."),
+        created_at=TIME,
+        sla_at=TIME,
+        deadline_at=TIME,
+        polled_at=maybe(TIME),
+        next_poll_at=maybe(TIME),
+        ended_at=unset(TIME),
+    ),
+)
+_JOB = named("Job", record(_SUMMARY, payload=about(payload(None), "What the provider sent at its end.")))
+
+operations = Operations(Tag("jobs", "Long work at a provider. Its end becomes exactly one event."), gate=Requires.BOTH)
+
+
+@operations(
+    "POST /v1/jobs",
+    "registerJob",
+    made(_JOB),
+    needs=lambda body: body.needs(),
+    headers=TRACING,
+    example={"provider": "openai", "id": "batch_42", "kind": "batch", "run": "r1", "sla": "5m"},
+)
+async def register(service: JobService, call: Call, body: JobRequest) -> Answer:
+    """Register a provider's job."""
+    registered = await service.register(body, call.traceparent, call.receipt)
+    return created(registered.job.whole_view(), registered.is_new)
+
+
+@operations("GET /v1/jobs", "listJobs", ok(page("jobs", _SUMMARY)), needs=VIEW)
+async def index(
+    service: JobService,
+    provider: Annotated[str | None, a_name("Only this one's.", "openai")],
+    state: Annotated[Phase | None, a_choice(Phase, "Only those in this state.", "open")],
+    run: Annotated[str | None, a_name("Only this run's.")],
+    newest_first: Annotated[bool, a_flag("In reverse order.")],
+    cursor: Cursor,
+    limit: Limit,
+) -> object:
+    """List jobs."""
+    found = await service.page(provider, state, run, cursor, limit, newest_first)
+    return {"jobs": [job.view() for job in found.jobs], "cursor": found.cursor and str(found.cursor)}
+
+
+@operations(
+    "GET /v1/jobs/{provider}/{id}", "getJob", ok(_JOB), needs=PROVIDERS.of("provider"), viewers=True, errors=[NotFound]
+)
+async def show(
+    service: JobService,
+    provider: Annotated[str, a_name("A configured provider.", "openai")],
+    id: Annotated[str, a_name("The provider's id for the job.", "batch_42", noun="id", pattern=".+")],
+    wait: Annotated[float, a_wait("it has ended")],
+) -> object:
+    """Show a job."""
+    return (await service.show(provider, id, wait)).whole_view()

@@ -1,0 +1,16 @@
+"""How the feature is built, and what it adds to a sidecar."""
+
+from sidecar.api.feature import Feature, Parts
+from sidecar.core.kernel import Kernel
+from sidecar.work.leases import api
+from sidecar.work.leases.holding import Holds
+from sidecar.work.leases.service import LeaseService
+
+
+def build(kernel: Kernel) -> Parts:
+    service = LeaseService(kernel)
+    holds = Holds(kernel, service)
+    return Parts([service, holds], timers={"lease": service.on_timer}, stop=holds.stop)
+
+
+LEASES = Feature("leases", build, [api.operations], rights=[api.LEASES, api.BREAKING], model_prefix="Lease")

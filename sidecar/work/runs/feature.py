@@ -1,0 +1,26 @@
+"""How the feature is built, and what it adds to a sidecar."""
+
+from functools import partial
+
+from sidecar.api.feature import Feature, Parts
+from sidecar.core.kernel import Kernel
+from sidecar.core.settings import Settings
+from sidecar.core.tracing.tracer import Tracer
+from sidecar.messaging.artifacts.service import ArtifactService
+from sidecar.messaging.transports.watchdog import ANSWER_SECONDS
+from sidecar.work.runs import api
+from sidecar.work.runs.handoff import RunHandoff
+from sidecar.work.runs.models import TASKS
+from sidecar.work.runs.service import RunService
+from sidecar.work.runs.spans import end_run
+
+
+def build(kernel: Kernel, settings: Settings, artifacts: ArtifactService, tracer: Tracer | None) -> Parts:
+    probe_time = settings.watchdog_tick + ANSWER_SECONDS
+    service = RunService(kernel, artifacts, tracer, settings.run_retention, settings.watchdog_stale, probe_time)
+    if tracer:
+        kernel.signals.on("run_traced", partial(end_run, tracer))
+    return Parts([service, *RunHandoff(kernel).extensions], timers={"run": service.advance, "requeue": service.requeue})
+
+
+RUNS = Feature("runs", build, [api.operations], rights=[TASKS, api.STEERING])

@@ -1,0 +1,222 @@
+"""/v1/state and /v1/spaces"""
+
+import asyncio
+from typing import Annotated
+
+from msgspec import Raw
+
+from sidecar.api.call import Answer, Call, created
+from sidecar.api.openapi.shapes import Sometimes, about, maybe, named, page, record, unset, word
+from sidecar.api.openapi.values import DURATION, JSON, TEXT, TIME, between, payload
+from sidecar.api.operation import Operations, Requires, Tag, made, ok
+from sidecar.api.params import Limit, NameCursor, Param, a_cursor, a_flag, a_name, page_by_name, parse_cursor
+from sidecar.api.policy.rights import VIEW, Duty
+from sidecar.core.errors import InvalidRequest, NotFound
+from sidecar.core.formats.durations import parse_duration
+from sidecar.core.formats.names import check_name, shown
+from sidecar.work.leases.models import LeaseLost
+from sidecar.work.state.models import (
+    READ_SPACES,
+    SPACES,
+    HistoryGone,
+    Mode,
+    PatchMismatch,
+    Position,
+    RevisionMismatch,
+    SpaceSettings,
+)
+from sidecar.work.state.service import StateService
+from sidecar.work.state.writes import Conditions, Patch, Put, Write, parse_delete, parse_patch, parse_put
+
+DEFINING = Duty("spaces")
+TAG = Tag("state", "Shared keys, with revisions that count up in each space.")
+
+_ABOUT_A_KEY = record(key="outline", revision=1, agent=maybe("writer"), updated_at=TIME, expires_at=unset(TIME))
+ITEM = named("Item", record(_ABOUT_A_KEY, value=payload({"sections": 3})))
+CHANGE = named(
+    "Change",
+    record(_ABOUT_A_KEY, value=Sometimes(JSON), deleted=False, expired=False, patch=payload({"incr": {"sections": 1}})),
+)
+_SETTINGS = record(name="plans", mode=word(*Mode), max_staleness=0.0, history=10_000, announce=False)
+_LOCAL = about(record(following=False, hits=0, misses=0, divergences=0), "This sidecar's cache.")
+_SPACE = named("Space", record(_SETTINGS, revision=1, oldest_revision=0, local=_LOCAL))
+_WRITTEN = ok(record(revision=2))
+
+_REVISION = between(0, 10**15 - 1)
+_UNMET = (RevisionMismatch, LeaseLost)
+_MAY_WRITE = SPACES.of("space")
+MAY_READ = READ_SPACES.of("space")
+
+
+def _parse_prefix(text: str) -> str:
+    check_name(text.replace(".", "_"))  # a name may begin with dots, although it may not be "." or ".."
+    return text
+
+
+def _parse_revision(text: str) -> int:
+    return Position.parse(text).revision
+
+
+def _parse_page_cursor(text: str) -> tuple[Position, str]:
+    position, _, key = text.partition(".")
+    try:
+        return Position.parse(position), check_name(bytes.fromhex(key).decode())
+    except ValueError:
+        raise ValueError(f"{shown(text)} is not a cursor from an earlier reply") from None
+
+
+Space = Annotated[str, a_name("The space.", "plans")]
+Key = Annotated[str, a_name("The key.", "outline", noun="key")]
+Prefix = Annotated[str, Param(TEXT, "Only keys that begin with this.", "out", parse=_parse_prefix, default="")]
+At = Annotated[Position | None, Param(_REVISION, "Read as of this revision.", 1, parse=Position.parse)]
+IfRevision = Annotated[
+    int | None, Param(_REVISION, "Only if the key is at this revision; 0 for absent.", parse=_parse_revision)
+]
+
+operations = Operations(TAG, gate=Requires.REDIS)
+
+
+@operations(
+    "GET /v1/state/{space}/{key}",
+    "getKey",
+    ok(ITEM),
+    needs=MAY_READ,
+    viewers=True,
+    gate=Requires.NOTHING,  # the cache may answer
+    errors=[NotFound, HistoryGone],
+)
+async def read(
+    service: StateService,
+    space: Space,
+    key: Key,
+    max_staleness: Annotated[
+        float | None, Param(DURATION, "How old a cached value may be; by default, the space's.", parse=parse_duration)
+    ],
+    at: At,
+) -> Answer:
+    """Read a key."""
+    body = await (service.read_at(space, key, at.revision) if at else service.read(space, key, max_staleness))
+    if body is None:
+        when = f" at revision {at.revision}" if at else ""
+        raise NotFound(f"There is no key {shown(key)} in the space {shown(space)}{when}.")
+    return Answer(body)
+
+
+@operations(
+    "PUT /v1/state/{space}/{key}",
+    "putKey",
+    _WRITTEN,
+    needs=_MAY_WRITE,
+    body=Put,
+    example={"value": {"sections": 3}, "if_revision": 1},
+    errors=_UNMET,
+)
+async def put(service: StateService, call: Call, space: Space, key: Key, if_revision: IfRevision, body: Raw) -> object:
+    """Write a key."""
+    return await _write(service, call, parse_put(space, key, body), if_revision)
+
+
+@operations(
+    "PATCH /v1/state/{space}/{key}",
+    "patchKey",
+    _WRITTEN,
+    needs=_MAY_WRITE,
+    body=Patch,
+    example={"incr": {"sections": 1}, "add": {"topics": ["moon"]}, "merge": {"title": "Tides"}},
+    errors=[*_UNMET, PatchMismatch],
+)
+async def patch(
+    service: StateService, call: Call, space: Space, key: Key, if_revision: IfRevision, body: Raw
+) -> object:
+    """Change top-level fields, without conflicts."""
+    return await _write(service, call, parse_patch(space, key, body), if_revision)
+
+
+@operations(
+    "DELETE /v1/state/{space}/{key}",
+    "deleteKey",
+    _WRITTEN,
+    needs=_MAY_WRITE,
+    body=Conditions,
+    example={},
+    errors=_UNMET,
+)
+async def delete(
+    service: StateService, call: Call, space: Space, key: Key, if_revision: IfRevision, body: Raw
+) -> object:
+    """Delete a key."""
+    return await _write(service, call, parse_delete(space, key, body), if_revision)
+
+
+async def _write(service: StateService, call: Call, write: Write, expected: int | None) -> object:
+    if expected is not None:
+        if write.if_revision not in (None, expected):
+            raise InvalidRequest("'if_revision' is in both the query and the body, and they differ.")
+        write.if_revision = expected
+    return {"revision": await service.write(write, call.receipt)}
+
+
+@operations(
+    "GET /v1/state/{space}/{key}/history", "getKeyHistory", ok(page("changes", CHANGE)), needs=MAY_READ, viewers=True
+)
+async def history(
+    service: StateService, space: Space, key: Key, cursor: Annotated[int | None, a_cursor(parse_cursor)], limit: Limit
+) -> object:
+    """List a key's changes, newest first."""
+    found = await service.history(space, key, cursor, limit)
+    return {"changes": [it.change_view() for it in found.changes], "cursor": found.next and str(found.next)}
+
+
+@operations(
+    "GET /v1/state/{space}",
+    "listKeys",
+    ok(record(page("items", ITEM), revision=1)),
+    needs=MAY_READ,
+    viewers=True,
+    errors=[HistoryGone],
+)
+async def index(
+    service: StateService,
+    space: Space,
+    prefix: Prefix,
+    at: At,
+    cursor: Annotated[tuple[Position, str] | None, a_cursor(_parse_page_cursor)],
+    limit: Limit,
+) -> object:
+    """List a space, as of one revision."""
+    # The cursor holds the revision, so that all pages are of one moment.
+    at, after = cursor or (at, None)
+    items, at, last = await service.page(space, prefix, at, after, limit)
+    views = [item.item_view() for item in items]
+    return {"items": views, "revision": at.revision, "cursor": last and f"{at}.{last.encode().hex()}"}
+
+
+@operations("GET /v1/spaces", "listSpaces", ok(page("spaces", _SPACE)), needs=VIEW)
+async def list_spaces(
+    service: StateService,
+    all: Annotated[bool, a_flag("Also those without settings.")],
+    cursor: NameCursor,
+    limit: Limit,
+) -> object:
+    """List spaces."""
+    names, last = await service.space_names(cursor, limit, all)
+    return page_by_name("spaces", await asyncio.gather(*map(service.show_space, names)), last)
+
+
+@operations(
+    "PUT /v1/spaces/{space}",
+    "putSpace",
+    made(_SETTINGS),
+    needs=DEFINING,
+    gate=Requires.BOTH,
+    example={"mode": "push", "max_staleness": "15s"},
+)
+async def put_space(service: StateService, call: Call, space: Space, body: SpaceSettings) -> Answer:
+    """Set how a space is cached, kept and announced."""
+    return created(*await service.put_space(space, body, call.receipt))
+
+
+@operations("GET /v1/spaces/{space}", "getSpace", ok(_SPACE), needs=MAY_READ, viewers=True)
+async def show_space(service: StateService, space: Space) -> object:
+    """Show a space."""
+    return await service.show_space(space)
