@@ -14,8 +14,8 @@ from sidecar.core.formats.paths import cannot_read
 from sidecar.core.settings.model import SECRETS, Settings, split_list
 
 _PREFIX = "SIDECAR_"
-# `url` tells the command line's clients where the sidecar is.
-_KNOWN = (*Settings.model_fields, *(f"{secret}_file" for secret in SECRETS), "config", "url")
+# Variables that are not settings. `url` tells the command line's clients where the sidecar is.
+_OTHER_VARIABLES = ("config", "url")
 
 Values = dict[str, Any]
 Tables = Mapping[str, type[Model]]
@@ -27,6 +27,7 @@ class SettingsError(Exception):
 
 def load_settings(environ: Mapping[str, str], tables: Tables, warn: Callable[[str], None]) -> Settings:
     """`tables` gives the model of each table of declarations, such as `subscriptions`."""
+    known = (*Settings.model_fields, *sorted(tables), *(f"{secret}_file" for secret in SECRETS))
     variables = {
         name.removeprefix(_PREFIX): value.strip()
         for name, value in sorted(environ.items())
@@ -35,17 +36,17 @@ def load_settings(environ: Mapping[str, str], tables: Tables, warn: Callable[[st
     }
     path = variables.get("CONFIG")
     files: dict[str, str] = {}
-    from_file = _read_secrets(_read_file(path), files) if path else {}
+    from_file = _read_secrets(_read_file(path, known), files) if path else {}
     from_environment: Values = {}
     for name, value in variables.items():
         setting, *steps = name.lower().split("__")
         if setting in tables:
             _declare(from_file.setdefault(setting, {}), tables[setting], name, value, warn)
-        elif steps or setting not in _KNOWN:
-            warn(_unknown_variable(name, "", setting, _KNOWN))
-        elif setting not in ("config", "url"):
+        elif setting in known and not steps:
             from_environment[setting] = value
-    values = from_file | _read_secrets(from_environment, files)
+        elif name.lower() not in _OTHER_VARIABLES:
+            warn(_unknown_variable(name, "", setting, known + _OTHER_VARIABLES))
+    values: Values = {table: {} for table in sorted(tables)} | from_file | _read_secrets(from_environment, files)
     settings = _checked(values, {setting: path for setting in from_file if path and setting not in from_environment})
     settings._secret_files = files
     settings.otel.update(
@@ -84,12 +85,11 @@ def _read_text(path: str, setting: str) -> str:
         raise SettingsError(f"{setting}: {path} is not UTF-8 text; save it as UTF-8") from None
 
 
-def _read_file(path: str) -> Values:
+def _read_file(path: str, known: tuple[str, ...]) -> Values:
     try:
         values = tomllib.loads(_read_text(path, "SIDECAR_CONFIG"))
     except tomllib.TOMLDecodeError as error:
         raise SettingsError(f"SIDECAR_CONFIG: {path} is not valid TOML: {error}") from None
-    known = [name for name in _KNOWN if name not in ("config", "url")]
     for name in values:
         if name not in known:
             raise SettingsError(f"SIDECAR_CONFIG: {path}: {unknown('setting', name, known)}")

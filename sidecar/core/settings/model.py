@@ -1,6 +1,7 @@
 """Every setting, with its default and its check."""
 
 import re
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Any, Literal
 from urllib.parse import urlsplit
@@ -89,7 +90,10 @@ _lower_case = BeforeValidator(lambda value: str(value).lower())
 
 
 class Settings(BaseSettings):
-    model_config = SettingsConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True)
+    model_config = SettingsConfigDict(extra="allow", frozen=True, coerce_numbers_to_str=True)
+
+    # The extra fields are the features' tables. `load_settings` lets no other name through.
+    __pydantic_extra__: dict[str, dict[_Name, dict[str, Any]]] = Field(init=False)
 
     agent: _Name | None = None
     namespace: _Name = "default"
@@ -142,13 +146,6 @@ class Settings(BaseSettings):
     log_level: Annotated[Literal["debug", "info", "warning", "error"], _lower_case] = "info"
     log_format: Annotated[Literal["auto", "json", "text"], _lower_case] = "auto"
 
-    # Checked by the feature that owns them, against the same model as a request.
-    budgets: dict[_Name, dict[str, Any]] = {}
-    policies: dict[_Name, dict[str, Any]] = {}
-    providers: dict[_Name, dict[str, Any]] = Field({}, repr=False)
-    spaces: dict[_Name, dict[str, Any]] = {}
-    subscriptions: dict[_Name, dict[str, Any]] = {}
-
     # The secrets that came from files, and from which.
     _secret_files: dict[str, str] = PrivateAttr(default_factory=dict)
     # OpenTelemetry's variables are not settings of ours: no file and no SIDECAR_ variable can give them.
@@ -159,9 +156,12 @@ class Settings(BaseSettings):
         return self._otel
 
     def table(self, name: str) -> dict[str, dict[str, Any]]:
-        """The entries of a feature's table, such as `subscriptions`, unchecked."""
-        entries: dict[str, dict[str, Any]] = getattr(self, name)
-        return entries
+        """The entries of a feature's table, such as `subscriptions`. The feature checks them, as it would a request."""
+        return self.__pydantic_extra__[name]
+
+    def __repr_args__(self) -> Iterator[tuple[str | None, Any]]:
+        # A table may hold a secret, such as a provider's key.
+        return (field for field in super().__repr_args__() if field[0] not in self.__pydantic_extra__)
 
     @property
     def is_ingress_only(self) -> bool:
@@ -176,5 +176,6 @@ class Settings(BaseSettings):
         dotenv_settings: PydanticBaseSettingsSource,
         file_secret_settings: PydanticBaseSettingsSource,
     ) -> tuple[PydanticBaseSettingsSource, ...]:
-        # The stock environment source wants lists as JSON and cannot warn of a misspelling, so `loading` reads it.
+        # `loading` reads both sources. The library's TOML source refuses a BOM and skips a missing file. Its
+        # environment source cannot warn of a misspelling, and takes a nested value such as 1e3 or null for JSON.
         return (init_settings,)

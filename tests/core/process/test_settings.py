@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 from sidecar.core.formats.hosts import Address
+from sidecar.core.formats.models import Model
 from sidecar.core.settings import Settings, SettingsError, load_settings
 from sidecar.daemon import Daemon
 from sidecar.features import TABLES
@@ -25,13 +26,14 @@ def test_the_example_is_valid_and_shows_every_setting(tmp_path):
     uncommented.write_text(re.sub(r"(?m)^# (\w+ = )", r"\1", EXAMPLE.read_text()))
 
     assert Daemon(load(CONFIG=EXAMPLE)).settings.agent == "writer"
-    assert load(CONFIG=uncommented).model_fields_set == set(Settings.model_fields)
+    assert load(CONFIG=uncommented).model_fields_set == {*Settings.model_fields, *TABLES}
+    assert [name for name in TABLES if not load(CONFIG=EXAMPLE).table(name)] == []
 
 
 def test_every_setting_is_documented():
     page = (ROOT / "docs" / "configuration.md").read_text()
 
-    assert [name for name in Settings.model_fields if f"`SIDECAR_{name.upper()}`" not in page] == []
+    assert [name for name in (*Settings.model_fields, *TABLES) if f"`SIDECAR_{name.upper()}`" not in page] == []
 
 
 def test_the_environment_beats_the_file_field_by_field(tmp_path):
@@ -52,10 +54,35 @@ def test_the_environment_beats_the_file_field_by_field(tmp_path):
     )
 
     assert (settings.agent, settings.namespace, settings.api_token.get_secret_value()) == ("env", "team", "new")
-    assert settings.subscriptions == {
+    assert settings.table("subscriptions") == {
         "Writer": {"types": ["b", "c.>"], "max_attempts": 2, "backoff": {"max": "1m"}},
         "a b": {"types": ["d"]},
     }
+
+
+class Toy(Model):
+    colours: list[str]
+    key: str
+
+
+def test_a_feature_brings_a_table_by_naming_its_model(tmp_path):
+    (tmp_path / "toys.toml").write_text('[toys.Ball]\nkey = "hunter2"\n')
+    environ = {
+        "SIDECAR_CONFIG": str(tmp_path / "toys.toml"),
+        "SIDECAR_TOYS__BALL__COLOURS": "red, blue",
+        "SIDECAR_TOYS__KITE__KEY": "1e3",
+        "SIDECAR_TOY": "{}",
+    }
+    warnings = []
+
+    settings = load_settings(environ, {**TABLES, "toys": Toy}, warnings.append)
+
+    assert settings.table("toys") == {"Ball": {"key": "hunter2", "colours": ["red", "blue"]}, "kite": {"key": "1e3"}}
+    assert warnings == ["Ignoring the unknown variable SIDECAR_TOY; the nearest known one is SIDECAR_TOYS."]
+    assert "hunter2" not in repr(settings)
+    assert load_settings({}, {**TABLES, "toys": Toy}, pytest.fail).table("toys") == {}
+    with pytest.raises(SettingsError, match="toys"):
+        load(CONFIG=tmp_path / "toys.toml")
 
 
 def test_ordinary_variations_are_understood():
