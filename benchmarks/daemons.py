@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Sequence
+from pathlib import Path
 
 from benchmarks.agents.over_http import SUBSCRIPTION, TYPE
 from benchmarks.errors import BenchmarkError
@@ -20,8 +21,10 @@ class Daemon:
         nats_url: str,
         redis_url: str,
         module: Sequence[str] = SERVE,
+        tree: Path | None = None,
         **settings: object,
     ) -> None:
+        """`tree` has another version of the package to run."""
         self.port = free_port()
         self.url = f"http://{HOST}:{self.port}"
         env = {
@@ -31,6 +34,8 @@ class Daemon:
             "SIDECAR_REDIS_URL": redis_url,
             **{f"SIDECAR_{name.upper()}": str(value) for name, value in settings.items()},
         }
+        if tree:
+            env |= {"PYTHONPATH": str(tree), "PYTHONSAFEPATH": "1"}
         self.child = lab.spawn(f"sidecar-of-{agent}-{self.port}", module, env)
 
     def is_ready(self) -> bool:

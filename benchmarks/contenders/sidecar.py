@@ -1,6 +1,7 @@
 """Two agents, each with a sidecar: on default settings, without metrics, or on a Redis that syncs every write."""
 
 from collections.abc import Sequence
+from pathlib import Path
 
 from benchmarks.agents import over_http
 from benchmarks.contenders.base import Contender
@@ -14,7 +15,8 @@ from sidecar.cli.local.servers import RedisServer
 class Sidecar(Contender):
     name = "sidecar"
 
-    def __init__(self, module: Sequence[str] = SERVE) -> None:
+    def __init__(self, module: Sequence[str] = SERVE, tree: Path | None = None) -> None:
+        self._tree = tree
         self._module = module
         self.daemons: list[Daemon] = []
 
@@ -23,7 +25,7 @@ class Sidecar(Contender):
 
     def _start(self, lab: Lab, load: Load, redis: RedisServer, **settings: str) -> Route:
         sending, receiving = self.daemons = [
-            Daemon(lab, agent, lab.nats.url, redis.url, self._module, namespace=self.name, **settings)
+            Daemon(lab, agent, lab.nats.url, redis.url, self._module, self._tree, namespace=self.name, **settings)
             for agent in ("producer", "consumer")
         ]
         sending.wait_until_ready()
@@ -44,6 +46,10 @@ class PlainSidecar(Sidecar):
 
     def start(self, lab: Lab, load: Load) -> Route:
         return self._start(lab, load, lab.redis, metrics="off")
+
+
+class ReleasedSidecar(Sidecar):
+    name = "sidecar-released"
 
 
 class SyncingSidecar(Sidecar):
