@@ -1,6 +1,6 @@
 """How other features take part in a handoff without an edit here: they provide these values.
 
-Besides these two, there are `events.service.PublishStep` and the Lua hooks, which docs/architecture.md lists.
+Besides these two, there are `events.service.PublishStep` and the Lua hooks, which `lua/hooks.txt` lists.
 """
 
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence

@@ -46,7 +46,7 @@ async def test_a_recipe_prints_what_its_page_says(sidecar, script, output):
 
 def test_links_between_pages_lead_somewhere():
     broken = []
-    for page in [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]:
+    for page in [*ROOT.glob("*.md"), *(ROOT / "docs").glob("*.md")]:
         for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
             target = page.parent / file if file else page
             headings = re.findall(r"(?m)^#+ (.*)", target.read_text(errors="replace")) if target.exists() else None
