@@ -51,8 +51,7 @@ class Daemon:
         self.assembly = Assembly(features, self.services)
 
     def _renew_logins(self, settings: Settings) -> None:
-        """They serve the next connect. A connection that is open stays so for as long as its server lets it."""
-        self.kernel.nats.login, self.kernel.redis.login = nats_login(settings), redis_login(settings)
+        self.kernel.renew_logins(nats_login(settings), redis_login(settings))
 
     @asynccontextmanager
     async def running(self, ports_to_try: int = 1) -> AsyncIterator[None]:

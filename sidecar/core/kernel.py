@@ -55,7 +55,7 @@ class Kernel:
         self.gate = Gate(self.nats, self.redis, self.scripts, self.streams, self.log)
         self.signals = Signals(self.nats, self.namespace, self.instance)
         self.timers = Timers(self.scripts, self.signals, self.background, horizon=tick * JITTER + 2)
-        self.waiters = Waiters(self.nats, self.namespace, self.background)
+        self.waiters = Waiters(self.nats, self.namespace, self.background, self.log.recent)
         self.ticker = Ticker(tick, self.gate, self.scripts, self.log, self.timers, self.waiters, self.background)
         self.lines = Lines(self.scripts, self.gate, self.signals, self.background)
         self.intake = Intake(self.gate, self.log, self.scripts, self.background)
@@ -65,7 +65,8 @@ class Kernel:
     def _join(self) -> None:
         self.nats.on_change.append(self.gate.suspect)
         self.redis.on_change.append(self.gate.suspect)
-        self.log.on_suspicion = self.scripts.on_closed = self.gate.suspect_if_open
+        self.log.on_suspicion.append(self.gate.suspect_if_open)
+        self.scripts.on_closed.append(self.gate.suspect_if_open)
         self.signals.on("reopened", lambda _: self.gate.suspect())
         self.gate.on_change += [self.waiters.wake_all, self.log.stir]
         self.scripts.on_reply += [
@@ -75,8 +76,7 @@ class Kernel:
             self.intake.on_reply,
         ]
         self.ticker.on_tick(self.lines.reconcile)
-        self.scripts.relay = self.intake.relay
-        self.waiters.pack_cargo, self.waiters.unpack_cargo = self.log.recent.pack, self.log.recent.unpack
+        self.scripts.on_outbox.append(self.intake.relay)
         self.timers.on("outbox", self.intake.on_timer)
         self.timers.on("copies", self.copies.flush)
         self.timers.on("rollback", Rollbacks(self.scripts).announce)
@@ -94,6 +94,11 @@ class Kernel:
         """Open the gate when that is safe, and take part in the namespace's upkeep."""
         for loop in (self.gate.run, self.ticker.run, self.timers.run):
             self.background.loop(loop())
+
+    def renew_logins(self, nats: Login, redis: Login | None) -> None:
+        """They serve the next connect. A connection that is open stays so for as long as its server lets it."""
+        self.nats.renew_login(nats)
+        self.redis.renew_login(redis)
 
     def begin_drain(self) -> None:
         self.draining = True

@@ -31,9 +31,10 @@ _ROOMY = 0.8
 
 class Intake:
     def __init__(self, gate: Gate, log: Log, scripts: Scripts, background: Background) -> None:
-        # Filled in by whoever keeps the queues: admit(entries, outbox id to clear), and the nudge to catch up.
-        self.admit: Callable[[list[Entry], str | None], Awaitable[None]]
-        self.nudge: Callable[[], Coroutine[Any, Any, None]]
+        # Awaited to admit entries that are in the log now, with the id of the outbox item to clear.
+        self.on_logged: list[Callable[[list[Entry], str | None], Awaitable[None]]] = []
+        # Run in the background when the log may have entries that were not admitted.
+        self.on_unadmitted: list[Callable[[], Coroutine[Any, Any, None]]] = []
         self._gate = gate
         self._log = log
         self._scripts = scripts
@@ -72,7 +73,8 @@ class Intake:
             return receipts
         finally:
             if not admitted:
-                self._background.errand(self.nudge())
+                for catch_up in self.on_unadmitted:
+                    self._background.errand(catch_up())
 
     async def _try_to_admit(self, entries: list[Entry], receipts: list[Appended], outbox: str | None) -> bool:
         try:
@@ -81,7 +83,8 @@ class Intake:
             if repeated := {receipt.seq for receipt in receipts if receipt.duplicate}:
                 fresh = [entry for entry, receipt in zip(entries, receipts, strict=True) if not receipt.duplicate]
                 entries = sorted(fresh + await self._log.get(list(repeated)), key=lambda entry: entry.sequence)
-            await self.admit(entries, outbox)
+            for admit in self.on_logged:
+                await admit(entries, outbox)
         except OUTAGES:
             return False
         return True

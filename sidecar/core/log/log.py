@@ -26,7 +26,7 @@ class Log:
         self.recent = Recent()
         self.latest_info: StreamInfo | None = None
         self.highest_seen = 0
-        self.on_suspicion: Callable[[], None] = lambda: None
+        self.on_suspicion: list[Callable[[], None]] = []
         self._link = link
         self._subject_prefix = namespace.subject("log.")
         self._growth_listener = Listener(namespace.subject("stored.>"), self._on_stored)
@@ -58,7 +58,7 @@ class Log:
         before, self.latest_info = self.latest_info, info
         # A new leader has a copy of its own, which the gate should hold against what was admitted.
         if info.state.last_seq < seen or (before and before.leader != info.leader):
-            self.on_suspicion()
+            self._suspect()
         self._saw(info.state.last_seq)
         return info
 
@@ -72,7 +72,7 @@ class Log:
             entry.sequence = receipt.seq
             if not receipt.duplicate:
                 if receipt.seq <= seen:
-                    self.on_suspicion()
+                    self._suspect()
                 self.recent.add(receipt.seq, entry.key, entry.body)
                 self._saw(receipt.seq)
         return receipts
@@ -135,6 +135,10 @@ class Log:
 
     async def _on_stored(self, message: Msg) -> None:
         self._saw(int((message.headers or {}).get("Nats-Sequence", 0)))
+
+    def _suspect(self) -> None:
+        for callback in self.on_suspicion:
+            callback()
 
     def _saw(self, sequence: int) -> None:
         if sequence > self.highest_seen:

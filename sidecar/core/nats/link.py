@@ -62,7 +62,7 @@ class NatsLink:
         self.on_change: list[Callable[[], None]] = []
         self.max_payload = 1024 * 1024
         self.is_clustered = False
-        self.login = login
+        self._login = login
         # The other servers that the cluster has named, with the scheme and host that it was reached under.
         self._peers: list[str] = []
         self._reached_as = ("nats", "")
@@ -75,6 +75,9 @@ class NatsLink:
         self._replies: dict[str, asyncio.Future[Msg]] = {}
         self._last_heard = 0.0
         self._listeners = {Listener(self._inbox + "*", self._on_reply)}
+
+    def renew_login(self, login: Login) -> None:
+        self._login = login
 
     async def run(self) -> None:
         waits = pauses()
@@ -109,7 +112,7 @@ class NatsLink:
         async def on_error(error: Exception) -> None:
             log.debug("NATS reported an error", extra={"reason": repr(error)})
 
-        options = nats_options(self.login)
+        options = nats_options(self._login)
         if peer:
             scheme, host = self._reached_as
             # Peers are named by address, and their certificates by the configured name.

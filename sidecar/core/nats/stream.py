@@ -86,7 +86,7 @@ _decode_appended = msgspec.json.Decoder(Appended).decode
 class Stream:
     def __init__(self, link: NatsLink, name: str) -> None:
         self.name = name
-        self.on_missing: Callable[[], None] = lambda: None
+        self.on_missing: list[Callable[[], None]] = []
         self.reach = Reach()
         self._link = link
         self._has_group = False
@@ -119,8 +119,12 @@ class Stream:
             raise self._unsettled("has yet to catch up")
         return info
 
+    def _report_missing(self) -> None:
+        for callback in self.on_missing:
+            callback()
+
     def _unsettled(self, how: str) -> Unsettled:
-        self.on_missing()
+        self._report_missing()
         return Unsettled(f"The stream {self.name} {how} in the JetStream cluster. Repeat the call.")
 
     async def require_info(self, subjects: str | None = None) -> StreamInfo:
@@ -177,7 +181,7 @@ class Stream:
 
     def _receipt(self, reply: Msg) -> Appended:
         if not reply.data:
-            self.on_missing()
+            self._report_missing()
             raise BackendUnavailable(f"No NATS server answers for the stream {self.name}. Repeat the call.")
         return _decode_appended(reply.data)
 
@@ -264,7 +268,7 @@ class Stream:
         if error.err_code in _WRONG_LAST_SEQUENCE:
             return Overtaken()
         if error.err_code == _NO_STREAM:
-            self.on_missing()
+            self._report_missing()
             return StreamMissing(f"NATS does not have the stream {self.name}; /readyz says what to do.")
         if error.err_code in _NO_QUORUM:
             return self._unsettled("has no quorum")

@@ -23,16 +23,19 @@ class RedisLink:
     def __init__(self, login: Login | None, key: str) -> None:
         self.fault: str | None = "Redis has not been reached yet." if login else NO_REDIS
         self.on_change: list[Callable[[], None]] = []
-        self.login = login
+        self._login = login
         self._key = key
         self._sentinels: Sentinels | None = None
         self._connection: AbstractConnection | None = None
         self._reply: asyncio.Future[Any] | None = None
         self._reading: asyncio.Timeout | None = None
 
+    def renew_login(self, login: Login | None) -> None:
+        self._login = login
+
     async def run(self) -> None:
         waits = pauses()
-        while login := self.login:
+        while login := self._login:
             connection = None
             try:
                 async with asyncio.timeout(_CONNECT_SECONDS):

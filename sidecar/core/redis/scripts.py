@@ -46,10 +46,11 @@ class Scripts:
         self.epoch: str | None = None
         self.full: str | None = None
         self.on_reply: list[Callable[[Reply], Awaitable[None]]] = []
-        self.on_closed: Callable[[], None] = lambda: None
+        self.on_closed: list[Callable[[], None]] = []
         # Called before any script runs on a new connection, whose server may have lost writes.
         self.on_connect: list[Callable[[], None]] = []
-        self.relay: Callable[[OutboxItem], Awaitable[None]]
+        # Awaited with what a script has emitted, before its caller gets the result.
+        self.on_outbox: list[Callable[[OutboxItem], Awaitable[None]]] = []
         self._link = link
         self.commands = library.commands
         self._library = library
@@ -75,6 +76,10 @@ class Scripts:
             for callback in self.on_connect:
                 callback()
 
+    def _report_closed(self) -> None:
+        for callback in self.on_closed:
+            callback()
+
     async def call(self, script: Script[T], args: object = None, receipt: str | None = None) -> T:
         """Run a script and put what it emits into the log. With `receipt`, a repeat gets the first result."""
         return await self.finish(script, await self.submit(script, args, receipt))
@@ -93,14 +98,15 @@ class Scripts:
 
     async def finish(self, script: Script[T], result: Result) -> T:
         if result.closed:
-            self.on_closed()
+            self._report_closed()
             raise BackendUnavailable(_CLOSED)
         if result.failure:
             raise RuntimeError(f"script {script.name} failed: {self._library.locate(result.failure)}")
         if refusal := result.refusal:
             raise SidecarError.by_code[refusal.code](refusal.detail, **refusal.fields)
         if result.outbox:
-            await self.relay(result.outbox)
+            for relay in self.on_outbox:
+                await relay(result.outbox)
         return script.decoder.decode(result.value)
 
     async def run(self) -> None:
@@ -174,7 +180,7 @@ class Scripts:
             try:
                 await self._replication.confirm(reply.unconfirmed)
             except Unconfirmed:
-                self.on_closed()
+                self._report_closed()
                 raise
         # To lose what replicas never confirmed breaks no promise.
         if reply.seen and (reply.unconfirmed or not self._replication):

@@ -54,7 +54,7 @@ class Gate:
         self._checked = asyncio.Event()
         self._last_logged: str | None = _CHECKING
         for stream in streams.vital:
-            stream.on_missing = self.suspect_if_open
+            stream.on_missing.append(self.suspect_if_open)
 
     @property
     def log_fault(self) -> str | None:

@@ -8,12 +8,13 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import msgspec
 from nats.aio.msg import Msg
 
 from sidecar.core.formats.names import digest
+from sidecar.core.log.recent import Recent
 from sidecar.core.namespace import Namespace
 from sidecar.core.nats.link import Listener, NatsLink
 from sidecar.core.redis.script_protocol import Reply
@@ -44,10 +45,9 @@ class _Group:
 
 
 class Waiters:
-    def __init__(self, link: NatsLink, namespace: Namespace, background: Background) -> None:
-        # A wake may carry what the woken caller will need next, which saves it a round trip.
-        self.pack_cargo: Callable[[Any], bytes] = lambda hint: b""
-        self.unpack_cargo: Callable[[bytes], None] = lambda cargo: None
+    def __init__(self, link: NatsLink, namespace: Namespace, background: Background, recent: Recent) -> None:
+        # A wake may carry the `recent` events that the woken caller will need next, which saves it a round trip.
+        self._recent = recent
         self._link = link
         self._namespace = namespace
         self._background = background
@@ -132,7 +132,7 @@ class Waiters:
 
     async def on_reply(self, reply: Reply) -> None:
         for wake in reply.wakes:
-            message = msgspec.msgpack.encode((wake.count, self.pack_cargo(wake.hint) if wake.hint else b""))
+            message = msgspec.msgpack.encode((wake.count, self._recent.pack(wake.hint) if wake.hint else b""))
             await self._link.hint(self._subject(wake.topic), message)
 
     async def _on_wake(self, topic: str, message: Msg) -> None:
@@ -141,7 +141,7 @@ class Waiters:
             # Leaving cancels the task that this handler runs in.
             self._background.errand(self._pass_on(topic, message.data))
         elif cargo:
-            self.unpack_cargo(cargo)
+            self._recent.unpack(cargo)
 
     async def _pass_on(self, topic: str, wake: bytes) -> None:
         await self._leave_if_idle(topic)

@@ -47,4 +47,5 @@ class Queues:
 
         definitions.on_change.append(end_waits_if_deleted)
         kernel.gate.on_change.append(follow_gate)
-        kernel.intake.admit, kernel.intake.nudge = admitter.admit, admitter.nudge
+        kernel.intake.on_logged.append(admitter.admit)
+        kernel.intake.on_unadmitted.append(admitter.nudge)
