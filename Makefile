@@ -28,6 +28,7 @@ lint: $(VENV)/.installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	luacheck --quiet sidecar tests
 
 bench: $(VENV)/.installed-bench  ## Measure beside Celery, Restate and bare JetStream; ARGS go to the benchmark
 	$(BIN)/python -m benchmarks $(ARGS)

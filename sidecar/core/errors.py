@@ -80,5 +80,10 @@ class StorageFull(SidecarError):
     status = 507
 
 
-# What background work waits out, where any other error is a fault.
-OUTAGES = (BackendUnavailable, StorageFull)
+class ScriptFailed(SidecarError):
+    """An error in Lua, which has been logged. What the call wrote before it stands."""
+
+
+# What background work waits out, where any other error ends the process. A failed script is among them, since it may
+# have failed only for sharing a batch with another, and a restart would not mend it.
+OUTAGES = (BackendUnavailable, StorageFull, ScriptFailed)

@@ -48,8 +48,8 @@ class Kernel:
         # With replies under the namespace's subjects, a NATS user needs no right that shows it other namespaces.
         self.nats = NatsLink(nats, f"sidecar {self.instance}", self.namespace.subject("inbox"))
         self.redis = RedisLink(redis, f"{self.namespace.key_prefix}meta")
-        library = LuaLibrary([Path(__file__).parent / "lua", *lua_folders])
-        self.scripts = Scripts(self.redis, library, self.namespace, agent, self.instance, min_replicas)
+        self.lua = LuaLibrary(list(lua_folders))
+        self.scripts = Scripts(self.redis, self.lua, self.namespace, agent, self.instance, min_replicas, self.meter)
         self.streams = Streams(self.nats, self.namespace, retention)
         self.log = Log(self.nats, self.namespace, self.streams.log, self.background)
         self.gate = Gate(self.nats, self.redis, self.scripts, self.streams, self.log)

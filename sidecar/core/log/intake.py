@@ -6,7 +6,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from sidecar.core.errors import OUTAGES, BackendUnavailable, StorageFull
+from sidecar.core.errors import OUTAGES, BackendUnavailable, ScriptFailed, StorageFull
 from sidecar.core.log.entries import Entry, entry_from_outbox
 from sidecar.core.log.log import Log
 from sidecar.core.nats.stream import BRIM, OVERHEAD_BYTES, Appended, StreamInfo
@@ -85,6 +85,8 @@ class Intake:
                 entries = sorted(fresh + await self._log.get(list(repeated)), key=lambda entry: entry.sequence)
             for admit in self.on_logged:
                 await admit(entries, outbox)
+        except ScriptFailed:
+            raise
         except OUTAGES:
             return False
         return True
@@ -96,6 +98,8 @@ class Intake:
             if await self.shortage(entries, BRIM):
                 raise StorageFull("The log is full; raise SIDECAR_LOG_MAX_BYTES.")
             await self.accept(entries, item.id)
+        except ScriptFailed:
+            raise
         except OUTAGES as outage:
             raise BackendUnavailable(
                 f"The call took effect, but its events are not in the log yet; repeat it. {outage.detail}"

@@ -5,6 +5,7 @@ A feature's `lua/` folder holds:
     NAME.lua        a script: the body of a function of `args`
     lib/NAME.lua    a module, loaded by `use("NAME")`
     hooks/NAME.lua  a function of `...`, called by `tx.hook("NAME", ...)` along with other features' of that name
+    hooks.txt       the hooks that the folder fires, one a line: `NAME(parameters): when it runs`
 """
 
 import hashlib
@@ -14,54 +15,58 @@ from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
-_RUNTIME = Path(__file__).parents[1] / "lua" / "runtime"
+from sidecar.core.redis.lua_folders import LuaError, LuaFile, LuaFolder, check_names
+from sidecar.core.redis.script_protocol import DECLARED_SCRIPTS
+
+_PACKAGE = Path(__file__).parents[2]
+_CORE = _PACKAGE / "core" / "lua"
 
 # For each subfolder, the function that finds its files by name, and their parameters.
 _KINDS = {"lib": ("find_module", ""), ".": ("find_script", "args"), "hooks": ("find_hooks", "...")}
 
 
-class Program:
+class Variant:
     def __init__(self, source: str) -> None:
         self.source = source.encode()
         self.sha = hashlib.sha1(self.source).hexdigest().encode()
 
 
-class LuaLibrary:
-    def __init__(self, folders: Sequence[Path]) -> None:
-        self._lines = [""]  # the first is the shebang's
+class Program:
+    def __init__(self, folders: Sequence[LuaFolder]) -> None:
+        lines = [""]  # the first is the shebang's
         self._files: list[tuple[int, str]] = []
-        self._include(_RUNTIME / "tx.lua")
-        self._include(_RUNTIME / "confirm.lua")
-        for kind, (finder, parameters) in _KINDS.items():
-            by_name: dict[str, list[Path]] = defaultdict(list)
-            for path in (path for folder in folders for path in sorted((folder / kind).glob("*.lua"))):
-                by_name[path.stem].append(path)
-            self._add_finder(finder, parameters, by_name, may_share_names=kind == "hooks")
-        self._include(_RUNTIME / "dispatch.lua")
-        body = "\n".join(self._lines)
-        self.commands = sorted(set(re.findall(r'redis\.call\(\s*"([A-Z]+)"', body)))
+        runtime = {file.name: file for file in folders[0].files["runtime"]}
+        self._include(lines, runtime["tx"])
+        self._include(lines, runtime["confirm"])
+        for kind in _KINDS:
+            self._add_finder(lines, kind, folders)
+        self._include(lines, runtime["dispatch"])
+        body = "\n".join(lines)
+        self.commands = sorted(set().union(*(folder.commands for folder in folders)))
         # Redis refuses the first as a whole when it is out of memory; the second lets the backlog drain then.
-        self.usual = Program("#!lua" + body)
-        self.when_full = Program("#!lua flags=allow-oom" + body)
+        self.usual = Variant("#!lua" + body)
+        self.when_full = Variant("#!lua flags=allow-oom" + body)
 
-    def _add_finder(self, finder: str, parameters: str, by_name: dict[str, list[Path]], may_share_names: bool) -> None:
+    def _add_finder(self, lines: list[str], kind: str, folders: Sequence[LuaFolder]) -> None:
+        finder, parameters = _KINDS[kind]
+        by_name: dict[str, list[LuaFile]] = defaultdict(list)
+        for file in (file for folder in folders for file in folder.files[kind]):
+            by_name[file.name].append(file)
         # Redis runs the whole program for each batch. A table of functions would be built every time; this way, only
         # those that the batch uses are.
-        self._lines.append(f"{finder} = function(name)")
-        for name, paths in by_name.items():
-            if len(paths) > 1 and not may_share_names:
-                raise ValueError(f"two features define {name}.lua")
-            self._lines.append(f'if name == "{name}" then return {{')
-            for path in paths:
-                self._lines.append(f"function({parameters})")
-                self._include(path)
-                self._lines.append("end,")
-            self._lines.append("} end")
-        self._lines.append("return {} end")
+        lines.append(f"{finder} = function(name)")
+        for name, files in by_name.items():
+            lines.append(f'if name == "{name}" then return {{')
+            for file in files:
+                lines.append(f"function({parameters})")
+                self._include(lines, file)
+                lines.append("end,")
+            lines.append("} end")
+        lines.append("return {} end")
 
-    def _include(self, path: Path) -> None:
-        self._files.append((len(self._lines), path.name))
-        self._lines += path.read_text(encoding="utf-8").splitlines()
+    def _include(self, lines: list[str], file: LuaFile) -> None:
+        self._files.append((len(lines), file.label))
+        lines += file.text.splitlines()
 
     def locate(self, message: str) -> str:
         """Put file names into a Lua error in place of the joined program's line numbers."""
@@ -71,3 +76,28 @@ class LuaLibrary:
             return f"{name}:{int(match[1]) - offset}"
 
         return re.sub(r"@?user_script:(\d+)", origin, message)
+
+
+class LuaLibrary:
+    """All of a sidecar's Lua. A name that does not resolve is a `LuaError` here, and not when a call first needs it."""
+
+    def __init__(self, paths: Sequence[Path]) -> None:
+        self._folders = [LuaFolder(path) for path in (_CORE, *paths)]
+        check_names(self._folders)
+        self._check_declared_scripts()
+
+    def join(self) -> Program:
+        return Program(self._folders)
+
+    def check_module(self, name: str, user: str) -> None:
+        """For a module that only Python names, such as an ack part's."""
+        if not any(name in folder.names("lib") for folder in self._folders):
+            raise LuaError(f"{user} needs lib/{name}.lua, which no lua/ folder has")
+
+    def _check_declared_scripts(self) -> None:
+        known = set().union(*(folder.names(".") for folder in self._folders))
+        # A process may have imported features that this sidecar was not given.
+        packages = (_PACKAGE, *(folder.path.parent for folder in self._folders if folder.path.name == "lua"))
+        for name, declared_in in DECLARED_SCRIPTS:
+            if name not in known and any(map(Path(declared_in).is_relative_to, packages)):
+                raise LuaError(f"{declared_in} declares the script {name}, but no lua/ folder has {name}.lua")

@@ -1,5 +1,6 @@
 """What passes between Python and the joined Lua program, as MessagePack."""
 
+import inspect
 from dataclasses import dataclass, field
 from types import UnionType
 from typing import Any, Generic, TypeVar
@@ -8,6 +9,9 @@ import msgspec
 from msgspec import Raw, Struct
 
 T = TypeVar("T")
+
+# The name of each `Script` so far, with the file that declares it. `LuaLibrary` checks that they exist.
+DECLARED_SCRIPTS: set[tuple[str, str]] = set()
 
 
 @dataclass
@@ -26,6 +30,10 @@ class Script(Generic[T]):
 
     def __post_init__(self) -> None:
         self.decoder = msgspec.msgpack.Decoder(self.result)
+        frame = inspect.currentframe()
+        while frame and frame.f_code.co_name != "<module>":
+            frame = frame.f_back
+        DECLARED_SCRIPTS.add((self.name, frame.f_code.co_filename if frame else ""))
 
 
 class Call(Struct, omit_defaults=True):
@@ -95,7 +103,12 @@ class Result(Struct):
     value: Raw = Raw(b"\xc0")
     refusal: Refusal | None = None
     outbox: OutboxItem | None = None
-    failure: str | None = None
+    failed: bool = False  # `Reply.failures` has the cause
+
+
+class Failure(Struct):
+    script: str  # or "(deferred)" for a step of `tx.finally`, or "(closing)" for the batch's last writes
+    error: str
 
 
 class Wake(Struct):
@@ -119,6 +132,7 @@ class Reply(Struct):
     now: int
     results: list[Result]  # of the first calls only, if they used up the batch's work budget
     late: bool = False
+    failures: list[Failure] = []
     wakes: list[Wake] = []
     signals: list[Signal] = []
     timers: list[TimerSet] = []

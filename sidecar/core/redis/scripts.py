@@ -2,20 +2,23 @@
 
 import asyncio
 import logging
+import re
 import time
 from collections import deque
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from typing import Any, NamedTuple, TypeVar
 
 import msgspec
 from redis.exceptions import NoScriptError, OutOfMemoryError, ResponseError
 
-from sidecar.core.errors import BackendUnavailable, SidecarError, StorageFull
+from sidecar.core.errors import OUTAGES, BackendUnavailable, ScriptFailed, SidecarError, StorageFull
+from sidecar.core.meter import Meter
 from sidecar.core.namespace import FORMAT, Namespace
 from sidecar.core.redis.link import DEADLINE_SECONDS, RedisLink
-from sidecar.core.redis.lua_library import LuaLibrary, Program
+from sidecar.core.redis.lua_library import LuaLibrary
 from sidecar.core.redis.replication import Replication, Unconfirmed
-from sidecar.core.redis.script_protocol import Batch, Call, OutboxItem, Reply, Result, Script
+from sidecar.core.redis.script_protocol import Batch, Call, Failure, OutboxItem, Reply, Result, Script
 from sidecar.core.tasks.background import outlast_outages
 
 log = logging.getLogger(__name__)
@@ -28,6 +31,7 @@ _BATCH_BYTES = 1024 * 1024
 
 _REDIS_FULL = "Redis has reached its maxmemory. Work off the backlog, drop dead letters or give Redis more memory."
 _CLOSED = "The namespace is closed while its backends are checked; /readyz says why."
+_NO_RIGHT = re.compile("ACL failure|The user executing the script can't")  # the second up to Redis 7.0
 
 _encode = msgspec.msgpack.Encoder().encode
 _decode_reply = msgspec.msgpack.Decoder(Reply).decode
@@ -41,7 +45,14 @@ class _Pending(NamedTuple):
 
 class Scripts:
     def __init__(
-        self, link: RedisLink, library: LuaLibrary, namespace: Namespace, agent: str, instance: str, min_replicas: int
+        self,
+        link: RedisLink,
+        library: LuaLibrary,
+        namespace: Namespace,
+        agent: str,
+        instance: str,
+        min_replicas: int,
+        meter: Meter,
     ) -> None:
         self.epoch: str | None = None
         self.full: str | None = None
@@ -52,8 +63,8 @@ class Scripts:
         # Awaited with what a script has emitted, before its caller gets the result.
         self.on_outbox: list[Callable[[OutboxItem], Awaitable[None]]] = []
         self._link = link
-        self.commands = library.commands
-        self._library = library
+        self.program = library.join()
+        self._meter = meter
         self._meta_key = f"{namespace.key_prefix}meta".encode()
         self._agent = agent
         self._instance = instance
@@ -100,14 +111,20 @@ class Scripts:
         if result.closed:
             self._report_closed()
             raise BackendUnavailable(_CLOSED)
-        if result.failure:
-            raise RuntimeError(f"script {script.name} failed: {self._library.locate(result.failure)}")
+        if result.failed:
+            with suppress(*OUTAGES):  # a timer relays what is left in the outbox
+                await self._relay(result)
+            raise ScriptFailed
         if refusal := result.refusal:
             raise SidecarError.by_code[refusal.code](refusal.detail, **refusal.fields)
         if result.outbox:
+            await self._relay(result)
+        return script.decoder.decode(result.value)
+
+    async def _relay(self, result: Result) -> None:
+        if result.outbox:
             for relay in self.on_outbox:
                 await relay(result.outbox)
-        return script.decoder.decode(result.value)
 
     async def run(self) -> None:
         while True:
@@ -116,7 +133,7 @@ class Scripts:
             while batch := self._take_batch():
                 try:
                     await self._run_batch(batch)
-                except (BackendUnavailable, StorageFull) as outage:
+                except OUTAGES as outage:
                     for pending in batch:
                         _fail(pending, type(outage)(outage.detail))
 
@@ -134,7 +151,7 @@ class Scripts:
 
     async def _run_batch(self, batch: list[_Pending]) -> None:
         try:
-            reply = await self._evaluate(self._library.usual, batch)
+            reply = await self._evaluate(batch, is_full=False)
             self.full = reply.full
         except OutOfMemoryError:
             self.full = _REDIS_FULL
@@ -142,7 +159,7 @@ class Scripts:
                 if pending.script.grows:
                     _fail(pending, StorageFull(_REDIS_FULL))
             batch = [pending for pending in batch if not pending.script.grows]
-            reply = await self._evaluate(self._library.when_full, batch)
+            reply = await self._evaluate(batch, is_full=True)
         self._pending.extendleft(reversed(batch[len(reply.results) :]))
         for callback in self.on_reply:
             await callback(reply)
@@ -150,7 +167,7 @@ class Scripts:
             if not pending.result.done():
                 pending.result.set_result(result)
 
-    async def _evaluate(self, program: Program, batch: list[_Pending]) -> Reply:
+    async def _evaluate(self, batch: list[_Pending], is_full: bool) -> Reply:
         clock = asyncio.get_running_loop().time
         request = Batch(self._agent, self._instance, FORMAT, [pending.call for pending in batch], self.epoch)
         is_routine = all(pending.script.routine for pending in batch)
@@ -163,13 +180,21 @@ class Scripts:
         while True:
             if self._clock_offset_ms is not None:
                 request.not_after = int((clock() + DEADLINE_SECONDS) * 1000 + self._clock_offset_ms)
+            program = self.program.when_full if is_full else self.program.usual
             arguments = (b"1", self._meta_key, _encode(request))
             answer = await self._link.execute(b"EVALSHA", program.sha, *arguments)
             if isinstance(answer, NoScriptError):
                 answer = await self._link.execute(b"EVAL", program.source, *arguments)
             if isinstance(answer, ResponseError):
-                raise self._explain(answer, program)
-            reply = _decode_reply(answer)
+                raise self._explain(answer, is_full)
+            try:
+                reply = _decode_reply(answer)
+            except msgspec.ValidationError as error:
+                scripts = ", ".join(sorted({call.script for call in request.calls}))
+                self._report(Failure("(closing)", f"the reply to {scripts} is malformed: {error}"))
+                raise ScriptFailed from None
+            for failure in reply.failures:
+                self._report(failure)
             self._clock_offset_ms = reply.now - clock() * 1000
             # Late although it was answered in time: Redis's clock is not where we thought, and nothing has run.
             if not reply.late:
@@ -187,10 +212,16 @@ class Scripts:
             self._seen = reply.seen
         return reply
 
-    def _explain(self, error: ResponseError, program: Program) -> Exception:
-        if isinstance(error, OutOfMemoryError) and program is self._library.usual:
+    def _report(self, failure: Failure) -> None:
+        log.error("a script failed", extra={"script": failure.script, "reason": self.program.locate(failure.error)})
+        self._meter.count("script_failures", failure.script)
+        if _NO_RIGHT.search(failure.error):
+            self._report_closed()  # the gate stays closed for as long as the right is missing
+
+    def _explain(self, error: ResponseError, is_full: bool) -> Exception:
+        if isinstance(error, OutOfMemoryError) and not is_full:
             return error
-        reason = self._library.locate(str(error)).rstrip(".")
+        reason = self.program.locate(str(error)).rstrip(".")
         if "No space left" in reason:
             return StorageFull(f"Redis cannot write to its disk: {reason}.")
         # A replica, a moved slot, missing rights: another server, or a later try, may do better.
@@ -202,9 +233,16 @@ async def take_back(undo: Callable[[], Awaitable[object]]) -> None:
     """Undo what a call may have granted although its caller never heard. `undo` says whether it found anything."""
     # A call that is still on its way to Redis may run until its deadline.
     certain_at = time.monotonic() + DEADLINE_SECONDS
+
+    async def attempt() -> object:
+        try:
+            return await undo()
+        except ScriptFailed:
+            return False  # a repeat may fail for ever, and what was granted expires
+
     while True:
         is_certain = time.monotonic() >= certain_at
-        if await outlast_outages(undo) or is_certain:
+        if await outlast_outages(attempt) or is_certain:
             return
         await asyncio.sleep(certain_at - time.monotonic() + 0.01)
 

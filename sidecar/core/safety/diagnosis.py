@@ -75,7 +75,7 @@ async def diagnose(scripts: Scripts, streams: Streams) -> Diagnosis:
 
 async def _read_both(scripts: Scripts, streams: Streams) -> tuple[Record, Inventory]:
     # Redis first: whatever it has admitted by now, a whole log must have when it is read next.
-    record = await scripts.call(_INSPECT, {"commands": scripts.commands})
+    record = await scripts.call(_INSPECT, {"commands": scripts.program.commands})
     if record.state == "open":
         streams.log.reach.expect(record.top)
         streams.audit.reach.expect()

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from msgspec import Struct
 
-from sidecar.core.errors import OUTAGES
+from sidecar.core.errors import OUTAGES, ScriptFailed
 from sidecar.core.log.log import Log
 from sidecar.core.namespace import FORMAT
 from sidecar.core.nats.stream import StreamInfo
@@ -82,6 +82,8 @@ class Ticker:
             if self._gate.reason is None:
                 try:
                     await self.run_once(just_opened)
+                except ScriptFailed:
+                    pass  # it is logged, and says nothing against the backends
                 except OUTAGES:
                     self._gate.suspect()
                     await asyncio.sleep(0.2)  # the gate may reopen at once, and the tick fail again

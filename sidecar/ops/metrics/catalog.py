@@ -39,6 +39,7 @@ METRICS = {
     "calls_forbidden": _counter("Calls that the policy refused.", "right"),
     "gate_closures": _counter("Times that dispatch closed because a backend was away or in doubt."),
     "rollbacks": _counter("Times that Redis was found to have lost writes. The sidecar that announces one counts it."),
+    "script_failures": _counter("Errors in the sidecar's Lua, each of which is in its log.", "script"),
     "lease_wait_seconds": _histogram("Time until a lease was granted or refused.", "outcome"),
     "budget_wait_seconds": _histogram("Time until a take was granted or refused.", "budget", "outcome"),
     "budget_used": _counter("What was taken from a budget.", "budget", "dimension"),

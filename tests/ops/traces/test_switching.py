@@ -111,7 +111,7 @@ async def test_switched_off_no_code_of_theirs_is_in_redis_or_runs_for_a_handoff(
     assert any(file.endswith("sidecar/messaging/queues/emit.py") for file in files)
     assert [file for file in files if re.search(r"sidecar/(ops/traces|core/tracing)/|/spans\.py$", file)] == []
     assert "traceparent" not in delivery | delivery["event"]
-    assert b"_traced" not in sidecar.daemon.kernel.scripts._library.usual.source
+    assert b"_traced" not in sidecar.daemon.kernel.scripts.program.usual.source
 
 
 async def test_switched_off_opentelemetry_is_never_imported(fleet, receiver):

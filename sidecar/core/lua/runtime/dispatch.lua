@@ -1,4 +1,5 @@
 -- The end of the joined program: runs each call of the batch, then writes what they left in `tx`.
+-- Redis undoes nothing after an error, so each piece runs protected, and a failed one skips no other.
 -- Result: the reply, as MessagePack. Calls past the work budget are not run, and have no result in it.
 local WORK_BUDGET = 50000 -- see `tx.spend`
 local RECEIPT_MS = 15 * 60 * 1000
@@ -17,82 +18,150 @@ local awaited_outbox = {}
 
 if batch.arriving and tx.number("format") == batch.format then use("terms").arrive(batch.arriving) end
 
-local function store_emitted()
-  if not call.entries then return nil end
-  use("outbox").put(call.outbox, call.entries)
-  tx.chore("outbox", "", tx.now + OUTBOX_SWEEP_MS)
-  table.insert(awaited_outbox, call.outbox)
-  return { id = call.outbox, entries = call.entries }
+-- Adds the innermost places in the stack to an error. One from `redis.call` names none by itself.
+local function locate(problem)
+  local places = {}
+  for level = 3, 8 do
+    local _, place = pcall(error, "", level)
+    places[#places + 1] = string.match(place, "user_script:%d+")
+  end
+  local message = type(problem) == "table" and problem.err or tostring(problem)
+  return message .. " (at " .. table.concat(places, ", ", 1, math.min(#places, 4)) .. ")"
 end
 
-local function run(request)
+local function store_emitted()
+  use("outbox").put(call.outbox, call.entries)
+  table.insert(awaited_outbox, call.outbox)
+  tx.chore("outbox", "", tx.now + OUTBOX_SWEEP_MS)
+end
+
+local request, step -- what is running: `xpcall` passes no arguments
+
+local function run()
   local receipt = request.receipt and redis.call("GET", tx.receipt_key(request.receipt))
+  local value
   if receipt then
     receipt = cmsgpack.unpack(receipt)
     receipt.replayed = true
     redis.call("SET", tx.receipt_key(request.receipt), cmsgpack.pack(receipt), "KEEPTTL")
     tx.hook("replayed", request.script, receipt.value)
     tx.relay(receipt.outbox)
-    return receipt.value
-  end
-
-  local value = find_script(request.script)[1](request.args)
-  store_emitted()
-  if request.receipt and not (call.refusal or call.no_receipt) then
-    receipt = cmsgpack.pack({ value = value, outbox = call.outbox or call.earlier_outbox })
-    redis.call("SET", tx.receipt_key(request.receipt), receipt, "PX", RECEIPT_MS)
-  end
-  return value
-end
-
-for i, request in ipairs(batch.calls) do
-  call = {}
-  local result = { closed = true }
-  if is_open or request.ungated then
-    local ok, value = pcall(run, request)
-    if ok then
-      local entries = call.entries or (call.earlier_outbox and use("outbox").get(call.earlier_outbox))
-      local outbox = entries and { id = call.outbox or call.earlier_outbox, entries = entries } or nil
-      result = { ran = true, value = value, refusal = call.refusal, outbox = outbox }
-    else
-      result = { failure = type(value) == "table" and value.err or tostring(value) }
+    value = receipt.value
+  else
+    local script = find_script(request.script)[1] or error("there is no script " .. request.script)
+    value = script(request.args)
+    if request.receipt and not (call.refusal or call.no_receipt) then
+      receipt = cmsgpack.pack({ value = value, outbox = call.outbox or call.earlier_outbox })
+      redis.call("SET", tx.receipt_key(request.receipt), receipt, "PX", RECEIPT_MS)
+      call.has_receipt = true
     end
   end
-  reply.results[i] = result
+  local entries = call.earlier_outbox and use("outbox").get(call.earlier_outbox)
+  local outbox = entries and { id = call.earlier_outbox, entries = entries } or nil
+  return { ran = true, value = value, refusal = call.refusal, outbox = outbox }
+end
+
+local function run_step() step[2](step[3]) end
+
+local receipts -- of this batch's making: receipt -> the index of its call
+
+-- Fail the calls whose transition may be incomplete. `whose` is a call's index, a step, or nil for all.
+local function blame(whose)
+  if type(whose) == "table" then
+    if whose.is_blamed then return end
+    whose.is_blamed = true
+    for i = 4, whose.last do
+      blame(whose[i])
+    end
+    return
+  end
+  for i = whose or 1, whose or #reply.results do
+    local result, receipt = reply.results[i], batch.calls[i].receipt
+    if result.ran then
+      reply.results[i] = { failed = true, outbox = result.outbox }
+      -- A receipt would answer a repeat with the success that this caller is refused.
+      if receipts and receipts[receipt] == i then
+        redis.pcall("DEL", tx.receipt_key(receipt))
+        for later = i + 1, #reply.results do
+          if batch.calls[later].receipt == receipt then blame(later) end
+        end
+      end
+    end
+  end
+end
+
+local function protect(work, name, whose)
+  local ok, problem = xpcall(work, locate)
+  if not ok then
+    report("failures", { script = name, error = problem })
+    blame(whose)
+  end
+end
+
+for i = 1, #batch.calls do
+  request, call, running = batch.calls[i], {}, i
+  if is_open or request.ungated then
+    local ok, result = xpcall(run, locate)
+    if not ok then
+      report("failures", { script = request.script, error = result })
+      result = { failed = true }
+    end
+    reply.results[i] = result
+    if call.has_receipt then
+      receipts = receipts or {}
+      receipts[request.receipt] = i
+    end
+    -- Also after an error: the writes that came with these entries stand.
+    if call.entries then
+      result.outbox = { id = call.outbox, entries = call.entries }
+      protect(store_emitted, request.script, i)
+    end
+  else
+    reply.results[i] = { closed = true }
+  end
   if spent >= WORK_BUDGET then break end
 end
 
 call = {}
-for _, step in ipairs(last_steps) do -- a step may add more
+for _, next_step in ipairs(last_steps) do -- a step may add more
+  step, running = next_step, next_step
   pending_steps[step[1]] = nil
-  step[2](step[3])
+  protect(run_step, "(deferred)", step)
 end
-reply.outbox = store_emitted()
-
-for first = 1, #audit_lines, AUDIT_ITEM_LINES do
-  local last = math.min(first + AUDIT_ITEM_LINES - 1, #audit_lines)
-  local lines = table.concat(audit_lines, "\n", first, last)
-  local item = { id = tx.fence(), count = last - first + 1, lines = lines, after = awaited_outbox }
-  if redis.call("RPUSH", tx.key("audit"), cmsgpack.pack(item)) == 1 then
-    tx.chore("audit", "", tx.now + AUDIT_BLOCK_MS)
-  end
+if call.entries then
+  reply.outbox = { id = call.outbox, entries = call.entries }
+  protect(store_emitted, "(closing)")
 end
 
-if ask_for_confirmation then ask_for_confirmation() end
+if audit_lines[1] then
+  protect(function()
+    for first = 1, #audit_lines, AUDIT_ITEM_LINES do
+      local last = math.min(first + AUDIT_ITEM_LINES - 1, #audit_lines)
+      local lines = table.concat(audit_lines, "\n", first, last)
+      local item = { id = tx.fence(), count = last - first + 1, lines = lines, after = awaited_outbox }
+      if redis.call("RPUSH", tx.key("audit"), cmsgpack.pack(item)) == 1 then
+        tx.chore("audit", "", tx.now + AUDIT_BLOCK_MS)
+      end
+    end
+  end, "(closing)")
+end
+
+if ask_for_confirmation then protect(ask_for_confirmation, "(closing)") end
 if tx.meta.opened and tx.number("fence") > tx.number("term_found") then
   reply.seen = tx.meta.opened .. " " .. (tx.meta.term or "0") .. " " .. tx.meta.fence
 end
 
-local updates = {}
-for field in pairs(meta_changes) do
-  if tx.meta[field] then
-    table.insert(updates, field)
-    table.insert(updates, tx.meta[field])
-  else
-    redis.call("HDEL", KEYS[1], field)
-  end
+if next(meta_changes) then
+  protect(function()
+    local updates, removals = {}, {}
+    for field in pairs(meta_changes) do
+      table.insert(tx.meta[field] and updates or removals, field)
+      if tx.meta[field] then table.insert(updates, tx.meta[field]) end
+    end
+    if updates[1] then redis.call("HSET", KEYS[1], unpack(updates)) end
+    if removals[1] then redis.call("HDEL", KEYS[1], unpack(removals)) end
+  end, "(closing)")
 end
-if #updates > 0 then redis.call("HSET", KEYS[1], unpack(updates)) end
 
 reply.full = tx.meta.full_audit or tx.meta.full_copies
 return cmsgpack.pack(reply)

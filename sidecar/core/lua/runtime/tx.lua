@@ -17,6 +17,7 @@ local prefix = string.sub(KEYS[1], 1, -#"meta" - 1)
 local tx = { now = math.floor(now_us / 1000), agent = batch.agent, instance = batch.instance, meta = {} }
 local reply = { now = tx.now, results = {} }
 local call = {} -- what the running script has asked for; see dispatch.lua
+local running -- the index of the call that is running, or the deferred step
 local meta_changes, audit_lines, last_steps, pending_steps = {}, {}, {}, {}
 
 local stored_meta = redis.call("HGETALL", KEYS[1])
@@ -41,7 +42,10 @@ function tx.number(field) return tonumber(tx.meta[field]) or 0 end
 
 -- Set a field of the meta hash; nil removes it.
 function tx.set(field, value)
-  tx.meta[field] = type(value) == "number" and tx.text(value) or value
+  local kind = type(value)
+  -- Refused here, since one value that Redis does not take would fail the write of all fields.
+  if value and kind ~= "number" and kind ~= "string" then error("a meta field cannot hold a " .. kind, 2) end
+  tx.meta[field] = kind == "number" and tx.text(value) or value
   meta_changes[field] = true
 end
 
@@ -72,10 +76,16 @@ function tx.ask(name, subject)
 end
 
 -- Run `step(argument)` after all of the batch's scripts, once however many ask under the same label before then.
+-- If it fails, so do the calls that asked.
 function tx.finally(label, step, argument)
-  if pending_steps[label] then return end
-  pending_steps[label] = true
-  last_steps[#last_steps + 1] = { label, step, argument }
+  local pending = pending_steps[label]
+  if not pending then
+    pending = { label, step, argument, running, last = 4 } -- from the fourth on: who asked
+    pending_steps[label], last_steps[#last_steps + 1] = pending, pending
+  elseif pending[pending.last] ~= running then
+    pending.last = pending.last + 1
+    pending[pending.last] = running
+  end
 end
 
 local seen = {}
