@@ -57,6 +57,12 @@ class MethodNotAllowed(SidecarError):
     status = 405
 
 
+class UpgradePending(SidecarError):
+    code = "upgrade_pending"
+    status = 409
+    detail = "The call needs a newer storage format, and the sidecars in `waiting_for` could not work with it."
+
+
 class TooLarge(SidecarError):
     code = "too_large"
     status = 413

@@ -13,8 +13,9 @@ from sidecar.core.namespace import Namespace, random_id
 from sidecar.core.nats.link import NatsLink
 from sidecar.core.nats.streams import Retention, Streams
 from sidecar.core.redis.link import RedisLink
-from sidecar.core.redis.lua_library import LuaLibrary
+from sidecar.core.redis.lua_library import LuaLibrary, OnFirstUse
 from sidecar.core.redis.scripts import Scripts
+from sidecar.core.safety.formats import Formats
 from sidecar.core.safety.gate import Gate
 from sidecar.core.safety.rollbacks import Rollbacks
 from sidecar.core.tasks.background import Background
@@ -37,6 +38,7 @@ class Kernel:
         min_replicas: int,
         tick: float,
         lua_folders: Iterable[Path],
+        on_first_use: Iterable[OnFirstUse] = (),
     ) -> None:
         self.agent = agent
         self.instance = random_id()[:16]
@@ -48,11 +50,12 @@ class Kernel:
         # With replies under the namespace's subjects, a NATS user needs no right that shows it other namespaces.
         self.nats = NatsLink(nats, f"sidecar {self.instance}", self.namespace.subject("inbox"))
         self.redis = RedisLink(redis, f"{self.namespace.key_prefix}meta")
-        self.lua = LuaLibrary(list(lua_folders))
+        self.lua = LuaLibrary(list(lua_folders), list(on_first_use))
         self.scripts = Scripts(self.redis, self.lua, self.namespace, agent, self.instance, min_replicas, self.meter)
         self.streams = Streams(self.nats, self.namespace, retention)
         self.log = Log(self.nats, self.namespace, self.streams.log, self.background)
         self.gate = Gate(self.nats, self.redis, self.scripts, self.streams, self.log)
+        self.formats = Formats(self.gate, self.scripts, self.streams, self.lua)
         self.signals = Signals(self.nats, self.namespace, self.instance)
         self.timers = Timers(self.scripts, self.signals, self.background, horizon=tick * JITTER + 2)
         self.waiters = Waiters(self.nats, self.namespace, self.background, self.log.recent)

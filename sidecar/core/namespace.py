@@ -2,11 +2,25 @@
 
 import re
 import secrets
+from typing import NamedTuple
 
 from sidecar.core.formats.names import digest
 
-# The layout of everything stored. A sidecar refuses a namespace whose format it does not know.
-FORMAT = 1
+# The layouts of stored data that this release reads. A namespace has the first until a feature needs a later one.
+FORMATS = (1, 2)
+
+
+class Level(NamedTuple):
+    """What a sidecar must know to work a namespace: its format, and the features in use that need more than 1."""
+
+    format: int = FORMATS[0]
+    features: frozenset[str] = frozenset()
+
+    def __str__(self) -> str:
+        return f"format {self.format}" + (f" with {', '.join(sorted(self.features))}" if self.features else "")
+
+    def merged(self, other: "Level") -> "Level":
+        return Level(max(self.format, other.format), self.features | other.features)
 
 
 class Namespace:

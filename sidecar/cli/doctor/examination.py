@@ -71,19 +71,25 @@ async def _check_namespace(daemon: Daemon) -> Findings:
             if kernel.nats.fault or kernel.redis.fault:
                 await asyncio.sleep(0.05)
         try:
-            finding, record, _ = await diagnose(kernel.scripts, kernel.streams)
+            diagnosis = await diagnose(kernel.scripts, kernel.streams)
         except OUTAGES as outage:
             found.error(outage.detail, "docs/security.md has the rights that a sidecar needs.")
             return found
+    finding, record, _ = diagnosis
     if record.forbidden:
         found.error(f"The Redis user may not run {', '.join(record.forbidden)}.", "docs/security.md has the rights.")
     if finding in LOSSES:
         found.error(LOSSES[finding], "Put the data back if you can; otherwise run `sidecar recover`.")
     elif finding is Finding.OTHER_FORMAT:
-        found.error("It is stored in a format that this release does not read.", "Upgrade the sidecar.")
+        found.error(
+            f"It is stored in a format that this release does not read: {diagnosis.level}.", "Upgrade the sidecar."
+        )
     elif record.state == "creating":
         mend = "Its /readyz says why. Often NATS's max_file_store is less than the streams' limits: 7 GiB by default."
         found.warning("A sidecar has begun to create it, and has not finished.", mend)
     else:
         found.ok("Both backends hold it whole." if finding is Finding.WHOLE else "The first sidecar will create it.")
+    if finding is Finding.WHOLE:
+        stays = "Sidecars that read only format 1 " + ("stay closed." if diagnosis.level.format > 1 else "can work it.")
+        found.ok(f"It is stored in {diagnosis.level}. {stays}")
     return found

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import msgspec
-from msgspec import Struct
+from msgspec import UNSET, Struct, UnsetType
 
 from sidecar.core.formats.durations import describe_duration
-from sidecar.core.namespace import FORMAT, Namespace
+from sidecar.core.namespace import Level, Namespace
 from sidecar.core.nats.link import NatsLink
 from sidecar.core.nats.stream import Stream, StreamInfo
 
@@ -40,6 +40,15 @@ class Label(Struct):
     retention: float = 7 * _DAY
     # Up to this sequence, the log is as it was in the epoch before.
     kept: int = 0
+    features: list[str] | UnsetType = UNSET
+
+    @property
+    def level(self) -> Level:
+        return Level(self.format, frozenset(self.features or ()))
+
+    def raised_to(self, level: Level) -> "Label":
+        level = level.merged(self.level)
+        return msgspec.structs.replace(self, format=level.format, features=sorted(level.features) or UNSET)
 
 
 class Inventory(NamedTuple):
@@ -52,7 +61,7 @@ def label_of(info: StreamInfo) -> Label:
     try:
         return msgspec.json.decode(info.config.get("description", ""), type=Label)
     except msgspec.DecodeError:
-        return Label(epoch="", format=FORMAT)
+        return Label(epoch="", format=Level().format)
 
 
 def dedup_window_of(info: StreamInfo) -> float:
@@ -88,7 +97,7 @@ class Streams:
     async def inventory(self) -> Inventory:
         return Inventory(await self.log.info(), await self.audit.info(), await self.copies.info())
 
-    async def create(self, epoch: str) -> None:
+    async def create(self, epoch: str, level: Level) -> None:
         """Create those that are missing. The log comes last, so that where it exists the others have existed."""
         wanted, subject = self._wanted, self._namespace.subject
         log_bytes = wanted.log_max_bytes or 4 * _GIB
@@ -110,7 +119,7 @@ class Streams:
         # No max_age: it would remove events that a backlog still needs.
         event_log = {
             "subjects": [subject("log.>")],
-            "description": self._description(Label(epoch, FORMAT)),
+            "description": self._description(Label(epoch, level.format).raised_to(level)),
             "max_bytes": log_bytes,
             "duplicate_window": _nanoseconds(wanted.dedup_window or _DAY),
             "republish": {"src": subject("log.>"), "dest": subject("stored.>"), "headers_only": True},
@@ -120,6 +129,12 @@ class Streams:
     async def relabel(self, info: StreamInfo, epoch: str, kept: int) -> None:
         label = msgspec.structs.replace(label_of(info), epoch=epoch, kept=kept)
         await self.log.update(info.config | {"description": self._description(label)})
+
+    async def raise_level(self, epoch: str, level: Level) -> None:
+        # NATS has no compare-and-set for a stream's settings. Each tick looks for a label that was overwritten.
+        info = await self.log.require_info()
+        if (label := label_of(info)).epoch == epoch:
+            await _change(self.log, info, {"description": self._description(label.raised_to(level))})
 
     async def apply_settings(self) -> None:
         """Bring the namespace in line with what this sidecar was told, never at the cost of data or of a promise."""

@@ -33,8 +33,9 @@ class LuaFile(NamedTuple):
 
 
 class LuaFolder:
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, feature: str | None) -> None:
         self.path = path
+        self.feature = feature  # if the folder is left out until that is used
         self.files = {kind: self._read(kind) for kind in ("runtime", "lib", ".", "hooks")}
         self.commands: set[str] = {command for file in self for command in _COMMAND.findall(file.text)}
         listing = path / "hooks.txt"
@@ -68,12 +69,14 @@ def _check_unique(definitions: list[tuple[str, str]]) -> None:
 
 
 def _check_modules(folders: Sequence[LuaFolder]) -> None:
-    modules = set().union(*(folder.names("lib") for folder in folders))
+    modules = {name: folder.feature for folder in folders for name in folder.names("lib")}
     for folder in folders:
         for file in folder:
             for name, offset in file.mentions(_USE):
                 if name not in modules:
                     raise file.fault(offset, f"uses {name}, but no lua/ folder has lib/{name}.lua")
+                if modules[name] not in (None, folder.feature):
+                    raise file.fault(offset, f"uses {name}, which is left out until {modules[name]} is in use")
 
 
 def _check_hooks(folders: Sequence[LuaFolder]) -> None:

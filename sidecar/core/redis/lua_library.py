@@ -14,7 +14,9 @@ from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
+from typing import NamedTuple
 
+from sidecar.core.namespace import FORMATS
 from sidecar.core.redis.lua_folders import LuaError, LuaFile, LuaFolder, check_names
 from sidecar.core.redis.script_protocol import DECLARED_SCRIPTS
 
@@ -25,6 +27,14 @@ _CORE = _PACKAGE / "core" / "lua"
 _KINDS = {"lib": ("find_module", ""), ".": ("find_script", "args"), "hooks": ("find_hooks", "...")}
 
 
+class OnFirstUse(NamedTuple):
+    """The Lua of a feature that needs more than format 1. It is left out until the namespace uses the feature."""
+
+    feature: str
+    lua: Path
+    format: int
+
+
 class Variant:
     def __init__(self, source: str) -> None:
         self.source = source.encode()
@@ -32,7 +42,8 @@ class Variant:
 
 
 class Program:
-    def __init__(self, folders: Sequence[LuaFolder]) -> None:
+    def __init__(self, folders: Sequence[LuaFolder], features: frozenset[str]) -> None:
+        self.features = features
         lines = [""]  # the first is the shebang's
         self._files: list[tuple[int, str]] = []
         runtime = {file.name: file for file in folders[0].files["runtime"]}
@@ -42,7 +53,6 @@ class Program:
             self._add_finder(lines, kind, folders)
         self._include(lines, runtime["dispatch"])
         body = "\n".join(lines)
-        self.commands = sorted(set().union(*(folder.commands for folder in folders)))
         # Redis refuses the first as a whole when it is out of memory; the second lets the backlog drain then.
         self.usual = Variant("#!lua" + body)
         self.when_full = Variant("#!lua flags=allow-oom" + body)
@@ -81,13 +91,29 @@ class Program:
 class LuaLibrary:
     """All of a sidecar's Lua. A name that does not resolve is a `LuaError` here, and not when a call first needs it."""
 
-    def __init__(self, paths: Sequence[Path]) -> None:
-        self._folders = [LuaFolder(path) for path in (_CORE, *paths)]
+    def __init__(self, paths: Sequence[Path], on_first_use: Sequence[OnFirstUse]) -> None:
+        """Hooks of one name run in the order of `paths`, which include those of `on_first_use`."""
+        for name, _, needed in on_first_use:
+            if needed not in FORMATS[1:] or name.split() != [name]:
+                raise LuaError(f"the feature {name!r} must have one word as its name, and a format in {FORMATS}")
+        self.on_first_use = {it.feature: it for it in on_first_use}
+        self._folders = [
+            LuaFolder(path, next((it.feature for it in on_first_use if path.is_relative_to(it.lua)), None))
+            for path in (_CORE, *paths)
+        ]
         check_names(self._folders)
         self._check_declared_scripts()
+        # The Redis commands that every namespace needs, and those that each feature of `on_first_use` adds.
+        self.commands = sorted(self._commands_of(None))
+        self.extra_commands = {
+            feature: sorted(self._commands_of(feature).difference(self.commands)) for feature in self.on_first_use
+        }
 
-    def join(self) -> Program:
-        return Program(self._folders)
+    def _commands_of(self, feature: str | None) -> set[str]:
+        return set().union(*(folder.commands for folder in self._folders if folder.feature == feature))
+
+    def join(self, features: frozenset[str] = frozenset()) -> Program:
+        return Program([it for it in self._folders if not it.feature or it.feature in features], features)
 
     def check_module(self, name: str, user: str) -> None:
         """For a module that only Python names, such as an ack part's."""

@@ -52,12 +52,15 @@ class Confirm(Struct, omit_defaults=True):
 class Batch(Struct, omit_defaults=True):
     agent: str
     instance: str
-    format: int
+    format: int  # the newest that the sidecar reads
     calls: list[Call]
     epoch: str | None = None
     not_after: int | None = None
     arriving: str | None = None  # on a new connection: the last `Reply.seen`, or empty
     confirm: Confirm | None = None
+    features: str | None = None  # those in the program, as `Reply.features` spelt them
+    unverified: list[str] | None = None  # commands of those features that the Redis user may lack
+    cannot_switch: bool = False  # the sidecar has no program for the features in use, so only ungated calls run
 
 
 class Address(Struct, frozen=True, omit_defaults=True):
@@ -132,6 +135,8 @@ class Reply(Struct):
     now: int
     results: list[Result]  # of the first calls only, if they used up the batch's work budget
     late: bool = False
+    features: str | None = None  # those in use, if the program has others; nothing has run then
+    verified: bool = False
     failures: list[Failure] = []
     wakes: list[Wake] = []
     signals: list[Signal] = []

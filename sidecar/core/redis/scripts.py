@@ -14,7 +14,7 @@ from redis.exceptions import NoScriptError, OutOfMemoryError, ResponseError
 
 from sidecar.core.errors import OUTAGES, BackendUnavailable, ScriptFailed, SidecarError, StorageFull
 from sidecar.core.meter import Meter
-from sidecar.core.namespace import FORMAT, Namespace
+from sidecar.core.namespace import FORMATS, Level, Namespace
 from sidecar.core.redis.link import DEADLINE_SECONDS, RedisLink
 from sidecar.core.redis.lua_library import LuaLibrary
 from sidecar.core.redis.replication import Replication, Unconfirmed
@@ -63,7 +63,10 @@ class Scripts:
         # Awaited with what a script has emitted, before its caller gets the result.
         self.on_outbox: list[Callable[[OutboxItem], Awaitable[None]]] = []
         self._link = link
+        self.library = library
         self.program = library.join()
+        self._features: str | None = None  # see `Batch`
+        self._unverified: list[str] | None = None
         self._meter = meter
         self._meta_key = f"{namespace.key_prefix}meta".encode()
         self._agent = agent
@@ -86,6 +89,25 @@ class Scripts:
         if not self._link.fault:
             for callback in self.on_connect:
                 callback()
+
+    def can_run(self, level: Level) -> bool:
+        return level.format in FORMATS and level.features <= self.library.on_first_use.keys()
+
+    def run_features(self, features: frozenset[str]) -> None:
+        """Use the program that has the Lua of these features."""
+        if features != self.program.features:
+            self.program = self.library.join(features)
+            self._features = " ".join(sorted(features)) or None
+            self._unverified = [name for feature in features for name in self.library.extra_commands[feature]] or None
+
+    def _switch_program(self, in_use: str) -> bool:
+        features = frozenset(in_use.split())
+        # If Redis has fewer than the program, it has lost writes, and the gate decides what is in use.
+        if not self.program.features <= features <= self.library.on_first_use.keys():
+            return False
+        self.run_features(features)
+        self._features = in_use or None
+        return True
 
     def _report_closed(self) -> None:
         for callback in self.on_closed:
@@ -169,7 +191,7 @@ class Scripts:
 
     async def _evaluate(self, batch: list[_Pending], is_full: bool) -> Reply:
         clock = asyncio.get_running_loop().time
-        request = Batch(self._agent, self._instance, FORMAT, [pending.call for pending in batch], self.epoch)
+        request = Batch(self._agent, self._instance, FORMATS[-1], [pending.call for pending in batch], self.epoch)
         is_routine = all(pending.script.routine for pending in batch)
         if not is_routine:
             self._link.note_work()
@@ -180,6 +202,7 @@ class Scripts:
         while True:
             if self._clock_offset_ms is not None:
                 request.not_after = int((clock() + DEADLINE_SECONDS) * 1000 + self._clock_offset_ms)
+            request.features, request.unverified = self._features, self._unverified
             program = self.program.when_full if is_full else self.program.usual
             arguments = (b"1", self._meta_key, _encode(request))
             answer = await self._link.execute(b"EVALSHA", program.sha, *arguments)
@@ -196,9 +219,13 @@ class Scripts:
             for failure in reply.failures:
                 self._report(failure)
             self._clock_offset_ms = reply.now - clock() * 1000
+            if reply.features is not None:
+                request.cannot_switch = not self._switch_program(reply.features)
             # Late although it was answered in time: Redis's clock is not where we thought, and nothing has run.
-            if not reply.late:
+            elif not reply.late:
                 break
+        if reply.verified and request.unverified is self._unverified:
+            self._unverified = None
         # Unless the connection has been given up since it answered.
         self._is_arriving = bool(self._link.fault)
         if self._replication and reply.unconfirmed:

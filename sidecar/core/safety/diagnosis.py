@@ -7,7 +7,7 @@ from typing import NamedTuple
 from msgspec import Struct
 
 from sidecar.core.log.entries import KEY_HEADER
-from sidecar.core.namespace import FORMAT
+from sidecar.core.namespace import FORMATS, Level
 from sidecar.core.nats.stream import Message
 from sidecar.core.nats.streams import Inventory, Streams, label_of
 from sidecar.core.redis.script_protocol import Script
@@ -23,12 +23,17 @@ class Record(Struct):
     last_copy: int
     top_key: str | None = None  # see `fingerprint`
     epoch: str | None = None
-    format: int = FORMAT
+    format: int = FORMATS[0]
+    features: list[str] = []
     state: str | None = None
     opened: str | None = None
     recovery_plan: str | None = None
     eviction_policy: str | None = None
     forbidden: list[str] = []
+
+    @property
+    def level(self) -> Level:
+        return Level(self.format, frozenset(self.features))
 
 
 class Finding(enum.Enum):
@@ -56,6 +61,11 @@ class Diagnosis(NamedTuple):
     record: Record
     streams: Inventory
 
+    @property
+    def level(self) -> Level:
+        """The higher of the backends' levels: one lags after a crash amid an upgrade, or after it has lost writes."""
+        return self.record.level.merged(label_of(self.streams.log).level) if self.streams.log else self.record.level
+
 
 _INSPECT = Script("inspect", Record, ungated=True)
 
@@ -70,12 +80,15 @@ async def diagnose(scripts: Scripts, streams: Streams) -> Diagnosis:
     if record.epoch is None and any(inventory):
         # Another sidecar's first start may have come between the two reads. It writes to Redis first.
         record, inventory = await _read_both(scripts, streams)
-    return Diagnosis(await _judge(record, inventory, streams), record, inventory)
+    levels = [record.level, label_of(inventory.log).level] if inventory.log else [record.level]
+    finding = await _judge(record, inventory, streams) if all(map(scripts.can_run, levels)) else Finding.OTHER_FORMAT
+    return Diagnosis(finding, record, inventory)
 
 
 async def _read_both(scripts: Scripts, streams: Streams) -> tuple[Record, Inventory]:
     # Redis first: whatever it has admitted by now, a whole log must have when it is read next.
-    record = await scripts.call(_INSPECT, {"commands": scripts.program.commands})
+    library = scripts.library
+    record = await scripts.call(_INSPECT, {"commands": library.commands, "extra_commands": library.extra_commands})
     if record.state == "open":
         streams.log.reach.expect(record.top)
         streams.audit.reach.expect()
@@ -85,8 +98,6 @@ async def _read_both(scripts: Scripts, streams: Streams) -> tuple[Record, Invent
 
 async def _judge(record: Record, inventory: Inventory, streams: Streams) -> Finding:
     label = label_of(inventory.log) if inventory.log else None
-    if record.format != FORMAT or (label and label.format != FORMAT):
-        return Finding.OTHER_FORMAT
     if record.state == "recovering":
         return Finding.RECOVERING
     if record.epoch is None:

@@ -8,7 +8,7 @@ from contextlib import suppress
 
 from sidecar.core.errors import OUTAGES, BackendUnavailable
 from sidecar.core.log.log import Log
-from sidecar.core.namespace import FORMAT, random_id
+from sidecar.core.namespace import Level, random_id
 from sidecar.core.nats.link import NatsLink
 from sidecar.core.nats.stream import StreamInfo, Unsettled
 from sidecar.core.nats.streams import Streams, label_of
@@ -24,11 +24,12 @@ log = logging.getLogger(__name__)
 _CREATE = Script("create_namespace", str, ungated=True)
 _OPEN = Script("open_namespace", bool, ungated=True)
 _MARK_CUT = Script("mark_log_cut", bool, ungated=True)
+_RAISE_LEVEL = Script("raise_level", bool, ungated=True)
 RECOPY = Script("recopy_records", bool, ungated=True)
 
 _CHECKING = "The backends are being checked."
 _RECOVER = "Nothing is dispatched until `sidecar recover` has been run."
-_OTHER_FORMAT = f"The namespace is stored in a format other than {FORMAT}, the one this release reads. Upgrade it."
+_OTHER_FORMAT = "The namespace is stored in a format that this release does not read: {}. Upgrade the sidecar."
 _EVICTING = "Redis may evict keys (maxmemory-policy is {}), which would lose work. Set it to noeviction."
 _FORBIDDEN = "The Redis user may not run {}, so a script could stop halfway. docs/security.md has the rights."
 # Short enough that a call which then meets a frozen backend is still answered within 3 s.
@@ -40,6 +41,7 @@ class Gate:
     def __init__(self, nats: NatsLink, redis: RedisLink, scripts: Scripts, streams: Streams, event_log: Log) -> None:
         self.reason: str | None = _CHECKING  # why it is closed
         self.reached = False
+        self.level = Level()  # as both backends had it when they last agreed
         self.on_change: list[Callable[[], None]] = []
         self._nats = nats
         self._redis = redis
@@ -140,7 +142,7 @@ class Gate:
 
     async def _check_both(self) -> str | None:
         seen = self._log.highest_seen
-        diagnosis = await diagnose(self._scripts, self._streams)
+        diagnosis = await self.align_level()
         self.reached = True
         unfit = _unfit(diagnosis.record)
         # Both empty is a first start, unless this sidecar has seen the namespace whole.
@@ -152,6 +154,23 @@ class Gate:
             diagnosis = await diagnose(self._scripts, self._streams)
         await self._follow_log(diagnosis.streams.log, seen)
         return await self._conclude(diagnosis) or unfit
+
+    async def align_level(self) -> Diagnosis:
+        """Diagnose, after raising a backend whose level lags. Older sidecars are kept out by both."""
+        while True:
+            diagnosis = await diagnose(self._scripts, self._streams)
+            (finding, record, streams), level = diagnosis, diagnosis.level
+            if finding is not Finding.WHOLE:
+                return diagnosis
+            assert record.epoch and streams.log
+            if record.level != level:
+                await self._scripts.call(_RAISE_LEVEL, {"epoch": record.epoch, **level._asdict()})
+            elif label_of(streams.log).level != level:
+                await self._streams.raise_level(record.epoch, level)
+            else:
+                self.level = level
+                self._scripts.run_features(level.features)
+                return diagnosis
 
     async def _follow_log(self, info: StreamInfo | None, seen: int) -> None:
         # Only if need be: a reset forgets what has come since `info` was read, which readers may have been given.
@@ -166,12 +185,13 @@ class Gate:
         if info is None:
             self._log_fault = f"NATS has no log for this namespace, and none can be made yet. {redis_fault}"
         else:
-            self._log_fault = None if label_of(info).format == FORMAT else _OTHER_FORMAT
+            level = label_of(info).level
+            self._log_fault = None if self._scripts.can_run(level) else _OTHER_FORMAT.format(level)
 
     async def create_namespace(self) -> None:
         # Redis picks the epoch and says "creating" meanwhile, so two first starts do not look like data loss.
-        epoch = await self._scripts.call(_CREATE, {"epoch": random_id(), "format": FORMAT})
-        await self._streams.create(epoch)
+        epoch = await self._scripts.call(_CREATE, {"epoch": random_id(), "format": Level().format})
+        await self._streams.create(epoch, Level())
         await self._scripts.call(_OPEN, {"epoch": epoch})
 
     async def _conclude(self, diagnosis: Diagnosis) -> str | None:
@@ -188,7 +208,7 @@ class Gate:
             # Written down, because new events would soon make the log look long enough again.
             await self._scripts.call(_MARK_CUT, {"opened": record.opened})
         loss = LOSSES.get(finding, "Redis and NATS have both lost this namespace's data.")
-        reason = _OTHER_FORMAT if finding is Finding.OTHER_FORMAT else f"{loss} {_RECOVER}"
+        reason = _OTHER_FORMAT.format(diagnosis.level) if finding is Finding.OTHER_FORMAT else f"{loss} {_RECOVER}"
         # A whole log can go on taking events: recovery queues them.
         self._log_fault = None if finding is Finding.REDIS_LOST and streams.log else reason
         return reason

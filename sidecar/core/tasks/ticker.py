@@ -10,7 +10,6 @@ from msgspec import Struct
 
 from sidecar.core.errors import OUTAGES, ScriptFailed
 from sidecar.core.log.log import Log
-from sidecar.core.namespace import FORMAT
 from sidecar.core.nats.stream import StreamInfo
 from sidecar.core.nats.streams import label_of
 from sidecar.core.redis.script_protocol import Script
@@ -93,6 +92,8 @@ class Ticker:
         asked_at = time.monotonic()
         questions = {label: ask() for label, ask in self.questions.items()}
         report = await self._scripts.call(_TICK, {"questions": questions, **args})
+        if self._scripts.program.features != self._gate.level.features:
+            await self._gate.align_level()  # another sidecar has begun an upgrade, and may have died amid it
         info = await self._log.info()
         # The gate has only just checked, if it has only just opened.
         if not just_opened and not self._looks_whole(report, info):
@@ -112,4 +113,5 @@ class Ticker:
     def _looks_whole(self, report: Report, info: StreamInfo) -> bool:
         has_top = info.state.last_seq >= report.top and (info.state.first_seq <= report.top or not report.top_is_stored)
         label = label_of(info)
-        return has_top and (label.epoch, label.format) == (self._scripts.epoch, FORMAT) and not report.eviction_policy
+        is_as_checked = (label.epoch, label.level) == (self._scripts.epoch, self._gate.level)
+        return has_top and is_as_checked and not report.eviction_policy

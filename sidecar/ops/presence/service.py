@@ -4,11 +4,12 @@ import socket
 import time
 from collections.abc import Callable
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from sidecar import __version__
 from sidecar.core.formats.durations import milliseconds
 from sidecar.core.kernel import Kernel
+from sidecar.core.namespace import FORMATS
 from sidecar.core.redis.script_protocol import Script
 from sidecar.core.tasks.ticker import Tick
 
@@ -24,6 +25,24 @@ class Instance(Struct):
     seen_at: int
     holding: int
     draining: bool
+    formats: list[int] = field(default_factory=lambda: [1])  # a sidecar that reads only the first does not say
+
+
+class Blocker(Struct):
+    """A sidecar that could not work the namespace after an upgrade."""
+
+    id: str
+    agent: str
+    host: str
+    version: str
+
+
+class NamespaceView(Struct):
+    name: str
+    format: int
+    durability: str
+    features: list[str]
+    waiting_for: list[Blocker]
 
 
 _LIST = Script("list_instances", list[Instance])
@@ -39,6 +58,8 @@ class Presence:
         self._facts = {
             "host": socket.gethostname(),
             "version": __version__,
+            "formats": FORMATS,
+            "features": kernel.lua.extra_commands,
             "started_at": milliseconds(time.time()),
             "ttl_ms": milliseconds(max(tick * _MISSED_TICKS, 1)),
         }
@@ -58,6 +79,12 @@ class Presence:
     async def instances(self) -> list[Instance]:
         await self._kernel.gate.require_open()
         return await self._kernel.scripts.call(_LIST, {"own": self._report()})
+
+    async def namespace(self) -> NamespaceView:
+        older = sorted((it for it in await self.instances() if FORMATS[-1] not in it.formats), key=lambda it: it.id)
+        level = (await self._kernel.gate.align_level()).level
+        blockers = [Blocker(it.id, it.agent, it.host, it.version) for it in older if level.format in it.formats]
+        return NamespaceView(self._kernel.namespace.name, level.format, "redis", sorted(level.features), blockers)
 
     async def leave(self) -> None:
         self._has_left = True

@@ -7,7 +7,7 @@ import msgspec
 
 from sidecar.core.errors import BackendUnavailable
 from sidecar.core.kernel import Kernel
-from sidecar.core.namespace import FORMAT, random_id
+from sidecar.core.namespace import random_id
 from sidecar.core.nats.streams import label_of
 from sidecar.core.redis.script_protocol import Script
 from sidecar.core.safety.diagnosis import LOSSES, Diagnosis, Finding, diagnose, fingerprint
@@ -95,9 +95,9 @@ class RecoveryService:
         epoch = (label_of(log).epoch if log and is_whole else "") or random_id()
         token = random_id()
         begin = {"token": token, "plan": msgspec.json.encode(plan).decode(), "opened": record.opened}
-        epoch = await self._scripts.call(_BEGIN, begin | {"epoch": epoch, "format": FORMAT})
+        epoch = await self._scripts.call(_BEGIN, begin | {"epoch": epoch, **diagnosis.level._asdict()})
 
-        await self._streams.create(epoch)
+        await self._streams.create(epoch, diagnosis.level)
         log = await self._streams.log.require_info()
         if label_of(log).epoch != epoch:
             await self._streams.relabel(log, epoch, plan.trusted)

@@ -126,10 +126,10 @@ async def test_a_redis_that_turns_to_evicting_stops_dispatch_but_not_publishing(
 async def test_a_namespace_in_another_format_is_left_alone(fleet, sidecar, backend):
     async with fleet.redis_client() as redis:
         if backend == "redis":
-            await redis.hset(fleet.key("meta"), "format", 2)
+            await redis.hset(fleet.key("meta"), "format", 3)
         else:
             epoch = (await redis.hget(fleet.key("meta"), "epoch")).decode()
-            await reconfigure_stream(fleet, "log", description=json.dumps({"epoch": epoch, "format": 2}))
+            await reconfigure_stream(fleet, "log", description=json.dumps({"epoch": epoch, "format": 3}))
 
     for refusing in (sidecar, await fleet.start(ready=False)):
         assert "sidecar recover" not in await refusing.until_closed("format")

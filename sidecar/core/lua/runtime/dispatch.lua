@@ -13,10 +13,20 @@ if batch.not_after and tx.now > batch.not_after then
   return cmsgpack.pack(reply)
 end
 
-local is_open = tx.meta.state == "open" and tx.meta.epoch == batch.epoch and tx.number("format") == batch.format
+-- No batch runs without the hooks of a feature that is in use. The sidecar sends it again, with the right program.
+local has_features = tx.meta.features == batch.features
+if not has_features and not batch.cannot_switch then
+  reply.features = tx.meta.features or ""
+  return cmsgpack.pack(reply)
+end
+if batch.unverified then reply.verified = #use("server").forbidden(batch.unverified) == 0 end
+
+local is_readable = tx.meta.format and tx.number("format") <= batch.format
+local is_open = tx.meta.state == "open" and tx.meta.epoch == batch.epoch and is_readable and has_features
+is_open = is_open and reply.verified ~= false
 local awaited_outbox = {}
 
-if batch.arriving and tx.number("format") == batch.format then use("terms").arrive(batch.arriving) end
+if batch.arriving and is_readable then use("terms").arrive(batch.arriving) end
 
 -- Adds the innermost places in the stack to an error. One from `redis.call` names none by itself.
 local function locate(problem)

@@ -14,6 +14,10 @@ end
 
 function presence.renew(report)
   report.id, report.agent, report.seen_at = tx.instance, tx.agent, tx.now
+  -- Each feature comes with the commands that it adds, and is stored with those that this Redis user lacks.
+  for feature, commands in pairs(report.features) do
+    report.features[feature] = use("server").forbidden(commands)
+  end
   redis.call("HSET", records, tx.instance, cmsgpack.pack(report))
   redis.call("ZADD", deadlines, tx.now + report.ttl_ms, tx.instance)
   for _, id in ipairs(redis.call("ZRANGE", deadlines, "-inf", tx.now, "BYSCORE", "LIMIT", 0, AT_ONCE)) do

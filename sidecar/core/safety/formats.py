@@ -1,0 +1,46 @@
+"""Moves the namespace to a newer format when a feature that needs it is first used."""
+
+import asyncio
+import logging
+
+from sidecar.core.errors import BackendUnavailable
+from sidecar.core.nats.streams import Streams
+from sidecar.core.redis.lua_library import LuaLibrary
+from sidecar.core.redis.script_protocol import Script
+from sidecar.core.redis.scripts import Scripts
+from sidecar.core.safety.gate import Gate
+
+log = logging.getLogger(__name__)
+
+_USE = Script("use_feature", bool)
+
+
+class Formats:
+    def __init__(self, gate: Gate, scripts: Scripts, streams: Streams, library: LuaLibrary) -> None:
+        self._gate = gate
+        self._scripts = scripts
+        self._streams = streams
+        self._library = library
+        self._upgrading = asyncio.Lock()
+
+    def is_in_use(self, feature: str) -> bool:
+        """For a feature's background work, which must not call its scripts before then."""
+        return feature in self._scripts.program.features
+
+    async def require(self, feature: str) -> None:
+        """Return once both backends say that the feature is in use. Raises `UpgradePending` if it cannot be yet."""
+        if feature in self._gate.level.features:
+            return
+        await self._gate.require_open()
+        # Refused now if NATS is away, rather than with Redis alone upgraded.
+        await self._streams.log.require_info()
+        needed = self._library.on_first_use[feature].format
+        args = {"feature": feature, "format": needed, "commands": self._library.extra_commands[feature]}
+        # Redis comes first: only there can the look at who is present and the move be one step.
+        if await self._scripts.call(_USE, args):
+            log.info("a feature is now in use", extra={"feature": feature, "format": needed})
+        async with self._upgrading:
+            if feature not in self._gate.level.features:
+                await self._gate.align_level()
+        if feature not in self._gate.level.features:
+            raise BackendUnavailable("The namespace's upgrade was interrupted. Repeat the call.")
