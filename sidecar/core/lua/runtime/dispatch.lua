@@ -71,40 +71,16 @@ local function run()
   return { ran = true, value = value, refusal = call.refusal, outbox = outbox }
 end
 
-local function run_step() step[2](step[3]) end
+local function run_step() step[2](step[3] or nil) end
 
 local receipts -- of this batch's making: receipt -> the index of its call
 
--- Fail the calls whose transition may be incomplete. `whose` is a call's index, a step, or nil for all.
-local function blame(whose)
-  if type(whose) == "table" then
-    if whose.is_blamed then return end
-    whose.is_blamed = true
-    for i = 4, whose.last do
-      blame(whose[i])
-    end
-    return
-  end
-  for i = whose or 1, whose or #reply.results do
-    local result, receipt = reply.results[i], batch.calls[i].receipt
-    if result.ran then
-      reply.results[i] = { failed = true, outbox = result.outbox }
-      -- A receipt would answer a repeat with the success that this caller is refused.
-      if receipts and receipts[receipt] == i then
-        redis.pcall("DEL", tx.receipt_key(receipt))
-        for later = i + 1, #reply.results do
-          if batch.calls[later].receipt == receipt then blame(later) end
-        end
-      end
-    end
-  end
-end
-
+-- Run `work`. If it fails, so do the calls of `whose`; see `blame`.
 local function protect(work, name, whose)
   local ok, problem = xpcall(work, locate)
   if not ok then
     report("failures", { script = name, error = problem })
-    blame(whose)
+    use("blame")(batch.calls, reply.results, receipts, whose)
   end
 end
 
@@ -163,13 +139,16 @@ end
 
 if next(meta_changes) then
   protect(function()
-    local updates, removals = {}, {}
+    local updates = {}
     for field in pairs(meta_changes) do
-      table.insert(tx.meta[field] and updates or removals, field)
-      if tx.meta[field] then table.insert(updates, tx.meta[field]) end
+      if tx.meta[field] then
+        updates[#updates + 1] = field
+        updates[#updates + 1] = tx.meta[field]
+      else
+        redis.call("HDEL", KEYS[1], field)
+      end
     end
     if updates[1] then redis.call("HSET", KEYS[1], unpack(updates)) end
-    if removals[1] then redis.call("HDEL", KEYS[1], unpack(removals)) end
   end, "(closing)")
 end
 

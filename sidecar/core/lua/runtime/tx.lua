@@ -80,11 +80,10 @@ end
 function tx.finally(label, step, argument)
   local pending = pending_steps[label]
   if not pending then
-    pending = { label, step, argument, running, last = 4 } -- from the fourth on: who asked
+    pending = { label, step, argument or false, running } -- from the fourth on: who asked
     pending_steps[label], last_steps[#last_steps + 1] = pending, pending
-  elseif pending[pending.last] ~= running then
-    pending.last = pending.last + 1
-    pending[pending.last] = running
+  elseif pending[#pending] ~= running then
+    pending[#pending + 1] = running
   end
 end
 
