@@ -1,0 +1,22 @@
+import pytest
+
+from tests.core.upgrades.counter import COUNTER
+from tests.release.releases import FORMAT_1
+
+
+@pytest.fixture
+async def fleet(own_fleet):
+    # With "everysec", a kill could lose writes that a test means to keep.
+    own_fleet.redis.options = ["appendfsync always"]
+    return own_fleet
+
+
+@pytest.fixture
+def current(fleet):
+    """Starts a sidecar with a feature that needs format 2. It hardly ticks, so that no tick makes up for a fault."""
+    return lambda agent="current", **settings: fleet.start(agent, features=[COUNTER], **{"tick": 3600, **settings})
+
+
+@pytest.fixture
+def released(fleet):
+    return lambda **settings: fleet.spawn("elder", tree=FORMAT_1.tree, **settings)

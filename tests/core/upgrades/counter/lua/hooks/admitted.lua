@@ -1,0 +1,1 @@
+use("counter_part").apply(1)

@@ -1,0 +1,1 @@
+return tonumber(redis.call("GET", tx.key("counter"))) or 0
