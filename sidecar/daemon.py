@@ -5,12 +5,11 @@ import logging
 import socket
 from collections.abc import AsyncIterator, Sequence
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, suppress
-from pathlib import Path
 
 from aiohttp import web
 
 from sidecar import __version__
-from sidecar.api.assembly import Assembly, lua_folders
+from sidecar.api.assembly import Assembly, lua_folders, on_first_use
 from sidecar.api.feature import Feature
 from sidecar.api.http.app import build_app
 from sidecar.api.http.guards import Guard
@@ -43,7 +42,7 @@ class Daemon:
         self.ingress_address: Address | None = None
         self._tracer = tracer = tracer_for(settings)
         switched_on = [name for name, is_on in (("measuring", settings.metrics != "off"), ("traced", tracer)) if is_on]
-        self.kernel = _build_kernel(settings, lua_folders(features, switched_on))
+        self.kernel = _build_kernel(settings, features, switched_on)
         self._rotation = Rotation(settings)
         self._rotation.add(self._renew_logins)
         self.services = Services()
@@ -145,7 +144,7 @@ def require_token_beyond_loopback(settings: Settings) -> None:
         raise SettingsError(f"SIDECAR_LISTEN: {settings.listen} is not loopback, so SIDECAR_API_TOKEN must be set")
 
 
-def _build_kernel(settings: Settings, folders: list[Path]) -> Kernel:
+def _build_kernel(settings: Settings, features: Sequence[Feature], switched_on: list[str]) -> Kernel:
     required = ("agent", "nats_url") if settings.is_ingress_only else ("agent", "nats_url", "redis_url")
     missing = [name for name in required if not getattr(settings, name)]
     if missing or not settings.agent:
@@ -166,5 +165,6 @@ def _build_kernel(settings: Settings, folders: list[Path]) -> Kernel:
         ),
         min_replicas=settings.redis_min_replicas,
         tick=settings.tick,
-        lua_folders=folders,
+        lua_folders=lua_folders(features, switched_on),
+        on_first_use=on_first_use(features),
     )

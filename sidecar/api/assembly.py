@@ -12,6 +12,7 @@ from sidecar.api.services import Services
 from sidecar.core.declarations import Declarations
 from sidecar.core.formats.models import Model
 from sidecar.core.kernel import Kernel
+from sidecar.core.redis.lua_library import OnFirstUse
 from sidecar.core.settings import Settings
 
 
@@ -27,6 +28,10 @@ def lua_folders(features: Sequence[Feature], switched_on: Sequence[str]) -> list
     return [Path(__file__).parent / "policy" / "lua", *filter(Path.is_dir, folders)]
 
 
+def on_first_use(features: Sequence[Feature]) -> list[OnFirstUse]:
+    return [OnFirstUse(it.name, it.folder / "lua", it.format) for it in features if it.format != 1]
+
+
 class Assembly:
     def __init__(self, features: Sequence[Feature], services: Services) -> None:
         """`services` has the kernel and the settings, and gains what the features provide."""
@@ -40,8 +45,14 @@ class Assembly:
         rights = rights_of(kernel.agent, settings.table("policies"), tables_of(features)["policies"])
         services.add(self, self._declarations, Enforcer(kernel, rights))
         self.parts = [self._build(feature) for feature in features]
+        for parts in self.parts:
+            if parts.link:
+                parts.link()
         self.endpoints = [
-            Endpoint(operation, services) for feature in features for group in feature.operations for operation in group
+            Endpoint(operation, feature.name, services)
+            for feature in features
+            for group in feature.operations
+            for operation in group
         ]
 
     def _build(self, feature: Feature) -> Parts:
@@ -52,7 +63,8 @@ class Assembly:
         for reconcile in parts.ticks:
             self._kernel.ticker.on_tick(reconcile)
         for table, applier in parts.declares.items():
-            self._declarations.add(table, self._settings.table(table), feature.tables[table], applier)
+            guarded = applier._replace(put=self._kernel.formats.guard(feature.name, applier.put))
+            self._declarations.add(table, self._settings.table(table), feature.tables[table], guarded)
         return parts
 
     def served_on(self, listener: Listener) -> list[Endpoint]:

@@ -27,6 +27,8 @@ class Parts:
     loops: Sequence[Callable[[], Coroutine[Any, Any, object]]] = ()
     # What puts the entries of the feature's `tables` into the namespace.
     declares: Mapping[str, Applier] = field(default_factory=dict)
+    # Called once all features are built, for what depends on the extensions that later ones provide.
+    link: Callable[[], None] | None = None
     # The steps of a shutdown: wait for what is under way, end what is still open, then do the last writes.
     drain: Callable[[], Awaitable[object]] | None = None
     stop: Callable[[], None] | None = None
@@ -45,6 +47,9 @@ class Feature:
     tables: Mapping[str, type[Model]] = field(default_factory=dict)
     # Goes before its models' names in the OpenAPI document, where a `Release` would meet another feature's.
     model_prefix: str = ""
+    # The format that its data needs. Above 1, its Lua is left out until its first operation, ack part or declaration
+    # moves the namespace there. Until `kernel.formats.is_in_use`, its ticks, loops and other extensions call no script.
+    format: int = 1
 
     @property
     def folder(self) -> Path:

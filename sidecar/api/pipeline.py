@@ -35,8 +35,10 @@ class _NoFields(Model):
 class Endpoint:
     """An operation, bound to this sidecar's services. Its signature is read here, once."""
 
-    def __init__(self, operation: Operation, services: Services) -> None:
+    def __init__(self, operation: Operation, feature: str, services: Services) -> None:
         self.operation = operation
+        self._handler = services[Kernel].formats.guard(feature, operation.handler)
+        self.may_upgrade = self._handler is not operation.handler
         annotations, needs = operation.annotations, operation.needs
         self._variables = [(name, f"The {it.noun} in the path", it.parse) for name, it in operation.variables.items()]
         self._query = operation.query
@@ -86,7 +88,7 @@ class Endpoint:
             await caller.require(await needs if inspect.isawaitable(needs) else needs)
         if self._require and self._gate.reason:
             await self._require()
-        result = await (self._traced(self._tracer, call, arguments) if self._tracer else operation.handler(**arguments))
+        result = await (self._traced(self._tracer, call, arguments) if self._tracer else self._handler(**arguments))
         return result if isinstance(result, _RESULTS) else json_answer(result, self._status)
 
     def _read_query(self, call: Call, arguments: dict[str, object]) -> None:
@@ -104,7 +106,7 @@ class Endpoint:
         span = Span(operation.route, "server", tracer.beneath(call.traceparent), now, now, attributes)
         call.traceparent = span.place.own.traceparent
         try:
-            return await operation.handler(**arguments)
+            return await self._handler(**arguments)
         except BaseException as error:
             span.error = error.code if isinstance(error, SidecarError) else type(error).__name__
             raise

@@ -38,7 +38,7 @@ class Kernel:
         min_replicas: int,
         tick: float,
         lua_folders: Iterable[Path],
-        on_first_use: Iterable[OnFirstUse] = (),
+        on_first_use: Iterable[OnFirstUse],
     ) -> None:
         self.agent = agent
         self.instance = random_id()[:16]

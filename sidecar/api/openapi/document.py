@@ -15,7 +15,7 @@ from sidecar.api.openapi.values import BYTES, PROBLEM, TEXT
 from sidecar.api.operation import JSON_TYPE, Listener, Operation, Reply
 from sidecar.api.params import IDEMPOTENCY, Param
 from sidecar.api.policy.rights import PUBLIC
-from sidecar.core.errors import MethodNotAllowed, NotFound
+from sidecar.core.errors import MethodNotAllowed, NotFound, UpgradePending
 
 _DESCRIPTION = """\
 Hands work between agents over plain HTTP.
@@ -25,6 +25,7 @@ Hands work between agents over plain HTTP.
 - Replies may gain fields, and a list under `x-extensible-enum` may grow: ignore what you do not know.
 - Errors are `application/problem+json` with a stable `code`. A path that is not here is a 404 `not_found`, and a \
 method that is not here a 405 `method_not_allowed`.
+- A call that needs a newer storage format is a 409 `upgrade_pending` while an older sidecar is present.
 - After a 503 or a broken connection the outcome is unknown: repeat the call with the same `Idempotency-Key`.
 - For a stream of server-sent events, `x-events` has the schema of each event's `data`, by the event's name.
 """
@@ -43,12 +44,13 @@ _INGRESS = {
 
 
 def build_document(assembly: Assembly) -> Schema:
-    operations = [endpoint.operation for endpoint in assembly.endpoints if endpoint.operation.is_described]
+    endpoints = [endpoint for endpoint in assembly.endpoints if endpoint.operation.is_described]
+    operations = [endpoint.operation for endpoint in endpoints]
     references = _References(assembly)
     paths: dict[str, Schema] = {}
-    problems: set[Errors] = {(NotFound,), (MethodNotAllowed,)}
-    for operation in operations:
-        errors = errors_by_status(operation, assembly.services)
+    problems: set[Errors] = {(NotFound,), (MethodNotAllowed,), (UpgradePending,)}
+    for endpoint in endpoints:
+        operation, errors = endpoint.operation, errors_by_status(endpoint, assembly.services)
         paths.setdefault(operation.path, {})[operation.method.lower()] = _operation(operation, errors, references)
         problems.update(errors.values())
     responses = {response_name(errors): problem_response(errors) for errors in sorted(problems, key=response_name)}

@@ -6,7 +6,8 @@ from itertools import groupby
 
 from sidecar.api.openapi.shapes import KNOWN_VALUES, Schema
 from sidecar.api.openapi.values import PROBLEM, TEXT
-from sidecar.api.operation import Listener, Operation
+from sidecar.api.operation import Listener
+from sidecar.api.pipeline import Endpoint
 from sidecar.api.policy.rights import PUBLIC
 from sidecar.api.services import Services
 from sidecar.core.errors import (
@@ -17,6 +18,7 @@ from sidecar.core.errors import (
     StorageFull,
     TooLarge,
     Unauthorized,
+    UpgradePending,
 )
 
 Errors = tuple[type[SidecarError], ...]
@@ -30,11 +32,14 @@ _HEADERS: dict[int, Schema] = {
 }
 
 
-def errors_by_status(operation: Operation, services: Services) -> dict[int, Errors]:
+def errors_by_status(endpoint: Endpoint, services: Services) -> dict[int, Errors]:
+    operation = endpoint.operation
     own = services.call(operation.errors) if callable(operation.errors) else operation.errors
     errors: set[type[SidecarError]] = {SidecarError, *own}
     if Listener.API in operation.listeners:
         errors.add(Forbidden)
+    if endpoint.may_upgrade:
+        errors.add(UpgradePending)
     if operation.needs is not PUBLIC:
         errors |= {InvalidRequest, BackendUnavailable}
         errors |= set() if operation.has_own_token else {Unauthorized}

@@ -115,10 +115,12 @@ class LuaLibrary:
     def join(self, features: frozenset[str] = frozenset()) -> Program:
         return Program([it for it in self._folders if not it.feature or it.feature in features], features)
 
-    def check_module(self, name: str, user: str) -> None:
-        """For a module that only Python names, such as an ack part's."""
-        if not any(name in folder.names("lib") for folder in self._folders):
-            raise LuaError(f"{user} needs lib/{name}.lua, which no lua/ folder has")
+    def check_module(self, name: str, user: str) -> str | None:
+        """For a module that only Python names. Returns its feature, if that is one of `on_first_use`."""
+        for folder in self._folders:
+            if name in folder.names("lib"):
+                return folder.feature
+        raise LuaError(f"{user} needs lib/{name}.lua, which no lua/ folder has")
 
     def _check_declared_scripts(self) -> None:
         known = set().union(*(folder.names(".") for folder in self._folders))

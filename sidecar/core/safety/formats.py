@@ -2,6 +2,8 @@
 
 import asyncio
 import logging
+from collections.abc import Awaitable, Callable
+from typing import ParamSpec, TypeVar
 
 from sidecar.core.errors import BackendUnavailable
 from sidecar.core.nats.streams import Streams
@@ -11,6 +13,9 @@ from sidecar.core.redis.scripts import Scripts
 from sidecar.core.safety.gate import Gate
 
 log = logging.getLogger(__name__)
+
+P = ParamSpec("P")
+T = TypeVar("T")
 
 _USE = Script("use_feature", bool)
 
@@ -26,6 +31,17 @@ class Formats:
     def is_in_use(self, feature: str) -> bool:
         """For a feature's background work, which must not call its scripts before then."""
         return feature in self._scripts.program.features
+
+    def guard(self, feature: str | None, work: Callable[P, Awaitable[T]]) -> Callable[P, Awaitable[T]]:
+        """`work`, preceded by `require` if the feature needs more than format 1. Any other's is returned as it is."""
+        if feature is None or feature not in self._library.on_first_use:
+            return work
+
+        async def guarded(*args: P.args, **kwargs: P.kwargs) -> T:
+            await self.require(feature)
+            return await work(*args, **kwargs)
+
+        return guarded
 
     async def require(self, feature: str) -> None:
         """Return once both backends say that the feature is in use. Raises `UpgradePending` if it cannot be yet."""

@@ -45,6 +45,7 @@ def build(
         },
         ticks=[service.definitions.reconcile, admitter.reconcile, handouts.reconcile, Upkeep(kernel).reconcile],
         declares={"subscriptions": Applier(service.put, service.check)},
+        link=queues.settler.link_parts,
         drain=handouts.drain,
     )
 

@@ -28,10 +28,19 @@ Reply = dict[str, Any]
 class Settler:
     def __init__(self, kernel: Kernel, enforcer: Enforcer, handouts: Handouts, parts: Sequence[AckPart]) -> None:
         self._enforcer = enforcer
+        self._kernel = kernel
         self._gate = kernel.gate
         self._scripts = kernel.scripts
         self._handouts = handouts
         self._parts = parts
+
+    def link_parts(self) -> None:
+        """Check that each part's module exists, and have a part require the format that its feature needs."""
+        self._parts = [self._linked(part) for part in self._parts]
+
+    def _linked(self, part: AckPart) -> AckPart:
+        feature = self._kernel.lua.check_module(part.lua_module, f"the ack's field {part.field}")
+        return part._replace(prepare=self._kernel.formats.guard(feature, part.prepare))
 
     async def needs_for(self, delivery_id: str) -> list[Need]:
         """The right to settle it. None is needed if no call with this id can have an effect."""

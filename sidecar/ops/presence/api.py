@@ -1,11 +1,11 @@
-"""/v1/agents"""
+"""/v1/agents and /v1/namespace"""
 
 from itertools import groupby
 
 import msgspec
 
 from sidecar import __version__
-from sidecar.api.openapi.shapes import about, page, record
+from sidecar.api.openapi.shapes import about, page, record, word
 from sidecar.api.openapi.values import TIME
 from sidecar.api.operation import Operations, Requires, ok
 from sidecar.api.params import Limit, NameCursor, page_by_name
@@ -23,6 +23,17 @@ _INSTANCE = record(
     seen_at=TIME,
     holding=about(1, "Deliveries that it has handed out."),
     draining=False,
+    formats=about([1], "The storage formats that it reads."),
+)
+_NAMESPACE = record(
+    name="prod",
+    format=about(1, "The layout of what is stored."),
+    durability=word("redis"),
+    features=about(["name"], "Those in use that need more than format 1."),
+    waiting_for=about(
+        [record(id="c41d07e2", agent="writer", host="writer-0", version=__version__)],
+        "The sidecars that keep it from the newest format.",
+    ),
 )
 
 operations = Operations(FLEET, gate=Requires.BOTH)
@@ -37,6 +48,12 @@ async def index(presence: Presence, cursor: NameCursor, limit: Limit) -> object:
     agents = [(name, list(map(_view, group))) for name, group in groupby(found, lambda it: it.agent)]
     last = agents[limit - 1][0] if len(agents) > limit else None
     return page_by_name("agents", [{"name": name, "instances": views} for name, views in agents[:limit]], last)
+
+
+@operations("GET /v1/namespace", "getNamespace", ok(_NAMESPACE), needs=VIEW)
+async def show_namespace(presence: Presence) -> object:
+    """Show the namespace's format, and what an upgrade waits for."""
+    return msgspec.to_builtins(await presence.namespace())
 
 
 def _view(instance: Instance) -> dict[str, object]:

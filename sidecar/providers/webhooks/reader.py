@@ -27,9 +27,12 @@ Misfit = Callable[[str, bytes], Awaitable[str | None]]
 # Webhooks may be stored before any sidecar has made the subscription.
 _SETTINGS = SubscriptionSettings(types=[Pattern(f"{SUBSCRIPTION}.*")], start=Start("all"), ack_timeout=Timeout(10))
 
+_ACK_PART = "webhook_part"
+
 
 class WebhookReader:
     def __init__(self, kernel: Kernel, queues: Queues, providers: Providers, misfit: Misfit) -> None:
+        kernel.lua.check_module(_ACK_PART, "the reader of webhooks")
         self._kernel = kernel
         self._queues = queues
         self._providers = providers
@@ -54,7 +57,7 @@ class WebhookReader:
         settler = self._queues.settler
         with suppress(DeliveryLost):
             try:
-                await settler.ack_with(delivery.claim.id, "webhook_part", await self._read(delivery))
+                await settler.ack_with(delivery.claim.id, _ACK_PART, await self._read(delivery))
             except (NotUnderstood, ValueError, InvalidRequest) as reason:
                 await settler.nack(delivery.claim.id, Nack(error=str(reason), outcome=Outcome.DEAD))
 

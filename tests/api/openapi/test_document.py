@@ -50,8 +50,9 @@ def test_it_has_every_error_code_under_its_status():
             importlib.import_module(module.name)
     raised = {(it.status, it.code) for it in with_subclasses(SidecarError) if it.__module__.startswith("sidecar.")}
     responses = [(int(key), it) for call in CALLS for key, it in call.spec["responses"].items() if "$ref" in it]
-    # It belongs to no operation.
+    # These belong to no operation.
     responses.append((HTTPStatus.METHOD_NOT_ALLOWED, DOCUMENT["components"]["responses"]["method_not_allowed"]))
+    responses.append((HTTPStatus.CONFLICT, DOCUMENT["components"]["responses"]["upgrade_pending"]))
 
     listed = set()
     for status, response in responses:

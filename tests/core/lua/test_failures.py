@@ -4,6 +4,7 @@ import logging
 
 import pytest
 
+from sidecar.features import FEATURES
 from tests.core.lua.faulty import FAULTY
 from tests.harness.faults import until_audited
 from tests.harness.waiting import eventually
@@ -17,7 +18,7 @@ def no_errors_logged():
 
 @pytest.fixture
 async def sidecar(fleet):
-    return await fleet.start(features=[FAULTY])
+    return await fleet.start(features=[*FEATURES, FAULTY])
 
 
 def misbehave(sidecar, name, fault="none", key=None):
@@ -105,7 +106,7 @@ async def test_audit_lines_that_cannot_be_stored_fail_the_call_but_not_the_meta_
 
 
 async def test_a_reply_that_cannot_be_read_fails_its_batch_and_not_the_sidecar(fleet, caplog):
-    sidecar = await fleet.start(features=[FAULTY], tick=0.1)
+    sidecar = await fleet.start(features=[*FEATURES, FAULTY], tick=0.1)
 
     async def has_announced_both():
         return await announced(sidecar) == ["a", "b"]
@@ -131,7 +132,7 @@ async def test_ticks_that_fail_do_not_end_the_sidecar(fleet, caplog):
 
 
 async def test_a_right_that_is_taken_away_closes_the_gate(own_fleet):
-    sidecar = await own_fleet.start(features=[FAULTY])
+    sidecar = await own_fleet.start(features=[*FEATURES, FAULTY])
     async with own_fleet.redis_client() as redis:
         await redis.execute_command("ACL", "SETUSER", "default", "-rpush")
 

@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from sidecar.core.redis.lua_folders import LuaError
+from sidecar.features import FEATURES
 
 ROOT = Path(__file__).parents[3]
 
@@ -52,7 +53,7 @@ def feature_in(folder, files, parts="", scripts="", format=1):
 )
 async def test_a_name_in_the_lua_must_resolve(fleet, tmp_path, files, says):
     with pytest.raises(LuaError, match=says):
-        await fleet.start(features=[feature_in(tmp_path / "sample", files)])
+        await fleet.start(features=[*FEATURES, feature_in(tmp_path / "sample", files)])
 
 
 @pytest.mark.parametrize(
@@ -60,26 +61,28 @@ async def test_a_name_in_the_lua_must_resolve(fleet, tmp_path, files, says):
     [
         ({"scripts": 'Script("b", bool)'}, "feature.py declares the script b"),
         ({"scripts": 'Script[int | None]("b", int | None)'}, "feature.py declares the script b"),
-        ({"parts": 'AckPart("sample", None, "a")'}, "sample needs lib/a.lua"),
+        ({"parts": 'AckPart("sample", None, "a", None, {})'}, "sample needs lib/a.lua"),
         ({"format": 3}, "a format in"),
     ],
 )
 async def test_a_name_in_the_python_must_resolve(fleet, tmp_path, python, says):
     with pytest.raises(LuaError, match=says):
-        await fleet.start(features=[feature_in(tmp_path / "sample", {"a.lua": ""}, **python)])
+        await fleet.start(features=[*FEATURES, feature_in(tmp_path / "sample", {"a.lua": ""}, **python)])
 
 
 async def test_nothing_else_may_use_a_module_that_is_left_out_until_first_use(fleet, tmp_path):
     later = feature_in(tmp_path / "later", {"lib/later.lua": "return {}"}, format=2)
 
     with pytest.raises(LuaError, match="uses later, which is left out"):
-        await fleet.start(features=[later, feature_in(tmp_path / "sample", {"a.lua": 'use("later")'})])
+        await fleet.start(features=[*FEATURES, later, feature_in(tmp_path / "sample", {"a.lua": 'use("later")'})])
 
 
 async def test_a_hook_needs_no_file_and_comments_are_not_read(fleet, tmp_path):
     files = {"hooks.txt": "rang(): it rings\r\n", "a.lua": 'tx.hook("rang") -- not use("x")\ntx.refuse("not_found")'}
 
-    sidecar = await fleet.start(features=[feature_in(tmp_path / "sample", files, scripts='Script("a", bool)')])
+    sidecar = await fleet.start(
+        features=[*FEATURES, feature_in(tmp_path / "sample", files, scripts='Script("a", bool)')]
+    )
 
     assert await sidecar.is_ready()
 

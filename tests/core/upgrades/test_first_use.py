@@ -142,3 +142,23 @@ async def test_the_doctor_tells_the_format(fleet, current):
     assert "It is stored in format 1. Sidecars that read only format 1 can work it." in await says()
     (await count(new)).ok()
     assert await says() == ["It is stored in a format that this release does not read: format 2 with counter."]
+
+
+async def test_the_description_has_the_refusal_for_just_the_calls_that_may_upgrade(current):
+    paths = (await (await current()).get("/openapi.json")).ok()["paths"]
+
+    assert {it["operationId"] for path in paths.values() for it in path.values() if "upgrade_pending" in str(it)} == {
+        "getCounter",
+        "ack",
+    }
+
+
+async def test_a_declaration_is_a_first_use_and_its_sidecar_waits_and_says_for_whom(fleet, current, released):
+    old = await released()
+    new = await current(ready=False, budgets='{"own": {"limits": {"requests": {"rate": 1, "per": "1s"}}}}')
+    await new.until_closed("elder")
+
+    old.terminate()
+
+    await new.until_ready()
+    assert await levels(fleet) == UPGRADED

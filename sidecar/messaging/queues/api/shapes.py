@@ -3,7 +3,8 @@
 from sidecar.api.openapi.shapes import Schema, Sometimes, about, maybe, named, record, unset
 from sidecar.api.openapi.values import A_DELIVERY, FENCE, PROBLEM, SEQUENCE, TEXT, TIME, batch, matching, payload
 from sidecar.api.operation import Errors
-from sidecar.core.errors import NotFound
+from sidecar.core.errors import NotFound, UpgradePending
+from sidecar.core.kernel import Kernel
 from sidecar.messaging.events.service import PublishStep
 from sidecar.messaging.events.shapes import EVENT
 from sidecar.messaging.queues.extensions import AckPart, DeliveryView
@@ -56,6 +57,7 @@ def acks_reply(parts: list[AckPart]) -> Schema:
     return record(acks=[{"anyOf": [record(_acked(parts), id=A_DELIVERY, status=200), refused]}], deliveries=_NEXT_ONES)
 
 
-def ack_errors(parts: list[AckPart], steps: list[PublishStep]) -> Errors:
+def ack_errors(kernel: Kernel, parts: list[AckPart], steps: list[PublishStep]) -> Errors:
     of_emits = {error for step in steps for error in step.errors} - {BacklogFull}  # which spares emitted events
-    return {NotFound, DeliveryLost, *of_emits, *(error for part in parts for error in part.errors)}
+    of_formats = [UpgradePending for part in parts if kernel.lua.check_module(part.lua_module, part.field)]
+    return {NotFound, DeliveryLost, *of_emits, *of_formats, *(error for part in parts for error in part.errors)}
