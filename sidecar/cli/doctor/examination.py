@@ -78,6 +78,9 @@ async def _check_namespace(daemon: Daemon) -> Findings:
     finding, record, _ = diagnosis
     if record.forbidden:
         found.error(f"The Redis user may not run {', '.join(record.forbidden)}.", "docs/security.md has the rights.")
+    if finding is Finding.WHOLE:
+        stays = "Sidecars that read only format 1 " + ("stay closed." if diagnosis.level.format > 1 else "can work it.")
+        found.ok(f"It is stored in {diagnosis.level}. {stays}")
     if finding in LOSSES:
         found.error(LOSSES[finding], "Put the data back if you can; otherwise run `sidecar recover`.")
     elif finding is Finding.OTHER_FORMAT:
@@ -89,7 +92,4 @@ async def _check_namespace(daemon: Daemon) -> Findings:
         found.warning("A sidecar has begun to create it, and has not finished.", mend)
     else:
         found.ok("Both backends hold it whole." if finding is Finding.WHOLE else "The first sidecar will create it.")
-    if finding is Finding.WHOLE:
-        stays = "Sidecars that read only format 1 " + ("stay closed." if diagnosis.level.format > 1 else "can work it.")
-        found.ok(f"It is stored in {diagnosis.level}. {stays}")
     return found
