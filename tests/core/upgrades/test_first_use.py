@@ -155,7 +155,7 @@ async def test_the_description_has_the_refusal_for_just_the_calls_that_may_upgra
 
 async def test_a_declaration_is_a_first_use_and_its_sidecar_waits_and_says_for_whom(fleet, current, released):
     old = await released()
-    new = await current(ready=False, budgets='{"own": {"limits": {"requests": {"rate": 1, "per": "1s"}}}}')
+    new = await current(ready=False, counters='{"own": {}}')
     await new.until_closed("elder")
 
     old.terminate()

@@ -4,9 +4,9 @@ from sidecar.api.feature import Feature, Parts
 from sidecar.api.operation import Operations, Requires, Tag, ok
 from sidecar.api.policy.rights import ANYONE
 from sidecar.core.declarations import Applier
+from sidecar.core.formats.models import Model
 from sidecar.core.kernel import Kernel
 from sidecar.core.redis.script_protocol import Script
-from sidecar.messaging.budgets.models import BudgetSettings
 from sidecar.messaging.queues.extensions import AckPart, no_more_rights
 
 _READ = Script("read_counter", int)
@@ -26,8 +26,7 @@ async def _prepare(value, ack):
 
 def build(kernel: Kernel) -> Parts:
     part = AckPart("count", _prepare, "counter_part", no_more_rights, {"type": "integer"})
-    # A table of its own would need a field in the settings.
-    return Parts([part], declares={"budgets": Applier(lambda *_, **__: kernel.scripts.call(_READ))})
+    return Parts([part], declares={"counters": Applier(lambda *_, **__: kernel.scripts.call(_READ))})
 
 
-COUNTER = Feature("counter", build, [operations], tables={"budgets": BudgetSettings}, format=2)
+COUNTER = Feature("counter", build, [operations], tables={"counters": Model}, format=2)
