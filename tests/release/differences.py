@@ -4,7 +4,10 @@ import re
 from fnmatch import fnmatchcase
 
 # Deliberate corrections: the start of a difference as a failing test prints it (`*` stands for any text), and why.
-CORRECTIONS: dict[str, str] = {}
+CORRECTIONS: dict[str, str] = {
+    "GET /v1/artifacts/a/b, *is*[Aa]uthoriz": "A path that has no operation needs the token, wherever it is.",
+    "GET /v1/artifacts/a/b, *status: was *404*, is *401": "Likewise.",
+}
 
 _PROSE = {"description", "summary", "title", "example", "examples", "$comment", "deprecated", "externalDocs"}
 _MAY_GROW = {"enum", "x-extensible-enum"}

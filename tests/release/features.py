@@ -97,9 +97,11 @@ async def order(first, name):
     second = yield paths_of(name)
     await second.publish(name, id="e3", subject="a")
     await second.publish(name, id="other", subject="b")
-    assert await second.work_off(name) == ["other"]
+    # An event is staged until other features' earlier ones have been admitted, so each is waited for.
+    assert await take_id(second, name) == ("other", 1)
+    assert await second.next(name) == []
     await second.ack(head)
-    assert await second.work_off(name) == ["e1", "e2", "e3"]
+    assert [(await take_id(second, name))[0] for _ in range(3)] == ["e1", "e2", "e3"]
 
 
 @feature
@@ -361,7 +363,8 @@ class InFlight:
         return {path: _comparable((await sidecar.get(path)).ok()) for path in self._paths}
 
     async def begin(self):
-        self._paths = [path for paths in await asyncio.gather(*map(anext, self._features)) for path in paths]
+        # One by one: so many new subscriptions at once may get a 503, `stale_definitions`.
+        self._paths = [path for steps in self._features for path in await anext(steps)]
         self.views = await self.views_at(self._first)
         return self
 
