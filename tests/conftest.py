@@ -1,3 +1,4 @@
+import gc
 import logging
 import signal
 
@@ -20,6 +21,12 @@ settings.load_profile("seeded")
 # A shell's background job ignores Ctrl-C, and the commands under test would inherit that.
 if signal.getsignal(signal.SIGINT) == signal.SIG_IGN:
     signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+def pytest_collection_finish():
+    """Spare the garbage collector all that has been imported, and run it as seldom as the `sidecar` command does."""
+    gc.freeze()
+    gc.set_threshold(20_000)
 
 
 @pytest.fixture(scope="session")
@@ -58,6 +65,9 @@ async def own_fleet(binaries, tmp_path, no_errors_logged):
         fleet = Fleet(nats, redis, tmp_path)
         yield fleet
         await fleet.close()
+        # Nothing reads their data again, so they need no time to save it.
+        nats.kill()
+        redis.kill()
 
 
 @pytest.fixture

@@ -52,6 +52,7 @@ class Kernel:
         self.redis = RedisLink(redis, f"{self.namespace.key_prefix}meta")
         self.lua = LuaLibrary(list(lua_folders), list(on_first_use))
         self.scripts = Scripts(self.redis, self.lua, self.namespace, agent, self.instance, min_replicas, self.meter)
+        self.now = self.scripts.now
         self.streams = Streams(self.nats, self.namespace, retention)
         self.log = Log(self.nats, self.namespace, self.streams.log, self.background)
         self.gate = Gate(self.nats, self.redis, self.scripts, self.streams, self.log)

@@ -16,10 +16,12 @@ import redis.asyncio
 
 from sidecar.api.assembly import tables_of
 from sidecar.cli.local.servers import free_port
+from sidecar.core.errors import OUTAGES
 from sidecar.core.namespace import Namespace
 from sidecar.core.settings import load_settings
 from sidecar.daemon import Daemon
 from sidecar.features import FEATURES
+from tests.harness import clock
 from tests.harness.client import Client
 
 SIDECAR = [sys.executable, "-m", "sidecar"]
@@ -74,6 +76,7 @@ class Fleet:
         self.redis = redis_server
         self.namespace = Namespace(f"test-{secrets.token_hex(6)}")
         self.processes = []
+        self._kernels = []
         self._folder = folder
         self._stack = AsyncExitStack()
 
@@ -95,8 +98,10 @@ class Fleet:
 
         async def host():
             async with daemon.running():
+                self._kernels.append(daemon.kernel)
                 listening.set()
                 await stopping.wait()
+                self._kernels.remove(daemon.kernel)
 
         async def stop():
             stopping.set()
@@ -127,6 +132,25 @@ class Fleet:
         if ready:
             await sidecar.until_ready()
         return sidecar
+
+    async def advance(self, duration):
+        """Move the namespace's clock forward by `duration`, such as "3d", and have the sidecars act on what is due.
+
+        That moves `tx.now`, `kernel.now()` and the expiry of Redis's keys. It does not move NATS's clock, a caller's
+        `wait` or the sidecars' own pauses, so what a connection holds expires if the step outlasts its hold. A
+        `notbefore` or `start` that is given as a duration counts from real time. The step is lost with Redis's data.
+        """
+        await clock.move_forward(self, duration)
+        for kernel in self._kernels:
+            with suppress(*OUTAGES):  # the test may have cut this sidecar off
+                await kernel.timers.run_once()
+            kernel.lines.wake_all()
+        if any(sidecar.process.poll() is None for sidecar in self.processes):
+            await clock.alert_processes(self)
+
+    async def now(self):
+        """Unix time on the namespace's clock."""
+        return await clock.read(self)
 
     @asynccontextmanager
     async def jetstream(self):

@@ -84,6 +84,12 @@ class Scripts:
         """Why scripts are refused although Redis answers."""
         return self._replication.fault if self._replication else None
 
+    def now(self) -> float:
+        """Unix time on Redis's clock, which `tx.now` is on; this machine's until Redis has answered once."""
+        if self._clock_offset_ms is None:
+            return time.time()
+        return asyncio.get_running_loop().time() + self._clock_offset_ms / 1000
+
     def _on_link_change(self) -> None:
         self._is_arriving = True
         if not self._link.fault:

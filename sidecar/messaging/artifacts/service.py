@@ -57,7 +57,7 @@ class ArtifactService:
         finally:
             # An errand, because a caller that hangs up cancels this.
             await asyncio.wait([self._kernel.background.errand(upload.clear_up())])
-        url = _short_lived_url(stored.name, label_of(info).secret)
+        url = self._short_lived_url(stored.name, label_of(info).secret)
         answer = {"uri": ARTIFACT_PREFIX + stored.name, "size": stored.size, "url": url}
         if receipt:
             first = await self._kernel.scripts.call(store.ANSWER, {"answer": orjson.dumps(answer).decode()}, receipt)
@@ -72,7 +72,7 @@ class ArtifactService:
                 await self._read_secret()
         secret = self._secret
         return [
-            {"uri": uri, "url": _short_lived_url(sha, secret)} if sha and secret else {"uri": uri}
+            {"uri": uri, "url": self._short_lived_url(sha, secret)} if sha and secret else {"uri": uri}
             for uri, sha in zip(uris, shas, strict=True)
         ]
 
@@ -108,7 +108,7 @@ class ArtifactService:
             await self._kernel.gate.require_open()
             key = await self._kernel.scripts.call(store.CLAIMED_ID, {"fence": str(token.number)})
         else:
-            key = await self._read_secret() if token.number > time.time() else None
+            key = await self._read_secret() if token.number > self._kernel.now() else None
         return key is not None and token.is_signed(key, sha)
 
     async def _read_secret(self) -> str | None:
@@ -117,6 +117,5 @@ class ArtifactService:
         self._secret_until = time.monotonic() + _SECRET_SECONDS
         return self._secret
 
-
-def _short_lived_url(sha: str, secret: str) -> str:
-    return url_for(sha, FOR_A_TIME, int(time.time() + LINK_SECONDS), secret)
+    def _short_lived_url(self, sha: str, secret: str) -> str:
+        return url_for(sha, FOR_A_TIME, int(self._kernel.now() + LINK_SECONDS), secret)

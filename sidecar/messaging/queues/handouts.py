@@ -1,7 +1,6 @@
 """The deliveries that this sidecar has handed out and not seen end. Redis has the truth; this saves asking."""
 
 import asyncio
-import time
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 
@@ -71,7 +70,7 @@ class Handouts:
         return [(delivery_id, due_in_ms / 1000) for delivery_id, due_in_ms in found]
 
     async def reconcile(self, tick: Tick) -> None:
-        now_ms = time.time() * 1000
+        now_ms = self._scripts.now() * 1000
         await self.tend(id for id, it in self._by_id.items() if tick.just_opened or it.claim.expires_at < now_ms)
 
     async def drain(self) -> None:

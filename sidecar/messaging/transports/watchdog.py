@@ -3,7 +3,6 @@
 import asyncio
 import logging
 import re
-import time
 from contextlib import suppress
 from functools import partial
 from http import HTTPStatus
@@ -48,7 +47,7 @@ class Watchdog:
         self._queues = queues
         self._tick = tick
         self._stale = stale
-        self._due: dict[str, float] = {}  # when each watched delivery is next worth a look, on the monotonic clock
+        self._due: dict[str, float] = {}  # when each watched delivery is next worth a look, on Redis's clock
         self._slots = asyncio.Semaphore(_AT_ONCE)
 
     async def run(self) -> None:
@@ -59,12 +58,9 @@ class Watchdog:
 
     async def run_once(self) -> None:
         """Costs no request of any kind unless a delivery with a status_url is older than the stale period."""
-        now = time.monotonic()
+        now = self._kernel.now()
         watched = {claim.id: (claim, url) for claim in self._queues.handouts if (url := self._url_for(claim))}
-        self._due = {
-            id: self._due.get(id, now + self._stale - (time.time() - claim.since / 1000))
-            for id, (claim, _) in watched.items()
-        }
+        self._due = {id: self._due.get(id, claim.since / 1000 + self._stale) for id, (claim, _) in watched.items()}
         if suspects := [id for id, due in self._due.items() if due <= now]:
             await self._kernel.gate.require_open()
             for id, due_in in await self._queues.handouts.suspect(suspects, self._stale):

@@ -10,12 +10,10 @@ local function use(name)
   return loaded[name]
 end
 
-local clock = redis.call("TIME")
-local now_us = clock[1] * 1000000 + clock[2]
 local prefix = string.sub(KEYS[1], 1, -#"meta" - 1)
 
-local tx = { now = math.floor(now_us / 1000), agent = batch.agent, instance = batch.instance, meta = {} }
-local reply = { now = tx.now, results = {} }
+local tx = { agent = batch.agent, instance = batch.instance, meta = {} }
+local reply = { results = {} }
 local call = {} -- what the running script has asked for; see dispatch.lua
 local running -- the index of the call that is running, or the deferred step
 local meta_changes, audit_lines, last_steps, pending_steps = {}, {}, {}, {}
@@ -24,6 +22,12 @@ local stored_meta = redis.call("HGETALL", KEYS[1])
 for i = 1, #stored_meta, 2 do
   tx.meta[stored_meta[i]] = stored_meta[i + 1]
 end
+
+-- Only the test harness writes `test_clock_ms`, to move a namespace's clock forward.
+local clock = redis.call("TIME")
+local now_us = clock[1] * 1000000 + clock[2] + (tx.meta.test_clock_ms or 0) * 1000
+tx.now = math.floor(now_us / 1000)
+reply.now = tx.now
 
 local function report(field, item)
   reply[field] = reply[field] or {}

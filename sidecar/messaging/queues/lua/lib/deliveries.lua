@@ -39,7 +39,7 @@ function deliveries.claim(sub, pointer, ttl_ms)
   claim.state, claim.expires_at = "claimed", tx.now + ttl_ms
   deliveries.hold(sub, pointer)
   local location = cmsgpack.pack({ subscription = sub.name, sequence = pointer.sequence })
-  redis.call("SET", index(claim.id), location, "PXAT", claim.expires_at + LATE_MS)
+  redis.call("SET", index(claim.id), location, "PX", ttl_ms + LATE_MS)
   if is_new then
     redis.call("ZADD", tx.key("claims"), claim.fence, claim.id)
     tx.hook("claimed", sub, pointer)

@@ -12,7 +12,7 @@ function polls.held_until(provider) return tonumber(redis.call("GET", tx.key("po
 
 function polls.hold(provider, moment)
   if moment <= math.max(tx.now, polls.held_until(provider)) then return end
-  redis.call("SET", tx.key("polls_held", provider), tx.text(moment), "PXAT", moment)
+  redis.call("SET", tx.key("polls_held", provider), tx.text(moment), "PX", tx.text(moment - tx.now))
 end
 
 -- When the next poll may be made, or nil if no job needs one.
