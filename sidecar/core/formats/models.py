@@ -55,8 +55,13 @@ def members(annotation: Any, names: list[str]) -> dict[str, Any] | None:
     if get_origin(kind) is dict:
         return dict.fromkeys(names, get_args(kind)[1])
     if isinstance(kind, type) and issubclass(kind, Model):
-        return {field.encode_name: field.type for field in msgspec.structs.fields(kind)}
+        return dict(_field_types(kind))
     return None
+
+
+@cache
+def _field_types(model: type[Model]) -> dict[str, Any]:
+    return {field.encode_name: field.type for field in msgspec.structs.fields(model)}
 
 
 def _parse_field(kind: type[Field], value: object) -> Field:
