@@ -1,12 +1,16 @@
 import gc
 import logging
+import os
 import signal
+import sys
+from pathlib import Path
 
 import pytest
 from hypothesis import settings
 
 from sidecar.cli.local.binaries import find_binaries
 from sidecar.cli.local.servers import NatsServer, RedisServer
+from sidecar.core import kernel
 
 # Here, because the tests of other folders import these too.
 pytest.register_assert_rewrite(
@@ -14,6 +18,19 @@ pytest.register_assert_rewrite(
 )
 
 from tests.harness.fleet import Fleet  # noqa: E402
+
+# What `make test-slow` runs and `make test` does not: failovers, installs, the last release and long generated runs.
+SLOW = (
+    "tests/api/openapi/test_schemathesis.py",
+    "tests/chaos/test_command.py",
+    "tests/core/ha/",
+    "tests/release/",
+    "tests/test_packaging.py",
+)
+
+# Container images often switch the bytecode cache off. Each worker and each command would then compile all it imports.
+sys.dont_write_bytecode = False
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -23,10 +40,31 @@ if signal.getsignal(signal.SIGINT) == signal.SIG_IGN:
     signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
+def pytest_itemcollected(item):
+    if item.nodeid.startswith(SLOW):
+        item.add_marker("slow")
+
+
 def pytest_collection_finish():
     """Spare the garbage collector all that has been imported, and run it as seldom as the `sidecar` command does."""
     gc.freeze()
     gc.set_threshold(20_000)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def lua_read_once():
+    """Reading the package's Lua is a quarter of a sidecar's start. A test's own Lua is read each time."""
+    read, package, libraries = kernel.LuaLibrary, Path(kernel.__file__).parents[1], {}
+
+    def cached(folders, *rest):
+        key = repr((folders, rest))
+        if key not in libraries or not all(folder.is_relative_to(package) for folder in folders):
+            libraries[key] = read(folders, *rest)
+        return libraries[key]
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(kernel, "LuaLibrary", cached)
+        yield
 
 
 @pytest.fixture(scope="session")

@@ -1,4 +1,4 @@
-"""What is installed works away from the checkout. These tests fetch packages, as `make test` does."""
+"""What is installed works away from the checkout. These tests fetch packages, as `make install` does."""
 
 import subprocess
 import sys
@@ -28,7 +28,7 @@ def install_and_run_the_demo(requirement, folder):
     # This environment's pip does the installing, which saves giving the new one its own.
     run(sys.executable, "-m", "venv", "--without-pip", programs.parent, folder=folder)
     pip = [sys.executable, "-m", "pip", "--python", programs / "python"]
-    run(*pip, "install", "--quiet", "-c", CHECKOUT / "constraints.txt", requirement, folder=folder)
+    run(*pip, "install", "--quiet", "--no-compile", "-c", CHECKOUT / "constraints.txt", requirement, folder=folder)
     assert "Nothing lost and nothing done twice" in run(programs / "sidecar", "demo", folder=folder)
 
 

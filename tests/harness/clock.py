@@ -31,10 +31,10 @@ async def read(fleet):
 
 
 async def alert_processes(fleet):
-    """Have sidecars in other processes look at their timers within a second, and their waiting callers ask again."""
+    """Have sidecars in other processes look at their timers, which they do within a second."""
     connection = await nats.connect(fleet.nats.url)
     try:
-        message = msgspec.msgpack.encode(("test", [Signal("timer_set", 0), Signal("evicted", True)]))
+        message = msgspec.msgpack.encode(("test", [Signal("timer_set", 0)]))
         await connection.publish(fleet.namespace.subject("signal.all"), message)
         await connection.flush()
     finally:

@@ -10,6 +10,7 @@ import time
 from contextlib import contextmanager
 
 import aiohttp
+import psutil
 
 from tests.harness.waiting import eventually
 
@@ -52,7 +53,11 @@ async def restore(server, copy):
 @contextmanager
 def frozen(server):
     os.kill(server.pid, signal.SIGSTOP)
-    os.waitpid(server.pid, os.WUNTRACED)  # on a busy machine, its other threads go on answering for a moment
+    try:
+        os.waitpid(server.pid, os.WUNTRACED)  # on a busy machine, its other threads go on answering for a moment
+    except ChildProcessError:  # a forked sidecar, which answers from its main thread alone
+        while psutil.Process(server.pid).status() != psutil.STATUS_STOPPED:
+            time.sleep(0.001)
     try:
         yield
     finally:

@@ -23,6 +23,8 @@ from sidecar.daemon import Daemon
 from sidecar.features import FEATURES
 from tests.harness import clock
 from tests.harness.client import Client
+from tests.harness.forking import Fork
+from tests.harness.waiting import eventually
 
 SIDECAR = [sys.executable, "-m", "sidecar"]
 
@@ -44,16 +46,21 @@ def _refuse_warnings(warning):
 class Process(Client):
     """A sidecar in a process of its own, which can be killed."""
 
-    def __init__(self, variables, log_file):
+    def __init__(self, variables, log_file, fresh=True):
         super().__init__(f"http://{variables['SIDECAR_LISTEN']}")
         self.variables = variables
         self.log_file = log_file
+        # Only a new interpreter reads PYTHONPATH and its like.
+        self._is_fresh = fresh or any(name.startswith("PYTHON") for name in variables)
         self.launch()
 
     def launch(self):
         """Also starts it again, on the same port."""
+        environment = clean_environment(**self.variables)
+        if not self._is_fresh:
+            self.process = Fork(environment, self.log_file)
+            return
         with self.log_file.open("ab") as log:
-            environment = clean_environment(**self.variables)
             self.process = subprocess.Popen([*SIDECAR, "serve"], env=environment, stdout=log, stderr=log)
 
     def kill(self):
@@ -64,7 +71,8 @@ class Process(Client):
         self.process.send_signal(signal.SIGTERM)
 
     async def exit_code(self, timeout=30):
-        return await asyncio.to_thread(self.process.wait, timeout)
+        await eventually(lambda: self.process.poll() is not None, timeout)
+        return self.process.poll()
 
     def logs(self):
         return [json.loads(line) for line in self.log_file.read_text().splitlines()]
@@ -121,11 +129,14 @@ class Fleet:
             await client.until_ready()
         return client
 
-    async def spawn(self, agent="agent", *, ready=True, tree=None, **settings):
-        """With `tree`, it runs the `sidecar` package in that folder, such as a release's."""
+    async def spawn(self, agent="agent", *, ready=True, fresh=False, tree=None, **settings):
+        """A sidecar to kill. `fresh` gives it a new interpreter, for a test of its imports, its memory or its exit.
+
+        With `tree`, it runs the `sidecar` package in that folder, such as a release's.
+        """
         variables = self.variables(agent, **{"listen": f"127.0.0.1:{free_port()}", **settings})
         variables |= running_from(tree) if tree else {}
-        sidecar = Process(variables, self._folder / f"sidecar-{len(self.processes)}.log")
+        sidecar = Process(variables, self._folder / f"sidecar-{len(self.processes)}.log", fresh)
         self.processes.append(sidecar)
         self._stack.push_async_callback(sidecar.session.close)
         self._stack.callback(sidecar.kill)
@@ -144,7 +155,6 @@ class Fleet:
         for kernel in self._kernels:
             with suppress(*OUTAGES):  # the test may have cut this sidecar off
                 await kernel.timers.run_once()
-            kernel.lines.wake_all()
         if any(sidecar.process.poll() is None for sidecar in self.processes):
             await clock.alert_processes(self)
 

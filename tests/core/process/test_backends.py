@@ -160,7 +160,9 @@ async def test_a_user_that_lacks_a_command_opens_nothing_and_is_told_which(guard
 async def test_a_rotated_password_serves_the_next_connect_and_none_is_ever_logged(guarded, tmp_path):
     fleet, login = guarded
     (tmp_path / "redis-password").write_text("PASSWORD")
-    sidecar = await fleet.spawn(log_level="debug", **login | {"redis_password_file": tmp_path / "redis-password"})
+    sidecar = await fleet.spawn(
+        log_level="debug", **login | {"redis_password_file": tmp_path / "redis-password"}, fresh=True
+    )
     async with fleet.redis_client() as redis:
         await redis.execute_command("ACL", "SETUSER", "prod", "resetpass", ">SECOND")
         await redis.execute_command("CLIENT", "KILL", "USER", "prod")

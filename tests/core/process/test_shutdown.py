@@ -7,7 +7,7 @@ from tests.harness.waiting import eventually
 
 
 async def test_an_idle_sidecar_exits_0_and_its_log_is_json(fleet):
-    sidecar = await fleet.spawn('a"b', namespce="x", drain_timeout="1h")
+    sidecar = await fleet.spawn('a"b', namespce="x", drain_timeout="1h", fresh=True)
 
     sidecar.terminate()
 
@@ -24,7 +24,7 @@ async def test_an_idle_sidecar_exits_0_and_its_log_is_json(fleet):
 
 
 async def test_a_draining_sidecar_ends_waits_and_dispatches_nothing_but_serves_the_rest(fleet, other):
-    sidecar = await fleet.spawn(drain_timeout="1h")
+    sidecar = await fleet.spawn(drain_timeout="1h", fresh=True)
     await sidecar.subscribe()
     await sidecar.publish_many(2)
     here, elsewhere = await sidecar.next(max=2)
@@ -52,7 +52,7 @@ async def test_a_draining_sidecar_ends_waits_and_dispatches_nothing_but_serves_t
 
 
 async def test_a_polled_delivery_outlasts_the_drain_and_runs_out_at_no_cost(fleet, other):
-    sidecar = await fleet.spawn(drain_timeout=0.3)
+    sidecar = await fleet.spawn(drain_timeout=0.3, fresh=True)
     await sidecar.subscribe(max_attempts=1)
     await sidecar.publish_many(2)
     finished, abandoned = await sidecar.next(max=2)
@@ -77,7 +77,7 @@ async def test_streamed_and_called_back_deliveries_go_back_at_no_cost(fleet, oth
     app = web.Application()
     app.router.add_post("/", never_answer)
     async with TestServer(app, host="127.0.0.1") as agent:
-        sidecar = await fleet.spawn(drain_timeout=0.3)
+        sidecar = await fleet.spawn(drain_timeout=0.3, fresh=True)
         await sidecar.subscribe("streamed", max_attempts=1)
         await sidecar.subscribe("called", max_attempts=1, callback={"url": str(agent.make_url("/"))})
         await sidecar.publish()
@@ -94,7 +94,7 @@ async def test_streamed_and_called_back_deliveries_go_back_at_no_cost(fleet, oth
 
 
 async def test_a_second_signal_cuts_the_drain_short(fleet):
-    sidecar = await fleet.spawn(drain_timeout="1h")
+    sidecar = await fleet.spawn(drain_timeout="1h", fresh=True)
     await sidecar.subscribe()
     await sidecar.publish()
     await sidecar.take()
@@ -107,7 +107,7 @@ async def test_a_second_signal_cuts_the_drain_short(fleet):
 
 
 async def test_a_sidecar_that_never_reached_its_backends_exits_0(fleet):
-    sidecar = await fleet.spawn(ready=False, nats_url="nats://127.0.0.1:1", redis_url="redis://127.0.0.1:1")
+    sidecar = await fleet.spawn(ready=False, nats_url="nats://127.0.0.1:1", redis_url="redis://127.0.0.1:1", fresh=True)
     await sidecar.until_closed("cannot be reached")
 
     sidecar.terminate()
@@ -116,7 +116,7 @@ async def test_a_sidecar_that_never_reached_its_backends_exits_0(fleet):
 
 
 async def test_the_drain_waits_for_a_claim_that_lapsed_and_was_taken_up_again(fleet):
-    sidecar = await fleet.spawn(drain_timeout="1h")
+    sidecar = await fleet.spawn(drain_timeout="1h", fresh=True)
     await sidecar.subscribe()
     await sidecar.publish()
     (delivery,) = await sidecar.next(ttl="10ms")

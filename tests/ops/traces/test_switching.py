@@ -115,7 +115,9 @@ async def test_switched_off_no_code_of_theirs_is_in_redis_or_runs_for_a_handoff(
 
 
 async def test_switched_off_opentelemetry_is_never_imported(fleet, receiver):
-    sidecar = await fleet.spawn(otel=receiver.variables(sdk_disabled="true") | {"PYTHONPROFILEIMPORTTIME": "1"})
+    sidecar = await fleet.spawn(
+        otel=receiver.variables(sdk_disabled="true") | {"PYTHONPROFILEIMPORTTIME": "1"}, fresh=True
+    )
     await hand_off(sidecar)
     imports = sidecar.log_file.read_text()
     assert "sidecar.ops.traces.switch" in imports
@@ -130,7 +132,7 @@ async def test_sigterm_flushes_spans_with_the_given_headers_and_resource(fleet, 
         service_name="shop",
         resource_attributes="team=blue",
     )
-    sidecar = await fleet.spawn(otel=otel)
+    sidecar = await fleet.spawn(otel=otel, fresh=True)
     await sidecar.publish()
     assert receiver.spans == []
     sidecar.terminate()
@@ -144,7 +146,7 @@ async def test_sigterm_flushes_spans_with_the_given_headers_and_resource(fleet, 
 
 async def test_a_collector_that_never_answers_holds_up_neither_work_nor_the_exit(fleet, receiver):
     receiver.answering.clear()
-    sidecar = await fleet.spawn(otel=receiver.variables(exporter_otlp_timeout=3600, bsp_max_queue_size=10))
+    sidecar = await fleet.spawn(otel=receiver.variables(exporter_otlp_timeout=3600, bsp_max_queue_size=10), fresh=True)
     await sidecar.subscribe()
     await sidecar.publish()
     await eventually(lambda: receiver.headers)

@@ -1,10 +1,9 @@
-"""A sidecar whose providers are all one stand-in, and the vendors' SDKs pointed at it."""
+"""A sidecar whose providers are all one stand-in, and the vendors' SDKs pointed at it.
+
+An SDK is imported when it is used, because every worker imports this file, and the three take seconds.
+"""
 
 import json
-
-import anthropic
-import openai
-from google import genai
 
 from sidecar.providers.proxy.service import ProxyService
 from tests.harness.waiting import eventually
@@ -41,13 +40,19 @@ class Rig:
         return f"{self.sidecar.url}/v1/proxy/{provider}"
 
     def openai(self, api_key="from-the-sdk", **options):
+        import openai
+
         return self._closed_later(openai.AsyncOpenAI(base_url=self.base_url("openai/v1"), api_key=api_key, **options))
 
     def anthropic(self, api_key="from-the-sdk", **options):
+        import anthropic
+
         base_url = self.base_url("anthropic")
         return self._closed_later(anthropic.AsyncAnthropic(base_url=base_url, api_key=api_key, **options))
 
     def gemini(self, api_key="from-the-sdk", **options):
+        from google import genai
+
         options = {"base_url": self.base_url("gemini"), **options}
         client = genai.Client(vertexai=False, api_key=api_key, http_options=options)
         self._cleanup.push_async_callback(client.aio.aclose)

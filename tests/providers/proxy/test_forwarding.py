@@ -152,7 +152,7 @@ async def test_each_piece_crosses_before_the_next_is_made(rig):
 
 
 async def test_large_bodies_cross_in_flat_memory(fleet, upstream):
-    sidecar = await fleet.spawn(providers=providers(upstream, budget=None))
+    sidecar = await fleet.spawn(providers=providers(upstream, budget=None), fresh=True)
     process, block, blocks, sizes = psutil.Process(sidecar.process.pid), b"x" * 2**20, 96, []
 
     async def document():

@@ -1,9 +1,7 @@
 """Every kind of inference call works by base URL alone, and is settled by what the provider reported."""
 
-import anthropic
 import openai
 import pytest
-from google.genai import errors as gemini_errors
 
 from tests.providers.proxy.rig import HELLO, KEY, cost
 
@@ -113,6 +111,9 @@ async def test_an_sdk_presents_the_api_token_as_its_key_and_it_goes_no_further(r
 
 
 async def test_the_sidecars_errors_read_as_each_sdks_own(rig):
+    import anthropic  # late, as in rig.py
+    from google.genai import errors as gemini_errors
+
     await rig.start(sidecar={"api_token": TOKEN})
 
     with pytest.raises(openai.AuthenticationError, match="SIDECAR_API_TOKEN") as from_openai:
