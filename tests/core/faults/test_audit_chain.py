@@ -34,6 +34,7 @@ async def test_a_drainer_that_is_killed_leaves_no_gap_and_no_repeat(fleet, wires
 
     successor = await fleet.start(tick=0.2)
     ids += await successor.publish_many(3, prefix="later")
+    await fleet.advance("4s")  # a timer whose handler has died is due again
     assert await audited(fleet, "event.published") == ids
 
 

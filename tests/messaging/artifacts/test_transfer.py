@@ -6,7 +6,7 @@ from pathlib import Path
 import aiohttp
 import pytest
 
-from sidecar.messaging.artifacts import models, service
+from sidecar.messaging.artifacts import models
 from tests.core.process.test_docs import run_shell
 from tests.harness.waiting import eventually
 from tests.messaging.artifacts.steps import MIB, download, raw_upload, stream_of, subjects, until_empty, upload, uri_of
@@ -116,10 +116,14 @@ async def test_a_damaged_download_never_looks_whole(fleet, sidecar, length):
         await sidecar.get(link["url"])
 
 
-async def test_an_uploads_url_ends(sidecar, monkeypatch):
-    monkeypatch.setattr(service, "LINK_SECONDS", -1)
+async def test_an_uploads_url_ends(fleet, sidecar):
+    link = await upload(sidecar, b"x")
+    await fleet.advance("14m")
+    assert (await sidecar.get(link["url"])).body == b"x"
 
-    (await sidecar.get((await upload(sidecar, b"x"))["url"])).problem(403, "forbidden")
+    await fleet.advance("1m")
+
+    (await sidecar.get(link["url"])).problem(403, "forbidden")
 
 
 async def test_a_url_needs_no_api_token_but_an_upload_does(fleet, sidecar):

@@ -215,6 +215,7 @@ async def test_another_sidecar_resumes_a_back_fill_with_the_types_it_began_with(
     await asyncio.gather(putting, return_exceptions=True)
     assert (await survivor.status())["backlog"] < len(published)
     await survivor.subscribe(types=["other.type"], start="all")
+    await fleet.advance("4s")  # the silence after which a back-fill is resumed
 
     await survivor.until_status(timeout=60, backfilling=False)
     assert await survivor.work_off() == published

@@ -83,6 +83,7 @@ async def test_every_job_ends_once_through_lost_doubled_and_early_webhooks_and_a
     sidecars = [await start(fleet, provider, changes) for _ in range(2)]
     doomed.kill()
     provider.answering.set()
+    await fleet.advance("25s")  # the time that the dead sidecar had for its poll
 
     async def later(pause, step, *arguments, **fields):
         await asyncio.sleep(pause)

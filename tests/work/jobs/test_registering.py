@@ -75,10 +75,11 @@ async def test_a_job_that_timed_out_stays_so(sidecar):
 
 
 async def test_an_ended_job_leaves_nothing_after_its_retention(fleet, provider):
-    sidecar = await start(fleet, provider, job_retention=1)
+    sidecar = await start(fleet, provider, job_retention="7d")
     await register(sidecar)
     await hook(sidecar, ended("j"))
     await announced(sidecar)
+    await fleet.advance("7d")
     async with fleet.redis_client() as redis:
 
         async def is_gone():

@@ -6,6 +6,7 @@ import pytest
 
 from tests.harness.faults import insist
 from tests.harness.relay import Relay, script
+from tests.harness.waiting import eventually
 from tests.work.leases.calls import acquire, path
 from tests.work.leases.contests import all_taken, each_kind, prepared
 
@@ -20,6 +21,7 @@ async def test_the_lines_move_on_when_a_sidecar_dies_with_many_waiters(fleet, si
     await asyncio.gather(*lost, return_exceptions=True)
     for contest, grant in grants.items():
         await contest.give_back(sidecar, grant)
+    await fleet.advance("3s")  # the time that the first in each line has to come
 
     for contest, survivor in zip(grants, survivors, strict=True):
         (await survivor).ok()
@@ -44,7 +46,16 @@ async def test_what_a_dead_sidecar_held_or_blocked_comes_free(fleet, other):
     await asyncio.gather(large, return_exceptions=True)
     small = other.post("/v1/budgets/slow/take", {"wait": 50})
     taking = asyncio.create_task(asyncio.wait_for(small, 40))
-    await asyncio.gather(*(acquire(other, name, wait=40) for name in ("plain", "tied", "held")))
+    acquiring = asyncio.gather(*(acquire(other, name, wait=40) for name in ("plain", "tied", "held")))
+    async with fleet.redis_client() as redis:
+
+        async def are_in_line():
+            return [await redis.zcard(fleet.key(f"line:{it}")) for it in ("lease:held", "budget:slow")] == [1, 2]
+
+        await eventually(are_in_line)
+    await fleet.advance("10s")  # the hold ends, and the first in the budget's line is called
+    await acquiring
+    await fleet.advance("3s")  # it has not come
     (await taking).ok()
 
 

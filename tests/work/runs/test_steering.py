@@ -77,11 +77,12 @@ async def test_a_cancel_ends_everything_and_takes_deliveries_away(sidecar, other
     assert await announcements(sidecar, "sidecar.run.*") == [("run.cancelled", None)]
 
 
-async def test_a_run_fails_at_its_deadline_and_a_retry_gives_it_a_new_one(sidecar):
-    await submit(sidecar, REVIEW, deadline=2)
+async def test_a_run_fails_at_its_deadline_and_a_retry_gives_it_a_new_one(fleet, sidecar):
+    await submit(sidecar, REVIEW, deadline=20)
     await complete(sidecar, "draft")
     held = await sidecar.take()
 
+    await fleet.advance("20s")
     run = await show(sidecar, wait=20)
 
     assert (run["state"], "deadline" in run["error"], run["counts"]["cancelled"]) == ("failed", True, 3)
@@ -163,7 +164,7 @@ async def test_runs_are_listed_newest_first_by_state(sidecar):
 
 
 async def test_an_ended_run_is_removed_after_its_retention_unless_a_dead_letter_needs_it(fleet):
-    sidecar = await fleet.start(run_retention=1)
+    sidecar = await fleet.start(run_retention="7d")
     await sidecar.subscribe(types=[])
     await submit(sidecar, {"a": task()}, id="dead")
     await sidecar.nack(await sidecar.take(), outcome="dead")
@@ -174,17 +175,22 @@ async def test_an_ended_run_is_removed_after_its_retention_unless_a_dead_letter_
     async def is_gone(id):
         return (await sidecar.get(f"/v1/runs/{id}")).status == 404
 
+    await fleet.advance("6d")
+    assert not await is_gone("done")
+    await fleet.advance("1d")
     await eventually(lambda: is_gone("done"))
     assert not await is_gone("dead")
     (await sidecar.delete(f"/v1/dead/{(await sidecar.dead())[0]['id']}")).ok()
+    await fleet.advance("7d")
     await eventually(lambda: is_gone("dead"))
     async with fleet.redis_client() as redis:
         assert await redis.keys(fleet.key("run*")) + await redis.keys(fleet.key("addressed*")) == []
 
 
-async def test_retrying_a_dead_letter_after_the_deadline_also_resumes_what_that_cut_off(sidecar):
-    await submit(sidecar, {"a": task(), "ok": {"manual": True}, "b": task("a", "ok")}, deadline=2)
+async def test_retrying_a_dead_letter_after_the_deadline_also_resumes_what_that_cut_off(fleet, sidecar):
+    await submit(sidecar, {"a": task(), "ok": {"manual": True}, "b": task("a", "ok")}, deadline="1h")
     await sidecar.nack(await sidecar.take(), outcome="dead")
+    await fleet.advance("1h")
     await show(sidecar, wait=20)
 
     (await sidecar.post(f"/v1/dead/{(await sidecar.dead())[0]['id']}/retry")).ok()

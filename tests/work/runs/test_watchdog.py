@@ -82,12 +82,13 @@ async def test_suspicion_alone_never_ends_a_claim(sidecar, agent, answer):
 
 
 async def test_a_healthy_fleet_sees_no_status_request_and_no_stall(fleet, agent):
-    sidecar, other = [await fleet.start(watchdog_tick=0.05, watchdog_stale=1.5) for _ in range(2)]
+    sidecar, other = [await fleet.start(watchdog_tick=0.05, watchdog_stale=20) for _ in range(2)]
     delivery = await silent_delivery(sidecar, agent)
 
     for _ in range(20):
         (await other.settle("extend", delivery)).ok()
-        await asyncio.sleep(0.15)
+        await fleet.advance("2s")
+        await asyncio.sleep(0.05)  # one tick of the watchdog
     await sidecar.ack(delivery)
 
     assert (agent.asked, await sidecar.events(types="sidecar.run.stalled")) == ([], [])
@@ -125,11 +126,12 @@ TROUBLES = {
 
 @pytest.mark.parametrize("reason", TROUBLES)
 async def test_a_stalled_run_is_announced_with_its_task_and_the_reason(fleet, reason):
-    sidecar = await fleet.start(watchdog_stale=1.5)
+    sidecar = await fleet.start(watchdog_stale=20)
     await sidecar.subscribe()
     await submit(sidecar, {"stuck": task(), "approve": {"manual": True}})
 
     await TROUBLES[reason](sidecar)
+    await fleet.advance("21s")
 
     (event,) = await eventually(lambda: sidecar.events(types="sidecar.run.stalled"))
     assert (event["run"], event["task"], event["data"]["reason"]) == ("r", "stuck", reason)

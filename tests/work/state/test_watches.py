@@ -108,7 +108,7 @@ def between_pages(sidecar, action):
     scripts.call = interrupted
 
 
-async def test_a_snapshot_outlasts_a_short_history_which_is_trimmed_afterwards(sidecar, other):
+async def test_a_snapshot_outlasts_a_short_history_which_is_trimmed_afterwards(fleet, sidecar, other):
     await configure(sidecar, history=2)
     for number in range(15):
         await put(sidecar, f"k{number:02}", "x" * 200_000)
@@ -121,7 +121,8 @@ async def test_a_snapshot_outlasts_a_short_history_which_is_trimmed_afterwards(s
     async def is_trimmed():
         return (await sidecar.get(path("k14"), at=17)).status == 410
 
-    await eventually(is_trimmed, 30, interval=0.3)
+    await fleet.advance("12s")  # the longest that a snapshot pins the history
+    await eventually(is_trimmed)
 
 
 async def test_a_snapshot_that_holds_up_too_much_history_is_broken_off(sidecar, other):
