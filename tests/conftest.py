@@ -10,7 +10,7 @@ from hypothesis import settings
 
 from sidecar.cli.local.binaries import find_binaries
 from sidecar.cli.local.servers import NatsServer, RedisServer
-from sidecar.core import kernel
+from sidecar.core import kernel, timing
 
 # Here, because the tests of other folders import these too.
 pytest.register_assert_rewrite(
@@ -85,6 +85,12 @@ def no_errors_logged(caplog):
     yield
     records = [*caplog.get_records("call"), *caplog.records]
     assert [record.getMessage() for record in records if record.levelno >= logging.ERROR] == []
+
+
+@pytest.fixture
+def patient(monkeypatch):
+    """For bulk work, which a busy machine can hold up for so long that a healthy backend would count as gone."""
+    monkeypatch.setattr(timing, "BACKEND_DEADLINE_SECONDS", 30)
 
 
 @pytest.fixture

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from pydantic import SecretStr
 
+from sidecar.core import timing
 from sidecar.core.formats.paths import cannot_read
 from sidecar.core.logins import Login, Tls, read_credentials
 from sidecar.core.settings import Settings, SettingsError
@@ -14,8 +15,6 @@ from sidecar.core.settings.loading import secret_files, with_current_secrets
 from sidecar.core.settings.pem import loading_pem
 
 log = logging.getLogger(__name__)
-
-LOOK_SECONDS = 2.0
 
 
 def reveal(secret: SecretStr | None) -> str | None:
@@ -75,7 +74,7 @@ class Rotation:
         # The first look renews too, since a file may have changed while the process started.
         seen: object = None
         while self._files:
-            await asyncio.sleep(LOOK_SECONDS)
+            await asyncio.sleep(timing.SECRET_CHECK_SECONDS)
             if (current := [_version(path) for path in self._files]) != seen:
                 if self.run_once() and seen is not None:
                     log.info("the secrets' files have been read again")

@@ -5,11 +5,12 @@ from bisect import bisect_left
 from collections import defaultdict
 from dataclasses import dataclass, field
 
+from sidecar.core import timing
+
 # Upper bounds, in seconds. A last bucket takes the rest.
 BOUNDS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 120, 300, 900, 3600)
 MOST_SERIES = 200  # of one metric
 OVERFLOW = "(other)"
-_IDLE_SECONDS = 3600
 
 Labels = tuple[str, ...]
 
@@ -39,7 +40,7 @@ class Meter:
         if series := known.get(labels):
             series.is_fresh = True
             return series
-        if len(known) >= MOST_SERIES and time.monotonic() - self._swept_at > _IDLE_SECONDS:
+        if len(known) >= MOST_SERIES and time.monotonic() - self._swept_at > timing.SERIES_IDLE_SECONDS:
             self._drop_idle()
         return known.setdefault(labels if len(known) < MOST_SERIES else (OVERFLOW,) * len(labels), Series())
 

@@ -5,12 +5,14 @@ import os
 import signal
 
 from sidecar.cli import main
+from sidecar.core import timing
 
 _context = multiprocessing.get_context("forkserver")
 _context.set_forkserver_preload(["sidecar.daemon", "sidecar.cli.hosting", __name__])
 
 
-def _serve(environment, log_file):
+def _serve(environment, log_file, waits):
+    vars(timing).update(waits)
     os.environ.clear()
     os.environ.update(environment)
     with log_file.open("ab") as log:
@@ -20,11 +22,12 @@ def _serve(environment, log_file):
 
 
 class Fork:
-    """Has as much of `subprocess.Popen` as the tests use."""
+    """Has as much of `subprocess.Popen` as the tests use. What the test has changed in `timing` holds in it too."""
 
     def __init__(self, environment, log_file):
         log_file.touch()
-        self._process = _context.Process(target=_serve, args=(environment, log_file))
+        waits = {name: value for name, value in vars(timing).items() if name.isupper()}
+        self._process = _context.Process(target=_serve, args=(environment, log_file, waits))
         self._process.start()
         self.pid = self._process.pid
 

@@ -14,6 +14,7 @@ from nats.aio.client import Client
 from nats.aio.msg import Msg
 from nats.aio.subscription import Subscription
 
+from sidecar.core import timing
 from sidecar.core.errors import BackendUnavailable
 from sidecar.core.logins import Login, nats_options
 from sidecar.core.namespace import random_id
@@ -21,7 +22,6 @@ from sidecar.core.tasks.background import collect, pauses
 
 log = logging.getLogger(__name__)
 
-DEADLINE_SECONDS = 2.0
 _CLIENT_ERRORS = (nats.errors.Error, OSError, TimeoutError)
 
 
@@ -123,7 +123,7 @@ class NatsLink:
             allow_reconnect=False,
             max_reconnect_attempts=1,
             reconnect_time_wait=0,
-            connect_timeout=int(DEADLINE_SECONDS),
+            connect_timeout=int(timing.BACKEND_DEADLINE_SECONDS),
             pending_size=0,
             error_cb=on_error,
             closed_cb=on_closed,
@@ -185,7 +185,7 @@ class NatsLink:
         loop = asyncio.get_running_loop()
         replies = {f"{self._inbox}{next(self._request_numbers)}": loop.create_future() for _ in requests}
         self._replies.update(replies)
-        deadline = loop.call_later(DEADLINE_SECONDS, self._give_up, replies)
+        deadline = loop.call_later(timing.BACKEND_DEADLINE_SECONDS, self._give_up, replies)
         try:
             for inbox, (subject, payload, headers) in zip(replies, requests, strict=True):
                 await client.publish(subject or inbox, payload, inbox if subject else "", headers)
@@ -203,7 +203,7 @@ class NatsLink:
                 reply.set_exception(
                     BackendUnavailable("NATS did not answer in time. The outcome is unknown; repeat the call.")
                 )
-        if time.monotonic() - self._last_heard > DEADLINE_SECONDS * 0.9:
+        if time.monotonic() - self._last_heard > timing.BACKEND_DEADLINE_SECONDS * 0.9:
             self.leave("NATS did not answer in time.")
 
     def leave(self, reason: str) -> None:

@@ -6,8 +6,9 @@ was replaced, and a member that restarts may not have its streams yet. All of th
 
 import time
 
+from sidecar.core import timing
+
 ABSENT = -1  # in place of the last sequence of a stream that does not exist
-DOUBT_SECONDS = 5.0
 
 
 class Reach:
@@ -28,7 +29,7 @@ class Reach:
             return True
         if self._short is None or self._short[0] != leader:
             self._short = (leader, time.monotonic())
-        if time.monotonic() - self._short[1] < DOUBT_SECONDS:
+        if time.monotonic() - self._short[1] < timing.STREAM_DOUBT_SECONDS:
             return False
         self._lost_through = max(self._lost_through, self.known)
         self.known, self._short = last, None

@@ -7,13 +7,13 @@ from typing import Any
 from redis.asyncio.connection import AbstractConnection
 from redis.exceptions import RedisClusterException, RedisError, ResponseError
 
+from sidecar.core import timing
 from sidecar.core.errors import BackendUnavailable
 from sidecar.core.logins import Login
 from sidecar.core.redis.sentinels import Sentinels, View
 from sidecar.core.redis.servers import open_connection
 from sidecar.core.tasks.background import pauses
 
-DEADLINE_SECONDS = 2.0
 NO_REDIS = "This process has no Redis."
 _CONNECT_SECONDS = 5.0
 _CLIENT_ERRORS = (RedisError, RedisClusterException, OSError, TimeoutError)
@@ -110,14 +110,14 @@ class RedisLink:
             raise BackendUnavailable(self.fault or "The connection to Redis was lost.")
         loop = asyncio.get_running_loop()
         reply = self._reply = loop.create_future()
-        deadline = loop.call_later(DEADLINE_SECONDS, self.drop, "Redis did not answer in time.")
+        deadline = loop.call_later(timing.BACKEND_DEADLINE_SECONDS, self.drop, "Redis did not answer in time.")
         packed = b"*%d\r\n" % len(command) + b"".join(b"$%d\r\n%b\r\n" % (len(part), part) for part in command)
         try:
             if len(packed) < 16384:
                 await connection.send_packed_command(packed, check_health=False)
             else:
                 # A large write waits for a frozen server to read, so it needs the deadline too.
-                async with asyncio.timeout(DEADLINE_SECONDS):
+                async with asyncio.timeout(timing.BACKEND_DEADLINE_SECONDS):
                     await connection.send_packed_command(packed, check_health=False)
         except _CLIENT_ERRORS as error:
             self.drop(f"The connection to Redis was lost: {str(error).rstrip('.') or 'no answer'}.")

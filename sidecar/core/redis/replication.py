@@ -2,11 +2,10 @@
 
 from redis.exceptions import ResponseError
 
+from sidecar.core import timing
 from sidecar.core.errors import BackendUnavailable
 from sidecar.core.redis.link import RedisLink
 from sidecar.core.redis.script_protocol import Confirm
-
-_WAIT_MS = 1000
 
 
 class Unconfirmed(BackendUnavailable):
@@ -31,7 +30,7 @@ class Replication:
     async def confirm(self, mark: str) -> None:
         """Call it straight after the batch whose reply has this mark: WAIT covers its own connection's writes."""
         self._confirmed = None
-        answer = await self._link.execute(b"WAIT", b"%d" % self._replicas, b"%d" % _WAIT_MS)
+        answer = await self._link.execute(b"WAIT", b"%d" % self._replicas, b"%d" % timing.REPLICA_WAIT_MS)
         if isinstance(answer, ResponseError):
             self.fault = f"Redis refused WAIT, which SIDECAR_REDIS_MIN_REPLICAS needs: {str(answer).rstrip('.')}."
         elif answer < self._replicas:

@@ -12,10 +12,11 @@ from typing import Any, NamedTuple, TypeVar
 import msgspec
 from redis.exceptions import NoScriptError, OutOfMemoryError, ResponseError
 
+from sidecar.core import timing
 from sidecar.core.errors import OUTAGES, BackendUnavailable, ScriptFailed, SidecarError, StorageFull
 from sidecar.core.meter import Meter
 from sidecar.core.namespace import FORMATS, Level, Namespace
-from sidecar.core.redis.link import DEADLINE_SECONDS, RedisLink
+from sidecar.core.redis.link import RedisLink
 from sidecar.core.redis.lua_library import LuaLibrary
 from sidecar.core.redis.replication import Replication, Unconfirmed
 from sidecar.core.redis.script_protocol import Batch, Call, Failure, OutboxItem, Reply, Result, Script
@@ -207,7 +208,7 @@ class Scripts:
             request.arriving = self._seen
         while True:
             if self._clock_offset_ms is not None:
-                request.not_after = int((clock() + DEADLINE_SECONDS) * 1000 + self._clock_offset_ms)
+                request.not_after = int((clock() + timing.BACKEND_DEADLINE_SECONDS) * 1000 + self._clock_offset_ms)
             request.features, request.unverified = self._features, self._unverified
             program = self.program.when_full if is_full else self.program.usual
             arguments = (b"1", self._meta_key, _encode(request))
@@ -265,7 +266,7 @@ class Scripts:
 async def take_back(undo: Callable[[], Awaitable[object]]) -> None:
     """Undo what a call may have granted although its caller never heard. `undo` says whether it found anything."""
     # A call that is still on its way to Redis may run until its deadline.
-    certain_at = time.monotonic() + DEADLINE_SECONDS
+    certain_at = time.monotonic() + timing.BACKEND_DEADLINE_SECONDS
 
     async def attempt() -> object:
         try:

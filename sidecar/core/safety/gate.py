@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 
+from sidecar.core import timing
 from sidecar.core.errors import OUTAGES, BackendUnavailable
 from sidecar.core.log.log import Log
 from sidecar.core.namespace import Level, random_id
@@ -32,8 +33,6 @@ _RECOVER = "Nothing is dispatched until `sidecar recover` has been run."
 _OTHER_FORMAT = "The namespace is stored in a format that this release does not read: {}. Upgrade the sidecar."
 _EVICTING = "Redis may evict keys (maxmemory-policy is {}), which would lose work. Set it to noeviction."
 _FORBIDDEN = "The Redis user may not run {}, so a script could stop halfway. docs/security.md has the rights."
-# Short enough that a call which then meets a frozen backend is still answered within 3 s.
-_CHECK_WAIT_SECONDS = 0.7
 _ELECTION_SECONDS = 10.0
 
 
@@ -79,7 +78,7 @@ class Gate:
     async def require_open(self) -> None:
         if self.reason:
             if not (self._nats.fault or self._redis.fault or self._scripts.unconfirmed):
-                await happens_within(self._checked, _CHECK_WAIT_SECONDS)
+                await happens_within(self._checked, timing.GATE_WAIT_SECONDS)
             if self.reason:
                 raise BackendUnavailable(self.reason)
 
@@ -87,7 +86,7 @@ class Gate:
         """For what needs NATS alone."""
         if self.reason:
             if not self._nats.fault and (self._log_fault or not (self._redis.fault or self._scripts.unconfirmed)):
-                await happens_within(self._checked, _CHECK_WAIT_SECONDS)
+                await happens_within(self._checked, timing.GATE_WAIT_SECONDS)
             if self._log_fault:
                 raise BackendUnavailable(self._log_fault)
 

@@ -12,6 +12,7 @@ from typing import Any
 
 from msgspec import Struct
 
+from sidecar.core import timing
 from sidecar.core.redis.script_protocol import Reply, Script, Signal
 from sidecar.core.redis.scripts import Scripts
 from sidecar.core.tasks.background import Background, outlast_outages
@@ -19,7 +20,6 @@ from sidecar.core.waiting.signals import Signals, audience_of
 
 Handler = Callable[[str], Coroutine[Any, Any, object]]
 
-_STANDBY_SECONDS = (0.1, 1.0)
 _DUTY = "timers"
 
 
@@ -60,7 +60,7 @@ class Timers:
                 self._ringing.set()
 
     def on_tick(self, next_ms: int | None) -> None:
-        if next_ms is not None and -next_ms / 1000 > _STANDBY_SECONDS[1] and not self.is_on_duty:
+        if next_ms is not None and -next_ms / 1000 > timing.STANDBY_SECONDS[1] and not self.is_on_duty:
             self._ringing.set()
         self.stand_by(next_ms)
 
@@ -85,7 +85,7 @@ class Timers:
                 self._standby.cancel()
             self._standby_due = due
             if self.is_on_duty:
-                self._standby = loop.call_at(due + random.uniform(*_STANDBY_SECONDS), self._ringing.set)
+                self._standby = loop.call_at(due + random.uniform(*timing.STANDBY_SECONDS), self._ringing.set)
 
     def _stand_by_afresh(self, after_ms: int | None) -> None:
         if self._standby:

@@ -4,11 +4,8 @@ import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 
+from sidecar.core import timing
 from sidecar.core.tasks.background import Background, outlast_outages
-
-# What is kept lapses this long after its last renewal, so that it is free within 15 s of its keeper's death.
-HOLD_SECONDS = 9.0
-_RENEW_SECONDS = 2.0
 
 Step = Callable[[], Awaitable[object]]
 
@@ -17,7 +14,7 @@ Step = Callable[[], Awaitable[object]]
 async def keep(background: Background, renew: Step, release: Step) -> AsyncIterator[None]:
     async def renew_forever() -> None:
         while True:
-            await asyncio.sleep(_RENEW_SECONDS)
+            await asyncio.sleep(timing.HOLD_RENEW_SECONDS)
             await outlast_outages(renew)
 
     renewing = background.errand(renew_forever())

@@ -8,10 +8,10 @@ from contextlib import suppress
 
 import orjson
 
+from sidecar.core import timing
 from sidecar.core.errors import BackendUnavailable, Forbidden
 from sidecar.core.formats.uris import ARTIFACT_PREFIX, sha_in
 from sidecar.core.kernel import Kernel
-from sidecar.core.nats.link import DEADLINE_SECONDS
 from sidecar.core.nats.stream import OVERHEAD_BYTES, StreamMissing
 from sidecar.messaging.artifacts import store
 from sidecar.messaging.artifacts.bucket import Bucket, label_of, window_of
@@ -51,7 +51,8 @@ class ArtifactService:
         await self._kernel.gate.require_log()
         info = await self._bucket.open()
         self._bucket.require_room(info, announced + OVERHEAD_BYTES)
-        upload = Upload(self._bucket, window_of(info), max(self._kernel.ticker.upkeep_period / 2, DEADLINE_SECONDS * 2))
+        ttl = max(self._kernel.ticker.upkeep_period / 2, timing.BACKEND_DEADLINE_SECONDS * 2)
+        upload = Upload(self._bucket, window_of(info), ttl)
         try:
             stored = await upload.store(source)
         finally:

@@ -6,13 +6,13 @@ from collections.abc import Iterable, Sequence
 from functools import partial
 from typing import NamedTuple
 
+from sidecar.core import timing
 from sidecar.core.errors import Draining, NotFound
 from sidecar.core.formats.durations import milliseconds
 from sidecar.core.formats.limits import PAGE_BYTES
 from sidecar.core.kernel import Kernel
 from sidecar.core.namespace import random_id
 from sidecar.core.redis.scripts import take_back
-from sidecar.core.waiting.keep import HOLD_SECONDS
 from sidecar.messaging.queues import store
 from sidecar.messaging.queues.extensions import DeliveryView
 from sidecar.messaging.queues.handouts import Handouts, OnEnd
@@ -60,7 +60,7 @@ class Dispatcher:
         if ttl:
             args["ttl_ms"] = milliseconds(ttl)
         if tied:
-            args["hold_ms"] = milliseconds(HOLD_SECONDS)
+            args["hold_ms"] = milliseconds(timing.HOLD_SECONDS)
         reply = self._kernel.scripts.submit(store.CLAIM, args, receipt)
         try:
             claims = await self._kernel.scripts.finish(store.CLAIM, await reply)

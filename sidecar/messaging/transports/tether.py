@@ -5,15 +5,14 @@ import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
+from sidecar.core import timing
 from sidecar.core.formats.durations import milliseconds
 from sidecar.core.kernel import Kernel
 from sidecar.core.tasks.background import happens_within
-from sidecar.core.waiting.keep import HOLD_SECONDS, keep
+from sidecar.core.waiting.keep import keep
 from sidecar.messaging.queues.dispatching import Ask
 from sidecar.messaging.queues.models import Delivery
 from sidecar.messaging.queues.service import Queues
-
-_CROSSING_SECONDS = 0.5
 
 
 class Tether:
@@ -64,12 +63,12 @@ class Tether:
             self._one_ended.set()
 
     async def _renew(self) -> None:
-        await self._queues.handouts.tend(self.unsettled, hold_ms=milliseconds(HOLD_SECONDS))
+        await self._queues.handouts.tend(self.unsettled, hold_ms=milliseconds(timing.HOLD_SECONDS))
 
     async def _release(self) -> None:
         tied = self.unsettled.keys() - self._untied
         # An agent that settles and hangs up has not seen what was sent in answer to its settling.
-        unseen = self._refill if time.monotonic() - self._last_end < _CROSSING_SECONDS else set()
+        unseen = self._refill if time.monotonic() - self._last_end < timing.ACK_CROSSING_SECONDS else set()
         free = tied if self._kernel.draining else tied & unseen
         for ids, costs in ((free, False), (tied - free, True)):
             if ids:

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Callable
 from typing import NamedTuple
 
+from sidecar.core import timing
 from sidecar.core.kernel import Kernel
 from sidecar.core.meter import BOUNDS, Labels
 from sidecar.ops.metrics import store
@@ -13,7 +14,6 @@ from sidecar.ops.metrics import store
 LONGEST_MINUTES = 60
 SUM = "sum"  # of milliseconds, beside the buckets' counts
 
-_FLUSH_SECONDS = 2
 _MOST_PENDING = 2000
 
 # By metric, labels and part: a bucket's index, SUM, or "" for a plain count.
@@ -46,7 +46,7 @@ class Window:
         # Where many share the work, a request of its own would be one for each handoff. The tick takes it along.
         if not (self._is_flush_due or self._is_fleet_large()):
             self._is_flush_due = True
-            asyncio.get_running_loop().call_later(_FLUSH_SECONDS, self._flush_soon)
+            asyncio.get_running_loop().call_later(timing.TALLY_FLUSH_SECONDS, self._flush_soon)
         return len(self._pending) < _MOST_PENDING
 
     def _flush_soon(self) -> None:

@@ -6,13 +6,12 @@ from collections.abc import AsyncGenerator, Awaitable, Callable
 from contextlib import suppress
 
 from sidecar import __version__
+from sidecar.core import timing
 from sidecar.core.errors import OUTAGES
 from sidecar.core.kernel import Kernel
 from sidecar.core.tasks.background import happens_within
 
 _PAUSE_SECONDS = 0.5
-# Sidecars add to the signals' tally up to 2 s after the fact, so each burst of changes is told once more.
-_ECHO_SECONDS = 2.5
 # The gate says when it opens or closes, but not when it stays closed for another reason.
 _CLOSED_SECONDS = 1
 
@@ -33,7 +32,7 @@ class Changes:
         kernel.on_drain.append(self._note)
 
     def _note_audited(self, _: object) -> None:
-        self._echo_at = time.monotonic() + _ECHO_SECONDS
+        self._echo_at = time.monotonic() + timing.CHANGES_ECHO_SECONDS
         self._note()
 
     def _note(self) -> None:

@@ -11,6 +11,7 @@ from sidecar.api.openapi.values import NAME, TEXT
 from sidecar.api.operation import Listener, Operations, Reply, Requires, Tag
 from sidecar.api.params import Param
 from sidecar.api.policy.rights import PUBLIC
+from sidecar.core import timing
 from sidecar.core.errors import (
     BackendUnavailable,
     InvalidRequest,
@@ -24,7 +25,6 @@ from sidecar.core.formats.limits import VALUE_BYTES
 from sidecar.providers.webhooks.senders import Webhook
 from sidecar.providers.webhooks.service import IngressService
 
-BODY_SECONDS = 10.0
 # What all senders together, verified or not, can make this process hold.
 _HELD_BYTES = 64 * VALUE_BYTES
 _TOO_LARGE = f"The webhook is over the size limit of {VALUE_BYTES} bytes (512 KiB)."
@@ -42,7 +42,7 @@ class Bodies:
     async def read(self, request: web.Request) -> bytes:
         body = bytearray()
         try:
-            async with asyncio.timeout(BODY_SECONDS):
+            async with asyncio.timeout(timing.WEBHOOK_BODY_SECONDS):
                 async for chunk in request.content.iter_any():
                     body += chunk
                     self._held += len(chunk)
@@ -51,7 +51,7 @@ class Bodies:
                     if self._held > _HELD_BYTES and not request.content.at_eof():
                         raise BackendUnavailable("Too many large webhooks are arriving at once; send it again.")
         except TimeoutError:
-            raise RequestTimeout(f"The body did not arrive whole within {BODY_SECONDS:g} s.") from None
+            raise RequestTimeout(f"The body did not arrive whole within {timing.WEBHOOK_BODY_SECONDS:g} s.") from None
         except (web.RequestPayloadError, HttpProcessingError, ConnectionError):
             raise InvalidRequest("The body cannot be read as its headers say.") from None
         finally:

@@ -9,8 +9,8 @@ from contextlib import asynccontextmanager
 from aiohttp import web
 
 from sidecar.api.http.listeners import BACKLOG, LAST_REPLIES_SECONDS, server_log
+from sidecar.core import timing
 
-CONNECTION_SECONDS = 20.0
 _HANDSHAKE_SECONDS = 5.0
 
 
@@ -25,7 +25,7 @@ async def serving_strangers(
     def accept() -> asyncio.Protocol:
         assert runner.server
         connection = runner.server()
-        loop.call_later(CONNECTION_SECONDS, connection.force_close)
+        loop.call_later(timing.WEBHOOK_CONNECTION_SECONDS, connection.force_close)
         return connection
 
     loop = asyncio.get_running_loop()

@@ -14,11 +14,11 @@ from sidecar.api.openapi.values import A_TOKEN, FENCE, NAME, TIME, TIMEOUT, WAIT
 from sidecar.api.operation import Operations, Reply, Requires, Tag, ok
 from sidecar.api.params import Limit, NameCursor, Param, a_name, page_by_name
 from sidecar.api.policy.rights import VIEW, Duty, Right
+from sidecar.core import timing
 from sidecar.core.errors import BackendUnavailable, Draining, NotFound
 from sidecar.core.formats.fields import Timeout, Wait
 from sidecar.core.formats.models import convert
 from sidecar.core.formats.times import format_time
-from sidecar.core.waiting.keep import HOLD_SECONDS
 from sidecar.messaging.queues.models import DeliveryLost
 from sidecar.work.leases.holding import Holds
 from sidecar.work.leases.models import MOST_PERMITS, Acquire, Grant, LeaseHeld, LeaseLost, Release, Renew
@@ -112,7 +112,7 @@ async def hold(
 ) -> Streamed:
     """Hold a lease while connected."""
     terms = convert(Acquire, {"wait": wait, "max_hold": max_hold, "permits": permits, "delivery": delivery})
-    terms.ttl = Timeout(HOLD_SECONDS)
+    terms.ttl = Timeout(timing.HOLD_SECONDS)
 
     async def serve(stream: EventStream) -> None:
         # Without a wait, a refusal is a plain reply. With one, the headers cannot wait for it.

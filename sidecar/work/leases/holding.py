@@ -6,13 +6,11 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from functools import partial
 
+from sidecar.core import timing
 from sidecar.core.kernel import Kernel
-from sidecar.core.waiting.keep import HOLD_SECONDS, keep
+from sidecar.core.waiting.keep import keep
 from sidecar.work.leases.models import Grant, LeaseLost
 from sidecar.work.leases.service import LeaseService
-
-# The holder is told this long before a lease that cannot be renewed could go to someone else.
-_WARNING_SECONDS = 1.0
 
 
 class Hold:
@@ -23,8 +21,8 @@ class Hold:
 
     def last_until(self, sure_until: float, left_ms: int) -> None:
         # On this process's clock, so that the holder is told also while Redis cannot be asked.
-        is_at_its_limit = left_ms < HOLD_SECONDS * 1000
-        seconds = sure_until - time.monotonic() - (0 if is_at_its_limit else _WARNING_SECONDS)
+        is_at_its_limit = left_ms < timing.HOLD_SECONDS * 1000
+        seconds = sure_until - time.monotonic() - (0 if is_at_its_limit else timing.HOLD_WARNING_SECONDS)
         self._cancel_deadline()
         reason = "expired" if is_at_its_limit else "backend_unavailable"
         self._deadline = asyncio.get_running_loop().call_later(max(seconds, 0), self.end, reason)

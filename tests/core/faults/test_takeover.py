@@ -5,6 +5,7 @@ import time
 
 from aiohttp import web
 
+from sidecar.core import timing
 from tests.harness.faults import back_in_service, start
 from tests.harness.waiting import eventually
 
@@ -47,7 +48,9 @@ async def test_streamed_and_called_back_deliveries_move_on_while_polled_ones_sta
     assert [event["id"] for event in await survivor.events(types="result.>")] == emitted
 
 
-async def test_a_streamed_delivery_is_kept_through_a_redis_outage_longer_than_its_hold(fleet):
+async def test_a_streamed_delivery_is_kept_through_a_redis_outage_longer_than_its_hold(fleet, monkeypatch):
+    monkeypatch.setattr(timing, "HOLD_SECONDS", 4.5)
+    monkeypatch.setattr(timing, "HOLD_RENEW_SECONDS", 1)
     sidecar, rival = await fleet.start(), await fleet.start()
     await sidecar.subscribe()
     await sidecar.publish()

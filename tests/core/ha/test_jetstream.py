@@ -3,7 +3,7 @@
 import asyncio
 import re
 
-from sidecar.core.nats import reach
+from sidecar.core import timing
 from sidecar.ops.audit.service import AuditService
 from tests.core.ha.load import Load, announcements, start_sidecars
 from tests.harness.clusters import NatsCluster
@@ -95,7 +95,7 @@ async def test_replicas_are_raised_on_a_live_namespace_and_a_real_loss_is_still_
     await first.publish("other.large", data="x" * 500_000)
     assert len((await second.events(types="other.large"))[0]["data"]) == 500_000
 
-    monkeypatch.setattr(reach, "DOUBT_SECONDS", 0.5)
+    monkeypatch.setattr(timing, "STREAM_DOUBT_SECONDS", 0.5)
     await cluster.api(f"STREAM.DELETE.{log}")
     await first.until_closed("sidecar recover")
     (await insist(lambda: first.post("/v1/recovery"))).ok()

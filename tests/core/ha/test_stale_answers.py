@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from sidecar.core.nats import reach
+from sidecar.core import timing
 from tests.harness.faults import back_in_service
 
 LED = {"name": "test", "leader": "a", "replicas": [{"name": "b", "current": True}, {"name": "c", "current": True}]}
@@ -47,7 +47,7 @@ async def lag(sidecar, monkeypatch):
     ids=["a new leader", "a restarting member", "no leader"],
 )
 async def test_a_stale_answer_is_no_cut_log_and_no_missing_payload(sidecar, other, lag, stale, monkeypatch):
-    monkeypatch.setattr(reach, "DOUBT_SECONDS", 600)
+    monkeypatch.setattr(timing, "STREAM_DOUBT_SECONDS", 600)
     await other.subscribe()
     ids = await other.publish_many(3)
 
@@ -64,7 +64,7 @@ async def test_a_stale_answer_is_no_cut_log_and_no_missing_payload(sidecar, othe
 
 
 async def test_a_short_log_is_believed_only_of_a_leader_with_a_quorum(sidecar, other, lag, monkeypatch):
-    monkeypatch.setattr(reach, "DOUBT_SECONDS", 0.05)
+    monkeypatch.setattr(timing, "STREAM_DOUBT_SECONDS", 0.05)
     await other.subscribe()
     await other.publish_many(3)
 

@@ -4,7 +4,7 @@ import aiohttp
 import pytest
 import trustme
 
-from sidecar.core import credentials
+from sidecar.core import timing
 from tests.core.process.test_backends import issue
 from tests.harness.waiting import eventually
 from tests.work.jobs import calls
@@ -13,7 +13,7 @@ from tests.work.jobs.provider import standing_in
 
 @pytest.fixture(autouse=True)
 def quick_looks(monkeypatch):
-    monkeypatch.setattr(credentials, "LOOK_SECONDS", 0.05)
+    monkeypatch.setattr(timing, "SECRET_CHECK_SECONDS", 0.05)
 
 
 async def until_status(status, call):

@@ -143,6 +143,7 @@ async def test_a_pause_outlasts_a_put_and_a_resume_wakes_the_waiting(sidecar, ot
     assert (await waiting)["event"]["id"] == "held"
 
 
+@pytest.mark.usefixtures("patient")
 async def test_a_delete_ends_deliveries_and_waits_and_leaves_nothing_behind(fleet, sidecar, other):
     await sidecar.subscribe()
     await sidecar.publish_many(451)
@@ -204,6 +205,7 @@ async def test_a_back_fill_beside_live_publishing_delivers_each_event_once(sidec
     assert sorted(await sidecar.work_off()) == sorted(old + live)
 
 
+@pytest.mark.usefixtures("patient")
 async def test_another_sidecar_resumes_a_back_fill_with_the_types_it_began_with(fleet):
     survivor, doomed = await fleet.start(tick=0.2), await fleet.spawn()
     published = await survivor.publish_many(12_000)

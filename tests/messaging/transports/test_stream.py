@@ -1,8 +1,6 @@
 import asyncio
 
-from sidecar.core.waiting import keep
-from sidecar.messaging.queues import dispatching
-from sidecar.messaging.transports import tether
+from sidecar.core import timing
 
 PATH = "/v1/subscriptions/work/stream"
 
@@ -33,9 +31,8 @@ async def test_what_a_closed_stream_held_goes_to_someone_else(sidecar, other):
 
 
 async def test_an_open_stream_keeps_its_claim_beyond_the_hold(sidecar, other, monkeypatch):
-    monkeypatch.setattr(keep, "_RENEW_SECONDS", 0.1)
-    for module in (dispatching, tether):
-        monkeypatch.setattr(module, "HOLD_SECONDS", 1.5)
+    monkeypatch.setattr(timing, "HOLD_RENEW_SECONDS", 0.1)
+    monkeypatch.setattr(timing, "HOLD_SECONDS", 1.5)
     await sidecar.subscribe()
     await sidecar.publish()
 
@@ -67,7 +64,7 @@ async def test_a_stream_needs_its_subscription(sidecar, other):
 
 
 async def test_hanging_up_after_an_ack_costs_the_next_event_no_attempt(sidecar, monkeypatch):
-    monkeypatch.setattr(tether, "_CROSSING_SECONDS", 30)
+    monkeypatch.setattr(timing, "ACK_CROSSING_SECONDS", 30)
     await sidecar.subscribe(max_attempts=1)
     await sidecar.publish_many(2)
 

@@ -2,7 +2,7 @@ import asyncio
 from datetime import datetime
 
 from sidecar.cli.local.servers import free_port
-from sidecar.core import meter
+from sidecar.core import meter, timing
 from tests.harness import faults
 from tests.harness.client import Client
 from tests.ops.metrics.scraping import scrape
@@ -123,7 +123,7 @@ def test_idle_series_make_room_for_new_ones(monkeypatch):
     counts = meter.Meter()
     for number in range(meter.MOST_SERIES):
         counts.count("m", str(number))
-    monkeypatch.setattr(meter, "_IDLE_SECONDS", -1)
+    monkeypatch.setattr(timing, "SERIES_IDLE_SECONDS", -1)
     for label in ("new", "0", "new"):
         counts.count("m", label)
     assert {labels: it.total for labels, it in counts.by_metric["m"].items()} == {

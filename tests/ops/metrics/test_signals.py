@@ -5,6 +5,7 @@ from bisect import bisect_left
 from hypothesis import given
 from hypothesis import strategies as st
 
+from sidecar.core import timing
 from sidecar.core.meter import BOUNDS
 from sidecar.ops.metrics.signals import percentile
 from tests.harness.waiting import eventually
@@ -62,12 +63,14 @@ async def test_the_watchdogs_fires_are_told_by_cause(fleet):
     assert "stalled runs" in found["meaning"]["watchdog"]
 
 
-async def test_the_tally_is_one_request_for_many_handoffs_and_none_when_idle(sidecar):
+async def test_the_tally_is_one_request_for_many_handoffs_and_none_when_idle(fleet, monkeypatch):
+    monkeypatch.setattr(timing, "TALLY_FLUSH_SECONDS", 0.3)
+    sidecar = await fleet.start()
     await sidecar.subscribe()
     calls = count_scripts(sidecar)
     await sidecar.publish_many(50)
     await eventually(lambda: calls["record_signals"])
-    await asyncio.sleep(2.2)
+    await asyncio.sleep(2 * timing.TALLY_FLUSH_SECONDS)
     assert calls["record_signals"] == 1
 
 

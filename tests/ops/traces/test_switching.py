@@ -115,9 +115,7 @@ async def test_switched_off_no_code_of_theirs_is_in_redis_or_runs_for_a_handoff(
 
 
 async def test_switched_off_opentelemetry_is_never_imported(fleet, receiver):
-    sidecar = await fleet.spawn(
-        otel=receiver.variables(sdk_disabled="true") | {"PYTHONPROFILEIMPORTTIME": "1"}, fresh=True
-    )
+    sidecar = await fleet.spawn(otel=receiver.variables(sdk_disabled="true") | {"PYTHONPROFILEIMPORTTIME": "1"})
     await hand_off(sidecar)
     imports = sidecar.log_file.read_text()
     assert "sidecar.ops.traces.switch" in imports

@@ -4,9 +4,10 @@ import asyncio
 
 import pytest
 
+from sidecar.core import timing
 from sidecar.messaging.budgets.service import BudgetService
 from sidecar.ops.presence.service import Presence
-from sidecar.ops.ui import changes, unaudited
+from sidecar.ops.ui import unaudited
 from sidecar.ops.ui.assets import FOLDER, assets
 
 
@@ -33,7 +34,7 @@ async def test_the_token_guards_the_stream_but_not_the_files(fleet):
 
 
 async def test_the_stream_tells_of_another_sidecars_work_and_ends_on_drain(fleet, sidecar, other, monkeypatch):
-    monkeypatch.setattr(changes, "_ECHO_SECONDS", 3600)
+    monkeypatch.setattr(timing, "CHANGES_ECHO_SECONDS", 3600)
     async with sidecar.stream("/v1/changes") as stream:
         first = await stream.next()
         assert first["event"] == "status"

@@ -13,11 +13,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from multidict import CIMultiDict
 
+from sidecar.core import timing
 from sidecar.core.errors import Unauthorized
 from sidecar.core.formats.models import convert
 from sidecar.core.settings import SettingsError
 from sidecar.providers.settings import ProviderSettings
-from sidecar.providers.webhooks import api, listener
 from sidecar.providers.webhooks.senders import Sender, Webhook
 from tests.work.jobs.calls import SECRET, hook, post, signed, start
 
@@ -147,8 +147,8 @@ async def test_each_listener_has_only_its_own_routes(sidecar):
 
 
 async def test_size_and_time_are_limited_before_any_work(sidecar, monkeypatch):
-    monkeypatch.setattr(api, "BODY_SECONDS", 0.1)
-    monkeypatch.setattr(listener, "CONNECTION_SECONDS", 1)
+    monkeypatch.setattr(timing, "WEBHOOK_BODY_SECONDS", 0.1)
+    monkeypatch.setattr(timing, "WEBHOOK_CONNECTION_SECONDS", 1)
 
     async def answer_to(request):
         reader, writer = await asyncio.open_connection(*sidecar.daemon.ingress_address)

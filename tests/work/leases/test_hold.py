@@ -1,7 +1,6 @@
 import pytest
 
-from sidecar.core.waiting import keep
-from sidecar.work.leases import api, holding
+from sidecar.core import timing
 from tests.harness.faults import frozen
 from tests.harness.relay import Relay
 from tests.work.leases.calls import acquire, line_up, path, release, seconds, show, until_waiting
@@ -24,9 +23,8 @@ async def lost(stream):
 
 @pytest.fixture
 def short_holds(monkeypatch):
-    monkeypatch.setattr(keep, "_RENEW_SECONDS", 0.1)
-    for module in (api, holding):
-        monkeypatch.setattr(module, "HOLD_SECONDS", 3.0)
+    monkeypatch.setattr(timing, "HOLD_RENEW_SECONDS", 0.1)
+    monkeypatch.setattr(timing, "HOLD_SECONDS", 3.0)
 
 
 async def test_a_lease_is_held_for_as_long_as_the_connection_lasts(short_holds, sidecar, other):

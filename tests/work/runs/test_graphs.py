@@ -175,6 +175,7 @@ async def test_a_task_whose_inputs_are_too_large_fails_and_the_view_stays_bounde
     assert (await sidecar.get("/v1/runs/r/tasks/33")).ok()["result"] == "x" * 500_000
 
 
+@pytest.mark.usefixtures("patient")
 async def test_a_wide_fan_out_and_join_needs_no_caller_to_move_it_on(sidecar, other):
     names = [f"part {number}" for number in range(2500)]
     await submit(sidecar, {"split": task(), **{name: task("split") for name in names}, "join": task(*names)})

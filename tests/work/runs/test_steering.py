@@ -1,6 +1,8 @@
 import asyncio
 from datetime import UTC, datetime
 
+import pytest
+
 from tests.harness.waiting import eventually
 from tests.work.runs.graphs import REVIEW, announcements, complete, show, states, submit, take_all, task
 
@@ -198,6 +200,7 @@ async def test_retrying_a_dead_letter_after_the_deadline_also_resumes_what_that_
     assert await states(sidecar) == {"a": "ready", "ok": "ready", "b": "waiting"}
 
 
+@pytest.mark.usefixtures("patient")
 async def test_claims_that_expire_while_their_run_is_being_ended_do_no_harm(sidecar):
     await sidecar.subscribe(types=[], max_attempts=1)
     await submit(sidecar, {str(number): task() for number in range(1500)}, deadline=3)

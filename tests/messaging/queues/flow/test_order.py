@@ -127,6 +127,7 @@ def assert_rounds_in_order(done, rounds):
     assert list(turns.values()) == [list(range(rounds))] * 300
 
 
+@pytest.mark.usefixtures("patient")
 async def test_a_long_backlog_takes_on_a_new_order(sidecar):
     await sidecar.subscribe()
     await publish_rounds(sidecar, 8)
@@ -135,6 +136,7 @@ async def test_a_long_backlog_takes_on_a_new_order(sidecar):
     assert_rounds_in_order(await work_off(sidecar, 2400), 8)
 
 
+@pytest.mark.usefixtures("patient")
 async def test_dropping_the_order_frees_a_long_backlog(sidecar, other):
     await sidecar.subscribe(order="strict", max_in_flight=5000)
     published = await sidecar.publish_many(1200)

@@ -1,0 +1,37 @@
+"""The waits that depend on each other, or that tests need to change.
+
+Read one as `timing.NAME` when it is needed, so that a test's `monkeypatch.setattr(timing, ...)` takes effect.
+The waits of Lua scripts stand in those scripts: they are on Redis's clock, which a test moves instead.
+"""
+
+# A request to NATS or Redis fails after this long, and a batch of scripts may not run any later.
+BACKEND_DEADLINE_SECONDS = 2.0
+# A call waits this long for the gate's check. With the backend's deadline, that answers it within 3 s.
+GATE_WAIT_SECONDS = 0.7
+# Redis waits this long for its replicas, which must be less than the backend's deadline.
+REPLICA_WAIT_MS = 1000
+# A stream counts as cut short once its leader has said so for this long.
+STREAM_DOUBT_SECONDS = 5.0
+
+# A sidecar that stands by looks at a timer this long after it is due: the least and the most.
+STANDBY_SECONDS = (0.1, 1.0)
+# What a connection holds expires this long after its last renewal, so it is free within 15 s of its sidecar's death.
+HOLD_SECONDS = 9.0
+HOLD_RENEW_SECONDS = 2.0
+# A lease's holder is told this long before a hold that cannot be renewed could go to someone else.
+HOLD_WARNING_SECONDS = 1.0
+# A delivery that was sent this shortly before its agent hung up counts as unseen, and costs no attempt.
+ACK_CROSSING_SECONDS = 0.5
+
+# A sidecar adds to the signals' tally this long after the fact.
+TALLY_FLUSH_SECONDS = 2.0
+# The dashboard hears of each burst of changes once more, after that flush.
+CHANGES_ECHO_SECONDS = TALLY_FLUSH_SECONDS + 0.5
+# A metric's series that has been idle for this long makes room for a new one.
+SERIES_IDLE_SECONDS = 3600
+
+# A webhook's sender has this long for the body, and this long for the whole connection.
+WEBHOOK_BODY_SECONDS = 10.0
+WEBHOOK_CONNECTION_SECONDS = 20.0
+# The files that hold secrets are checked for changes this often.
+SECRET_CHECK_SECONDS = 2.0
