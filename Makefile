@@ -2,9 +2,8 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
-# More workers than two cores, since a test spends much of its time waiting for a server.
-WORKERS ?= 4
-PYTEST := $(BIN)/python -m pytest -n $(WORKERS) --dist worksteal
+# More workers than cores, since a test spends much of its time waiting; ARGS="-n 8" overrides it.
+PYTEST := $(BIN)/python -m pytest --dist worksteal
 
 .PHONY: demo test test-slow test-tools chaos fuzz image-test lint bench install constraints
 
@@ -12,13 +11,13 @@ demo: $(VENV)/.installed  ## Watch agents hand work to each other and survive a 
 	$(BIN)/sidecar demo
 
 test: $(VENV)/.installed-dev  ## Run the tests, on real servers; ARGS go to pytest
-	$(PYTEST) -m "not slow and not tools" $(ARGS)
+	$(PYTEST) -n 4 -m "not slow and not tools" $(ARGS)
 
 test-slow: $(VENV)/.installed-dev  ## Run the tests of failovers, installs and upgrades, and the long generated runs
-	$(PYTEST) -m "slow and not tools" $(ARGS)
+	$(PYTEST) -n 3 -m "slow and not tools" $(ARGS)
 
 test-tools: $(VENV)/.installed-dev  ## Run the tests that need other programs; .ci/run lists those
-	$(PYTEST) -m tools $(ARGS)
+	$(PYTEST) -n 3 -m tools $(ARGS)
 
 image-test: $(VENV)/.installed-dev  ## Build the image and run it on real servers; needs root, buildah and debootstrap
 	$(BIN)/python -m pytest -s tests/shipping/image_check.py $(ARGS)

@@ -89,7 +89,7 @@ def no_errors_logged(caplog):
 
 @pytest.fixture
 def patient(monkeypatch):
-    """For bulk work, which a busy machine can hold up for so long that a healthy backend would count as gone."""
+    """For heavy work, which a busy machine can hold up for so long that a healthy backend would count as gone."""
     monkeypatch.setattr(timing, "BACKEND_DEADLINE_SECONDS", 30)
 
 

@@ -23,11 +23,13 @@ async def test_a_sidecar_in_another_process_acts_on_what_has_become_due(fleet):
     await sidecar.subscribe()
     await sidecar.publish(notbefore="1d")
     await sidecar.until_status(backlog=1)
-    assert await sidecar.next() == []
+    taking = asyncio.create_task(sidecar.take(wait=50))
+    assert await sidecar.next(wait=0.1) == []
 
     await fleet.advance("1d1s")
 
-    await sidecar.take()
+    async with asyncio.timeout(15):  # at the end of its wait, the call would find the event by itself
+        await taking
 
 
 async def test_keys_expire_by_the_moved_clock_whether_they_were_set_before_or_after_it_moved(fleet, sidecar):

@@ -21,9 +21,8 @@ from sidecar.core.namespace import Namespace
 from sidecar.core.settings import load_settings
 from sidecar.daemon import Daemon
 from sidecar.features import FEATURES
-from tests.harness import clock
+from tests.harness import clock, forking
 from tests.harness.client import Client
-from tests.harness.forking import Fork
 from tests.harness.waiting import eventually
 
 SIDECAR = [sys.executable, "-m", "sidecar"]
@@ -58,7 +57,7 @@ class Process(Client):
         """Also starts it again, on the same port."""
         environment = clean_environment(**self.variables)
         if not self._is_fresh:
-            self.process = Fork(environment, self.log_file)
+            self.process = forking.Fork(environment, self.log_file)
             return
         with self.log_file.open("ab") as log:
             self.process = subprocess.Popen([*SIDECAR, "serve"], env=environment, stdout=log, stderr=log)
@@ -134,6 +133,8 @@ class Fleet:
 
         With `tree`, it runs the `sidecar` package in that folder, such as a release's.
         """
+        if not fresh:
+            await asyncio.to_thread(forking.prepare)
         variables = self.variables(agent, **{"listen": f"127.0.0.1:{free_port()}", **settings})
         variables |= running_from(tree) if tree else {}
         sidecar = Process(variables, self._folder / f"sidecar-{len(self.processes)}.log", fresh)

@@ -3,12 +3,21 @@
 import multiprocessing
 import os
 import signal
+from functools import cache
 
 from sidecar.cli import main
 from sidecar.core import timing
 
 _context = multiprocessing.get_context("forkserver")
 _context.set_forkserver_preload(["sidecar.daemon", "sidecar.cli.hosting", __name__])
+
+
+@cache
+def prepare():
+    """Return once the imports are done. The first fork waits for them, which must not hold up a test's event loop."""
+    process = _context.Process()
+    process.start()
+    process.join()
 
 
 def _serve(environment, log_file, waits):

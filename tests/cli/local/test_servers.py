@@ -17,7 +17,7 @@ both = pytest.mark.parametrize("kind", [NatsServer, RedisServer])
 
 def test_free_ports_are_below_the_ephemeral_range_and_withheld_from_other_processes():
     port = free_port()
-    other = f"from sidecar.local.ports import reserve; print(reserve({port}))"
+    other = f"from sidecar.cli.local.ports import reserve; print(reserve({port}))"
 
     assert 1024 < port < 32768
     assert subprocess.check_output([sys.executable, "-c", other], text=True) == "False\n"

@@ -13,7 +13,8 @@ async def upstream():
 
 
 @pytest.fixture
-async def rig(upstream, fleet):
+async def rig(upstream, fleet, patient):
+    """Patient, because an SDK's first use imports for seconds, on the loop that the sidecar is on."""
     async with AsyncExitStack() as cleanup:
         yield Rig(fleet, upstream, cleanup)
 
