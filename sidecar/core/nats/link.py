@@ -22,7 +22,8 @@ from sidecar.core.tasks.background import collect, pauses
 
 log = logging.getLogger(__name__)
 
-_CLIENT_ERRORS = (nats.errors.Error, OSError, TimeoutError)
+# RuntimeError is what uvloop raises for a write to a socket that has just closed.
+_CLIENT_ERRORS = (nats.errors.Error, OSError, TimeoutError, RuntimeError)
 
 
 @dataclass(eq=False)
