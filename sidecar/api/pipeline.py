@@ -25,8 +25,6 @@ from sidecar.core.tracing.tracer import Tracer
 
 Result = Answer | Streamed | web.StreamResponse
 
-_RESULTS = (Answer, Streamed, web.StreamResponse)
-
 
 class _NoFields(Model):
     pass
@@ -88,8 +86,9 @@ class Endpoint:
             await caller.require(await needs if inspect.isawaitable(needs) else needs)
         if self._require and self._gate.reason:
             await self._require()
+        result: Result | dict[str, object]
         result = await (self._traced(self._tracer, call, arguments) if self._tracer else self._handler(**arguments))
-        return result if isinstance(result, _RESULTS) else json_answer(result, self._status)
+        return json_answer(result, self._status) if isinstance(result, dict) else result
 
     def _read_query(self, call: Call, arguments: dict[str, object]) -> None:
         query = call.url.query
@@ -100,7 +99,7 @@ class Endpoint:
             if name in query:
                 arguments[name] = _parsed(name, param, query.getall(name))
 
-    async def _traced(self, tracer: Tracer, call: Call, arguments: dict[str, object]) -> object:
+    async def _traced(self, tracer: Tracer, call: Call, arguments: dict[str, object]) -> Any:
         operation, now = self.operation, time.time()
         attributes: Attributes = {"http.route": operation.path, "sidecar.operation": operation.id}
         span = Span(operation.route, "server", tracer.beneath(call.traceparent), now, now, attributes)

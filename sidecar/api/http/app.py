@@ -1,4 +1,4 @@
-"""Endpoints over HTTP. One middleware guards every request, also one that has no route, and renders every error."""
+"""Endpoints over HTTP. Every request is guarded, also one that has no route, and every error is a problem reply."""
 
 import logging
 from collections.abc import Iterable
@@ -27,47 +27,16 @@ GUARD = web.AppKey("guard", Guard)
 
 
 def build_app(endpoints: Iterable[Endpoint], caller: Enforcer, guard: Guard | None = None) -> web.Application:
-    operations: dict[Handler, Operation] = {}
-
-    @web.middleware
-    async def guard_and_explain(request: web.Request, handler: Handler) -> web.StreamResponse:
-        operation = operations.get(request.match_info.route.handler)
-        forwards = operation is not None and operation.forwards
-        try:
-            if guard:
-                guard.check(request, operation)
-                if "Content-Encoding" in request.headers and not forwards:
-                    inflate_body(request)
-            return await handler(request)
-        except SidecarError as error:
-            return problem_reply(error, forwards)
-        except web.HTTPNotFound:
-            return problem_reply(NotFound(f"There is no route {shown(request.path)}. Is a name percent-encoded?"))
-        except web.HTTPMethodNotAllowed as error:
-            allowed = ", ".join(sorted(error.allowed_methods))
-            reply = problem_reply(MethodNotAllowed(f"{shown(request.path)} takes {allowed}, not {request.method}."))
-            reply.headers["Allow"] = allowed
-            return reply
-        except ConnectionError:
-            raise  # the caller has gone
-        except Exception:
-            log.exception(
-                "request failed", extra={"method": request.method, "route": request.match_info.route.resource}
-            )
-            return problem_reply(SidecarError(), forwards)
-
+    # No middleware, which would cost each request as much as the whole pipeline does.
     app = web.Application(
-        middlewares=[guard_and_explain],
         client_max_size=REQUEST_BYTES + 1,  # aiohttp refuses a body of exactly its limit
         # aiohttp would inflate for every route or for none, and the proxy and signatures need bodies as they are.
         handler_args={"auto_decompress": False},
     )
     if guard:
         app[GUARD] = guard
-    for endpoint in endpoints:
-        handler = _handler(endpoint, caller)
-        operations[handler] = endpoint.operation
-        app.add_routes([_route(endpoint.operation, handler)])
+    app.add_routes(_route(endpoint.operation, _handler(endpoint, caller, guard)) for endpoint in endpoints)
+    app.router.add_route("*", r"/{path:[\s\S]*}", partial(_refuse, guard))
     return app
 
 
@@ -80,17 +49,48 @@ def _route(operation: Operation, handler: Handler) -> web.RouteDef:
     return web.get(path, handler, allow_head=operation.allows_head and not is_stream)
 
 
-def _handler(endpoint: Endpoint, caller: Enforcer) -> Handler:
+def _handler(endpoint: Endpoint, caller: Enforcer, guard: Guard | None) -> Handler:
+    operation, forwards = endpoint.operation, endpoint.operation.forwards
+
     async def handle(request: web.Request) -> web.StreamResponse:
-        headers, read = request.headers, partial(read_bytes, request)
-        call = Call(caller, request.method, request.rel_url, request.match_info, headers, read, traceparent_in(headers))
-        result = await endpoint.run(call, request)
-        if isinstance(result, Answer):
-            return reply_of(result)
-        if isinstance(result, Streamed):
-            stream = EventStream(request)
-            await result.serve(stream)
-            return stream.response
-        return result
+        headers = request.headers
+        try:
+            if guard:
+                guard.check(request, operation)
+                if "Content-Encoding" in headers and not forwards:
+                    inflate_body(request)
+            read, traceparent = partial(read_bytes, request), traceparent_in(headers)
+            call = Call(caller, request.method, request.rel_url, request.match_info, headers, read, traceparent)
+            result = await endpoint.run(call, request)
+            if isinstance(result, Answer):
+                return reply_of(result)
+            if isinstance(result, Streamed):
+                stream = EventStream(request)
+                await result.serve(stream)
+                return stream.response
+            return result
+        except SidecarError as error:
+            return problem_reply(error, forwards)
+        except ConnectionError:
+            raise  # the caller has gone
+        except Exception:
+            log.exception("request failed", extra={"method": request.method, "route": operation.path})
+            return problem_reply(SidecarError(), forwards)
 
     return handle
+
+
+async def _refuse(guard: Guard | None, request: web.Request) -> web.StreamResponse:
+    """Answers what no operation does."""
+    try:
+        if guard:
+            guard.check(request, None)
+    except SidecarError as refusal:
+        return problem_reply(refusal)
+    others = (it for it in request.app.router.resources() if it is not request.match_info.route.resource)
+    allowed = ", ".join(sorted({method for it in others for method in (await it.resolve(request))[1]}))
+    if not allowed:
+        return problem_reply(NotFound(f"There is no route {shown(request.path)}. Is a name percent-encoded?"))
+    reply = problem_reply(MethodNotAllowed(f"{shown(request.path)} takes {allowed}, not {request.method}."))
+    reply.headers["Allow"] = allowed
+    return reply
