@@ -50,7 +50,7 @@ class Call:
 
 
 class Answer(NamedTuple):
-    """A result with a status or a body of the handler's choosing. A plain `dict` is sent as JSON."""
+    """A result with a status or a body of the handler's choosing. Any other result is sent as JSON."""
 
     body: bytes
     status: int = 200

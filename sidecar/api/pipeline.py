@@ -86,9 +86,11 @@ class Endpoint:
             await caller.require(await needs if inspect.isawaitable(needs) else needs)
         if self._require and self._gate.reason:
             await self._require()
-        result: Result | dict[str, object]
         result = await (self._traced(self._tracer, call, arguments) if self._tracer else self._handler(**arguments))
-        return json_answer(result, self._status) if isinstance(result, dict) else result
+        # The usual `dict` is ruled out first, since to check for aiohttp's abstract class is slow.
+        if type(result) is not dict and isinstance(result, Result):
+            return result
+        return json_answer(result, self._status)
 
     def _read_query(self, call: Call, arguments: dict[str, object]) -> None:
         query = call.url.query
