@@ -94,6 +94,61 @@ async def test_a_timeout_stops_the_whole_group(cli, sidecar, gated):
     await eventually(lambda: has_ended(child))
 
 
+# Children that leave the command's process group, its session, and its tree of processes.
+ESCAPES = """
+timeout 600 sh -c 'echo $$ >> "$0"; exec sleep 600' "$0" &
+(setsid sh -c 'trap "" TERM; echo $$ >> "$0"; exec sleep 600' "$0" > /dev/null 2>&1 &)
+until [ -e "$0.fail" ]; do sleep 0.05; done; exit 1
+"""
+
+
+@pytest.mark.parametrize("end", ["timeout", "failure", "kill"])
+async def test_no_descendant_runs_on_beside_the_next_attempt(cli, sidecar, tmp_path, end):
+    await sidecar.subscribe(max_attempts=1)
+    await sidecar.publish()
+    (pids := tmp_path / "pids").touch()
+    timeout = "2s" if end == "timeout" else "1h"
+    worker = await cli.start("work", "work", "--timeout", timeout, "--", "sh", "-c", ESCAPES, pids)
+    await eventually(lambda: len(pids.read_text().split()) == 2, 30)
+    children = [psutil.Process(int(pid)) for pid in pids.read_text().split()]
+
+    if end == "kill":
+        worker.process.kill()
+        await eventually(lambda: all(map(has_ended, children)))
+    else:
+        if end == "failure":
+            (tmp_path / "pids.fail").touch()
+        await eventually(sidecar.dead)
+        assert all(map(has_ended, children))
+
+
+async def test_stopping_one_command_spares_anothers_orphan(cli, sidecar, tmp_path):
+    await sidecar.subscribe(max_attempts=1)
+    await sidecar.publish(id="stays")
+    (pid := tmp_path / "pid").touch()
+    script = 'grep -q stays || exit 1; (setsid sleep 600 > /dev/null 2>&1 & echo $! > "$0"); sleep 600'
+    await cli.start("work", "work", "--concurrency", 2, "--", "sh", "-c", script, pid)
+    orphan = psutil.Process(int(await eventually(pid.read_text, 30)))
+
+    await sidecar.publish(id="fails")
+    await eventually(sidecar.dead)
+
+    assert not has_ended(orphan)
+
+
+async def test_a_commands_stderr_is_shown_as_text_while_it_runs(cli, sidecar, tmp_path):
+    await sidecar.subscribe()
+    await sidecar.publish(id="e")
+    script = r"""printf 'one\r\n\033[2Jtwo\n' >&2; until [ -e "$0" ]; do sleep 0.05; done; printf last >&2"""
+    worker = await cli.start("work", "work", "--", "sh", "-c", script, tmp_path / "go")
+    await worker.says("two")
+    (tmp_path / "go").touch()
+    await worker.says("acked")
+
+    shown = [line.partition(" ")[2] for line in worker.err.splitlines() if " | " in line]
+    assert shown == ["e | one", "e | \\x1b[2Jtwo", "e | last"]
+
+
 async def test_a_lost_delivery_stops_the_whole_group(cli, sidecar, gated):
     await sidecar.subscribe(ack_timeout=2)
     await sidecar.publish()

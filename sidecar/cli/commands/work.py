@@ -35,7 +35,8 @@ def command(
     """Make any command an agent of the subscription NAME.
 
     CMD runs once for each delivery, with the delivery's JSON on stdin. Exit 0 acks, with stdout as the result (JSON if
-    it parses, else text). Any other exit nacks, with the end of stderr as the error. The claim is extended while CMD
+    it parses, else text). Any other exit nacks, with the end of stderr as the error. Stderr is shown as
+    it comes. The claim is extended while CMD
     runs, and the subscription is created if it is missing.
 
     SIGTERM or Ctrl-C lets running commands finish and starts no more. A second one stops them.

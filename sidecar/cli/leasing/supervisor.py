@@ -12,9 +12,9 @@ from multiprocessing.connection import Connection, Pipe
 from sidecar.cli.leasing.endings import Lost
 from sidecar.cli.leasing.holder import PAUSE_SECONDS, Deadline, Holder
 from sidecar.cli.leasing.terms import now
-from sidecar.cli.leasing.tree import Tree
 from sidecar.cli.leasing.warden import Warden
 from sidecar.cli.output import Failure
+from sidecar.cli.process_tree import Tree
 from sidecar.core.formats.names import shown
 
 _FROM_KEYS = {signal.SIGINT, signal.SIGQUIT}

@@ -14,8 +14,8 @@ from multiprocessing.connection import Connection, wait
 from sidecar.cli.leasing.endings import CannotRun, Lost
 from sidecar.cli.leasing.holder import Deadline
 from sidecar.cli.leasing.terms import now
-from sidecar.cli.leasing.tree import Tree, die_with_parent
 from sidecar.cli.output import Failure
+from sidecar.cli.process_tree import Tree, die_with_parent, reap, wake_on_sigchld
 from sidecar.core.formats.names import shown
 
 # A timeout does not run while the machine is suspended, so the clock is read at least this often.
@@ -34,7 +34,7 @@ class Warden:
     def run(self, argv: Sequence[str], variables: Mapping[str, str], signal_mask: Iterable[int]) -> None:
         outcome: int | Failure
         try:
-            child_ended = _wake_on_sigchld()
+            child_ended = wake_on_sigchld()
             if now() >= self._deadline.at:
                 raise Lost(self._deadline.reason)
             command = _start(argv, variables, signal_mask)
@@ -52,8 +52,8 @@ class Warden:
 
     def _watch(self, command: int, child_ended: int) -> int:
         while (left := self._deadline.at - now()) > 0:
-            if (status := _reap(command)) is not None:
-                return status
+            if (code := reap(command)) is not None:
+                return code if code >= 0 else 128 - code  # as a shell reports it
             if child_ended in wait([self._line, child_ended], min(left, _CHECK_SECONDS)):
                 os.read(child_ended, 4096)
             while self._line.poll():
@@ -75,22 +75,3 @@ def _start(argv: Sequence[str], variables: Mapping[str, str], signal_mask: Itera
         return subprocess.Popen(argv, env={**os.environ, **variables}, close_fds=False, preexec_fn=prepare)
     except OSError as error:
         raise CannotRun(f"Cannot run {shown(argv[0])}: {error.strerror}.") from None
-
-
-def _wake_on_sigchld() -> int:
-    readable, writable = os.pipe()
-    os.set_blocking(writable, False)
-    signal.signal(signal.SIGCHLD, lambda *_: None)
-    signal.set_wakeup_fd(writable, warn_on_full_buffer=False)
-    return readable
-
-
-def _reap(command: int) -> int | None:
-    """The command's exit status as a shell reports it, if it has ended. Adopted orphans are reaped on the way."""
-    while True:
-        pid, status = os.waitpid(-1, os.WNOHANG)
-        if pid == 0:
-            return None
-        if pid == command:
-            code = os.waitstatus_to_exitcode(status)
-            return code if code >= 0 else 128 - code

@@ -1,7 +1,7 @@
 """One delivery: run the command, and turn how it ended into an ack or a nack."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -11,7 +11,7 @@ from sidecar.cli.client import Refused
 from sidecar.cli.output import Failure, json_line, shortened
 from sidecar.cli.payloads import as_json
 from sidecar.cli.worker.claim import Claim, Lost
-from sidecar.cli.worker.orphans import OrphanGuard
+from sidecar.cli.worker.launcher import Launcher
 from sidecar.cli.worker.process import Process
 from sidecar.cli.worker.shutdown import Shutdown
 from sidecar.core.formats.durations import describe_duration
@@ -29,12 +29,21 @@ class Recipe(NamedTuple):
 
 
 class Job:
-    def __init__(self, recipe: Recipe, delivery: Raw, claim: Claim, shutdown: Shutdown, guard: OrphanGuard) -> None:
+    def __init__(
+        self,
+        recipe: Recipe,
+        delivery: Raw,
+        claim: Claim,
+        shutdown: Shutdown,
+        launcher: Launcher,
+        show_stderr: Callable[[str], None],
+    ) -> None:
         self._recipe = recipe
         self._delivery = delivery
         self._claim = claim
         self._shutdown = shutdown
-        self._guard = guard
+        self._launcher = launcher
+        self._show_stderr = show_stderr
 
     def run(self) -> str:
         """Returns what became of it, in words."""
@@ -51,15 +60,14 @@ class Job:
             return self._give_back()
         recipe, started = self._recipe, time.monotonic()
         try:
-            process = Process(recipe.argv, json_line(self._delivery))
+            process = Process(self._launcher, json_line(self._delivery), self._show_stderr)
         except OSError as error:
             # No fault of the event's, and the next one would fare no better.
             self._shutdown.begin(Failure(f"Cannot run {shown(recipe.argv[0])}: {error.strerror}."))
             return self._give_back()
-        with self._guard.watching(process.group):
-            status = process.wait(
-                lambda: self._claim.is_lost or self._shutdown.is_forced or time.monotonic() - started > recipe.timeout
-            )
+        status = process.wait(
+            lambda: self._claim.is_lost or self._shutdown.is_forced or time.monotonic() - started > recipe.timeout
+        )
 
         if status is None:
             if self._claim.is_lost:

@@ -18,7 +18,7 @@ from sidecar.cli.client import TIMEOUT_SECONDS, Client, Outage, Unreachable, seg
 from sidecar.cli.output import Failure, counted, note
 from sidecar.cli.worker.claim import LONGEST_TTL, SHORTEST_TTL, Claim
 from sidecar.cli.worker.job import GIVE_BACK, Job, Recipe
-from sidecar.cli.worker.orphans import OrphanGuard
+from sidecar.cli.worker.launcher import Launcher
 from sidecar.cli.worker.shutdown import Shutdown
 from sidecar.cli.worker.subscription import ensure_subscription
 
@@ -60,12 +60,12 @@ class Worker:
     def run(self, types: list[str]) -> None:
         for number in (signal.SIGTERM, signal.SIGINT):
             signal.signal(number, self._shutdown.on_signal)
-        self._subscribe(types)
-        with closing(OrphanGuard()) as guard:
+        with closing(Launcher(self._recipe.argv)) as launcher:
+            self._subscribe(types)
             try:
                 while room := self._await_room():
                     for delivery in self._take(room):
-                        self._start(delivery, guard)
+                        self._start(delivery, launcher)
             except Failure as failure:
                 self._shutdown.begin(failure)
             self._finish()
@@ -131,7 +131,7 @@ class Worker:
         self._is_cut_off = True
         time.sleep(_PAUSE_SECONDS)
 
-    def _start(self, document: Raw, guard: OrphanGuard) -> None:
+    def _start(self, document: Raw, launcher: Launcher) -> None:
         delivery = msgspec.json.decode(document, type=_Delivery)
         with self._changed:
             if claim := self._claims.get(delivery.event):
@@ -139,7 +139,9 @@ class Worker:
                 return
             claim = self._claims[delivery.event] = Claim(self._client, delivery.id, self._ttl)
             self._running += 1
-        job = Job(self._recipe, document, claim, self._shutdown, guard)
+        job = Job(
+            self._recipe, document, claim, self._shutdown, launcher, lambda line: _log(f"{delivery.event.id} | {line}")
+        )
         threading.Thread(target=self._see_through, args=[job, delivery], daemon=True).start()
 
     def _see_through(self, job: Job, delivery: _Delivery) -> None:

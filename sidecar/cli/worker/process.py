@@ -1,13 +1,15 @@
-"""Running the command once, in a process group of its own and with bounded memory."""
+"""Running the command once, with bounded memory."""
 
 import os
 import selectors
 import signal
-import subprocess
 import time
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
+from functools import partial
 
+from sidecar.cli.worker.echo import Echo
+from sidecar.cli.worker.launcher import Launcher
 from sidecar.core.formats.limits import VALUE_BYTES
 
 # Leaves room for a heading within the 4096 characters that a nack's error may have.
@@ -15,86 +17,86 @@ _STDERR_BYTES = 3800
 _CHUNK_BYTES = 64 * 1024
 _CHECK_SECONDS = 0.1
 _LINGER_SECONDS = 1.0
-_TERM_SECONDS = 2.0
 
 
 class Process:
-    def __init__(self, argv: Sequence[str], stdin: bytes) -> None:
+    def __init__(self, launcher: Launcher, stdin: bytes, show_stderr: Callable[[str], None]) -> None:
         self.stdout = bytearray()  # whole only if `stdout_size` is within the limit
         self.stdout_size = 0
         self.stderr_end = b""
+        self._echo = Echo(show_stderr)
         self._unsent = memoryview(stdin)
-        # Its own session also keeps the terminal's Ctrl-C from it, so that it can finish.
-        pipe = subprocess.PIPE
-        self._child = child = subprocess.Popen(argv, stdin=pipe, stdout=pipe, stderr=pipe, start_new_session=True)
-        self.group = child.pid
-        assert child.stdin and child.stdout and child.stderr
-        self._stdin = child.stdin
-        os.set_blocking(child.stdin.fileno(), False)
+        self._status: int | None = None
         self._pipes = selectors.PollSelector()
-        self._pipes.register(child.stdin, selectors.EVENT_WRITE)
-        self._pipes.register(child.stdout, selectors.EVENT_READ, self._keep_stdout)
-        self._pipes.register(child.stderr, selectors.EVENT_READ, self._keep_stderr)
+        with ExitStack() as theirs, ExitStack() as on_failure:
+            (its_stdin, self._stdin), (stdout, its_stdout), (stderr, its_stderr) = os.pipe(), os.pipe(), os.pipe()
+            for our_end, its_end in ((self._stdin, its_stdin), (stdout, its_stdout), (stderr, its_stderr)):
+                on_failure.callback(os.close, our_end)
+                theirs.callback(os.close, its_end)
+            self._parent = launcher.start([its_stdin, its_stdout, its_stderr])
+            on_failure.pop_all()
+        self._outputs = (stdout, stderr)
+        os.set_blocking(self._stdin, False)
+        self._pipes.register(self._stdin, selectors.EVENT_WRITE, self._feed)
+        self._pipes.register(stdout, selectors.EVENT_READ, partial(self._read, stdout, self._keep_stdout))
+        self._pipes.register(stderr, selectors.EVENT_READ, partial(self._read, stderr, self._keep_stderr))
+        self._pipes.register(self._parent, selectors.EVENT_READ, self._hear_parent)
 
     def wait(self, should_stop: Callable[[], bool]) -> int | None:
-        """The exit status, or None if the command had to be stopped."""
-        with self._child:
-            while (status := self._child.poll()) is None and not should_stop():
+        """The exit status, or None if the command had to be stopped. Unless it succeeded, nothing of it is left."""
+        while self._status is None and not should_stop():
+            self._pump()
+        if (status := self._status) is not None:
+            self._close(self._stdin)
+            # Something that it left in the background may hold the pipes open for ever.
+            deadline = time.monotonic() + _LINGER_SECONDS
+            while self._has_output_open() and time.monotonic() < deadline:
                 self._pump()
-            if status is not None:
-                self._close_stdin()
-                # Something that it left in the background may hold the pipes open for ever.
-                deadline = time.monotonic() + _LINGER_SECONDS
-                while self._pipes.get_map() and time.monotonic() < deadline:
-                    self._pump()
-            if status is None or self._pipes.get_map():
-                self._stop_group()
+        with suppress(OSError):
+            self._parent.send(status != 0 or self._has_output_open())
+        while not self._parent.closed:
+            self._pump()
+        for descriptor in (self._stdin, *self._outputs):
+            self._close(descriptor)
+        self._echo.close()
         return status
 
-    def _stop_group(self) -> None:
-        self._signal(signal.SIGTERM)
-        deadline = time.monotonic() + _TERM_SECONDS
-        while (self._child.poll() is None or self._signal(0)) and time.monotonic() < deadline:
-            self._pump()
-        self._signal(signal.SIGKILL)
-
-    def _signal(self, number: int) -> bool:
-        """False if the group is gone."""
-        try:
-            os.killpg(self.group, number)
-        except (ProcessLookupError, PermissionError):
-            return False
-        return True
+    def _has_output_open(self) -> bool:
+        return any(descriptor in self._pipes.get_map() for descriptor in self._outputs)
 
     def _pump(self) -> None:
-        if not self._pipes.get_map():
-            if self._child.returncode is not None:
-                time.sleep(_CHECK_SECONDS)
-            with suppress(subprocess.TimeoutExpired):
-                self._child.wait(_CHECK_SECONDS)
-            return
         for key, _ in self._pipes.select(_CHECK_SECONDS):
-            if key.fileobj is self._stdin:
-                self._feed()
-            elif chunk := os.read(key.fd, _CHUNK_BYTES):
-                key.data(chunk)
-            else:
-                self._pipes.unregister(key.fileobj)
+            key.data()
+
+    def _hear_parent(self) -> None:
+        try:
+            self._status = self._parent.recv()
+        except (EOFError, ConnectionError):
+            self._pipes.unregister(self._parent)
+            self._parent.close()
+            if self._status is None:
+                self._status = -signal.SIGKILL  # the command dies with its parent
+
+    def _read(self, descriptor: int, keep: Callable[[bytes], None]) -> None:
+        if chunk := os.read(descriptor, _CHUNK_BYTES):
+            keep(chunk)
+        else:
+            self._close(descriptor)
 
     def _feed(self) -> None:
         try:
-            self._unsent = self._unsent[os.write(self._stdin.fileno(), self._unsent[:_CHUNK_BYTES]) :]
+            self._unsent = self._unsent[os.write(self._stdin, self._unsent[:_CHUNK_BYTES]) :]
         except BlockingIOError:
             return
         except BrokenPipeError:
-            self._close_stdin()  # a command need not read its input
+            self._unsent = memoryview(b"")  # a command need not read its input
         if not self._unsent:
-            self._close_stdin()
+            self._close(self._stdin)
 
-    def _close_stdin(self) -> None:
-        if not self._stdin.closed:
-            self._pipes.unregister(self._stdin)
-            self._stdin.close()
+    def _close(self, descriptor: int) -> None:
+        if descriptor in self._pipes.get_map():
+            self._pipes.unregister(descriptor)
+            os.close(descriptor)
 
     def _keep_stdout(self, chunk: bytes) -> None:
         self.stdout_size += len(chunk)
@@ -103,3 +105,4 @@ class Process:
 
     def _keep_stderr(self, chunk: bytes) -> None:
         self.stderr_end = (self.stderr_end + chunk)[-_STDERR_BYTES:]
+        self._echo.write(chunk)

@@ -21,10 +21,10 @@ _KILL_SECONDS = 5.0
 
 
 class Tree:
-    def __init__(self) -> None:
-        """Children that exist already, as after a shell's `exec`, are no part of it."""
+    def __init__(self, is_just_forked: bool = False) -> None:
+        """Children that exist already, as after a shell's `exec`, are no part of it. A new fork has none."""
         _prctl(_PR_SET_CHILD_SUBREAPER, 1)  # an orphan becomes this process's child, rather than init's
-        self._spared = {pid for pid, parent, _ in _processes() if parent == os.getpid()}
+        self._spared = {pid for pid, parent, _ in (() if is_just_forked else _processes()) if parent == os.getpid()}
         self._members: set[int] = set()
 
     def stop(self, kill_at: float) -> None:
@@ -70,6 +70,24 @@ class Tree:
 
 def die_with_parent() -> None:
     _prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+
+
+def wake_on_sigchld() -> int:
+    readable, writable = os.pipe()
+    os.set_blocking(writable, False)
+    signal.signal(signal.SIGCHLD, lambda *_: None)
+    signal.set_wakeup_fd(writable, warn_on_full_buffer=False)
+    return readable
+
+
+def reap(command: int) -> int | None:
+    """The command's exit code, negative for a signal, if it has ended. Adopted orphans are reaped on the way."""
+    while True:
+        pid, status = os.waitpid(-1, os.WNOHANG)
+        if pid == 0:
+            return None
+        if pid == command:
+            return os.waitstatus_to_exitcode(status)
 
 
 def _prctl(option: int, value: int) -> None:
