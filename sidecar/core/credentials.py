@@ -10,6 +10,7 @@ from pydantic import SecretStr
 from sidecar.core import timing
 from sidecar.core.formats.paths import cannot_read
 from sidecar.core.logins import Login, Tls, read_credentials
+from sidecar.core.redis.servers import check_options
 from sidecar.core.settings import Settings, SettingsError
 from sidecar.core.settings.loading import secret_files, with_current_secrets
 from sidecar.core.settings.pem import loading_pem
@@ -45,7 +46,12 @@ def redis_login(settings: Settings) -> Login | None:
         raise SettingsError(
             "SIDECAR_REDIS_URL must begin with rediss, or the SIDECAR_REDIS_TLS settings have no effect"
         )
-    return Login(url, settings.redis_user, reveal(settings.redis_password), tls=tls)
+    login = Login(url, settings.redis_user, reveal(settings.redis_password), tls=tls)
+    try:
+        check_options(login)
+    except ValueError as error:
+        raise SettingsError(f"SIDECAR_REDIS_URL: {error}") from None
+    return login
 
 
 def _tls(backend: str, tls: Tls) -> Tls:

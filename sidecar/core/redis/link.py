@@ -47,7 +47,7 @@ class RedisLink:
                 await self._serve(connection, named_by)
                 if asyncio.get_running_loop().time() - connected_at > 1:
                     waits = pauses()
-            except (*_CLIENT_ERRORS, TypeError, ValueError) as error:  # the last two: bad options in the URL
+            except (*_CLIENT_ERRORS, TypeError, ValueError) as error:  # the last two: options that Cluster refuses
                 self._lose(error)
             finally:
                 if connection:

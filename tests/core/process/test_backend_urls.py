@@ -7,6 +7,7 @@ import redis.asyncio
 import trustme
 
 from sidecar.cli.local.servers import NatsServer, RedisServer, free_port
+from sidecar.core.settings import SettingsError
 from tests.harness.fleet import clean_environment
 from tests.harness.waiting import eventually
 
@@ -95,3 +96,29 @@ async def test_tls_to_both_backends_checks_their_certificates(own_fleet, binarie
 
         await assert_hands_off(sidecar)
         await sidecar.stop()
+
+
+@pytest.mark.parametrize(
+    ("url", "complaint"),
+    [
+        ("rediss://127.0.0.1:1?ssl_cert_reqs=CERT_NONE", "'ssl_cert_reqs' is of no use: it must be none, optional or"),
+        ("rediss://127.0.0.1:1?ssl_cert_reqs=none&ssl_ca_certs=/s3cret/none.pem", "'ssl_ca_certs' is of no use"),
+        ("rediss://127.0.0.1:1?ssl_ciphers=s3cret", "'ssl_ciphers' is of no use"),
+        ("redis://127.0.0.1:1?ssl_cert_reqs=none", "needs a URL that begins with rediss"),
+        ("redis://127.0.0.1:1?client_name=a&pasword=s3cret", "'pasword' is of no use"),
+        ("redis://127.0.0.1:1?socket_timeout=soon", "'socket_timeout' is of no use"),
+        ("redis://127.0.0.1:1?encoding=s3cret", "'encoding' is of no use"),
+        ("redis://127.0.0.1:1?decode_responses=true", "replies are not text"),
+        ("redis+cluster://127.0.0.1:1?sentinel_password=s3cret", "'sentinel_password' is of no use"),
+    ],
+)
+async def test_a_bad_option_of_the_redis_url_stops_the_start_and_shows_no_value(fleet, url, complaint):
+    with pytest.raises(SettingsError, match=f"^SIDECAR_REDIS_URL: .*{complaint}") as refusal:
+        await fleet.start(redis_url=url)
+    assert "s3cret" not in str(refusal.value)
+
+
+async def test_good_options_of_the_redis_url_are_taken(fleet):
+    await assert_hands_off(await fleet.start(redis_url=f"{fleet.redis.url}?client_name=mine&socket_connect_timeout=3"))
+    for url in ("rediss://127.0.0.1:1?ssl_cert_reqs=NONE", "redis+sentinel://127.0.0.1:1/m?sentinel_password=a"):
+        await (await fleet.start(ready=False, redis_url=url)).until_closed("Redis cannot be reached")
