@@ -8,7 +8,10 @@ from collections.abc import Iterable
 from sidecar.core.formats.limits import NAME_BYTES
 
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f]")
+_WORD = re.compile(r"[^._-]+[._-]?")
 _SHOWN_CHARACTERS = 80
+_NEAR = 0.75  # enough for two swapped letters among four
+_MOST_LISTED = 30
 
 
 def check_name(name: str) -> str:
@@ -37,12 +40,31 @@ def shown(value: object) -> str:
 
 
 def nearest(name: str, known: Iterable[str]) -> str | None:
-    matches = difflib.get_close_matches(name[:NAME_BYTES], list(known), n=1, cutoff=0)
-    return matches[0] if matches else None
+    """The known name that this one may be a slip for, if any."""
+    by_lower_case = {option.lower(): option for option in known}
+    name = name[:NAME_BYTES].lower()
+    matches = difflib.get_close_matches(name, by_lower_case, cutoff=_NEAR)
+    return next((by_lower_case[match] for match in matches if _ends_alike(name, match)), None)
+
+
+def _ends_alike(one: str, other: str) -> bool:
+    """Without the words that both begin with, such as "redis_", which would make any two look alike."""
+    ours, theirs = _WORD.findall(one), _WORD.findall(other)
+    while ours[1:] and theirs[1:] and ours[0] == theirs[0]:
+        del ours[0], theirs[0]
+    return difflib.SequenceMatcher(None, "".join(theirs), "".join(ours)).ratio() >= _NEAR
+
+
+def advice(name: str, known: Iterable[str]) -> str:
+    """What follows the refusal of an unknown name: the one that it is near, or else all, unless they are many."""
+    options = list(known)
+    if suggestion := nearest(name, options):
+        return f"; the nearest known one is {shown(suggestion)}"
+    if not options:
+        return "; this call takes none"
+    return f"; the known ones are {', '.join(map(shown, options))}" if len(options) <= _MOST_LISTED else ""
 
 
 def unknown(kind: str, name: str, known: Iterable[str]) -> str:
     """The sentence that refuses an unknown field or parameter."""
-    suggestion = nearest(name.lower(), known)
-    advice = f"the nearest known one is '{suggestion}'" if suggestion else "this call takes none"
-    return f"Unknown {kind} {shown(name)}; {advice}."
+    return f"Unknown {kind} {shown(name)}{advice(name, known)}."

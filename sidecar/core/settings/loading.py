@@ -153,5 +153,8 @@ def _merge(into: Values, changes: Values) -> None:
 
 
 def _unknown_variable(variable: str, stem: str, step: str, known: tuple[str, ...]) -> str:
-    suggestion = (stem + (nearest(step, known) or "")).upper().removesuffix("__")
-    return f"Ignoring the unknown variable {_PREFIX}{variable}; the nearest known one is {_PREFIX}{suggestion}."
+    ignoring = f"Ignoring the unknown variable {_PREFIX}{variable}"
+    # With nothing known beneath `stem`, the variable only goes on for too long.
+    if (near := nearest(step, known)) or not known:
+        return f"{ignoring}; the nearest known one is {_PREFIX}{(stem + (near or '')).upper().removesuffix('__')}."
+    return f"{ignoring}; docs/configuration.md has those that there are."

@@ -69,8 +69,8 @@ def lay_out(tasks: dict[str, TaskRequest], salt: str, largest_entry: int, is_who
             graph.dependents += (need, _lines(names))
         elif is_whole or not _is_name(need):
             raise InvalidRequest(
-                f"'tasks': {shown(names[0])} needs {shown(need)}, which is not a task of this run; "
-                f"the nearest is {shown(nearest(need, list(tasks)[:1000]))}."
+                f"'tasks': {shown(names[0])} needs {shown(need)}, which is not a task of this run"
+                + (f"; the nearest is {shown(near)}." if (near := nearest(need, list(tasks)[:1000])) else ".")
             )
         else:
             graph.links.append(_Link(need, _lines(names)))

@@ -107,7 +107,7 @@ def test_ordinary_variations_are_understood():
     ("name", "suggestion"),
     [
         ("NAMESPCE", "SIDECAR_NAMESPACE"),
-        ("REDIS_PORT", "SIDECAR_REDIS_PASSWORD"),
+        ("REDIS_PORT", "those that there are"),
         ("AGENT__X", "SIDECAR_AGENT"),
         ("SUBSCRIPTIONS__W__TYPS", "SIDECAR_SUBSCRIPTIONS__W__TYPES"),
         ("SUBSCRIPTIONS__W__TYPES__X", "SIDECAR_SUBSCRIPTIONS__W__TYPES"),
