@@ -72,12 +72,13 @@ class BudgetService:
             _SETTLE, {"name": name, "ticket": str(settle.ticket), "cost": _plain(settle), "fit": fit}, receipt
         )
 
-    async def pause(self, name: str, seconds: float | None, receipt: str | None = None) -> BudgetState:
-        """None ends the pause."""
+    async def pause(
+        self, name: str, seconds: float | None, receipt: str | None = None, provider: str | None = None
+    ) -> BudgetState:
+        """None ends the pause. `provider` is the one whose rate limit asks for it."""
         await self._gate.require_redis()
-        return await self._scripts.call(
-            _PAUSE, {"name": name, "for_ms": None if seconds is None else milliseconds(seconds)}, receipt
-        )
+        args = {"name": name, "for_ms": None if seconds is None else milliseconds(seconds), "provider": provider}
+        return await self._scripts.call(_PAUSE, args, receipt)
 
     async def show(self, name: str) -> BudgetState:
         for state in await self._scripts.call(_SHOW, {"names": [name]}):

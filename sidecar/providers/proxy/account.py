@@ -49,9 +49,9 @@ class Account:
             attempt = partial(self._budgets.settle, self._name, settle, fit=True)
             self._background.errand(_persist(attempt, _SETTLING_SECONDS))
 
-    async def pause(self, seconds: float) -> None:
+    async def pause(self, seconds: float, provider: str) -> None:
         """It is in force before the caller can try again, and also if the caller leaves."""
-        attempt = partial(self._budgets.pause, self._name, seconds)
+        attempt = partial(self._budgets.pause, self._name, seconds, provider=provider)
         await asyncio.wait([self._background.errand(_persist(attempt, _PAUSING_SECONDS))])
 
 

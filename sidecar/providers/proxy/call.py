@@ -151,7 +151,7 @@ class Call:
             # Its headers alone are reason enough, should its body break.
             is_limited = reply.status == HTTPStatus.TOO_MANY_REQUESTS
             if self._account and is_limited and (seconds := pause_for(self._provider, reply.headers, body)):
-                await self._account.pause(seconds)
+                await self._account.pause(seconds, self._provider.name)
         if (reply.status >= 500 or reply.status == HTTPStatus.REQUEST_TIMEOUT) and self._creates_job:
             self._reply_headers["x-should-retry"] = "false"
         self._hide_key(body)

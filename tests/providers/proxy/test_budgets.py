@@ -8,6 +8,7 @@ from datetime import datetime
 import openai
 import pytest
 
+from tests.harness.faults import until_audited
 from tests.harness.waiting import eventually
 from tests.messaging.budgets.calls import define
 from tests.providers.proxy.rig import CHAT, HELLO, cost
@@ -244,6 +245,16 @@ async def test_a_429_pauses_the_budget_for_the_stated_time_unless_the_money_ran_
         if seconds:
             assert before - 0.01 <= datetime.fromisoformat(until).timestamp() - seconds <= after + 0.01, (body, headers)
         (await sidecar.post("/v1/budgets/llm/resume")).ok()
+
+
+async def test_the_audit_trail_says_whose_429_paused_the_budget(fleet, rig):
+    sidecar = await rig.start()
+    rig.upstream.answers(429, {}, {"Retry-After": "7"})
+
+    (await sidecar.post(CHAT, {})).ok(429)
+
+    (record,) = await until_audited(fleet, "budget.paused")
+    assert (record["reason"], record["provider"], record["for"]) == ("rate_limited", "openai", 7)
 
 
 async def test_a_pause_holds_the_fleet_and_never_shortens_another(rig):

@@ -135,10 +135,20 @@ end
 
 local audit_start = '{"time":' .. tx.text(tx.now) .. ',"action":"'
 
--- Record a transition of `agent`, or else of this one. `fields` is the inside of a JSON object, and has no payloads.
+-- Run `work(...)` for this agent, whom its audit records then name: work that it asked for, or the end of its time.
+function tx.acting_for(agent, work, ...)
+  local before = call.actor
+  call.actor = agent or before
+  work(...)
+  call.actor = before
+end
+
+function tx.actor() return call.actor or tx.agent end
+
+-- Record a transition of `agent`, or else of `tx.actor`. `fields` is the inside of a JSON object, without payloads.
 function tx.audit_json(action, agent, fields)
-  local line = audit_start .. action .. '","agent":' .. cjson.encode(agent or tx.agent) .. "," .. fields .. "}"
-  audit_lines[#audit_lines + 1] = line
+  local line = audit_start .. action .. '","agent":' .. cjson.encode(agent or call.actor or tx.agent)
+  audit_lines[#audit_lines + 1] = line .. "," .. fields .. "}"
 end
 
 function tx.audit(action, record, agent) tx.audit_json(action, agent, string.sub(cjson.encode(record), 2, -2)) end

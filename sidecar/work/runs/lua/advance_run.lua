@@ -49,8 +49,8 @@ end
 if run.ending then return agenda.advance(run, true) end
 
 if (run.deadline_at or math.huge) <= tx.now then
-  run.ending, run.error = "failed", "The run passed its deadline."
-  agenda.add(run, "cancel")
+  run.ending, run.ending_by, run.error = "failed", run.agent, "The run passed its deadline."
+  tx.acting_for(run.agent, agenda.add, run, "cancel")
 elseif not run.is_quiet and run.active_at + run.stale_ms + (run.grace_ms or 0) <= tx.now then
   look_for_a_stall()
 end

@@ -4,7 +4,7 @@ local run = use("run").get(args.id)
 if not run then return use("run").not_found(args.id) end
 
 if run.state == "running" and not run.ending then
-  run.ending = "cancelled"
+  run.ending, run.ending_by = "cancelled", tx.agent
   use("agenda").add(run, "cancel")
 end
 return use("agenda").advance(run, true)

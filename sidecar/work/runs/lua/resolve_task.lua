@@ -12,6 +12,7 @@ if not task:is_live() then
   )
 end
 
+args.resolution = { holder = task.now.state == "running" and task.now.agent or nil }
 task:recall()
 task.now.agent = tx.agent
 task:finish(args.outcome, args)

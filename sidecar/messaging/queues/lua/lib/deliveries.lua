@@ -10,7 +10,8 @@ local deliveries = {}
 local function index(id) return tx.key("delivery", id) end
 
 function deliveries.audit(action, sub, pointer, agent)
-  queue.audit(action, sub.name, pointer, pointer.claim.attempt, agent)
+  local claim = pointer.claim
+  queue.audit(action, sub.name, pointer, claim.attempt, agent, claim.agent ~= (agent or tx.actor()) and claim.agent)
 end
 
 -- The subscription and pointer whose latest delivery this is; or nil, nil and how it was settled, if that is known.
@@ -75,12 +76,12 @@ function deliveries.finish(sub, pointer, outcome, is_failure)
 end
 
 -- End a delivery without success: the event is offered again after `delay_ms`, or becomes a dead letter.
--- `failure` is {outcome, error, costs (an attempt), delay_ms, give_up, agent}. True if it is dead.
+-- `failure` is {outcome, error, costs (an attempt), delay_ms, give_up}. True if it is dead.
 function deliveries.fail(sub, pointer, failure)
   pointer.attempts = pointer.claim.attempt - (failure.costs and 0 or 1)
   local is_dead = failure.give_up or (failure.costs and pointer.attempts >= sub.rules.max_attempts)
   deliveries.finish(sub, pointer, is_dead and "dead" or failure.outcome, failure.costs)
-  deliveries.audit("delivery." .. failure.outcome, sub, pointer, failure.agent)
+  deliveries.audit("delivery." .. failure.outcome, sub, pointer)
   if is_dead then
     deliveries.forget(pointer)
     queue.remove(sub, pointer)

@@ -174,8 +174,9 @@ function queue.audit_fields(pointer)
   return pointer.head and sequence .. "," .. string.sub(pointer.head, 2, -2) or sequence
 end
 
-function queue.audit(action, name, pointer, attempt, agent)
+function queue.audit(action, name, pointer, attempt, agent, holder)
   local fields = '"subscription":' .. cjson.encode(name) .. (attempt and ',"attempt":' .. tx.text(attempt) or "")
+  if holder then fields = fields .. ',"holder":' .. cjson.encode(holder) end
   tx.audit_json(action, agent, fields .. "," .. queue.audit_fields(pointer))
 end
 

@@ -10,11 +10,10 @@ local function run_out(sub, pointer)
     claim.held_until, claim.graced = tx.now + GRACE_MS, true
     return deliveries.hold(sub, pointer)
   end
-  deliveries.fail(sub, pointer, {
+  tx.acting_for(claim.agent, deliveries.fail, sub, pointer, {
     outcome = "expired",
     error = lost_its_holder and "The agent's sidecar went away." or "No ack came within ack_timeout.",
     costs = not claim.free,
-    agent = claim.agent,
   })
 end
 

@@ -21,7 +21,9 @@ end
 function Lease:audit(action, holder)
   local record = { lease = self.name, fence = tx.text(holder.fence), run = holder.run, event = holder.event }
   record.traceparent = holder.traceparent
-  tx.audit(action, record, holder.agent)
+  local agent = action == "lease.expired" and holder.agent or tx.actor()
+  record.holder = holder.agent ~= agent and holder.agent or nil
+  tx.audit(action, record, agent)
 end
 
 -- Store a holder, to last `ttl_ms` from now but not beyond its limit. Returns what its agent is told.

@@ -1,6 +1,7 @@
 -- What a run has yet to do to many tasks. One script does a bounded part of it, so that no graph holds Redis for long.
--- An item is {step, from, to, task}: apply `step` to each name between these bytes of the task's dependents, or, with
+-- An item is {step, from, to, task, by}: apply `step` to each name between these bytes of the task's dependents, or, with
 -- no task, of the run's names. Those lists only grow, so an item does not cover what is added after it.
+-- `by` is the agent that caused it, since any sidecar may do the work.
 local WORK_PER_BATCH, RESUME_MS = 200, 2000
 local agenda = {}
 local work_left = WORK_PER_BATCH
@@ -10,7 +11,8 @@ function agenda.spend(work) work_left = work_left - work end
 function agenda.add(run, step, task, from, to)
   to = to or (task and redis.call("HSTRLEN", run:key("dependents"), task) or redis.call("STRLEN", run:key("names")))
   if to <= (from or 0) then return end
-  redis.call("RPUSH", run:key("agenda"), cmsgpack.pack({ step = step, task = task, from = from or 0, to = to }))
+  local item = { step = step, task = task, from = from or 0, to = to, by = tx.actor() }
+  redis.call("RPUSH", run:key("agenda"), cmsgpack.pack(item))
   run.agenda_due = run.agenda_due or tx.now
 end
 
@@ -44,7 +46,7 @@ function agenda.advance(run, will_return)
       run.agenda_due = nil
     else
       local item = cmsgpack.unpack(packed)
-      work_on(run, item)
+      tx.acting_for(item.by, work_on, run, item)
       if item.from < item.to then redis.call("LPUSH", run:key("agenda"), cmsgpack.pack(item)) end
     end
   end
@@ -53,7 +55,7 @@ function agenda.advance(run, will_return)
     return true
   end
   if run.state == "running" and run.counts.waiting + run.counts.ready + run.counts.running == 0 then
-    run:finish(run.ending or verdict(run))
+    tx.acting_for(run.ending and run.ending_by, run.finish, run, run.ending or verdict(run))
   end
   return false
 end

@@ -79,7 +79,7 @@ function Run:wake() tx.wake("run:" .. self.id, 1000) end
 
 function Run:finish(state)
   self:set_state(state)
-  self.ending, self.ended_at, self.expires_at = nil, tx.now, tx.now + self.keep_ms
+  self.ending, self.ending_by, self.ended_at, self.expires_at = nil, nil, tx.now, tx.now + self.keep_ms
   self:audit("run." .. state, {})
   self:announce("sidecar.run." .. state, "", {}, { state = state, error = self.error })
   self:wake()

@@ -57,9 +57,16 @@ function Task:merge_clock(clock)
   now.clock = #entries <= MOST_CLOCK_ENTRIES and table.concat(entries, ",")
 end
 
-function Task:report(state)
+-- `resolution` is {holder}, if the task was resolved by hand.
+function Task:report(state, resolution)
   local now = self.now
-  self.run:audit("task." .. state, { task = self.name, event = self.spec.id }, state ~= "ready" and now.agent or nil)
+  local record, agent = { task = self.name, event = self.spec.id }, state ~= "ready" and now.agent or nil
+  if resolution then
+    record.resolved, record.holder = true, resolution.holder
+  elseif state == "cancelled" then
+    record.holder, agent = agent, nil
+  end
+  self.run:audit("task." .. state, record, agent)
   if state == "ready" and self.spec.to then return end
   local data = { task = self.name, state = state, agent = now.agent, error = now.error }
   self.run:announce("sidecar.task." .. state, self.name, { task = self.name, clock = now.clock or nil }, data)
@@ -106,7 +113,7 @@ function Task:recall()
   if sub then use("deliveries").cancel(sub, pointer) end
 end
 
--- `outcome` is {result, artifacts} (JSON) or {error, letter}.
+-- `outcome` is {result, artifacts} (JSON) or {error, letter}, and perhaps a `resolution`.
 function Task:finish(state, outcome)
   local run, now = self.run, self.now
   self:set_state(state)
@@ -121,7 +128,7 @@ function Task:finish(state, outcome)
     redis.call("HSET", run:key("results"), self.name, outcome.result)
   end
   self:save()
-  self:report(state)
+  self:report(state, outcome.resolution)
   if state ~= "cancelled" then agenda.add(run, state == "done" and "need_done" or "need_lost", self.name) end
 end
 
