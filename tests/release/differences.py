@@ -5,6 +5,7 @@ from fnmatch import fnmatchcase
 
 # Deliberate corrections: the start of a difference as a failing test prints it (`*` stands for any text), and why.
 CORRECTIONS: dict[str, str] = {
+    "* / additionalProperties: was {'type': *'boolean', 'null'*}, is True": "An event's extensions go by a pattern.",
     "GET /v1/artifacts/a/b, *is*[Aa]uthoriz": "A path that has no operation needs the token, wherever it is.",
     "GET /v1/artifacts/a/b, *status: was *404*, is *401": "Likewise.",
 }
@@ -48,6 +49,10 @@ def followed(node, document):
     return node
 
 
+def _normalised(schema):
+    return {"additionalProperties": True} | {key.replace("x-default", "default"): it for key, it in schema.items()}
+
+
 class Schemas:
     """Compares JSON Schemas of two documents. They may gain fields, values and alternatives, but no rule."""
 
@@ -61,7 +66,7 @@ class Schemas:
         if (id(old), id(new)) in within:  # a schema that contains itself
             return
         within = (*within, (id(old), id(new)))
-        old, new = map(followed, (old, new), self._documents)
+        old, new = (_normalised(it) for it in map(followed, (old, new), self._documents))
 
         def inner(was, now, step):
             return list(self.changes(was, now, f"{where} / {step}", is_reply, within))

@@ -22,6 +22,7 @@ Hands work between agents over plain HTTP.
 
 - Bodies are JSON whatever the `Content-Type`, unless an operation says otherwise. An empty body is `{}`.
 - An unknown field or query parameter is a 400, and `null` selects an option's default.
+- A body's defaults are under `x-default`.
 - Replies may gain fields, and a list under `x-extensible-enum` may grow: ignore what you do not know.
 - Errors are `application/problem+json` with a stable `code`. A path that is not here is a 404 `not_found`, and a \
 method that is not here a 405 `method_not_allowed`.
@@ -117,7 +118,7 @@ def _request_body(operation: Operation) -> Schema | None:
     examples = {"usual": operation.example, **operation.more_examples}
     media = {"schema": shape(body), "examples": {name: {"value": it} for name, it in examples.items()}}
     is_required = operation.media_type == JSON_TYPE and operation.method != "DELETE"
-    return {"required": is_required, "content": {operation.media_type: media}}
+    return {"required": is_required, "content": _also_as_json({operation.media_type: media})}
 
 
 def _response(reply: Reply, example: Callable[[Schema], object]) -> Schema:
@@ -133,7 +134,14 @@ def _response(reply: Reply, example: Callable[[Schema], object]) -> Schema:
         content[reply.raw] = {"schema": TEXT if reply.raw.startswith("text/") else BYTES}
         content[reply.raw] |= {"example": reply.example} if reply.example else {}
     headers = {name: {"description": description, "schema": TEXT} for name, description in reply.headers.items()}
-    return {"description": reply.description, "content": content} | ({"headers": headers} if headers else {})
+    return {"description": reply.description, "content": _also_as_json(content)} | (
+        {"headers": headers} if headers else {}
+    )
+
+
+def _also_as_json(content: Schema) -> Schema:
+    """Generators leave out what has only a wildcard for its media type."""
+    return content | {JSON_TYPE: content["*/*"] | {"schema": {}}} if "*/*" in content else content
 
 
 class _References:

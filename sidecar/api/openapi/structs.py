@@ -58,7 +58,7 @@ class Twins:
         elif not is_required and bare(kind) is not Raw:  # an annotated Raw has its schema, nulls and all
             kind = kind | None
             default = field.default if field.default_factory is NODEFAULT else field.default_factory()
-            extra = {} if default is None else {"default": msgspec.json.decode(encode(default))}
+            extra = {} if default is None else _default(encode(default))
         return field.name, Annotated[kind, Meta(extra_json_schema=extra)], NODEFAULT if is_required else UNSET
 
     def _within(self, kind: Any) -> Any:
@@ -73,6 +73,11 @@ class Twins:
         if isinstance(kind, type) and issubclass(kind, Choice):
             return Annotated[Literal[*map(str, kind)], Meta(extra_json_schema={"type": "string"})]
         return self._twin(kind) if isinstance(kind, type) and issubclass(kind, Struct) else kind
+
+
+def _default(value: bytes) -> Schema:
+    # Not `default`: generators would make the field required, or leave out a whole operation if it is an object.
+    return {"x-default": msgspec.json.decode(value), "description": f"Default: `{value.decode()}`."}
 
 
 def _schema_of_field(kind: Any) -> Schema:

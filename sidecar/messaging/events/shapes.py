@@ -44,7 +44,9 @@ NEW_EVENT = named(
         "required": ["type"],
         "propertyNames": matching(f"{EXTENSION_NAME.pattern}|data_base64")
         | {"not": {"pattern": f"^(?:(?:{'|'.join(RESERVED)})$|sidecar)"}},
-        "additionalProperties": _EXTENSION,
+        # Not `additionalProperties` alone, which TypeScript would apply to `data` too.
+        "patternProperties": {f"^(?!(?:{'|'.join([*_UNDERSTOOD, *STAMPED, 'data'])})$)": _EXTENSION},
+        "additionalProperties": True,
     },
 )
 EVENT = named(

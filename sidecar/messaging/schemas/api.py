@@ -21,7 +21,7 @@ from sidecar.messaging.schemas.versions import Version, parse_version
 DEFINING = Duty("schemas")
 
 _EXAMPLE = {"type": "object", "properties": {"sources": {"type": "integer"}}, "required": ["sources"]}
-_DOCUMENT = about({"type": ["object", "boolean"]}, "A JSON Schema for an event's `data`.")
+_DOCUMENT = about({"type": ["object", "boolean"], "additionalProperties": True}, "A JSON Schema for an event's `data`.")
 _SUMMARY = record(type="research.done", version="1.0.0", created_at=TIME)
 _LIST = ok(page("schemas", record(_SUMMARY, default=about(True, "Used when an event has no `schemaversion`."))))
 _SEMVER = matching(r"(?:(?:0|[1-9][0-9]*)\.){2}(?:0|[1-9][0-9]*)(?:-[0-9A-Za-z.-]+)?", 64)

@@ -10,6 +10,7 @@ from sidecar.api.openapi.values import TIME, TIMEOUT
 from sidecar.api.operation import Listener, Operations, Reply, Requires, ok
 from sidecar.api.params import Param, a_name
 from sidecar.api.policy.rights import PUBLIC, VIEW
+from sidecar.core.errors import NotFound
 from sidecar.core.formats.durations import parse_duration
 from sidecar.core.formats.times import format_time
 from sidecar.ops.metrics.service import MetricService
@@ -65,6 +66,7 @@ async def signals(service: MetricService, window: Annotated[float, _WINDOW]) -> 
     "getBacklogSamples",
     ok(record(samples=[record(time=TIME, backlog=3)])),
     needs=VIEW,
+    errors=[NotFound],
 )
 async def backlog(service: MetricService, name: Annotated[str, a_name("The subscription.", "writer")]) -> object:
     """Show a subscription's backlog over time."""

@@ -139,7 +139,7 @@ async def patch(
     needs=_MAY_WRITE,
     body=Conditions,
     example={},
-    errors=_UNMET,
+    errors=[*_UNMET, NotFound],
 )
 async def delete(
     service: StateService, call: Call, space: Space, key: Key, if_revision: IfRevision, body: Raw

@@ -90,7 +90,7 @@ def fitting(schema):
 
 
 def fill(schema, chance):
-    schema = followed(schema)
+    schema = {} if schema is True else followed(schema)
     if chance.random() < 0.05:
         return chance.choice(VALUES)
     if "anyOf" in schema:

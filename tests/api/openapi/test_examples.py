@@ -30,6 +30,18 @@ async def test_examples_succeed_and_replies_are_as_described(sidecar, tag):
         check_reply(call, reply.status, reply.headers, reply.body)
 
 
+async def test_what_is_answered_about_things_that_do_not_exist_is_described(fleet):
+    sidecar, statuses = await fleet.start(), set()
+    # Deletions and reads come first, before anything has been made.
+    for call in sorted(PLAIN, key=lambda call: ["DELETE", "GET", "POST", "PATCH", "PUT"].index(call.method)):
+        if "servers" not in call.spec:
+            path = call.path.format(**call.examples("path"))
+            reply = await sidecar.call(call.method, path, call.bodies()["usual"])
+            check_reply(call, reply.status, reply.headers, reply.body)
+            statuses.add(reply.status)
+    assert 404 in statuses
+
+
 async def test_the_query_parameters_that_are_described_are_the_ones_that_are_taken(sidecar):
     everyones = {name for call in CALLS for name in call.parameters("query")}
     for call in CALLS:

@@ -79,7 +79,7 @@ def test_a_models_schema_has_its_limits_nulls_and_defaults():
     bodies = [{field: value} for field in [*schema["properties"], "unknown"] for value in VALUES]
 
     assert disagreements(schema, from_json(decode, SubscriptionSettings), bodies) == []
-    assert schema["properties"]["backoff"]["default"] == {"initial": 1, "max": 300}
+    assert schema["properties"]["backoff"]["x-default"] == {"initial": 1, "max": 300}
 
 
 async def test_an_ack_has_a_field_for_each_part(sidecar):
