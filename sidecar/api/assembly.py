@@ -1,5 +1,6 @@
 """Builds a list of features on a kernel, and binds their operations to what they provide."""
 
+import re
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -7,7 +8,7 @@ from sidecar.api.feature import Feature, Parts
 from sidecar.api.operation import Listener
 from sidecar.api.pipeline import Endpoint
 from sidecar.api.policy.enforcer import Enforcer
-from sidecar.api.policy.rights import policy_model, rights_of
+from sidecar.api.policy.rights import VIEW, Duty, Fixed, policy_model, rights_of
 from sidecar.api.services import Services
 from sidecar.core.declarations import Declarations
 from sidecar.core.formats.models import Model
@@ -32,10 +33,33 @@ def on_first_use(features: Sequence[Feature]) -> list[OnFirstUse]:
     return [OnFirstUse(it.name, it.folder / "lua", it.format) for it in features if it.format != 1]
 
 
+def _check_declarations(features: Sequence[Feature]) -> None:
+    """For slips that would otherwise show only under a policy, or as a route that is never reached."""
+    rights = {it.need if isinstance(it, Duty) else it for feature in features for it in (VIEW, *feature.rights)}
+    taken: set[str] = set()
+    for operation in (it for feature in features for group in feature.operations for it in group):
+        for mark in (operation.id, re.sub(r"{\w+}", "{}", operation.route)):
+            if mark in taken:
+                raise TypeError(f"{operation.id}: another operation is {mark} too")
+            taken.add(mark)
+        try:
+            needs = (
+                operation.needs.given(dict.fromkeys(operation.variables, ""))
+                if isinstance(operation.needs, Fixed)
+                else ()
+            )
+        except KeyError as variable:
+            raise TypeError(f"{operation.id}: its right is for {variable}, which is not in its path") from None
+        for need in needs:
+            if rights.isdisjoint((need, need.right)):
+                raise TypeError(f"{operation.id}: no feature has its right, {need.right.field}, under `rights`")
+
+
 class Assembly:
     def __init__(self, features: Sequence[Feature], services: Services) -> None:
         """`services` has the kernel and the settings, and gains what the features provide."""
         kernel, settings = services[Kernel], services[Settings]
+        _check_declarations(features)
         self.features = features
         self.services = services
         self._kernel = kernel

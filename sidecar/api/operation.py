@@ -10,7 +10,7 @@ from typing import Annotated, Any, NamedTuple, TypeVar, get_origin
 
 from sidecar.api.openapi.shapes import Like
 from sidecar.api.params import Param
-from sidecar.api.policy.rights import PUBLIC, Needs
+from sidecar.api.policy.rights import PUBLIC, Fixed, Needs, Right
 from sidecar.core.errors import SidecarError
 
 JSON_TYPE = "application/json"
@@ -105,6 +105,8 @@ class Operation:
     def __post_init__(self) -> None:
         if set(self.variables) != set(re.findall(r"{(\w+)}", self.path)):
             raise TypeError(f"{self.id}: the handler needs a Param for each variable of {self.path}")
+        if isinstance(self.needs, Right) or not (isinstance(self.needs, Fixed) or callable(self.needs)):
+            raise TypeError(f"{self.id}: `needs` must be RIGHT.of(variable), a Duty, ANYONE, PUBLIC or a function")
         if self.needs is not PUBLIC and tuple(self.listeners) != (Listener.API,):
             raise TypeError(f"{self.id}: only the API's listener checks a token, so any other serves what is PUBLIC")
 

@@ -35,8 +35,8 @@ class Endpoint:
 
     def __init__(self, operation: Operation, feature: str, services: Services) -> None:
         self.operation = operation
-        self._handler = services[Kernel].formats.guard(feature, operation.handler)
-        self.may_upgrade = self._handler is not operation.handler
+        self._handler = services[Kernel].formats.guard(feature, operation.handler, operation.method == "GET")
+        self.needs_format = self._handler is not operation.handler
         annotations, needs = operation.annotations, operation.needs
         self._variables = [(name, f"The {it.noun} in the path", it.parse) for name, it in operation.variables.items()]
         self._query = operation.query

@@ -10,14 +10,15 @@ from openapi_spec_validator import OpenAPIV31SpecValidator
 from yarl import URL
 
 from sidecar.api.call import Call
+from sidecar.api.feature import Feature, Parts
 from sidecar.api.operation import Listener, Operations, Requires, Tag
 from sidecar.api.params import a_name
 from sidecar.api.policy.enforcer import Enforcer
-from sidecar.api.policy.rights import ANYONE
+from sidecar.api.policy.rights import ANYONE, Duty, Right
 from sidecar.core.errors import InvalidRequest
 from sidecar.features import FEATURES
 from sidecar.messaging.queues.extensions import AckPart
-from tests.api.toy import TOY
+from tests.api.toy import BELLS, TOY
 from tests.harness.faults import until_audited
 
 WITH_TOY = (*FEATURES, TOY)
@@ -127,6 +128,33 @@ async def test_what_names_no_right_or_cannot_be_served_does_not_start(fleet):
     declare("GET /t/{name}", "t", {}, needs=ANYONE)(unprovided)
     with pytest.raises(LookupError, match=r"unprovided.*Tag"):
         await fleet.start(features=(*FEATURES, replace(TOY, operations=[declare])))
+
+
+@pytest.mark.parametrize(
+    ("route", "id", "needs", "complaint"),
+    [
+        ("GET /t/{name}", "t", BELLS, "must be RIGHT.of"),
+        ("GET /t/{name}", "t", None, "must be RIGHT.of"),
+        ("GET /t/{name}", "t", BELLS.of("key"), "'key', which is not in its path"),
+        ("GET /t/{name}", "t", Right("gongs").of("name"), "no feature has its right, gongs"),
+        ("GET /t/{name}", "t", Duty("gongs"), "no feature has its right, operator"),
+        ("GET /t/{name}", "getOnce", ANYONE, "another operation is getOnce"),
+        ("GET /v1/once/{name}", "t", ANYONE, "another operation is GET /v1/once"),
+    ],
+)
+async def test_a_slip_in_a_declaration_stops_the_start(fleet, route, id, needs, complaint):
+    async def handler(name: Annotated[str, a_name("A name.")]):
+        return {}
+
+    declare = Operations(Tag("t", "T."), gate=Requires.NOTHING)
+    with pytest.raises(TypeError, match=complaint):
+        declare(route, id, {}, needs=needs)(handler)
+        await fleet.start(features=(*FEATURES, replace(TOY, operations=[declare])))
+
+
+async def test_a_timers_kind_is_one_features_alone(fleet):
+    with pytest.raises(ValueError, match="timers of the kind bell"):
+        await fleet.start(features=(*WITH_TOY, Feature("twin", lambda: Parts(timers={"bell": print}))))
 
 
 async def test_a_publish_step_sees_published_and_emitted_events_and_a_view_adds_fields(sidecar):

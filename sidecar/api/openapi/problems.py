@@ -14,6 +14,7 @@ from sidecar.core.errors import (
     BackendUnavailable,
     Forbidden,
     InvalidRequest,
+    NotFound,
     SidecarError,
     StorageFull,
     TooLarge,
@@ -38,8 +39,8 @@ def errors_by_status(endpoint: Endpoint, services: Services) -> dict[int, Errors
     errors: set[type[SidecarError]] = {SidecarError, *own}
     if Listener.API in operation.listeners:
         errors.add(Forbidden)
-    if endpoint.may_upgrade:
-        errors.add(UpgradePending)
+    if endpoint.needs_format:
+        errors.add(NotFound if operation.method == "GET" else UpgradePending)
     if operation.needs is not PUBLIC:
         errors |= {InvalidRequest, BackendUnavailable}
         errors |= set() if operation.has_own_token else {Unauthorized}

@@ -9,6 +9,7 @@ _COMMAND = re.compile(r'redis\.call\(\s*"([A-Z]+)"')
 # The look-behind follows the word, so that the search can skip to that word.
 _USE = re.compile(r"""use(?<![\w.:]use)\s*\(?\s*["'](\w+)["']""")
 _FIRE = re.compile(r"""tx\.(?:hook|ask)\s*\(\s*["'](\w+)["']""")
+_COMPUTED_COMMAND = re.compile(r'(redis\.p?call\((?!\s*"[A-Z]+"))')
 _DECLARATION = re.compile(r"^(\w+)\(", re.MULTILINE)
 
 
@@ -58,6 +59,9 @@ def check_names(folders: Sequence[LuaFolder]) -> None:
         _check_unique([(file.name, file.label) for folder in folders for file in folder.files[kind]])
     _check_modules(folders)
     _check_hooks(folders)
+    for file in (file for folder in folders if folder.feature for file in folder):
+        for _, offset in file.mentions(_COMPUTED_COMMAND):
+            raise file.fault(offset, "must name its Redis command, so that the right to it can be checked first")
 
 
 def _check_unique(definitions: list[tuple[str, str]]) -> None:

@@ -1,11 +1,10 @@
 """Moves the namespace to a newer format when a feature that needs it is first used."""
 
-import asyncio
 import logging
 from collections.abc import Awaitable, Callable
 from typing import ParamSpec, TypeVar
 
-from sidecar.core.errors import BackendUnavailable
+from sidecar.core.errors import BackendUnavailable, NotFound
 from sidecar.core.nats.streams import Streams
 from sidecar.core.redis.lua_library import LuaLibrary
 from sidecar.core.redis.script_protocol import Script
@@ -26,22 +25,31 @@ class Formats:
         self._scripts = scripts
         self._streams = streams
         self._library = library
-        self._upgrading = asyncio.Lock()
 
     def is_in_use(self, feature: str) -> bool:
         """For a feature's background work, which must not call its scripts before then."""
         return feature in self._scripts.program.features
 
-    def guard(self, feature: str | None, work: Callable[P, Awaitable[T]]) -> Callable[P, Awaitable[T]]:
+    def guard(
+        self, feature: str | None, work: Callable[P, Awaitable[T]], only_reads: bool = False
+    ) -> Callable[P, Awaitable[T]]:
         """`work`, preceded by `require` if the feature needs more than format 1. Any other's is returned as it is."""
         if feature is None or feature not in self._library.on_first_use:
             return work
 
         async def guarded(*args: P.args, **kwargs: P.kwargs) -> T:
-            await self.require(feature)
+            await (self._require_to_read(feature) if only_reads else self.require(feature))
             return await work(*args, **kwargs)
 
         return guarded
+
+    async def _require_to_read(self, feature: str) -> None:
+        """A read upgrades nothing, or else to open a dashboard would end the way back to the older release."""
+        if feature not in self._gate.level.features:
+            await self._gate.require_open()
+            await self._gate.align_level()  # another sidecar may have used it
+            if feature not in self._gate.level.features:
+                raise NotFound(f"There is nothing to show: the feature {feature} has not been used in this namespace.")
 
     async def require(self, feature: str) -> None:
         """Return once both backends say that the feature is in use. Raises `UpgradePending` if it cannot be yet."""
@@ -55,8 +63,7 @@ class Formats:
         # Redis comes first: only there can the look at who is present and the move be one step.
         if await self._scripts.call(_USE, args):
             log.info("a feature is now in use", extra={"feature": feature, "format": needed})
-        async with self._upgrading:
-            if feature not in self._gate.level.features:
-                await self._gate.align_level()
+        if feature not in self._gate.level.features:
+            await self._gate.align_level()
         if feature not in self._gate.level.features:
             raise BackendUnavailable("The namespace's upgrade was interrupted. Repeat the call.")

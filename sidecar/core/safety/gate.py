@@ -51,6 +51,7 @@ class Gate:
         self._log_is_cut = False
         self._was_whole = False
         self._unsettled_since: float | None = None
+        self._aligning = asyncio.Lock()
         self._stale = asyncio.Event()
         self._checked = asyncio.Event()
         self._last_logged: str | None = _CHECKING
@@ -156,6 +157,10 @@ class Gate:
 
     async def align_level(self) -> Diagnosis:
         """Diagnose, after raising a backend whose level lags. Older sidecars are kept out by both."""
+        async with self._aligning:  # or a diagnosis that was overtaken would put an older level back
+            return await self._align_level()
+
+    async def _align_level(self) -> Diagnosis:
         while True:
             diagnosis = await diagnose(self._scripts, self._streams)
             (finding, record, streams), level = diagnosis, diagnosis.level

@@ -48,7 +48,8 @@ class Timers:
 
     def on(self, kind: str, handler: Handler) -> None:
         """The handler's last script clears its timer. Until then it fires again every few seconds."""
-        self._handlers[kind] = handler
+        if self._handlers.setdefault(kind, handler) is not handler:
+            raise ValueError(f"two features have timers of the kind {kind}")
 
     async def set_duty(self, is_on_duty: bool) -> None:
         if is_on_duty != self.is_on_duty:

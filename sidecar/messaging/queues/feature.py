@@ -1,5 +1,3 @@
-"""How the feature is built, and what it adds to a sidecar."""
-
 from sidecar.api.feature import Feature, Parts
 from sidecar.api.policy.enforcer import Enforcer
 from sidecar.core.declarations import Applier

@@ -1,5 +1,3 @@
-"""How the feature is built, and what it adds to a sidecar."""
-
 from functools import partial
 
 from sidecar.api.feature import Feature, Parts

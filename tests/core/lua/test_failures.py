@@ -50,6 +50,7 @@ async def spoil(fleet, key):
         ("script", "misbehave", "misbehave.lua:12"),
         ("step", "(deferred)", "misbehave.lua:2"),
         ("meta", "misbehave", ":13"),
+        ("emit", "misbehave", "misbehave.lua:15"),
     ],
 )
 async def test_all_that_belongs_to_the_writes_before_an_error_stands(fleet, sidecar, caplog, fault, script, place):

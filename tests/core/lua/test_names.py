@@ -77,6 +77,13 @@ async def test_nothing_else_may_use_a_module_that_is_left_out_until_first_use(fl
         await fleet.start(features=[*FEATURES, later, feature_in(tmp_path / "sample", {"a.lua": 'use("later")'})])
 
 
+async def test_a_later_formats_lua_must_name_its_commands(fleet, tmp_path):
+    later = feature_in(tmp_path / "later", {"a.lua": 'redis.call("GET", "k")\nredis.call(args.command)'}, format=2)
+
+    with pytest.raises(LuaError, match=r"a\.lua:2 must name its Redis command"):
+        await fleet.start(features=[*FEATURES, later])
+
+
 async def test_a_hook_needs_no_file_and_comments_are_not_read(fleet, tmp_path):
     files = {"hooks.txt": "rang(): it rings\r\n", "a.lua": 'tx.hook("rang") -- not use("x")\ntx.refuse("not_found")'}
 

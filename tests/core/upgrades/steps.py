@@ -4,8 +4,8 @@ UNTOUCHED, UPGRADED = [(1, [])] * 2, [(2, ["counter"])] * 2
 
 
 def count(sidecar):
-    """The feature's one operation, which tells how many events its hook has seen."""
-    return sidecar.get("/v1/counter")
+    """Uses the feature, and tells how many events its hook has seen."""
+    return sidecar.post("/v1/counter")
 
 
 async def namespace(sidecar):

@@ -52,6 +52,15 @@ async def test_the_namespace_stays_at_format_1_while_a_released_sidecar_is_prese
     await assert_stays_closed(old)
 
 
+async def test_a_read_upgrades_nothing_and_sees_anothers_upgrade(fleet, current):
+    reader, writer = await current("reader"), await current("writer")
+
+    assert "has not been used" in (await reader.get("/v1/counter")).problem(404)
+    assert await levels(fleet) == UNTOUCHED
+    (await count(writer)).ok()
+    assert (await reader.get("/v1/counter")).ok() == 0
+
+
 async def test_a_killed_sidecar_holds_back_the_upgrade_only_until_its_presence_expires(current, released):
     new, old = await current(), await released(tick=0.4)
     (await count(new)).problem(409, "upgrade_pending")
@@ -148,7 +157,7 @@ async def test_the_description_has_the_refusal_for_just_the_calls_that_may_upgra
     paths = (await (await current()).get("/openapi.json")).ok()["paths"]
 
     assert {it["operationId"] for path in paths.values() for it in path.values() if "upgrade_pending" in str(it)} == {
-        "getCounter",
+        "useCounter",
         "ack",
     }
 

@@ -155,6 +155,10 @@ function tx.audit(action, record, agent) tx.audit_json(action, agent, string.sub
 
 -- Put an entry into the outbox, bound for the log: {key, type, body}, or one of the system's own from `tx.announce`.
 function tx.emit(entry)
+  -- Refused here, since an entry that cannot be read would block the outbox for good.
+  if type(entry.key) ~= "string" or type(entry.type) ~= "string" or not (entry.body or entry.notice) then
+    error("an entry needs a key, a type and a body", 2)
+  end
   call.entries = call.entries or {}
   call.outbox = call.outbox or tx.text(tx.fence())
   table.insert(call.entries, entry)

@@ -14,6 +14,7 @@ _READ = Script("read_counter", int)
 operations = Operations(Tag("counter", "Counts."), gate=Requires.REDIS)
 
 
+@operations("POST /v1/counter", "useCounter", ok(1), needs=ANYONE)
 @operations("GET /v1/counter", "getCounter", ok(1), needs=ANYONE)
 async def show(kernel: Kernel):
     """Show the count."""

@@ -12,4 +12,5 @@ tx.timer("faulty", "", tx.now + 3600000)
 if args.fault == "script" then error("on purpose") end
 if args.fault == "meta" then tx.set("faulty", {}) end
 if args.fault == "reply" then tx.wake("topic", "many") end
+if args.fault == "emit" then tx.emit({ type = "x" }) end
 return runs
