@@ -15,6 +15,8 @@ from sidecar.core.formats.names import check_name, digest
 
 T = TypeVar("T")
 
+Undo = Callable[[], Awaitable[object]]
+
 _JSON = {"Content-Type": "application/json"}
 
 
@@ -55,6 +57,7 @@ class Answer(NamedTuple):
     body: bytes
     status: int = 200
     headers: Mapping[str, str] = _JSON
+    undo: Undo | None = None  # gives back what the answer grants, if it cannot be written whole
 
 
 class Streamed(NamedTuple):
@@ -65,6 +68,11 @@ class Streamed(NamedTuple):
 
 def json_answer(value: object, status: int = 200) -> Answer:
     return Answer(orjson.dumps(value, option=orjson.OPT_APPEND_NEWLINE), status)
+
+
+def granting(value: object, undo: Undo | None) -> Answer:
+    """For a result that gives its caller something to hold, which nobody else could use or give back."""
+    return Answer(orjson.dumps(value, option=orjson.OPT_APPEND_NEWLINE), undo=undo)
 
 
 def created(value: object, is_new: bool) -> Answer:

@@ -9,7 +9,7 @@ from typing import Any
 from aiohttp import web
 from msgspec import Raw
 
-from sidecar.api.call import Answer, Call, Streamed, json_answer
+from sidecar.api.call import Answer, Call, Streamed, Undo, json_answer
 from sidecar.api.operation import Operation, Requires
 from sidecar.api.params import Param, checked
 from sidecar.api.policy.rights import PUBLIC, VIEW, Fixed
@@ -20,6 +20,7 @@ from sidecar.core.formats.models import Model, decode
 from sidecar.core.formats.names import unknown
 from sidecar.core.kernel import Kernel
 from sidecar.core.settings import Settings
+from sidecar.core.tasks.background import outlast_outages
 from sidecar.core.tracing.models import Attributes, Span
 from sidecar.core.tracing.tracer import Tracer
 
@@ -47,6 +48,7 @@ class Endpoint:
         self._usual = services.arguments_for(operation.handler, from_the_call)
         self._usual |= {name: param.default for name, param in self._query.items()}
         self._needs_of = None if isinstance(needs, Fixed) else _bound(needs, services, from_the_call)
+        self._background = services[Kernel].background
         self._gate = gate = services[Kernel].gate
         self._require = {
             Requires.NOTHING: None,
@@ -91,6 +93,10 @@ class Endpoint:
         if type(result) is not dict and isinstance(result, Result):
             return result
         return json_answer(result, self._status)
+
+    def give_back(self, undo: Undo) -> None:
+        """For a transport that is sure that the caller did not get the whole answer."""
+        self._background.errand(outlast_outages(undo))
 
     def _read_query(self, call: Call, arguments: dict[str, object]) -> None:
         query = call.url.query

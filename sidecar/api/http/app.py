@@ -11,7 +11,7 @@ from sidecar.api.call import Answer, Call, Streamed
 from sidecar.api.http.bodies import read_bytes
 from sidecar.api.http.guards import Guard
 from sidecar.api.http.inflating import inflate_body
-from sidecar.api.http.replies import problem_reply, reply_of
+from sidecar.api.http.replies import WatchedReply, problem_reply, reply_of
 from sidecar.api.http.sse import EventStream
 from sidecar.api.operation import Operation
 from sidecar.api.pipeline import Endpoint
@@ -63,6 +63,8 @@ def _handler(endpoint: Endpoint, caller: Enforcer, guard: Guard | None) -> Handl
             call = Call(caller, request.method, request.rel_url, request.match_info, headers, read, traceparent)
             result = await endpoint.run(call, request)
             if isinstance(result, Answer):
+                if result.undo:
+                    return WatchedReply(result, request, partial(endpoint.give_back, result.undo))
                 return reply_of(result)
             if isinstance(result, Streamed):
                 stream = EventStream(request)

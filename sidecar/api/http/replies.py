@@ -1,6 +1,9 @@
 """Answers and errors as HTTP replies."""
 
+import asyncio
 import math
+import socket
+from collections.abc import Callable
 from http import HTTPStatus
 
 from aiohttp import web
@@ -8,9 +11,44 @@ from aiohttp import web
 from sidecar.api.call import Answer, json_answer
 from sidecar.core.errors import SidecarError
 
+# An answer up to this size fits into the receiver's buffer, where no sender can tell whether it is read.
+_SMALL_BYTES = 64 * 1024
+
 
 def reply_of(answer: Answer) -> web.Response:
     return web.Response(body=answer.body, status=answer.status, headers=answer.headers)
+
+
+class WatchedReply(web.Response):
+    """Calls `on_broken` if the caller has not got all of it, and never will."""
+
+    def __init__(self, answer: Answer, request: web.Request, on_broken: Callable[[], None]) -> None:
+        super().__init__(body=answer.body, status=answer.status, headers=answer.headers)
+        self._is_large = len(answer.body) > _SMALL_BYTES
+        self._transport = request.transport
+        self._on_broken = on_broken
+
+    async def write_eof(self, data: bytes = b"") -> None:
+        transport = self._transport
+        try:
+            if self._is_large and transport and not transport.is_closing():
+                await self._write_unbuffered(transport)
+            else:
+                await super().write_eof()
+        except BaseException:
+            if transport:
+                transport.abort()  # a close would still send the rest
+            self._on_broken()
+            raise
+
+    async def _write_unbuffered(self, transport: asyncio.Transport) -> None:
+        """Otherwise the write would count as done while megabytes wait in our buffer and the kernel's."""
+        if (connection := transport.get_extra_info("socket")).family != socket.AF_UNIX:
+            connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NOTSENT_LOWAT, _SMALL_BYTES)
+        transport.set_write_buffer_limits(0)
+        await super().write_eof()
+        if not transport.is_closing():
+            transport.set_write_buffer_limits()
 
 
 def problem_reply(error: SidecarError, for_an_sdk: bool = False) -> web.Response:

@@ -50,7 +50,7 @@ class Lines:
         waiter: Answer = {"id": random_id(), "receipt": receipt}
         alarm = self._alarms[waiter["id"]] = _Alarm((contest.attempt.name, name), receipt)
         deadline = time.monotonic() + wait
-        abandon = partial(self._scripts.call, contest.abandon, {"name": name, "waiter": waiter})
+        abandon = partial(self.abandon, contest, name, waiter["id"], receipt)
         try:
             while True:
                 alarm.reset()
@@ -75,6 +75,11 @@ class Lines:
             # The answer may be a replay, which leaves the line untouched.
             self._background.errand(outlast_outages(abandon))
         return Turn(answer, asked_at)
+
+    async def abandon(self, contest: Contest, name: str, waiter_id: str, receipt: str | None) -> bool:
+        """For a caller that has gone. Its grant stands if a repeat of the call has been told of it."""
+        waiter = {"id": waiter_id, "receipt": receipt}
+        return await self._scripts.call(contest.abandon, {"name": name, "waiter": waiter})
 
     async def _sleep(self, alarm: "_Alarm", deadline: float) -> None:
         # A summons travels over NATS, so waiting needs both backends.

@@ -1,8 +1,9 @@
 """/v1/budgets"""
 
+from functools import partial
 from typing import Annotated
 
-from sidecar.api.call import Answer, Call, created
+from sidecar.api.call import Answer, Call, created, granting
 from sidecar.api.openapi.shapes import by_name, named, page, record, unset
 from sidecar.api.openapi.values import A_TOKEN, DELETED, TIME
 from sidecar.api.operation import Operations, Requires, Tag, made, ok
@@ -52,7 +53,9 @@ async def index(service: BudgetService, cursor: NameCursor, limit: Limit) -> obj
 )
 async def take(service: BudgetService, call: Call, name: Budget, body: Take) -> object:
     """Take from every dimension, or from none."""
-    return await service.take(name, body, call.receipt)
+    receipt = call.receipt
+    answer = await service.take(name, body, receipt)
+    return granting(answer, partial(service.abandon, name, answer["ticket"], receipt))
 
 
 @operations(

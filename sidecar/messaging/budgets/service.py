@@ -66,6 +66,9 @@ class BudgetService:
             raise refusal
         return answer
 
+    async def abandon(self, name: str, ticket: str, receipt: str | None) -> None:
+        await self._lines.abandon(_CONTEST, name, ticket, receipt)
+
     async def settle(self, name: str, settle: Settle, receipt: str | None = None, fit: bool = False) -> Answer:
         await self._gate.require_redis()
         return await self._scripts.call(

@@ -3,11 +3,12 @@
 import asyncio
 import time
 from contextlib import AsyncExitStack
+from functools import partial
 from typing import Annotated
 
 import orjson
 
-from sidecar.api.call import Call, Streamed
+from sidecar.api.call import Call, Streamed, granting
 from sidecar.api.http.sse import OUTAGE_PAUSE_SECONDS, EventStream
 from sidecar.api.openapi.shapes import maybe, named, page, record
 from sidecar.api.openapi.values import A_TOKEN, FENCE, NAME, TIME, TIMEOUT, WAIT, between
@@ -69,8 +70,9 @@ async def acquire(service: LeaseService, call: Call, name: Lease, body: Acquire)
 
     Waiters are served in order of arrival. With `delivery`, it ends when that delivery does.
     """
-    grant, _ = await service.acquire(name, body, call.receipt)
-    return grant.view()
+    receipt = call.receipt
+    grant, _ = await service.acquire(name, body, receipt)
+    return granting(grant.view(), partial(service.abandon, name, grant.token, receipt))
 
 
 @operations(

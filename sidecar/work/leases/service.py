@@ -62,6 +62,9 @@ class LeaseService:
         grant = Grant(**answer)
         return grant, asked_at + grant.left_ms / 1000
 
+    async def abandon(self, name: str, token: str, receipt: str | None) -> None:
+        await self._lines.abandon(_CONTEST, name, token, receipt)
+
     async def renew(self, name: str, token: str, ttl: float | None, receipt: str | None = None) -> Grant:
         await self._gate.require_redis()
         return await self._scripts.call(

@@ -1,8 +1,9 @@
 """/v1/once"""
 
+from functools import partial
 from typing import Annotated
 
-from sidecar.api.call import Call
+from sidecar.api.call import Call, granting
 from sidecar.api.openapi.shapes import Sometimes, maybe, named, page, record, word
 from sidecar.api.openapi.values import A_TOKEN, JSON, TIME
 from sidecar.api.operation import Operations, Requires, Tag, ok
@@ -56,8 +57,10 @@ async def index(
 )
 async def claim(service: OnceService, call: Call, key: Key, body: Claim) -> object:
     """Ask for permission to act."""
-    answer = await service.claim(key, body, call.receipt)
-    return {"token": answer["token"], "expires_at": format_time(answer["expires_at"])}
+    receipt = call.receipt
+    answer = await service.claim(key, body, receipt)
+    view = {"token": answer["token"], "expires_at": format_time(answer["expires_at"])}
+    return granting(view, partial(service.abandon, key, answer["token"], receipt))
 
 
 @operations(

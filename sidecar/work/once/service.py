@@ -34,6 +34,9 @@ class OnceService:
         args = {"ttl_ms": milliseconds(claim.ttl), "keep_ms": milliseconds(claim.keep), "retry": claim.retry}
         return _unless_refused((await self._lines.until(_CONTEST, key, args, claim.wait, receipt)).answer)
 
+    async def abandon(self, key: str, token: str, receipt: str | None) -> None:
+        await self._lines.abandon(_CONTEST, key, token, receipt)
+
     async def finish(self, key: str, done: Done, receipt: str | None) -> Answer:
         check_size(len(done.result), "'result'")
         args = {"name": key, "token": str(done.token), "result": bytes(done.result).decode()}

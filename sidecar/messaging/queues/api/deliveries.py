@@ -1,13 +1,14 @@
 """Taking deliveries by long poll, settling them, and seeing who holds what."""
 
 from collections.abc import Iterable
+from functools import partial
 from typing import Annotated, Any
 
 import msgspec
 import orjson
 from msgspec import Raw
 
-from sidecar.api.call import Call
+from sidecar.api.call import Answer, Call, granting
 from sidecar.api.openapi.shapes import page, record
 from sidecar.api.openapi.values import A_DELIVERY, TIME, TIMEOUT, WAIT
 from sidecar.api.operation import Operations, Requires, Tag, ok
@@ -21,7 +22,7 @@ from sidecar.core.log.entries import format_sequence
 from sidecar.messaging.queues.api import shapes
 from sidecar.messaging.queues.api.subscriptions import SubscriptionName
 from sidecar.messaging.queues.dispatching import Ask, Dispatcher
-from sidecar.messaging.queues.models import SUBSCRIPTIONS, Claim, DeliveryLost, Extend, Nack
+from sidecar.messaging.queues.models import SUBSCRIPTIONS, Claim, Delivery, DeliveryLost, Extend, Nack
 from sidecar.messaging.queues.settling import Settler
 
 TAG = Tag("deliveries", "An event, claimed by one agent for one attempt.")
@@ -57,7 +58,8 @@ async def take(
     ttl: Ttl,
 ) -> object:
     """Take deliveries, by long poll."""
-    return {"deliveries": [it.view() for it in await dispatcher.next(Ask(name, max, call.receipt, ttl), wait)]}
+    ask = Ask(name, max, call.receipt, ttl)
+    return _with_deliveries({}, dispatcher, ask, await dispatcher.next(ask, wait))
 
 
 async def _to_settle(settler: Settler, id: str) -> Iterable[Need]:
@@ -92,9 +94,7 @@ async def ack(
     reply = await settler.ack(id, as_object(body), receipt)
     name = reply.pop("subscription")
     if next is not None:
-        reply["deliveries"] = await _take_after_ack(
-            dispatcher, Ask(name, max, receipt and f"{receipt}.next", ttl), next
-        )
+        return await _take_after_ack(reply, dispatcher, Ask(name, max, receipt and f"{receipt}.next", ttl), next)
     return reply
 
 
@@ -128,7 +128,7 @@ async def ack_all(
         answer.pop("subscription", None)
     if next is not None and subscription:
         ask = Ask(subscription, max, receipt and f"{receipt}.next", ttl)
-        reply["deliveries"] = await _take_after_ack(dispatcher, ask, next)
+        return await _take_after_ack(reply, dispatcher, ask, next)
     return reply
 
 
@@ -181,11 +181,18 @@ async def index(
     return {"deliveries": list(map(_view, claims)), "cursor": str(last) if last else None}
 
 
-async def _take_after_ack(dispatcher: Dispatcher, ask: Ask, wait: float) -> list[dict[str, object]]:
+async def _take_after_ack(reply: dict[str, Any], dispatcher: Dispatcher, ask: Ask, wait: float) -> Answer:
     try:
-        return [delivery.view() for delivery in await dispatcher.next(ask, wait)]
+        deliveries = await dispatcher.next(ask, wait)
     except (BackendUnavailable, Draining, NotFound):
-        return []  # the ack stands, and the caller's next `next` will say what is wrong
+        deliveries = []  # the ack stands, and the caller's next `next` will say what is wrong
+    return _with_deliveries(reply, dispatcher, ask, deliveries)
+
+
+def _with_deliveries(reply: dict[str, Any], dispatcher: Dispatcher, ask: Ask, deliveries: list[Delivery]) -> Answer:
+    reply["deliveries"] = [it.view() for it in deliveries]
+    ids = [it.claim.id for it in deliveries]
+    return granting(reply, partial(dispatcher.release, ids, receipt=ask.receipt) if ids else None)
 
 
 def _read_ack(settler: Settler, index: int, item: Raw) -> tuple[str, Fields]:
