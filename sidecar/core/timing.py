@@ -22,6 +22,10 @@ HOLD_RENEW_SECONDS = 2.0
 HOLD_WARNING_SECONDS = 1.0
 # A delivery that was sent this shortly before its agent hung up counts as unseen, and costs no attempt.
 ACK_CROSSING_SECONDS = 0.5
+# A stream whose deliveries have expired ends if its agent shows no life for this long.
+SILENT_STREAM_SECONDS = 30.0
+# Likewise a callback is left alone before each trial delivery: at first, and after many.
+SILENT_CALLBACK_SECONDS = (1.0, 300.0)
 
 # A sidecar adds to the signals' tally this long after the fact.
 TALLY_FLUSH_SECONDS = 2.0

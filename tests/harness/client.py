@@ -82,6 +82,9 @@ class Client:
     async def put(self, path, body=None, **options):
         return await self.call("PUT", path, body, **options)
 
+    async def patch(self, path, body=None, **options):
+        return await self.call("PATCH", path, body, **options)
+
     async def delete(self, path, **options):
         return await self.call("DELETE", path, **options)
 

@@ -18,6 +18,7 @@ NULL = Raw(b"null")
 _STEPS = bytes.maketrans(b"[{]}", b"\x01\x01\xff\xff")
 _NOT_STRUCTURE = bytes(set(range(256)) - set(b'[]{}"'))
 _HALF_A_CHARACTER = re.compile(rb"(?i)\\ud[89ab]\w\w(?!\\ud[c-f])|(?<!\\ud[89ab]\w\w)\\ud[c-f]\w\w")
+_SIGNING_SECRET = re.compile(rb"whsec_[\w+/=\\]+")
 _raw = msgspec.json.Decoder(Raw)
 _object = msgspec.json.Decoder(Fields)
 _array = msgspec.json.Decoder(list[Raw])
@@ -47,7 +48,7 @@ def _where(body: bytes, complaint: str) -> str:
         return f"{half[0].decode()} is half of a surrogate pair, as left by cutting text in the middle of an emoji"
     complaint = complaint.removeprefix("JSON is malformed: ")
     if place := re.search(r"\(byte (\d+)\)", complaint):
-        at = int(place[1])
+        at, body = int(place[1]), _SIGNING_SECRET.sub(lambda secret: b"*" * len(secret[0]), body)
         return f"{complaint}, near {shown(body[max(0, at - 45) : at + 10].decode(errors='ignore'))}"
     return complaint
 

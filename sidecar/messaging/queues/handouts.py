@@ -13,8 +13,8 @@ from sidecar.core.tasks.ticker import Tick
 from sidecar.messaging.queues import store
 from sidecar.messaging.queues.models import Claim
 
-# Called with the delivery's id and how it ended.
-OnEnd = Callable[[str, str], None]
+# Called with the delivery's claim and how it ended.
+OnEnd = Callable[[Claim, str], None]
 
 _DRAIN_CHECK_SECONDS = 1.0
 
@@ -27,10 +27,17 @@ class _Handout:
 
 class Handouts:
     def __init__(self, kernel: Kernel) -> None:
+        # Called with the id of a delivery, perhaps long over, whose agent has shown life.
+        self.on_heard: set[Callable[[str], None]] = set()
         self._scripts = kernel.scripts
         self._by_id: dict[str, _Handout] = {}
         self._emptied = asyncio.Event()
         kernel.signals.on("delivery_ended", lambda news: self.end(*news))
+        kernel.signals.on("agent_heard", self._pass_on)
+
+    def _pass_on(self, delivery_id: str) -> None:
+        for callback in self.on_heard:
+            callback(delivery_id)
 
     def __len__(self) -> int:
         return len(self._by_id)
@@ -48,7 +55,7 @@ class Handouts:
     def end(self, delivery_id: str, outcome: str) -> None:
         if handout := self._by_id.pop(delivery_id, None):
             if handout.on_end:
-                handout.on_end(delivery_id, outcome)
+                handout.on_end(handout.claim, outcome)
             if not self._by_id:
                 self._emptied.set()
 

@@ -12,17 +12,20 @@ from sidecar.api.openapi.shapes import Schema, about
 from sidecar.api.openapi.values import DURATION, TIME, matching
 from sidecar.api.policy.rights import Right
 from sidecar.core.errors import SidecarError
+from sidecar.core.formats.changes import changes_to, merged
 from sidecar.core.formats.documents import NULL
 from sidecar.core.formats.durations import plain_seconds
 from sidecar.core.formats.fields import Choice, Duration, Field, Name, Pattern, Timeout, text
 from sidecar.core.formats.limits import BATCH_ITEMS
-from sidecar.core.formats.models import Model
+from sidecar.core.formats.models import Model, decode
 from sidecar.core.formats.patterns import MOST_PATTERNS, Patterns
+from sidecar.core.formats.signatures import SigningSecret
 from sidecar.core.formats.times import format_time, parse_moment
 from sidecar.core.log.entries import Head, event_json
 
 SUBSCRIPTIONS = Right("subscriptions")
 LONGEST_URL = 2048
+_USUAL_LONGEST_BACKOFF = 300
 
 
 class DeliveryLost(SidecarError):
@@ -88,7 +91,7 @@ class Backoff(Model):
 
     def __post_init__(self) -> None:
         if self.max is None:
-            self.max = Duration(max(300, self.initial))
+            self.max = Duration(max(_USUAL_LONGEST_BACKOFF, self.initial))
 
 
 class Callback(Model):
@@ -121,9 +124,22 @@ class SubscriptionSettings(Model):
     breaker: Breaker | None = None
     order: Order = Order.NONE
     debounce: Duration | None = None
+    secret: SigningSecret | None = None
 
     def __post_init__(self) -> None:
         self.debounce = self.debounce or None
+
+
+SubscriptionChanges: Any = changes_to(SubscriptionSettings)
+
+
+def settings_after(changes: Raw, subscription: "Subscription | None") -> SubscriptionSettings:
+    values = {}
+    if subscription:
+        values = merged(subscription.settings, {"secret": subscription.record.secret})
+        if values["backoff"]["max"] == _USUAL_LONGEST_BACKOFF:
+            values = merged(values, {"backoff": {"max": None}})  # the default follows a longer `initial`
+    return decode(SubscriptionSettings, Raw(msgspec.json.encode(merged(values, msgspec.json.decode(changes)))))
 
 
 class Outcome(Choice):
@@ -155,19 +171,24 @@ class _Period(Struct):
 class _Record(Struct):
     settings: str  # JSON
     types: str  # joined by spaces
-    agent: str  # who declared it
+    agent: str  # who declared it; empty if there is a `signer`
     incarnation: str  # random: tells it from a deleted one of the same name
     created: str  # a fence
     start_after: int
     live_after: int  # admits serve the sequences above this, and the back-fill the rest
     earlier: list[_Period] = []  # what `types` was before, oldest first
     paused: bool = False
+    # Apart from `settings`, which every sidecar shows.
+    secret: str | None = None
+    # In place of `agent` while there is a secret, so that a sidecar too old to sign makes no callbacks.
+    signer: str = ""
 
 
 class Subscription:
     def __init__(self, name: str, record: str) -> None:
         self.name = name
         self.record = msgspec.json.decode(record, type=_Record)
+        self.agent = self.record.agent or self.record.signer  # whose sidecars call back
         self.settings: dict[str, Any] = orjson.loads(self.record.settings)
         self.types = Patterns(self.record.types.split())
         self._earlier = [(period.through, Patterns(period.types.split())) for period in self.record.earlier]

@@ -5,9 +5,12 @@ import time
 from collections.abc import Collection
 from urllib.parse import urlsplit
 
+from msgspec import Raw
+from msgspec.structs import asdict
+
 from sidecar.core.errors import InvalidRequest, NotFound
 from sidecar.core.formats.hosts import is_loopback
-from sidecar.core.formats.models import encode
+from sidecar.core.formats.models import decode, encode
 from sidecar.core.formats.names import shown
 from sidecar.core.formats.patterns import SYSTEM_PREFIX
 from sidecar.core.formats.times import parse_time
@@ -17,7 +20,14 @@ from sidecar.core.namespace import random_id
 from sidecar.messaging.queues import store
 from sidecar.messaging.queues.admitting import Admitter
 from sidecar.messaging.queues.backfill import Backfiller
-from sidecar.messaging.queues.models import Start, Status, Subscription, SubscriptionSettings
+from sidecar.messaging.queues.models import (
+    Start,
+    Status,
+    Subscription,
+    SubscriptionChanges,
+    SubscriptionSettings,
+    settings_after,
+)
 
 # A PUT waits this long for its back-fill, so that a short one is whole by the reply.
 _BACKFILL_WAIT_SECONDS = 1.5
@@ -69,12 +79,34 @@ class SubscriptionService:
         self, name: str, settings: SubscriptionSettings, receipt: str | None = None, only_if_absent: bool = False
     ) -> tuple[Subscription, bool]:
         """Also for the system's names."""
+        result = await self._write(name, settings, receipt, agent=self._kernel.agent, only_if_absent=only_if_absent)
+        return await self._follow_up(name, result)
+
+    async def patch(self, name: str, changes: Raw, receipt: str | None) -> tuple[Subscription, bool]:
+        """As `put`, but what is not given stays. That includes whose callback it is, unless its URL is given."""
+        given = decode(SubscriptionChanges, changes)
+        self.check(name, given)
+        found = await self._scripts.call(store.SUBSCRIPTION_STATUS, {"names": [name]})
+        text = found[0].text if found else ""
+        while True:  # only another's edit makes it go round again
+            before = Subscription(name, text) if text else None
+            agent = before.agent if before and not (given.callback and given.callback.url) else self._kernel.agent
+            result = await self._write(name, settings_after(changes, before), receipt, agent=agent, based_on=text)
+            if result.outcome != "stale":
+                return await self._follow_up(name, result)
+            text = result.text
+
+    async def _write(
+        self, name: str, settings: SubscriptionSettings, receipt: str | None, **options: object
+    ) -> store.PutResult:
         await self._kernel.gate.require_open()
-        args: dict[str, object] = {
+        shown_to_all = asdict(settings)
+        args = {
             "name": name,
-            "settings": encode(settings).decode(),
+            "secret": shown_to_all.pop("secret") and str(settings.secret),
+            "settings": encode(shown_to_all).decode(),
             "types": " ".join(settings.types),
-            "only_if_absent": only_if_absent,
+            **options,
         }
         result = await self._scripts.call(store.PUT_SUBSCRIPTION, args, receipt)
         if result.outcome == "needs_tail":
@@ -82,6 +114,9 @@ class SubscriptionService:
             tail = await self._admitter.catch_up(result.watermark)
             args |= {"incarnation": random_id(), "start_after": await self._sequence_before(settings.start, tail)}
             result = await self._scripts.call(store.PUT_SUBSCRIPTION, args, receipt)
+        return result
+
+    async def _follow_up(self, name: str, result: store.PutResult) -> tuple[Subscription, bool]:
         if result.outcome != "kept":
             await self._kernel.copies.copy_now(self.definitions.kind, name)
         subscription = Subscription(name, result.text)

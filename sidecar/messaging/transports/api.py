@@ -9,14 +9,17 @@ from sidecar.api.call import Streamed
 from sidecar.api.http.sse import OUTAGE_PAUSE_SECONDS, EventStream
 from sidecar.api.operation import Operations, Reply, Requires
 from sidecar.api.params import a_count
+from sidecar.core import timing
 from sidecar.core.errors import BackendUnavailable, Draining, NotFound
 from sidecar.core.formats.limits import WAIT_SECONDS
 from sidecar.core.kernel import Kernel
 from sidecar.messaging.queues.api import deliveries, shapes
 from sidecar.messaging.queues.api.subscriptions import SubscriptionName
-from sidecar.messaging.queues.models import SUBSCRIPTIONS
+from sidecar.messaging.queues.models import SUBSCRIPTIONS, DeliveryLost
 from sidecar.messaging.queues.service import Queues
 from sidecar.messaging.transports.tether import Tether
+
+_SILENT = "The deliveries of this stream expired, and none was settled since. Connect again for more."
 
 operations = Operations(deliveries.TAG, gate=Requires.BOTH)
 
@@ -34,7 +37,10 @@ async def stream_deliveries(
     name: SubscriptionName,
     max: Annotated[int, a_count("The most that are unsettled at a time.", 1, 1)],
 ) -> Streamed:
-    """Take deliveries as a stream."""
+    """Take deliveries as a stream.
+
+    Once one expires, no more come until one is settled or extended, however late.
+    """
     if kernel.draining:
         raise Draining
     await queues.subscriptions.status(name)
@@ -43,9 +49,15 @@ async def stream_deliveries(
         tether = Tether(kernel, queues, name)
         async with stream, tether.holding():
             while tether.unsettled or not kernel.draining:
+                if tether.is_silent:
+                    # An agent that has dropped a delivery, but still reads, shows life by connecting again.
+                    if not await tether.changes_within(timing.SILENT_STREAM_SECONDS) and not tether.unsettled:
+                        raise DeliveryLost(_SILENT)
+                    continue
                 try:
                     for delivery in await tether.take(max, WAIT_SECONDS):
-                        await stream.send(orjson.dumps(delivery.view()), event="delivery")
+                        if tether.begin_sending(delivery.claim.id):
+                            await stream.send(orjson.dumps(delivery.view()), event="delivery")
                 except BackendUnavailable:
                     await asyncio.sleep(OUTAGE_PAUSE_SECONDS)
 

@@ -1,8 +1,10 @@
 """One POST to a callback, and what the agent's answer means."""
 
+import asyncio
 import re
 from contextlib import suppress
 from http import HTTPStatus
+from typing import NamedTuple
 
 import aiohttp
 import orjson
@@ -13,10 +15,13 @@ from sidecar.core.errors import InvalidRequest
 from sidecar.core.formats.documents import NULL, Fields, as_object, read_document
 from sidecar.core.formats.fields import Duration
 from sidecar.core.formats.limits import REQUEST_BYTES, VALUE_BYTES
+from sidecar.core.formats.signatures import signed_headers
+from sidecar.core.namespace import random_id
 from sidecar.messaging.queues.models import Delivery, Nack, Outcome
 
 _BUSY = (HTTPStatus.TOO_MANY_REQUESTS, HTTPStatus.SERVICE_UNAVAILABLE)
 _LONGEST_RETRY_AFTER = 3600
+_PROBE_SECONDS = 10
 _QUOTED_BYTES = 1000
 _LOOKS_LIKE_AN_ACK = re.compile(rb'(?:\xef\xbb\xbf)?\s*\{.*?"ack"\s*:\s*\{', re.DOTALL)
 _HEADERS = {"Content-Type": "application/json"}
@@ -24,14 +29,30 @@ _HEADERS = {"Content-Type": "application/json"}
 BROKEN = "The connection to the callback broke before it answered."
 
 
-async def post(session: aiohttp.ClientSession, url: str, delivery: Delivery) -> Fields | Nack | None:
-    """An ack's body, a nack, or None for "still claimed"."""
-    traceparent = delivery.extra.get("traceparent")
-    headers = _HEADERS | {"traceparent": str(traceparent)} if traceparent else _HEADERS
+class Target(NamedTuple):
+    url: str
+    concurrency: int
+    secret: str | None
+
+
+async def is_hung(session: aiohttp.ClientSession, target: Target) -> bool:
+    """Whether its server leaves even an OPTIONS request unanswered. A refusal of any kind is an answer."""
+    headers = signed_headers(target.secret, f"probe_{random_id()}")
     try:
-        async with session.post(
-            url, data=orjson.dumps(delivery.view()), headers=headers, allow_redirects=False
-        ) as reply:
+        async with asyncio.timeout(_PROBE_SECONDS), session.options(target.url, headers=headers, allow_redirects=False):
+            return False
+    except (aiohttp.ClientError, OSError, ValueError) as error:
+        return isinstance(error, TimeoutError)
+
+
+async def post(session: aiohttp.ClientSession, target: Target, delivery: Delivery) -> Fields | Nack | None:
+    """An ack's body, a nack, or None for "still claimed"."""
+    content = orjson.dumps(delivery.view())
+    headers = _HEADERS | signed_headers(target.secret, delivery.claim.id, content)
+    if traceparent := delivery.extra.get("traceparent"):
+        headers["traceparent"] = str(traceparent)
+    try:
+        async with session.post(target.url, data=content, headers=headers, allow_redirects=False) as reply:
             body = await read_answer(reply)
             if body is None:
                 return Nack(error=f"The callback's answer is over the size limit of {REQUEST_BYTES} bytes.")

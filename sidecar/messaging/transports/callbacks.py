@@ -1,12 +1,12 @@
 """Keeps one pump running for each callback subscription that this agent declared."""
 
 import logging
-from typing import Any
 
 from sidecar.api.policy.enforcer import Enforcer
 from sidecar.core.kernel import Kernel
 from sidecar.messaging.queues.models import SUBSCRIPTIONS
 from sidecar.messaging.queues.service import Queues
+from sidecar.messaging.transports.callback_post import Target
 from sidecar.messaging.transports.callback_pump import Pump
 
 log = logging.getLogger(__name__)
@@ -37,18 +37,18 @@ class Callbacks:
         if not self._kernel.draining:
             self._follow_definitions(name)
 
-    def _own_callback(self, name: str) -> dict[str, Any] | None:
+    def _own_callback(self, name: str) -> Target | None:
         subscription = self._definitions.by_name.get(name)
-        if subscription is None or subscription.record.agent != self._kernel.agent:
+        if subscription is None or subscription.agent != self._kernel.agent:
             return None
-        callback: dict[str, Any] | None = subscription.settings["callback"]
+        callback = subscription.settings["callback"]
         if callback and not self._queues.subscriptions.may_call(callback["url"]):
             log.warning("not calling back: the host is not in SIDECAR_CALLBACK_HOSTS", extra={"subscription": name})
             return None
         if callback and not self._enforcer.may(SUBSCRIPTIONS(name)):
             log.warning("not calling back: the policy does not list the subscription", extra={"subscription": name})
             return None
-        return callback
+        return Target(callback["url"], callback["concurrency"], subscription.record.secret) if callback else None
 
     def stop(self) -> None:
         """Abandon the calls that are still open, and give their deliveries back."""

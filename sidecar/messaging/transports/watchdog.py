@@ -16,7 +16,9 @@ from sidecar.core.errors import OUTAGES, SidecarError
 from sidecar.core.formats.documents import NULL, as_object, read_document
 from sidecar.core.formats.fields import Choice
 from sidecar.core.formats.models import Model, decode
+from sidecar.core.formats.signatures import signed_headers
 from sidecar.core.kernel import Kernel
+from sidecar.core.namespace import random_id
 from sidecar.core.tasks.background import outlast_outages
 from sidecar.messaging.queues.models import Claim, DeliveryLost, Extend, Nack
 from sidecar.messaging.queues.service import Queues
@@ -79,10 +81,15 @@ class Watchdog:
         url = _PLACEHOLDER.sub(lambda found: quote(values[found[1]] or "", safe=""), template)
         return url if subscriptions.may_call(url) else None
 
+    def _headers_for(self, claim: Claim) -> dict[str, str]:
+        subscription = self._queues.subscriptions.definitions.by_name.get(claim.subscription)
+        # The signature does not cover the URL, so the id names the delivery.
+        return signed_headers(subscription.record.secret if subscription else None, f"status_{claim.id}_{random_id()}")
+
     async def _probe(self, claim: Claim, url: str) -> None:
         try:
             async with self._slots:
-                status, body = await _get(url)
+                status, body = await _get(url, self._headers_for(claim))
             if status == HTTPStatus.NOT_FOUND:
                 await outlast_outages(
                     partial(
@@ -111,9 +118,9 @@ class Watchdog:
             await settler.nack(delivery_id, Nack(error=answer.error))
 
 
-async def _get(url: str) -> tuple[int, bytes | None]:
-    timeout = aiohttp.ClientTimeout(total=ANSWER_SECONDS)
-    async with aiohttp.ClientSession(timeout=timeout) as session, session.get(url, allow_redirects=False) as reply:
+async def _get(url: str, headers: dict[str, str]) -> tuple[int, bytes | None]:
+    session = aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(total=ANSWER_SECONDS), headers=headers)
+    async with session, session.get(url, allow_redirects=False) as reply:
         return reply.status, await read_answer(reply)
 
 

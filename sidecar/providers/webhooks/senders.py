@@ -1,6 +1,5 @@
 """Is a webhook from its provider? Every comparison with a secret takes constant time."""
 
-import base64
 import binascii
 import hashlib
 import hmac
@@ -10,9 +9,9 @@ from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 from sidecar.core.errors import Unauthorized
+from sidecar.core.formats.signatures import SECRET_PREFIX, key_of, signature
 from sidecar.providers.settings import Auth, HmacStyle, ProviderSettings
 
-_SECRET_PREFIX = "whsec_"
 _SECONDS = re.compile(r"[0-9]{1,12}")
 _WRONG = "The signature matches none of this provider's secrets."
 
@@ -54,7 +53,7 @@ class Sender:
             _header(webhook.headers, f"{family}-{it}") for it in ("id", "timestamp", "signature")
         )
         self._check_time(seconds)
-        expected = map(base64.b64encode, self._signatures(_bytes(f"{sent_id}.{seconds}.") + webhook.body))
+        expected = [signature(key, sent_id, seconds, webhook.body) for key in self._keys]
         _require_match(expected, _values(listed.split(), "v1,"), _WRONG)
 
     def _check_stripe(self, webhook: Webhook) -> None:
@@ -65,9 +64,9 @@ class Sender:
         _require_match(expected, map(str.lower, _values(entries, "v1=")), _WRONG)
 
     def _check_github(self, webhook: Webhook) -> None:
-        signature = _header(webhook.headers, self._settings.signature_header or "X-Hub-Signature-256")
+        presented = _header(webhook.headers, self._settings.signature_header or "X-Hub-Signature-256")
         expected = map(binascii.hexlify, self._signatures(webhook.body))
-        _require_match(expected, [signature.lower().removeprefix("sha256=")], _WRONG)
+        _require_match(expected, [presented.lower().removeprefix("sha256=")], _WRONG)
 
     def _check_bearer(self, headers: Mapping[str, str]) -> None:
         token = re.sub(r"(?i)^bearer +", "", _header(headers, self._settings.signature_header or "Authorization"))
@@ -92,17 +91,11 @@ class Sender:
 
 def _standard_keys(secret: str) -> list[bytes]:
     """Senders disagree on whether a secret without the prefix is base64 or plain text."""
-    encoded = secret.removeprefix(_SECRET_PREFIX).rstrip("=")
-    try:
-        decoded = base64.b64decode(encoded + "=" * (-len(encoded) % 4), validate=True)
-    except ValueError:
-        decoded = b""
-    # HMAC pads a key with zero bytes, so those alone are the empty key.
-    keys = [decoded] if decoded.strip(b"\0") else []
-    if not secret.startswith(_SECRET_PREFIX):
+    keys = [key] if (key := key_of(secret)) else []
+    if not secret.startswith(SECRET_PREFIX):
         return [*keys, secret.encode()]
     if not keys:
-        raise ValueError(f"'webhook_secret': what follows {_SECRET_PREFIX} must be base64, and not empty")
+        raise ValueError(f"'webhook_secret': what follows {SECRET_PREFIX} must be base64, and not empty")
     return keys
 
 

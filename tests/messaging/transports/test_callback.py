@@ -5,6 +5,8 @@ from aiohttp import web
 from aiohttp.test_utils import TestServer
 
 from sidecar.cli.local.servers import free_port
+from sidecar.core import timing
+from sidecar.messaging.queues.service import Queues
 from tests.harness.waiting import eventually
 
 QUICK = {"initial": 0.01, "max": 0.01}
@@ -17,6 +19,9 @@ class Agent:
         self.calls = asyncio.Queue()
         self.answers = []
         self.abandoned = 0
+        self.probes = 0
+        self.is_frozen = False
+        self.thawed = asyncio.Event()
         self.closing = asyncio.Event()
         self.port = free_port()
         self.callback = {"url": f"http://127.0.0.1:{self.port}/work"}
@@ -25,6 +30,11 @@ class Agent:
         self.server = TestServer(app, host="127.0.0.1", port=self.port)
 
     async def _handle(self, request):
+        if request.method == "OPTIONS":
+            self.probes += 1
+            if self.is_frozen:
+                await self.thawed.wait()
+            return web.Response(status=405)
         self.calls.put_nowait(await request.json() if request.path == "/work" else request.path)
         if self.answers:
             return self.answers.pop(0)
@@ -162,6 +172,49 @@ async def test_a_call_is_abandoned_at_the_ack_timeout_unless_it_is_extended(side
 
     assert await sidecar.next(wait=1.5) == []
     assert (second["attempt"], agent.abandoned, agent.calls.qsize()) == (2, 1, 0)
+
+
+async def test_an_agent_that_hangs_gets_no_more_until_it_answers_again(sidecar, agent, monkeypatch):
+    monkeypatch.setattr(timing, "SILENT_CALLBACK_SECONDS", (0.01, 0.01))
+    monkeypatch.setattr("sidecar.messaging.transports.callback_post._PROBE_SECONDS", 0.1)
+    agent.is_frozen = True
+    await sidecar.publish_many(20)
+    await sidecar.subscribe(callback={**agent.callback, "concurrency": 5}, ack_timeout=0.5, max_attempts=3)
+
+    await eventually(lambda: agent.probes >= 5)
+    assert (agent.calls.qsize(), (await sidecar.status())["backlog"]) == (5, 20)
+
+    (await sidecar.patch("/v1/subscriptions/work", {"ack_timeout": "1m"})).ok()
+    agent.answers, agent.is_frozen = [web.Response()], False
+    await sidecar.until_status(backlog=14, in_flight=5, dead=0)
+
+
+async def test_an_agent_that_only_answers_probes_gets_one_trial_at_a_time(sidecar, agent, monkeypatch):
+    monkeypatch.setattr(timing, "SILENT_CALLBACK_SECONDS", (0.01, 0.01))
+    await sidecar.publish_many(20)
+    await sidecar.subscribe(callback={**agent.callback, "concurrency": 5}, ack_timeout=0.4, max_attempts=3)
+
+    calls = [await agent.called() for _ in range(8)]
+
+    assert [(it["event"]["id"], it["attempt"]) for it in calls[5:]] == [("e0", 2), ("e0", 3), ("e1", 2)]
+    assert (await sidecar.status())["dead"] == 1
+
+
+async def test_a_patch_moves_the_callback_to_its_agent_only_with_a_url(sidecar, other, agent):
+    await sidecar.subscribe(callback=agent.callback)
+
+    async def caller_after(changes):
+        (await other.patch("/v1/subscriptions/work", changes)).ok()
+        definitions = sidecar.daemon.services[Queues].subscriptions.definitions
+        await eventually(lambda: definitions.by_name["work"].settings["max_in_flight"] == changes["max_in_flight"])
+        await other.publish()
+        delivery = await agent.called()
+        (held,) = (await other.get("/v1/deliveries")).ok()["deliveries"]
+        await other.ack(delivery)
+        return held["agent"]
+
+    assert await caller_after({"max_in_flight": 5, "callback": {"concurrency": 2}}) == "first"
+    assert await caller_after({"max_in_flight": 6, "callback": agent.callback}) == "second"
 
 
 async def test_a_put_moves_or_ends_the_callback(sidecar, agent):

@@ -1,5 +1,7 @@
 import asyncio
 
+import pytest
+
 from sidecar.core import timing
 
 PATH = "/v1/subscriptions/work/stream"
@@ -43,12 +45,84 @@ async def test_an_open_stream_keeps_its_claim_beyond_the_hold(sidecar, other, mo
         assert (await other.ack(delivery))["duplicate"] is False
 
 
-async def test_the_ack_timeout_holds_on_a_stream_too(sidecar):
-    await sidecar.subscribe(ack_timeout=0.3)
-    await sidecar.publish()
+@pytest.mark.parametrize(("events", "max_attempts", "dead"), [(20, 3, 0), (2, 3, 0), (20, 1, 5)])
+async def test_a_stream_that_lets_its_deliveries_expire_gets_no_more_and_ends(
+    sidecar, monkeypatch, events, max_attempts, dead
+):
+    monkeypatch.setattr(timing, "SILENT_STREAM_SECONDS", 0.5)
+    await sidecar.subscribe(ack_timeout=0.3, max_attempts=max_attempts)
+    await sidecar.publish_many(events)
+
+    async with sidecar.stream(PATH, max=5) as stream, asyncio.timeout(20):
+        *sent, last = [event async for event in until_its_end(stream)]
+
+    assert [it["data"]["attempt"] for it in sent] == [1] * min(events, 5)
+    assert (last["event"], last["data"]["code"]) == ("error", "delivery_lost")
+    await sidecar.until_status(dead=dead, backlog=events - dead, in_flight=0)
+
+
+async def until_its_end(stream):
+    while event := await stream.next():
+        yield event
+
+
+@pytest.mark.parametrize("is_replaced", [False, True], ids=["lapsed", "replaced"])
+@pytest.mark.parametrize("verb", ["ack", "nack", "extend"])
+async def test_settling_late_at_any_sidecar_shows_life(fleet, sidecar, other, monkeypatch, verb, is_replaced):
+    monkeypatch.setattr(timing, "HOLD_SECONDS", 3600)
+    await sidecar.subscribe(ack_timeout="1m", backoff={"initial": "1h"})
+    await sidecar.publish_many(2)
 
     async with sidecar.stream(PATH) as stream:
-        assert [(await stream.next())["data"]["attempt"] for _ in range(2)] == [1, 2]
+        late = (await stream.next())["data"]
+        await fleet.advance("61s")
+        await sidecar.until_status(in_flight=0, backlog=2)
+        if is_replaced:
+            await other.take()
+
+        assert (await other.settle(verb, late)).status == (409 if is_replaced else 200)
+
+        assert (await asyncio.wait_for(stream.next(), 8))["data"]["event"]["id"] == "e1"
+
+
+async def test_extending_another_delivery_shows_life(fleet, sidecar, other, monkeypatch):
+    monkeypatch.setattr(timing, "HOLD_SECONDS", 3600)
+    await sidecar.subscribe(ack_timeout="1m")
+    await sidecar.publish_many(2)
+
+    async with sidecar.stream(PATH, max=2) as stream:
+        _, slow = [(await stream.next())["data"] for _ in range(2)]
+        (await other.settle("extend", slow, {"ttl": "10m"})).ok()
+        await fleet.advance("61s")
+        await sidecar.until_status(in_flight=1, backlog=1)
+
+        (await other.settle("extend", slow)).ok()
+
+        assert (await asyncio.wait_for(stream.next(), 8))["data"]["attempt"] == 2
+
+
+async def test_giving_an_event_up_is_not_taken_for_silence(sidecar, other):
+    await sidecar.subscribe(ack_timeout=0.9)
+    await sidecar.publish_many(2)
+
+    async with sidecar.stream(PATH) as stream:
+        await other.nack((await stream.next())["data"], outcome="dead")
+
+        assert (await asyncio.wait_for(stream.next(), 8))["data"]["event"]["id"] == "e1"
+
+
+async def test_what_a_closed_stream_had_not_begun_to_send_costs_no_attempt(sidecar):
+    await sidecar.subscribe()
+    for number in range(30):
+        await sidecar.publish(id=f"e{number}", data="x" * 400_000)
+
+    reader, writer = await asyncio.open_connection(*sidecar.daemon.address)
+    writer.write(f"GET {PATH}?max=30 HTTP/1.1\r\nHost: localhost\r\n\r\n".encode())
+    await reader.readuntil(b"event: delivery")
+    writer.transport.abort()
+
+    await sidecar.until_status(in_flight=0)
+    assert (await sidecar.next(max=30))[-1]["attempt"] == 1
 
 
 async def test_a_stream_needs_its_subscription(sidecar, other):

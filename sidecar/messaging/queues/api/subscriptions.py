@@ -3,16 +3,26 @@
 from collections.abc import Iterator
 from typing import Annotated
 
+from msgspec import Raw
+
 from sidecar.api.call import Answer, Call, created
-from sidecar.api.openapi.shapes import about, named, page, record, such_as, unset, word
+from sidecar.api.openapi.shapes import Sometimes, about, named, page, record, such_as, unset, word
 from sidecar.api.openapi.values import DELETED, TEXT
 from sidecar.api.operation import Operations, Requires, Tag, made, ok
 from sidecar.api.params import Limit, NameCursor, a_name, page_by_name
 from sidecar.api.policy.rights import VIEW, Duty, Need
 from sidecar.core.errors import NotFound
+from sidecar.core.formats.models import decode
 from sidecar.messaging.budgets.api import BUDGETS
 from sidecar.messaging.events.models import READ
-from sidecar.messaging.queues.models import SUBSCRIPTIONS, Order, Status, Subscription, SubscriptionSettings
+from sidecar.messaging.queues.models import (
+    SUBSCRIPTIONS,
+    Order,
+    Status,
+    Subscription,
+    SubscriptionChanges,
+    SubscriptionSettings,
+)
 from sidecar.messaging.queues.subscriptions import SubscriptionService
 
 STEERING = Duty("subscriptions")
@@ -34,6 +44,7 @@ _SUBSCRIPTION = named(
         breaker=unset(record(failures=5, cooldown=30.0)),
         order=word(*Order),
         debounce=unset(2.0),
+        signed=Sometimes(about(True, "Only if it has a `secret`, which is never shown.")),
     ),
 )
 _STATUS = named(
@@ -71,7 +82,11 @@ def _to_subscribe(name: str, body: SubscriptionSettings) -> Iterator[Need]:
     yield SUBSCRIPTIONS(name)
     if body.budget:
         yield BUDGETS(body.budget)
-    yield from map(READ, body.types)
+    yield from map(READ, body.types or ())
+
+
+def _to_change(name: str, body: Raw) -> Iterator[Need]:
+    return _to_subscribe(name, decode(SubscriptionChanges, body))
 
 
 @operations(
@@ -91,7 +106,26 @@ async def put(service: SubscriptionService, call: Call, name: SubscriptionName, 
     The queue is kept. Names under `sidecar.` are reserved.
     """
     subscription, is_new = await service.put(name, body, call.receipt)
-    return created({"name": name, **subscription.settings}, is_new)
+    return created(_settings_view(subscription), is_new)
+
+
+@operations(
+    "PATCH /v1/subscriptions/{name}",
+    "patchSubscription",
+    made(_SUBSCRIPTION),
+    needs=_to_change,
+    body=SubscriptionChanges,
+    example={"types": ["research.done"], "max_attempts": 3},
+    more_examples={"a part, and a reset": {"backoff": {"max": "1m"}, "budget": None}},
+    errors=[],
+)
+async def patch(service: SubscriptionService, call: Call, name: SubscriptionName, body: Raw) -> Answer:
+    """Create a subscription, or change only the settings that are given.
+
+    Objects merge, a list is replaced, and `null` selects a setting's default.
+    """
+    subscription, is_new = await service.patch(name, body, call.receipt)
+    return created(_settings_view(subscription), is_new)
 
 
 @operations(
@@ -121,11 +155,16 @@ async def resume(service: SubscriptionService, call: Call, name: SubscriptionNam
     return _view(await service.pause(name, False, call.receipt))
 
 
+def _settings_view(subscription: Subscription) -> dict[str, object]:
+    # `signed` only where it is true: a program that PUTs back what it got is then refused, and drops no secret.
+    signed = {"signed": True} if subscription.record.secret else {}
+    return {"name": subscription.name, **subscription.settings, **signed}
+
+
 def _view(status: Status) -> dict[str, object]:
     subscription = Subscription(status.name, status.text)
     return {
-        "name": status.name,
-        **subscription.settings,
+        **_settings_view(subscription),
         "backlog": status.backlog,
         "in_flight": status.in_flight,
         "parked": status.parked,

@@ -4,7 +4,7 @@
 --            One that sets `ack.park_on` keeps the pointer, and must see to its end; see `parking`.
 -- Result:    {subscription, duplicate, emitted, and whatever else the parts put into `ack.reply`}
 local queue, deliveries = use("queue"), use("deliveries")
-local sub, pointer, settled = deliveries.find(args.id)
+local sub, pointer, settled = deliveries.find_to_settle(args.id)
 
 if settled and settled.outcome == "acked" then
   tx.hook("counted", "duplicates_suppressed", 1, "ack")

@@ -2,7 +2,7 @@
 -- Arguments: id, outcome ("retry", "busy" or "dead"), error, delay_ms (instead of the backoff), jitter (0 to 1)
 -- Result:    {duplicate, dead}
 local deliveries = use("deliveries")
-local sub, pointer, settled = deliveries.find(args.id)
+local sub, pointer, settled = deliveries.find_to_settle(args.id)
 
 if settled and settled.outcome == "dead" then
   tx.relay(settled.outbox)
@@ -26,5 +26,8 @@ local is_dead = deliveries.fail(sub, pointer, {
   give_up = args.outcome == "dead",
   delay_ms = args.delay_ms or math.ceil(backoff_ms * (1 - args.jitter / 4)),
 })
-if is_dead then deliveries.remember(args.id, { outcome = "dead", outbox = tx.outbox() }) end
+if is_dead then
+  deliveries.remember(args.id, { outcome = "dead", outbox = tx.outbox() })
+  deliveries.show_life(args.id, pointer.claim.instance) -- a last attempt that expires also ends as "dead"
+end
 return { duplicate = false, dead = is_dead or false }

@@ -1,12 +1,21 @@
 -- Create a subscription or change its settings. Its queue, and whether it is paused, stay as they are.
--- Arguments: name, settings (JSON), types (joined by spaces), only_if_absent;
+-- Arguments: name, settings (JSON), types (joined by spaces), secret, agent (who calls back), only_if_absent;
+--            based_on (the record's text that the settings were worked out from, or "" for none);
 --            on a second call, once the log is admitted up to its tail: incarnation, start_after
 -- Result:    {outcome = "created" | "kept" | "changed", text} | {outcome = "needs_tail", watermark}
+--            | {outcome = "stale", text} if the record is not `based_on`
 local subscriptions = use("subscriptions")
 local MOST_EARLIER = 8
 local sub = subscriptions.get(args.name)
 
-local is_repeat = sub and sub.settings == args.settings and (sub.agent == tx.agent or not sub.rules.callback)
+if args.based_on and args.based_on ~= (sub and sub.text or "") then
+  tx.no_receipt()
+  return { outcome = "stale", text = sub and sub.text }
+end
+
+local agent, signer = args.secret and "" or args.agent, args.secret and args.agent
+local is_repeat = sub and sub.settings == args.settings and sub.secret == args.secret
+is_repeat = is_repeat and (not sub.rules.callback or (sub.agent == agent and sub.signer == signer))
 if is_repeat or (sub and args.only_if_absent) then
   use("queue").wake(sub.name)
   return { outcome = "kept", text = sub.text }
@@ -45,7 +54,7 @@ elseif sub.types ~= args.types then
   table.insert(earlier, last and last.through >= top and last or { through = top, types = sub.types })
   sub.earlier = { unpack(earlier, math.max(1, #earlier - MOST_EARLIER + 1)) }
 end
-sub.settings, sub.types, sub.agent = args.settings, args.types, tx.agent
+sub.settings, sub.types, sub.secret, sub.agent, sub.signer = args.settings, args.types, args.secret, agent, signer
 local has_new_layout = not is_new and (rules.order ~= before.order or rules.debounce ~= before.debounce)
 if has_new_layout then sub.layout = (sub.layout or 0) + 1 end
 sub = subscriptions.save(sub)

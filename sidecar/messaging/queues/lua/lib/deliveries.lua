@@ -24,6 +24,16 @@ function deliveries.find(id)
   if pointer and pointer.claim and pointer.claim.id == id then return sub, pointer end
 end
 
+-- Tell the sidecars that the agent with this delivery is alive, where the delivery's end does not show it; see `Tether`.
+function deliveries.show_life(id, instance) tx.signal("agent_heard", id, instance) end
+
+-- As `find`, for an agent's ack, nack or extend. One that comes too late still shows life.
+function deliveries.find_to_settle(id)
+  local sub, pointer, settled = deliveries.find(id)
+  if not settled and (not sub or pointer.claim.state == "lapsed") then deliveries.show_life(id) end
+  return sub, pointer, settled
+end
+
 -- Store a claim that is new or has new deadlines.
 function deliveries.hold(sub, pointer)
   local claim = pointer.claim

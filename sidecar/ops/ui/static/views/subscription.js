@@ -41,6 +41,7 @@ function settings(it) {
     ["Breaker", it.breaker && `after ${it.breaker.failures} failures, for ${duration(it.breaker.cooldown)}`],
     ["Callback", it.callback?.url],
     ["Status URL", it.status_url],
+    ["Signed", it.signed ? "yes" : null],
   ]);
 }
 
