@@ -32,7 +32,7 @@ async function call(method, path, body) {
 }
 
 // A delivery that is lost on its way here comes again after ack_timeout, so keep that near the work's length.
-await call("PUT", `/subscriptions/${NAME}`, { ack_timeout: "30s", max_attempts: 3 });
+await call("PATCH", `/subscriptions/${NAME}`, { ack_timeout: "30s", max_attempts: 3 });
 for (;;) {
   const { deliveries } = await call("POST", `/subscriptions/${NAME}/next?wait=30`, {});
   for (const delivery of deliveries) {

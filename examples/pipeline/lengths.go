@@ -83,7 +83,7 @@ func must(err error) {
 
 func main() {
 	// A delivery that is lost on its way here comes again after ack_timeout, so keep that near the work's length.
-	must(call("PUT", "/subscriptions/"+name, object{"ack_timeout": "30s", "max_attempts": 3}, nil))
+	must(call("PATCH", "/subscriptions/"+name, object{"ack_timeout": "30s", "max_attempts": 3}, nil))
 	for {
 		var next struct {
 			Deliveries []struct {

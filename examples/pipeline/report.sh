@@ -32,7 +32,7 @@ call() {
 }
 
 # A delivery that is lost on its way here comes again after ack_timeout, so keep that near the work's length.
-call PUT "/subscriptions/$name" '{"ack_timeout": "30s", "max_attempts": 3}' >/dev/null
+call PATCH "/subscriptions/$name" '{"ack_timeout": "30s", "max_attempts": 3}' >/dev/null
 while true; do
   delivery=$(call POST "/subscriptions/$name/next?wait=30" '{}' | jq -c '.deliveries[]')
   [[ $delivery ]] || continue

@@ -46,7 +46,7 @@ def call(method, path, body):
 
 
 # A delivery that is lost on its way here comes again after ack_timeout, so keep that near the work's length.
-call("PUT", f"/subscriptions/{NAME}", {"ack_timeout": "30s", "max_attempts": 3})
+call("PATCH", f"/subscriptions/{NAME}", {"ack_timeout": "30s", "max_attempts": 3})
 while True:
     for delivery in call("POST", f"/subscriptions/{NAME}/next?wait=30", {})["deliveries"]:
         try:

@@ -42,8 +42,8 @@ class Encore:
         for member in self._members:
             if member.agent.poll() is not None:
                 member.start_agent("", self._reports)
-        self._ask("PUT", "subscriptions/mailer", {})
-        self._ask("PUT", "subscriptions/archive", {"types": ["answer.>"]})
+        self._ask("PATCH", "subscriptions/mailer", {})
+        self._ask("PATCH", "subscriptions/archive", {"types": ["answer.>"]})
         limits = {"requests": {"rate": 30, "per": "1m"}, "tokens": {"rate": 40_000, "per": "1m"}}
         self._ask("PUT", "budgets/model", {"limits": limits})
         self._ask("PUT", "state/memory/question", {"value": _INPUT})

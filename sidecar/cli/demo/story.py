@@ -48,7 +48,7 @@ class Story:
                 raise DemoError(f"The sidecar of {member.name} was not ready in {_GIVE_UP_SECONDS} s.")
         for role in ROLES.values():
             settings = {"ack_timeout": _CRITIC_ACK_TIMEOUT} if role is CRITIC else {}
-            self._ask("PUT", f"/v1/subscriptions/{role.name}", settings)
+            self._ask("PATCH", f"/v1/subscriptions/{role.name}", settings)
         for member in self._members:
             member.start_agent(_STRUCK_ON.get(member.role.name, ""), self.reports)
             where = f"is process {member.agent.pid}; its sidecar, {member.sidecar.pid}, is on port {member.port}"

@@ -13,15 +13,25 @@ _READ_ONLY = ("name", *_COUNTS, "oldest_age", "paused", "backfilling", "held_by"
 def ensure_subscription(client: Client, name: str, types: list[str]) -> dict[str, Any]:
     """The settings in force."""
     path = f"/v1/subscriptions/{segment(name)}"
-    try:
-        found = client.call("GET", path, into=dict[str, Any])
-    except Refused as refusal:
-        if refusal.code != "not_found":
-            raise
-        return client.call("PUT", path, {"types": types}, into=dict[str, Any])
-    if not types or set(types) == set(found["types"]):
+    # A GET first, since a full Redis refuses a PATCH, and needs its workers most.
+    found = _unless_refused("not_found", client, "GET", path)
+    if found and (not types or set(types) == set(found["types"])):
         return found
+    changes = {"types": types} if types else {}
+    if patched := _unless_refused("method_not_allowed", client, "PATCH", path, changes):
+        return patched
+    # An older sidecar has only PUT.
     if found.get("callback"):
         raise Failure(f"{name} has a callback, which changing its types here would move to this agent. Omit --types.")
     settings = {setting: value for setting, value in found.items() if setting not in _READ_ONLY}
-    return client.call("PUT", path, settings | {"types": types}, into=dict[str, Any])
+    return client.call("PUT", path, settings | changes, into=dict[str, Any])
+
+
+def _unless_refused(code: str, client: Client, method: str, path: str, body: object = None) -> dict[str, Any]:
+    """Empty if it is refused with this code."""
+    try:
+        return client.call(method, path, body, into=dict[str, Any])
+    except Refused as refusal:
+        if refusal.code != code:
+            raise
+        return {}

@@ -49,7 +49,7 @@ async function load({ page }) {
 
 const nothing = () =>
   empty("subscriptions", "No subscriptions yet", "An agent creates one to get work:", [
-    "PUT",
+    "PATCH",
     "subscriptions/writer",
     { types: ["research.done"] },
   ]);

@@ -70,7 +70,7 @@ export function handoffGraph({ layout, omitted, quiet }) {
       "fleet",
       "No work has been handed over in this window",
       "Subscribe and publish, and the graph appears here.",
-      ["PUT", "subscriptions/writer", { types: ["research.done"] }],
+      ["PATCH", "subscriptions/writer", { types: ["research.done"] }],
       ["POST", "events", { type: "research.done" }],
     );
   const names = joined(quiet.slice(0, MOST_QUIET).map(subscriptionLink));
