@@ -8,6 +8,8 @@ CORRECTIONS: dict[str, str] = {
     "* / additionalProperties: was {'type': *'boolean', 'null'*}, is True": "An event's extensions go by a pattern.",
     "GET /v1/artifacts/a/b, *is*[Aa]uthoriz": "A path that has no operation needs the token, wherever it is.",
     "GET /v1/artifacts/a/b, *status: was *404*, is *401": "Likewise.",
+    "putSubscription, method PATCH": "It was a 405, and is an operation now.",
+    "putSubscription, method * / body / detail: *HEAD, PATCH, PUT, not": "The 405 names that operation's method too.",
 }
 
 _PROSE = {"description", "summary", "title", "example", "examples", "$comment", "deprecated", "externalDocs"}

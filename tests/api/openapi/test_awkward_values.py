@@ -77,6 +77,7 @@ TEXTS = [
         "0" * 32,
     ),
     *("0" * 64, "http://localhost/", "00-4bf92f3577b34da6a3ce929d0e0e4736-00f067aa0ba902b7-01", "a:1,b:x"),
+    "whsec_" + "/" * 32,
 ]
 SHAPES = [None, True, False, [], {}, [[]], [None], {"": None}, {"a": {"b": [1]}}, {"type": 1}, {"$ref": "#"}, [0] * 501]
 VALUES = [*NUMBERS, *NAMES, *TEXTS, *SHAPES]
