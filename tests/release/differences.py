@@ -26,7 +26,7 @@ def assert_none(differences):
 def without_guess(text):
     """The name that is suggested for `zzzz` is near to nothing, and changes whenever a name is added."""
     return re.sub(
-        r"(?<='zzzz')(; the nearest known one is '[^']*'|; this call takes none|; the known ones are ('[^']*'(, )?)+)",
+        r"(?<=zzzz')(; the nearest known one is '[^']*'|; this call takes none|; the known ones are ('[^']*'(, )?)+)",
         "",
         text,
     )
