@@ -83,6 +83,7 @@ class Kernel:
         self.scripts.on_outbox.append(self.intake.relay)
         self.timers.on("outbox", self.intake.on_timer)
         self.timers.on("copies", self.copies.flush)
+        self.timers.on("compare_copies", self.copies.compare)
         self.timers.on("rollback", Rollbacks(self.scripts).announce)
 
     @asynccontextmanager

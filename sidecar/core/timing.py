@@ -12,6 +12,8 @@ GATE_WAIT_SECONDS = 0.7
 REPLICA_WAIT_MS = 1000
 # A stream counts as cut short once its leader has said so for this long.
 STREAM_DOUBT_SECONDS = 5.0
+# An audit block is stored at most this long after its last fence: the wait for the block, and the backend's deadline.
+FENCE_MARGIN_SECONDS = 3.0
 
 # A sidecar that stands by looks at a timer this long after it is due: the least and the most.
 STANDBY_SECONDS = (0.1, 1.0)

@@ -50,6 +50,14 @@ async def restore(server, copy):
     await start(server)
 
 
+async def cut_power(fleet, copy, *sidecars):
+    """Redis goes back to `copy`, and these processes die with it. Returns a new sidecar."""
+    for sidecar in sidecars:
+        sidecar.kill()
+    await restore(fleet.redis, copy)
+    return await fleet.start(tick=0.2)
+
+
 @contextmanager
 def frozen(server):
     os.kill(server.pid, signal.SIGSTOP)
@@ -154,6 +162,8 @@ async def until_flushed(fleet):
     async with fleet.redis_client() as redis:
 
         async def is_flushed():
+            if await redis.hexists(fleet.key("meta"), "comparing"):
+                return False
             return not await redis.exists(*map(fleet.key, ("outbox", "audit", "uncopied", "unburied")))
 
         await eventually(is_flushed, 30)

@@ -5,21 +5,39 @@ from collections.abc import AsyncIterator
 from contextlib import suppress
 from typing import NamedTuple
 
+from msgspec import Struct
+
 from sidecar.core.errors import OUTAGES, StorageFull
 from sidecar.core.formats.names import digest
+from sidecar.core.log.definitions import page_of_names
 from sidecar.core.log.intake import Intake
 from sidecar.core.namespace import Namespace
 from sidecar.core.nats.stream import Overtaken, Stream
 from sidecar.core.redis.script_protocol import Script
 from sidecar.core.redis.scripts import Scripts
 
-_UNCOPIED = Script("uncopied_records", list[tuple[str, str]])
+
+class _Uncopied(Struct):
+    marked: list[tuple[str, str]]
+    is_comparing: bool
+
+
+class _Compared(Struct):
+    kinds: list[str]
+    done: int
+    request: str | None = None
+
+
+_UNCOPIED = Script("uncopied_records", _Uncopied)
+_COMPARE = Script("compare_copies", _Compared)
+_COMPARED = Script("copies_compared", bool)
 _READ = Script[str | None]("read_record", str | None)
 _COPIED = Script("record_copied", bool)
 MARK_FULL = Script("mark_full", bool)
 
 _FULL = "JetStream has no room for copies of dead letters. Retry or drop some, or raise SIDECAR_LOG_MAX_BYTES."
 _ROUNDS = 20
+_COMPARED_AT_ONCE = 200
 _RECORDS_SHARE = 0.9  # the rest is for notes, which a recovery needs to write
 
 
@@ -42,15 +60,15 @@ class Copies:
             await self._copy(kind, name)
 
     async def flush(self, _: str = "") -> bool:
-        """Copy what is marked. False if records are marked faster than that."""
+        """Copy what is marked. False if records are marked faster than that, or `compare` has yet to end."""
         for _round in range(_ROUNDS):
-            marked = await self._scripts.call(_UNCOPIED)
-            if not marked:
-                return True
+            uncopied = await self._scripts.call(_UNCOPIED)
+            if not uncopied.marked:
+                return not uncopied.is_comparing
             # A retried dead letter must be back in the log before its copy goes.
             await self._intake.flush()
             refusal = None
-            for kind, name in marked:
+            for kind, name in uncopied.marked:
                 try:
                     await self._copy(kind, name)
                 except StorageFull as error:
@@ -59,6 +77,32 @@ class Copies:
                 await self._scripts.call(MARK_FULL, {"store": "copies", "reason": _FULL})
                 raise refusal
         return False
+
+    async def compare(self, _: str = "") -> None:
+        """Mark each record whose copy is wrong, missing or left over, since a backend may have lost writes."""
+        begun = await self._scripts.call(_COMPARE, {"copies": []})
+        if begun.request is None:
+            return
+        copied: set[tuple[str, str]] = set()
+        page: list[tuple[str, str, str]] = []
+        async for kind, name, text in self.read_all():
+            copied.add((kind, name))
+            page.append((kind, name, _sha(text)))
+            if len(page) == _COMPARED_AT_ONCE:
+                await self._mark_differing(page)
+                page = []
+        await self._mark_differing(page)
+        for kind in begun.kinds:
+            after: str | None = ""
+            while after is not None:
+                names, after = await page_of_names(self._scripts, kind, after, _COMPARED_AT_ONCE)
+                await self._mark_differing([(kind, name, "") for name in names if (kind, name) not in copied])
+        await self._scripts.call(_COMPARED, {"request": begun.request})
+
+    async def _mark_differing(self, copies: list[tuple[str, str, str]]) -> None:
+        """Calls the script also for none, which puts the timer off."""
+        while copies := copies[(await self._scripts.call(_COMPARE, {"copies": copies})).done :]:
+            pass
 
     async def _copy(self, kind: str, name: str) -> None:
         # JetStream is read before Redis and written by compare-and-set, so an older text never replaces a newer one.
@@ -76,7 +120,7 @@ class Copies:
                 return
         elif current:
             await self._stream.delete(current.sequence)
-        copied = "" if text is None else hashlib.sha1(text.encode()).hexdigest()
+        copied = "" if text is None else _sha(text)
         await self._scripts.call(_COPIED, {"kind": kind, "name": name, "sha": copied, "sequence": sequence})
 
     async def read_all(self, kind: str = "*") -> AsyncIterator[Copy]:
@@ -97,3 +141,7 @@ class Copies:
 
     def _subject(self, kind: str, name: str) -> str:
         return self._namespace.subject(f"copy.record.{kind}.{digest(name)}")
+
+
+def _sha(text: str) -> str:
+    return hashlib.sha1(text.encode()).hexdigest()

@@ -2,7 +2,15 @@
 -- Arguments: age_ms for a first page; after (an id) and through (from the first page) for the others
 -- Result:    {items = {{id, entries}, ...}, through}
 local PAGE_ITEMS, PAGE_BYTES, SWEEP_MS = 64, 1024 * 1024, 2000
-local through = args.through or (args.age_ms == 0 and tx.number("fence") or (tx.now - args.age_ms) * 1000)
+
+-- Ids are fences, and tell no age while those are ahead of the clock. To relay a young item twice does no harm.
+local function last_old_id()
+  local fence = tx.number("fence")
+  if args.age_ms == 0 or fence > (tx.now + args.age_ms) * 1000 then return fence end
+  return (tx.now - args.age_ms) * 1000
+end
+
+local through = args.through or last_old_id()
 local order = tx.key("outbox_order")
 
 local items, bytes = {}, 0

@@ -54,6 +54,7 @@ class Batch(Struct, omit_defaults=True):
     instance: str
     format: int  # the newest that the sidecar reads
     calls: list[Call]
+    highest_fence: int  # of all that the sidecar has seen, which Redis may have lost
     epoch: str | None = None
     not_after: int | None = None
     arriving: str | None = None  # on a new connection: the last `Reply.seen`, or empty

@@ -77,6 +77,7 @@ class Scripts:
         self._clock_offset_ms: float | None = None
         self._replication = Replication(link, min_replicas) if min_replicas else None
         self._seen = ""
+        self._highest_fence = 0
         self._is_arriving = True
         link.on_change.append(self._on_link_change)
 
@@ -198,7 +199,8 @@ class Scripts:
 
     async def _evaluate(self, batch: list[_Pending], is_full: bool) -> Reply:
         clock = asyncio.get_running_loop().time
-        request = Batch(self._agent, self._instance, FORMATS[-1], [pending.call for pending in batch], self.epoch)
+        calls = [pending.call for pending in batch]
+        request = Batch(self._agent, self._instance, FORMATS[-1], calls, self._highest_fence, self.epoch)
         is_routine = all(pending.script.routine for pending in batch)
         if not is_routine:
             self._link.note_work()
@@ -244,6 +246,7 @@ class Scripts:
         # To lose what replicas never confirmed breaks no promise.
         if reply.seen and (reply.unconfirmed or not self._replication):
             self._seen = reply.seen
+            self._highest_fence = max(self._highest_fence, int(reply.seen.rpartition(" ")[2]))
         return reply
 
     def _report(self, failure: Failure) -> None:

@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import time
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
 from sidecar.core import timing
@@ -42,6 +42,8 @@ class Gate:
         self.reached = False
         self.level = Level()  # as both backends had it when they last agreed
         self.on_change: list[Callable[[], None]] = []
+        # Awaited in each check that finds the namespace whole. An outage in one keeps the gate closed.
+        self.before_opening: list[Callable[[], Awaitable[None]]] = []
         self._nats = nats
         self._redis = redis
         self._scripts = scripts
@@ -153,6 +155,9 @@ class Gate:
             await self.create_namespace()
             diagnosis = await diagnose(self._scripts, self._streams)
         await self._follow_log(diagnosis.streams.log, seen)
+        if diagnosis.finding is Finding.WHOLE and not unfit:
+            for prepare in self.before_opening:
+                await prepare()
         return await self._conclude(diagnosis) or unfit
 
     async def align_level(self) -> Diagnosis:

@@ -5,6 +5,7 @@ from msgspec import Struct
 
 from sidecar.core.formats.names import digest
 from sidecar.core.kernel import Kernel
+from sidecar.core.log.copies import Copies
 from sidecar.core.nats.stream import StreamInfo
 from sidecar.core.nats.streams import dedup_window_of, label_of
 from sidecar.core.tasks.ticker import Tick
@@ -26,6 +27,10 @@ class Checkpoint(Struct):
         if int(record.created) > self.taken:
             return record.start_after
         return max(record.start_after, self.behind.get(record.incarnation, self.watermark))
+
+
+async def read_checkpoint(copies: Copies) -> Checkpoint:
+    return msgspec.json.decode(await copies.read_note(CHECKPOINT) or b"{}", type=Checkpoint)
 
 
 class Upkeep:

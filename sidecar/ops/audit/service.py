@@ -104,14 +104,20 @@ class AuditService:
             verifier.add(position, message)
         return verifier.finish()
 
-    async def records_since(self, moment: float) -> AsyncIterator[list[Record]]:
-        """The records of deliveries, block by block, from `moment` on NATS's clock."""
+    def newest_first(self, filters: dict[str, str]) -> AsyncIterator[Record]:
+        return newest_first(self._trail, self._index, filters, 0)
+
+    async def blocks_since(self, moment: float) -> AsyncIterator[Block]:
+        """From `moment` on NATS's clock."""
         state = (await self._stream.require_info()).state
         first = await self._stream.last_before(moment, state) + 1
         async for _, block in self._trail.blocks(positions_of(state, first)):
-            yield [it for it in block.records() if _is_of_a_delivery(it)]
+            yield block
 
-
-def _is_of_a_delivery(record: Record) -> bool:
-    # By its shape, so that an edited record cannot stop a recovery.
-    return isinstance(record.get("subscription"), str) and isinstance(record.get("sequence"), int)
+    async def last_fence(self) -> tuple[int, float] | None:
+        """That of the trail's last block, and when NATS stored it."""
+        state = (await self._stream.require_info()).state
+        async for _, message in self._trail.messages(positions_of(state)[::-1]):
+            if message and (block := Block.from_message(message)) and (stored_at := message.stored_at()):
+                return block.header.last_id, stored_at
+        return None

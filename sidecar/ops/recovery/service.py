@@ -13,8 +13,10 @@ from sidecar.core.redis.script_protocol import Script
 from sidecar.core.safety.diagnosis import LOSSES, Diagnosis, Finding, diagnose, fingerprint
 from sidecar.core.safety.gate import RECOPY
 from sidecar.messaging.queues.models import Subscription
-from sidecar.messaging.queues.upkeep import CHECKPOINT, Checkpoint
+from sidecar.messaging.queues.upkeep import CHECKPOINT, Checkpoint, read_checkpoint
+from sidecar.ops.audit.blocks import Block
 from sidecar.ops.audit.service import AuditService
+from sidecar.ops.recovery.joining import Joining
 from sidecar.ops.recovery.models import Losses, Plan, Report, describe
 
 _FINISHED = ("delivery.acked", "dead.retried", "dead.dropped", "event.debounced")
@@ -23,7 +25,7 @@ _CLOCK_MARGIN_SECONDS = 0.1
 
 class _Start(NamedTuple):
     after: int
-    created_ms: int
+    created: int  # a fence
 
 
 _COUNT = Script("count_losses", Losses, ungated=True)
@@ -36,11 +38,12 @@ _FINISH = Script("finish_recovery", bool, ungated=True)
 
 
 class RecoveryService:
-    def __init__(self, kernel: Kernel, audit: AuditService) -> None:
+    def __init__(self, kernel: Kernel, audit: AuditService, joining: Joining) -> None:
         self._kernel = kernel
         self._scripts = kernel.scripts
         self._streams = kernel.streams
         self._audit = audit
+        self._joining = joining
 
     async def run(self, apply: bool) -> Report:
         """Say what is gone and what may repeat. With `apply`, also reopen the namespace."""
@@ -113,13 +116,12 @@ class RecoveryService:
             await self._scripts.call(RECOPY)
         top = await self._streams.log.ask_leader(seq=tail) if tail else None
         top_key = fingerprint(top) if top else None
-        await self._scripts.call(_FINISH, {"token": token, "tail": tail, "top_key": top_key, "cause": plan.cause})
+        finish = {"token": token, "tail": tail, "top_key": top_key, "cause": plan.cause, "redis_lost": plan.redis_lost}
+        await self._scripts.call(_FINISH, finish | {"fence_ceiling": (await self._joining.evidence()).fence_ceiling})
 
     async def _rewind_queues(self, token: str, plan: Plan, first: int, tail: int) -> dict[str, _Start]:
         """Set each subscription's back-fill going."""
-        checkpoint = Checkpoint()
-        if plan.redis_lost and (note := await self._kernel.copies.read_note(CHECKPOINT)):
-            checkpoint = msgspec.json.decode(note, type=Checkpoint)
+        checkpoint = await read_checkpoint(self._kernel.copies) if plan.redis_lost else Checkpoint()
         starts = {}
         for name, text in await self._scripts.call(_SUBSCRIPTIONS, {"token": token}):
             subscription = Subscription(name, text)
@@ -130,7 +132,7 @@ class RecoveryService:
                 args["trusted"] = plan.trusted
             while (after := await self._scripts.call(_REWIND, args)) is None:
                 pass
-            starts[name] = _Start(after, int(subscription.record.created) // 1000)
+            starts[name] = _Start(after, int(subscription.record.created))
         return starts
 
     async def _mark_finished(self, token: str, starts: dict[str, _Start], first: int, tail: int) -> None:
@@ -139,14 +141,21 @@ class RecoveryService:
         if lowest > tail:
             return
         oldest = await self._streams.log.ask_leader(seq=lowest)
-        async for records in self._audit.records_since(oldest.time or 0 if oldest else 0):
-            finished: dict[str, list[str]] = defaultdict(list)
-            for record in records:
-                name = record.get("subscription", "")
-                start = starts.get(name)
-                # What an earlier subscription of the same name finished does not count.
-                is_own = start and record["time"] >= start.created_ms
-                if start and is_own and record["action"] in _FINISHED and record["sequence"] > start.after:
-                    finished[name].append(f"{record['sequence']} {record.get('event')}")
-            if finished:
+        async for block in self._audit.blocks_since(oldest.time or 0 if oldest else 0):
+            if finished := _finished_in(block, starts):
                 await self._scripts.call(_MARK_FINISHED, {"token": token, "finished": finished})
+
+
+def _finished_in(block: Block, starts: dict[str, _Start]) -> dict[str, list[str]]:
+    """What an earlier subscription of the same name finished does not count. Times cannot tell: a clock may go back."""
+    finished: dict[str, list[str]] = defaultdict(list)
+    for record in block.records():
+        name, sequence = record.get("subscription"), record.get("sequence")
+        # By its shape, so that an edited record cannot stop a recovery.
+        if not isinstance(name, str) or name not in starts or starts[name].created > block.header.last_id:
+            continue
+        if record["action"] == "subscription.created":
+            finished.pop(name, None)
+        elif record["action"] in _FINISHED and isinstance(sequence, int) and sequence > starts[name].after:
+            finished[name].append(f"{sequence} {record.get('event')}")
+    return finished

@@ -88,8 +88,9 @@ async def submit(service: RunService, call: Call, wait: UntilEnded, body: RunReq
     """
     if not body.tasks:
         raise InvalidRequest("'tasks': a run needs at least one task.")
-    run_id, receipt = str(body.id or call.idempotency_key or random_id()), call.receipt
-    is_new = await service.submit(run_id, body, call.traceparent, receipt and f"{receipt}.{run_id}")
+    given_id, receipt = body.id or call.idempotency_key, call.receipt
+    run_id = str(given_id or random_id())
+    is_new = await service.submit(run_id, body, call.traceparent, receipt and f"{receipt}.{run_id}", not given_id)
     return created(await service.show(run_id, wait), is_new)
 
 

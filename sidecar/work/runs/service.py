@@ -2,6 +2,7 @@
 
 import hashlib
 import secrets
+from collections.abc import Awaitable, Callable
 from functools import partial
 
 import msgspec
@@ -12,9 +13,9 @@ from sidecar.core.formats.documents import NULL, check_size
 from sidecar.core.formats.durations import milliseconds
 from sidecar.core.formats.limits import BATCH_ITEMS, PAGE_BYTES
 from sidecar.core.formats.models import encode
-from sidecar.core.formats.names import shown
+from sidecar.core.formats.names import digest, shown
 from sidecar.core.kernel import Kernel
-from sidecar.core.namespace import random_id
+from sidecar.core.nats.streams import dedup_window_of
 from sidecar.core.redis.script_protocol import Script
 from sidecar.core.tracing.tracer import Tracer
 from sidecar.messaging.artifacts.service import ArtifactService
@@ -23,6 +24,7 @@ from sidecar.messaging.queues.settling import ERROR_CHARACTERS
 from sidecar.work.runs import store
 from sidecar.work.runs.graph import lay_out
 from sidecar.work.runs.models import Outcome, Phase, Resolution, RunRequest, RunState
+from sidecar.work.runs.periods import Period
 from sidecar.work.runs.spans import parent_of_run
 from sidecar.work.runs.views import run_summary, task_view
 
@@ -39,6 +41,8 @@ class RunService:
         stale: float,
         probe_time: float,
     ) -> None:
+        # Given by the feature that reads the audit trail: the period of a run of this id that Redis has lost.
+        self.find_lost: Callable[[str], Awaitable[Period | None]] | None = None
         self._artifacts = artifacts
         self._tracer = tracer
         self._kernel = kernel
@@ -50,27 +54,41 @@ class RunService:
             "probe_ms": milliseconds(probe_time),
         }
 
-    async def submit(self, run_id: str, request: RunRequest, traceparent: str | None, receipt: str | None) -> bool:
+    async def submit(
+        self, run_id: str, request: RunRequest, traceparent: str | None, receipt: str | None, is_id_fresh: bool
+    ) -> bool:
         """False if the run exists already."""
         check_size(len(request.input), "'input'")
         if self._tracer:
             traceparent = parent_of_run(self._tracer, traceparent)
-        incarnation = random_id()
-        graph = lay_out(request.tasks, incarnation, self._kernel.log.largest_entry, is_whole=True)
+        fingerprint, keep_ms = _fingerprint(request), self._terms["keep_ms"]
         record = {
             "id": run_id,
-            "incarnation": incarnation,
-            "fingerprint": _fingerprint(request),
+            "fingerprint": fingerprint,
             "traceparent": traceparent or f"00-{secrets.token_hex(16)}-{secrets.token_hex(8)}-01",
             "deadline_ms": request.deadline and milliseconds(request.deadline),
             "input_bytes": len(request.input) + len(request.artifacts),
             **self._terms,
         }
+
+        def laid_out(period: Period) -> View:
+            incarnation = digest(self._kernel.namespace.name, run_id, fingerprint, *map(str, period))
+            graph = lay_out(request.tasks, incarnation, self._kernel.log.largest_entry, is_whole=True)
+            return {"record": record | {"incarnation": incarnation}, "graph": graph, "period": period}
+
+        args = laid_out(Period.at(self._kernel.now(), keep_ms)) | {"input": bytes(request.input).decode()}
         await self._room.require([])
-        args: View = {"record": record, "input": bytes(request.input).decode(), "graph": graph}
         if request.artifacts != NULL:
             args["artifacts"] = await self._artifacts.handoff.check_list(request.artifacts)
-        submitted = await self._scripts.call(store.SUBMIT, args, receipt)
+        log = self._kernel.log.latest_info or await self._kernel.log.info()
+        unsure = {} if is_id_fresh else {"dedup_ms": milliseconds(dedup_window_of(log))}
+        submitted = await self._scripts.call(store.SUBMIT, args | unsure, receipt)
+        if submitted.needs_period:
+            lost = await self.find_lost(run_id) if self.find_lost else None
+            period = lost or Period.at(self._kernel.now(), keep_ms)
+            if period != args["period"]:
+                args |= laid_out(period)
+            submitted = await self._scripts.call(store.SUBMIT, args, receipt)
         if submitted.more:
             self._kernel.background.errand(self.advance(run_id))
         return submitted.created

@@ -7,8 +7,9 @@ from sidecar.work.runs.models import Approval, RunState, StoredTask
 
 
 class Submitted(Struct):
-    created: bool
-    more: bool
+    created: bool = False
+    more: bool = False
+    needs_period: bool = False
 
 
 class StoredRun(Struct):

@@ -2,7 +2,19 @@
 
 import pytest
 
-from tests.harness.faults import back_in_service, back_up, flush_redis, frozen, insist, recover, restore, start
+from tests.harness.faults import (
+    back_in_service,
+    back_up,
+    crash,
+    cut_power,
+    flush_redis,
+    frozen,
+    insist,
+    recover,
+    restore,
+    start,
+    until_audited,
+)
 from tests.work.state.calls import configure, local, next_event, path, put, until_value, value
 
 
@@ -26,13 +38,83 @@ async def test_a_sidecar_that_follows_nothing_does_not_reuse_a_revision_that_it_
 
 
 async def test_a_restart_that_loses_nothing_skips_no_revision(own_fleet):
-    sidecar = await own_fleet.start()
-    await put(sidecar, "k", 1)
+    sidecar, other, stopped = [await own_fleet.start() for _ in range(3)]
+    await put(stopped, "k", 1)
+    await stopped.stop()
 
     await back_up(own_fleet.redis)
-    await back_in_service(sidecar)
+    await back_in_service(sidecar, other)
 
     assert await put(sidecar, "k", 2) == 2
+
+
+async def assert_is_stale(sidecar, lost):
+    for number in range(3):
+        await put(sidecar, "k", number)
+        (await sidecar.put(path("k"), {"value": "blind", "if_revision": lost})).problem(412)
+
+
+@pytest.mark.parametrize("bystander", ["none", "one that knew the writer", "one from before the writer"])
+@pytest.mark.parametrize("is_space_new", [False, True])
+async def test_after_a_power_cut_that_left_no_trace_a_stale_revision_matches_nothing(
+    own_fleet, bystander, is_space_new
+):
+    first = await own_fleet.start()
+    if not is_space_new:
+        await put(first, "k", "kept")
+    if bystander == "none":
+        await first.stop()
+    writer = await own_fleet.spawn() if bystander != "one from before the writer" else None
+    copy = await back_up(own_fleet.redis)
+    if bystander != "none":
+        await back_in_service(first)
+    writer = writer or await own_fleet.spawn()
+    await back_in_service(writer)
+    lost = await put(writer, "k", "lost")
+
+    await assert_is_stale(await cut_power(own_fleet, copy, writer), lost)
+
+
+async def test_no_revision_returns_after_one_recovery_or_two_onto_a_slower_clock(own_fleet):
+    sidecar = await own_fleet.spawn()
+    await own_fleet.advance("1h")
+    for _ in range(2):
+        lost = await put(sidecar, "k", "lost")
+        await until_audited(own_fleet, "state.written")
+        sidecar.kill()
+        await flush_redis(own_fleet)
+        sidecar = await own_fleet.spawn(ready=False)
+        await recover(sidecar)
+
+        assert await put(sidecar, "k", "new") > lost
+
+
+async def test_a_skip_keeps_the_values_frees_the_history_and_lets_a_watcher_that_was_up_to_date_go_on(own_fleet):
+    sidecar, killed = await own_fleet.start(), await own_fleet.spawn()
+    await sidecar.subscribe()
+    await sidecar.publish()
+    writes = [{"space": "s", "key": "k", "value": number} for number in range(100)]
+    await sidecar.ack(await sidecar.take(), state=writes)
+    await put(sidecar, "kept", 1)
+    await until_audited(own_fleet, "state.written", 101)
+    killed.kill()
+    await crash(own_fleet.redis)
+    await back_in_service(sidecar)
+
+    skipped_to = await put(sidecar, "k", "new")
+    first = (await sidecar.put("/v1/state/fresh/k", {"value": 1})).ok()["revision"]
+
+    assert skipped_to > 102 and await put(sidecar, "k", "newer") == skipped_to + 1
+    for space, after, revisions in (("s", 101, [skipped_to, skipped_to + 1]), ("fresh", 0, [first])):
+        changes = (await sidecar.get(f"/v1/watch/{space}", after=after)).ok()["changes"]
+        assert [change["revision"] for change in changes] == revisions
+    (await sidecar.get("/v1/watch/s", after=100)).problem(410, "history_gone")
+    assert await value(sidecar, "kept", at=skipped_to) == 1
+    await put(sidecar, "k", "newest", if_revision=skipped_to + 1)
+    assert (await until_audited(own_fleet, "state.written", 102))[101]["revision"] == skipped_to
+    async with own_fleet.redis_client() as redis:
+        assert await redis.hlen(own_fleet.key("versions:s")) == 5
+        assert await redis.zscore(own_fleet.key("timers"), "space\ns") is None
 
 
 @pytest.mark.parametrize("mode", ["pull", "push"])
@@ -53,7 +135,7 @@ async def test_a_rollback_is_noticed_while_nats_is_down(own_fleet, mode):
     await start(own_fleet.nats)
 
 
-async def test_after_a_rollback_mirrors_and_watchers_start_afresh_although_revisions_were_reused(own_fleet):
+async def test_after_a_rollback_mirrors_and_watchers_start_afresh_although_another_sidecar_wrote_first(own_fleet):
     writer = await own_fleet.spawn(spaces__s__mode="push", spaces__s__max_staleness="1h")
     reader = await own_fleet.spawn()
     await put(writer, "kept", 1)
@@ -69,7 +151,7 @@ async def test_after_a_rollback_mirrors_and_watchers_start_afresh_although_revis
             writer.kill()
             await restore(own_fleet.redis, copy)
             writer = await own_fleet.start()  # it has not seen what was lost
-            assert [await put(writer, "new", number) for number in (3, 4)] == [lost, lost + 1]
+            assert min([await put(writer, "new", number) for number in (3, 4)]) > lost
 
         snapshot = await next_event(stream, "snapshot")
 

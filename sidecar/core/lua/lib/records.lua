@@ -3,6 +3,7 @@
 --   names:KIND    sorted  the same names, for listing
 --   record_kinds  set     the kinds
 --   uncopied      set     "<kind>\n<name>" of each whose copy is out of date
+-- The meta hash has `comparing`, a fence, while all copies are yet to be compared with their records.
 local COPY_MS = 200
 local records = {}
 
@@ -11,6 +12,12 @@ function records.get(kind, name) return redis.call("HGET", tx.key("records", kin
 function records.mark_uncopied(kind, name)
   redis.call("SADD", tx.key("uncopied"), kind .. "\n" .. name)
   tx.chore("copies", "", tx.now + COPY_MS)
+end
+
+-- Either backend may have lost writes, so a copy may be out of date without being marked.
+function records.compare_copies()
+  tx.set("comparing", tx.fence())
+  tx.chore("compare_copies", "", tx.now + COPY_MS)
 end
 
 function records.put(kind, name, text)

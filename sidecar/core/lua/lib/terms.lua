@@ -1,7 +1,7 @@
 -- Notices lost writes. A term is the time on one server's history: a restart or a failover begins the next.
 -- Fences follow the clock, so new writes would soon hide a loss; each term therefore notes the fence that it found.
 --   terms  string  the latest terms, oldest first: {id, server, found (the fence), loss, announced}
--- The meta hash has the current term's `term` and `term_found`. Before the first restart or second connect it is 0.
+-- The meta hash has the current term's `term` and `term_found`. Until a sidecar has noted the server it is 0.
 local KEPT = 32
 local terms = {}
 
@@ -19,15 +19,25 @@ local function begin(server)
   save()
 end
 
+-- Begin a term if the server's history is not the current term's. Returns whether it did.
+function terms.note_server()
+  local server = use("server").history_id()
+  if server == list[#list].server then return false end
+  begin(server)
+  return true
+end
+
 -- The write that took this fence is gone. All evidence of one loss leads to the same term, which is announced once.
 function terms.lost(fence, evidence)
   local index = #list
   while index > 1 and list[index].found >= fence do
     index = index - 1
   end
-  if fence > tx.number("fence") then tx.set("fence", fence) end
+  tx.raise_fence(fence)
+  use("witnesses").note_loss()
   local term = list[index]
   if term.loss then return end
+  use("records").compare_copies()
   term.loss = { kept_until = math.floor(term.found / 1000), lost_at = math.floor(fence / 1000), evidence = evidence }
   save()
   tx.timer("rollback", "", tx.now)
@@ -40,10 +50,7 @@ local function is_lost(id, fence)
   return id > list[1].id -- the whole term is gone, unless it is older than all that are kept
 end
 
--- Runs before the first script on each connection. `seen` is the sidecar's last `reply.seen`.
-function terms.arrive(seen)
-  local server = use("server").history_id()
-  if server ~= list[#list].server then begin(server) end
+local function check(seen)
   local opened, id, fence = string.match(seen, "^(%d+) (%d+) (%d+)$")
   -- A recovery since then has said what was lost.
   if not opened or opened ~= tx.meta.opened or not is_lost(tonumber(id), tonumber(fence)) then return end
@@ -52,9 +59,17 @@ function terms.arrive(seen)
     and tonumber(fence) > tx.number("fence")
     and list[#list].found < tx.number("fence")
   then
-    begin(server) -- the server's id did not show the change
+    begin(list[#list].server) -- the server's id did not show the change
   end
   terms.lost(tonumber(fence), "sidecar")
+end
+
+-- Runs before the first script on each connection. `seen` is the sidecar's last `reply.seen`, and `deadline` is the
+-- batch's, which is still on the clock of the server that it last heard from.
+function terms.arrive(seen, deadline)
+  local is_new = terms.note_server()
+  check(seen)
+  if is_new and deadline then tx.raise_fence(deadline * 1000) end
 end
 
 -- The terms whose loss is yet to be announced, which the caller must do.

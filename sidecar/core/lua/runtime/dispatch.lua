@@ -26,7 +26,7 @@ local is_open = tx.meta.state == "open" and tx.meta.epoch == batch.epoch and is_
 is_open = is_open and reply.verified ~= false
 local awaited_outbox = {}
 
-if batch.arriving and is_readable then use("terms").arrive(batch.arriving) end
+if batch.arriving and is_readable then use("terms").arrive(batch.arriving, batch.not_after) end
 
 -- Adds the innermost places in the stack to an error. One from `redis.call` names none by itself.
 local function locate(problem)

@@ -55,9 +55,14 @@ end
 
 -- A number that only grows. It follows the clock, because a counter would repeat after Redis lost writes.
 function tx.fence()
-  local fence = math.max(now_us, tx.number("fence") + 1)
+  local fence = math.max(now_us, tx.number("fence") + 1, batch.highest_fence + 1)
   tx.set("fence", fence)
   return fence
+end
+
+-- Writes that Redis has lost may have taken fences up to this one, on a clock that was ahead of its own.
+function tx.raise_fence(fence)
+  if fence > tx.number("fence") then tx.set("fence", fence) end
 end
 
 local spent = 0

@@ -11,7 +11,7 @@ local packed_head = redis.call("GET", stored_head)
 local head = packed_head and cmsgpack.unpack(packed_head) or nil
 local adopted_id -- the last item in the stream, if that is news
 if args.head then
-  if args.head.last_id > tx.number("fence") then tx.set("fence", args.head.last_id) end
+  tx.raise_fence(args.head.last_id)
   -- A slow caller must not take the head back: verification holds the stream against it.
   local position = head and head.position or 0
   if position == args.known.position and (head and head.last_seq or 0) == args.known.last_seq then

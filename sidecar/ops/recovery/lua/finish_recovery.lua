@@ -1,5 +1,5 @@
 -- Reopen the namespace, with the log admitted up to the tail that the back-fills reach.
--- Arguments: token, tail, top_key (of the entry there, if the log has it), cause
+-- Arguments: token, tail, top_key (of the entry there, if the log has it), cause, redis_lost, fence_ceiling
 local recovery = use("recovery")
 if not recovery.is_current(args.token) then return recovery.superseded() end
 
@@ -11,6 +11,8 @@ tx.set("watermark", args.tail)
 tx.set("top", args.tail)
 tx.set("top_key", args.top_key)
 tx.set("top_admitted_at", tx.now)
+if args.redis_lost then use("witnesses").note_loss() end
+tx.raise_fence(args.fence_ceiling)
 tx.set("opened", tx.fence())
 tx.set("state", "open")
 

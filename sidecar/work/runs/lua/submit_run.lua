@@ -1,11 +1,21 @@
 -- Create a run and start its first tasks, unless it exists.
--- Arguments: record (see `RunState`), input (JSON), graph, artifacts = {uris (JSON), shas}
--- Result:    {created, more (on its agenda)}
+-- Arguments: record (see `RunState`), input (JSON), graph, artifacts = {uris (JSON), shas}, period (see `Period`);
+--            on a first call, if the id may have been used before: dedup_ms
+-- Result:    {created, more (on its agenda)} | {needs_period}
 local runs = use("run")
 local run = runs.get(args.record.id)
 if run then
   if run.fingerprint == args.record.fingerprint then return { created = false, more = false } end
   return tx.refuse("run_conflict", "A run with this id exists, and its body differs. Choose another id.")
+end
+
+-- The sidecar's idea of the time may be stale, or a lost run from an earlier period may have events that dedup knows.
+if args.dedup_ms then
+  local is_stale = tx.now >= args.period[1] * (args.period[2] + 1)
+  if is_stale or use("witnesses").doubted() / 1000 + args.dedup_ms > tx.now then
+    tx.no_receipt()
+    return { needs_period = true }
+  end
 end
 
 run = runs.create(args.record)
@@ -17,5 +27,5 @@ if args.artifacts then
   tx.hook("run_names_artifacts", run.id, args.artifacts.shas)
 end
 use("graph").add(run, args.graph)
-run:audit("run.created", { tasks = run.total })
+run:audit("run.created", { tasks = run.total, period = args.period })
 return { created = true, more = use("agenda").advance(run, true) }

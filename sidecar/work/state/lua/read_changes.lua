@@ -9,7 +9,8 @@ if not space:can_resume(args.after) then
 end
 
 local changes, bytes, through = {}, 0, space:position()
-for revision = args.after.revision + 1, math.min(space.head.revision, args.after.revision + LOOK_AT_MOST) do
+local after = math.max(args.after.revision, space.head.floor) -- lower if revisions have been skipped since
+for revision = after + 1, math.min(space.head.revision, after + LOOK_AT_MOST) do
   local version = space:version(revision)
   through = { revision = revision, stamp = version.stamp }
   if string.sub(version.key, 1, #args.prefix) == args.prefix then

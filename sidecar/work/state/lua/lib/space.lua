@@ -11,6 +11,8 @@
 local USUAL_HISTORY, HISTORY_BYTES, PUSHED_BYTES, AT_ONCE = 10000, 64 * 1024 * 1024, 24 * 1024, 200
 -- A listing of several pages keeps the history from being trimmed for a while, but only so far beyond its limits.
 local PIN_MS, PIN_STEP_MS, PINNED_REVISIONS, PINNED_BYTES = 10000, 2000, 100000, 64 * 1024 * 1024
+-- See `Space:skip_lost_revisions`. Revisions stay below 10^14, from where `cjson` would round them, until 2099.
+local SKIPS_SINCE_US, US_PER_REVISION = 1577836800e6, 25
 local Space, cache = {}, {}
 Space.__index = Space
 
@@ -120,10 +122,36 @@ function Space:trim()
     if head.trimmed > head.floor then
       head.floor, head.floor_stamp = head.trimmed, version.stamp
     end
-    if version then self:retire(version) end
+    if version then
+      self:retire(version)
+    else
+      head.trimmed = head.floor -- the revisions up to there were skipped
+    end
     self:save()
   end
   tx.timer("space", self.name, tx.now)
+end
+
+-- Go on after this revision, with a history that begins there.
+function Space:skip_to(revision)
+  local head = self.head
+  head.revision, head.stamp = revision, tx.fence()
+  head.floor, head.floor_stamp, head.pins = head.revision, head.stamp, nil
+  self:save()
+  self:trim()
+end
+
+-- Nobody knows how far lost writes got, so revisions skip to a number that is made from a fence above theirs.
+-- Whoever had seen all that Redis kept goes on from `before_skip`.
+function Space:skip_lost_revisions()
+  local revision = math.floor((use("witnesses").doubted() - SKIPS_SINCE_US) / US_PER_REVISION)
+  local head = self.head
+  if revision > head.revision then
+    head.before_skip = { revision = head.revision, stamp = head.stamp, floor = revision }
+    self:skip_to(revision)
+  end
+  -- While fences are ahead of the clock they only count, and revisions would overtake the next skip.
+  tx.raise_fence(SKIPS_SINCE_US + (head.revision + 1) * US_PER_REVISION)
 end
 
 -- The change also goes to the sidecars that follow the space. They fetch a large one themselves.
@@ -138,6 +166,7 @@ end
 -- `write` is {key, value (nil deletes), patch, expires_at, expired}. Returns its revision.
 function Space:write(write)
   tx.spend(50)
+  self:skip_lost_revisions()
   local head, key = self.head, write.key
   local version = {
     key = key,
@@ -195,21 +224,21 @@ end
 -- Does the history go on from this position? One without a stamp is taken at its word.
 function Space:can_resume(position)
   local head, revision = self.head, position.revision
+  local before = head.before_skip
+  if before and before.floor == head.floor and before.revision == revision then
+    return (position.stamp or before.stamp) == before.stamp
+  end
   if revision < head.floor or revision > head.revision then return false end
   if not position.stamp then return true end
   return position.stamp == (revision == head.floor and head.floor_stamp or self:version(revision).stamp)
 end
 
--- If Redis no longer has a position that a sidecar saw, skip past it and begin a new history. From then on no revision
--- up to it is given out again. Those that other sidecars' writes have reused meanwhile stay, and can match an
--- `if_revision` from before.
+-- If Redis no longer has a position that a sidecar saw, skip past it and begin a new history at once, so that
+-- followers and watchers start afresh without waiting for a write.
 function Space:disown_if_lost(seen)
   local head = self.head
   if seen.revision < head.floor or self:can_resume(seen) then return end
-  head.revision, head.stamp = math.max(head.revision, seen.revision) + 1, tx.fence()
-  head.floor, head.floor_stamp, head.pins = head.revision, head.stamp, nil
-  self:save()
-  self:trim()
+  self:skip_to(math.max(head.revision, seen.revision) + 1)
   tx.audit("space.rolled_back", { space = self.name, revision = head.revision })
   tx.signal("state_reset", self.name, self:followers())
 end

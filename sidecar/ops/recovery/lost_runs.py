@@ -1,0 +1,35 @@
+"""Finds in the audit trail a run that Redis has lost, so that it gets the same event ids when it is submitted again."""
+
+import msgspec
+
+from sidecar.core.kernel import Kernel
+from sidecar.ops.audit.service import AuditService
+from sidecar.work.runs.periods import Period
+
+_ENDS = ("run.done", "run.failed", "run.cancelled")
+
+
+async def period_of_lost_run(kernel: Kernel, audit: AuditService, run_id: str) -> Period | None:
+    """That of the last run of this id, which Redis does not have, unless that is because it has expired."""
+    if await _period_if_unexpired(kernel, audit, run_id) is None:
+        return None
+    await audit.run_once()  # its end may not have reached the trail yet
+    return await _period_if_unexpired(kernel, audit, run_id)
+
+
+async def _period_if_unexpired(kernel: Kernel, audit: AuditService, run_id: str) -> Period | None:
+    last = None
+    async for record in audit.newest_first({"run": run_id}):
+        if record["action"] in (*_ENDS, "run.retried", "run.created"):
+            last = last or record
+            if record["action"] == "run.created":
+                break
+    else:
+        return None
+    try:
+        period = msgspec.convert(record.get("period"), Period)
+    except msgspec.ValidationError:  # an earlier release recorded none
+        return None
+    assert last
+    has_expired = last["action"] in _ENDS and last["time"] + period.length_ms <= kernel.now() * 1000
+    return None if has_expired else period
