@@ -6,6 +6,8 @@ from chaos.checks.facts import Facts
 from chaos.checks.finding import Finding
 from chaos.workload import ADDED_TASKS, TASKS
 
+_LEAST_SKIP = 10_000  # revisions skip by more if Redis restarts after a sidecar was killed
+
 
 def joins(facts: Facts, finding: Finding) -> None:
     graph = TASKS | ADDED_TASKS
@@ -62,7 +64,8 @@ def watches(facts: Facts, finding: Finding) -> None:
     for note in history.of("changed"):
         for revision, fence in note.args["items"]:
             seen[note.args["way"]] += 1
-            if revision != position[note.who] + 1:
+            step = revision - position[note.who]
+            if step != 1 and step < _LEAST_SKIP:
                 finding.violated(f"{note.who} got revision {revision} after {position[note.who]}")
             if writers.setdefault(revision, fence) != fence or fence not in counted:
                 finding.violated(f"{note.who} got a revision {revision} that is not the space's")

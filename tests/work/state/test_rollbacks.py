@@ -89,32 +89,39 @@ async def test_no_revision_returns_after_one_recovery_or_two_onto_a_slower_clock
         assert await put(sidecar, "k", "new") > lost
 
 
-async def test_a_skip_keeps_the_values_frees_the_history_and_lets_a_watcher_that_was_up_to_date_go_on(own_fleet):
-    sidecar, killed = await own_fleet.start(), await own_fleet.spawn()
-    await sidecar.subscribe()
-    await sidecar.publish()
-    writes = [{"space": "s", "key": "k", "value": number} for number in range(100)]
-    await sidecar.ack(await sidecar.take(), state=writes)
-    await put(sidecar, "kept", 1)
-    await until_audited(own_fleet, "state.written", 101)
-    killed.kill()
-    await crash(own_fleet.redis)
+async def doubt(fleet, sidecar):
+    """A restart that loses nothing, but the sidecar that could have said so is gone."""
+    (await fleet.spawn()).kill()
+    await crash(fleet.redis)
     await back_in_service(sidecar)
 
-    skipped_to = await put(sidecar, "k", "new")
-    first = (await sidecar.put("/v1/state/fresh/k", {"value": 1})).ok()["revision"]
 
-    assert skipped_to > 102 and await put(sidecar, "k", "newer") == skipped_to + 1
-    for space, after, revisions in (("s", 101, [skipped_to, skipped_to + 1]), ("fresh", 0, [first])):
-        changes = (await sidecar.get(f"/v1/watch/{space}", after=after)).ok()["changes"]
-        assert [change["revision"] for change in changes] == revisions
-    (await sidecar.get("/v1/watch/s", after=100)).problem(410, "history_gone")
-    assert await value(sidecar, "kept", at=skipped_to) == 1
-    await put(sidecar, "k", "newest", if_revision=skipped_to + 1)
-    assert (await until_audited(own_fleet, "state.written", 102))[101]["revision"] == skipped_to
+async def watched(sidecar, after):
+    return [change["revision"] for change in (await sidecar.get("/v1/watch/s", after=after)).ok()["changes"]]
+
+
+async def test_the_history_goes_on_across_skips_and_is_trimmed_across_them(own_fleet):
+    sidecar = await own_fleet.start()
+    await configure(sidecar, history=6)
+    revisions = [await put(sidecar, "k", 0), await put(sidecar, "k", 1)]
+    for _ in range(2):
+        await doubt(own_fleet, sidecar)
+        skipped_to = await put(sidecar, "k", len(revisions), if_revision=revisions[-1])
+        assert skipped_to > revisions[-1] + 1
+        revisions += [skipped_to, await put(sidecar, "k", len(revisions) + 1)]
+        assert revisions[-1] == skipped_to + 1
+
+    assert await watched(sidecar, 0) == revisions
+    assert [await value(sidecar, "k", at=revision) for revision in revisions] == list(range(6))
+    assert [it["revision"] for it in await until_audited(own_fleet, "state.written", 6)] == revisions
+    for skipped in (3, revisions[2] - 1):
+        (await sidecar.get("/v1/watch/s", after=skipped)).problem(410, "history_gone")
+    for _ in range(6):
+        revisions.append(await put(sidecar, "k", None))
+        assert await watched(sidecar, revisions[-7]) == revisions[-6:]
+        assert (await sidecar.get("/v1/spaces/s")).ok()["oldest_revision"] == revisions[-7]
     async with own_fleet.redis_client() as redis:
-        assert await redis.hlen(own_fleet.key("versions:s")) == 5
-        assert await redis.zscore(own_fleet.key("timers"), "space\ns") is None
+        assert await redis.hlen(own_fleet.key("versions:s")) == 7
 
 
 @pytest.mark.parametrize("mode", ["pull", "push"])

@@ -9,8 +9,10 @@ if not space:can_resume(args.after) then
 end
 
 local changes, bytes, through = {}, 0, space:position()
-local after = math.max(args.after.revision, space.head.floor) -- lower if revisions have been skipped since
-for revision = after + 1, math.min(space.head.revision, after + LOOK_AT_MOST) do
+local revision = args.after.revision
+for _ = 1, LOOK_AT_MOST do
+  revision = use("skips").next_revision(space.head, revision)
+  if revision > space.head.revision then break end
   local version = space:version(revision)
   through = { revision = revision, stamp = version.stamp }
   if string.sub(version.key, 1, #args.prefix) == args.prefix then

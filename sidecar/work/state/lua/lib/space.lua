@@ -11,9 +11,7 @@
 local USUAL_HISTORY, HISTORY_BYTES, PUSHED_BYTES, AT_ONCE = 10000, 64 * 1024 * 1024, 24 * 1024, 200
 -- A listing of several pages keeps the history from being trimmed for a while, but only so far beyond its limits.
 local PIN_MS, PIN_STEP_MS, PINNED_REVISIONS, PINNED_BYTES = 10000, 2000, 100000, 64 * 1024 * 1024
--- See `Space:skip_lost_revisions`. Revisions stay below 10^14, from where `cjson` would round them, until 2099.
-local SKIPS_SINCE_US, US_PER_REVISION = 1577836800e6, 25
-local Space, cache = {}, {}
+local Space, cache, skips = {}, {}, use("skips")
 Space.__index = Space
 
 local function key_version(key, revision) return string.format("%s\n%016d", key, revision) end
@@ -22,7 +20,7 @@ function Space:key(part) return tx.key(part, self.name) end
 
 function Space:followers() return tx.topic("space:" .. self.name) end
 
-local function store(space) redis.call("SET", space:key("space"), cmsgpack.pack(space.head)) end
+local function store(space) redis.call("SET", space:key("space"), skips.pack(space.head)) end
 
 function Space:save() tx.finally("space:" .. self.name, store, self) end
 
@@ -102,6 +100,7 @@ end
 function Space:is_overfull()
   local head = self.head
   local extra_revisions, extra_bytes = head.revision - head.trimmed - self.history, head.bytes - HISTORY_BYTES
+  extra_revisions = extra_revisions - skips.count(head)
   if head.trimmed < head.floor or extra_revisions > PINNED_REVISIONS or extra_bytes > PINNED_BYTES then return true end
   if extra_revisions <= 0 and extra_bytes <= 0 then return false end
   for ends, revision in pairs(head.pins or {}) do
@@ -119,39 +118,15 @@ function Space:trim()
     if not self:is_overfull() then return end
     head.trimmed = head.trimmed + 1
     local version = self:version(head.trimmed)
-    if head.trimmed > head.floor then
+    if not version then
+      skips.trim_past(head)
+    elseif head.trimmed > head.floor then
       head.floor, head.floor_stamp = head.trimmed, version.stamp
     end
-    if version then
-      self:retire(version)
-    else
-      head.trimmed = head.floor -- the revisions up to there were skipped
-    end
+    if version then self:retire(version) end
     self:save()
   end
   tx.timer("space", self.name, tx.now)
-end
-
--- Go on after this revision, with a history that begins there.
-function Space:skip_to(revision)
-  local head = self.head
-  head.revision, head.stamp = revision, tx.fence()
-  head.floor, head.floor_stamp, head.pins = head.revision, head.stamp, nil
-  self:save()
-  self:trim()
-end
-
--- Nobody knows how far lost writes got, so revisions skip to a number that is made from a fence above theirs.
--- Whoever had seen all that Redis kept goes on from `before_skip`.
-function Space:skip_lost_revisions()
-  local revision = math.floor((use("witnesses").doubted() - SKIPS_SINCE_US) / US_PER_REVISION)
-  local head = self.head
-  if revision > head.revision then
-    head.before_skip = { revision = head.revision, stamp = head.stamp, floor = revision }
-    self:skip_to(revision)
-  end
-  -- While fences are ahead of the clock they only count, and revisions would overtake the next skip.
-  tx.raise_fence(SKIPS_SINCE_US + (head.revision + 1) * US_PER_REVISION)
 end
 
 -- The change also goes to the sidecars that follow the space. They fetch a large one themselves.
@@ -166,8 +141,8 @@ end
 -- `write` is {key, value (nil deletes), patch, expires_at, expired}. Returns its revision.
 function Space:write(write)
   tx.spend(50)
-  self:skip_lost_revisions()
   local head, key = self.head, write.key
+  skips.before_write(head)
   local version = {
     key = key,
     revision = head.revision + 1,
@@ -224,21 +199,20 @@ end
 -- Does the history go on from this position? One without a stamp is taken at its word.
 function Space:can_resume(position)
   local head, revision = self.head, position.revision
-  local before = head.before_skip
-  if before and before.floor == head.floor and before.revision == revision then
-    return (position.stamp or before.stamp) == before.stamp
-  end
-  if revision < head.floor or revision > head.revision then return false end
+  if revision < head.floor or revision > head.revision or skips.has_skipped(head, revision) then return false end
   if not position.stamp then return true end
   return position.stamp == (revision == head.floor and head.floor_stamp or self:version(revision).stamp)
 end
 
--- If Redis no longer has a position that a sidecar saw, skip past it and begin a new history at once, so that
+-- If Redis no longer has a position that a sidecar saw, skip past it and begin a new history, so that
 -- followers and watchers start afresh without waiting for a write.
 function Space:disown_if_lost(seen)
   local head = self.head
   if seen.revision < head.floor or self:can_resume(seen) then return end
-  self:skip_to(math.max(head.revision, seen.revision) + 1)
+  head.revision, head.stamp = math.max(head.revision, seen.revision) + 1, tx.fence()
+  head.floor, head.floor_stamp, head.pins = head.revision, head.stamp, nil
+  self:save()
+  self:trim()
   tx.audit("space.rolled_back", { space = self.name, revision = head.revision })
   tx.signal("state_reset", self.name, self:followers())
 end
@@ -258,7 +232,7 @@ return function(name)
   if not cache[name] then
     local packed = redis.call("GET", tx.key("space", name))
     local empty = { revision = 0, stamp = 0, floor = 0, floor_stamp = 0, trimmed = 0, bytes = 0 }
-    cache[name] = setmetatable({ name = name, head = packed and cmsgpack.unpack(packed) or empty }, Space)
+    cache[name] = setmetatable({ name = name, head = packed and skips.unpack(packed) or empty }, Space)
     tx.finally("seen:" .. name, report_seen, cache[name])
   end
   local space, settings = cache[name], use("definitions").get("space", name)
