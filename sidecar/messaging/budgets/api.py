@@ -52,7 +52,10 @@ async def index(service: BudgetService, cursor: NameCursor, limit: Limit) -> obj
     errors=[NotFound, BudgetExhausted, Draining],
 )
 async def take(service: BudgetService, call: Call, name: Budget, body: Take) -> object:
-    """Take from every dimension, or from none."""
+    """Take from every dimension, or from none.
+
+    A `wait` ends at once if neither the refill nor the refunds of unsettled tickets could make room within it.
+    """
     receipt = call.receipt
     answer = await service.take(name, body, receipt)
     return granting(answer, partial(service.abandon, name, answer["ticket"], receipt))

@@ -25,7 +25,6 @@ class Account:
         self._background = background
         self._name = name
         self._ticket = ""
-        self._dimensions: set[str] = set()
 
     async def take(self, cost: Mapping[str, int], options: Options, is_configured: bool) -> None:
         take = Take(cost=_amounts(cost), wait=options.wait, priority=options.priority)
@@ -33,18 +32,18 @@ class Account:
             grant = await self._budgets.take(self._name, take, fit=True)
         except BudgetExhausted as refusal:
             refusal.detail = (
-                f"The sidecar's budget {shown(self._name)} is spent or paused, and had no room within "
+                f"The sidecar's budget {shown(self._name)} is spent or paused, and has no room within "
                 f"{describe_duration(options.wait)}. The call was not sent; repeat it after Retry-After."
             )
             raise
         except NotFound as missing:
             # A 404 would read as the provider's own.
             raise (BackendUnavailable if is_configured else InvalidRequest)(missing.detail) from None
-        self._ticket, self._dimensions = grant["ticket"], cost.keys() & grant["remaining"].keys()
+        self._ticket = grant["ticket"]
 
     def settle(self, cost: Mapping[str, int]) -> None:
-        """Without holding up the caller."""
-        if self._dimensions & cost.keys():
+        """Without holding up the caller. Also if nothing changes, since others may wait for a ticket's refund."""
+        if self._ticket:
             settle = Settle(ticket=Name(self._ticket), cost=_amounts(cost))
             attempt = partial(self._budgets.settle, self._name, settle, fit=True)
             self._background.errand(_persist(attempt, _SETTLING_SECONDS))

@@ -27,6 +27,10 @@ class Walk:
     def can_afford(self, cost):
         return not self.is_paused and all(not amount or amount <= self.levels[it] for it, amount in cost.items())
 
+    def may_have_room(self, cost):
+        refunds = {it: sum(taken.get(it, 0) for taken in self.open.values()) for it in cost}
+        return all(not amount or amount <= self.levels[it] + refunds[it] for it, amount in cost.items())
+
     def charge(self, cost):
         self.levels = {it: min(self.bursts[it], level - cost.get(it, 0)) for it, level in self.levels.items()}
 
@@ -42,7 +46,9 @@ class Walk:
             self.grant(cost, reply)
             return
         reply.problem(429, "budget_exhausted")
-        if len(self.line) < 5:
+        if not self.may_have_room(cost):
+            (await ask(self.anyone, cost=cost, priority=priority, wait=300)).problem(429)
+        elif len(self.line) < 5:
             self.line.append((priority, cost, await line_up(self.anyone, cost=cost, priority=priority)))
             self.line.sort(key=lambda waiter: -waiter[0])
 
@@ -84,9 +90,12 @@ class Walk:
     async def step(self):
         steps = [self.take, self.settle, self.settle_again, self.leave, self.pause_or_resume, self.redefine]
         await self.chance.choices(steps, [9, 7, 1, 1, 2, 1])[0]()
-        while self.line and self.can_afford(self.line[0][1]):
+        while self.line and (self.can_afford(self.line[0][1]) or not self.may_have_room(self.line[0][1])):
             _, cost, task = self.line.pop(0)
-            self.grant(cost, await asyncio.wait_for(task, 20))
+            if self.can_afford(cost):
+                self.grant(cost, await asyncio.wait_for(task, 20))
+            else:
+                (await asyncio.wait_for(task, 20)).problem(429)
         await until_waiting(self.anyone, len(self.line))
         assert (await show(self.anyone))["remaining"] == self.levels
 

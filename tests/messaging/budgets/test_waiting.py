@@ -71,3 +71,39 @@ async def test_waiters_learn_that_the_budget_is_deleted(sidecar, other):
 
     for waiter in waiters:
         (await asyncio.wait_for(waiter, 20)).problem(404)
+
+
+async def refused_long_before_its_wait_ends(sidecar, **cost):
+    (await asyncio.wait_for(ask(sidecar, cost=cost, wait=300), 30)).problem(429, "budget_exhausted")
+
+
+async def test_a_wait_is_refused_at_once_unless_the_refill_or_a_refund_could_make_room(sidecar, other):
+    await define(sidecar, per="30d", tokens=130)
+    await settle(sidecar, await take(sidecar, tokens=100))
+    ticket = await take(sidecar, tokens=30)
+
+    await refused_long_before_its_wait_ends(other, tokens=31)
+    waiter = await line_up(other, cost={"tokens": 30})
+    await settle(sidecar, ticket, tokens=0)
+
+    (await waiter).ok()
+
+
+async def test_waiters_are_refused_as_soon_as_the_last_refund_falls_short(sidecar, other):
+    await define(sidecar, per="30d", tokens=130)
+    ticket = await take(sidecar, tokens=130)
+    waiters = [await line_up(other, cost={"tokens": tokens}) for tokens in (*[50] * 6, 10)]
+
+    await settle(sidecar, ticket, tokens=120)
+
+    replies = await asyncio.wait_for(asyncio.gather(*waiters), 30)
+    assert [reply.status for reply in replies] == [*[429] * 6, 200]
+
+
+async def test_a_ticket_that_has_expired_is_not_waited_for(fleet, sidecar):
+    await define(sidecar, tokens=130)
+    await take(sidecar, tokens=130)
+
+    await fleet.advance("71m")
+
+    await refused_long_before_its_wait_ends(sidecar, tokens=50)

@@ -5,11 +5,15 @@ local budget, waiter = use("budget")(args.name), args.waiter
 if not budget then return false end
 
 local key = tx.key("taken", waiter.id)
-local ticket = redis.call("GET", key)
-local is_refunded = ticket and tx.withdraw_receipt(waiter.receipt)
+local packed = redis.call("GET", key)
+local is_refunded = packed and tx.withdraw_receipt(waiter.receipt)
 if is_refunded then
   redis.call("DEL", key)
-  budget:charge(cmsgpack.unpack(ticket).cost or {}, -1)
+  local ticket, nothing = cmsgpack.unpack(packed), {}
+  for dimension in pairs(ticket.cost or {}) do
+    nothing[dimension] = 0
+  end
+  budget:close_ticket(ticket, nothing)
 end
 budget.line:leave(waiter.id)
 budget:advance()

@@ -15,11 +15,7 @@ if not ticket or ticket.name ~= args.name then
 end
 
 if not ticket.settled then
-  local difference = {}
-  for dimension, amount in pairs(args.cost) do
-    difference[dimension] = amount - (ticket.cost[dimension] or 0)
-  end
-  budget:charge(difference, 1)
+  budget:close_ticket(ticket, args.cost)
   redis.call("SET", key, cmsgpack.pack({ name = args.name, settled = true }), "KEEPTTL")
   budget:advance()
 end

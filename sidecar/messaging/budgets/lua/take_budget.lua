@@ -1,7 +1,7 @@
 -- Take every dimension of a cost or none, if nobody is ahead in the line.
 -- Arguments: name, waiter, cost, priority, fit (to cut the cost to the budget, rather than refuse it)
 -- Result:    {ticket, remaining} | {retry_ms, remaining} | the waiter's place
-local TICKET_MS, COUNTED_AHEAD = 3600 * 1000, 100
+local COUNTED_AHEAD = 100
 local budget, waiter = use("budget")(args.name), args.waiter
 if not budget then return use("no_budget")(args.name) end
 if args.fit then args.cost = budget:fitted(args.cost) end
@@ -20,15 +20,14 @@ if objection then
 end
 
 if line:is_within(1, waiter, args.priority) and budget:delay_ms(args.cost, args.priority) == 0 then
-  budget:charge(args.cost, 1)
+  budget:issue_ticket(waiter.id, args.cost)
   tx.fence() -- by which the loss of this write would be noticed
-  redis.call("SET", tx.key("taken", waiter.id), cmsgpack.pack({ name = args.name, cost = args.cost }), "PX", TICKET_MS)
   line:serve(waiter)
   if had_waiters then budget:advance() end
   return { ticket = waiter.id, remaining = budget:remaining() }
 end
 
-if waiter.wait_ms > 0 then
+if waiter.wait_ms > 0 and budget:may_have_room(args.cost, tx.now + waiter.wait_ms) then
   local place = line:join(waiter, args.priority, args.cost)
   budget:advance()
   return place

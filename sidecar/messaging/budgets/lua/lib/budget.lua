@@ -1,10 +1,13 @@
 -- A budget: one token bucket for each dimension, filled on Redis's clock, and a line of waiters.
 -- Its limits are a definition of the kind "budget": {dimension = {rate, per, burst}}, with `per` in seconds.
 --   buckets:NAME  string  {at, levels = {dimension = amount}, paused_until, fractional = {dimension = true},
---                          reserved = {priority, ends_at}}
---   taken:ID      string  a ticket: {name, cost, settled}
+--                          reserved = {priority, ends_at}, unsettled = {ends_at = {count, cost}}, uncounted_until}
+--   taken:ID      string  a ticket: {name, cost, settled, group (its key in `unsettled`)}
 local DUST = 1e-9 -- what rounding may leave missing from a level
 local ROLL_CALL_MS = 10 * 1000 -- how long the first in line may hold up the others without a sign of life
+local TICKET_MS, GROUP_MS = 3600 * 1000, 10 * 60 * 1000 -- `unsettled` adds up the tickets that expire close together
+-- Older sidecars issue tickets that `unsettled` lacks. Their saves drop this key from `levels`, and so are noticed.
+local COUNTS_TICKETS = ""
 local Budget = {}
 Budget.__index = Budget
 
@@ -44,14 +47,37 @@ function Budget:reserve(priority, ends_at)
   self:save()
 end
 
--- How long until this cost can be taken, if nothing else is. A taker gives its priority.
-function Budget:delay_ms(cost, priority)
-  local delay = math.max(0, (self.state.paused_until or 0) - tx.now)
+-- How long until the buckets hold this cost, if nothing else is taken and `refunds` come back.
+function Budget:refill_ms(cost, refunds)
+  local delay = 0
   for dimension, amount in pairs(cost) do
     local limit = self.limits[dimension]
-    local missing = limit and amount > 0 and amount - self.state.levels[dimension] or 0
+    local missing = limit and amount > 0 and amount - self.state.levels[dimension] - (refunds[dimension] or 0) or 0
     if missing > DUST then delay = math.max(delay, math.ceil(missing / limit.rate * limit.per * 1000)) end
   end
+  return delay
+end
+
+local function add(sums, cost, sign)
+  for dimension, amount in pairs(cost) do
+    sums[dimension] = (sums[dimension] or 0) + sign * amount
+  end
+end
+
+-- Could the refill and the refunds of all unsettled tickets make room for this cost by then?
+-- A pause is left out, since it may be ended at any time.
+function Budget:may_have_room(cost, moment)
+  if self.state.uncounted_until then return true end
+  local refunds = {}
+  for _, group in pairs(self.state.unsettled) do
+    add(refunds, group.cost, 1)
+  end
+  return tx.now + self:refill_ms(cost, refunds) <= moment
+end
+
+-- How long until this cost can be taken, if nothing else is. A taker gives its priority.
+function Budget:delay_ms(cost, priority)
+  local delay = math.max((self.state.paused_until or 0) - tx.now, self:refill_ms(cost, {}))
   local reserved = self.state.reserved
   if reserved and priority and priority <= reserved.priority and (cost.requests or 0) > 0 then
     delay = math.max(delay, math.min(reserved.ends_at - tx.now, self:delay_ms({ requests = cost.requests + 1 })))
@@ -78,6 +104,31 @@ function Budget:charge(cost, sign)
   self:save()
 end
 
+-- Take `cost` out, against a ticket by which it can be settled.
+function Budget:issue_ticket(id, cost)
+  local ends_at = math.ceil((tx.now + TICKET_MS) / GROUP_MS) * GROUP_MS
+  local group = self.state.unsettled[ends_at] or { count = 0, cost = {} }
+  self.state.unsettled[ends_at], group.count = group, group.count + 1
+  add(group.cost, cost, 1)
+  self:charge(cost, 1)
+  local ticket = { name = self.name, cost = cost, group = ends_at }
+  redis.call("SET", tx.key("taken", id), cmsgpack.pack(ticket), "PX", TICKET_MS)
+end
+
+-- Charge or refund the difference to `used`, in the dimensions that it names. The ticket can then refund no more.
+function Budget:close_ticket(ticket, used)
+  local group, difference = self.state.unsettled[ticket.group], {}
+  if group then
+    group.count = group.count - 1
+    add(group.cost, ticket.cost, -1)
+    if group.count == 0 then self.state.unsettled[ticket.group] = nil end
+  end
+  for dimension, amount in pairs(used) do
+    difference[dimension] = amount - (ticket.cost[dimension] or 0)
+  end
+  self:charge(difference, 1)
+end
+
 -- In whole units, unless the dimension is used with fractions.
 function Budget:remaining()
   local remaining = {}
@@ -92,7 +143,8 @@ end
 function Budget:advance()
   local first = self.line:front(1)
   local cost = first[1] and first[1].wants
-  local delay_ms = cost and not self:objection(cost) and self:delay_ms(cost, first[1].priority) or 0
+  local may_wait = cost and not self:objection(cost) and self:may_have_room(cost, first[1].gives_up_at)
+  local delay_ms = may_wait and self:delay_ms(cost, first[1].priority) or 0
   local due = self.line:summon(first, tx.now + math.min(delay_ms, ROLL_CALL_MS))
   tx.clear_timer("budget", self.name)
   if due then tx.timer("budget", self.name, due) end
@@ -110,14 +162,24 @@ function Budget:view()
   }
 end
 
+local function forget_expired_tickets(state)
+  state.unsettled = state.unsettled or {}
+  for ends_at in pairs(state.unsettled) do
+    if ends_at <= tx.now then state.unsettled[ends_at] = nil end
+  end
+  if state.uncounted_until and state.uncounted_until <= tx.now then state.uncounted_until = nil end
+end
+
 -- The budget as it stands now, or nil.
 return function(name)
   local text = use("definitions").get("budget", name)
   if not text then return nil end
   local packed = redis.call("GET", tx.key("buckets", name))
   local state = packed and cmsgpack.unpack(packed) or { at = tx.now, levels = {}, fractional = {} }
+  if packed and not state.levels[COUNTS_TICKETS] then state.uncounted_until = state.at + TICKET_MS end
+  forget_expired_tickets(state)
 
-  local limits, levels = cjson.decode(text), {}
+  local limits, levels = cjson.decode(text), { [COUNTS_TICKETS] = true }
   local elapsed = math.max(0, tx.now - state.at) / 1000
   for dimension, limit in pairs(limits) do
     local refill = elapsed * limit.rate / limit.per
