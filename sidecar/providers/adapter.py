@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from sidecar.providers.usage import USAGE_FORMATS, UsageFormat
 from sidecar.work.jobs.models import Finding, Outcome
 
 
@@ -39,6 +40,16 @@ def endings(**statuses: str) -> dict[str, Outcome]:
 
 
 @dataclass(frozen=True)
+class Reason:
+    """A poll's second request, after a status that does not say whether the work is done."""
+
+    statuses: tuple[str, ...]
+    path: str  # added to the status path
+    read: Callable[[object], str | None]  # a more exact status, if there is one
+    webhooks: tuple[str, ...]  # the statuses of those that say as little, and so bring the next poll forward
+
+
+@dataclass(frozen=True)
 class JobKind:
     name: str
     outcomes: Mapping[str, Outcome]  # by status, in lower case; any other status keeps the job open
@@ -47,11 +58,13 @@ class JobKind:
     failed_items_field: str | None = None
     # In place of the three above, where one field does not tell.
     read: Callable[[object], Finding | None] | None = None
+    reason: Reason | None = None
     headers: Mapping[str, str] = field(default_factory=dict)  # for polls
 
     # Its webhooks' names are this and then a status. None if it has no webhooks.
     webhook_prefix: str | None = None
     webhook_id_field: str = "data.id"
+    announced: tuple[str, ...] = ()  # statuses that end a job, and whose webhooks are also events of their own
 
     id_prefix: str | None = None  # tells the kind of a job that is registered without one
     create_path: str | None = None  # a regular expression for the POST that creates one
@@ -73,27 +86,21 @@ class JobKind:
 
 @dataclass(frozen=True)
 class Inference:
-    """A POST that uses tokens, and where its request and its reply say how many."""
+    """A POST that is known to use tokens, so that they can be estimated from its request."""
 
     name: str
-    path: str  # a regular expression; a group `model` names the model, if the body does not
+    # A regular expression; a group `model` names the model, if the body does not. Hosts differ in how a path begins.
+    path: str
     output_caps: tuple[str, ...]  # the first that the request has counts; none if the call generates nothing
-    # Within the usage object. The counts in each tuple are added up.
-    input: tuple[str, ...]
-    output: tuple[str, ...] = ()
-    total: str | None = None
-    cache_reads: str | None = None  # more input, which the provider's own limiter may not count
-
-    usage_at: tuple[str, ...] = ("usage",)  # in a reply, or in an event of a stream
-    opening_usage_at: str | None = None  # in a stream's first event, which knows only the input
     has_running_totals: bool = False  # a stream's counts are final only at its end
+    usage: UsageFormat | None = None  # tried before the adapter's formats
 
 
 @dataclass(frozen=True)
 class RateLimits:
     """How to read a 429. In a field's path, `*` is every item of a list."""
 
-    # Regular expressions by field. One match means that money or a day's quota has run out, which no pause cures.
+    # Regular expressions by field. One match means that no pause would help, as when the money has run out.
     lasting: Mapping[str, str] = field(default_factory=dict)
     # The rest tell the wait, if Retry-After does not.
     delay_fields: tuple[str, ...] = ()  # a duration, or a sentence with one after "in"
@@ -117,4 +124,6 @@ class Adapter:
 
     key_parameter: str | None = None  # a query parameter in which callers may send a key
     inference: tuple[Inference, ...] = ()
+    usage_formats: tuple[UsageFormat, ...] = USAGE_FORMATS  # the first that fits a reply counts
+    unwatched_jobs: str | None = None  # a regular expression for POSTs that start work which no `JobKind` can follow
     rate_limits: RateLimits = field(default_factory=RateLimits)

@@ -14,6 +14,8 @@ class NotUnderstood(Exception):
 class AboutAJob(NamedTuple):
     key: str
     finding: Finding
+    is_announced: bool  # as an event of its own
+    needs_poll: bool
 
 
 def read_webhook(adapter: Adapter, payload: object) -> AboutAJob | None:
@@ -31,10 +33,13 @@ def read_webhook(adapter: Adapter, payload: object) -> AboutAJob | None:
     for kind in adapter.kinds:
         if kind.webhook_prefix is not None and name.startswith(kind.webhook_prefix):
             finding = kind.finding(name.removeprefix(kind.webhook_prefix), payload)
+            is_announced = not finding.outcome or finding.status in kind.announced
+            needs_poll = kind.reason is not None and finding.status in kind.reason.webhooks
             try:
-                return AboutAJob(adapter.job_key(check_name(word_at(payload, kind.webhook_id_field) or "")), finding)
+                key = adapter.job_key(check_name(word_at(payload, kind.webhook_id_field) or ""))
+                return AboutAJob(key, finding, is_announced, needs_poll)
             except ValueError:
-                if finding.outcome:
+                if not is_announced:
                     where = shown(kind.webhook_id_field)
                     raise NotUnderstood(f"The payload says {shown(name)}, but has no job's id in {where}.") from None
     return None

@@ -5,17 +5,18 @@ import random
 import time
 from functools import partial
 from http import HTTPStatus
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import quote
 
 import aiohttp
 
 from sidecar import __version__
-from sidecar.api.http.outbound import PROVIDER_HEADER_BYTES, only_once, read_answer
+from sidecar.api.http.outbound import PROVIDER_HEADER_BYTES, keepalive_socket, only_once, read_answer
 from sidecar.core.formats.limits import REQUEST_BYTES, WAIT_SECONDS
 from sidecar.core.kernel import Kernel
 from sidecar.core.tasks.background import outlast_outages
 from sidecar.core.tracing.tracer import Tracer
+from sidecar.providers.adapter import JobKind
 from sidecar.providers.payloads import news_of, parse_leniently
 from sidecar.providers.planning import kind_named
 from sidecar.providers.provider import Provider
@@ -40,6 +41,18 @@ def can_poll(provider: Provider) -> bool:
     return bool(has_paths and settings.poll_share and (settings.api_key or settings.base_url))
 
 
+class _Answer(NamedTuple):
+    status: int
+    text: str | None
+    document: object
+    pause: float
+
+
+class _NoAnswer(Exception):
+    def __init__(self, trouble: Trouble, hold: float = 0) -> None:
+        self.report = PollReport(trouble=trouble, hold=hold)
+
+
 class Poller:
     def __init__(self, kernel: Kernel, provider: Provider, tracer: Tracer | None) -> None:
         settings = provider.settings
@@ -49,10 +62,12 @@ class Poller:
         self._polls = Polls(kernel, provider.name, settings.budget, settings.poll_share, _ANSWER_SECONDS)
 
     async def run(self) -> None:
-        timeout, jar = aiohttp.ClientTimeout(total=_ANSWER_SECONDS), aiohttp.DummyCookieJar()
         under_way: set[asyncio.Task[Any]] = set()
         async with aiohttp.ClientSession(
-            timeout=timeout, cookie_jar=jar, max_field_size=PROVIDER_HEADER_BYTES, middlewares=[only_once]
+            connector=aiohttp.TCPConnector(socket_factory=keepalive_socket),
+            cookie_jar=aiohttp.DummyCookieJar(),
+            max_field_size=PROVIDER_HEADER_BYTES,
+            middlewares=[only_once],
         ) as session:
             while not self._kernel.draining:
                 if len(under_way) >= _AT_ONCE:
@@ -68,7 +83,10 @@ class Poller:
     async def _poll(self, session: aiohttp.ClientSession, poll: Poll) -> None:
         started_at = time.time()
         try:
-            report = await self._ask(session, poll)
+            async with asyncio.timeout(_ANSWER_SECONDS):
+                report = await self._ask(session, poll)
+        except _NoAnswer as failure:
+            report = failure.report
         except TimeoutError:
             report = PollReport(trouble=Trouble(f"The provider did not answer within {_ANSWER_SECONDS} s."))
         except (aiohttp.ClientError, OSError) as error:
@@ -80,29 +98,36 @@ class Poller:
         await outlast_outages(partial(self._polls.record, poll, report, random.random()))
 
     async def _ask(self, session: aiohttp.ClientSession, poll: Poll) -> PollReport:
-        provider, kind = self._provider, kind_named(self._provider, poll.kind)
-        if not (kind and kind.status_path):
+        kind = kind_named(self._provider, poll.kind)
+        path = kind and self._provider.status_path(kind)
+        if not (kind and path):
             return PollReport(trouble=Trouble("The sidecar that was to poll it has no status path for its kind."))
-        path = kind.status_path.replace("{id}", quote(poll.key, safe="")).replace("{name}", quote(poll.id))
+        path = path.replace("{id}", quote(poll.key, safe="")).replace("{name}", quote(poll.id))
+        answer = await self._get(session, kind, path)
+        finding = kind.read_poll(answer.document)
+        if finding is None:
+            return PollReport(trouble=Trouble("The answer has no status where one was expected.", answer.status))
+        if kind.reason and finding.status in kind.reason.statuses:
+            more = await self._get(session, kind, path.partition("?")[0] + kind.reason.path)
+            exact = kind.finding(kind.reason.read(more.document) or finding.status, answer.document)
+            finding = exact if exact.outcome or not finding.outcome else finding
+        return PollReport(news_of(finding, "poll", answer.text, self._kernel.log), pause=answer.pause)
+
+    async def _get(self, session: aiohttp.ClientSession, kind: JobKind, path: str) -> _Answer:
+        provider = self._provider
         headers = {**_HEADERS, **provider.adapter.headers, **kind.headers, **provider.own_headers()}
         async with session.get(provider.url(path), headers=headers, allow_redirects=False) as reply:
             body = await read_answer(reply)
         if body is None:
-            return PollReport(trouble=Trouble(f"The answer is over the size limit of {REQUEST_BYTES} bytes."))
-        body, hold = provider.redact_body(body), retry_after(reply.headers)
+            raise _NoAnswer(Trouble(f"The answer is over the size limit of {REQUEST_BYTES} bytes."))
+        body, pause = provider.redact_body(body), min(retry_after(reply.headers) or 0, _LONGEST_HOLD_SECONDS)
         if not 200 <= reply.status < 300:
             said = self._trouble(f"The provider answered {reply.status}. {body.decode(errors='replace')}", reply.status)
-            if reply.status not in _OVERLOADED:
-                return PollReport(trouble=said)
-            return PollReport(trouble=said, hold=min(hold or _USUAL_HOLD_SECONDS, _LONGEST_HOLD_SECONDS))
+            raise _NoAnswer(said, hold=(pause or _USUAL_HOLD_SECONDS) if reply.status in _OVERLOADED else 0)
         try:
-            text, document = parse_leniently(body)
+            return _Answer(reply.status, *parse_leniently(body), pause)
         except ValueError as error:
-            return PollReport(trouble=self._trouble(f"The answer is not understood. {error}", reply.status))
-        finding = kind.read_poll(document)
-        if finding is None:
-            return PollReport(trouble=Trouble("The answer has no status where one was expected.", reply.status))
-        return PollReport(news_of(finding, "poll", text, self._kernel.log), pause=min(hold or 0, _LONGEST_HOLD_SECONDS))
+            raise _NoAnswer(self._trouble(f"The answer is not understood. {error}", reply.status)) from None
 
     def _trouble(self, message: str, status: int | None = None) -> Trouble:
         return Trouble(self._provider.redact(message)[:_QUOTED_CHARACTERS].strip(), status)

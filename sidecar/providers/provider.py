@@ -11,13 +11,15 @@ from sidecar.core.errors import NotFound, SidecarError
 from sidecar.core.formats.models import convert
 from sidecar.core.formats.names import shown, unknown
 from sidecar.core.settings import SettingsError
+from sidecar.providers.adapter import JobKind
 from sidecar.providers.adapters import adapter_for
 from sidecar.providers.adapters.generic import metered
-from sidecar.providers.settings import ProviderSettings
+from sidecar.providers.settings import Kind, ProviderSettings
 
 # It becomes a token of event types.
 _NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
 _SECRET_HEADER = re.compile("auth|key|secret|token|cookie", re.IGNORECASE)
+_VERSION = re.compile(r"/v[0-9][a-z0-9]*")
 _SHORTEST_SECRET = 8  # a shorter one would be found in innocent text
 
 
@@ -34,6 +36,13 @@ class Provider:
     def url(self, path: str) -> URL:
         """`path` begins with a slash, and is sent as it is."""
         return URL(f"{self.base_url}{path}", encoded=True)
+
+    def status_path(self, kind: JobKind) -> str | None:
+        """A vendor's own path begins with a version, which gives way to one at the end of `base_url`."""
+        is_vendors = self.settings.kind is not Kind.GENERIC and kind.name not in self.settings.status_paths
+        if kind.status_path and is_vendors and _VERSION.fullmatch("/" + self.url("").name):
+            return _VERSION.sub("", kind.status_path, count=1)
+        return kind.status_path
 
     def own_headers(self) -> dict[str, str]:
         """The key, and the headers from the settings."""

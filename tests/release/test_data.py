@@ -1,7 +1,9 @@
 """What a release stored opens whole, and a release and the current code work one namespace together."""
 
 import asyncio
+import json
 import re
+from urllib.parse import urlencode
 
 import pytest
 
@@ -11,6 +13,7 @@ from tests.harness.waiting import eventually
 from tests.release.differences import assert_none, lost
 from tests.release.features import InFlight, queue, take_id
 from tests.release.operations import start_with_provider
+from tests.work.jobs.calls import ended, hook, job, register
 
 
 async def assert_audit_is_whole(sidecar):
@@ -28,6 +31,26 @@ async def test_what_a_killed_release_left_in_mid_flight_opens_whole_and_is_finis
     assert_none(lost(work.views, await work.views_at(current), "after the upgrade"))
     await work.finish(current)
     await assert_audit_is_whole(current)
+
+
+async def test_a_form_that_a_release_could_not_read_is_stored_as_json_and_its_dead_letter_is_read(
+    fleet, release, provider
+):
+    forms = {id: urlencode({"payload": json.dumps(ended(id))}).encode() for id in ("old", "new")}
+    released = await start_with_provider(fleet.spawn, provider, tree=release.tree)
+    for id in forms:
+        await register(released, id)
+    (await hook(released, forms["old"])).ok(202)
+    (letter,) = await eventually(released.dead)
+    released.terminate()
+    assert await released.exit_code() == 0
+
+    current = await start_with_provider(fleet.spawn, provider)
+    (await current.post(f"/v1/dead/{letter['id']}/retry")).ok()
+    (await hook(current, forms["new"])).ok(202)
+
+    assert [(await job(current, id, wait=20))["outcome"] for id in forms] == ["succeeded"] * 2
+    assert (await current.events(types="sidecar.ingress.openai"))[-1]["data"] == ended("new")
 
 
 async def test_the_copies_that_a_release_kept_in_nats_restore_a_lost_redis(own_fleet, release):

@@ -12,7 +12,7 @@ from sidecar.core.formats.hosts import is_loopback_authority
 from sidecar.core.formats.names import shown
 
 # Where the providers' SDKs put their API key.
-SDK_KEY_HEADERS = ("Authorization", "x-api-key", "x-goog-api-key")
+SDK_KEY_HEADERS = ("Authorization", "x-api-key", "x-goog-api-key", "api-key")
 
 _NO_TOKEN_AS_KEY = "Give the SDK the sidecar's SIDECAR_API_TOKEN as its API key."
 

@@ -1,10 +1,26 @@
 """What the sidecar's own requests share, to agents and to providers."""
 
+import socket
+
 import aiohttp
 
 from sidecar.core.formats.limits import REQUEST_BYTES
 
 PROVIDER_HEADER_BYTES = 32 * 1024
+
+# Seconds of silence before the first probe (macOS calls that TCP_KEEPALIVE), seconds between probes, and their number.
+_KEEPALIVE = {"TCP_KEEPIDLE": 60, "TCP_KEEPALIVE": 60, "TCP_KEEPINTVL": 15, "TCP_KEEPCNT": 5}
+
+
+def keepalive_socket(address: aiohttp.AddrInfoType) -> socket.socket:
+    """A connector's `socket_factory`. A NAT forgets a silent connection, and its call would then hang."""
+    family, kind, protocol, _, _ = address
+    made = socket.socket(family, kind, protocol)
+    made.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+    for name, value in _KEEPALIVE.items():
+        if hasattr(socket, name):
+            made.setsockopt(socket.IPPROTO_TCP, getattr(socket, name), value)
+    return made
 
 
 async def only_once(request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType) -> aiohttp.ClientResponse:

@@ -34,7 +34,7 @@ _SECURITY_SCHEMES = {
     "bearer": {"type": "http", "scheme": "bearer", "description": "SIDECAR_API_TOKEN, if the sidecar has one."},
     **{
         header: {"type": "apiKey", "in": "header", "name": header, "description": "The same token, on the proxy."}
-        for header in ("x-api-key", "x-goog-api-key")
+        for header in ("x-api-key", "x-goog-api-key", "api-key")
     },
 }
 _INGRESS = {

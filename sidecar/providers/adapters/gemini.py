@@ -1,9 +1,14 @@
 """Google's Gemini API"""
 
+from dataclasses import replace
+
 from sidecar.providers.adapter import Adapter, Inference, JobKind, RateLimits, count_at, dig, endings
+from sidecar.providers.adapters.openai import CHAT, EMBEDDINGS
 from sidecar.work.jobs.models import Finding, Outcome
 
 _CANCELLED = 1  # in google.rpc.Code
+# A `base_url` may have the version. Vertex's paths go on with a project, and its jobs are polled in other ways.
+_VERSION = "(.*/v1[a-z]*)?"
 
 
 def _read_operation(operation: object) -> Finding | None:
@@ -28,7 +33,7 @@ ADAPTER = Adapter(
         JobKind(
             "batch",
             endings(
-                succeeded="succeeded BATCH_STATE_SUCCEEDED JOB_STATE_SUCCEEDED",
+                succeeded="succeeded BATCH_STATE_SUCCEEDED JOB_STATE_SUCCEEDED JOB_STATE_PARTIALLY_SUCCEEDED",
                 failed="failed BATCH_STATE_FAILED JOB_STATE_FAILED",
                 cancelled="cancelled BATCH_STATE_CANCELLED JOB_STATE_CANCELLED",
                 expired="expired BATCH_STATE_EXPIRED JOB_STATE_EXPIRED",
@@ -38,16 +43,22 @@ ADAPTER = Adapter(
             failed_items_field="metadata.batchStats.failedRequestCount",
             webhook_prefix="batch.",
             id_prefix="batches/",
-            create_path="/v1[a-z]*/models/[^/]+:(batchGenerateContent|asyncBatchEmbedContent)",
+            create_path=f"{_VERSION}/models/[^/]+:(batchGenerateContent|asyncBatchEmbedContent)",
             id_field="name",
         ),
+        # What follows one that requires something is another interaction, with an id of its own.
         JobKind(
             "interaction",
-            endings(succeeded="completed", failed="failed incomplete budget_exceeded", cancelled="cancelled"),
+            endings(
+                succeeded="completed",
+                failed="failed incomplete budget_exceeded requires_action requires_continuation",
+                cancelled="cancelled",
+            ),
             status_path="/v1beta/interactions/{id}",
             webhook_prefix="interaction.",
+            announced=("requires_action", "requires_continuation"),
             id_prefix="interactions/",
-            create_path="/v1[a-z]*/interactions",
+            create_path=f"{_VERSION}/interactions",
             streamed_id_field="interaction.id",
             background_field="background",
         ),
@@ -58,7 +69,7 @@ ADAPTER = Adapter(
             read=_read_operation,
             webhook_prefix="video.",
             id_prefix="models/",
-            create_path="/v1[a-z]*/models/[^/]+:predictLongRunning",
+            create_path=f"{_VERSION}/(models/[^/]+:predictLongRunning|fileSearchStores/[^/]+:importFile|tunedModels)",
             id_field="name",
         ),
     ),
@@ -66,33 +77,17 @@ ADAPTER = Adapter(
     inference=(
         Inference(
             "generate_content",
-            "/v1[a-z]*/(models|tunedModels)/(?P<model>[^/]+):(generateContent|streamGenerateContent)",
-            output_caps=("generationConfig.maxOutputTokens", "generation_config.max_output_tokens"),
-            input=("promptTokenCount", "toolUsePromptTokenCount"),
-            output=("candidatesTokenCount", "thoughtsTokenCount"),
-            total="totalTokenCount",
-            usage_at=("usageMetadata",),
+            ".*/(models|tunedModels|endpoints)/(?P<model>[^/]+):(generateContent|streamGenerateContent)",
+            ("generationConfig.maxOutputTokens", "generation_config.max_output_tokens"),
             has_running_totals=True,
         ),
-        Inference(
-            "interactions",
-            "/v1[a-z]*/interactions",
-            output_caps=("generation_config.max_output_tokens",),
-            input=("total_input_tokens",),
-            output=("total_output_tokens", "total_thought_tokens"),
-            total="total_tokens",
-            usage_at=("usage", "interaction.usage"),
-        ),
-        Inference(
-            "embeddings",
-            "/v1[a-z]*/models/(?P<model>[^/]+):(embedContent|batchEmbedContents)",
-            output_caps=(),
-            input=("promptTokenCount",),
-            usage_at=("usageMetadata",),
-        ),
+        Inference("interactions", ".*/interactions", ("generation_config.max_output_tokens",)),
+        Inference("embeddings", ".*/models/(?P<model>[^/]+):(embedContent|batchEmbedContents)", ()),
+        replace(CHAT, has_running_totals=True),
+        EMBEDDINGS,
     ),
     rate_limits=RateLimits(
-        lasting={"error.details.*.violations.*.quotaId": "PerDay"},
+        lasting={"error.details.*.violations.*.quotaId": "PerDay", "error.message": "limit: 0(?![0-9.])"},
         delay_fields=("error.details.*.retryDelay", "error.message"),
     ),
 )

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from sidecar.providers.adapter import Adapter, Inference, JobKind
 from sidecar.providers.settings import Description, ProviderSettings
+from sidecar.providers.usage import UsageFormat
 from sidecar.work.jobs.models import Outcome
 
 
@@ -42,21 +43,19 @@ def amended(adapter: Adapter, description: Description) -> Adapter:
 
 def metered(adapter: Adapter, settings: ProviderSettings) -> Adapter:
     """With the settings' own inference call, which goes before the vendor's."""
-    inference = adapter.inference
+    inference, formats = adapter.inference, adapter.usage_formats
     if not settings.count_cache_reads:
-        inference = tuple(replace(call, cache_reads=None) for call in inference)
+        formats = tuple(replace(usage, cache_reads=None) for usage in formats)
     if given := settings.inference:
         own = Inference(
             "inference",
             "|".join(re.escape(path.rstrip("/")).replace(r"\*", "[^/]+") for path in given.paths),
             output_caps=(str(given.output_cap_field),),
-            input=(str(given.input_field),),
-            output=(str(given.output_field),),
-            usage_at=(str(given.usage_field),),
             has_running_totals=True,
+            usage=UsageFormat((str(given.input_field),), (str(given.output_field),), at=(str(given.usage_field),)),
         )
         inference = (own, *inference)
-    return replace(adapter, inference=inference)
+    return replace(adapter, inference=inference, usage_formats=formats)
 
 
 def _outcomes(description: Description) -> dict[str, Outcome]:

@@ -1,6 +1,7 @@
 """Mistral, whose jobs have no webhooks"""
 
 from sidecar.providers.adapter import Adapter, Inference, JobKind, endings
+from sidecar.providers.adapters.openai import CHAT, EMBEDDINGS, RESPONSES
 
 ADAPTER = Adapter(
     base_url="https://api.mistral.ai",
@@ -10,24 +11,26 @@ ADAPTER = Adapter(
             endings(succeeded="SUCCESS", failed="FAILED", cancelled="CANCELLED", expired="TIMEOUT_EXCEEDED"),
             status_path="/v1/batch/jobs/{id}",
             failed_items_field="failed_requests",
-            create_path="/v1/batch/jobs",
+            create_path=".*/batch/jobs",
         ),
         JobKind(
             "fine_tuning",
             endings(succeeded="SUCCESS", failed="FAILED FAILED_VALIDATION", cancelled="CANCELLED"),
             status_path="/v1/fine_tuning/jobs/{id}",
-            create_path="/v1/fine_tuning/jobs",
+            create_path=".*/fine_tuning/jobs",
+        ),
+        JobKind(
+            "workflow",
+            endings(succeeded="COMPLETED", failed="FAILED TERMINATED", cancelled="CANCELED", expired="TIMED_OUT"),
+            status_path="/v1/workflows/executions/{id}",
+            create_path=".*/workflows/(registrations/)?[^/]+/execute",
+            id_field="execution_id",
         ),
     ),
     inference=(
-        Inference(
-            "chat",
-            "/v1/(chat|fim|agents)/completions",
-            output_caps=("max_tokens",),
-            input=("prompt_tokens",),
-            output=("completion_tokens",),
-            total="total_tokens",
-        ),
-        Inference("embeddings", "/v1/embeddings", output_caps=(), input=("prompt_tokens",), total="total_tokens"),
+        CHAT,
+        RESPONSES,
+        Inference("conversations", ".*/conversations(/[^/]+(/restart)?)?", ("completion_args.max_tokens",)),
+        EMBEDDINGS,
     ),
 )

@@ -1,6 +1,11 @@
-"""OpenAI"""
+"""OpenAI, also on Azure"""
 
 from sidecar.providers.adapter import Adapter, Inference, JobKind, RateLimits, endings
+
+# Other vendors offer these as well.
+RESPONSES = Inference("responses", ".*/responses(/compact)?", ("max_output_tokens",))
+CHAT = Inference("chat", ".*/completions", ("max_completion_tokens", "max_tokens"))
+EMBEDDINGS = Inference("embeddings", ".*/embeddings", ())
 
 ADAPTER = Adapter(
     base_url="https://api.openai.com",
@@ -13,7 +18,7 @@ ADAPTER = Adapter(
             failed_items_field="request_counts.failed",
             webhook_prefix="batch.",
             id_prefix="batch_",
-            create_path="/v1/batches",
+            create_path=".*/batches",
         ),
         JobKind(
             "response",
@@ -21,7 +26,7 @@ ADAPTER = Adapter(
             status_path="/v1/responses/{id}",
             webhook_prefix="response.",
             id_prefix="resp_",
-            create_path="/v1/responses",
+            create_path=".*/responses",
             streamed_id_field="response.id",
             background_field="background",
         ),
@@ -31,7 +36,7 @@ ADAPTER = Adapter(
             status_path="/v1/fine_tuning/jobs/{id}",
             webhook_prefix="fine_tuning.job.",
             id_prefix="ftjob-",
-            create_path="/v1/fine_tuning/jobs",
+            create_path=".*/fine_tuning/jobs",
         ),
         JobKind(
             "video",
@@ -39,7 +44,7 @@ ADAPTER = Adapter(
             status_path="/v1/videos/{id}",
             webhook_prefix="video.",
             id_prefix="video_",
-            create_path="/v1/videos",
+            create_path=".*/videos(/edits|/extensions|/[^/]+/remix)?",
         ),
         # Its status path also needs the eval's id, which a job does not have.
         JobKind(
@@ -47,33 +52,16 @@ ADAPTER = Adapter(
             endings(succeeded="succeeded completed", failed="failed", cancelled="canceled"),
             webhook_prefix="eval.run.",
             id_prefix="evalrun_",
-            create_path="/v1/evals/[^/]+/runs",
+            create_path=".*/evals/[^/]+/runs",
         ),
     ),
-    inference=(
-        Inference(
-            "responses",
-            "/v1/responses",
-            output_caps=("max_output_tokens",),
-            input=("input_tokens",),
-            output=("output_tokens",),
-            total="total_tokens",
-            usage_at=("usage", "response.usage"),
-        ),
-        Inference(
-            "chat",
-            "/v1/(chat/)?completions",
-            output_caps=("max_completion_tokens", "max_tokens"),
-            input=("prompt_tokens",),
-            output=("completion_tokens",),
-            total="total_tokens",
-        ),
-        Inference("embeddings", "/v1/embeddings", output_caps=(), input=("prompt_tokens",), total="total_tokens"),
-    ),
+    unwatched_jobs=".*/(agents/sessions|threads(/[^/]+)?/runs|vector_stores/[^/]+/file_batches)",
+    inference=(RESPONSES, CHAT, EMBEDDINGS),
     rate_limits=RateLimits(
         lasting={
             "error.type": "insufficient_quota",
             "error.code": "insufficient_quota|credit_balance_exhausted|billing_not_active|_spend_limit_exceeded",
+            "error.message": "retry after 86400 seconds",  # as Azure says that a day's quota is spent
         },
         delay_fields=("error.message",),
         reset_headers={

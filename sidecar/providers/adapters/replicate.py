@@ -2,28 +2,35 @@
 
 from sidecar.providers.adapter import Adapter, Inference, JobKind, RateLimits, endings
 
+_ENDINGS = endings(succeeded="succeeded", failed="failed", cancelled="canceled", expired="aborted")
+
 ADAPTER = Adapter(
     base_url="https://api.replicate.com",
     webhook_name_field="status",
     kinds=(
         JobKind(
             "prediction",
-            endings(succeeded="succeeded", failed="failed", cancelled="canceled", expired="aborted"),
+            _ENDINGS,
             status_path="/v1/predictions/{id}",
             webhook_prefix="",
             webhook_id_field="id",
-            create_path="/v1/((models|deployments)/[^/]+/[^/]+/)?predictions",
+            create_path=".*/predictions",
+        ),
+        JobKind(
+            "training",
+            _ENDINGS,
+            status_path="/v1/trainings/{id}",
+            webhook_prefix="",
+            webhook_id_field="id",
+            create_path=".*/trainings",
         ),
     ),
     inference=(
         # Only some models report counts, and only to a caller who waits for the result.
         Inference(
             "predictions",
-            "/v1/((models|deployments)/(?P<model>[^/]+/[^/]+)/)?predictions",
-            output_caps=("input.max_tokens", "input.max_new_tokens"),
-            input=("input_token_count",),
-            output=("output_token_count",),
-            usage_at=("metrics",),
+            ".*?(/(models|deployments)/(?P<model>[^/]+/[^/]+))?/predictions",
+            ("input.max_tokens", "input.max_new_tokens"),
         ),
     ),
     rate_limits=RateLimits(delay_fields=("detail",)),

@@ -13,22 +13,25 @@ from multidict import CIMultiDict
 from sidecar.api.http.inflating import inflated_start
 from sidecar.api.http.replies import problem_reply
 from sidecar.core.errors import SidecarError
+from sidecar.core.formats.limits import WAIT_SECONDS
 from sidecar.core.formats.names import shown
 from sidecar.core.tasks.background import Background
+from sidecar.messaging.budgets.models import BudgetExhausted
 from sidecar.messaging.budgets.service import BudgetService
 from sidecar.providers.provider import Provider
 from sidecar.providers.proxy import metering
 from sidecar.providers.proxy.account import Account
 from sidecar.providers.proxy.headers import end_to_end, for_provider
-from sidecar.providers.proxy.models import CallRecord, Estimate
+from sidecar.providers.proxy.models import CallRecord, Estimate, Usage
 from sidecar.providers.proxy.options import read_options
 from sidecar.providers.proxy.picking import Scalar
 from sidecar.providers.proxy.rate_limits import pause_for
-from sidecar.providers.proxy.reading import BodyReader, is_event_stream
+from sidecar.providers.proxy.reading import BodyReader, is_event_stream, is_media
 from sidecar.providers.proxy.registering import Registrar
 from sidecar.providers.proxy.target import Target
 from sidecar.providers.proxy.upload import Upload
 from sidecar.providers.proxy.upstream import Exchange
+from sidecar.providers.usage import UsageFormat
 
 # How much of an error, or of a new job, may be read before the caller is answered.
 _HELD_BYTES = 1024 * 1024
@@ -42,6 +45,7 @@ class Facilities(NamedTuple):
     background: Background
     budgets: BudgetService
     registrar: Registrar
+    recent_usage: metering.RecentUsage
     report: Callable[[CallRecord], None]
 
 
@@ -74,7 +78,9 @@ class Call:
         except SidecarError as error:
             self._record.status, self._record.error = error.status, error.code
             reply = problem_reply(error, for_an_sdk=True)
-            if self._exchange.was_sent and self._creates_job:
+            # Anthropic's SDK would sleep through a Retry-After of weeks.
+            is_far_off = isinstance(error, BudgetExhausted) and (error.retry_after or 0) > WAIT_SECONDS
+            if is_far_off or (self._exchange.was_sent and self._creates_job):
                 reply.headers["x-should-retry"] = "false"
             return reply
         except (asyncio.CancelledError, ConnectionError):
@@ -91,12 +97,17 @@ class Call:
         """True also while it cannot be told."""
         kind, upload = self._target.job_kind, self._upload
         if kind is None or kind.background_field is None:
-            return kind is not None
+            return kind is not None or self._target.starts_unwatched_job
         return bool(upload.fields.get(kind.background_field, not (upload.is_read and upload.is_readable)))
 
     @property
     def _registers(self) -> bool:
-        return self._options.job is not None and self._creates_job
+        return self._options.job is not None and self._target.job_kind is not None and self._creates_job
+
+    @property
+    def _usage_formats(self) -> tuple[UsageFormat, ...]:
+        own, usual = self._target.inference and self._target.inference.usage, self._provider.adapter.usage_formats
+        return (own, *usual) if own else usual
 
     async def _admit(self) -> None:
         if self._asked_paths or self._request.content.is_eof():
@@ -107,6 +118,9 @@ class Call:
             settings, cost = self._provider.settings, {"requests": 1}
             if inference := self._target.inference:
                 self._estimate = metering.estimate(inference, settings, self._upload.fields, *self._upload.sample())
+            elif path := self._target.unlisted_path:
+                self._estimate = self._facilities.recent_usage.estimate(self._provider.name, path)
+            if self._estimate:
                 cost |= metering.token_cost(self._estimate)
             await self._account.take(cost, self._options, self._options.budget == settings.budget)
         self._record.admitted_after = time.monotonic() - self._began
@@ -169,7 +183,8 @@ class Call:
     async def _take_success(self, reply: ClientResponse) -> None:
         inference, kind = self._target.inference, self._target.job_kind
         is_stream = is_event_stream(reply.headers)
-        paths = metering.usage_paths(inference) if inference else ()
+        may_have_usage = inference or (self._target.unlisted_path and not is_media(reply.headers))
+        paths = ("id", *metering.usage_paths(self._usage_formats)) if may_have_usage else ()
         if kind and self._registers:
             id_field = (is_stream and kind.streamed_id_field) or kind.id_field
             self._reader = reader = BodyReader((*paths, id_field), reply.headers)
@@ -235,12 +250,22 @@ class Call:
         if inference:
             model = self._target.model or self._upload.fields.get("model")
             record.model = model[:_LONGEST_MODEL] if isinstance(model, str) else None
-            if self._reader:
-                record.usage = metering.reported_usage(inference, self._reader.found(), self._exchange.is_whole)
+        record.usage = self._usage()
+        if record.usage and (path := self._target.unlisted_path):
+            self._facilities.recent_usage.note(self._provider.name, path, record.usage)
         if self._account:
             self._account.settle(self._corrections())
         record.ended_after = time.monotonic() - self._began
         self._facilities.report(record)
+
+    def _usage(self) -> Usage | None:
+        if not self._reader:
+            return None
+        fields, inference, path = self._reader.found(), self._target.inference, self._target.unlisted_path
+        if path and "id" in fields and str(fields["id"]) in path.split("/"):
+            return None  # a cancel or an update shows a stored object, with what an earlier call used
+        is_final = self._exchange.is_whole or (inference is not None and not inference.has_running_totals)
+        return metering.reported_usage(self._usage_formats, fields, is_final)
 
     def _corrections(self) -> dict[str, int]:
         """What the call turned out to cost. In any dimension that is left out, what was taken stands."""
@@ -249,8 +274,10 @@ class Call:
             return {"requests": 0, **no_tokens}
         if reply and reply.status >= HTTPStatus.MULTIPLE_CHOICES and reply.status not in _MAY_HAVE_RUN:
             return no_tokens
-        usage = self._record.usage
-        return metering.token_cost(self._estimate, usage) if self._estimate and usage else {}
+        if usage := self._record.usage:
+            return metering.token_cost(self._estimate or Estimate(0, 0), usage)
+        # Another call's usage is too weak an estimate to stand against a whole reply that has none.
+        return no_tokens if self._target.unlisted_path and self._exchange.is_whole else {}
 
 
 def _request_paths(target: Target) -> tuple[str, ...]:

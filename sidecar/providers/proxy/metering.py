@@ -1,14 +1,16 @@
 """How many tokens a call may use, and how many it did."""
 
+import itertools
 import math
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
 
 from sidecar.providers.adapter import Inference
 from sidecar.providers.proxy.models import Estimate, Usage
 from sidecar.providers.proxy.picking import Scalar
 from sidecar.providers.settings import ProviderSettings
+from sidecar.providers.usage import UsageFormat
 
 Fields = Mapping[str, Scalar]
 
@@ -16,6 +18,7 @@ Fields = Mapping[str, Scalar]
 _ATTACHMENT = re.compile(rb'(?:;base64,|"data": ?")[A-Za-z0-9+/_=\\-]{1024,}+')
 _ATTACHMENT_TOKENS = 1500
 _MOST_TOKENS = 10**10
+_REMEMBERED_PATHS = 256
 
 
 def estimate(call: Inference, settings: ProviderSettings, fields: Fields, start: bytes, unseen_bytes: int) -> Estimate:
@@ -30,26 +33,71 @@ def estimate(call: Inference, settings: ProviderSettings, fields: Fields, start:
     return Estimate(min(tokens, _MOST_TOKENS), usual if cap is None else cap)
 
 
+class RecentUsage:
+    """What the last call used at each path that no adapter lists. It is the estimate for the next one."""
+
+    def __init__(self) -> None:
+        self._by_path: dict[tuple[str, str], Estimate] = {}
+
+    def estimate(self, provider: str, path: str) -> Estimate | None:
+        return self._by_path.get((provider, path))
+
+    def note(self, provider: str, path: str, usage: Usage) -> None:
+        self._by_path.pop((provider, path), None)
+        self._by_path[provider, path] = Estimate(
+            usage.input or (0 if usage.output else usage.total) or 0, usage.output or 0
+        )
+        if len(self._by_path) > _REMEMBERED_PATHS:
+            del self._by_path[next(iter(self._by_path))]
+
+
 @cache
-def usage_paths(call: Inference) -> tuple[str, ...]:
-    places = filter(None, (*call.usage_at, call.opening_usage_at))
-    counts = (*call.input, *call.output, call.total, call.cache_reads)
-    return tuple(f"{place}.{count}" for place in places for count in counts if count)
+def usage_paths(formats: tuple[UsageFormat, ...]) -> tuple[str, ...]:
+    paths: list[str] = []
+    for usage in formats:
+        counts = [count for count in (*usage.input, *usage.output, usage.total, usage.cache_reads) if count]
+        if usage.steps:
+            counts += [f"{usage.steps}.*.{field}" for field in ("type", *counts)]
+        paths += (f"{place}.{count}" for place in (*usage.at, usage.opening_at) if place for count in counts)
+    return tuple(paths)
 
 
-def reported_usage(call: Inference, fields: Fields, is_whole: bool) -> Usage | None:
-    def added(counts: Iterable[str | None], *places: str | None) -> int | None:
-        found = [_first(fields, (f"{place}.{count}" for place in places if place)) for count in counts if count]
-        known = [count for count in found if count is not None]
-        return sum(known) if known else None
+def reported_usage(formats: tuple[UsageFormat, ...], fields: Fields, is_final: bool) -> Usage | None:
+    only_total = None
+    for usage in formats:
+        used_in = _used(usage, fields, (*usage.input, usage.cache_reads), usage.opening_at)
+        used_out, total = _used(usage, fields, usage.output), _added(fields, [usage.total], *usage.at)
+        if used_out is None and total is not None and used_in is not None:
+            used_out = max(0, total - used_in)
+        if used_in or used_out:
+            return Usage(used_in, used_out, total, is_final)
+        only_total = only_total or total
+    # A job that is only queued may report zeros.
+    return Usage(None, None, only_total, is_final) if only_total else None
 
-    used_in = added((*call.input, call.cache_reads), *call.usage_at, call.opening_usage_at)
-    used_out, total = added(call.output, *call.usage_at), added([call.total], *call.usage_at)
-    if not (used_in or used_out or total):
-        return None  # a job that is only queued may report zeros
-    if used_out is None and total is not None and used_in is not None:
-        used_out = max(0, total - used_in)
-    return Usage(used_in, used_out, total, is_whole or not call.has_running_totals)
+
+def _used(
+    usage: UsageFormat, fields: Fields, counts: Sequence[str | None], opening_at: str | None = None
+) -> int | None:
+    stated = _added(fields, counts, *usage.at, opening_at)
+    within = extra = 0
+    for index in itertools.count() if usage.steps else ():
+        step = f"{usage.at[0]}.{usage.steps}.{index}"
+        if f"{step}.type" not in fields:
+            break
+        if fields[f"{step}.type"] in usage.extra_steps:
+            extra += _added(fields, counts, step) or 0
+        else:
+            within += _added(fields, counts, step) or 0
+    # The stated counts may be only the last model's, and a stream's counts never truly fall below its first ones.
+    return max(max(stated or 0, within) + extra, _added(fields, counts, opening_at) or 0) or stated
+
+
+def _added(fields: Fields, counts: Iterable[str | None], *places: str | None) -> int | None:
+    """Each count is from the first place that has it."""
+    found = [_first(fields, (f"{place}.{count}" for place in places if place)) for count in counts if count]
+    known = [count for count in found if count is not None]
+    return sum(known) if known else None
 
 
 def token_cost(estimated: Estimate, usage: Usage | None = None) -> dict[str, int]:

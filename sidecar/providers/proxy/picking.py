@@ -7,10 +7,13 @@ from contextlib import suppress
 import orjson
 
 Scalar = str | int | float | bool
+_Steps = tuple[str | int, ...]
 
 # Up to here a document is held and parsed whole, which is much faster than scanning it.
 _PARSED_BYTES = 256 * 1024
 _LONGEST_TOKEN = 2048
+_MOST_ITEMS = 1000
+_ITEM = -1  # the step into a list, which no key can equal
 
 _IN_STRING = rb'(?:[^"\\]++|\\.)*+'
 _REST_OF_STRING = re.compile(_IN_STRING, re.DOTALL)
@@ -19,11 +22,17 @@ _TO_BRACKET = re.compile(rb'(?:[^"{}\[\]]++|"%b")*+' % _IN_STRING, re.DOTALL)
 
 
 class Wanted:
-    """Dotted paths through objects. A list at the top is read as one document after another."""
+    """Dotted paths through objects. A list at the top is read as one document after another.
+
+    A step `*` is each of a list's first items, which is then found under its index.
+    """
 
     def __init__(self, paths: Iterable[str]) -> None:
-        self.paths = {tuple(path.split(".")): path for path in paths}
-        self.parents = {steps[:length] for steps in self.paths for length in range(len(steps))}
+        self.paths = {tuple(_ITEM if step == "*" else step for step in path.split(".")) for path in paths}
+        self.next_steps: dict[_Steps, set[str | int]] = {}
+        for steps in self.paths:
+            for length, step in enumerate(steps):
+                self.next_steps.setdefault(steps[:length], set()).add(step)
 
 
 class Picker:
@@ -45,7 +54,11 @@ class Picker:
         """So far; more may be fed afterwards."""
         if self._scanner is None:
             with suppress(orjson.JSONDecodeError):
-                return self._pick(orjson.loads(b"".join(self._held)))
+                parsed = orjson.loads(b"".join(self._held))
+                found: dict[str, Scalar] = {}
+                for document in parsed if isinstance(parsed, list) else (parsed,):
+                    self._pick(document, (), "", found)
+                return found
         return self._scan()
 
     def _scan(self) -> dict[str, Scalar]:
@@ -54,16 +67,17 @@ class Picker:
         self._held.clear()
         return self._scanner.found
 
-    def _pick(self, parsed: object) -> dict[str, Scalar]:
-        found: dict[str, Scalar] = {}
-        for document in parsed if isinstance(parsed, list) else (parsed,):
-            for steps, path in self._wanted.paths.items():
-                value = document
-                for step in steps:
-                    value = value.get(step) if isinstance(value, dict) else None
-                if value is not None and isinstance(value, Scalar):
-                    found[path] = value
-        return found
+    def _pick(self, value: object, steps: _Steps, name: str, found: dict[str, Scalar]) -> None:
+        onward = self._wanted.next_steps.get(steps, ())
+        if isinstance(value, dict):
+            for key in onward:
+                if key in value:
+                    self._pick(value[key], (*steps, key), f"{name}.{key}", found)
+        elif isinstance(value, list):
+            for index, item in enumerate(value[:_MOST_ITEMS] if _ITEM in onward else ()):
+                self._pick(item, (*steps, _ITEM), f"{name}.{index}", found)
+        elif isinstance(value, Scalar) and steps in self._wanted.paths:
+            found[name[1:]] = value
 
 
 class _Scanner:
@@ -72,7 +86,7 @@ class _Scanner:
     def __init__(self, wanted: Wanted) -> None:
         self.found: dict[str, Scalar] = {}
         self._wanted = wanted
-        self._keys: list[str] = []  # the current one of each object that is followed
+        self._keys: list[str | int] = []  # the current key or index of each object or list that is followed
         self._skipped_depth = 0
         self._is_in_string = False
         self._backslash = b""  # one that ended the last piece
@@ -100,20 +114,26 @@ class _Scanner:
                 self._token = b""
 
     def _punctuate(self, mark: bytes) -> None:
-        steps = tuple(self._keys)
-        if mark == b"{" and steps in self._wanted.parents:
-            self._keys.append("")
-        elif not steps:
+        keys = self._keys
+        steps = tuple(_ITEM if isinstance(key, int) and key < _MOST_ITEMS else key for key in keys)
+        onward = self._wanted.next_steps.get(steps, ())
+        if mark == b"{" and onward:
+            keys.append("")
+        elif not keys:
             return
+        elif mark == b"[" and _ITEM in onward:
+            keys.append(0)
         elif mark in b"{[":
             self._skipped_depth = 1
         elif mark == b":":
-            self._keys[-1] = str(self._value())
+            keys[-1] = str(self._value())
         else:
             if steps in self._wanted.paths and (value := self._value()) is not None:
-                self.found[self._wanted.paths[steps]] = value
-            if mark == b"}":
-                self._keys.pop()
+                self.found[".".join(map(str, keys))] = value
+            if mark != b",":
+                keys.pop()
+            elif isinstance(keys[-1], int):
+                keys[-1] += 1
 
     def _value(self) -> Scalar | None:
         try:

@@ -12,6 +12,10 @@ from sidecar.providers.retry_after import retry_after
 _UNITS = {"ms": 0.001, "millisecond": 0.001, "s": 1, "sec": 1, "second": 1, "m": 60, "minute": 60, "h": 3600}
 _PART = re.compile(rf"([0-9]{{1,12}}(?:\.[0-9]+)?) ?({'|'.join(_UNITS)})s?(?![a-z])")
 _DURATION = re.compile(rf"(?:^|\bin ~?)((?:{_PART.pattern})+)")
+# At any host: a request that is larger than the limit, or a day's quota.
+_LASTING = dict.fromkeys(
+    ("error.message", "message", "detail"), r"(?i)request too large|per[ _-]day|daily (rate |token )?(limit|quota)"
+)
 
 
 def pause_for(provider: Provider, headers: Mapping[str, str], body: bytes) -> float:
@@ -23,8 +27,9 @@ def pause_for(provider: Provider, headers: Mapping[str, str], body: bytes) -> fl
         document = None
     if isinstance(document, list) and document:
         document = document[0]  # as Gemini's JSON streams have it
+    lasting = (*_LASTING.items(), *rules.lasting.items())
     if any(words.encode() in body for words in settings.no_pause_on) or any(
-        re.search(pattern, text) for path, pattern in rules.lasting.items() for text in _texts(document, path)
+        re.search(pattern, text) for path, pattern in lasting for text in _texts(document, path)
     ):
         return 0
     stated = next((wait for wait in _stated_waits(rules, headers, document) if wait is not None), None)

@@ -13,6 +13,7 @@ from sidecar.core.tracing.tracer import Tracer
 from sidecar.messaging.budgets.service import BudgetService
 from sidecar.providers.provider import Providers
 from sidecar.providers.proxy.call import Call, Facilities
+from sidecar.providers.proxy.metering import RecentUsage
 from sidecar.providers.proxy.models import CallRecord
 from sidecar.providers.proxy.registering import Registrar
 from sidecar.providers.proxy.spans import CallSpans
@@ -44,7 +45,9 @@ class ProxyService:
         if not self._providers.by_name:
             return
         async with open_session() as session:
-            self._facilities = Facilities(session, self._background, self._budgets, self._registrar, self._report)
+            self._facilities = Facilities(
+                session, self._background, self._budgets, self._registrar, RecentUsage(), self._report
+            )
             try:
                 await asyncio.Event().wait()
             finally:

@@ -20,9 +20,16 @@ _MOST_DECODINGS = 4
 
 class Target(NamedTuple):
     url: URL
+    post_path: str | None = None  # in its plainest spelling; None for any other method
     inference: Inference | None = None
     model: str | None = None
     job_kind: JobKind | None = None
+    starts_unwatched_job: bool = False
+
+    @property
+    def unlisted_path(self) -> str | None:
+        """That of a POST of which only the reply can tell whether it used tokens."""
+        return None if self.inference or self.job_kind else self.post_path
 
     @property
     def operation(self) -> str:
@@ -48,8 +55,11 @@ def find_target(provider: Provider, method: str, path: str, query: str, is_token
     job_kind = next((kind for kind in kinds if re.fullmatch(f"{kind.create_path}".rstrip("/"), plain)), None)
     for inference in provider.adapter.inference:
         if match := re.fullmatch(inference.path, plain):
-            return Target(url, inference, match.groupdict().get("model"), job_kind)
-    return Target(url, job_kind=job_kind)
+            return Target(url, plain, inference, match.groupdict().get("model"), job_kind)
+    unwatched = provider.adapter.unwatched_jobs
+    return Target(
+        url, plain, job_kind=job_kind, starts_unwatched_job=bool(unwatched and re.fullmatch(unwatched, plain))
+    )
 
 
 def _check(path: str, query: str) -> None:

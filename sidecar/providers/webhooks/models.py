@@ -14,6 +14,7 @@ from sidecar.messaging.events.models import Event
 from sidecar.providers.payloads import PAYLOAD_NESTING
 from sidecar.providers.provider import Provider
 from sidecar.providers.settings import Auth, Description
+from sidecar.providers.webhooks.forms import FORM, unwrapped
 from sidecar.providers.webhooks.senders import Webhook
 
 SUBSCRIPTION = "sidecar.ingress"
@@ -34,7 +35,8 @@ class Stored(Struct):
 
     @property
     def body(self) -> bytes:
-        return bytes(self.data) or base64.b64decode(self.data_base64)
+        # An older ingress stores a form as it came.
+        return bytes(self.data) or unwrapped(base64.b64decode(self.data_base64))
 
 
 def as_event(provider: Provider, webhook: Webhook) -> Event:
@@ -48,8 +50,10 @@ def as_event(provider: Provider, webhook: Webhook) -> Event:
             "sidecarprovider": encode(provider.settings.description()).decode(),
         }
     )
+    # A form is stored as JSON, which is all that an older reader knows.
+    body = unwrapped(webhook.body, webhook.headers.get("Content-Type", "").lower().startswith(FORM))
     try:
-        event.data = bytes(read_document(webhook.body, PAYLOAD_NESTING)) if webhook.body.strip() else None
+        event.data = bytes(read_document(body, PAYLOAD_NESTING)) if body.strip() else None
     except InvalidRequest:
         event.data = None
     if event.data is None:

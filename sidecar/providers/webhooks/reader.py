@@ -73,5 +73,7 @@ class WebhookReader:
         about = read_webhook(own.adapter if own else adapter_for(stored.description), payload)
         reading: dict[str, object] = {"provider": stored.provider, "id": stored.id}
         if about:
-            reading |= {"key": about.key, "news": news_of(about.finding, "webhook", text, self._kernel.log)}
-        return reading if about and about.finding.outcome else reading | {"payload": text}
+            news = news_of(about.finding, "webhook", text, self._kernel.log)
+            news.needs_poll = about.needs_poll
+            reading |= {"key": about.key, "news": news}
+        return reading if about and not about.is_announced else reading | {"payload": text}

@@ -100,6 +100,7 @@ class News(Struct, omit_defaults=True):
     outcome: Outcome | None = None
     failed_items: int | None = None
     payload: str | None = None  # JSON; only with an outcome, and unless it is too large
+    needs_poll: bool = False  # the job has stopped, and only a poll can tell why
 
 
 class Trouble(Struct):

@@ -50,11 +50,16 @@ class Rig:
         base_url = self.base_url("anthropic")
         return self._closed_later(anthropic.AsyncAnthropic(base_url=base_url, api_key=api_key, **options))
 
-    def gemini(self, api_key="from-the-sdk", **options):
+    def hosted(self, client_class, provider, **options):
+        """A vendor's client for another host."""
+        where = "azure_endpoint" if "AzureOpenAI" in client_class.__name__ else "base_url"
+        return self._closed_later(client_class(**{where: self.base_url(provider)}, **options))
+
+    def gemini(self, api_key="from-the-sdk", vertexai=False, **options):
         from google import genai
 
         options = {"base_url": self.base_url("gemini"), **options}
-        client = genai.Client(vertexai=False, api_key=api_key, http_options=options)
+        client = genai.Client(vertexai=vertexai, api_key=api_key, http_options=options)
         self._cleanup.push_async_callback(client.aio.aclose)
         self._cleanup.callback(client.close)
         return client.aio

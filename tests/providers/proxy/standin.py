@@ -1,13 +1,17 @@
 """A provider on loopback that speaks all five vendors' inference and job calls. Each uses 11 tokens in and 7 out."""
 
 import asyncio
+import base64
 import json
 import re
+import struct
+import zlib
 from dataclasses import dataclass
 
 from aiohttp import web
 
 CHAT_USAGE = {"prompt_tokens": 11, "completion_tokens": 7, "total_tokens": 18}
+AWS_EVENTS = {"Content-Type": "application/vnd.amazon.eventstream"}
 
 
 @dataclass
@@ -24,6 +28,22 @@ def sse(*events, name_field=None):
         return f"{name}data: {event if isinstance(event, str) else json.dumps(event)}\n\n".encode()
 
     return [one(event) for event in events]
+
+
+def aws_frame(payload):
+    fields = {b":event-type": b"chunk", b":content-type": b"application/json", b":message-type": b"event"}
+    headers = b"".join(struct.pack(f">B{len(k)}sBH", len(k), k, 7, len(v)) + v for k, v in fields.items())
+    body = json.dumps(payload).encode()
+    frame = struct.pack(">II", 16 + len(headers) + len(body), len(headers))
+    for part in (b"", headers + body):
+        frame += part
+        frame += struct.pack(">I", zlib.crc32(frame))
+    return frame
+
+
+def bedrock_stream():
+    events = (piece.partition(b"data: ")[2].strip() for piece in messages({"stream": True}))
+    return b"".join(aws_frame({"bytes": base64.b64encode(event).decode()}) for event in events)
 
 
 async def begin_stream(request, *pieces):
@@ -101,10 +121,12 @@ def interactions(ask):
 
 _METRICS = {"input_token_count": 11, "output_token_count": 7}
 _ROUTES = {
-    "/v1/chat/completions": lambda ask: chat(ask, always_usage=ask.get("model") == "mistral"),
-    "/v1/responses": responses,
-    "/v1/messages": messages,
-    "/v1(beta)?/models/.*:generateContent": lambda _: content("hello", 4),
+    ".*/chat/completions": lambda ask: chat(ask, always_usage=ask.get("model") == "mistral"),
+    ".*/responses(/compact)?": responses,
+    ".*/v1/messages|/model/.*/invoke|.*:(raw|streamRaw)Predict": messages,
+    "/v1/images/generations": lambda _: {"data": [], "usage": responses({})["usage"]},
+    "/v1/conversations(/.*)?": lambda _: {"conversation_id": "conv_1", "outputs": [], "usage": CHAT_USAGE},
+    ".*/models/.*:generateContent": lambda _: content("hello", 4),
     "/v1(beta)?/models/.*:streamGenerateContent": lambda _: sse(content("hel", 1), content("lo", 4)),
     "/v1(beta)?/interactions": interactions,
     "/v1/(models/.*/)?predictions": lambda _: {"id": "p1", "status": "succeeded", "metrics": _METRICS},

@@ -201,6 +201,10 @@ def google_error(quota):
     return {"error": {"code": 429, "status": "RESOURCE_EXHAUSTED", "details": details}}
 
 
+def said(message):
+    return {"error": {"message": message}}
+
+
 def resets(prefix, **values):
     return {f"{prefix}-{name.replace('_', '-')}": value for name, value in values.items()}
 
@@ -219,6 +223,16 @@ REFUSALS = [
     ("openai", b"<html>", {"Retry-After": "soon"}, 30),
     ("openai", {"error": {"type": "insufficient_quota"}}, LATER, None),
     ("openai", {"error": {"code": "project_spend_limit_exceeded"}}, LATER, None),
+    ("openai", said("Request too large for m in organization o on tokens per min (TPM): Limit 5"), LATER, None),
+    ("openai", said("Rate limit reached for m on requests per day (RPD): Limit 200"), LATER, None),
+    ("openai", said("Rate limit reached for m on tokens per min (TPM): Limit 5"), LATER, 100),
+    ("openai", said("Please retry after 86400 seconds."), {"Retry-After": "86400"}, None),
+    ("generic", said("Rate limit exceeded: free-models-per-day"), LATER, None),
+    ("anthropic", {"message": "Too many tokens per day, please wait before trying again."}, {}, None),
+    ("anthropic", said("Number of request tokens has exceeded your daily rate limit"), LATER, None),
+    ("anthropic", said("Extra usage is required for long context requests."), {}, None),
+    ("gemini", said("Quota exceeded for metric: requests, limit: 0, model: m"), LATER, None),
+    ("gemini", said("Quota exceeded for metric: requests, limit: 10, model: m"), LATER, 100),
     ("anthropic", {}, ANTHROPIC_RESETS, 300),
     ("anthropic", {"error": {"details": {"error_code": "ramp_limit_exceeded"}}}, LATER, 100),
     ("anthropic", {"error": {"details": {"error_code": "enforced_spend_limit_reached"}}}, LATER, None),
@@ -232,7 +246,7 @@ REFUSALS = [
 ]
 
 
-async def test_a_429_pauses_the_budget_for_the_stated_time_unless_the_money_ran_out(rig):
+async def test_a_429_pauses_the_budget_for_the_stated_time_unless_no_pause_would_help(rig):
     sidecar = await rig.start(default_pause=30, no_pause_on=["wallet is empty"])
 
     for provider, body, headers, seconds in REFUSALS:

@@ -183,3 +183,44 @@ async def test_a_job_that_cannot_be_registered_is_named_and_registered_later(own
     await faults.start(own_rig.fleet.redis)
     await faults.back_in_service(own_rig.sidecar)
     assert [job["id"] for job in await eventually(own_rig.jobs)] == ["batch_1"]
+
+
+CREATING = [
+    ("openai", "/v1/videos/video_0/remix", "video"),
+    ("openai", "/v1/videos/edits", "video"),
+    ("openai", "/v1/videos/extensions", "video"),
+    ("openai", "/openai/v1/batches", "batch"),
+    ("anthropic", "/v1/sessions", "session"),
+    ("anthropic", "/v1/deployments/d/run", "deployment_run"),
+    ("anthropic", "/v1/dreams", "dream"),
+    ("gemini", "/v1beta/fileSearchStores/s:importFile", "operation"),
+    ("gemini", "/v1beta/tunedModels", "operation"),
+    ("mistral", "/v1/workflows/w/execute", "workflow"),
+    ("replicate", "/v1/models/o/m/versions/v/trainings", "training"),
+    ("openai", "/v1/vector_stores/s/file_batches", None),
+    ("openai", "/v1/threads/t/runs", None),
+    ("openai", "/v1/agents/sessions", None),
+]
+
+
+async def test_every_call_that_starts_work_is_not_repeated_and_is_registered_if_it_can_be_watched(rig):
+    sidecar = await rig.start()
+
+    for provider, path, kind in CREATING:
+        rig.upstream.answers(500, {})
+        failed = await sidecar.post(f"/v1/proxy/{provider}{path}", {})
+        rig.upstream.answers(200, dict.fromkeys(("id", "name", "execution_id"), path))
+        (await sidecar.post(f"/v1/proxy/{provider}{path}", {}, headers=JOB)).ok()
+
+        assert failed.headers.get("x-should-retry") == "false", path
+        assert {job["id"]: job["kind"] for job in await rig.jobs()}.get(path) == kind, path
+
+
+async def test_an_sdk_sends_a_video_remix_once(rig):
+    await rig.start()
+    rig.upstream.answers(500, {}, {"retry-after-ms": "1"})
+
+    with pytest.raises(openai.InternalServerError):
+        await rig.openai().post("/videos/video_0/remix", body={"prompt": "at night"}, cast_to=object)
+
+    assert len(rig.upstream.seen) == 1

@@ -10,12 +10,13 @@ from hypothesis import strategies as st
 
 from sidecar.api.http.inflating import Inflater
 from sidecar.providers.adapter import dig
-from sidecar.providers.adapters import anthropic
+from sidecar.providers.proxy.aws_events import FrameSplitter
 from sidecar.providers.proxy.metering import reported_usage, usage_paths
 from sidecar.providers.proxy.picking import Picker, Wanted
 from sidecar.providers.proxy.reading import BodyReader
 from sidecar.providers.proxy.sse import EventSplitter
-from tests.providers.proxy.standin import messages
+from sidecar.providers.usage import USAGE_FORMATS
+from tests.providers.proxy.standin import AWS_EVENTS, aws_frame, bedrock_stream, messages
 
 PATHS = ("id", "usage.id", "usage.n", "n.usage.n")
 CODINGS = [
@@ -103,13 +104,56 @@ def test_nonsense_is_survived(words, sizes):
 
 @given(sizes, st.sampled_from(CODINGS), st.sampled_from([b"\n", b"\r", b"\r\n"]))
 def test_a_streams_usage_survives_any_cutting_and_coding(sizes, coding, line_end):
-    (call,), (name, encode) = anthropic.ADAPTER.inference, coding
-    reader = BodyReader(usage_paths(call), {"Content-Type": "text/event-stream", "Content-Encoding": name})
+    name, encode = coding
+    reader = BodyReader(usage_paths(USAGE_FORMATS), {"Content-Type": "text/event-stream", "Content-Encoding": name})
 
     for piece in cut(encode(b"".join(messages({"stream": True})).replace(b"\n", line_end)), sizes):
         reader.feed(piece)
 
-    assert reported_usage(call, reader.found(), is_whole=True)[:2] == (11, 7)
+    assert reported_usage(USAGE_FORMATS, reader.found(), True)[:2] == (11, 7)
+
+
+@given(sizes)
+def test_a_bedrock_streams_usage_survives_any_cutting(sizes):
+    reader = BodyReader(usage_paths(USAGE_FORMATS), AWS_EVENTS)
+
+    for piece in cut(bedrock_stream(), sizes):
+        reader.feed(piece)
+
+    assert reported_usage(USAGE_FORMATS, reader.found(), True)[:2] == (11, 7)
+
+
+def test_a_frame_too_large_to_hold_is_passed_over():
+    splitter, stream = FrameSplitter(), aws_frame("x" * 2**21) + aws_frame([1])
+
+    assert [part for piece in cut(stream, [70_001]) for part in splitter.feed(piece)] == [b"[1]", None]
+
+
+@given(st.lists(st.binary(max_size=20) | st.sampled_from([bytes(3), aws_frame({"bytes": "é"}), aws_frame(1)])))
+def test_nonsense_frames_yield_no_more_than_came(pieces):
+    splitter = FrameSplitter()
+
+    assert sum(len(part or b"") for piece in pieces for part in splitter.feed(piece)) <= sum(map(len, pieces))
+
+
+@given(st.lists(values, max_size=4) | values, sizes, st.sampled_from([0, 10**6]))
+def test_the_picker_finds_a_lists_items_under_their_indexes(items, sizes, parsed_bytes):
+    picker, document = Picker(Wanted(["usage.*.n", "id"]), parsed_bytes), {"usage": items, "id": 1}
+
+    for piece in cut(json.dumps(document).encode(), sizes):
+        picker.feed(piece)
+
+    found = {path: dig(document, path) for path in ("id", *(f"usage.{index}.n" for index in range(4)))}
+    assert picker.found() == {path: value for path, value in found.items() if isinstance(value, str | int)}
+
+
+@given(st.sampled_from([0, 10**6]))
+def test_only_the_start_of_an_endless_list_is_kept(parsed_bytes):
+    picker = Picker(Wanted(["usage.*.n", "id"]), parsed_bytes)
+
+    picker.feed(json.dumps({"usage": [{"n": 1}] * 1500, "id": 1}).encode())
+
+    assert picker.found().keys() == {"id", *(f"usage.{index}.n" for index in range(1000))}
 
 
 def test_a_small_body_that_inflates_hugely_comes_in_bounded_pieces():

@@ -69,6 +69,57 @@ async def replicate_prediction(rig):
     (await rig.sidecar.post("/v1/proxy/replicate/v1/models/meta/m/predictions", {"input": {"max_tokens": 9}})).ok()
 
 
+def azure(rig, api_key="from-the-sdk"):
+    return rig.hosted(openai.AsyncAzureOpenAI, "openai", api_key=api_key, api_version="2025-04-01-preview")
+
+
+async def azure_chat(rig, **key):
+    await azure(rig, **key).chat.completions.create(model="m", messages=HELLO)
+    assert rig.upstream.seen[-1].target.startswith("/openai/deployments/m/chat/completions?")
+
+
+async def azure_response(rig):
+    assert (await azure(rig).responses.create(model="m", input="hi")).output_text == "hello"
+
+
+async def openai_compaction(rig):
+    await rig.openai().responses.compact(model="m", input="hi")
+
+
+async def gemini_as_openai(rig):
+    client = rig.hosted(openai.AsyncOpenAI, "gemini/v1beta/openai", api_key="from-the-sdk")
+    await client.chat.completions.create(model="m", messages=HELLO)
+
+
+async def gemini_on_vertex(rig):
+    assert (await rig.gemini(vertexai=True).models.generate_content(model="m", contents="hi")).text == "hello"
+
+
+def anthropic_on(rig, host, **options):
+    import anthropic  # late, as in rig.py
+
+    return rig.hosted(getattr(anthropic, f"AsyncAnthropic{host}"), "anthropic", **options).messages
+
+
+async def anthropic_on_bedrock(rig):
+    messages = anthropic_on(rig, "Bedrock", api_key="from-the-sdk", aws_region="us-east-1")
+    assert (await messages.create(model="m", max_tokens=50, messages=HELLO)).content[0].text == "hello"
+
+
+async def anthropic_on_vertex(rig):
+    messages = anthropic_on(rig, "Vertex", access_token="from-the-sdk", region="global", project_id="p")
+    async with messages.stream(model="m", max_tokens=50, messages=HELLO) as stream:
+        assert await stream.get_final_text() == "hello"
+
+
+async def anthropic_on_foundry(rig):
+    await anthropic_on(rig, "Foundry", api_key="from-the-sdk").create(model="m", max_tokens=50, messages=HELLO)
+
+
+async def mistral_conversation(rig):
+    (await rig.sidecar.post("/v1/proxy/mistral/v1/conversations/conv_1", {"model": "m"})).ok()
+
+
 @pytest.mark.parametrize(
     "call",
     [
@@ -85,6 +136,15 @@ async def replicate_prediction(rig):
         mistral_chat,
         mistral_stream,
         replicate_prediction,
+        azure_chat,
+        azure_response,
+        openai_compaction,
+        gemini_as_openai,
+        gemini_on_vertex,
+        anthropic_on_bedrock,
+        anthropic_on_vertex,
+        anthropic_on_foundry,
+        mistral_conversation,
     ],
 )
 async def test_a_call_gets_the_key_and_costs_its_reported_usage(rig, call):
@@ -104,10 +164,10 @@ async def test_a_call_gets_the_key_and_costs_its_reported_usage(rig, call):
 async def test_an_sdk_presents_the_api_token_as_its_key_and_it_goes_no_further(rig, key):
     await rig.start(sidecar={"api_token": TOKEN}, api_key=key)
 
-    for call in (openai_chat, anthropic_message, gemini_content):
+    for call in (openai_chat, azure_chat, anthropic_message, gemini_content):
         await call(rig, api_key=TOKEN)
 
-    assert [(TOKEN in str(seen), KEY in str(seen)) for seen in rig.upstream.seen] == [(False, bool(key))] * 3
+    assert [(TOKEN in str(seen), KEY in str(seen)) for seen in rig.upstream.seen] == [(False, bool(key))] * 4
 
 
 async def test_the_sidecars_errors_read_as_each_sdks_own(rig):

@@ -34,7 +34,7 @@ class StandIn:
     async def handle(self, request):
         self.seen.append(Seen(request.raw_path, request.headers, time.monotonic()))
         await self.answering.wait()
-        body, status, headers = self._answers.get(request.raw_path, (self.usual, 200, None))
+        body, status, headers = self._answers.get(request.raw_path.partition("?")[0], (self.usual, 200, None))
         if status is None:
             request.transport.abort()
         data = body if isinstance(body, bytes) else json.dumps(body).encode()

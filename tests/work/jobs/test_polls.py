@@ -34,6 +34,8 @@ ANSWERS = [
     ("gemini", "g2", "/v1beta/batches/", gemini_batch("EXPIRED"), "expired", None),
     ("gemini", "models/veo/operations/o1", "/v1beta/", {"done": True, "response": {}}, "succeeded", None),
     ("gemini", "models/veo/operations/o2", "/v1beta/", {"done": True, "error": {"code": 1}}, "cancelled", None),
+    ("gemini", "interactions/i1", "/v1beta/", {"status": "requires_action"}, "failed", None),
+    ("gemini", "interactions/i2", "/v1beta/", {"status": "requires_continuation"}, "failed", None),
     ("mistral", "m1", "/v1/batch/jobs/", {"status": "TIMEOUT_EXCEEDED", "failed_requests": 9}, "expired", 9),
     ("replicate", "p1", "/v1/predictions/", {"status": "aborted"}, "expired", None),
     ("farm", "f1", "/renders/", {"state": "broken"}, "failed", None),
@@ -54,6 +56,19 @@ async def test_each_providers_status_ends_its_job_and_tells_of_failed_items(side
     assert headers["/v1/batches/batch_1"]["Authorization"] == f"Bearer {KEY}"
     assert headers["/v1beta/batches/g2"]["x-goog-api-key"] == KEY
     assert "anthropic-version" in headers[BATCHES + "a1"]
+
+
+async def test_kinds_that_no_id_tells_are_polled_at_their_own_paths(sidecar, provider):
+    for name, kind, path, answer, outcome in [
+        ("anthropic", "dream", "/v1/dreams/", {"status": "canceled"}, "cancelled"),
+        ("anthropic", "deployment_run", "/v1/deployment_runs/", {"error": None, "session_id": "s"}, "succeeded"),
+        ("anthropic", "deployment_run", "/v1/deployment_runs/", {"error": {"type": "unknown_error"}}, "failed"),
+        ("mistral", "workflow", "/v1/workflows/executions/", {"status": "TIMED_OUT"}, "expired"),
+        ("replicate", "training", "/v1/trainings/", {"status": "succeeded"}, "succeeded"),
+    ]:
+        provider.answer(path + outcome, answer)
+        await register(sidecar, outcome, name, kind=kind, sla=0)
+        assert (await job(sidecar, outcome, name, wait=10))["outcome"] == outcome, kind
 
 
 async def test_the_sla_is_short_where_there_is_no_webhook(sidecar):

@@ -1,16 +1,19 @@
 """What a stored webhook comes to."""
 
+import json
+from urllib.parse import urlencode
+
 import pytest
 
 from tests.harness.waiting import eventually
-from tests.work.jobs.calls import all_read, announced, ended, hook, job, register, start
+from tests.work.jobs.calls import all_read, announced, ended, hook, job, post, register, signed, start
 
 ENDINGS = [
     ("openai", "batch_1", ended("batch_1", "batch.expired"), "batch", "expired"),
     ("openai", "resp_1", ended("resp_1", "response.incomplete"), "response", "failed"),
     ("openai", "ftjob-1", ended("ftjob-1", "fine_tuning.job.succeeded"), "fine_tuning", "succeeded"),
     ("openai", "evalrun_1", ended("evalrun_1", "eval.run.canceled"), "eval_run", "cancelled"),
-    ("anthropic", "s1", {"data": {"type": "session.status_idled", "session_id": "s1"}}, "session", "succeeded"),
+    ("anthropic", "s1", {"data": {"type": "session.status_terminated", "session_id": "s1"}}, "session", "failed"),
     (
         "anthropic",
         "d",
@@ -95,6 +98,8 @@ async def test_what_is_not_understood_is_a_dead_letter_that_says_why(sidecar):
         b"": "empty",
         b"{}": "empty",
         b"a=1&b=2": "JSON",
+        b"payload=%7Bbroken": "{broken",
+        b"payload=%FF": "JSON",
         b"[1]": "'type'",
         b'{"type": "batch.completed"}': "'data.id'",
         b'{"type": "batch.completed", "data": {"id": "a\\nb"}}': "'data.id'",
@@ -104,7 +109,7 @@ async def test_what_is_not_understood_is_a_dead_letter_that_says_why(sidecar):
         (await hook(sidecar, body)).ok(202)
         await all_read(sidecar)
     letters = await sidecar.dead(subscription="sidecar.ingress")
-    assert [hint in letter["error"] for letter, hint in zip(letters, cases.values(), strict=True)] == [True] * 7
+    assert [hint in letter["error"] for letter, hint in zip(letters, cases.values(), strict=True)] == [True] * 9
     assert await sidecar.events(types="sidecar.job.>,sidecar.webhook.*") == []
 
 
@@ -144,3 +149,26 @@ async def test_a_payload_that_misfits_its_schema_waits_as_a_dead_letter_for_a_be
     (await sidecar.put("/v1/schemas/webhook.openai/2.0.0", {"required": ["data"]})).ok(201)
     (await sidecar.post("/v1/dead/retry", {"subscription": "sidecar.ingress"})).ok()
     assert (await job(sidecar, wait=10))["outcome"] == "succeeded"
+
+
+async def test_a_form_is_read_as_its_payload_or_else_as_its_fields(sidecar):
+    await register(sidecar, provider="farm")
+    payload = {"render": {"id": "j", "state": "done"}, "note": "é & a+b=100%"}
+    bodies = [urlencode({"payload": json.dumps(payload, ensure_ascii=False)}), "a=1&b=x+y&b=%C3%A9&c=", '{"a":"b=c"}']
+    for body in map(str.encode, bodies):
+        headers = signed(body) | {"Content-Type": "application/x-www-form-urlencoded; charset=utf-8"}
+        (await post(f"{sidecar.ingress}/hooks/farm", body, headers)).ok(202)
+        await all_read(sidecar)
+
+    assert (await job(sidecar, provider="farm"))["payload"] == payload
+    others = await announced(sidecar, 2, "sidecar.webhook.farm")
+    assert [event["data"] for event in others] == [{"a": "1", "b": ["x y", "é"], "c": ""}, {"a": "b=c"}]
+
+
+async def test_an_interaction_that_requires_an_action_ends_and_its_webhook_is_still_announced(sidecar):
+    await register(sidecar, provider="gemini", kind="interaction")
+    await hook(sidecar, ended("j", "interaction.requires_action"), "gemini")
+
+    shown = await job(sidecar, provider="gemini", wait=10)
+    assert (shown["outcome"], shown["status"]) == ("failed", "requires_action")
+    assert [event["subject"] for event in await announced(sidecar, types="sidecar.webhook.gemini")] == ["j"]

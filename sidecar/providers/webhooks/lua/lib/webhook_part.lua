@@ -1,5 +1,5 @@
 -- What a webhook comes to, in the transaction that completes its delivery.
--- Its value is {provider, id, key and news (if it is about a job), payload (JSON, if it ends none)}.
+-- Its value is {provider, id, key and news (if it is about a job), payload (JSON, if it is to be announced)}.
 local webhook_part = {}
 
 function webhook_part.check() return true end

@@ -82,7 +82,13 @@ function Job:wake() tx.wake("job:" .. self.name, 1000) end
 
 function Job:hear(news)
   if self.outcome then return end
+  -- The poll that an earlier webhook asked for decides, since the job may have ended before this one was sent.
+  if self.awaits_poll and news.via == "webhook" then
+    news = { via = news.via, status = news.status, needs_poll = true }
+  end
   if news.outcome then return self:finish(news) end
+  if news.needs_poll then polls.schedule(self, tx.now) end
+  if news.via then self.awaits_poll = news.needs_poll end
   self.status = news.status
   self:save()
 end
