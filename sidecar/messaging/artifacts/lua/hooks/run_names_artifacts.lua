@@ -2,5 +2,10 @@
 --   artifact_runs:SHA  set  such runs
 local run_id, shas = ...
 for _, sha in ipairs(shas) do
-  redis.call("SADD", tx.key("artifact_runs", sha), run_id)
+  local runs = tx.key("artifact_runs", sha)
+  -- No sweep looks at an artifact that stays in use. Only once in a batch, whose new runs are not stored until its end.
+  for _, other in ipairs(tx.first(runs) and redis.call("SRANDMEMBER", runs, 3) or {}) do
+    if redis.call("EXISTS", tx.key("run", other)) == 0 then redis.call("SREM", runs, other) end
+  end
+  redis.call("SADD", runs, run_id)
 end
