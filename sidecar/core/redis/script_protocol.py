@@ -20,7 +20,7 @@ class Script(Generic[T]):
 
     name: str
     result: type[T] | UnionType
-    # Refused while Redis is full. The others keep running, so that a backlog can drain.
+    # Refused while Redis is full. The others keep running, so that a backlog can drain, and find `tx.full` set.
     grows: bool = False
     # Runs while the namespace is closed.
     ungated: bool = False
@@ -62,6 +62,7 @@ class Batch(Struct, omit_defaults=True):
     features: str | None = None  # those in the program, as `Reply.features` spelt them
     unverified: list[str] | None = None  # commands of those features that the Redis user may lack
     cannot_switch: bool = False  # the sidecar has no program for the features in use, so only ungated calls run
+    full: str | None = None  # while Redis is full, what to refuse with
 
 
 class Address(Struct, frozen=True, omit_defaults=True):

@@ -30,7 +30,9 @@ T = TypeVar("T")
 _BATCH_CALLS = 128
 _BATCH_BYTES = 1024 * 1024
 
-_REDIS_FULL = "Redis has reached its maxmemory. Work off the backlog, drop dead letters or give Redis more memory."
+_REDIS_FULL = (
+    "Redis has reached its maxmemory. Work off the backlog, drop dead letters, purge state or give Redis more memory."
+)
 _CLOSED = "The namespace is closed while its backends are checked; /readyz says why."
 _NO_RIGHT = re.compile("ACL failure|The user executing the script can't")  # the second up to Redis 7.0
 
@@ -201,6 +203,7 @@ class Scripts:
         clock = asyncio.get_running_loop().time
         calls = [pending.call for pending in batch]
         request = Batch(self._agent, self._instance, FORMATS[-1], calls, self._highest_fence, self.epoch)
+        request.full = _REDIS_FULL if is_full else None
         is_routine = all(pending.script.routine for pending in batch)
         if not is_routine:
             self._link.note_work()

@@ -23,7 +23,7 @@ class _Put(Struct):
     view: BudgetState
 
 
-_PUT = Script("put_budget", _Put, grows=True)
+_PUT = Script("put_budget", _Put)
 _DELETE = Script("delete_budget", bool)
 _CONTEST = Contest(Script("take_budget", dict[str, Any]), Script("abandon_take", bool))
 _SETTLE = Script("settle_budget", dict[str, Any])

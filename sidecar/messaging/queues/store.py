@@ -92,7 +92,7 @@ ADMIT = Script("admit", int)
 REQUEST_CATCH_UP = Script("request_catch_up", bool)
 CATCH_UP_NEEDED = Script[CatchUpOrder | None]("catch_up_needed", CatchUpOrder | None)
 
-PUT_SUBSCRIPTION = Script("put_subscription", PutResult, grows=True)
+PUT_SUBSCRIPTION = Script("put_subscription", PutResult)
 PAUSE_SUBSCRIPTION = Script("pause_subscription", Status)
 DELETE_SUBSCRIPTION = Script("delete_subscription", bool)
 SUBSCRIPTION_STATUS = Script("subscription_status", list[Status])

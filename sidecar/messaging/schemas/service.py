@@ -36,7 +36,7 @@ class Registered(Struct):
     created_ms: int = 0
 
 
-_PUT = Script("put_schema", Registered, grows=True)
+_PUT = Script("put_schema", Registered)
 
 
 class SchemaService:

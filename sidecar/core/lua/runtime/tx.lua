@@ -12,7 +12,7 @@ end
 
 local prefix = string.sub(KEYS[1], 1, -#"meta" - 1)
 
-local tx = { agent = batch.agent, instance = batch.instance, meta = {} }
+local tx = { agent = batch.agent, instance = batch.instance, full = batch.full, meta = {} }
 local reply = { results = {} }
 local call = {} -- what the running script has asked for; see dispatch.lua
 local running -- the index of the call that is running, or the deferred step

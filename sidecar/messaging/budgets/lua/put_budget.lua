@@ -5,6 +5,7 @@ local before = use("budget")(args.name)
 if before and (args.only_if_absent or before.text == args.limits) then
   return { outcome = "kept", view = before:view() }
 end
+if tx.full and not before then return tx.refuse("storage_full", tx.full) end
 
 if before then before:save() end -- the time until now counts at the old rates
 use("definitions").put("budget", args.name, args.limits)

@@ -20,6 +20,7 @@ if is_repeat or (sub and args.only_if_absent) then
   use("queue").wake(sub.name)
   return { outcome = "kept", text = sub.text }
 end
+if tx.full and not sub then return tx.refuse("storage_full", tx.full) end
 
 local rules, before = subscriptions.rules(args.settings), sub and sub.rules or {}
 if rules.budget and rules.budget ~= before.budget then

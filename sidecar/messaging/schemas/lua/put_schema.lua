@@ -9,6 +9,7 @@ if existing then
   if digest ~= args.digest then return tx.refuse("schema_exists") end
   return { outcome = "kept", created_ms = tonumber(created_ms) }
 end
+if tx.full then return tx.refuse("storage_full", tx.full) end
 
 for _, name in ipairs(redis.call("HKEYS", tx.key("records", "schema"))) do
   if string.sub(name, 1, #args.major) == args.major and not args.compared[name] then
