@@ -100,3 +100,13 @@ async def test_a_watch_from_now_prints_only_what_comes_later(cli, sidecar):
 
     await watch.says("later")
     assert [it["value"] for it in lines(watch)] == ["later"]
+
+
+async def test_keys_are_deleted_and_purged_and_spaces_dropped(cli, sidecar):
+    await put(sidecar, "k", 1)
+
+    assert "revision_mismatch" in await cli.fails("state", "delete", "s", "k", "--if-revision", 7)
+    assert (await cli.run("state", "delete", "s", "k")).out == "Deleted k at revision 2.\n"
+    assert (await cli.run("state", "delete", "s", "k", "--purge", "--json")).json == {"revision": 2}
+    assert (await sidecar.get("/v1/state/s/k/history")).ok()["changes"] == []
+    assert (await cli.run("state", "drop", "s")).out == "Removed s at revision 3.\n"

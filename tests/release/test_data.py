@@ -157,3 +157,33 @@ async def test_both_work_one_namespace_under_the_least_rights_of_the_release(lea
         # The client library names itself, and does not mind being refused.
         assert {entry["object"] for entry in await redis.acl_log()} <= {"client|setinfo"}
     assert "Violation" not in fleet.nats.log_file.read_text()
+
+
+async def test_a_release_works_on_beside_purges_removed_spaces_and_history_age(least_rights, release):
+    fleet, login = least_rights
+    released, current = await fleet.spawn(tree=release.tree, **login), await fleet.spawn(**login)
+
+    async def put(key):
+        return (await released.put(f"/v1/state/s/{key}", {"value": 1})).ok()["revision"]
+
+    async def until_released_reads(status):
+        async def does():
+            return (await released.get("/v1/state/s/kept")).status == status
+
+        await eventually(does)
+
+    (await current.put("/v1/spaces/s", {"mode": "push", "max_staleness": "1h", "history_age": "1h"})).ok()
+    assert [await put(key) for key in ("kept", "k", "k")] == [1, 2, 3]
+    await until_released_reads(200)
+    assert (await released.get("/v1/spaces/s")).ok()["local"]["following"]
+
+    (await current.call("DELETE", "/v1/state/s/k", purge="true")).ok()
+    changes = (await released.get("/v1/watch/s", after=0)).ok()["changes"]
+    assert [it["value"] for it in changes] == [1, None, None, None]
+    assert [it["key"] for it in (await released.get("/v1/state/s", at=3)).ok()["items"]] == ["kept"]
+
+    (await current.delete("/v1/spaces/s")).ok()
+    await until_released_reads(404)
+    assert await put("k") == 6
+    async with fleet.redis_client() as redis:
+        assert {entry["object"] for entry in await redis.acl_log()} <= {"client|setinfo"}

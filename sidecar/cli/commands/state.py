@@ -131,6 +131,48 @@ def put(
         say(f"Stored {key} at revision {written.revision}.")
 
 
+@command.command("delete")
+@_space_argument
+@_key_argument
+@click.option("--if-revision", type=click.IntRange(min=0), metavar="N", help="Only if the key is at this revision.")
+@click.option("--purge", is_flag=True, help="Also remove its history, even if the key is deleted already.")
+@json_option
+@url_option
+def delete(space: str, key: str, if_revision: int | None, purge: bool, as_json: bool, url: str | None) -> None:
+    """Delete a key.
+
+    Its earlier values stay in the history, and take room, unless you add --purge.
+
+    \b
+    Example:
+      sidecar state delete notes plan --purge
+    """
+    body, query = {"if_revision": if_revision}, {"purge": "true" if purge else None}
+    written = Client.find(url).call("DELETE", _key_path(space, key), body, into=_Written, query=query)
+    if as_json:
+        print_json(written)
+    else:
+        say(f"{'Purged' if purge else 'Deleted'} {key} at revision {written.revision}.")
+
+
+@command.command("drop")
+@_space_argument
+@json_option
+@url_option
+def drop(space: str, as_json: bool, url: str | None) -> None:
+    """Remove a space, with its keys, history and settings.
+
+    \b
+    Example:
+      sidecar state drop notes
+    """
+    written = Client.find(url).call("DELETE", f"/v1/spaces/{segment(space)}", into=_Written)
+    if as_json:
+        print_json(written)
+    else:
+        say(f"Removed {space} at revision {written.revision}.")
+
+
 @command.command("list")
 @_space_argument
 @_prefix_option

@@ -38,6 +38,8 @@ class AckPart(NamedTuple):
     # For the OpenAPI document: the fields that it adds to the reply, and what it may be refused with.
     adds: Mapping[str, Like] = {}
     errors: Sequence[type[SidecarError]] = ()
+    # Gets what `prepare` returned and a function that sends the ack, and may change the one and repeat the other.
+    around: Callable[[Any, Callable[[], Awaitable[Any]]], Awaitable[Any]] | None = None
 
 
 def no_more_rights(_: Raw) -> Iterable[Need]:

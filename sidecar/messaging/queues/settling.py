@@ -3,7 +3,8 @@
 import asyncio
 import random
 import re
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
+from functools import partial
 from typing import Any
 
 from sidecar.api.policy.enforcer import Enforcer
@@ -67,9 +68,14 @@ class Settler:
             for part in parts:
                 await self._enforcer.require(part.needs(fields[part.field]))
         prepared = await self._prepare(delivery_id, fields, parts) if parts else []
+        values = None if prepared is None else [{"module": part.lua_module, "value": it} for part, it in prepared]
+        send: Callable[[], Awaitable[Reply]]
+        send = partial(self._scripts.call, store.ACK, {"id": delivery_id, "parts": values}, receipt)
+        for part, value in prepared or ():
+            send = partial(part.around, value, send) if part.around else send
         reply = None
         try:
-            reply = await self._scripts.call(store.ACK, {"id": delivery_id, "parts": prepared}, receipt)
+            reply = await send()
             return reply
         finally:
             for part in parts:
@@ -81,12 +87,14 @@ class Settler:
         await self._gate.require_redis()
         await self._scripts.call(store.ACK, {"id": delivery_id, "parts": [{"module": lua_module, "value": value}]})
 
-    async def _prepare(self, delivery_id: str, fields: Fields, parts: list[AckPart]) -> list[object] | None:
+    async def _prepare(
+        self, delivery_id: str, fields: Fields, parts: list[AckPart]
+    ) -> list[tuple[AckPart, object]] | None:
         claim = self._handouts.claim(delivery_id) or await self._scripts.call(store.FIND_DELIVERY, {"id": delivery_id})
         if claim is None:
             return None
         values = [(part, await part.prepare(fields[part.field], Ack(claim, fields))) for part in parts]
-        return [{"module": part.lua_module, "value": value} for part, value in values if value is not None]
+        return [(part, value) for part, value in values if value is not None]
 
     async def ack_all(self, acks: list[tuple[str, Fields]], receipt: str | None) -> list[Reply]:
         """Each is its own transaction, with its own status."""

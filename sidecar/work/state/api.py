@@ -10,7 +10,7 @@ from sidecar.api.openapi.shapes import Sometimes, about, maybe, named, page, rec
 from sidecar.api.openapi.values import DURATION, JSON, TEXT, TIME, between, payload
 from sidecar.api.operation import Operations, Requires, Tag, made, ok
 from sidecar.api.params import Limit, NameCursor, Param, a_cursor, a_flag, a_name, page_by_name, parse_cursor
-from sidecar.api.policy.rights import VIEW, Duty
+from sidecar.api.policy.rights import VIEW, Duty, Fixed
 from sidecar.core.errors import InvalidRequest, NotFound
 from sidecar.core.formats.durations import parse_duration
 from sidecar.core.formats.names import check_name, shown
@@ -24,9 +24,10 @@ from sidecar.work.state.models import (
     Position,
     RevisionMismatch,
     SpaceSettings,
+    Write,
 )
 from sidecar.work.state.service import StateService
-from sidecar.work.state.writes import Conditions, Patch, Put, Write, parse_delete, parse_patch, parse_put
+from sidecar.work.state.writes import Conditions, Patch, Put, parse_delete, parse_patch, parse_put
 
 DEFINING = Duty("spaces")
 TAG = Tag("state", "Shared keys, with revisions that count up in each space.")
@@ -35,9 +36,18 @@ _ABOUT_A_KEY = record(key="outline", revision=1, agent=maybe("writer"), updated_
 ITEM = named("Item", record(_ABOUT_A_KEY, value=payload({"sections": 3})))
 CHANGE = named(
     "Change",
-    record(_ABOUT_A_KEY, value=Sometimes(JSON), deleted=False, expired=False, patch=payload({"incr": {"sections": 1}})),
+    record(
+        _ABOUT_A_KEY,
+        value=Sometimes(JSON),
+        deleted=False,
+        expired=False,
+        purged=Sometimes(True),
+        patch=payload({"incr": {"sections": 1}}),
+    ),
 )
-_SETTINGS = record(name="plans", mode=word(*Mode), max_staleness=0.0, history=10_000, announce=False)
+_SETTINGS = record(
+    name="plans", mode=word(*Mode), max_staleness=0.0, history=10_000, announce=False, history_age=unset(3600.0)
+)
 _LOCAL = about(record(following=False, hits=0, misses=0, divergences=0), "This sidecar's cache.")
 _SPACE = named("Space", record(_SETTINGS, revision=1, oldest_revision=0, local=_LOCAL))
 _WRITTEN = ok(record(revision=2))
@@ -142,10 +152,18 @@ async def patch(
     errors=[*_UNMET, NotFound],
 )
 async def delete(
-    service: StateService, call: Call, space: Space, key: Key, if_revision: IfRevision, body: Raw
+    service: StateService,
+    call: Call,
+    space: Space,
+    key: Key,
+    if_revision: IfRevision,
+    purge: Annotated[bool, a_flag("Also remove the key's history, even if the key is deleted already.")],
+    body: Raw,
 ) -> object:
     """Delete a key."""
-    return await _write(service, call, parse_delete(space, key, body), if_revision)
+    write = parse_delete(space, key, body)
+    write.purge = purge
+    return await _write(service, call, write, if_revision)
 
 
 async def _write(service: StateService, call: Call, write: Write, expected: int | None) -> object:
@@ -214,6 +232,19 @@ async def list_spaces(
 async def put_space(service: StateService, call: Call, space: Space, body: SpaceSettings) -> Answer:
     """Set how a space is cached, kept and announced."""
     return created(*await service.put_space(space, body, call.receipt))
+
+
+@operations(
+    "DELETE /v1/spaces/{space}",
+    "deleteSpace",
+    ok(record(deleted=True, revision=3)),
+    needs=Fixed(lambda variables: [DEFINING.need, SPACES(variables["space"])]),
+    gate=Requires.BOTH,
+    errors=[NotFound],
+)
+async def delete_space(service: StateService, call: Call, space: Space) -> object:
+    """Remove a space, with its keys, history and settings."""
+    return {"deleted": True, "revision": await service.delete_space(space, call.receipt)}
 
 
 @operations("GET /v1/spaces/{space}", "getSpace", ok(_SPACE), needs=MAY_READ, viewers=True)

@@ -8,13 +8,21 @@ from msgspec import Meta, Struct
 
 from sidecar.api.policy.rights import Right
 from sidecar.core.errors import SidecarError
-from sidecar.core.formats.fields import Choice, Duration
+from sidecar.core.formats.fields import Choice, Duration, Timeout
+from sidecar.core.formats.limits import VALUE_BYTES
 from sidecar.core.formats.models import Model
 from sidecar.core.formats.names import shown
 from sidecar.core.formats.times import format_time
 
 SPACES = Right("spaces")
 READ_SPACES = Right("read_spaces", implied_by=SPACES)
+
+LARGEST_EXACT = 2**53 - 1
+# What the patches of one transaction may add up to, as in `state_part.lua`.
+PATCHED_BYTES = 2 * VALUE_BYTES
+
+# An operation, a field, and the operand as JSON; for `add` and `remove`, a list of JSON.
+Step = tuple[str, str, str | list[str]]
 
 _POSITION = re.compile(r"([0-9]{1,15})(?:-([0-9]{1,16}))?")
 _PUSH_STALENESS = 15
@@ -45,6 +53,7 @@ class SpaceSettings(Model):
     max_staleness: Duration | None = None
     history: Annotated[int, Meta(ge=1, le=1_000_000)] = 10_000
     announce: bool = False
+    history_age: Timeout | None = None
 
     def __post_init__(self) -> None:
         if self.max_staleness is None:
@@ -67,6 +76,37 @@ class Position(Struct, frozen=True, omit_defaults=True):
         return str(self.revision) if self.stamp is None else f"{self.revision}-{self.stamp}"
 
 
+class Patched(Struct, omit_defaults=True):
+    """What the sidecar made of a patch that was handed over to it. It holds while the key has this stamp."""
+
+    turn: str
+    stamp: int
+    value: str | None = None
+    mismatch: tuple[str, dict[str, object]] | None = None  # a refusal's detail and fields
+
+
+class Staged(Struct):
+    """Where Redis has a value that was sent ahead of its write."""
+
+    id: str
+    slot: int
+    size: int
+
+
+class Write(Struct, omit_defaults=True):
+    space: str
+    key: str
+    value: str | None = None  # with neither this nor a patch, it deletes
+    patch: str | None = None  # as watchers see it
+    steps: list[Step] | None = None  # without them, the script hands the patch over
+    patched: Patched | None = None
+    staged: Staged | None = None  # with it, `value` is empty
+    ttl_ms: int | None = None
+    if_revision: int | None = None
+    lease: dict[str, str] | None = None
+    purge: bool = False
+
+
 class Change(Struct):
     key: str
     revision: int
@@ -77,6 +117,7 @@ class Change(Struct):
     expires_at: int | None = None
     deleted: bool = False
     expired: bool = False
+    purged: bool = False
     value: str | None = None  # JSON, like the patch
     patch: str | None = None
     # Only in a push: where it belongs, and the stamp of the revision before.
@@ -105,6 +146,8 @@ class Change(Struct):
     def change_view(self, with_patched_value: bool = True) -> dict[str, object]:
         view = self.item_view()
         view |= {"deleted": self.deleted, "expired": self.expired, "patch": self.patch and orjson.Fragment(self.patch)}
+        if self.purged:
+            view["purged"] = True
         if self.patch and not with_patched_value:
             del view["value"]
         return view

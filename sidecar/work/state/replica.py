@@ -9,6 +9,7 @@ import time
 from collections import Counter, deque
 from collections.abc import Iterator
 from contextlib import contextmanager
+from weakref import WeakValueDictionary
 
 import orjson
 
@@ -23,6 +24,14 @@ _NEVER = float("-inf")
 _RECENT_CHANGES = 32
 
 
+class Lull:
+    """A stretch of the history in which no key with some prefix changes. Its watchers sleep through it."""
+
+    def __init__(self) -> None:
+        self.ended = asyncio.Event()
+        self.through: Position | None = None  # once it has ended
+
+
 class Replica:
     def __init__(self, kernel: Kernel, cache: Cache, name: str) -> None:
         self.name = name
@@ -33,7 +42,7 @@ class Replica:
         self.used_at = time.monotonic()
         self.counts: Counter[str] = Counter()
         self.divergences = Divergences(name, kernel.meter)
-        self.moved = asyncio.Event()  # set, and replaced, when watchers should look again
+        self._lulls: WeakValueDictionary[str, Lull] = WeakValueDictionary()  # by prefix
         self._kernel = kernel
         self._cache = cache
         self._life = object()
@@ -109,8 +118,9 @@ class Replica:
     def _advance(self, change: Change) -> None:
         if self.watchers:
             self._recent.append(change)
+            for length in range(len(change.key) + 1):
+                self._end_lull(change.key[:length])
         self.position = change.position
-        self.stir()
 
     @contextmanager
     def watched(self) -> Iterator[None]:
@@ -122,19 +132,28 @@ class Replica:
             if not self.watchers:
                 self._recent.clear()
 
-    def stir(self) -> None:
-        if self.watchers:
-            self.moved.set()
-            self.moved = asyncio.Event()
+    def lull(self, prefix: str) -> Lull:
+        return self._lulls.setdefault(prefix, Lull())
 
-    def changes_after(self, position: Position) -> list[Change] | None:
-        """None if only the store can say."""
+    def _end_lull(self, prefix: str) -> None:
+        if prefix in self._lulls:
+            lull = self._lulls.pop(prefix)
+            lull.through = self.position
+            lull.ended.set()
+
+    def stir(self) -> None:
+        """Have every watcher look again."""
+        for prefix in list(self._lulls):
+            self._end_lull(prefix)
+
+    def changes_after(self, position: Position, prefix: str) -> list[Change] | None:
+        """All of them, whole if they have the prefix. None if only the store can say."""
         if position == self.position:
             return []
         for index, change in enumerate(self._recent):
             if (change.revision - 1, change.after_stamp) == (position.revision, position.stamp):
                 changes = list(self._recent)[index:]
-                return changes if all(change.is_whole for change in changes) else None
+                return changes if all(it.is_whole for it in changes if it.key.startswith(prefix)) else None
         return None
 
     def on_head(self, head: Position, asked_at: float) -> None:
@@ -143,6 +162,11 @@ class Replica:
             self.confirmed_at = max(self.confirmed_at, asked_at)
         elif self.position:
             self.sync_soon()
+
+    def on_removed(self, position: Position) -> None:
+        """The history begins anew, which is no divergence."""
+        if self.position and self.position.revision < position.revision:
+            self._begin_at(position, _NEVER)
 
     def sync_soon(self) -> None:
         if not self._is_sync_wanted:
@@ -203,12 +227,12 @@ class Replica:
         return through == page.head
 
     def _begin_at(self, position: Position | None, confirmed_at: float) -> None:
+        self.stir()
         self.position, self.confirmed_at = position, confirmed_at
         # A change may have overtaken the reply that gave this position.
         self._newest = max(position.revision, self._newest_since_asking) if position else 0
         self._forget_keys()
         self._recent.clear()
-        self.stir()
 
     def _forget_keys(self) -> None:
         """Also those whose reading is still under way."""

@@ -1,6 +1,7 @@
 """The spaces that this sidecar caches or follows, and what keeps them honest."""
 
 import asyncio
+import heapq
 import time
 from contextlib import suppress
 
@@ -16,6 +17,7 @@ from sidecar.work.state.rollbacks import RollbackCheck
 
 _IDLE_SECONDS = 3600
 _MOST_UNWATCHED = 1000
+_MOST_IN_A_TICK = 500
 
 
 class Replicas:
@@ -25,12 +27,17 @@ class Replicas:
         self._kernel = kernel
         self._rollback_check = RollbackCheck(kernel)
         kernel.signals.on("state_changed", self._on_push)
-        kernel.signals.on("state_reset", self._on_reset)
+        kernel.signals.on("state_reset", self.reset)
+        kernel.signals.on("state_removed", self._on_removed)
         kernel.gate.on_change.append(self._on_gate_change)
         # The gate stays closed while NATS is down, but state goes on.
         kernel.scripts.on_connect.append(self._after_outage)
         # Asked along with the tick, so that an idle follower costs no request of its own.
-        kernel.ticker.questions["spaces"] = lambda: [name for name, it in self.by_name.items() if it.position]
+        kernel.ticker.questions["spaces"] = self._longest_unconfirmed
+
+    def _longest_unconfirmed(self) -> list[str]:
+        followed = (it for it in self.by_name.values() if it.position)
+        return [it.name for it in heapq.nsmallest(_MOST_IN_A_TICK, followed, key=lambda it: it.confirmed_at)]
 
     def use(self, name: str) -> Replica:
         replica = self.by_name.get(name) or self.by_name.setdefault(name, Replica(self._kernel, self.cache, name))
@@ -41,7 +48,12 @@ class Replicas:
         if replica := self.by_name.get(str(pushed["space"])):
             replica.on_push(msgspec.convert(pushed, Change))
 
-    def _on_reset(self, name: str) -> None:
+    def _on_removed(self, removed: tuple[str, int, int]) -> None:
+        name, revision, stamp = removed
+        if replica := self.by_name.get(name):
+            replica.on_removed(Position(revision, stamp))
+
+    def reset(self, name: str) -> None:
         if replica := self.by_name.get(name):
             replica.after_outage()
 

@@ -10,6 +10,7 @@ from sidecar.work.state import store
 from sidecar.work.state.models import Position
 
 _MOST_SPACES = 1000
+_AT_ONCE = 100
 
 
 class RollbackCheck:
@@ -27,9 +28,10 @@ class RollbackCheck:
 
     def start(self, followed: dict[str, Position]) -> None:
         """Call it as an outage ends. Scripts run in order, so no write of this sidecar's can come before the check."""
-        if positions := [*followed.items(), *self._seen.items()]:
+        positions = [*followed.items(), *self._seen.items()]
+        for first in range(0, len(positions), _AT_ONCE):
             try:
-                result = self._kernel.scripts.submit(store.CHECK_SEEN, positions)
+                result = self._kernel.scripts.submit(store.CHECK_SEEN, positions[first : first + _AT_ONCE])
             except BackendUnavailable:
                 return  # the end of this outage starts another
             self._kernel.background.errand(self._finish(result))

@@ -1,26 +1,38 @@
 """Reading and writing state, and the settings of spaces."""
 
 import time
+from functools import partial
 from typing import Any
 
 import msgspec
 from msgspec import Raw
 
+from sidecar.core.formats.durations import milliseconds, plain_seconds
 from sidecar.core.formats.limits import PAGE_BYTES
 from sidecar.core.formats.models import decode, encode
 from sidecar.core.kernel import Kernel
 from sidecar.core.log.definitions import Definitions, page_of_names
 from sidecar.work.state import store
-from sidecar.work.state.models import Change, Mode, Position, SpaceSettings
+from sidecar.work.state.handover import send_writes
+from sidecar.work.state.models import Change, Mode, Position, SpaceSettings, Write
 from sidecar.work.state.replica import render
 from sidecar.work.state.replicas import Replicas
-from sidecar.work.state.writes import Write, keys_in_an_ack
+from sidecar.work.state.writes import keys_in_an_ack
 
 _USUAL = SpaceSettings()
+_AGE = "history_age"  # a field of the settings, and the kind of the records that store it
 
 
 def _parse_settings(_: str, text: str) -> SpaceSettings:
     return decode(SpaceSettings, Raw(text))
+
+
+def _as_stored(settings: SpaceSettings) -> str:
+    return encode({name: it for name, it in msgspec.structs.asdict(settings).items() if name != _AGE}).decode()
+
+
+def _settings_view(space: str, stored: str, history_ms: int | None) -> dict[str, object]:
+    return {"name": space, **msgspec.json.decode(stored), _AGE: history_ms and plain_seconds(history_ms / 1000)}
 
 
 class StateService:
@@ -39,12 +51,14 @@ class StateService:
                 self._kernel.background.errand(replica.stop_following())
 
     async def write(self, write: Write, receipt: str | None) -> int:
-        script, revision = store.WRITE if write.value or write.steps else store.DELETE, None
+        script, revision = store.WRITE if write.value or write.patch else store.DELETE, None
         try:
-            revision = await self._scripts.call(script, write, receipt)
-            return revision
+            revision = await send_writes([write], partial(self._scripts.call, script, write, receipt))
         finally:
             self.replicas.after_write(write.space, write.key, revision)
+        while write.purge and await self._scripts.call(store.PURGE, {"space": write.space, "key": write.key}):
+            pass
+        return revision
 
     def after_ack(self, value: Raw, reply: dict[str, Any] | None) -> None:
         revisions = iter((reply or {}).get("revisions", ()))
@@ -107,13 +121,31 @@ class StateService:
         self, space: str, settings: SpaceSettings, receipt: str | None = None, only_if_absent: bool = False
     ) -> tuple[dict[str, object], bool]:
         """The settings in force, and whether they are the space's first."""
-        args = {"space": space, "settings": encode(settings).decode(), "only_if_absent": only_if_absent}
+        age_ms = milliseconds(settings.history_age) if settings.history_age else None
+        args = {
+            "space": space,
+            "settings": _as_stored(settings),
+            "history_ms": age_ms,
+            "only_if_absent": only_if_absent,
+        }
         result = await self._scripts.call(store.PUT_SPACE, args, receipt)
         if result.outcome != "kept":
-            await self._kernel.copies.copy_now(self.spaces.kind, space)
+            await self._copy_settings(space)
         if self.spaces.version is None:
             await self.spaces.reload()
-        return {"name": space, **msgspec.json.decode(result.settings)}, result.outcome == "created"
+        return _settings_view(space, result.settings, result.history_ms), result.outcome == "created"
+
+    async def delete_space(self, space: str, receipt: str | None) -> int:
+        try:
+            revision = await self._scripts.call(store.DELETE_SPACE, {"space": space}, receipt)
+        finally:
+            self.replicas.reset(space)  # a repeated or cut off call has no signal
+        await self._copy_settings(space)
+        return revision
+
+    async def _copy_settings(self, space: str) -> None:
+        for kind in (self.spaces.kind, _AGE):
+            await self._kernel.copies.copy_now(kind, space)
 
     async def show_space(self, space: str) -> dict[str, object]:
         standing = await self._scripts.call(store.TEND, {"space": space})
@@ -121,8 +153,7 @@ class StateService:
         counts = {name: replica.counts[name] if replica else 0 for name in ("hits", "misses")}
         counts["divergences"] = replica.divergences.total() if replica else 0
         return {
-            "name": space,
-            **msgspec.json.decode(standing.settings or encode(_USUAL)),
+            **_settings_view(space, standing.settings or _as_stored(_USUAL), standing.history_ms),
             "revision": standing.head.revision,
             "oldest_revision": standing.floor,
             "local": {"following": bool(replica and replica.position), **counts},
@@ -134,6 +165,9 @@ class StateService:
         if with_unset:
             names = sorted({*names, *await self._scripts.call(store.WRITTEN, {"after": after, "limit": limit + 1})})
         return names[:limit], names[limit - 1] if len(names) > limit else None
+
+    async def on_history_timer(self, space: str) -> None:
+        await self._scripts.call(store.TEND_HISTORY, {"space": space})
 
     async def on_timer(self, space: str) -> None:
         await self._scripts.call(store.TEND, {"space": space})

@@ -39,11 +39,13 @@ class Standing(Struct):
     head: Position
     floor: int
     settings: str | None = None
+    history_ms: int | None = None
 
 
 class SpacePut(Struct):
     outcome: str
     settings: str
+    history_ms: int | None = None
 
 
 WRITE = Script("write_state", int, grows=True)
@@ -55,4 +57,9 @@ HISTORY = Script("key_history", History)
 TEND = Script("tend_space", Standing)
 WRITTEN = Script("written_spaces", list[str])
 CHECK_SEEN = Script("check_seen", bool)
-PUT_SPACE = Script("put_space", SpacePut, grows=True)
+PUT_SPACE = Script("put_space", SpacePut)
+DELETE_SPACE = Script("delete_space", int)
+STAGE_VALUES = Script("stage_values", bool)
+PLACE_VALUES = Script("place_values", bool)
+PURGE = Script("purge_key", bool)
+TEND_HISTORY = Script("tend_history", bool)

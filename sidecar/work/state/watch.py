@@ -1,12 +1,10 @@
 """One watcher's place in a space's history. Nothing is queued for it, so a slow one costs and delays nothing."""
 
-import asyncio
-
 from sidecar.core.kernel import Kernel
 from sidecar.core.tasks.background import happens_within
 from sidecar.work.state import store
 from sidecar.work.state.models import Change, HistoryGone, Position
-from sidecar.work.state.replica import Replica
+from sidecar.work.state.replica import Lull, Replica
 
 
 class Watch:
@@ -16,7 +14,7 @@ class Watch:
         self._kernel = kernel
         self._replica = replica
         self._prefix = prefix
-        self._moved = asyncio.Event()
+        self._lull = Lull()
         self._has_asked = False
 
     async def read(self, limit: int) -> list[Change]:
@@ -24,11 +22,11 @@ class Watch:
         await self._kernel.gate.require_open()
         if self._replica.position is None:
             await self._replica.confirm(0)
-        self._moved = self._replica.moved
+        self._lull = self._replica.lull(self._prefix)
         if self.position is None:
             self.position = (await self._kernel.scripts.call(store.TEND, {"space": self._replica.name})).head
         # The first read asks the store, so that a poll without a wait sees every write that came before it.
-        recent = self._replica.changes_after(self.position) if self._has_asked else None
+        recent = self._replica.changes_after(self.position, self._prefix) if self._has_asked else None
         if recent is None:
             return await self._read_from_store(self.position, limit)
         changes = []
@@ -55,4 +53,8 @@ class Watch:
                 return page.changes
 
     async def wait(self, timeout: float) -> None:
-        await happens_within(self._moved, timeout)
+        """After a read that found nothing. Changes to other keys do not wake it, and it moves past them."""
+        await happens_within(self._lull.ended, timeout)
+        through = self._lull.through if self._lull.ended.is_set() else self._replica.position
+        if through and self.position and through.revision > self.position.revision:
+            self.position = through

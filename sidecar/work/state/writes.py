@@ -18,11 +18,12 @@ from sidecar.core.formats.models import Model, decode
 from sidecar.core.formats.names import shown
 from sidecar.messaging.queues.extensions import Ack, AckPart
 from sidecar.work.leases.models import LeaseLost
-from sidecar.work.state.models import SPACES, PatchMismatch, RevisionMismatch
+from sidecar.work.state.models import LARGEST_EXACT, SPACES, PatchMismatch, RevisionMismatch, Write
+from sidecar.work.state.staging import Staging
 
 _OPERATIONS = ("merge", "incr", "add", "remove")
+_STEP = between(-LARGEST_EXACT, LARGEST_EXACT, "number")
 _NUMBER = re.compile(rb"-?[0-9]")
-LARGEST_STEP = 2**53 - 1
 
 
 def _by_field(operand: Schema, description: str) -> Meta:
@@ -49,7 +50,7 @@ class Put(Conditions):
 
 class Patch(Conditions):
     merge: Annotated[Raw, _by_field({}, "Fields to set.")] = NULL
-    incr: Annotated[Raw, _by_field(between(-LARGEST_STEP, LARGEST_STEP, "number"), "Numbers to add to fields.")] = NULL
+    incr: Annotated[Raw, _by_field(_STEP, "Numbers to add to fields.")] = NULL
     add: Annotated[Raw, _by_field(batch({}), "Members to add to fields that are sets.")] = NULL
     remove: Annotated[Raw, _by_field(batch({}), "Members to remove from fields that are sets.")] = NULL
     ttl: Timeout | None = None
@@ -65,17 +66,6 @@ class WriteInAck(Patch, kw_only=True):
 class _Target(Struct):
     space: str
     key: str
-
-
-class Write(Struct, omit_defaults=True):
-    space: str
-    key: str
-    value: str | None = None  # with neither this nor steps, it deletes
-    steps: list[tuple[str, str, str | list[str]]] | None = None
-    patch: str | None = None  # the steps as watchers see them
-    ttl_ms: int | None = None
-    if_revision: int | None = None
-    lease: dict[str, str] | None = None
 
 
 def parse_put(space: str, key: str, document: Raw) -> Write:
@@ -128,8 +118,8 @@ def _operand(operation: str, operand: Raw, where: str) -> str | list[str]:
     text = bytes(operand)
     if operation in ("add", "remove"):
         return [bytes(member).decode() for member in as_batch(operand, where)]
-    if operation == "incr" and not (_NUMBER.match(text) and abs(float(text)) <= LARGEST_STEP):
-        raise InvalidRequest(f"{where}: must be a number, of at most {LARGEST_STEP} either way.")
+    if operation == "incr" and not (_NUMBER.match(text) and abs(float(text)) <= LARGEST_EXACT):
+        raise InvalidRequest(f"{where}: must be a number, of at most {LARGEST_EXACT} either way.")
     return text.decode()
 
 
@@ -167,7 +157,7 @@ async def _prepare(value: Raw, _: Ack) -> list[Write]:
     return writes_in_an_ack(value)
 
 
-def state_part(after: Callable[[Raw, dict[str, Any] | None], None]) -> AckPart:
+def state_part(after: Callable[[Raw, dict[str, Any] | None], None], staging: Staging) -> AckPart:
     return AckPart(
         "state",
         _prepare,
@@ -177,4 +167,5 @@ def state_part(after: Callable[[Raw, dict[str, Any] | None], None]) -> AckPart:
         after,
         adds={"revisions": about([8], "Those of the writes in `state`.")},
         errors=[LeaseLost, PatchMismatch, RevisionMismatch],
+        around=staging.send_ack,
     )

@@ -203,3 +203,51 @@ async def test_a_redis_at_maxmemory_refuses_new_work_while_the_backlog_drains(fl
     await sidecar.publish()
     await until_flushed(fleet)
     await assert_chain_is_whole(fleet)
+
+
+@pytest.mark.parametrize("store", ["redis", "log", "audit"])
+async def test_whatever_frees_room_or_starts_a_worker_works_while_a_store_is_full(fleet, store):
+    settings = {"log_max_bytes": MIB, "subscriptions__work__types": "job.>", "spaces__s__history": 50}
+    sidecar = await fleet.start(**settings)
+    limits = {"limits": {"requests": {"rate": 5, "per": "1m"}}}
+    definitions = {"/v1/budgets/b": limits, "/v1/schemas/note/1.0.0": {"type": "object"}}
+    for path, body in (definitions | {"/v1/state/s/k": {"value": 1}, "/v1/state/s/p": {"value": 1}}).items():
+        (await sidecar.put(path, body)).ok()
+    (await sidecar.post("/v1/runs", {"id": "r", "tasks": {"a": {"manual": True}}})).ok()
+    lease, once = [(await sidecar.post(f"/v1/{kind}/x", {"ttl": "1h"})).ok()["token"] for kind in ("leases", "once")]
+    (await sidecar.post("/v1/leases/y", {"ttl": "1h"})).ok()
+    await sidecar.publish_many(3, prefix="early")
+    acked, *dying = await sidecar.next(max=3)
+    for delivery in dying:
+        await sidecar.nack(delivery, outcome="dead")
+    dropped, retried = await sidecar.dead()
+    await until_flushed(fleet)
+    if store == "redis":
+        await configure_redis(fleet, "maxmemory", 1)
+    elif store == "audit":
+        await reconfigure_stream(fleet, "audit", max_bytes=(await stream_state(fleet, "audit")).bytes + 100)
+    await publish_until_refused(sidecar, "x" * 20_000)
+    if store == "redis":
+        sidecar = await fleet.start(**settings)
+
+    for method, path, body in [
+        *(("PUT", path, body) for path, body in definitions.items()),
+        ("PUT", "/v1/subscriptions/work", {"types": ["job.ready"]}),
+        ("PUT", "/v1/spaces/s", {"history": 1, "announce": True}),
+        ("POST", f"/v1/deliveries/{acked['id']}/ack", {}),
+        ("DELETE", f"/v1/dead/{dropped['id']}", None),
+        ("POST", f"/v1/dead/{retried['id']}/retry", None),
+        ("POST", "/v1/runs/r/cancel", None),
+        ("POST", "/v1/leases/x/release", {"token": lease}),
+        ("DELETE", "/v1/leases/y", None),
+        ("POST", "/v1/once/x/release", {"token": once}),
+        ("DELETE", "/v1/state/s/k", None),
+        ("DELETE", "/v1/state/s/p?purge=true", None),
+        ("DELETE", "/v1/spaces/s", None),
+        ("DELETE", "/v1/budgets/b", None),
+        ("DELETE", "/v1/subscriptions/work", None),
+    ]:
+        (await sidecar.call(method, path, body)).ok()
+    if store == "redis":
+        for path, body in (("/v1/budgets/new", limits), ("/v1/schemas/new/1.0.0", {"type": "object"})):
+            (await sidecar.put(path, body)).problem(507, "storage_full")

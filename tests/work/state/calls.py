@@ -3,6 +3,8 @@
 import asyncio
 from collections import Counter
 
+from sidecar.work.state import store
+from sidecar.work.state.models import Write
 from sidecar.work.state.service import StateService
 from tests.harness.client import segment
 from tests.harness.waiting import eventually
@@ -77,3 +79,9 @@ async def until_value(sidecar, key, expected):
         return reply.json.get("value") == expected and reply.status != 503
 
     await eventually(has_it)
+
+
+async def write_many(sidecar, keys, json_text="1", space="s", **fields):
+    """Past HTTP, which is much slower."""
+    scripts = sidecar.daemon.kernel.scripts
+    await asyncio.gather(*(scripts.call(store.WRITE, Write(space, key, json_text, **fields)) for key in keys))

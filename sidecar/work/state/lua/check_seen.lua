@@ -2,6 +2,7 @@
 -- Arguments: a list of {space, position}
 -- Result:    true
 for _, seen in ipairs(args) do
+  tx.spend(100)
   use("space")(seen[1]):disown_if_lost(seen[2])
 end
 return true

@@ -1,10 +1,20 @@
--- Arguments: space, settings (JSON), only_if_absent
--- Result:    {outcome = "created" | "kept" | "changed", settings}
-local definitions = use("definitions")
-local before = definitions.get("space", args.space)
-if before and (args.only_if_absent or before == args.settings) then return { outcome = "kept", settings = before } end
+-- `history_age` is a record of its own, since a sidecar of format 1 cannot read settings that have it.
+-- Arguments: space, settings (JSON), history_ms, only_if_absent
+-- Result:    {outcome = "created" | "kept" | "changed", settings, history_ms}
+local records, space = use("records"), use("space")(args.space)
+local before = space.settings
+if before and (args.only_if_absent or before == args.settings and space.history_ms == args.history_ms) then
+  return { outcome = "kept", settings = before, history_ms = space.history_ms }
+end
+if tx.full and not space:exists() then return tx.refuse("storage_full", tx.full) end
 
-definitions.put("space", args.space, args.settings)
-use("space")(args.space):trim()
+use("definitions").put("space", args.space, args.settings)
+if args.history_ms then
+  records.put("history_age", args.space, tx.text(args.history_ms))
+else
+  records.remove("history_age", args.space)
+end
+space:read_settings()
+space:trim()
 tx.audit("space.changed", { space = args.space })
-return { outcome = before and "changed" or "created", settings = args.settings }
+return { outcome = before and "changed" or "created", settings = args.settings, history_ms = args.history_ms }

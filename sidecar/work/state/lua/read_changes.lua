@@ -3,6 +3,10 @@
 -- Result:    {changes, through (a position), head}; without `through`, the history does not go on from there
 local LOOK_AT_MOST = 1000
 local space = use("space")(args.space)
+-- A watch from 0 means one from the beginning, also for a space that began higher; see `empty_spaces`.
+if args.after.revision == 0 and space.head.floor_stamp == 0 and not args.is_own then
+  args.after = { revision = space.head.floor }
+end
 if not space:can_resume(args.after) then
   if args.is_own then space:disown_if_lost(args.after) end
   return { changes = {}, head = space:position(), floor = space.head.floor }

@@ -1,8 +1,7 @@
 -- Arguments: a `Write`
--- Result:    its revision
+-- Result:    its revision; for the purge of a key that had been deleted, that of its deletion
 local state_part, writes = use("state_part"), { args }
 if not state_part.check(writes) then return end
-if args.is_needless then
-  return tx.refuse("not_found", "There is no key " .. use("json_text").quoted(args.key) .. " to delete.")
-end
-return state_part.apply(writes)[1]
+local revision = not args.is_needless and state_part.apply(writes)[1]
+if args.purge then revision = use("purge").begin(use("space")(args.space), args.key) or revision end
+return revision or tx.refuse("not_found", "There is no key " .. use("json_text").quoted(args.key) .. " to delete.")

@@ -1,6 +1,6 @@
 -- A JSON list as a set. Members that stay keep their bytes.
 -- Taking a list apart in Lua is slow, so the decoder first narrows down which members can matter. Usually none does.
-local json_text = use("json_text")
+local json_text, spend = use("json_text"), use("patch_work").spend
 local CONTAINER = {}
 local json_set = {}
 
@@ -11,12 +11,14 @@ local function likeness(decoded) return type(decoded) == "table" and CONTAINER o
 local function candidates(list, operands)
   local wanted, found, texts = {}, {}, nil
   for _, operand in ipairs(operands) do
-    wanted[likeness(cjson.decode(operand))] = true
+    wanted[likeness(json_text.decode(operand))] = true
   end
-  local members = cjson.decode(list)
+  local members = json_text.decode(list)
+  spend(#members / 10)
   for i = 1, #members do
     local member = members[i]
     if wanted[member] and type(member) == "string" then
+      spend(1)
       found[i] = json_text.string_identity(member)
     elseif wanted[member] or wanted[CONTAINER] and type(member) == "table" then
       texts = texts or json_text.members(list)

@@ -2,12 +2,19 @@
 local find, match, sub, byte_at = string.find, string.match, string.sub, string.byte
 local QUOTE, COMMA, OPEN_OBJECT = 34, 44, 123
 local BALANCED = { [91] = "^%b[]", [OPEN_OBJECT] = "^%b{}" } -- by the byte that opens a container
+local spend = use("patch_work").spend
 local json_text = {}
+
+function json_text.decode(text)
+  spend(1 + #text / 40)
+  return cjson.decode(text)
+end
 
 local function string_end(text, at)
   local _, last = find(text, '^[^"\\]*"', at + 1)
   if last then return last end
   while true do
+    spend(1)
     at = find(text, '["\\]', at + 1)
     if byte_at(text, at) == QUOTE then return at end
     at = at + 1
@@ -19,12 +26,14 @@ local function decoded(quoted) return find(quoted, "\\", 1, true) and cjson.deco
 -- Counting brackets is quick, but one inside a string may mislead it. Nil in that case.
 local function guess_container_end(text, at)
   local _, last = find(text, BALANCED[byte_at(text, at)], at)
+  spend(last and (last - at) / 40 or 0)
   return last and pcall(cjson.decode, sub(text, at, last)) and last or nil
 end
 
 local function container_end(text, at)
   local depth = 1
   while depth > 0 do
+    spend(1)
     at = find(text, '[%[%]{}"]', at + 1)
     local byte = byte_at(text, at)
     if byte == QUOTE then
@@ -41,6 +50,7 @@ function json_text.members(text)
   if find(text, "^.%s*[%]}]") then return {} end
   local members, start, at, guess = {}, 2, 1, true
   while true do
+    spend(2)
     at = find(text, '[%[%]{}",]', at + 1)
     local byte = byte_at(text, at)
     if byte == QUOTE then
@@ -67,6 +77,7 @@ function json_text.quoted(text) return (string.gsub(cjson.encode(text), "\\(.)",
 
 -- Significant digits and a power of ten, worked out on the text, since a double would merge long numbers.
 local function number_identity(text)
+  spend(#text / 5)
   if find(text, "^-?%d*[1-9]$") then return text end
   local sign, whole, fraction, exponent = match(text, "^(-?)(%d+)%.?(%d*)[eE]?(.*)")
   local digits = match(whole .. fraction, "[1-9].*")
@@ -92,6 +103,7 @@ function json_text.string_identity(content) return #content .. '"' .. content en
 
 -- Of the first value from `at` on, or nil at the end of its container. Also returns where that ends.
 local function identity(text, at)
+  spend(4)
   at = find(text, "[^%s,:]", at)
   local byte = byte_at(text, at)
   if byte == QUOTE then

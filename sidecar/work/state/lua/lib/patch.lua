@@ -1,6 +1,6 @@
 -- Applies a patch to the top-level fields of a value. Fields that it does not name keep their bytes.
 -- A patch is a list of {operation, field, operand}; an operand is JSON, and for `add` and `remove` a list of JSON.
-local json_text = use("json_text")
+local json_text, patch_work = use("json_text"), use("patch_work")
 local LARGEST_EXACT = 2 ^ 53 - 1
 local operations = {}
 
@@ -34,8 +34,8 @@ local function mismatch(step, problem)
   return tx.refuse("patch_mismatch", detail, { field = step[2] })
 end
 
--- The new value, or a refusal.
-return function(value, steps)
+local function apply(value, steps)
+  patch_work.spend(5 * #steps + #value / 100)
   if string.sub(value, 1, 1) ~= "{" then return mismatch(steps[1], "cannot be in a value that is not an object") end
   local members, named = json_text.members(value), {}
   for _, step in ipairs(steps) do
@@ -65,3 +65,6 @@ return function(value, steps)
   end
   return "{" .. table.concat(kept, ",") .. "}"
 end
+
+-- The new value; or nil, with a refusal; or false, if it is too much work. `patches.py` must give the same results.
+return function(value, steps) return patch_work.attempt(apply, value, steps) end

@@ -1,16 +1,20 @@
 -- A space of revisioned keys. Every change is a version, kept while it is current or the history can still show it.
 --   space:NAME         string  {revision, stamp, floor, floor_stamp, trimmed, bytes, pins, is_listed}; the history follows `floor`
---   versions:NAME      hash    revision -> {key, revision, stamp, previous, agent, at, expires_at, deleted, expired, size}
+--   versions:NAME      hash    revision -> {key, revision, stamp, previous, agent, at, expires_at, deleted, expired, purged, size,
+--                              staged (until its value is in `values`; see `staged_values`)}
 --   values:NAME, patches:NAME  hash  revision -> JSON
 --   current:NAME       hash    key -> revision
 --   keys:NAME          sorted  the keys of `current`
 --   key_versions:NAME  sorted  "<key>\n<revision>"
 --   expiring:NAME      sorted  keys by when they expire
---   written_spaces     sorted  the names of all that have been written to
+--   written_spaces     sorted  the names of all that have keys or a history
 -- A stamp is a fence. It tells a revision from another of the same number that Redis has lost.
-local USUAL_HISTORY, HISTORY_BYTES, PUSHED_BYTES, AT_ONCE = 10000, 64 * 1024 * 1024, 24 * 1024, 200
+local USUAL_HISTORY, HISTORY_BYTES, PUSHED_BYTES, AT_ONCE = 10000, 64 * 1024 * 1024, 24 * 1024, 100
 -- A listing of several pages keeps the history from being trimmed for a while, but only so far beyond its limits.
 local PIN_MS, PIN_STEP_MS, PINNED_REVISIONS, PINNED_BYTES = 10000, 2000, 100000, 64 * 1024 * 1024
+local AGE_STEP_MS, OLDER_WRITES_MS = 1000, 60000
+-- What the rest of the batch may trim and push, in whichever spaces. Timers trim more, and followers fetch more.
+local trims_left, pushed_bytes_left = AT_ONCE, 1024 * 1024
 local Space, cache, skips = {}, {}, use("skips")
 Space.__index = Space
 
@@ -20,7 +24,16 @@ function Space:key(part) return tx.key(part, self.name) end
 
 function Space:followers() return tx.topic("space:" .. self.name) end
 
-local function store(space) redis.call("SET", space:key("space"), skips.pack(space.head)) end
+function Space:exists() return self.settings or self.head.is_listed or not self:is_empty() end
+
+function Space:is_empty()
+  return self.head.trimmed == self.head.revision and redis.call("EXISTS", self:key("current")) == 0
+end
+
+local function store(space)
+  if space:is_empty() and (space.head.revision == 0 or use("empty_spaces").add(space)) then return end
+  redis.call("SET", space:key("space"), skips.pack(space.head))
+end
 
 function Space:save() tx.finally("space:" .. self.name, store, self) end
 
@@ -34,6 +47,7 @@ end
 
 function Space:value(version)
   tx.spend(version.size / 200)
+  if version.staged then return use("staged_values").get(version.staged) end
   return redis.call("HGET", self:key("values"), version.revision) or nil
 end
 
@@ -44,9 +58,10 @@ function Space:change(version)
   return version
 end
 
-function Space:revisions_of(key, through, at_most)
-  local from, to = "[" .. key_version(key, through), "[" .. key .. "\n"
-  local revisions = redis.call("ZRANGE", self:key("key_versions"), from, to, "BYLEX", "REV", "LIMIT", 0, at_most)
+function Space:revisions_of(key, through, at_most, oldest_first)
+  local index, oldest, newest = self:key("key_versions"), "[" .. key .. "\n", "[" .. key_version(key, through)
+  local revisions = oldest_first and redis.call("ZRANGE", index, oldest, newest, "BYLEX", "LIMIT", 0, at_most)
+    or redis.call("ZRANGE", index, newest, oldest, "BYLEX", "REV", "LIMIT", 0, at_most)
   for i, member in ipairs(revisions) do
     revisions[i] = tonumber(string.sub(member, -16))
   end
@@ -73,6 +88,13 @@ function Space:forget(version)
   redis.call("ZREM", self:key("key_versions"), key_version(version.key, version.revision))
 end
 
+-- Forget a key whose deletion at this revision is still its last change.
+function Space:unlist(key, revision)
+  if tonumber(redis.call("HGET", self:key("current"), key)) ~= revision then return end
+  redis.call("HDEL", self:key("current"), key)
+  redis.call("ZREM", self:key("keys"), key)
+end
+
 -- As a revision leaves the history, nothing can show the version before it any more, nor its own if that is a deletion.
 function Space:retire(version)
   local previous = self:version(version.previous)
@@ -81,10 +103,7 @@ function Space:retire(version)
   self.head.bytes = self.head.bytes - version.size
   if not version.deleted then return end
   self:forget(version)
-  if tonumber(redis.call("HGET", self:key("current"), version.key)) == version.revision then
-    redis.call("HDEL", self:key("current"), version.key)
-    redis.call("ZREM", self:key("keys"), version.key)
-  end
+  self:unlist(version.key, version.revision)
 end
 
 -- `pins` has the lowest pinned revision by when its pin ends. Those times are rounded, so there are only a few.
@@ -97,12 +116,25 @@ function Space:pin(revision)
   self:save()
 end
 
+-- When the oldest revision of the history passes `history_age`, if there are both.
+function Space:too_old_at()
+  local oldest = self.history_ms and self:version(skips.next_revision(self.head, self.head.trimmed))
+  return oldest and oldest.at + self.history_ms
+end
+
+local function watch_age(space)
+  if not space.history_ms then return end
+  -- An older sidecar's write sets no timer, so this one looks for such writes.
+  local due = space:too_old_at() or use("has_older_sidecar")() and tx.now + math.max(space.history_ms, OLDER_WRITES_MS)
+  if due then tx.timer("history", space.name, math.max(due, tx.now + AGE_STEP_MS)) end
+end
+
 function Space:is_overfull()
   local head = self.head
   local extra_revisions, extra_bytes = head.revision - head.trimmed - self.history, head.bytes - HISTORY_BYTES
   extra_revisions = extra_revisions - skips.count(head)
   if head.trimmed < head.floor or extra_revisions > PINNED_REVISIONS or extra_bytes > PINNED_BYTES then return true end
-  if extra_revisions <= 0 and extra_bytes <= 0 then return false end
+  if extra_revisions <= 0 and extra_bytes <= 0 and (self:too_old_at() or math.huge) > tx.now then return false end
   for ends, revision in pairs(head.pins or {}) do
     if revision <= head.trimmed and tonumber(ends) > tx.now then
       tx.timer("space", self.name, tonumber(ends))
@@ -114,9 +146,11 @@ end
 
 function Space:trim()
   local head = self.head
-  for _ = 1, AT_ONCE do
-    if not self:is_overfull() then return end
-    head.trimmed = head.trimmed + 1
+  if self.history_ms then tx.finally("age:" .. self.name, watch_age, self) end
+  while self:is_overfull() do
+    if trims_left <= 0 then return tx.timer("space", self.name, tx.now) end
+    tx.spend(20)
+    head.trimmed, trims_left = head.trimmed + 1, trims_left - 1
     local version = self:version(head.trimmed)
     if not version then
       skips.trim_past(head)
@@ -126,21 +160,21 @@ function Space:trim()
     if version then self:retire(version) end
     self:save()
   end
-  tx.timer("space", self.name, tx.now)
 end
 
 -- The change also goes to the sidecars that follow the space. They fetch a large one themselves.
 function Space:publish(version, write, previous_stamp)
   version.after_stamp, version.space = previous_stamp, self.name
-  if version.size <= PUSHED_BYTES then
+  if not write.staged and version.size <= math.min(PUSHED_BYTES, pushed_bytes_left) then
+    pushed_bytes_left = pushed_bytes_left - version.size
     version.value, version.patch = write.value, write.patch
   end
   tx.signal("state_changed", version, self:followers())
 end
 
--- `write` is {key, value (nil deletes), patch, expires_at, expired}. Returns its revision.
+-- `write` is {key, value (nil deletes), staged, patch, expires_at, expired}. Returns its revision.
 function Space:write(write)
-  tx.spend(50)
+  tx.spend(80 + #(write.value or "") / 200)
   local head, key = self.head, write.key
   skips.before_write(head)
   local version = {
@@ -153,11 +187,16 @@ function Space:write(write)
     expires_at = write.expires_at,
     deleted = write.value == nil or nil,
     expired = write.expired,
-    size = #(write.value or "") + #(write.patch or ""),
+    staged = write.staged,
+    size = write.staged and write.staged.size or #(write.value or "") + #(write.patch or ""),
   }
   local revision, previous_stamp = version.revision, head.stamp
   redis.call("HSET", self:key("versions"), revision, cmsgpack.pack(version))
-  if write.value then redis.call("HSET", self:key("values"), revision, write.value) end
+  if write.staged then
+    use("staged_values").assign(write.staged, self, revision)
+  elseif write.value then
+    redis.call("HSET", self:key("values"), revision, write.value)
+  end
   if write.patch then redis.call("HSET", self:key("patches"), revision, write.patch) end
   redis.call("HSET", self:key("current"), key, revision)
   redis.call("ZADD", self:key("keys"), 0, key)
@@ -170,10 +209,12 @@ function Space:write(write)
   end
   if not head.is_listed then
     redis.call("ZADD", tx.key("written_spaces"), 0, self.name)
+    use("empty_spaces").remove(self.name)
     head.is_listed = true
   end
   head.revision, head.stamp, head.bytes = revision, version.stamp, head.bytes + version.size
   self:save()
+  trims_left = trims_left + 1 -- so that trimming keeps up with any rate of writes
   self:trim()
 
   local facts = { space = self.name, key = key, revision = revision, run = write.run, event = write.event }
@@ -222,6 +263,13 @@ function Space:gone()
   return tx.refuse("history_gone", string.format(detail, self.head.floor, self.head.revision))
 end
 
+function Space:read_settings()
+  self.settings = use("definitions").get("space", self.name)
+  local settings = self.settings and cjson.decode(self.settings) or { history = USUAL_HISTORY }
+  self.history, self.announces = settings.history, settings.announce
+  self.history_ms = self.settings and tonumber(use("records").get("history_age", self.name) or "")
+end
+
 -- Whatever a script has shown of the space, its sidecar learns how far that may reach.
 local function report_seen(space)
   local head = space.head
@@ -231,12 +279,11 @@ end
 return function(name)
   if not cache[name] then
     local packed = redis.call("GET", tx.key("space", name))
-    local empty = { revision = 0, stamp = 0, floor = 0, floor_stamp = 0, trimmed = 0, bytes = 0 }
-    cache[name] = setmetatable({ name = name, head = packed and skips.unpack(packed) or empty }, Space)
+    local head = packed and skips.unpack(packed) or use("empty_spaces").head_of(name)
+    tx.spend(30)
+    cache[name] = setmetatable({ name = name, head = head }, Space)
+    cache[name]:read_settings()
     tx.finally("seen:" .. name, report_seen, cache[name])
   end
-  local space, settings = cache[name], use("definitions").get("space", name)
-  settings = settings and cjson.decode(settings) or { history = USUAL_HISTORY }
-  space.history, space.announces = settings.history, settings.announce
-  return space
+  return cache[name]
 end

@@ -1,6 +1,6 @@
 -- A list of writes (see `Write`) that all happen or none does: the `state` of an ack, or a single call.
 local VALUE_BYTES = 512 * 1024
--- A transaction cannot be split, so this bounds how long its patches hold Redis. Any one patch fits.
+-- A transaction cannot be split, so this bounds what its patches read and write. Any one patch fits.
 local PATCHED_BYTES = 2 * VALUE_BYTES
 local TOO_MUCH_PATCHED = "The patches of one ack, and the value that each is applied to, may add up to 1 MiB. "
   .. "Join the patches to one key into one, or send some as calls of their own."
@@ -18,26 +18,39 @@ local function conditions_hold(write, revision)
   return true
 end
 
+-- The value after a patch; or nil, with a refusal; or false, if the sidecar must work it out.
+local function patched(write, value, stored)
+  local given = write.patched
+  if not given then return write.steps ~= nil and use("patch")(value, write.steps) end
+  if given.stamp ~= (stored.stamp or 0) then return false end
+  return given.value or tx.refuse("patch_mismatch", unpack(given.mismatch))
+end
+
 -- Works out each write's value and expiry, in the light of those before it.
 function state_part.check(writes)
-  local known, added, patched_bytes = {}, {}, 0
+  local stored, known, added, patched_bytes = {}, {}, {}, 0
+  if not use("handover").may_patch(writes) then return end
+  use("patch_work").allow(#writes)
   -- A read may expire a key, which takes a revision, so all reads come first.
   for _, write in ipairs(writes) do
     local id = write.space .. "\n" .. write.key
-    known[id] = known[id] or use("space")(write.space):get(write.key) or { revision = 0 }
+    stored[id] = stored[id] or use("space")(write.space):get(write.key) or { revision = 0 }
   end
 
   for _, write in ipairs(writes) do
     local space, id = use("space")(write.space), write.space .. "\n" .. write.key
-    local before = known[id]
+    local before = known[id] or stored[id]
     if not conditions_hold(write, before.revision) then return end
+    if write.staged and not use("staged_values").has(write.staged) then
+      return tx.refuse("backend_unavailable", "Redis no longer has the values that were sent ahead; repeat the call.")
+    end
     write.expires_at = write.ttl_ms and tx.now + write.ttl_ms
-    if write.steps then
+    if write.patch then
       local value = before.value or before.revision > 0 and space:value(before) or "{}"
       patched_bytes = patched_bytes + #value + #write.patch
       if patched_bytes > PATCHED_BYTES then return tx.refuse("too_large", TOO_MUCH_PATCHED) end
-      tx.spend((#value + #write.patch) / 4)
-      write.value, write.expires_at = use("patch")(value, write.steps), write.expires_at or before.expires_at
+      write.value, write.expires_at = patched(write, value, stored[id]), write.expires_at or before.expires_at
+      if write.value == false then return use("handover").refuse(writes, stored, PATCHED_BYTES) end
       if not write.value then return end
       if #write.value > VALUE_BYTES then
         return tx.refuse("too_large", "The patch would take the value over its size limit of 512 KiB.")
