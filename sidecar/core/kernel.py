@@ -7,6 +7,7 @@ from pathlib import Path
 from sidecar.core.log.copies import Copies
 from sidecar.core.log.intake import Intake
 from sidecar.core.log.log import Log
+from sidecar.core.log.tail import Tail
 from sidecar.core.logins import Login
 from sidecar.core.meter import Meter
 from sidecar.core.namespace import Namespace, random_id
@@ -55,6 +56,7 @@ class Kernel:
         self.now = self.scripts.now
         self.streams = Streams(self.nats, self.namespace, retention)
         self.log = Log(self.nats, self.namespace, self.streams.log, self.background)
+        self.tail = Tail(self.nats, self.namespace, self.log, self.background)
         self.gate = Gate(self.nats, self.redis, self.scripts, self.streams, self.log)
         self.formats = Formats(self.gate, self.scripts, self.streams, self.lua)
         self.signals = Signals(self.nats, self.namespace, self.instance)
@@ -72,7 +74,7 @@ class Kernel:
         self.log.on_suspicion.append(self.gate.suspect_if_open)
         self.scripts.on_closed.append(self.gate.suspect_if_open)
         self.signals.on("reopened", lambda _: self.gate.suspect())
-        self.gate.on_change += [self.waiters.wake_all, self.log.stir]
+        self.gate.on_change += [self.waiters.wake_all, self.tail.wake_all]
         self.scripts.on_reply += [
             self.waiters.on_reply,
             self.signals.on_reply,
@@ -80,6 +82,7 @@ class Kernel:
             self.intake.on_reply,
         ]
         self.ticker.on_tick(self.lines.reconcile)
+        self.ticker.on_tick(lambda _: self.tail.stop_listening_if_idle())
         self.scripts.on_outbox.append(self.intake.relay)
         self.timers.on("outbox", self.intake.on_timer)
         self.timers.on("copies", self.copies.flush)
@@ -111,4 +114,4 @@ class Kernel:
         self.lines.close()
         for end_waits in self.on_drain:
             end_waits()
-        self.log.stir()
+        self.tail.wake_all()

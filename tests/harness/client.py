@@ -49,9 +49,17 @@ class Stream:
             name, _, value = line.decode().rstrip("\n").partition(": ")
             if name:
                 fields[name] = value
-            elif fields:
+            elif "data" in fields:
                 return {**fields, "raw": fields["data"], "data": json.loads(fields["data"])}
+            else:
+                fields = {}
         return None
+
+    async def next_id(self):
+        """The next `id`, with or without an event."""
+        while line := await self.response.content.readline():
+            if line.startswith(b"id: "):
+                return line[4:].decode().strip()
 
 
 class Client:

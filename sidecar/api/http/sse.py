@@ -27,6 +27,7 @@ class EventStream:
         self.response = web.StreamResponse(headers=_HEADERS)
         self._request = request
         self._is_mid_event = False
+        self._cursor: str | None = None
 
     async def __aenter__(self) -> Self:
         await self.response.prepare(self._request)
@@ -41,11 +42,18 @@ class EventStream:
         return isinstance(error, SidecarError | ConnectionError)
 
     async def send(self, document: bytes, event: str | None = None, cursor: str | None = None) -> None:
+        self._cursor = cursor or self._cursor
         await self.response.write(b"%b%b\n\n" % (_opening(event, cursor), document.translate(_ON_ONE_LINE)))
+
+    async def send_cursor(self, cursor: str) -> None:
+        """Say where a reconnect resumes, unless the last event has. Without `data`, a client takes it for no event."""
+        if cursor != self._cursor:
+            self._cursor = cursor
+            await self.response.write(f"id: {cursor}\n\n".encode())
 
     async def send_in_parts(self, parts: AsyncIterator[bytes], event: str, cursor: str) -> None:
         """For an event that is too large to hold. If `parts` fails, the connection is broken off."""
-        self._is_mid_event = True
+        self._is_mid_event, self._cursor = True, cursor
         await self.response.write(_opening(event, cursor))
         try:
             async for part in parts:

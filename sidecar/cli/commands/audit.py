@@ -38,6 +38,7 @@ def _filter_options(function: Callable[..., None]) -> Callable[..., None]:
 class _Page(Struct):
     records: list[Raw]
     cursor: str
+    gap: dict[str, str] | None = None
 
 
 @click.group("audit", invoke_without_command=True)
@@ -163,6 +164,8 @@ def _pages(client: Client, limit: int, query: dict[str, Any]) -> Iterator[_Page]
     while limit:
         size = min(limit, BATCH_ITEMS)
         page = client.call("GET", "/v1/audit", into=_Page, query=query | {"limit": size}, timeout=_READ_SECONDS)
+        if page.gap:
+            note(f"There is a gap: the records {int(page.gap['after']) + 1} to {page.gap['through']} have expired.")
         yield page
         if len(page.records) < size:
             return

@@ -19,6 +19,7 @@ _SHOWN_CHARACTERS = 200
 class _Page(Struct):
     events: list[Raw]
     cursor: str
+    gap: dict[str, str] | None = None
 
 
 @click.command("tail")
@@ -60,7 +61,10 @@ def _events(client: Client, query: dict[str, object], follow: bool) -> Iterator[
     page = client.call("GET", "/v1/events", into=_Page, query=query)
     if query["after"] == "now":
         note(f"Waiting for events after sequence {page.cursor}.")
-    while page.events or follow:
+    while page.events or page.gap or follow:
+        if page.gap:
+            first, last = int(page.gap["after"]) + 1, int(page.gap["through"])
+            note(f"There is a gap: the events {first} to {last} were trimmed from the log before they were read.")
         yield from page.events
         query["after"] = page.cursor
         page = _await_page(client, query) if follow else client.call("GET", "/v1/events", into=_Page, query=query)

@@ -43,29 +43,29 @@ class Patterns:
     """A list of patterns, which matches a type when any of them does."""
 
     def __init__(self, patterns: Iterable[str]) -> None:
-        self._tokens = [pattern.split(".") for pattern in patterns]
+        self.tokens = [pattern.split(".") for pattern in patterns]
 
     def __bool__(self) -> bool:
-        return bool(self._tokens)
+        return bool(self.tokens)
 
     def match(self, event_type: str) -> bool:
         tokens = event_type.split(".")
         is_system = event_type.startswith(SYSTEM_PREFIX)
-        return any(_fits(pattern, tokens) for pattern in self._tokens if not is_system or pattern[0] == tokens[0])
+        return any(_fits(pattern, tokens) for pattern in self.tokens if not is_system or pattern[0] == tokens[0])
 
     def include(self, pattern: str) -> bool:
         """Does one of these match every type that this pattern, or type, does?"""
         tokens = pattern.split(".")
         # To `_fits`, the other's `*` is a token that only a wildcard takes. Its `>` needs one that takes any rest.
-        candidates = [it for it in self._tokens if tokens[-1] != ">" or it[-1] == ">"]
+        candidates = [it for it in self.tokens if tokens[-1] != ">" or it[-1] == ">"]
         is_system = pattern.startswith(SYSTEM_PREFIX)
         return any(_fits(it, tokens) for it in candidates if not is_system or it[0] == tokens[0])
 
     def covering(self) -> str:
         """One pattern that matches at least what these do, because NATS 2.9 takes one filter only."""
-        columns = [set(column) for column in zip(*self._tokens, strict=False)]
+        columns = [set(column) for column in zip(*self.tokens, strict=False)]
         shared = [next(iter(column)) if len(column) == 1 else "*" for column in columns]
-        if not columns or ">" in columns[-1] or any(len(pattern) > len(columns) for pattern in self._tokens):
+        if not columns or ">" in columns[-1] or any(len(pattern) > len(columns) for pattern in self.tokens):
             shared[-1:] = [">"]
         return ".".join(shared)
 

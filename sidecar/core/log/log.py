@@ -1,17 +1,14 @@
 """The event log."""
 
-import asyncio
 from collections.abc import AsyncGenerator, Callable
 
-from nats.aio.msg import Msg
-
 from sidecar.core.errors import TooLarge
-from sidecar.core.log.entries import KEY_HEADER, Entry, entry_from_message
+from sidecar.core.log.entries import KEY_HEADER, Entry, Head, entry_from_message
 from sidecar.core.log.recent import Recent
 from sidecar.core.namespace import Namespace
-from sidecar.core.nats.link import Listener, NatsLink
+from sidecar.core.nats.link import NatsLink
 from sidecar.core.nats.stream import Appended, Stream, StreamInfo
-from sidecar.core.tasks.background import Background, happens_within
+from sidecar.core.tasks.background import Background
 from sidecar.core.tasks.coalescer import Coalescer
 
 # Room for the headers, which NATS counts against its limit. A message over it would close the connection.
@@ -27,12 +24,10 @@ class Log:
         self.latest_info: StreamInfo | None = None
         self.highest_seen = 0
         self.on_suspicion: list[Callable[[], None]] = []
+        self.on_reset: list[Callable[[], None]] = []
+        self.on_growth: list[Callable[[int, Head | None], None]] = []
         self._link = link
         self._subject_prefix = namespace.subject("log.")
-        self._growth_listener = Listener(namespace.subject("stored.>"), self._on_stored)
-        self._listening = False
-        self._followers = 0
-        self._stirred = asyncio.Event()
 
     @property
     def largest_entry(self) -> int:
@@ -50,7 +45,8 @@ class Log:
         self.latest_info = info
         self.highest_seen = info.state.last_seq if info else 0
         self.recent.clear()
-        self.stir()
+        for callback in self.on_reset:
+            callback()
 
     async def info(self) -> StreamInfo:
         seen = self.highest_seen
@@ -59,7 +55,7 @@ class Log:
         # A new leader has a copy of its own, which the gate should hold against what was admitted.
         if info.state.last_seq < seen or (before and before.leader != info.leader):
             self._suspect()
-        self._saw(info.state.last_seq)
+        self.saw(info.state.last_seq)
         return info
 
     async def append(self, entries: list[Entry]) -> list[Appended]:
@@ -74,7 +70,7 @@ class Log:
                 if receipt.seq <= seen:
                     self._suspect()
                 self.recent.add(receipt.seq, entry.key, entry.body)
-                self._saw(receipt.seq)
+                self.saw(receipt.seq, entry.head)
         return receipts
 
     async def get(self, sequences: list[int]) -> list[Entry]:
@@ -109,39 +105,14 @@ class Log:
             for entry in await self.get(list(range(first.sequence + 1, after + 1))):
                 yield entry
 
-    async def follow(self, after: int, timeout: float) -> None:
-        """Return when the log may have grown beyond `after`, or at the timeout."""
-        self._followers += 1
-        try:
-            if not self._listening:
-                self._listening = True
-                await self._link.listen(self._growth_listener)
-                await self.info()
-            if self.highest_seen <= after:
-                await happens_within(self._stirred, timeout)
-        finally:
-            self._followers -= 1
-
-    def stir(self) -> None:
-        """Have every follower look again."""
-        if self._followers:
-            self._stirred.set()
-            self._stirred = asyncio.Event()
-
-    async def stop_listening_if_idle(self) -> None:
-        if self._listening and not self._followers:
-            self._listening = False
-            await self._link.unlisten(self._growth_listener)
-
-    async def _on_stored(self, message: Msg) -> None:
-        self._saw(int((message.headers or {}).get("Nats-Sequence", 0)))
-
     def _suspect(self) -> None:
         for callback in self.on_suspicion:
             callback()
 
-    def _saw(self, sequence: int) -> None:
+    def saw(self, sequence: int, head: Head | None = None) -> None:
+        """The log reaches at least this far."""
         if sequence > self.highest_seen:
             self.highest_seen = sequence
             self.stream.reach.expect(sequence)
-            self.stir()
+        for callback in self.on_growth:
+            callback(sequence, head)

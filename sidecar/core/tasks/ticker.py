@@ -103,7 +103,6 @@ class Ticker:
         for topic, count in report.dispatchable:
             self._waiters.wake(topic, count)
         await self._waiters.leave_idle_topics()
-        await self._log.stop_listening_if_idle()
         for reconcile, running in self._reconcilers.items():
             if running is None or running.done():
                 self._reconcilers[reconcile] = self._background.errand(

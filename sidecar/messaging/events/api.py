@@ -3,11 +3,11 @@
 from typing import Annotated
 
 from sidecar.api.call import Call
-from sidecar.api.feed import serve_feed
-from sidecar.api.openapi.shapes import about, named, record, shape
+from sidecar.api.feed import replies, serve_feed
+from sidecar.api.openapi.shapes import named, record, shape
 from sidecar.api.openapi.values import PATTERN, SEQUENCE, TYPE, batch, matching
 from sidecar.api.operation import Errors, Operations, Reply, Requires, Tag
-from sidecar.api.params import RESUMING, TRACING, Cursor, Limit, Param, a_name, a_wait, checked, parse_cursor
+from sidecar.api.params import RESUMING, TRACING, Limit, Param, a_cursor, a_name, a_wait, checked, parse_cursor
 from sidecar.api.policy.rights import ANYONE
 from sidecar.core.errors import InvalidRequest
 from sidecar.core.formats.documents import as_batch, is_array, read_document
@@ -17,7 +17,7 @@ from sidecar.core.kernel import Kernel
 from sidecar.core.log.entries import format_sequence
 from sidecar.core.namespace import random_id
 from sidecar.messaging.events.binary_mode import is_binary_mode, parse_binary_event
-from sidecar.messaging.events.feed import LogFeed
+from sidecar.messaging.events.feed import NOW, LogFeed, RunIndex
 from sidecar.messaging.events.models import READ, Event, parse_event, parse_events
 from sidecar.messaging.events.service import EventService, PublishStep
 from sidecar.messaging.events.shapes import EVENT, NEW_EVENT
@@ -37,7 +37,6 @@ _TYPES = Param(
     parse=check_pattern,
     default=[">"],
 )
-_NOW = -1
 
 operations = Operations(Tag("events", "The durable log of CloudEvents."), gate=Requires.LOG)
 
@@ -93,19 +92,20 @@ def _fill_from_headers(call: Call, events: list[Event], is_batch: bool) -> None:
 
 
 def _parse_after(text: str) -> int:
-    return _NOW if text.strip().lower() == "now" else parse_cursor(text)
+    return NOW if text.strip().lower() == "now" else parse_cursor(text)
 
 
 @operations(
     "GET /v1/events",
     "readEvents",
-    {200: Reply("Oldest first.", record(events=[EVENT], cursor=about("42", "Never null.")), {"message": EVENT})},
+    replies("events", EVENT),
     needs=lambda types: map(READ, types),
     viewers=True,
     headers=RESUMING,
 )
 async def read(
     kernel: Kernel,
+    index: RunIndex | None,
     call: Call,
     types: Annotated[list[str], _TYPES],
     run: Annotated[str | None, a_name("Only this run's.", "r1")],
@@ -115,7 +115,7 @@ async def read(
             matching("now|[0-9]{1,16}"), "A cursor, or `now`. By default, the oldest event.", "0", parse=_parse_after
         ),
     ],
-    cursor: Cursor,
+    cursor: Annotated[int | None, a_cursor(parse_cursor)],
     limit: Limit,
     wait: Annotated[float, a_wait("there is an event")],
 ) -> object:
@@ -126,7 +126,7 @@ async def read(
     if len(types) > MOST_PATTERNS:
         raise InvalidRequest(f"The query parameter 'types' may have {MOST_PATTERNS} patterns, not {len(types)}.")
     resumed = call.resumed_at(parse_cursor)
-    start = after or cursor if resumed is None else resumed
-    feed = LogFeed(kernel, Patterns(types), run)
-    await feed.open(None if start == _NOW else start)
+    given = after if after or cursor is None else cursor
+    feed = LogFeed(kernel, index, Patterns(types), run)
+    await feed.open(given if resumed is None else resumed)
     return await serve_feed(call, feed, "events", limit, wait)

@@ -6,11 +6,11 @@ import msgspec
 import orjson
 
 from sidecar.api.call import Call
-from sidecar.api.feed import serve_feed
-from sidecar.api.openapi.shapes import about, maybe, named, page, record, such_as, unset
+from sidecar.api.feed import replies, serve_feed
+from sidecar.api.openapi.shapes import maybe, named, page, record, such_as, unset
 from sidecar.api.openapi.values import A_HASH, SHA, TEXT, TIME, matching
-from sidecar.api.operation import Operations, Reply, Requires, Tag, ok
-from sidecar.api.params import RESUMING, Cursor, Limit, Param, a_name, a_wait, parse_cursor
+from sidecar.api.operation import Operations, Requires, Tag, ok
+from sidecar.api.params import RESUMING, Cursor, Limit, Param, a_cursor, a_name, a_wait, parse_cursor
 from sidecar.api.policy.rights import VIEW
 from sidecar.ops.audit.models import Verdict, check_hash
 from sidecar.ops.audit.segments import FIELDS
@@ -31,7 +31,6 @@ _RECORD = named(
     | {"additionalProperties": True, "description": "Each action adds fields of its own."},
 )
 _SOUND = msgspec.to_builtins(Verdict(head=A_HASH, records=42, blocks=7, first_seq=1, last_seq=42))
-_RECORDS = Reply("Oldest first.", record(records=[_RECORD], cursor=about("42", "Never null.")), {"message": _RECORD})
 Run = Annotated[str | None, a_name("Only records with this `run`.")]
 Agent = Annotated[str | None, a_name("Only records with this `agent`.")]
 EventId = Annotated[str | None, a_name("Only records with this `event`.")]
@@ -42,7 +41,7 @@ operations = Operations(Tag("audit", "A hash-chained record of every transition,
 @operations(
     "GET /v1/audit",
     "readAudit",
-    {200: _RECORDS},
+    replies("records", _RECORD),
     needs=VIEW,
     gate=Requires.NOTHING,  # a stream may begin during an outage
     headers=RESUMING,
@@ -53,8 +52,8 @@ async def read(
     event: EventId,
     run: Run,
     agent: Agent,
-    after: Annotated[int, Param(matching("[0-9]{1,16}"), "A `seq`, or a cursor.", "0", parse=parse_cursor, default=0)],
-    cursor: Cursor,
+    after: Annotated[int | None, Param(matching("[0-9]{1,16}"), "A `seq`, or a cursor.", "0", parse=parse_cursor)],
+    cursor: Annotated[int | None, a_cursor(parse_cursor)],
     limit: Limit,
     wait: Annotated[float, a_wait("a record matches")],
 ) -> object:
@@ -64,7 +63,7 @@ async def read(
     """
     resumed = call.resumed_at(parse_cursor)
     # The later one wins, so that a client can add the cursor to the query that it began with.
-    start = max(after, cursor) if resumed is None else resumed
+    start = max((it for it in (after, cursor) if it is not None), default=None) if resumed is None else resumed
     return await serve_feed(call, service.feed(_filters(event, run, agent), start), "records", limit, wait)
 
 

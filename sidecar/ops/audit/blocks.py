@@ -78,12 +78,21 @@ class Block:
         return ChainHead(position, hashlib.sha256(self._content).hexdigest(), self.header.last_seq, self.header.last_id)
 
     def records(self) -> Iterator[Record]:
-        """Leaves out a line that is not a record. Only an edit makes one, and verification reports that."""
-        for seq, line in enumerate(self._lines.split(b"\n"), start=self.header.first_seq):
-            try:
-                record = _decode_record(line)
-            except (msgspec.DecodeError, ValueError, RecursionError):
-                continue
-            if isinstance(record.get("time"), int) and isinstance(record.get("action"), str):
-                record["seq"] = seq
-                yield record
+        return records_in(self._lines, self.header.first_seq)
+
+    def mentions(self, name: str) -> bool:
+        """Whether a record may have this value. It decodes nothing."""
+        quoted = msgspec.json.encode(name)
+        return quoted in self._lines or quoted.replace(b"/", b"\\/") in self._lines  # the second as Redis writes it
+
+
+def records_in(lines: bytes, first_seq: int = 0) -> Iterator[Record]:
+    """Leaves out a line that is not a record. Only an edit makes one, and verification reports that."""
+    for seq, line in enumerate(lines.split(b"\n"), start=first_seq):
+        try:
+            record = _decode_record(line)
+        except (msgspec.DecodeError, ValueError, RecursionError):
+            continue
+        if isinstance(record.get("time"), int) and isinstance(record.get("action"), str):
+            record["seq"] = seq
+            yield record

@@ -7,7 +7,7 @@ from sidecar.ops.audit.service import AuditService
 def build(kernel: Kernel) -> Parts:
     service = AuditService(kernel)
     timers = {"audit": service.run_once, "audit_index": service.indexer.run_once}
-    return Parts([service], timers=timers, ticks=[service.reconcile], finish=service.run_once)
+    return Parts([service, service.runs], timers=timers, ticks=[service.reconcile], finish=service.run_once)
 
 
 AUDIT = Feature("audit", build, [api.operations], model_prefix="Audit")

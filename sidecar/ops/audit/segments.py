@@ -22,10 +22,13 @@ def key_of(field: str, value: str) -> bytes:
     return zlib.crc32(f"{field}\n{value}".encode()).to_bytes(_HASH_BYTES)
 
 
+def values_of(block: Block) -> set[tuple[str, str]]:
+    return {(field, it) for record in block.records() for field in FIELDS if isinstance(it := record.get(field), str)}
+
+
 def entries_of(block: Block, position: int) -> bytes:
-    values = {(field, it) for record in block.records() for field in FIELDS if isinstance(it := record.get(field), str)}
     offset = ((position - 1) % _TOP_BLOCKS).to_bytes(_ENTRY_BYTES - _HASH_BYTES)
-    return b"".join(sorted({key_of(*it) + offset for it in values}))
+    return b"".join(sorted({key_of(*it) + offset for it in values_of(block)}))
 
 
 class Segment(NamedTuple):

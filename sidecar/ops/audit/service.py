@@ -12,12 +12,13 @@ from sidecar.core.nats.streams import audit_expired_before
 from sidecar.core.redis.script_protocol import Script
 from sidecar.core.tasks.ticker import Tick
 from sidecar.ops.audit.blocks import Block, ChainHead, Record
-from sidecar.ops.audit.feed import AuditFeed, Growth, render
+from sidecar.ops.audit.feed import AuditFeed, TrailEnd, render
 from sidecar.ops.audit.index import Index
 from sidecar.ops.audit.indexer import Indexer
 from sidecar.ops.audit.latest import newest_first
 from sidecar.ops.audit.models import Verdict
-from sidecar.ops.audit.trail import Trail, positions_of
+from sidecar.ops.audit.run_index import AuditedRuns
+from sidecar.ops.audit.trail import ANCHOR, Trail, positions_of
 from sidecar.ops.audit.verifier import Verifier
 
 _FULL = "The audit trail is full. Raise SIDECAR_AUDIT_MAX_BYTES, or lower SIDECAR_AUDIT_RETENTION."
@@ -32,13 +33,7 @@ class _Waiting(Struct):
     head: ChainHead = ChainHead()
 
 
-class _Anchor(Struct):
-    now: int
-    head: ChainHead = ChainHead()
-
-
 _DRAIN = Script[_Waiting | None]("drain_audit", _Waiting | None)
-_ANCHOR = Script("read_audit_head", _Anchor)
 
 
 class AuditService:
@@ -50,7 +45,8 @@ class AuditService:
         self._subject = kernel.namespace.subject("audit")
         self._trail = Trail(self._stream)
         self._index = Index(kernel)
-        self._growth = Growth(kernel.signals)
+        self._end = TrailEnd(kernel, self._trail)
+        self.runs = AuditedRuns(kernel, self._trail, self._index)
         self.indexer = Indexer(kernel, self._trail, self._index)
 
     async def run_once(self, _: str = "") -> None:
@@ -60,7 +56,7 @@ class AuditService:
     async def reconcile(self, tick: Tick) -> None:
         # Redis may have come back without its last writes, and with a slower clock: the stream knows where we are.
         if tick.just_opened:
-            known = (await self._scripts.call(_ANCHOR)).head
+            known = (await self._scripts.call(ANCHOR)).head
             await self._drain({"known": known, "head": await self._trail.head_after(known)})
 
     async def _drain(self, news: dict[str, object]) -> None:
@@ -81,8 +77,8 @@ class AuditService:
             raise
         return block.head_at(receipt.seq), True
 
-    def feed(self, filters: dict[str, str], after: int) -> AuditFeed:
-        return AuditFeed(self._kernel, self._trail, self._index, self._growth, filters, after)
+    def feed(self, filters: dict[str, str], after: int | None) -> AuditFeed:
+        return AuditFeed(self._kernel, self._trail, self._index, self._end, filters, after)
 
     async def latest(self, filters: dict[str, str], before: int, limit: int) -> tuple[list[bytes], int | None]:
         """Records as JSON, newest first, and the `seq` to go on before if there are more."""
@@ -96,7 +92,7 @@ class AuditService:
 
     async def verify(self, earlier_head: str | None) -> Verdict:
         # Redis first: its head is never ahead of a stream that is read later.
-        anchor = await self._scripts.call(_ANCHOR)
+        anchor = await self._scripts.call(ANCHOR)
         info = await self._stream.require_info()
         expired = audit_expired_before(info, anchor.now / 1000) + _CLOCK_SLACK_SECONDS
         verifier = Verifier(anchor.head, expired * 1e6, earlier_head)

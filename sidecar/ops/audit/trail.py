@@ -1,14 +1,24 @@
 """Reading the audit stream. Any of its blocks may be missing or corrupt."""
 
 import asyncio
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Callable, Sequence
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from sidecar.core.nats.stream import Message, Stream, StreamState
+from sidecar.core.redis.script_protocol import Script
 from sidecar.ops.audit.blocks import Block, ChainHead
 
 _BLOCKS_AT_ONCE = 16
+
+
+class _Anchor(Struct):
+    now: int
+    head: ChainHead = ChainHead()
+
+
+ANCHOR = Script("read_audit_head", _Anchor)
 
 
 def positions_of(state: StreamState, start: int = 1) -> range:
@@ -36,6 +46,15 @@ class Trail:
 
     async def first_of(self, positions: range) -> tuple[int, Block] | None:
         return await anext(self.blocks(positions), None)
+
+    async def bisect(self, positions: Sequence[int], holds: Callable[[Message], bool]) -> int:
+        """The index of the first position from which on this holds. A missing block counts as one where it does."""
+        low, high, middle = 0, len(positions), 0  # usually it holds for all
+        while low < high:
+            (message,) = await self.stream.get_all([positions[middle]])
+            low, high = (low, middle) if message is None or holds(message) else (middle + 1, high)
+            middle = (low + high) // 2
+        return low
 
     async def position_after(self, seq: int, positions: range) -> int:
         """Where the records above `seq` begin, by bisection."""

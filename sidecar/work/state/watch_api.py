@@ -89,6 +89,8 @@ async def serve(
 
 async def _follow(kernel: Kernel, stream: EventStream, watch: Watch, page: _Pager, with_values: bool) -> None:
     async with stream:
+        if watch.position:
+            await stream.send_cursor(str(watch.position))
         while not kernel.draining:
             try:
                 if watch.position is None:

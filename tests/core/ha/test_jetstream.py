@@ -86,7 +86,7 @@ async def test_replicas_are_raised_on_a_live_namespace_and_a_real_loss_is_still_
     # With a tick of 12 s, only the log's republishing can end this wait in time.
     cursor = (await second.get("/v1/events", after="now")).ok()["cursor"]
     following = asyncio.create_task(second.get("/v1/events", after=cursor, wait=8))
-    await eventually(lambda: second.daemon.kernel.log._followers)
+    await eventually(lambda: second.daemon.kernel.tail.followers)
     twins = [{"type": "other.twin", "id": "twin"}] * 4
     await asyncio.gather(*(insist(lambda: first.post("/v1/events", twins)) for _ in range(4)))
     assert [event["id"] for event in (await following).ok()["events"]] == ["twin"]

@@ -72,6 +72,14 @@ function terms.arrive(seen, deadline)
   if is_new and deadline then tx.raise_fence(deadline * 1000) end
 end
 
+-- A fence above those of all writes that are known to be lost, or 0.
+function terms.last_loss()
+  for index = #list, 1, -1 do
+    if list[index].loss then return (math.max(list[index].id, list[index].loss.lost_at) + 1) * 1000 end
+  end
+  return 0
+end
+
 -- The terms whose loss is yet to be announced, which the caller must do.
 function terms.take_unannounced()
   local taken = {}

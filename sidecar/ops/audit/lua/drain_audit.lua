@@ -19,6 +19,7 @@ if args.head then
       adopted_id = args.head.last_id
     end
     head = args.head
+    if head.position < position then tx.set("audit_cut", tx.fence()) end -- NATS has lost blocks
     redis.call("SET", stored_head, cmsgpack.pack(head))
     if math.floor(head.position / SEGMENT_BLOCKS) ~= math.floor(position / SEGMENT_BLOCKS) then
       tx.chore("audit_index", "", tx.now)

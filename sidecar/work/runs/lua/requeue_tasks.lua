@@ -14,6 +14,7 @@ for _ = 1, AT_ONCE do
     task:set_state("ready")
     task:queue()
     task:save()
+    run:audit("task.queued", { task = name, event = task.spec.id })
     bytes = bytes + redis.call("HSTRLEN", run:key("data"), name)
   end
 end
