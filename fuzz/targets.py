@@ -52,7 +52,7 @@ def durations(data: bytes) -> None:
 
 
 def times(data: bytes) -> None:
-    wait = retry_after({"Retry-After": _text(data)})
+    wait = retry_after({"Retry-After": _text(data)}, time.time())
     assert wait is None or 0 <= wait < math.inf
     try:
         moment = parse_time(_text(data))
@@ -83,12 +83,12 @@ def signatures(data: bytes) -> None:
         headers["Stripe-Signature"] = _text(b"t=%b,%b" % (moment, signature))
         for sender in _SENDERS:
             with suppress(Unauthorized):
-                sender.check(Webhook(headers, body))
+                sender.check(Webhook(headers, body), time.time())
                 raise AssertionError("a forgery passed")
     if sent_id := sent_id.strip(b" \t"):
         right = base64.b64encode(hmac.digest(_KEY, b"%b.%b.%b" % (sent_id, now, body), "sha256")).decode()
         headers.update({"webhook-id": _text(sent_id), "webhook-signature": f"{_text(signature)} v1,{right}"})
-        _SENDERS[0].check(Webhook(headers, body))
+        _SENDERS[0].check(Webhook(headers, body), time.time())
 
 
 def sse(data: bytes) -> None:

@@ -7,6 +7,7 @@ from sidecar.messaging.events.feature import EVENTS
 from sidecar.messaging.queues.feature import QUEUES
 from sidecar.messaging.schemas.feature import SCHEMAS
 from sidecar.messaging.transports.feature import TRANSPORTS
+from sidecar.messaging.wide_events.feature import WIDE_EVENTS
 from sidecar.ops.audit.feature import AUDIT
 from sidecar.ops.metrics.feature import METRICS
 from sidecar.ops.presence.feature import PRESENCE
@@ -33,6 +34,7 @@ FEATURES = (
     TRANSPORTS,
     LEASES,
     ARTIFACTS,
+    WIDE_EVENTS,
     RUNS,
     STATE,
     PROVIDERS,

@@ -74,7 +74,7 @@ async def _follow(feed: Feed, limit: int, stream: EventStream) -> None:
                     await stream.send(orjson.dumps(_gap(*gap)), "gap", gap[1])
                 for cursor, document in items:
                     await stream.send(document, cursor=cursor)
-                if not items:
+                if not items and not feed.ended:
                     # At the start, and past what a filter has skipped for a whole wait, which may be trimmed next.
                     if was_idle:
                         await stream.send_cursor(feed.cursor)

@@ -68,7 +68,7 @@ class Declarations:
             if self._declared:
                 await self._kernel.gate.require_open()
             if is_first:
-                await self._kernel.streams.apply_settings()
+                await self._kernel.streams.apply_settings(self._kernel.now())
                 await self._kernel.log.info()
         except OUTAGES as outage:
             return outage.detail

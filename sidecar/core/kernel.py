@@ -4,6 +4,7 @@ from collections.abc import AsyncIterator, Callable, Iterable
 from contextlib import asynccontextmanager
 from pathlib import Path
 
+from sidecar.core.clock import Clock
 from sidecar.core.log.copies import Copies
 from sidecar.core.log.intake import Intake
 from sidecar.core.log.log import Log
@@ -53,7 +54,6 @@ class Kernel:
         self.redis = RedisLink(redis, f"{self.namespace.key_prefix}meta")
         self.lua = LuaLibrary(list(lua_folders), list(on_first_use))
         self.scripts = Scripts(self.redis, self.lua, self.namespace, agent, self.instance, min_replicas, self.meter)
-        self.now = self.scripts.now
         self.streams = Streams(self.nats, self.namespace, retention)
         self.log = Log(self.nats, self.namespace, self.streams.log, self.background)
         self.tail = Tail(self.nats, self.namespace, self.log, self.background)
@@ -66,6 +66,8 @@ class Kernel:
         self.lines = Lines(self.scripts, self.gate, self.signals, self.background)
         self.intake = Intake(self.gate, self.log, self.scripts, self.background)
         self.copies = Copies(self.namespace, self.streams.copies, self.scripts, self.intake)
+        self.clock = Clock(self.scripts, self.copies)
+        self.now = self.clock.now
         self._join()
 
     def _join(self) -> None:

@@ -120,7 +120,8 @@ class Poller:
             body = await read_answer(reply)
         if body is None:
             raise _NoAnswer(Trouble(f"The answer is over the size limit of {REQUEST_BYTES} bytes."))
-        body, pause = provider.redact_body(body), min(retry_after(reply.headers) or 0, _LONGEST_HOLD_SECONDS)
+        body = provider.redact_body(body)
+        pause = min(retry_after(reply.headers, self._kernel.now()) or 0, _LONGEST_HOLD_SECONDS)
         if not 200 <= reply.status < 300:
             said = self._trouble(f"The provider answered {reply.status}. {body.decode(errors='replace')}", reply.status)
             raise _NoAnswer(said, hold=(pause or _USUAL_HOLD_SECONDS) if reply.status in _OVERLOADED else 0)

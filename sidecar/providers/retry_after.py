@@ -1,14 +1,13 @@
 """How long a provider asks to be left alone."""
 
 import math
-import time
 from collections.abc import Mapping
 from contextlib import suppress
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
 
 
-def retry_after(headers: Mapping[str, str]) -> float | None:
+def retry_after(headers: Mapping[str, str], now: float) -> float | None:
     """Seconds, from `retry-after-ms` or from `Retry-After` as a number or a date."""
     for name, unit in (("retry-after-ms", 0.001), ("Retry-After", 1)):
         with suppress(ValueError):
@@ -17,5 +16,5 @@ def retry_after(headers: Mapping[str, str]) -> float | None:
     for parse in (parsedate_to_datetime, datetime.fromisoformat):
         with suppress(ValueError, OverflowError):
             moment = parse(headers.get("Retry-After", "").strip())
-            return max(0, moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() - time.time())
+            return max(0, moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() - now)
     return None

@@ -3,6 +3,7 @@ import os
 import signal
 
 from tests.cli.running import EXACT, HOSTILE
+from tests.messaging.events.test_following import trim
 
 
 def ids(command):
@@ -48,3 +49,12 @@ async def test_a_closed_pipe_ends_it_quietly(cli, sidecar):
     tail = await cli.start("tail", "--from-start", stdout=writing)
     os.close(writing)
     assert (await tail.exits(1)).err == ""
+
+
+async def test_it_says_what_was_trimmed_before_it_could_be_read(fleet, cli, sidecar):
+    await sidecar.publish_many(6)
+    await trim(fleet, 5)
+
+    tail = await cli.run("tail", "--no-follow", "--json", "--after", "1")
+    assert ids(tail) == ["e4", "e5"]
+    assert "gap: the events 2 to 4" in tail.err

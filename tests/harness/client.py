@@ -60,6 +60,7 @@ class Stream:
         while line := await self.response.content.readline():
             if line.startswith(b"id: "):
                 return line[4:].decode().strip()
+        return None
 
 
 class Client:

@@ -149,8 +149,8 @@ class Fleet:
         """Move the namespace's clock forward by `duration`, such as "3d", and have the sidecars act on what is due.
 
         That moves `tx.now`, `kernel.now()` and the expiry of Redis's keys. It does not move NATS's clock, a caller's
-        `wait` or the sidecars' own pauses, so what a connection holds expires if the step outlasts its hold. A
-        `notbefore` or `start` that is given as a duration counts from real time. The step is lost with Redis's data.
+        `wait` or the sidecars' own pauses, so what a connection holds expires if the step outlasts its hold.
+        A `start` and a webhook's timestamp are held against the moved clock. The step is lost with Redis's data.
         """
         await clock.move_forward(self, duration)
         for kernel in self._kernels:

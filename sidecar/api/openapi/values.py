@@ -2,8 +2,8 @@
 
 from sidecar.api.openapi.shapes import Like, Schema, Sometimes, about, named, record, shape, such_as
 from sidecar.core.formats import durations, fields
-from sidecar.core.formats.limits import BATCH_ITEMS, NAME_BYTES, WAIT_SECONDS
-from sidecar.core.formats.patterns import PATTERN_GRAMMAR, SYSTEM_PREFIX, TYPE_GRAMMAR
+from sidecar.core.formats.limits import BATCH_ITEMS, NAME_BYTES, REFERENCE_BYTES, WAIT_SECONDS
+from sidecar.core.formats.patterns import PATTERN_GRAMMAR, PLAIN_TYPE_GRAMMAR, SYSTEM_PREFIX, TYPE_GRAMMAR
 from sidecar.core.formats.uris import URI_BYTES, URI_GRAMMAR
 
 
@@ -25,7 +25,9 @@ def batch(item: Like) -> Schema:
 
 def _duration(name: str, least: float, most: float, limits: str) -> Schema:
     either = [between(least, most, "number"), matching(durations.GRAMMAR, durations.LONGEST_TEXT)]
-    return named(name, about({"anyOf": either}, f"Seconds, or text such as 500ms, 30s, 1h30m or 7d; {limits}."))
+    return named(
+        name, about({"anyOf": either}, f"Seconds, or text such as 500ms, 30s, 1h30m or 7d; {limits}. No Unix time.")
+    )
 
 
 TEXT: Schema = {"type": "string"}
@@ -33,20 +35,28 @@ FLAG: Schema = {"type": "boolean"}
 BYTES: Schema = {"type": "string", "format": "binary"}
 JSON: Schema = {"description": "Any JSON. It comes back exactly as it was sent."}
 TIME = named("Time", {"type": "string", "format": "date-time", "examples": ["2030-01-31T09:30:00.000Z"]})
+UNIX_TIME = about(
+    {"anyOf": [{"type": "number", "minimum": least, "exclusiveMaximum": 10 * least} for least in (10**9, 10**12)]},
+    "Seconds or milliseconds since 1970.",
+)
+_PRINTABLE = r"[^\x00-\x1f\x7f-\x9f]+"
 NAME = named(
     "Name",
     about(
-        matching(r"[^\x00-\x1f\x7f-\x9f]+", NAME_BYTES) | {"not": {"enum": [".", ".."]}},
+        matching(_PRINTABLE, NAME_BYTES) | {"not": {"enum": [".", ".."]}},
         f"1 to {NAME_BYTES} bytes of UTF-8 without control characters. Case counts.",
     ),
 )
+REFERENCE = about(matching(_PRINTABLE, REFERENCE_BYTES), f"1 to {REFERENCE_BYTES} bytes without control characters.")
+_NOT_THE_SYSTEMS = {"not": {"pattern": "^" + SYSTEM_PREFIX.replace(".", r"\.")}}
 TYPE = named(
     "EventType",
     about(
-        matching(TYPE_GRAMMAR.pattern, NAME_BYTES) | {"not": {"pattern": "^" + SYSTEM_PREFIX.replace(".", r"\.")}},
+        matching(TYPE_GRAMMAR.pattern, NAME_BYTES) | _NOT_THE_SYSTEMS,
         f"Tokens joined by dots. Types under `{SYSTEM_PREFIX}` are the system's own.",
     ),
 )
+PLAIN_TYPE = about(matching(PLAIN_TYPE_GRAMMAR.pattern, NAME_BYTES) | _NOT_THE_SYSTEMS, "A plain event type.")
 PATTERN = named(
     "Pattern",
     about(matching(PATTERN_GRAMMAR.pattern, NAME_BYTES), "A type in which `*` is one token, and a last `>` the rest."),
@@ -71,7 +81,7 @@ FIELD_TYPES: dict[type, Schema] = {
     fields.Priority: PRIORITY,
     fields.Name: NAME,
     fields.Pattern: PATTERN,
-    fields.OwnType: TYPE,
+    fields.OwnType: PLAIN_TYPE,
 }
 
 # What only the sidecar can make up. These stand for it in examples.

@@ -35,7 +35,9 @@ _Receipt = dict[str, object]
 @click.option("--run", type=NAME, help="The run that it belongs to.")
 @click.option("--source", type=NAME, help="Who it is from. Default: the sidecar's agent.")
 @click.option("--priority", type=click.IntRange(0, 9), metavar="0-9", help="9 is dispatched first. Default: 5.")
-@click.option("--notbefore", type=MOMENT, help="Delay its dispatch: a duration such as 10m, or an RFC 3339 time.")
+@click.option(
+    "--notbefore", type=MOMENT, help="Delay its dispatch: a duration such as 10m, an RFC 3339 time or a Unix time."
+)
 @click.option("-x", "--ext", multiple=True, metavar="NAME=VALUE", help="Another attribute, as text. May be repeated.")
 @json_option
 @url_option

@@ -117,7 +117,10 @@ async def _check_clock(found: Findings, connection: AbstractConnection) -> None:
     round_trip, skew = min(samples)
     if abs(skew) > _SKEW_SECONDS + round_trip:
         says = f"Its clock is {abs(skew):.1f} s {'ahead of' if skew > 0 else 'behind'} this machine's."
-        found.warning(f"{says} That shifts `notbefore`, and the times that agents are told.", "Run NTP on both.")
+        found.warning(
+            f"{says} Sidecars go by Redis's, so an agent here will misjudge the times that it is told.",
+            "Run NTP on both.",
+        )
     else:
         found.ok("Its clock agrees with this machine's.")
     if round_trip > _FAR_SECONDS:

@@ -12,9 +12,13 @@ GRAMMAR = rf"{_SECONDS.pattern}|(?:{_PART.pattern})+"
 LONGEST_TEXT = 64
 # Keeps every deadline well inside what Redis and JetStream can count.
 LONGEST = 36500 * 86400
+# From 2020 to 2038. That leaves out the usual ways to say "for ever": 10^9, 2^31 - 1 and 100 years.
+_PRESENT = (1.6e9, 2**31 - 1)
 
 
 def parse_duration(value: object) -> float:
+    if (moment := as_unix_time(value)) and _PRESENT[0] <= moment < _PRESENT[1]:
+        raise ValueError(f"{shown(value)} looks like a Unix time, and this takes a duration such as 30s, 1h30m or 7d")
     seconds = _seconds(value)
     if seconds is None or not 0 <= seconds <= LONGEST:
         raise ValueError(
@@ -22,6 +26,12 @@ def parse_duration(value: object) -> float:
             "from 0 to 100 years"
         )
     return float(seconds)
+
+
+def as_unix_time(value: object) -> float | None:
+    """Seconds since 1970, if this is a number without units that has the ten digits of those, or the 13 of ms."""
+    number = None if isinstance(value, str) and not _SECONDS.fullmatch(value.strip().lower()) else _seconds(value)
+    return next((number / unit for unit in (1, 1000) if number and 1e9 * unit <= number < 1e10 * unit), None)
 
 
 def _seconds(value: object) -> float | None:

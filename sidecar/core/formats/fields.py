@@ -8,7 +8,7 @@ from typing import ClassVar, Self
 from sidecar.core.formats.durations import parse_duration, plain_seconds
 from sidecar.core.formats.limits import WAIT_SECONDS
 from sidecar.core.formats.names import check_name, shown
-from sidecar.core.formats.patterns import check_own_type, check_pattern
+from sidecar.core.formats.patterns import check_own_type, check_pattern, check_plain_type
 
 # Sums of amounts stay exact in a double.
 LARGEST_AMOUNT = 1e12
@@ -89,9 +89,11 @@ class Name(str, Field):
 
 
 class OwnType(str, Field):
+    """The type of a task or a job. A script makes its event, at whichever format, so it is a plain one."""
+
     @classmethod
     def parse(cls, value: object) -> Self:
-        return cls(check_own_type(text(value)))
+        return cls(check_own_type(check_plain_type(text(value))))
 
 
 class Pattern(str, Field):

@@ -1,6 +1,8 @@
 """The limits of the API, in one place."""
 
 NAME_BYTES = 256
+# An event's `subject` or `source`, which may be a URL or an object store's key.
+REFERENCE_BYTES = 2048
 VALUE_BYTES = 512 * 1024
 REQUEST_BYTES = 16 * 1024 * 1024
 BATCH_ITEMS = 500

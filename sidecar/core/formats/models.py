@@ -10,7 +10,7 @@ from msgspec import Raw
 
 from sidecar.core.errors import InvalidRequest
 from sidecar.core.formats.documents import NULL, as_object
-from sidecar.core.formats.fields import Choice, Field
+from sidecar.core.formats.fields import Choice, Duration, Field
 from sidecar.core.formats.names import shown, unknown
 
 
@@ -31,6 +31,13 @@ def decode(model: type[M], document: Raw) -> M:
         # Rare, so nulls and explanations cost the usual request nothing.
         decoded = _decoder(model).decode(_checked(model, document, "", strict=True))
     return decoded
+
+
+def decode_stored(model: type[M], text: str) -> M:
+    """What `encode` wrote. Its durations are seconds, even those that a request would take for a Unix time."""
+    return msgspec.json.decode(
+        text, type=model, dec_hook=lambda kind, value: kind(value) if issubclass(kind, Duration) else kind.parse(value)
+    )
 
 
 def convert(model: type[M], values: object) -> M:

@@ -5,7 +5,7 @@ import hashlib
 import re
 from collections.abc import Iterable
 
-from sidecar.core.formats.limits import NAME_BYTES
+from sidecar.core.formats.limits import NAME_BYTES, REFERENCE_BYTES
 
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f]")
 _WORD = re.compile(r"[^._-]+[._-]?")
@@ -14,16 +14,20 @@ _NEAR = 0.75  # enough for two swapped letters among four
 _MOST_LISTED = 30
 
 
-def check_name(name: str) -> str:
+def check_reference(text: str, most_bytes: int = REFERENCE_BYTES) -> str:
     try:
-        size = len(name.encode())
+        size = len(text.encode())
     except UnicodeEncodeError:
         raise ValueError("must be UTF-8 text") from None
-    if not 1 <= size <= NAME_BYTES:
-        raise ValueError(f"must be 1 to {NAME_BYTES} bytes long, not {size}")
-    if _CONTROL.search(name):
+    if not 1 <= size <= most_bytes:
+        raise ValueError(f"must be 1 to {most_bytes} bytes long, not {size}")
+    if _CONTROL.search(text):
         raise ValueError("must not contain control characters")
-    if name in (".", ".."):
+    return text
+
+
+def check_name(name: str) -> str:
+    if check_reference(name, NAME_BYTES) in (".", ".."):
         raise ValueError("must not be '.' or '..'")
     return name
 

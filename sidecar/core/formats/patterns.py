@@ -9,13 +9,20 @@ from sidecar.core.formats.names import shown
 SYSTEM_PREFIX = "sidecar."
 MOST_PATTERNS = 100
 
-_TOKEN = r"[A-Za-z0-9_-]+"
+# Spaces and commas join patterns, and `*` and `>` are their wildcards, here and in NATS.
+_TOKEN = r"[A-Za-z0-9_:/@#+=~$-]+"
+# All that format 1 allows.
+PLAIN_TYPE_GRAMMAR = re.compile(r"[A-Za-z0-9_-]+(?:\.[A-Za-z0-9_-]+)*")
 TYPE_GRAMMAR = re.compile(rf"{_TOKEN}(?:\.{_TOKEN})*")
 PATTERN_GRAMMAR = re.compile(rf"(?:(?:{_TOKEN}|\*)\.)*(?:{_TOKEN}|\*|>)")
 
 
 def check_type(event_type: str) -> str:
-    return _check(event_type, TYPE_GRAMMAR, "an event type: dot-separated tokens of letters, digits, '_' and '-'")
+    return _check(event_type, TYPE_GRAMMAR, "an event type: dot-separated tokens of letters, digits and _-:/@#+=~$")
+
+
+def check_plain_type(event_type: str) -> str:
+    return _check(event_type, PLAIN_TYPE_GRAMMAR, "a plain type: dot-separated tokens of letters, digits, '_' and '-'")
 
 
 def check_own_type(event_type: str) -> str:

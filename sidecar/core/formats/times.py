@@ -4,7 +4,7 @@ import re
 from datetime import UTC, datetime
 from functools import lru_cache
 
-from sidecar.core.formats.durations import parse_duration
+from sidecar.core.formats.durations import as_unix_time, milliseconds, parse_duration
 from sidecar.core.formats.names import shown
 
 _RFC_3339 = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(\.\d{1,12})?(Z|[+-]\d\d:\d\d)", re.ASCII)
@@ -22,7 +22,9 @@ def parse_time(text: str) -> float:
 
 
 def parse_moment(value: object) -> str | float:
-    """An RFC 3339 time as it was written, or a duration in seconds."""
+    """An RFC 3339 time as it was written or for a Unix time, or else a duration in seconds."""
+    if moment := as_unix_time(value):
+        return format_time(milliseconds(moment))
     try:
         if isinstance(value, str) and ":" in value:
             parse_time(value)
@@ -30,7 +32,7 @@ def parse_moment(value: object) -> str | float:
         return parse_duration(value)
     except ValueError:
         raise ValueError(
-            f"{shown(value)} is not a duration such as 10m or a time such as 2030-01-31T09:30:00Z"
+            f"{shown(value)} is not a duration such as 10m or a time such as 2030-01-31T09:30:00Z or 1896082200"
         ) from None
 
 

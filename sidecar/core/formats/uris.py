@@ -1,6 +1,8 @@
-"""Lists of artifacts' URIs."""
+"""URIs: those of artifacts, and an event's source."""
 
 import re
+from functools import lru_cache
+from urllib.parse import quote
 
 from sidecar.core.formats.limits import BATCH_ITEMS
 from sidecar.core.formats.names import shown
@@ -10,6 +12,16 @@ ARTIFACT_PREFIX = "artifact://"
 URI_BYTES = 2048
 URI_GRAMMAR = re.compile(r"[A-Za-z][A-Za-z0-9+.-]*:[^\x00-\x1f\x7f]+")
 _ARTIFACT = re.compile(r"artifact://([0-9a-f]{64})")
+_CHARACTER = r"(?:[\w.~!$&'()*+,;=:@/?-]|%[0-9A-Fa-f]{2})"
+_SCHEME = r"(?:[A-Za-z][A-Za-z0-9+.-]*:|(?![^/?#]*:))"  # without one, the first segment may have no colon
+_AUTHORITY = r"(?://[\w.~-]*(?::\d*)?(?![^/?#])|(?!//))"
+_REFERENCE = re.compile(rf"{_SCHEME}{_AUTHORITY}{_CHARACTER}*(?:#{_CHARACTER}*)?", re.ASCII)
+
+
+@lru_cache(maxsize=64)
+def source_of(agent: str) -> str:
+    """CloudEvents wants a URI reference. A name that is one stays as it is."""
+    return agent if _REFERENCE.fullmatch(agent) else quote(agent, safe="")
 
 
 def sha_in(uri: str) -> str | None:

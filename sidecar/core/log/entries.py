@@ -11,9 +11,10 @@ from msgspec import Meta, Struct
 from sidecar.core.errors import SidecarError
 from sidecar.core.formats.documents import read_document
 from sidecar.core.formats.limits import NESTING
-from sidecar.core.formats.names import check_name, digest
+from sidecar.core.formats.names import check_name, check_reference, digest
 from sidecar.core.formats.patterns import check_type
 from sidecar.core.formats.times import format_time, parse_time
+from sidecar.core.formats.uris import source_of
 from sidecar.core.nats.stream import Message
 from sidecar.core.redis.script_protocol import Address, Emitted
 
@@ -83,9 +84,11 @@ def entry_from_message(message: Message) -> Entry:
         # In binary mode the limit is on the data alone, so the event around it may be one level deeper.
         head = _decode_head(read_document(message.body, NESTING + 1))
         check_type(head.type)
-        for name in (head.id, head.agent, head.run, head.task, head.subject, head.traceparent):
+        for name in (head.id, head.agent, head.run, head.task, head.traceparent):
             if name is not None:
                 check_name(name)
+        if head.subject is not None:
+            check_reference(head.subject)
         if head.notbefore is not None:
             parse_time(head.notbefore)
         address = message.headers.get(_ADDRESS_HEADER)
@@ -104,5 +107,6 @@ def entry_from_outbox(emitted: Emitted) -> Entry:
         attributes = {"specversion": "1.0", "id": key, "source": "sidecar", "type": emitted.type}
         stamps = {"time": format_time(notice.time), "agent": notice.agent}
         data = {"data": orjson.Fragment(notice.data)} if notice.data else {}
-        body = orjson.dumps(attributes | stamps | notice.attributes | data)
+        attributes |= stamps | notice.attributes
+        body = orjson.dumps(attributes | {"source": source_of(attributes["source"])} | data)
     return Entry(key, _decode_head(body), body, emitted.to)

@@ -23,6 +23,7 @@ class Log:
         self.recent = Recent()
         self.latest_info: StreamInfo | None = None
         self.highest_seen = 0
+        self.appends_under_way = 0
         self.on_suspicion: list[Callable[[], None]] = []
         self.on_reset: list[Callable[[], None]] = []
         self.on_growth: list[Callable[[int, Head | None], None]] = []
@@ -61,9 +62,13 @@ class Log:
     async def append(self, entries: list[Entry]) -> list[Appended]:
         """Append in order, and fill in each entry's sequence. A duplicate gets the first one's."""
         seen = self.highest_seen
-        receipts = await self.stream.append_all(
-            [(self._subject_prefix + entry.head.type, entry.body, entry.headers()) for entry in entries if entry.head]
-        )
+        self.appends_under_way += 1
+        try:
+            receipts = await self.stream.append_all(
+                [(self._subject_prefix + it.head.type, it.body, it.headers()) for it in entries if it.head]
+            )
+        finally:
+            self.appends_under_way -= 1
         for entry, receipt in zip(entries, receipts, strict=True):
             entry.sequence = receipt.seq
             if not receipt.duplicate:

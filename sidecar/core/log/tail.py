@@ -14,10 +14,11 @@ from sidecar.core.log.entries import Head
 from sidecar.core.log.log import Log
 from sidecar.core.namespace import Namespace
 from sidecar.core.nats.link import Listener, NatsLink
-from sidecar.core.tasks.background import Background
+from sidecar.core.tasks.background import Background, happens_within
 from sidecar.core.waiting.followers import Followers
 
 _REMEMBERED = 2048
+_RECEIPT_SECONDS = 0.005
 
 
 class _Seen(NamedTuple):
@@ -86,6 +87,10 @@ class Tail:
         while self._log.highest_seen <= after:
             self._grown.clear()
             await self._grown.wait()
+        if self._followers_of_runs and self._log.appends_under_way:
+            # NATS may announce this sidecar's own event before its receipt, which brings the run and spares a fetch.
+            self._grown.clear()
+            await happens_within(self._grown, _RECEIPT_SECONDS)
         end = min(self._log.highest_seen, after + BATCH_ITEMS)
         news = [(sequence, self._announced.get(sequence)) for sequence in range(after + 1, end + 1)]
         if all(seen and (seen.head or not self._followers_of_runs) for _, seen in news):

@@ -1,7 +1,6 @@
 """A namespace's three streams, and the settings that they hold for the whole namespace."""
 
 import logging
-import time
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -136,7 +135,7 @@ class Streams:
         if (label := label_of(info)).epoch == epoch:
             await _change(self.log, info, {"description": self._description(label.raised_to(level))})
 
-    async def apply_settings(self) -> None:
+    async def apply_settings(self, now: float) -> None:
         """Bring the namespace in line with what this sidecar was told, never at the cost of data or of a promise."""
         wanted = self._wanted
         if wanted == Retention():
@@ -158,7 +157,7 @@ class Streams:
         if wanted.audit_retention:
             changes["max_age"] = _nanoseconds(wanted.audit_retention)
             if changes["max_age"] > info.config["max_age"]:
-                label = _AuditLabel(audit_expired_before(info, time.time()))
+                label = _AuditLabel(audit_expired_before(info, now))
                 changes["description"] = msgspec.json.encode(label).decode()
         await _change(self.audit, info, changes)
 

@@ -88,6 +88,10 @@ class Scripts:
         """Why scripts are refused although Redis answers."""
         return self._replication.fault if self._replication else None
 
+    @property
+    def has_clock(self) -> bool:
+        return self._clock_offset_ms is not None
+
     def now(self) -> float:
         """Unix time on Redis's clock, which `tx.now` is on; this machine's until Redis has answered once."""
         if self._clock_offset_ms is None:

@@ -70,6 +70,8 @@ class Followers(Generic[T]):
                 self._by_key[key].remove(follower)
                 if not self._by_key[key]:
                     del self._by_key[key]
+            if not self._by_key:
+                self._stop()
 
     def wake_all(self) -> None:
         """Have each follower read for itself, and forget what was seen: the source may be away, or replaced."""
@@ -96,7 +98,7 @@ class Followers(Generic[T]):
     async def _run(self) -> None:
         task = asyncio.current_task()
         try:
-            while self._by_key:
+            while True:
                 news = await self._look(self._position)
                 if self._looking is not task:  # the NATS client can swallow a cancellation
                     return

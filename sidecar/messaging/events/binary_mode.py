@@ -1,6 +1,7 @@
 """CloudEvents' binary HTTP mode: attributes in `ce-` headers, and the data as the body."""
 
 import base64
+import re
 from collections.abc import Mapping
 from contextlib import suppress
 from urllib.parse import unquote
@@ -13,6 +14,8 @@ from sidecar.core.formats.documents import check_size, read_document
 from sidecar.core.formats.limits import VALUE_BYTES
 from sidecar.core.formats.names import shown
 from sidecar.messaging.events.models import Event, event_from_attributes
+
+_QUOTED = re.compile(r'"((?:[^"\\]|\\.)*)"')
 
 
 def is_binary_mode(headers: Mapping[str, str]) -> bool:
@@ -39,6 +42,9 @@ def parse_binary_event(headers: Mapping[str, str], body: bytes) -> Event:
 
 
 def _attribute(header: str, value: str) -> Raw:
+    """As the HTTP binding has it: a quoted string is unquoted, and then percent-decoded once."""
+    if quoted := _QUOTED.fullmatch(value):
+        value = re.sub(r"\\(.)", r"\1", quoted[1])
     try:
         return Raw(orjson.dumps(unquote(value, errors="strict")))
     except (UnicodeDecodeError, TypeError):

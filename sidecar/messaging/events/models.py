@@ -4,8 +4,8 @@ import base64
 import binascii
 import math
 import re
-import time
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -17,11 +17,11 @@ from sidecar.api.policy.rights import Right
 from sidecar.core.errors import InvalidRequest, SidecarError
 from sidecar.core.formats.documents import NULL, as_object, check_size
 from sidecar.core.formats.fields import Pattern, Priority, text
-from sidecar.core.formats.names import check_name, shown, unknown
+from sidecar.core.formats.names import check_name, check_reference, shown, unknown
 from sidecar.core.formats.patterns import check_own_type
 from sidecar.core.formats.times import format_time, parse_moment, parse_time
 from sidecar.core.formats.traceparents import is_traceparent
-from sidecar.core.formats.uris import parse_uris
+from sidecar.core.formats.uris import parse_uris, source_of
 from sidecar.core.log.entries import Entry, Head
 from sidecar.messaging.events.identity import dedup_key
 
@@ -47,15 +47,25 @@ class Event:
     request_notes: dict[str, Any] = field(default_factory=dict)
     # The array that it came in, and its index there.
     place: tuple[str, int] | None = None
+    # The `agent` that it came with, as one does that was read from the log.
+    earlier_agent: str | None = None
 
-    def to_entry(self, agent: str) -> Entry:
-        attributes = {"specversion": "1.0", "source": agent, **self.attributes, "agent": agent}
+    def known_source(self, agent: str) -> str:
+        """The source in its identity. For one that was made from an agent's name, that is the name as it stands."""
+        source: str = self.attributes.get("source", agent)
+        return next((name for name in (agent, self.earlier_agent) if name and source == source_of(name)), source)
+
+    def to_entry(self, agent: str, now: float) -> Entry:
+        attributes = {"specversion": "1.0", "source": source_of(agent), **self.attributes, "agent": agent}
         if "time" not in attributes:
-            attributes["time"] = format_time(time.time_ns() // 1_000_000)
+            attributes["time"] = format_time(int(now * 1000))
+        # A delay is stored as the time that it comes to, so that it means the same whenever the event is queued.
+        if isinstance(delay := attributes.get("notbefore"), float):
+            attributes["notbefore"] = format_time(math.ceil((now + delay) * 1000))
         if self.data is not None:
             attributes["data"] = orjson.Fragment(self.data)
         head = Head(attributes["id"], attributes["type"], agent, *map(attributes.get, _OPTIONAL_IN_HEAD))
-        return Entry(dedup_key(attributes["source"], head.type, head.id), head, orjson.dumps(attributes))
+        return Entry(dedup_key(self.known_source(agent), head.type, head.id), head, orjson.dumps(attributes))
 
 
 def _check_version(version: str) -> None:
@@ -82,8 +92,8 @@ def _any_text(text: str) -> None:
 ATTRIBUTES: dict[str, Callable[[str], object]] = {
     "type": check_own_type,
     "id": check_name,
-    "source": check_name,
-    "subject": check_name,
+    "source": check_reference,
+    "subject": check_reference,
     "specversion": _check_version,
     "datacontenttype": check_name,
     "dataschema": _any_text,
@@ -102,12 +112,9 @@ def _time(value: object) -> str:
     return text(value).strip().upper().replace(" ", "T")
 
 
-def _notbefore(value: object) -> str:
-    """A duration becomes the time that it comes to, so that it means the same whenever the event is queued."""
+def _notbefore(value: object) -> str | float:
     moment = parse_moment(value)
-    if isinstance(moment, str):
-        return _time(moment)
-    return format_time(math.ceil((time.time() + moment) * 1000))
+    return _time(moment) if isinstance(moment, str) else moment
 
 
 # These may be written in several ways, and are stored in one.
@@ -145,6 +152,9 @@ def parse_events(documents: list[Raw], where: str) -> list[Event]:
 
 def event_from_attributes(fields: dict[str, Raw]) -> Event:
     event = Event()
+    if "agent" in fields:
+        with suppress(ValueError, msgspec.DecodeError):
+            event.earlier_agent = check_name(_decode_text(fields["agent"]))
     for name, value in fields.items():
         if value == NULL or name in STAMPED:
             continue

@@ -41,7 +41,7 @@ class EventService:
                 await self._enforcer.require([PUBLISH(event.attributes["type"])])
             for step in self._steps:
                 event = await step.apply(event)
-            entry = event.to_entry(self._kernel.agent)
+            entry = event.to_entry(self._kernel.agent, await self._kernel.clock.read())
             self._kernel.log.check_fits(entry)
         except SidecarError as error:
             if event.place is None or isinstance(error, OUTAGES):

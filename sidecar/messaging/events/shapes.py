@@ -6,11 +6,13 @@ from sidecar.api.openapi.values import (
     JSON,
     NAME,
     PRIORITY,
+    REFERENCE,
     SEQUENCE,
     TEXT,
     TIME,
     TRACEPARENT,
     TYPE,
+    UNIX_TIME,
     URIS,
     matching,
     payload,
@@ -20,6 +22,8 @@ from sidecar.messaging.events.models import ATTRIBUTES, EXTENSION_NAME, NORMALIS
 # The parser's tables say which attributes there are. Those that are not listed here are names.
 _KINDS: dict[str, Schema] = {
     "type": TYPE,
+    "source": REFERENCE,
+    "subject": REFERENCE,
     "specversion": {"type": "string", "enum": ["1.0"]},
     "dataschema": TEXT,
     "data_base64": matching("(?:[A-Za-z0-9+/]{4})*(?:[A-Za-z0-9+/]{2}==|[A-Za-z0-9+/]{3}=)?"),
@@ -27,7 +31,7 @@ _KINDS: dict[str, Schema] = {
     "traceparent": TRACEPARENT,
     "time": TIME,
     "priority": PRIORITY,
-    "notbefore": {"anyOf": [TIME, DURATION]},
+    "notbefore": {"anyOf": [TIME, DURATION, UNIX_TIME]},
     "artifacts": URIS,
 }
 _UNDERSTOOD = {attribute: _KINDS.get(attribute, NAME) for attribute in ATTRIBUTES | NORMALISED}

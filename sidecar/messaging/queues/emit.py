@@ -33,7 +33,7 @@ def emit_part(kernel: Kernel, events: EventService, spans: EventSpans | None) ->
             attributes = event.attributes
             if "id" not in attributes:
                 slot = digest(claim.incarnation, origin, cause.id, str(position))
-                attributes["id"] = id_for_slot(slot, attributes.get("source", kernel.agent), attributes["type"])
+                attributes["id"] = id_for_slot(slot, event.known_source(kernel.agent), attributes["type"])
             attributes["cause"] = cause.id
             for inherited, known in (("run", cause.run), ("traceparent", cause.traceparent)):
                 if known:

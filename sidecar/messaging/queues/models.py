@@ -1,5 +1,6 @@
 """What callers send about subscriptions and deliveries, and what the scripts answer."""
 
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Annotated, Any, ClassVar, Self
 from urllib.parse import urlsplit
@@ -9,12 +10,12 @@ import orjson
 from msgspec import Meta, Raw, Struct
 
 from sidecar.api.openapi.shapes import Schema, about
-from sidecar.api.openapi.values import DURATION, TIME, matching
+from sidecar.api.openapi.values import DURATION, TIME, UNIX_TIME, matching
 from sidecar.api.policy.rights import Right
 from sidecar.core.errors import SidecarError
 from sidecar.core.formats.changes import changes_to, merged
 from sidecar.core.formats.documents import NULL
-from sidecar.core.formats.durations import plain_seconds
+from sidecar.core.formats.durations import parse_duration, plain_seconds
 from sidecar.core.formats.fields import Choice, Duration, Field, Name, Pattern, Timeout, text
 from sidecar.core.formats.limits import BATCH_ITEMS
 from sidecar.core.formats.models import Model, decode
@@ -49,7 +50,7 @@ class BacklogFull(SidecarError):
 class Start(Field):
     """`new`, `all`, seconds back, or an RFC 3339 time."""
 
-    schema: ClassVar[Schema] = {"anyOf": [{"type": "string", "enum": ["new", "all"]}, DURATION, TIME]}
+    schema: ClassVar[Schema] = {"anyOf": [{"type": "string", "enum": ["new", "all"]}, DURATION, TIME, UNIX_TIME]}
 
     def __init__(self, value: str | float) -> None:
         self.value = value
@@ -58,11 +59,12 @@ class Start(Field):
     def parse(cls, value: object) -> Self:
         if isinstance(value, str) and (word := value.strip().lower()) in ("new", "all"):
             return cls(word)
+        with suppress(ValueError):  # first, so that 100 years in seconds still reach back, and are no future time
+            return cls(plain_seconds(parse_duration(value)))
         try:
-            moment = parse_moment(value)
+            return cls(parse_moment(value))
         except ValueError as error:
             raise ValueError(f"{error}, nor 'new' or 'all'") from None
-        return cls(moment if isinstance(moment, str) else plain_seconds(moment))
 
     def to_json(self) -> object:
         return self.value

@@ -1,7 +1,6 @@
 """Creating, changing and describing subscriptions."""
 
 import asyncio
-import time
 from collections.abc import Collection
 from urllib.parse import urlsplit
 
@@ -128,7 +127,7 @@ class SubscriptionService:
     async def _sequence_before(self, start: Start, tail: int) -> int:
         if start.value in ("new", "all"):
             return tail if start.value == "new" else 0
-        moment = parse_time(start.value) if isinstance(start.value, str) else time.time() - start.value
+        moment = parse_time(start.value) if isinstance(start.value, str) else self._kernel.now() - start.value
         log = self._kernel.log
         return await log.stream.last_before(moment, (await log.info()).state)
 

@@ -53,13 +53,18 @@ class Schema:
         return summary(self.type, self.version, self.created_ms)
 
 
+def name_prefix(schema_type: str) -> str:
+    """Every release takes a name's first slash for the end of its type."""
+    return schema_type.replace("/", "%2F") + "/"
+
+
 def record_name(schema_type: str, version: Version) -> str:
-    return f"{schema_type}/{version.text}"
+    return name_prefix(schema_type) + version.text
 
 
 def parse_name(name: str) -> tuple[str, Version]:
     schema_type, _, version = name.partition("/")
-    return schema_type, parse_version(version)
+    return schema_type.replace("%2F", "/"), parse_version(version)
 
 
 def summary(schema_type: str, version: Version, created_ms: int) -> dict[str, object]:

@@ -22,6 +22,7 @@ from sidecar.messaging.schemas.models import (
     SchemaIncompatible,
     SchemaViolation,
     UnknownSchemaVersion,
+    name_prefix,
     record_name,
 )
 from sidecar.messaging.schemas.protocol import Compare, Verdict, Vet
@@ -68,7 +69,7 @@ class SchemaService:
             "version": schema.version.text,
             "digest": schema.digest,
             "document": schema.document.decode(),
-            "major": f"{schema.type}/{schema.version.major}.",
+            "major": f"{name_prefix(schema.type)}{schema.version.major}.",
             "compared": compared,
         }
         for _round in range(_ROUNDS):

@@ -55,12 +55,12 @@ class Presence:
         self._kernel = kernel
         self._holding = holding
         self._has_left = False
+        self._started = time.monotonic()
         self._facts = {
             "host": socket.gethostname(),
             "version": __version__,
             "formats": FORMATS,
             "features": kernel.lua.extra_commands,
-            "started_at": milliseconds(time.time()),
             "ttl_ms": milliseconds(max(tick * _MISSED_TICKS, 1)),
         }
         kernel.ticker.questions["presence"] = self._report
@@ -72,6 +72,8 @@ class Presence:
             await self._kernel.timers.set_duty(stands_by)
 
     def _report(self) -> dict[str, object] | None:
+        # Only now is Redis's clock known, which `seen_at` is on.
+        self._facts.setdefault("started_at", milliseconds(self._kernel.now() - (time.monotonic() - self._started)))
         return (
             None if self._has_left else {**self._facts, "holding": self._holding(), "draining": self._kernel.draining}
         )

@@ -7,7 +7,7 @@ from aiohttp import web
 
 from sidecar.api.call import Call
 from sidecar.api.http.app import GUARD
-from sidecar.api.openapi.values import BYTES, DURATION, FLAG, NAME, PRIORITY, TEXT, TIMEOUT, TYPE, WAIT, one_of
+from sidecar.api.openapi.values import BYTES, DURATION, FLAG, NAME, PLAIN_TYPE, PRIORITY, TEXT, TIMEOUT, WAIT, one_of
 from sidecar.api.operation import Operations, Replies, Reply, Requires, Tag
 from sidecar.api.params import TRACING, Param, a_name
 from sidecar.api.policy.rights import Need
@@ -25,7 +25,7 @@ _HEADERS = {
     "Sidecar-Wait": Param(WAIT, "How long to wait for the budget, instead of the provider's `budget_wait`."),
     "Sidecar-Job": Param(FLAG | {"default": False}, "Register the job that the call creates."),
     "Sidecar-Job-Run": a_name("That job's `run`."),
-    "Sidecar-Job-Type": Param(TYPE, "That job's `type`."),
+    "Sidecar-Job-Type": Param(PLAIN_TYPE, "That job's `type`."),
     "Sidecar-Job-Sla": Param(DURATION, "That job's `sla`."),
     "Sidecar-Job-Deadline": Param(TIMEOUT, "That job's `deadline`."),
     "Sidecar-Job-On-Timeout": Param(one_of(OnTimeout), "That job's `on_timeout`."),

@@ -47,6 +47,7 @@ class Facilities(NamedTuple):
     registrar: Registrar
     recent_usage: metering.RecentUsage
     report: Callable[[CallRecord], None]
+    now: Callable[[], float]
 
 
 class Call:
@@ -164,7 +165,8 @@ class Call:
         finally:
             # Its headers alone are reason enough, should its body break.
             is_limited = reply.status == HTTPStatus.TOO_MANY_REQUESTS
-            if self._account and is_limited and (seconds := pause_for(self._provider, reply.headers, body)):
+            now = self._facilities.now()
+            if self._account and is_limited and (seconds := pause_for(self._provider, reply.headers, body, now)):
                 await self._account.pause(seconds, self._provider.name)
         if (reply.status >= 500 or reply.status == HTTPStatus.REQUEST_TIMEOUT) and self._creates_job:
             self._reply_headers["x-should-retry"] = "false"

@@ -18,7 +18,7 @@ _LASTING = dict.fromkeys(
 )
 
 
-def pause_for(provider: Provider, headers: Mapping[str, str], body: bytes) -> float:
+def pause_for(provider: Provider, headers: Mapping[str, str], body: bytes, now: float) -> float:
     """Seconds; 0 if waiting would not help."""
     rules, settings = provider.adapter.rate_limits, provider.settings
     try:
@@ -32,19 +32,21 @@ def pause_for(provider: Provider, headers: Mapping[str, str], body: bytes) -> fl
         re.search(pattern, text) for path, pattern in lasting for text in _texts(document, path)
     ):
         return 0
-    stated = next((wait for wait in _stated_waits(rules, headers, document) if wait is not None), None)
+    stated = next((wait for wait in _stated_waits(rules, headers, document, now) if wait is not None), None)
     return min(settings.default_pause if stated is None else stated, settings.max_pause)
 
 
-def _stated_waits(rules: RateLimits, headers: Mapping[str, str], document: object) -> Iterator[float | None]:
+def _stated_waits(
+    rules: RateLimits, headers: Mapping[str, str], document: object, now: float
+) -> Iterator[float | None]:
     """The most exact first: a reset header tells when a limit is whole again, which is later than need be."""
-    yield retry_after(headers)
+    yield retry_after(headers, now)
     for path in rules.delay_fields:
         yield from map(_duration, _texts(document, path))
     resets = [
         headers.get(reset, "") for remaining, reset in rules.reset_headers.items() if headers.get(remaining) == "0"
     ]
-    waits = (_duration(reset) or retry_after({"Retry-After": reset}) for reset in resets)
+    waits = (_duration(reset) or retry_after({"Retry-After": reset}, now) for reset in resets)
     yield max(filter(None, waits), default=None)
 
 

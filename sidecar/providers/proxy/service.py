@@ -32,6 +32,7 @@ class ProxyService:
         if tracer:
             self.on_call.append(CallSpans(providers, tracer).note)
         self._meter = kernel.meter
+        self._now = kernel.now
         self._under_way = 0
         self._all_ended = asyncio.Event()
         self._background = kernel.background
@@ -46,7 +47,7 @@ class ProxyService:
             return
         async with open_session() as session:
             self._facilities = Facilities(
-                session, self._background, self._budgets, self._registrar, RecentUsage(), self._report
+                session, self._background, self._budgets, self._registrar, RecentUsage(), self._report, self._now
             )
             try:
                 await asyncio.Event().wait()

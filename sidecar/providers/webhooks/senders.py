@@ -4,7 +4,6 @@ import binascii
 import hashlib
 import hmac
 import re
-import time
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
@@ -40,26 +39,28 @@ class Sender:
         elif self._settings.auth is Auth.BEARER:
             self._check_bearer(webhook.headers)
 
-    def check(self, webhook: Webhook) -> None:
+    def check(self, webhook: Webhook, now: float) -> None:
         self.check_headers(webhook)
         if self._settings.auth is Auth.STANDARD:
-            self._check_standard(webhook)
+            self._check_standard(webhook, now)
+        elif self._settings.auth is Auth.HMAC and self._settings.hmac_style is HmacStyle.STRIPE:
+            self._check_stripe(webhook, now)
         elif self._settings.auth is Auth.HMAC:
-            (self._check_stripe if self._settings.hmac_style is HmacStyle.STRIPE else self._check_github)(webhook)
+            self._check_github(webhook)
 
-    def _check_standard(self, webhook: Webhook) -> None:
+    def _check_standard(self, webhook: Webhook, now: float) -> None:
         family = "svix" if "svix-id" in webhook.headers and "webhook-id" not in webhook.headers else "webhook"
         sent_id, seconds, listed = (
             _header(webhook.headers, f"{family}-{it}") for it in ("id", "timestamp", "signature")
         )
-        self._check_time(seconds)
+        self._check_time(seconds, now)
         expected = [signature(key, sent_id, seconds, webhook.body) for key in self._keys]
         _require_match(expected, _values(listed.split(), "v1,"), _WRONG)
 
-    def _check_stripe(self, webhook: Webhook) -> None:
+    def _check_stripe(self, webhook: Webhook, now: float) -> None:
         entries = _header(webhook.headers, self._settings.signature_header or "Stripe-Signature").split(",")
         seconds = next(iter(_values(entries, "t=")), "")
-        self._check_time(seconds)
+        self._check_time(seconds, now)
         expected = map(binascii.hexlify, self._signatures(f"{seconds}.".encode() + webhook.body))
         _require_match(expected, map(str.lower, _values(entries, "v1=")), _WRONG)
 
@@ -80,9 +81,9 @@ class Sender:
         if self._settings.client_names and names.isdisjoint(self._settings.client_names):
             raise Unauthorized("The client certificate has none of this provider's client_names.")
 
-    def _check_time(self, seconds: str) -> None:
+    def _check_time(self, seconds: str, now: float) -> None:
         window = self._settings.replay_window
-        if not (_SECONDS.fullmatch(seconds) and abs(time.time() - int(seconds)) <= window):
+        if not (_SECONDS.fullmatch(seconds) and abs(now - int(seconds)) <= window):
             raise Unauthorized(f"The webhook's timestamp must be Unix seconds within {window:g} s of now.")
 
     def _signatures(self, content: bytes) -> list[bytes]:

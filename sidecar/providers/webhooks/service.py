@@ -45,10 +45,11 @@ class IngressService:
 
     async def accept(self, name: str, webhook: Webhook) -> tuple[str, bool]:
         """Its id in the log, and whether it was there already."""
-        self.sender(name).check(webhook)
+        now = await self._kernel.clock.read()
+        self.sender(name).check(webhook, now)
         kernel, event = self._kernel, as_event(self._known[name][0], webhook)
         await kernel.gate.require_log()
-        entry = event.to_entry(kernel.agent)
+        entry = event.to_entry(kernel.agent, now)
         kernel.log.check_fits(entry)
         if await kernel.intake.shortage([entry], _SHARE_OF_THE_LOG):
             raise StorageFull("The log is full; raise SIDECAR_LOG_MAX_BYTES.")

@@ -9,7 +9,7 @@ from msgspec import Raw
 
 from sidecar.core.formats.durations import milliseconds, plain_seconds
 from sidecar.core.formats.limits import PAGE_BYTES
-from sidecar.core.formats.models import decode, encode
+from sidecar.core.formats.models import decode_stored, encode
 from sidecar.core.kernel import Kernel
 from sidecar.core.log.definitions import Definitions, page_of_names
 from sidecar.work.state import store
@@ -24,7 +24,7 @@ _AGE = "history_age"  # a field of the settings, and the kind of the records tha
 
 
 def _parse_settings(_: str, text: str) -> SpaceSettings:
-    return decode(SpaceSettings, Raw(text))
+    return decode_stored(SpaceSettings, text)
 
 
 def _as_stored(settings: SpaceSettings) -> str:

@@ -58,16 +58,15 @@ async def test_a_webhook_is_good_only_within_the_replay_window_and_only_once(sid
     assert len(await stored(sidecar)) == 1
 
 
-def test_a_known_signature_verifies(monkeypatch):
-    monkeypatch.setattr(time, "time", lambda: 1700000000)
+def test_a_known_signature_verifies():
     secret = "whsec_YWdlbnQtc2lkZWNhci10ZXN0LWtleS0wMDAwMDAwMDE="
     sender = Sender(convert(ProviderSettings, {"kind": "openai", "webhook_secret": secret}))
     body = b'{"id":"evt_1","object":"event","created_at":1700000000,"type":"batch.completed","data":{"id":"batch_1"}}'
     signature = "v1,N3t6n6CVC9C0qjL2ELyO00MAiLj/iIbV10fa4rvxUZY="
     headers = {"webhook-id": "msg_1", "webhook-timestamp": "1700000000", "webhook-signature": signature}
-    sender.check(Webhook(headers, body))
+    sender.check(Webhook(headers, body), 1700000000)
     with pytest.raises(Unauthorized):
-        sender.check(Webhook(headers, body + b"\n"))
+        sender.check(Webhook(headers, body + b"\n"), 1700000000)
 
 
 async def test_github_stripe_and_bearer_senders(fleet, provider):
@@ -108,7 +107,7 @@ def test_any_header_without_the_secret_is_unauthorized(auth, text):
     for seconds in (text, now):
         headers = dict.fromkeys(names, text) | {"webhook-timestamp": seconds, "Stripe-Signature": f"t={seconds},{text}"}
         with pytest.raises(Unauthorized):
-            sender.check(Webhook(CIMultiDict(headers), BODY))
+            sender.check(Webhook(CIMultiDict(headers), BODY), time.time())
 
 
 async def test_mutual_tls_takes_only_the_named_client_of_its_authority(fleet, provider, tmp_path):

@@ -1,0 +1,1 @@
+"""Events with a type or a subject that format 1 does not allow."""
