@@ -28,7 +28,7 @@ class Page(NamedTuple):
     gap: tuple[str, str] | None = None  # the cursors between which all is gone
 
 
-def replies(plural: str, item: Schema) -> dict[int, Reply]:
+def replies(plural: str, item: Schema) -> dict[int | str, Reply]:
     page = record(**{plural: [item]}, cursor=about("42", "Never null."), gap=Sometimes(GAP))
     return {200: Reply("Oldest first.", page, {"message": item, "gap": GAP})}
 

@@ -39,15 +39,9 @@ UNIX_TIME = about(
     {"anyOf": [{"type": "number", "minimum": least, "exclusiveMaximum": 10 * least} for least in (10**9, 10**12)]},
     "Seconds or milliseconds since 1970.",
 )
-_PRINTABLE = r"[^\x00-\x1f\x7f-\x9f]+"
-NAME = named(
-    "Name",
-    about(
-        matching(_PRINTABLE, NAME_BYTES) | {"not": {"enum": [".", ".."]}},
-        f"1 to {NAME_BYTES} bytes of UTF-8 without control characters. Case counts.",
-    ),
-)
-REFERENCE = about(matching(_PRINTABLE, REFERENCE_BYTES), f"1 to {REFERENCE_BYTES} bytes without control characters.")
+_A_NAME = matching(r"[^\x00-\x1f\x7f-\x9f]+", NAME_BYTES) | {"not": {"enum": [".", ".."]}}
+NAME = named("Name", about(_A_NAME, f"1 to {NAME_BYTES} bytes of UTF-8 without control characters. Case counts."))
+REFERENCE = about(_A_NAME | {"maxLength": REFERENCE_BYTES}, f"As a name, but of up to {REFERENCE_BYTES} bytes.")
 _NOT_THE_SYSTEMS = {"not": {"pattern": "^" + SYSTEM_PREFIX.replace(".", r"\.")}}
 TYPE = named(
     "EventType",

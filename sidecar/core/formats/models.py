@@ -35,9 +35,7 @@ def decode(model: type[M], document: Raw) -> M:
 
 def decode_stored(model: type[M], text: str) -> M:
     """What `encode` wrote. Its durations are seconds, even those that a request would take for a Unix time."""
-    return msgspec.json.decode(
-        text, type=model, dec_hook=lambda kind, value: kind(value) if issubclass(kind, Duration) else kind.parse(value)
-    )
+    return msgspec.json.decode(text, type=model, dec_hook=_stored_field)
 
 
 def convert(model: type[M], values: object) -> M:
@@ -73,6 +71,10 @@ def _field_types(model: type[Model]) -> dict[str, Any]:
 
 def _parse_field(kind: type[Field], value: object) -> Field:
     return kind.parse(value)
+
+
+def _stored_field(kind: type[Field], value: Any) -> Field:
+    return kind(value) if issubclass(kind, Duration) else kind.parse(value)
 
 
 @cache

@@ -14,22 +14,22 @@ _NEAR = 0.75  # enough for two swapped letters among four
 _MOST_LISTED = 30
 
 
-def check_reference(text: str, most_bytes: int = REFERENCE_BYTES) -> str:
+def check_name(name: str, most_bytes: int = NAME_BYTES) -> str:
     try:
-        size = len(text.encode())
+        size = len(name.encode())
     except UnicodeEncodeError:
         raise ValueError("must be UTF-8 text") from None
     if not 1 <= size <= most_bytes:
         raise ValueError(f"must be 1 to {most_bytes} bytes long, not {size}")
-    if _CONTROL.search(text):
+    if _CONTROL.search(name):
         raise ValueError("must not contain control characters")
-    return text
-
-
-def check_name(name: str) -> str:
-    if check_reference(name, NAME_BYTES) in (".", ".."):
+    if name in (".", ".."):
         raise ValueError("must not be '.' or '..'")
     return name
+
+
+def check_reference(text: str) -> str:
+    return check_name(text, REFERENCE_BYTES)
 
 
 def digest(*parts: str) -> str:

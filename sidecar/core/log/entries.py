@@ -104,9 +104,9 @@ def entry_from_outbox(emitted: Emitted) -> Entry:
     key, body = emitted.key, emitted.body.encode()
     if notice := emitted.notice:
         key = digest("notice", emitted.key)
-        attributes = {"specversion": "1.0", "id": key, "source": "sidecar", "type": emitted.type}
+        attributes = {"specversion": "1.0", "id": key, "type": emitted.type}
         stamps = {"time": format_time(notice.time), "agent": notice.agent}
         data = {"data": orjson.Fragment(notice.data)} if notice.data else {}
-        attributes |= stamps | notice.attributes
-        body = orjson.dumps(attributes | {"source": source_of(attributes["source"])} | data)
+        source = {"source": source_of(str(notice.attributes.get("source", "sidecar")))}
+        body = orjson.dumps(attributes | stamps | notice.attributes | source | data)
     return Entry(key, _decode_head(body), body, emitted.to)

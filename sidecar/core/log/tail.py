@@ -95,7 +95,7 @@ class Tail:
         news = [(sequence, self._announced.get(sequence)) for sequence in range(after + 1, end + 1)]
         if all(seen and (seen.head or not self._followers_of_runs) for _, seen in news):
             return news
-        news = [(it.sequence, it.head and _Seen(it.head.type, it.head)) async for it in self._log.scan(after, end)]
+        news = [(it.sequence, _Seen(it.head.type, it.head)) async for it in self._log.scan(after, end) if it.head]
         return [*news, (end, None)]
 
 
