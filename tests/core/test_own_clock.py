@@ -1,11 +1,13 @@
 """A sidecar's own clock decides nothing."""
 
 import json
+import re
 import time
 from email.utils import formatdate
 
 import pytest
 
+from sidecar.cli.doctor.examination import examine
 from sidecar.cli.local.servers import free_port
 from sidecar.core.formats.times import parse_time
 from sidecar.providers.retry_after import retry_after
@@ -52,6 +54,12 @@ async def test_a_webhooks_age_is_judged_by_the_namespaces_clock(fleet, sidecar, 
     url, body = f"http://{ingress.daemon.ingress_address}/hooks/openai", b'{"id": "evt_1"}'
 
     assert [(await post(url, body, signed(body, age=age))).status for age in (0, 900, -900)] == [202, 401, 401]
+
+
+async def test_the_doctor_names_the_skew(fleet):
+    found = [str(it) for group in await examine(fleet.variables("agent")) for it in group.all]
+
+    assert any(re.search(r"Its clock is (899|900)\.\d s (ahead of|behind) this machine", it) for it in found)
 
 
 def test_a_date_to_retry_after_counts_from_the_time_that_is_given():

@@ -10,6 +10,13 @@ CORRECTIONS: dict[str, str] = {
     "GET /v1/artifacts/a/b, *status: was *404*, is *401": "Likewise.",
     "putSubscription, method PATCH": "It was a 405, and is an operation now.",
     "putSubscription, method * / body / detail: *HEAD, PATCH, PUT, not": "The 405 names that operation's method too.",
+    "* / pattern: was *A-Za-z0-9_-*, is *A-Za-z0-9_:/@#+=~$-": "Types and patterns take what CloudEvents' types have.",
+    "* / subject /* maxLength: was 256, is 2048": "An event's subject may be an object store's key.",
+    "* / source /* maxLength: was 256, is 2048": "An event's source may be a URL.",
+    "* / detail: was *, is *tokens of letters, digits and _-:/": "The refusal names what a type may now have.",
+    "* / detail: was *1 to 256 bytes*, is *1 to 2048 bytes": "Likewise for a source or a subject.",
+    "* / detail: was *, is *or a time such as * or 1896082200": "Likewise for a time.",
+    "components / responses / delivery_lost-job_timed_out-*: is gone": "It is named by its codes, and has gained one.",
 }
 
 _PROSE = {"description", "summary", "title", "example", "examples", "$comment", "deprecated", "externalDocs"}
@@ -17,9 +24,12 @@ _MAY_GROW = {"enum", "x-extensible-enum"}
 _BY_NAME = {"properties", "patternProperties"}
 
 
+def _uncorrected(differences):
+    return [it for it in differences if not any(fnmatchcase(it, f"{known}*") for known in CORRECTIONS)]
+
+
 def assert_none(differences):
-    left = [it for it in differences if not any(fnmatchcase(it, f"{known}*") for known in CORRECTIONS)]
-    if left:
+    if left := _uncorrected(differences):
         raise AssertionError(f"{len(left)} differences from the release:\n" + "\n".join(left[:60]))
 
 
@@ -92,7 +102,7 @@ class Schemas:
                 if key == "allOf" and len(now) > len(was) and not is_reply:
                     yield f"{where} / allOf: has a new rule"
                 for part in was:
-                    yield from min((inner(part, candidate, key) for candidate in now), key=len)
+                    yield from min((_uncorrected(inner(part, candidate, key)) for candidate in now), key=len)
             elif key in ("default", "const"):
                 yield from lost(was, now, f"{where} / {key}")
             else:

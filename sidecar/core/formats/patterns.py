@@ -22,7 +22,7 @@ def check_type(event_type: str) -> str:
 
 
 def check_plain_type(event_type: str) -> str:
-    return _check(event_type, PLAIN_TYPE_GRAMMAR, "a plain type: dot-separated tokens of letters, digits, '_' and '-'")
+    return _check(event_type, PLAIN_TYPE_GRAMMAR, "an event type: dot-separated tokens of letters, digits, '_' and '-'")
 
 
 def check_own_type(event_type: str) -> str:

@@ -1,10 +1,12 @@
 """`?run=` costs what the run has, and never changes the answer."""
 
+import gzip
+
 import pytest
 
 from sidecar.ops.audit.service import AuditService
 from tests.harness.faults import flush_redis, reconfigure_stream, recover, until_flushed
-from tests.ops.audit.trails import add_block
+from tests.ops.audit.trails import add_block, replace_trail
 
 ALL = ">,sidecar.>"
 RUN = "a/é"  # Redis and the sidecar write it differently in JSON
@@ -89,6 +91,19 @@ async def test_events_whose_records_have_expired_are_found(fleet, sidecar):
     await reconfigure_stream(fleet, "audit", max_msgs=1)
 
     assert [it["id"] for it in await sidecar.events(run=RUN)] == ["expired", "kept"]
+
+
+async def test_events_whose_records_nats_has_lost_are_found(fleet, sidecar):
+    await add_block(fleet, sidecar, "kept")
+    await amid_others(sidecar, "lost")
+    await until_flushed(fleet)
+    await sidecar.stop()
+    await replace_trail(fleet, [gzip.compress((await fleet.audit_blocks())[0])])
+    sidecar = await fleet.start()
+
+    for number in range(3):
+        assert [it["id"] for it in await sidecar.events(run=RUN)] == ["lost"]
+        await add_block(fleet, sidecar, f"over-{number}")
 
 
 async def test_events_whose_records_were_lost_with_redis_are_found(own_fleet):

@@ -1,4 +1,4 @@
--- What the audit stream cannot tell about a run's events: which records it lacks yet, and since when it lacks no others.
+-- What the audit stream cannot tell about a run: which records it lacks yet, and since when it lacks no others.
 -- Arguments: run, quoted (its name as the sidecar writes it in JSON, which may differ from cjson's)
 -- Result:    see `_Pending`; nil if too many records are waiting, or a recovery's is among them
 local MOST_ITEMS, MOST_BYTES, PAGE_ITEMS = 2000, 2 * 1024 * 1024, 8
