@@ -102,6 +102,14 @@ groups:
           summary: "Webhooks of {{ $labels.provider }} in {{ $labels.fleet }} are being refused."
           action: "The result label has the error code. For unauthorized, check the secret and the clock."
 
+      - alert: SidecarStoreWillFill
+        expr: min by (fleet, store) (sidecar_store_full_in_seconds) < 14 * 86400
+        for: 30m
+        labels: { severity: warning }
+        annotations:
+          summary: "The store {{ $labels.store }} of {{ $labels.fleet }} will be full in {{ $value | humanizeDuration }}."
+          action: "sidecar status has the day, and the settings that would prevent it."
+
       - alert: SidecarLogFilling
         expr: max by (fleet) (sidecar_log_bytes / sidecar_log_limit_bytes) > 0.8
         for: 5m

@@ -162,6 +162,7 @@ def _build_kernel(settings: Settings, features: Sequence[Feature], switched_on: 
             settings.log_max_bytes,
             settings.audit_max_bytes,
             settings.nats_replicas,
+            settings.artifact_max_bytes,
         ),
         min_replicas=settings.redis_min_replicas,
         tick=settings.tick,

@@ -13,6 +13,7 @@ from sidecar.ops.metrics.feature import METRICS
 from sidecar.ops.presence.feature import PRESENCE
 from sidecar.ops.process.feature import PROCESS
 from sidecar.ops.recovery.feature import RECOVERY
+from sidecar.ops.stores.feature import STORES
 from sidecar.ops.ui.feature import UI
 from sidecar.providers.feature import PROVIDERS
 from sidecar.providers.proxy.feature import PROXY
@@ -44,6 +45,7 @@ FEATURES = (
     RECOVERY,
     PRESENCE,
     PROCESS,
+    STORES,
     METRICS,
     UI,
 )

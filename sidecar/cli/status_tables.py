@@ -10,6 +10,8 @@ from sidecar.cli.output import plain, shortened
 from sidecar.cli.runs import listing
 from sidecar.cli.tables import rough_duration, seconds_until
 from sidecar.core.formats.durations import describe_duration
+from sidecar.core.nats.sizes import describe_size
+from sidecar.ops.stores.models import Store
 
 Rows = Iterator[list[object]]
 
@@ -79,6 +81,12 @@ def _once(document: Raw) -> Rows:
     yield [it["key"], it["agent"], f"{_since(it['claimed_at'])} ago", f"{_since(it['expires_at'])} ago"]
 
 
+def _store(document: Raw) -> Rows:
+    it = msgspec.json.decode(document, type=Store)
+    sizes = ["-" if size is None else describe_size(size) for size in (it.bytes, it.limit_bytes, it.bytes_per_day)]
+    yield [it.name, *sizes, it.when_full, it.outlook, it.advice or ""]
+
+
 def _since(time: str) -> str:
     return rough_duration(-seconds_until(time))
 
@@ -100,4 +108,5 @@ TABLES = {
     "leases": Table(["lease", "permits", "waiting", "held by", "fence", "for", "expires in"], _lease),
     "budgets": Table(["budget", "dimension", "remaining", "burst", "rate", "waiting", "state"], _budget),
     "once_unknown": Table(["once key with unknown outcome", "claimed by", "claimed", "expired"], _once),
+    "stores": Table(["store", "used", "limit", "a day", "when full", "forecast", "advice"], _store),
 }

@@ -83,7 +83,8 @@ async def test_it_names_a_missing_file_in_a_folder_that_exists(fleet, tmp_path):
 async def test_it_notices_a_namespace_for_which_nats_has_no_room(own_fleet):
     sidecar = await own_fleet.start(ready=False, log_max_bytes="1024TiB")
     await sidecar.until_closed("max_file_store")
-    assert "warning A sidecar has begun to create it" in await troubles(own_fleet)
+    found = await troubles(own_fleet)
+    assert ("error NATS has granted" in found, "warning A sidecar has begun to create it" in found) == (True, True)
 
 
 @pytest.mark.parametrize(("version", "level"), [("2.8.4", "error"), ("2.9.0", "ok"), ("2.10.1-beta", "ok")])

@@ -79,3 +79,12 @@ async def test_health_needs_only_the_ops_listener(fleet, bare_cli, nowhere):
     assert "Cannot reach" in (await bare_cli.run("health", code=1, **variables)).out
     await fleet.spawn(ready=False, listen="off", ops_listen=nowhere)
     assert (await bare_cli.run("health", "--wait", "30s", **variables)).out == "ready\n"
+
+
+async def test_status_shows_the_day_on_which_a_store_is_full(cli, fleet, sidecar):
+    await sidecar.publish(data="x" * 200_000)
+    await fleet.advance("10s")
+    (row,) = [line for line in (await cli.run("status")).out.splitlines() if line.startswith("log ")]
+    assert all(part in row for part in ("4.0 GiB", "full on 20", "SIDECAR_LOG_MAX_BYTES"))
+    stores = (await cli.run("status", "--json")).json["stores"]
+    assert [it["name"] for it in stores] == ["log", "audit", "copies", "redis"]

@@ -3,6 +3,7 @@
 import sys
 
 import click
+from msgspec import Raw
 
 from sidecar.cli.client import Client
 from sidecar.cli.options import json_option, url_option
@@ -16,7 +17,7 @@ from sidecar.cli.tables import print_table
 @json_option
 @url_option
 def command(as_json: bool, url: str | None) -> None:
-    """Show readiness, subscriptions, runs, leases and budgets.
+    """Show readiness, subscriptions, runs, leases, budgets, and when each store is full.
 
     It also shows who holds which delivery, what holds a subscription back, and the once keys whose outcome is unknown.
     It exits 1 if the sidecar is not ready.
@@ -40,6 +41,7 @@ def command(as_json: bool, url: str | None) -> None:
     }
     lists["once_unknown"] = list(client.items("/v1/once", "once", state="unknown"))
     lists["runs"] = list(client.items("/v1/runs", "runs", state="running"))
+    lists["stores"] = _stores(client)
     if as_json:
         print_json({"ready": True, **lists})
         return
@@ -54,3 +56,9 @@ def command(as_json: bool, url: str | None) -> None:
         elif name == "deliveries" and lists["subscriptions"]:
             say()
             say("Nobody holds a delivery.")
+
+
+def _stores(client: Client) -> list[Raw]:
+    reply = client.exchange("GET", "/v1/stores")
+    # An older sidecar has no forecasts.
+    return [] if reply.status == 404 else client.accept(reply, dict[str, list[Raw]])["stores"]

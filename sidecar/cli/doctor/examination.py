@@ -7,6 +7,7 @@ from sidecar.api.policy.enforcer import Enforcer
 from sidecar.cli.doctor.findings import Findings
 from sidecar.cli.doctor.nats_checks import check_nats
 from sidecar.cli.doctor.redis_checks import check_redis
+from sidecar.cli.doctor.room_checks import check_forecasts, check_limits
 from sidecar.core.credentials import nats_login, redis_login
 from sidecar.core.errors import OUTAGES
 from sidecar.core.formats.hosts import is_loopback
@@ -15,12 +16,14 @@ from sidecar.core.settings import SettingsError, load_settings
 from sidecar.daemon import Daemon, require_token_beyond_loopback
 from sidecar.features import TABLES
 from sidecar.messaging.queues.models import SUBSCRIPTIONS
+from sidecar.ops.stores.service import StoreService
 from sidecar.providers.poller import can_poll
 from sidecar.providers.provider import Providers
 from sidecar.providers.settings import Auth
 from sidecar.providers.webhooks.tls import ingress_tls
 
 _CONNECT_SECONDS = 5
+_CREATE_SECONDS = 1
 
 
 async def examine(environ: Mapping[str, str]) -> list[Findings]:
@@ -39,7 +42,8 @@ async def examine(environ: Mapping[str, str]) -> list[Findings]:
     if redis:
         backends.append(await check_redis(redis, f"{namespace.key_prefix}meta", settings.redis_min_replicas))
     if redis and not any(finding.level == "error" for found in backends for finding in found.all):
-        backends.append(await _check_namespace(daemon))
+        room = Findings("Room")
+        backends += [room, await _check_namespace(daemon, room)]
     return [configuration, *backends]
 
 
@@ -64,7 +68,7 @@ def _check_settings(found: Findings, daemon: Daemon) -> None:
             found.warning(says, "Give some sidecar its api_key, a status path and a poll_share.")
 
 
-async def _check_namespace(daemon: Daemon) -> Findings:
+async def _check_namespace(daemon: Daemon, room: Findings) -> Findings:
     found, kernel = Findings("Namespace"), daemon.kernel
     async with kernel.connected():
         for _ in range(_CONNECT_SECONDS * 20):
@@ -72,6 +76,12 @@ async def _check_namespace(daemon: Daemon) -> Findings:
                 await asyncio.sleep(0.05)
         try:
             diagnosis = await diagnose(kernel.scripts, kernel.streams)
+            if diagnosis.record.state == "creating":  # for longer than a moment, that shows a refusal
+                await asyncio.sleep(_CREATE_SECONDS)
+                diagnosis = await diagnose(kernel.scripts, kernel.streams)
+            await check_limits(room, kernel.streams, was_refused=diagnosis.record.state == "creating")
+            if diagnosis.finding is Finding.WHOLE and not diagnosis.record.forbidden:
+                await check_forecasts(room, daemon.services[StoreService])
         except OUTAGES as outage:
             found.error(outage.detail, "docs/security.md has the rights that a sidecar needs.")
             return found
@@ -88,8 +98,7 @@ async def _check_namespace(daemon: Daemon) -> Findings:
             f"It is stored in a format that this release does not read: {diagnosis.level}.", "Upgrade the sidecar."
         )
     elif record.state == "creating":
-        mend = "Its /readyz says why. Often NATS's max_file_store is less than the streams' limits: 7 GiB by default."
-        found.warning("A sidecar has begun to create it, and has not finished.", mend)
+        found.warning("A sidecar has begun to create it, and has not finished.", "Its /readyz says why.")
     else:
         found.ok("Both backends hold it whole." if finding is Finding.WHOLE else "The first sidecar will create it.")
     return found

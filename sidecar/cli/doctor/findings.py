@@ -5,12 +5,14 @@ from typing import Literal
 
 from msgspec import Struct
 
+from sidecar.core.nats.sizes import describe_size
+
 _NEARLY_FULL = 0.8
 
 
 class Finding(Struct):
     area: str
-    level: Literal["ok", "warning", "error"]
+    level: Literal["ok", "note", "warning", "error"]
     says: str
     mend: str | None = None
 
@@ -38,12 +40,8 @@ class Findings:
             self.error(f"{product} {version} is too old.", f"Upgrade it to {oldest[0]}.{oldest[1]} or later.")
 
     def room(self, what: str, used: int, limit: int, mend: str) -> None:
-        says = f"{what} uses {size(used)} of {size(limit)}."
+        says = f"{what} uses {describe_size(used)} of {describe_size(limit)}."
         if used > _NEARLY_FULL * limit:
             self.warning(says, mend)
         else:
             self.ok(says)
-
-
-def size(count: int) -> str:
-    return f"{count / 2**30:.1f} GiB" if count >= 2**30 else f"{count / 2**20:.1f} MiB"

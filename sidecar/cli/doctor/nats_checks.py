@@ -9,10 +9,11 @@ import nats.errors
 import orjson
 from nats.aio.client import Client
 
-from sidecar.cli.doctor.findings import Findings, size
+from sidecar.cli.doctor.findings import Findings
 from sidecar.cli.doctor.nats_replicas import check_replicas, check_servers
 from sidecar.core.logins import Login, nats_options
 from sidecar.core.namespace import Namespace, random_id
+from sidecar.core.nats.sizes import describe_size
 from sidecar.core.nats.stream_info import StreamInfo
 
 _PATIENCE_SECONDS = 5
@@ -47,7 +48,7 @@ async def _check(found: Findings, client: Client, namespace: Namespace, replicas
     version = client.connected_server_version
     found.version("NATS", f"{version.major}.{version.minor}.{version.patch}", (2, 9))
     if client.max_payload < _USUAL_PAYLOAD:
-        says = f"Its max_payload is {size(client.max_payload)}, so the largest events are refused."
+        says = f"Its max_payload is {describe_size(client.max_payload)}, so the largest events are refused."
         found.warning(says, "Set max_payload to 1MB.")
     is_clustered = bool(client._server_info.get("cluster"))
     mend = "Bring back a majority of the cluster, or let it elect a leader." if is_clustered else "See its log."

@@ -8,8 +8,9 @@ from typing import Any
 from redis.asyncio.connection import AbstractConnection
 from redis.exceptions import RedisClusterException, RedisError, ResponseError
 
-from sidecar.cli.doctor.findings import Findings, size
+from sidecar.cli.doctor.findings import Findings
 from sidecar.core.logins import Login
+from sidecar.core.nats.sizes import describe_size
 from sidecar.core.redis.servers import open_connection
 
 _PATIENCE_SECONDS = 5
@@ -61,7 +62,8 @@ async def _check_info(found: Findings, connection: AbstractConnection, least_rep
     if limit:
         found.room("Its memory", used, limit, "Raise maxmemory, or work off backlogs and drop dead letters.")
     else:
-        says = f"It uses {size(used)} and has no maxmemory, so when full it is killed rather than refuse new work."
+        says = f"It uses {describe_size(used)} and has no maxmemory"
+        says += ", so when full it is killed rather than refuse new work."
         found.warning(says, "Set maxmemory to about half of its memory, which leaves room for rewriting its AOF.")
 
 

@@ -38,7 +38,7 @@ MARK_FULL = Script("mark_full", bool)
 _FULL = "JetStream has no room for copies of dead letters. Retry or drop some, or raise SIDECAR_LOG_MAX_BYTES."
 _ROUNDS = 20
 _COMPARED_AT_ONCE = 200
-_RECORDS_SHARE = 0.9  # the rest is for notes, which a recovery needs to write
+RECORDS_SHARE = 0.9  # the rest is for notes, which a recovery needs to write
 
 
 class Copy(NamedTuple):
@@ -115,7 +115,7 @@ class Copies:
             body = f"{kind}\n{name}\n{text}".encode()
             try:
                 if current is None or current.body != body:
-                    sequence = (await self._stream.append(subject, body, expected, _RECORDS_SHARE)).seq
+                    sequence = (await self._stream.append(subject, body, expected, RECORDS_SHARE)).seq
             except Overtaken:
                 return
         elif current:

@@ -28,5 +28,6 @@ end
 if math.abs(tx.now - tx.number("upkeep_at")) >= args.upkeep_ms then
   tx.set("upkeep_at", tx.now)
   result.upkeep = true
+  result.drops_oldest = use("when_full").dropping()
 end
 return result

@@ -27,7 +27,7 @@ _WRONG_LAST_SEQUENCE = (10071, 10164)  # the second while the other writer's mes
 _DUPLICATE_UNDER_WAY = 10158
 _TOO_FEW_SERVERS = (10005, 10074)
 _ALREADY_DELETED = (10043, 10057)
-_OUT_OF_ROOM = (10002, 10023, 10028, 10047, 10077)
+_OUT_OF_ROOM = (10002, 10023, 10027, 10028, 10047, 10077, 10120, 10122)
 
 _DUPLICATE_PAUSES = (0.005, 0.02, 0.1, 0.3)
 _GETS_AT_ONCE = 64  # of up to 1 MiB each, and NATS drops a client that is 64 MiB behind
@@ -237,7 +237,7 @@ class Stream:
             return low
         while low < high:
             middle = (low + high + 1) // 2
-            message = await self.ask_leader(seq=middle)
+            message = await self.ask_leader(seq=middle, next_by_subj=">")
             if message is None or (message.time or 0) < moment:
                 low = middle
             else:
@@ -280,7 +280,8 @@ class Stream:
         if error.err_code in _OUT_OF_ROOM:
             return StorageFull(
                 f"JetStream has no room for the stream {self.name}: {error.description}. Its streams' limits "
-                "(SIDECAR_LOG_MAX_BYTES, SIDECAR_AUDIT_MAX_BYTES) must hold the data and fit NATS's max_file_store."
+                "(SIDECAR_LOG_MAX_BYTES, SIDECAR_AUDIT_MAX_BYTES) must hold the data, and fit NATS's max_file_store "
+                "and the account's limits."
             )
         return BackendUnavailable(f"JetStream refused a request for the stream {self.name}: {error.description}.")
 

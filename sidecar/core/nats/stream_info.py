@@ -13,6 +13,7 @@ class StreamState(Struct):
     first_seq: int
     last_seq: int
     first_ts: str
+    last_ts: str
     subjects: dict[str, int] | None = None  # only if asked for
 
 

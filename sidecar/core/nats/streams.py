@@ -1,22 +1,32 @@
-"""A namespace's three streams, and the settings that they hold for the whole namespace."""
+"""A namespace's streams, and the settings that they hold for the whole namespace."""
 
 import logging
+import time
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import msgspec
 from msgspec import UNSET, Struct, UnsetType
 
+from sidecar.core.errors import StorageFull
 from sidecar.core.formats.durations import describe_duration
+from sidecar.core.formats.times import parse_time
 from sidecar.core.namespace import Level, Namespace
+from sidecar.core.nats.account import read_account
+from sidecar.core.nats.fitting import Layout, Verdict
 from sidecar.core.nats.link import NatsLink
+from sidecar.core.nats.sizes import Sizes, copies_bytes, may_resize
 from sidecar.core.nats.stream import Stream, StreamInfo
 
 log = logging.getLogger(__name__)
 
 _DAY = 86400
-_GIB = 1024**3
 _NANOSECONDS = 10**9
+_ADVICE_SECONDS = 30
+
+SHORTER_DEDUP = "shorten SIDECAR_DEDUP_WINDOW, and the log's own window with `nats stream edit --dupe-window`"
 
 
 @dataclass(frozen=True)
@@ -29,6 +39,7 @@ class Retention:
     log_max_bytes: int | None = None
     audit_max_bytes: int | None = None
     replicas: int | None = None
+    artifact_max_bytes: int | None = None
 
 
 class Label(Struct):
@@ -67,19 +78,28 @@ def dedup_window_of(info: StreamInfo) -> float:
     return float(info.config["duplicate_window"] / _NANOSECONDS)
 
 
-class _AuditLabel(Struct):
+class _AuditLabel(Struct, omit_defaults=True):
     # What a shorter retention had expired when it was raised. Verification would take that for a removal.
     expired_before: float = 0
+    # The stream's own `max_age` and `duplicate_window`, while `expire_audit` has shortened them.
+    usual: dict[str, int] = {}
+
+
+def _audit_label(info: StreamInfo) -> _AuditLabel:
+    try:
+        return msgspec.json.decode(info.config.get("description", ""), type=_AuditLabel)
+    except msgspec.DecodeError:
+        return _AuditLabel()
+
+
+def audit_retention_of(info: StreamInfo) -> float:
+    return float((info.config | _audit_label(info).usual)["max_age"] / _NANOSECONDS)
 
 
 def audit_expired_before(info: StreamInfo, now: float) -> float:
     """The time up to which retention may have removed audit blocks."""
-    try:
-        label = msgspec.json.decode(info.config.get("description", ""), type=_AuditLabel)
-    except msgspec.DecodeError:
-        label = _AuditLabel()
     max_age: float = info.config["max_age"] / _NANOSECONDS
-    return max(label.expired_before, now - max_age if max_age else 0)
+    return max(_audit_label(info).expired_before, now - max_age if max_age else 0)
 
 
 class Streams:
@@ -88,33 +108,65 @@ class Streams:
         self.audit = Stream(link, namespace.stream("audit"))
         self.copies = Stream(link, namespace.stream("copies"))
         self.vital = (self.log, self.audit, self.copies)
-        # Features' streams, which are made on first use and have as many replicas as the log.
-        self.optional: list[Stream] = []
+        # Features make these on first use, with as many replicas as the log.
+        self.index = Stream(link, namespace.stream("index"))
+        self.artifacts = Stream(link, f"OBJ_{namespace.stream('artifacts')}")
+        self._link = link
+        self._advice, self._advice_until = "", 0.0
         self._namespace = namespace
         self._wanted = wanted
 
     async def inventory(self) -> Inventory:
         return Inventory(await self.log.info(), await self.audit.info(), await self.copies.info())
 
+    async def judge_room(self, was_refused: bool) -> list[Verdict]:
+        """Whether NATS has room for the streams as this sidecar's settings would have them."""
+        wanted = self._wanted
+        roles = zip((*Inventory._fields, "index", "artifacts"), (*self.vital, self.index, self.artifacts), strict=True)
+        existing = {role: info for role, stream in roles if (info := await stream.info())}
+        given = (wanted.log_max_bytes, wanted.audit_max_bytes, wanted.artifact_max_bytes)
+        sizes = Sizes(*map(_size_to_be, given, map(existing.get, Sizes._fields), Sizes()))
+        replicas = max([wanted.replicas or 1, *(info.replicas for info in existing.values())])
+        return Layout(sizes, replicas, existing).judge(await read_account(self._link, existing.values()), was_refused)
+
+    @asynccontextmanager
+    async def _advising(self) -> AsyncIterator[None]:
+        """Add the settings that would fit to NATS's refusal."""
+        try:
+            yield
+        except StorageFull as refusal:
+            # Not on every try, since NATS logs each question that the user may not ask.
+            if time.monotonic() >= self._advice_until:
+                verdict = (await self.judge_room(was_refused=True))[0]
+                self._advice, self._advice_until = f"{verdict.says} {verdict.mend}", time.monotonic() + _ADVICE_SECONDS
+            raise StorageFull(f"{refusal.detail} {self._advice}") from refusal
+
     async def create(self, epoch: str, level: Level) -> None:
         """Create those that are missing. The log comes last, so that where it exists the others have existed."""
-        wanted, subject = self._wanted, self._namespace.subject
-        log_bytes = wanted.log_max_bytes or 4 * _GIB
+        async with self._advising():
+            await self._create(epoch, level)
+
+    async def _create(self, epoch: str, level: Level) -> None:
+        wanted, subject, found = self._wanted, self._namespace.subject, await self.inventory()
+        log_bytes = wanted.log_max_bytes or Sizes().log
+        if found.log is None:
+            # A start that found no room for the log has left these, and their limits may be what is in its way.
+            if found.copies and wanted.log_max_bytes and not found.copies.state.messages:
+                await _change(self.copies, found.copies, {"max_bytes": copies_bytes(log_bytes)})
+            if found.audit and wanted.audit_max_bytes and not found.audit.state.messages:
+                await _change(self.audit, found.audit, {"max_bytes": int(wanted.audit_max_bytes)})
         # After a loss, those that are left say what the namespace had.
-        replicas = max([wanted.replicas or 1, *(info.replicas for info in await self.inventory() if info)])
+        replicas = max([wanted.replicas or 1, *(info.replicas for info in found if info)])
         common: dict[str, Any] = {"storage": "file", "retention": "limits", "discard": "new", "allow_direct": True}
         common |= {"num_replicas": replicas}
-        await self.copies.create(
-            common | {"subjects": [subject("copy.>")], "max_msgs_per_subject": 1, "max_bytes": _copies_bytes(log_bytes)}
-        )
+        copies = {"subjects": [subject("copy.>")], "max_msgs_per_subject": 1, "max_bytes": copies_bytes(log_bytes)}
         audit = {
             "subjects": [subject("audit")],
-            "max_bytes": wanted.audit_max_bytes or 2 * _GIB,
+            "max_bytes": wanted.audit_max_bytes or Sizes().audit,
             "max_age": _nanoseconds(wanted.audit_retention or 400 * _DAY),
             "deny_delete": True,
             "deny_purge": True,
         }
-        await self.audit.create(common | audit)
         # No max_age: it would remove events that a backlog still needs.
         event_log = {
             "subjects": [subject("log.>")],
@@ -123,7 +175,13 @@ class Streams:
             "duplicate_window": _nanoseconds(wanted.dedup_window or _DAY),
             "republish": {"src": subject("log.>"), "dest": subject("stored.>"), "headers_only": True},
         }
-        await self.log.create(common | event_log)
+        for stream, info, config in (
+            (self.copies, found.copies, copies),
+            (self.audit, found.audit, audit),
+            (self.log, found.log, event_log),
+        ):
+            if info is None:  # NATS checks for room before it notices that the stream exists
+                await stream.create(common | config)
 
     async def relabel(self, info: StreamInfo, epoch: str, kept: int) -> None:
         label = msgspec.structs.replace(label_of(info), epoch=epoch, kept=kept)
@@ -137,9 +195,11 @@ class Streams:
 
     async def apply_settings(self, now: float) -> None:
         """Bring the namespace in line with what this sidecar was told, never at the cost of data or of a promise."""
-        wanted = self._wanted
-        if wanted == Retention():
-            return
+        if self._wanted != Retention():
+            async with self._advising():
+                await self._apply_settings(self._wanted, now)
+
+    async def _apply_settings(self, wanted: Retention, now: float) -> None:
         info = await self.log.require_info()
         changes = {"description": self._description(label_of(info))}
         changes |= _resized(info, wanted.log_max_bytes, "SIDECAR_LOG_MAX_BYTES")
@@ -152,7 +212,7 @@ class Streams:
             changes["duplicate_window"] = _nanoseconds(wanted.dedup_window)
         await _change(self.log, info, changes)
 
-        info = await self.audit.require_info()
+        info = await self.restore_audit_retention()
         changes = _resized(info, wanted.audit_max_bytes, "SIDECAR_AUDIT_MAX_BYTES")
         if wanted.audit_retention:
             changes["max_age"] = _nanoseconds(wanted.audit_retention)
@@ -163,15 +223,43 @@ class Streams:
 
         info = await self.copies.require_info()
         if wanted.log_max_bytes:
-            size = max(info.config["max_bytes"], _copies_bytes(wanted.log_max_bytes))
+            size = max(info.config["max_bytes"], copies_bytes(wanted.log_max_bytes))
             await _change(self.copies, info, {"max_bytes": size})
         if wanted.replicas:
             await self._replicate(wanted.replicas)
 
+    async def expire_audit(self, moment: float, now: float) -> StreamInfo:
+        """Drop the audit blocks from before `moment`. Both times are on NATS's clock.
+
+        The stream denies purges and deletes, so its retention is shortened and put back. Appends go on meanwhile, which
+        they would not under a lower size limit, and every release's verification allows for what a retention removed.
+        """
+        info, age = await self.restore_audit_retention(), _nanoseconds(now - moment)
+        usual = {name: info.config[name] for name in ("max_age", "duplicate_window")}
+        label = _AuditLabel(max(audit_expired_before(info, now), moment), usual)
+        shorter = {name: min(value or age, age) for name, value in usual.items()}
+        try:
+            await self.audit.update(info.config | shorter | {"description": msgspec.json.encode(label).decode()})
+        finally:
+            info = await self.restore_audit_retention()
+        return info
+
+    async def restore_audit_retention(self) -> StreamInfo:
+        """End an `expire_audit`, also one whose sidecar has died."""
+        info = await self.audit.require_info()
+        if not (label := _audit_label(info)).usual:
+            return info
+        # The oldest block shows how far the short retention got, which no clock of ours could.
+        state = info.state
+        reached = parse_time(state.first_ts if state.messages else state.last_ts)
+        label, usual = _AuditLabel(max(label.expired_before, reached)), label.usual
+        await self.audit.update(info.config | usual | {"description": msgspec.json.encode(label).decode()})
+        return await self.audit.require_info()
+
     async def _replicate(self, replicas: int) -> None:
         if replicas < (await self.log.require_info()).replicas:
             log.warning("Ignoring SIDECAR_NATS_REPLICAS: the namespace has more, and other agents may rely on them.")
-        for stream in (*self.vital, *self.optional):
+        for stream in (*self.vital, self.index, self.artifacts):
             if info := await stream.info():
                 await stream.replicate(info, replicas)
 
@@ -184,13 +272,14 @@ def _nanoseconds(seconds: float) -> int:
     return round(seconds * _NANOSECONDS)
 
 
-def _copies_bytes(log_bytes: int) -> int:
-    return max(log_bytes // 4, 16 * 1024 * 1024)
+def _size_to_be(given: int | None, info: StreamInfo | None, default: int) -> int:
+    if given and (info is None or may_resize(info, given)):
+        return int(given)
+    return int(info.config["max_bytes"]) if info else default
 
 
 def _resized(info: StreamInfo, size: int | None, setting: str) -> dict[str, Any]:
-    # NATS would meet a lower limit by deleting the oldest messages. The margin is for those that arrive meanwhile.
-    if size and size < info.config["max_bytes"] and size < 2 * info.state.bytes:
+    if size and not may_resize(info, size):
         log.warning(f"Ignoring {setting}: a limit can only be lowered to twice what is stored.")
         return {}
     return {"max_bytes": int(size)} if size else {}

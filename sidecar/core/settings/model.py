@@ -87,6 +87,7 @@ _Path = Annotated[Path, AfterValidator(Path.expanduser)]
 _Password = Annotated[SecretStr, Field(min_length=1)]
 _StoreSize = Annotated[ByteSize, Field(ge=1024 * 1024, le=2**60)]
 _lower_case = BeforeValidator(lambda value: str(value).lower())
+_WhenFull = Annotated[Literal["refuse", "drop_oldest"], _lower_case]
 
 
 class Settings(BaseSettings):
@@ -132,6 +133,9 @@ class Settings(BaseSettings):
     audit_max_bytes: _StoreSize | None = None
     artifact_retention: Annotated[float, _at_least(1)] | None = None
     artifact_max_bytes: _StoreSize | None = None
+    log_when_full: _WhenFull | None = None
+    audit_when_full: _WhenFull | None = None
+    artifact_when_full: _WhenFull | None = None
     nats_replicas: Annotated[int, Field(ge=1, le=5)] | None = None
 
     state_cache_bytes: _StoreSize = ByteSize(16 * 1024 * 1024)

@@ -31,6 +31,7 @@ class Report(Struct):
     versions: list[tuple[str, str]]
     # True for one sidecar of the namespace every few ticks.
     upkeep: bool = False
+    drops_oldest: list[str] = []  # with `upkeep`, the stores that drop their oldest data rather than fill
     next_timer_ms: int | None = None
     eviction_policy: str | None = None
     answers: dict[str, Any] = {}

@@ -15,6 +15,7 @@ import msgspec
 from sidecar.core.errors import BackendUnavailable, StorageFull
 from sidecar.core.kernel import Kernel
 from sidecar.core.namespace import random_id
+from sidecar.core.nats.sizes import CHUNKS_SHARE, Sizes, may_resize
 from sidecar.core.nats.stream import OVERHEAD_BYTES, Stream, StreamInfo
 from sidecar.messaging.artifacts.models import Label, Marker, Object
 
@@ -23,13 +24,13 @@ log = logging.getLogger(__name__)
 T = TypeVar("T")
 
 _RETENTION = 30 * 86400.0
-_MAX_BYTES = 4 * 1024**3
 _CHUNK_BYTES = 256 * 1024
 _WINDOW_BYTES = 4 * _CHUNK_BYTES
-# Short of the brim: the rest is for records, and for the windows that other sidecars write at the same moment.
-_CHUNKS_SHARE = 0.95
 _FULL = "The artifacts' bucket is full. Raise SIDECAR_ARTIFACT_MAX_BYTES, or lower SIDECAR_ARTIFACT_RETENTION."
-_NO_ROOM = "JetStream has no room for artifacts: SIDECAR_ARTIFACT_MAX_BYTES must fit NATS's max_file_store."
+_NO_ROOM = (
+    "JetStream has no room for artifacts: SIDECAR_ARTIFACT_MAX_BYTES must fit NATS's max_file_store and the account's "
+    "limits, which `sidecar doctor` checks."
+)
 
 
 class Stored(NamedTuple, Generic[T]):
@@ -53,8 +54,7 @@ class Bucket(Stream):
         """A setting that is None leaves the namespace's value, or the default for a new bucket."""
         namespace = kernel.namespace
         self.bucket = namespace.stream("artifacts")
-        super().__init__(kernel.nats, f"OBJ_{self.bucket}")
-        kernel.streams.optional.append(self)
+        super().__init__(kernel.nats, kernel.streams.artifacts.name)
         self._log = kernel.log
         self._retention = retention
         self._max_bytes = max_bytes
@@ -70,7 +70,7 @@ class Bucket(Stream):
         config = {
             "subjects": [self._chunks + ">", self._objects + ">", self._markers + ">"],
             "description": msgspec.json.encode(Label(random_id(), self._retention or _RETENTION)).decode(),
-            "max_bytes": self._max_bytes or _MAX_BYTES,
+            "max_bytes": self._max_bytes or Sizes().artifacts,
             "num_replicas": (await self._log.info()).replicas,
             "storage": "file",
             "discard": "new",
@@ -97,8 +97,7 @@ class Bucket(Stream):
         if self._retention and self._retention != label.retention:
             config = config | {"description": msgspec.json.encode(Label(label.secret, self._retention)).decode()}
             await self.update(config)
-        if size and size < config["max_bytes"] and size < 2 * info.state.bytes:
-            # NATS would meet the lower limit by deleting the oldest chunks.
+        if size and not may_resize(info, size):
             log.warning("Ignoring SIDECAR_ARTIFACT_MAX_BYTES: a limit can only be lowered to twice what is stored.")
         elif size and size != config["max_bytes"]:
             try:
@@ -120,7 +119,7 @@ class Bucket(Stream):
 
     @staticmethod
     def require_room(info: StreamInfo, size: int) -> None:
-        if info.room(_CHUNKS_SHARE) < size:
+        if info.room(CHUNKS_SHARE) < size:
             raise StorageFull(_FULL)
 
     async def chunks(self, nuid: str) -> AsyncIterator[bytes]:

@@ -12,7 +12,9 @@ from sidecar.core.errors import StorageFull
 from sidecar.core.formats.durations import milliseconds
 from sidecar.core.formats.limits import PAGE_BYTES
 from sidecar.core.kernel import Kernel
+from sidecar.core.nats.sizes import excess_bytes
 from sidecar.core.nats.stream import Overtaken
+from sidecar.core.nats.streams import dedup_window_of
 from sidecar.core.tasks.ticker import Tick
 from sidecar.messaging.artifacts import store
 from sidecar.messaging.artifacts.bucket import Bucket, Stored, label_of
@@ -32,24 +34,29 @@ class Sweeper:
         if (tick.report.upkeep or tick.just_opened) and (info := await self._bucket.info()):
             info = await self._bucket.apply_settings(info)
             if tick.report.upkeep and info.state.messages:
-                await self.run_once(label_of(info).retention)
+                excess = excess_bytes(info) if "artifacts" in tick.report.drops_oldest else 0
+                # A publish that is repeated within the dedup window must find the artifacts that it names.
+                await self.run_once(label_of(info).retention, excess, dedup_window_of(tick.log))
 
-    async def run_once(self, retention: float) -> None:
+    async def run_once(self, retention: float, excess: float, least_kept: float) -> None:
+        """Remove what has outlasted `retention`, and up to `excess` bytes of what has outlasted only `least_kept`."""
         await self._clear_dead_uploads()
-        pause = min(retention / 10, _LONGEST_PAUSE_SECONDS)
+        kept = min(retention, least_kept) if excess else retention
+        pause = min(kept / 10, _LONGEST_PAUSE_SECONDS)
         survey = await self._scripts.call(store.BEGIN_SWEEP, {"every_ms": milliseconds(pause)})
         if survey is None:
             return
         # However short the retention, a publish that has found its artifacts has time to reach the log.
-        moment = await self._now() - max(retention, self._kernel.ticker.upkeep_period)
+        now = await self._now()
+        moment = now - max(kept, self._kernel.ticker.upkeep_period)
         old: dict[str, Stored[Object]] = {}
         async for stored in self._bucket.objects_unused_since(moment):
             old[stored.value.name] = stored
             if len(old) == _AT_ONCE:
-                await self._remove_unnamed(old, survey)
+                excess = await self._remove_unnamed(old, survey, now - retention, excess)
                 old = {}
         if old:
-            await self._remove_unnamed(old, survey)
+            await self._remove_unnamed(old, survey, now - retention, excess)
 
     async def _now(self) -> float:
         """On NATS's clock, which the bucket's times are on."""
@@ -66,11 +73,18 @@ class Sweeper:
                         await self._bucket.put_marker(Marker(marker.nuid, 0, marker.name), sequence)
                     await self._bucket.clear_up(marker)
 
-    async def _remove_unnamed(self, old: dict[str, Stored[Object]], survey: store.Survey) -> None:
+    async def _remove_unnamed(
+        self, old: dict[str, Stored[Object]], survey: store.Survey, expired: float, excess: float
+    ) -> float:
+        """Those used since `expired` go only while there is an excess. Returns what is left of it."""
         named = await self._named(set(old), survey)
         for sha, stored in old.items():
+            if stored.time >= expired and excess <= 0:
+                break
             if stored.value.deleted or not (sha in named or await self._scripts.call(store.IS_IN_RUN, {"sha": sha})):
                 await self._remove(stored)
+                excess -= stored.value.size
+        return excess
 
     async def _named(self, shas: set[str], survey: store.Survey) -> set[str]:
         """Looks in the order in which an event moves, so that one on the move is met at its next place."""

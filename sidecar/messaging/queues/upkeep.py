@@ -6,6 +6,7 @@ from msgspec import Struct
 from sidecar.core.formats.names import digest
 from sidecar.core.kernel import Kernel
 from sidecar.core.log.copies import Copies
+from sidecar.core.nats.sizes import excess_bytes, first_after_excess
 from sidecar.core.nats.stream import StreamInfo
 from sidecar.core.nats.streams import dedup_window_of, label_of
 from sidecar.core.tasks.ticker import Tick
@@ -33,23 +34,28 @@ async def read_checkpoint(copies: Copies) -> Checkpoint:
     return msgspec.json.decode(await copies.read_note(CHECKPOINT) or b"{}", type=Checkpoint)
 
 
+def fingerprint_of(survey: store.Survey) -> str:
+    """Changes when the checkpoint would."""
+    return digest(survey.version, str(survey.watermark), str(sorted(survey.behind)))
+
+
 class Upkeep:
     def __init__(self, kernel: Kernel) -> None:
         self._kernel = kernel
 
     async def reconcile(self, tick: Tick) -> None:
         if tick.report.upkeep:
-            await self.run_once(tick.log)
+            await self.run_once(tick.log, "log" in tick.report.drops_oldest)
 
-    async def run_once(self, info: StreamInfo) -> None:
+    async def run_once(self, info: StreamInfo, drops_oldest: bool = False) -> None:
         scripts = self._kernel.scripts
         survey = await scripts.call(store.SURVEY)
-        if floor := await self._trim(survey, info):
+        if floor := await self._trim(survey, info, drops_oldest):
             await scripts.call(store.RECORD_UPKEEP, {"floor": floor, "version": survey.version})
         if written := await self._checkpoint(survey):
             await scripts.call(store.RECORD_UPKEEP, {"checkpointed": written})
 
-    async def _trim(self, survey: store.Survey, info: StreamInfo) -> int | None:
+    async def _trim(self, survey: store.Survey, info: StreamInfo, drops_oldest: bool) -> int | None:
         """Purge to the floor that was recorded last time, and return a higher one if there is one."""
         stream = self._kernel.log.stream
         if survey.floor > info.state.first_seq:
@@ -57,15 +63,21 @@ class Upkeep:
             if survey.floor_age_ms / 1000 < self._kernel.ticker.upkeep_period * 0.9:
                 return None
             await stream.purge_below(min(survey.floor, survey.needed_from))
+            info = await self._kernel.log.info()
         if survey.needed_from <= max(survey.floor, info.state.first_seq):
             return None
         # NATS forgets a purged event's identity at its next restart, so the dedup window is kept too.
-        kept = max(label_of(info).retention, dedup_window_of(info))
-        floor = min(survey.needed_from, await stream.last_before(survey.now / 1000 - kept, info.state) + 1)
+        now, dedup_window = survey.now / 1000, dedup_window_of(info)
+        floor = await stream.last_before(now - max(label_of(info).retention, dedup_window), info.state) + 1
+        if drops_oldest and excess_bytes(info):
+            floor = max(
+                floor, min(first_after_excess(info), await stream.last_before(now - dedup_window, info.state) + 1)
+            )
+        floor = min(floor, survey.needed_from)
         return floor if floor > max(survey.floor, info.state.first_seq) else None
 
     async def _checkpoint(self, survey: store.Survey) -> str | None:
-        fingerprint = digest(survey.version, str(survey.watermark), str(sorted(survey.behind)))
+        fingerprint = fingerprint_of(survey)
         if fingerprint == survey.checkpointed:
             return None
         # An event counts as finished only once what came of it, emits or a dead letter, is in JetStream too.

@@ -6,11 +6,10 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from sidecar.core.kernel import Kernel
-from sidecar.core.nats.stream import Message, Stream, StreamInfo, StreamMissing
+from sidecar.core.nats.sizes import index_bytes
+from sidecar.core.nats.stream import Message, StreamInfo, StreamMissing
+from sidecar.core.nats.streams import audit_retention_of
 from sidecar.ops.audit.segments import FAN_OUT, Segment, covering
-
-_SHARE_OF_TRAIL = 4
-_LEAST_BYTES = 1024 * 1024
 
 
 class Progress(NamedTuple):
@@ -20,8 +19,7 @@ class Progress(NamedTuple):
 
 class Index:
     def __init__(self, kernel: Kernel) -> None:
-        self.stream = Stream(kernel.nats, kernel.namespace.stream("index"))
-        kernel.streams.optional.append(self.stream)
+        self.stream = kernel.streams.index
         self._trail = kernel.streams.audit
         self._prefix = kernel.namespace.subject("index.")
 
@@ -84,8 +82,8 @@ class Index:
 
     async def provide(self, trail: StreamInfo) -> None:
         """Create the stream, or bring its limits in line with the trail's."""
-        size = max(trail.config["max_bytes"] // _SHARE_OF_TRAIL, _LEAST_BYTES)
-        limits = {"max_age": trail.config["max_age"], "max_bytes": size}
+        size = index_bytes(trail.config["max_bytes"])
+        limits = {"max_age": round(audit_retention_of(trail) * 1e9), "max_bytes": size}
         info = await self.stream.info()
         if info is None:
             shape = {"subjects": [self._prefix + ">"], "storage": "file", "discard": "new", "max_msgs_per_subject": 1}

@@ -94,11 +94,18 @@ class AuditService:
         # Redis first: its head is never ahead of a stream that is read later.
         anchor = await self._scripts.call(ANCHOR)
         info = await self._stream.require_info()
-        expired = audit_expired_before(info, anchor.now / 1000) + _CLOCK_SLACK_SECONDS
-        verifier = Verifier(anchor.head, expired * 1e6, earlier_head)
+        expired_before = audit_expired_before(info, anchor.now / 1000)
+        verifier = Verifier(anchor.head, (expired_before + _CLOCK_SLACK_SECONDS) * 1e6, earlier_head)
         async for position, message in self._trail.messages(positions_of(info.state)):
             verifier.add(position, message)
-        return verifier.finish()
+        verdict = verifier.finish()
+        # Blocks that were dropped during the walk look removed.
+        if (
+            not verdict.ok
+            and audit_expired_before(await self._stream.require_info(), anchor.now / 1000) > expired_before
+        ):
+            return await self.verify(earlier_head)
+        return verdict
 
     def newest_first(self, filters: dict[str, str]) -> AsyncIterator[Record]:
         return newest_first(self._trail, self._index, filters, 0)

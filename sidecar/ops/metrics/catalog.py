@@ -73,4 +73,5 @@ METRICS = {
     "log_limit_bytes": _gauge("Its size limit."),
     "audit_bytes": _gauge("The size of the audit trail."),
     "audit_limit_bytes": _gauge("Its size limit."),
+    "store_full_in_seconds": _gauge("Time until a store refuses new data; +Inf if it is not expected to.", "store"),
 }

@@ -4,10 +4,13 @@ from sidecar.core.settings import Settings
 from sidecar.ops.metrics import api
 from sidecar.ops.metrics.service import MetricService
 from sidecar.ops.presence.service import Presence
+from sidecar.ops.stores.service import StoreService
 
 
-def build(kernel: Kernel, settings: Settings, presence: Presence) -> Parts:
-    service = MetricService(kernel, lambda: presence.is_fleet_large, with_namespace_gauges=settings.metrics == "all")
+def build(kernel: Kernel, settings: Settings, presence: Presence, stores: StoreService) -> Parts:
+    service = MetricService(
+        kernel, stores, lambda: presence.is_fleet_large, with_namespace_gauges=settings.metrics == "all"
+    )
     return Parts([service], finish=service.window.flush)
 
 

@@ -13,14 +13,18 @@ from sidecar.core.meter import Labels
 from sidecar.ops.metrics import store
 from sidecar.ops.metrics.signals import Signals, signals_of
 from sidecar.ops.metrics.window import Window
+from sidecar.ops.stores.service import StoreService
 
 _IN_THE_WINDOW = frozenset(("arrivals", "watchdog_fires", "completions"))
 
 
 class MetricService:
-    def __init__(self, kernel: Kernel, is_fleet_large: Callable[[], bool], with_namespace_gauges: bool) -> None:
+    def __init__(
+        self, kernel: Kernel, stores: StoreService, is_fleet_large: Callable[[], bool], with_namespace_gauges: bool
+    ) -> None:
         self.window = Window(kernel, is_fleet_large)
         self._kernel = kernel
+        self._stores = stores
         self._meter = kernel.meter
         self._with_namespace_gauges = with_namespace_gauges
         kernel.signals.on("measured", self._take_in)
@@ -60,7 +64,8 @@ class MetricService:
             with suppress(*OUTAGES):  # a scrape matters most then
                 for metric, value, labels in await self._kernel.scripts.call(store.GAUGES):
                     gauges[metric][tuple(labels)] = value
-                if audit := await self._kernel.streams.audit.info():
-                    gauges["audit_bytes"][()] = audit.state.bytes
-                    gauges["audit_limit_bytes"][()] = audit.config["max_bytes"]
+                for it in await self._stores.forecasts():
+                    gauges["store_full_in_seconds"][it.name,] = math.inf if it.full_in is None else it.full_in
+                    if it.name == "audit":
+                        gauges["audit_bytes"][()], gauges["audit_limit_bytes"][()] = it.bytes, it.limit_bytes or -1
         return render(self._meter, gauges, self._kernel.namespace.name)

@@ -136,6 +136,7 @@ async def test_the_documented_rights_are_enough_and_none_is_spare(guarded):
             (await sidecar.post(path)).ok()
         for path in ("/v1/signals", "/v1/agents", "/v1/audit?run=r&wait=5", "/v1/audit/verify", "/v1/recovery"):
             (await sidecar.get(path)).ok()
+        assert len((await sidecar.get("/v1/stores")).ok()["stores"]) == 5
         await sidecar.stop()
 
     async with fleet.redis_client() as redis:

@@ -71,6 +71,7 @@ SERIES = {
     "sidecar_webhooks_total": (STEADY, RISING),
     "sidecar_audit_bytes": ("10x120", "85x120"),
     "sidecar_audit_limit_bytes": ("100x120", "100x120"),
+    "sidecar_store_full_in_seconds": (f"{'+Inf ' * 60}2000000x60", "1300000-3000x120"),
     "sidecar_log_bytes": ("10x120", "85x120"),
     "sidecar_log_limit_bytes": ("100x120", "100x120"),
 }

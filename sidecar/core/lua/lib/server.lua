@@ -8,6 +8,14 @@ function server.eviction_policy()
   if policy ~= "noeviction" then return policy end
 end
 
+-- The bytes that count against maxmemory, and maxmemory. Nil if this user may not ask.
+function server.memory()
+  local info = redis.pcall("INFO", "memory")
+  if type(info) ~= "string" then return nil end
+  local function bytes(field) return tonumber(string.match(info, "\n" .. field .. ":(%d+)")) or 0 end
+  return bytes("used_memory") - bytes("mem_not_counted_for_evict"), bytes("maxmemory")
+end
+
 local function replication(field)
   local info = redis.pcall("INFO", "replication")
   return type(info) == "string" and string.match(info, field .. ":(%w+)") or nil

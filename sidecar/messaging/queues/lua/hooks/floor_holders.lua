@@ -8,5 +8,5 @@ for _, name in ipairs(use("subscriptions").names()) do
   end
 end
 if holder then
-  report("the backlog of subscription " .. cjson.encode(holder) .. ", from sequence " .. tx.text(lowest + 1))
+  report("the backlog of subscription " .. cjson.encode(holder) .. ", from sequence " .. tx.text(lowest + 1), lowest + 1)
 end

@@ -1,0 +1,24 @@
+"""Does NATS have room for the namespace's streams, and when will each store be full?"""
+
+from sidecar.cli.doctor.findings import Finding, Findings
+from sidecar.core.nats.sizes import describe_size
+from sidecar.core.nats.streams import Streams
+from sidecar.ops.stores.service import StoreService
+
+_SOON_SECONDS = 14 * 86400  # as in the alert rules
+_TITLES = {"log": "The log", "audit": "The audit trail", "copies": "Copies", "artifacts": "Artifacts", "redis": "Redis"}
+
+
+async def check_limits(found: Findings, streams: Streams, was_refused: bool) -> None:
+    found.all += [Finding(found.area, *verdict) for verdict in await streams.judge_room(was_refused)]
+
+
+async def check_forecasts(found: Findings, service: StoreService) -> None:
+    for store in await service.forecasts():
+        rate = f", at {describe_size(store.bytes_per_day)} a day" if store.bytes_per_day else ""
+        says = f"{_TITLES[store.name]}: {store.outlook}{rate}."
+        if store.full_in is None:
+            found.ok(says)
+        else:
+            is_soon = store.full_in < _SOON_SECONDS
+            found.all.append(Finding(found.area, "warning" if is_soon else "note", says, store.advice))

@@ -1,0 +1,154 @@
+"""Whether a namespace's streams fit what NATS allows, and which settings would. `serve` and the doctor both say it."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Literal, NamedTuple
+
+from sidecar.core.nats.account import Account, Quota
+from sidecar.core.nats.sizes import MIB, Sizes, copies_bytes, describe_size, index_bytes
+from sidecar.core.nats.stream_info import StreamInfo
+
+_VITAL = ("log", "audit", "copies")
+_ALL = (*_VITAL, "index", "artifacts")
+_SETTINGS = ("SIDECAR_LOG_MAX_BYTES", "SIDECAR_AUDIT_MAX_BYTES", "SIDECAR_ARTIFACT_MAX_BYTES")
+_LEAST = Sizes(MIB, MIB, MIB)
+_SUM = f"1.25 times {_SETTINGS[0]} and {_SETTINGS[1]}, plus {_SETTINGS[2]}"
+
+
+class Verdict(NamedTuple):
+    level: Literal["ok", "note", "warning", "error"]
+    says: str
+    mend: str | None = None
+
+
+@dataclass(frozen=True)
+class Layout:
+    """The streams as a sidecar's settings would have them."""
+
+    sizes: Sizes
+    replicas: int
+    existing: dict[str, StreamInfo]  # by role
+
+    def judge(self, account: Account | None, was_refused: bool) -> list[Verdict]:
+        """The worst comes first. `was_refused` says that NATS has turned a stream down."""
+        verdicts = self._judge_account(account) if account else [self._unknown("the account's limits", "$JS.API.INFO")]
+        if was_refused and verdicts[0].level != "error":
+            return [self._judge_refusal(account.quota(self.replicas) if account else Quota()), *verdicts]
+        if verdicts[0].level == "ok" and "log" not in self.existing:
+            says = f"A client cannot read the server's own max_file_store. {self._needs()}"
+            verdicts.append(Verdict("note", says, "See that each server has that much to spare."))
+        return verdicts
+
+    def _judge_account(self, account: Account) -> list[Verdict]:
+        quota = account.quota(self.replicas)
+        if account.usage.tiers and self.replicas not in account.tiers:
+            return [self._judge_tiers(account)]
+        if self._fits(quota, _ALL):
+            verdict = Verdict("ok", "The NATS account's limits leave room for all five streams.")
+        else:
+            may_start = self._fits(quota, _VITAL)
+            outcome = "Uploads may be refused, or audit queries slow." if may_start else "No sidecar becomes ready."
+            says = f"The NATS account leaves this namespace {_describe(quota)}. {self._needs()} {outcome}"
+            verdict = Verdict("warning" if may_start else "error", says, self._mend(quota))
+        if account.others is None:
+            return [verdict, self._unknown("what other streams have reserved", "$JS.API.STREAM.LIST")]
+        return [verdict]
+
+    def _judge_tiers(self, account: Account) -> Verdict:
+        says = f"The NATS account has no storage for streams with SIDECAR_NATS_REPLICAS={self.replicas}."
+        # A namespace's replicas are never lowered.
+        least = max((info.replicas for info in self.existing.values()), default=1)
+        for replicas in (it for it in account.tiers if it >= least):
+            if sizes := replace(self, replicas=replicas)._fitting(account.quota(replicas), _ALL):
+                return Verdict("error", says, f"Set SIDECAR_NATS_REPLICAS={replicas} {_as_settings(sizes)}.")
+        return Verdict("error", says, f"Give the account a tier R{self.replicas}.")
+
+    def _judge_refusal(self, quota: Quota) -> Verdict:
+        """The limit cannot be read, so only what NATS has granted already is known to fit."""
+        granted = sum(info.config["max_bytes"] for info in self.existing.values())
+        roles = tuple(self.existing) if "log" in self.existing else _ALL
+        says = f"NATS has granted the streams {describe_size(granted)}, and no more. {self._needs()}"
+        mend = "Raise the server's max_file_store or the account's limits"
+        if sizes := self._fitting(quota._replace(bytes=granted, streams=math.inf), roles):
+            return Verdict("error", says, f"{mend}, or set {_as_settings(sizes)}.")
+        return Verdict("error", says, f"{mend}, or lower the settings: the streams reserve {_SUM}.")
+
+    def _unknown(self, what: str, subject: str) -> Verdict:
+        says = f"NATS does not tell this user {what}. {self._needs()}"
+        return Verdict("note", says, f"To have that checked, let the user publish to {subject}.")
+
+    def _needs(self) -> str:
+        limits = self._limits()
+        first, later = sum(limits[role] for role in _VITAL), limits["index"] + limits["artifacts"]
+        return (
+            f"Three streams reserve {describe_size(first)} from the start, "
+            f"and the audit index and artifacts {describe_size(later)} later."
+        )
+
+    def _mend(self, quota: Quota) -> str:
+        steps = []
+        if quota.streams < len(_ALL):
+            steps.append(f"Raise the account's max_streams by {len(_ALL) - quota.streams:.0f}.")
+        quota = quota._replace(streams=math.inf)
+        if not self._fits(quota, _ALL):
+            sizes = self._fitting(quota, _ALL)
+            steps.append(f"Raise its storage limits{f', or set {_as_settings(sizes)}' if sizes else ''}.")
+        return " ".join(steps)
+
+    def _limits(self) -> dict[str, int]:
+        log, audit, artifacts = self.sizes
+        limits = {"copies": copies_bytes(log), "index": index_bytes(audit)}
+        if "log" in self.existing:  # then the copies' limit is never lowered, and the index's only as it next grows
+            limits = {role: max(size, self._limit_now(role)) for role, size in limits.items()}
+        return limits | {"log": log, "audit": audit, "artifacts": artifacts}
+
+    def _limit_now(self, role: str) -> int:
+        return int(self.existing[role].config["max_bytes"]) if role in self.existing else 0
+
+    def _fits(self, quota: Quota, roles: tuple[str, ...]) -> bool:
+        """Whether NATS would make or enlarge these streams. It does not take back what it has granted."""
+        limits = self._limits()
+        asked = {role: limits[role] for role in roles if limits[role] > self._limit_now(role)}
+        after = {role: limits[role] if role in roles else self._limit_now(role) for role in {*roles, *self.existing}}
+        has_count = len(after) <= max(quota.streams, len(self.existing))
+        return has_count and (
+            not asked or (sum(after.values()) <= quota.bytes and max(asked.values()) <= quota.stream_bytes)
+        )
+
+    def _fitting(self, quota: Quota, roles: tuple[str, ...]) -> Sizes | None:
+        """The largest sizes that fit, in the proportions of those wanted."""
+        in_use = self.existing if "log" in self.existing else {}
+        now = [self._limit_now(role) if role in in_use else 0 for role in Sizes._fields]
+        # Twice what is stored is the least that a limit can be lowered to, and the store grows meanwhile.
+        stored = [3 * in_use[role].state.bytes if role in in_use else 0 for role in Sizes._fields]
+        wanted = [int(min(size, quota.stream_bytes)) for size in self.sizes]
+        # First without lowering a limit, then without raising one: NATS takes the changes one by one.
+        for floors, ceilings in (
+            (now, wanted),
+            (list(map(min, now, stored)), [min(size, limit or size) for size, limit in zip(wanted, now, strict=True)]),
+        ):
+            scale = 1.0
+            while True:
+                scaled = [int(size * scale) // MIB * MIB for size in ceilings]
+                sizes = Sizes(*map(max, scaled, floors, _LEAST))
+                if replace(self, sizes=sizes)._fits(quota, roles):
+                    return sizes
+                if not any(scaled):
+                    break
+                scale *= 0.98
+        return None
+
+
+def _describe(quota: Quota) -> str:
+    parts = [
+        (quota.bytes, f"{describe_size(quota.bytes)} for each replica"),
+        (quota.stream_bytes, f"at most {describe_size(quota.stream_bytes)} a stream"),
+        (quota.streams, f"{quota.streams:.0f} streams"),
+    ]
+    return ", and ".join(text for limit, text in parts if limit < math.inf)
+
+
+def _as_settings(sizes: Sizes) -> str:
+    return " ".join(
+        f"{name}={size if size % MIB else f'{size // MIB}MiB'}" for name, size in zip(_SETTINGS, sizes, strict=True)
+    )

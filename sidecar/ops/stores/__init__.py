@@ -1,0 +1,1 @@
+"""When each store will be full, and dropping the audit trail's oldest blocks before it is."""
