@@ -31,7 +31,7 @@ def settings_in(text):
 
 async def reason_of(fleet, **settings):
     sidecar = await fleet.start(ready=False, **settings)
-    await sidecar.until_closed("reserve")
+    await sidecar.until_closed("JetStream has no room")
     reason = (await sidecar.get("/readyz")).json["reason"]
     await sidecar.stop()
     return reason

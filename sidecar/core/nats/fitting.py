@@ -69,7 +69,10 @@ class Layout:
         roles = tuple(self.existing) if "log" in self.existing else _ALL
         says = f"NATS has granted the streams {describe_size(granted)}, and no more. {self._needs()}"
         mend = "Raise the server's max_file_store or the account's limits"
-        if sizes := self._fitting(quota._replace(bytes=granted, streams=math.inf), roles):
+        if self.replicas > 1:
+            mend = f"See that {self.replicas} servers are up. {mend}"
+        room = sum(it.config["max_bytes"] * it.replicas for it in self.existing.values()) // self.replicas
+        if sizes := self._fitting(quota._replace(bytes=room, streams=math.inf), roles):
             return Verdict("error", says, f"{mend}, or set {_as_settings(sizes)}.")
         return Verdict("error", says, f"{mend}, or lower the settings: the streams reserve {_SUM}.")
 
@@ -108,12 +111,12 @@ class Layout:
     def _fits(self, quota: Quota, roles: tuple[str, ...]) -> bool:
         """Whether NATS would make or enlarge these streams. It does not take back what it has granted."""
         limits = self._limits()
-        asked = {role: limits[role] for role in roles if limits[role] > self._limit_now(role)}
+        spreading = [role for role, info in self.existing.items() if info.replicas < self.replicas]
+        asked = {role: limits[role] for role in roles if limits[role] > self._limit_now(role) or role in spreading}
         after = {role: limits[role] if role in roles else self._limit_now(role) for role in {*roles, *self.existing}}
-        has_count = len(after) <= max(quota.streams, len(self.existing))
-        return has_count and (
-            not asked or (sum(after.values()) <= quota.bytes and max(asked.values()) <= quota.stream_bytes)
-        )
+        if len(after) > max(quota.streams, len(self.existing)):
+            return False
+        return not asked or (sum(after.values()) <= quota.bytes and max(asked.values()) <= quota.stream_bytes)
 
     def _fitting(self, quota: Quota, roles: tuple[str, ...]) -> Sizes | None:
         """The largest sizes that fit, in the proportions of those wanted."""

@@ -48,6 +48,10 @@ class Unsettled(BackendUnavailable):
     """A cluster is electing a leader or catching up, or this server cannot reach the others."""
 
 
+class Unplaced(BackendUnavailable):
+    """A cluster has too few servers, or too little room, for a stream's replicas."""
+
+
 class Overtaken(Exception):
     """Another writer came first, so an append that expected a last sequence was not made."""
 
@@ -273,7 +277,7 @@ class Stream:
         if error.err_code in _NO_QUORUM:
             return self._unsettled("has no quorum")
         if error.err_code in _TOO_FEW_SERVERS:
-            return BackendUnavailable(
+            return (Unplaced if self._is_clustered else BackendUnavailable)(
                 f"NATS cannot place the replicas of the stream {self.name}: {error.description}. It needs a cluster "
                 "with at least SIDECAR_NATS_REPLICAS JetStream servers that are up and have room for it."
             )

@@ -18,7 +18,7 @@ from sidecar.core.nats.account import read_account
 from sidecar.core.nats.fitting import Layout, Verdict
 from sidecar.core.nats.link import NatsLink
 from sidecar.core.nats.sizes import Sizes, copies_bytes, may_resize
-from sidecar.core.nats.stream import Stream, StreamInfo
+from sidecar.core.nats.stream import Stream, StreamInfo, Unplaced
 
 log = logging.getLogger(__name__)
 
@@ -134,12 +134,12 @@ class Streams:
         """Add the settings that would fit to NATS's refusal."""
         try:
             yield
-        except StorageFull as refusal:
+        except (StorageFull, Unplaced) as refusal:
             # Not on every try, since NATS logs each question that the user may not ask.
             if time.monotonic() >= self._advice_until:
                 verdict = (await self.judge_room(was_refused=True))[0]
                 self._advice, self._advice_until = f"{verdict.says} {verdict.mend}", time.monotonic() + _ADVICE_SECONDS
-            raise StorageFull(f"{refusal.detail} {self._advice}") from refusal
+            raise type(refusal)(f"{refusal.detail} {self._advice}") from refusal
 
     async def create(self, epoch: str, level: Level) -> None:
         """Create those that are missing. The log comes last, so that where it exists the others have existed."""

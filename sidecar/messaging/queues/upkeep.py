@@ -70,9 +70,8 @@ class Upkeep:
         now, dedup_window = survey.now / 1000, dedup_window_of(info)
         floor = await stream.last_before(now - max(label_of(info).retention, dedup_window), info.state) + 1
         if drops_oldest and excess_bytes(info):
-            floor = max(
-                floor, min(first_after_excess(info), await stream.last_before(now - dedup_window, info.state) + 1)
-            )
+            in_window_from = await stream.last_before(now - dedup_window, info.state) + 1
+            floor = max(floor, min(first_after_excess(info), in_window_from))
         floor = min(floor, survey.needed_from)
         return floor if floor > max(survey.floor, info.state.first_seq) else None
 

@@ -100,12 +100,8 @@ class AuditService:
             verifier.add(position, message)
         verdict = verifier.finish()
         # Blocks that were dropped during the walk look removed.
-        if (
-            not verdict.ok
-            and audit_expired_before(await self._stream.require_info(), anchor.now / 1000) > expired_before
-        ):
-            return await self.verify(earlier_head)
-        return verdict
+        has_dropped = audit_expired_before(await self._stream.require_info(), anchor.now / 1000) > expired_before
+        return await self.verify(earlier_head) if has_dropped and not verdict.ok else verdict
 
     def newest_first(self, filters: dict[str, str]) -> AsyncIterator[Record]:
         return newest_first(self._trail, self._index, filters, 0)

@@ -70,7 +70,7 @@ class Usage(NamedTuple):
         # It grows until its oldest data is due, then trades old for new, and is level once all has been replaced.
         age = max(self.now.time - (self.oldest or self.now.time), _SHORTEST_SECONDS)
         growing = max(self.kept - age, 0)
-        if rate * growing >= room:
+        if rate * growing > room:
             return Forecast(rate, room / rate)
         if rate * self.kept <= self.capacity:
             return Forecast(rate)

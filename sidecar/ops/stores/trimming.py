@@ -38,9 +38,7 @@ class TrailTrimmer:
         checkpoint = msgspec.json.decode(note, type=Checkpoint) if note else Checkpoint()
         survey = await self._kernel.scripts.call(queues.SURVEY)
         behind = dict(survey.behind).values()
-        finished = min(
-            checkpoint.watermark, *checkpoint.behind.values(), survey.watermark, *dict(survey.behind).values()
-        )
+        finished = min(checkpoint.watermark, *checkpoint.behind.values(), survey.watermark, *behind)
         oldest = await self._streams.log.ask_leader(seq=finished + 1, next_by_subj=">")
         since = (oldest.time or 0) if oldest else math.inf
         if fingerprint_of(survey) != survey.checkpointed:

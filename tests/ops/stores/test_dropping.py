@@ -2,6 +2,7 @@
 
 import json
 import secrets
+import time
 
 import pytest
 
@@ -12,7 +13,7 @@ from tests.core.faults.test_full_stores import publish_until_refused
 from tests.core.faults.test_trimming import upkeeps_pass
 from tests.harness.faults import flush_redis, logged, reconfigure_stream, recover, remaining, stream_state
 from tests.harness.waiting import eventually
-from tests.messaging.artifacts.steps import download, until_removed, upload
+from tests.messaging.artifacts.steps import download, subjects, upload
 from tests.ops.audit.trails import add_block, problems, records, until_indexed, verdict
 
 MIB = 2**20
@@ -94,7 +95,7 @@ async def test_the_trail_keeps_the_acks_that_a_recovery_needs(own_fleet):
     for number in range(3):
         await add_block(fleet, sidecar, f"early{number}")
     await sidecar.subscribe()
-    await upkeeps_pass(fleet, 2)
+    await upkeeps_pass(fleet, 3)  # the blocks of one upkeep before a needed one are kept too
     await sidecar.publish(id="held")
     await sidecar.take()
     for number in range(25):
@@ -116,6 +117,8 @@ async def test_a_drop_amid_a_verification_is_no_tampering(fleet, sidecar, monkey
     monkeypatch.setattr(service, "_CLOCK_SLACK_SECONDS", 0)
     for number in range(6):
         await add_block(fleet, sidecar, f"e{number}")
+    began = time.time()
+    await eventually(lambda: time.time() > began + 0.2)  # the shortest retention that NATS takes is 0.1 s
     kernel, messages = sidecar.daemon.kernel, Trail.messages
     moment = (await kernel.streams.audit.ask_leader(seq=4)).time
 
@@ -160,6 +163,10 @@ async def test_the_oldest_artifacts_go_that_nothing_unfinished_names_and_no_more
     assert await download(sidecar, links[0])  # within the dedup window
 
     await reconfigure_stream(fleet, "log", duplicate_window=10**8)
-    await until_removed(sidecar, links[1])
+
+    async def has_made_room():
+        return len(await subjects(fleet, ".M.")) < 8
+
+    await eventually(has_made_room)
     await upkeeps_pass(fleet, 2)
     assert [(await sidecar.get(it["url"])).status for it in (named, *links)] == [200, 410, 410] + [200] * 6
