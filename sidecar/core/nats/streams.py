@@ -1,5 +1,6 @@
 """A namespace's streams, and the settings that they hold for the whole namespace."""
 
+import asyncio
 import logging
 import time
 from collections.abc import AsyncIterator
@@ -25,6 +26,7 @@ log = logging.getLogger(__name__)
 _DAY = 86400
 _NANOSECONDS = 10**9
 _ADVICE_SECONDS = 30
+_EXPIRY_PAUSES = (0.01, 0.05, 0.2, 0.5, 1)
 
 SHORTER_DEDUP = "shorten SIDECAR_DEDUP_WINDOW, and the log's own window with `nats stream edit --dupe-window`"
 
@@ -240,6 +242,11 @@ class Streams:
         shorter = {name: min(value or age, age) for name, value in usual.items()}
         try:
             await self.audit.update(info.config | shorter | {"description": msgspec.json.encode(label).decode()})
+            for pause in _EXPIRY_PAUSES:  # newer servers expire in the background
+                state = (await self.audit.require_info()).state
+                if not state.messages or parse_time(state.first_ts) >= moment:
+                    break
+                await asyncio.sleep(pause)
         finally:
             info = await self.restore_audit_retention()
         return info

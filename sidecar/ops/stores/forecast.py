@@ -68,7 +68,7 @@ class Usage(NamedTuple):
         if self.kept is None:
             return Forecast(rate, room / rate)
         # It grows until its oldest data is due, then trades old for new, and is level once all has been replaced.
-        age = max(self.now.time - (self.oldest or self.now.time), _SHORTEST_SECONDS)
+        age = max(0 if self.oldest is None else self.now.time - self.oldest, _SHORTEST_SECONDS)
         growing = max(self.kept - age, 0)
         if rate * growing > room:
             return Forecast(rate, room / rate)

@@ -9,6 +9,9 @@ from sidecar.core.nats.sizes import excess_bytes, first_after_excess
 from sidecar.messaging.queues import store as queues
 from sidecar.messaging.queues.upkeep import CHECKPOINT, Checkpoint, fingerprint_of
 
+# NATS expires them one by one, and answers only then. A busy trail gains about 150 in a minute.
+_MOST_BLOCKS = 5000
+
 
 class TrailTrimmer:
     def __init__(self, kernel: Kernel) -> None:
@@ -21,7 +24,8 @@ class TrailTrimmer:
         info = await streams.restore_audit_retention()
         if not excess_bytes(info):
             return 0
-        first_kept = await streams.audit.ask_leader(seq=first_after_excess(info), next_by_subj=">")
+        position = min(first_after_excess(info), info.state.first_seq + _MOST_BLOCKS)
+        first_kept = await streams.audit.ask_leader(seq=position, next_by_subj=">")
         now = await self._kernel.copies.write_note("clock", b"")
         # The margin is for the blocks that come of age while the retention is short.
         needed = min(now, await self._needed_since(now)) - self._kernel.ticker.upkeep_period

@@ -2,6 +2,7 @@
 
 from tests.cli.test_doctor_limits import GIB, assert_all_streams_fit, room, settings_in
 from tests.harness.clusters import NatsCluster
+from tests.harness.faults import until_flushed
 from tests.harness.waiting import eventually
 from tests.ops.audit.trails import add_block, verdict
 from tests.ops.stores.test_dropping import audit_config, nearly_fill_the_trail, until_dropped
@@ -39,7 +40,7 @@ async def test_a_replicated_trail_drops_its_oldest_blocks(fleet_on):
     await nearly_fill_the_trail(fleet)
     await sidecar.publish()
     await until_dropped(fleet, "audit")
-    await add_block(fleet, sidecar, "later")
+    await until_flushed(fleet)
     assert (await verdict(sidecar))["ok"]
     await eventually(lambda: has_its_retention(fleet))
 

@@ -85,7 +85,7 @@ async def test_a_full_trail_drops_its_oldest_blocks_and_still_shows_tampering(fl
     assert "store.dropped" in [it["action"] for it in await records(sidecar)]
     assert (after.max_age, after.duplicate_window, after.deny_purge) == (before.max_age, before.duplicate_window, True)
 
-    await reconfigure_stream(fleet, "audit", max_msgs=state.messages - 5)
+    await reconfigure_stream(fleet, "audit", max_msgs=state.messages - 5, discard="old")
     assert await problems(sidecar) == [("missing", state.first_seq + 4)]
 
 
@@ -94,7 +94,7 @@ async def test_the_trail_keeps_the_acks_that_a_recovery_needs(own_fleet):
     sidecar = await fleet.start(tick=0.1, audit_when_full="drop_oldest")
     for number in range(3):
         await add_block(fleet, sidecar, f"early{number}")
-    await sidecar.subscribe()
+    await sidecar.subscribe(start="new")
     await upkeeps_pass(fleet, 3)  # the blocks of one upkeep before a needed one are kept too
     await sidecar.publish(id="held")
     await sidecar.take()
