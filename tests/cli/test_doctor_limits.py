@@ -106,6 +106,17 @@ async def test_the_servers_own_limit_shows_once_it_has_refused_a_stream(own_flee
     await assert_all_streams_fit(own_fleet, **settings_in(found.mend))
 
 
+async def test_readyz_names_sizes_that_work_when_the_server_refuses_a_higher_limit(own_fleet):
+    own_fleet.nats.options = [f"jetstream {{ max_file_store: {8 * GIB} }}"]
+    await crash(own_fleet.nats)
+    await (await own_fleet.start()).stop()
+    assert await room(own_fleet) == []
+    assert [it.level for it in await room(own_fleet, log_max_bytes="9GiB")] == ["note"]
+    settings = settings_in(await reason_of(own_fleet, log_max_bytes="9GiB"))
+    assert settings["log_max_bytes"] == "4096MiB"
+    await own_fleet.start(**settings)
+
+
 async def test_a_user_who_may_not_ask_gets_a_note_and_then_settings_all_the_same(own_fleet):
     await limit(own_fleet, f"max_file: {5 * GIB}", NATS_RIGHTS)
     (found,) = await room(own_fleet, namespace="prod")

@@ -17,10 +17,10 @@ from sidecar.cli.tables import print_table
 @json_option
 @url_option
 def command(as_json: bool, url: str | None) -> None:
-    """Show readiness, subscriptions, runs, leases, budgets, and when each store is full.
+    """Show readiness, subscriptions, runs, leases and budgets.
 
     It also shows who holds which delivery, what holds a subscription back, and the once keys whose outcome is unknown.
-    It exits 1 if the sidecar is not ready.
+    It forecasts when each store is full. It exits 1 if the sidecar is not ready.
 
     \b
     Examples:

@@ -34,7 +34,7 @@ class Layout:
         verdicts = self._judge_account(account) if account else [self._unknown("the account's limits", "$JS.API.INFO")]
         if was_refused and verdicts[0].level != "error":
             return [self._judge_refusal(account.quota(self.replicas) if account else Quota()), *verdicts]
-        if verdicts[0].level == "ok" and "log" not in self.existing:
+        if verdicts[0].level == "ok" and not self._fits(Quota(0), _VITAL):  # they ask for more than they have
             says = f"A client cannot read the server's own max_file_store. {self._needs()}"
             verdicts.append(Verdict("note", says, "See that each server has that much to spare."))
         return verdicts
