@@ -2,12 +2,10 @@
 
 import math
 
-import msgspec
-
 from sidecar.core.kernel import Kernel
 from sidecar.core.nats.sizes import excess_bytes, first_after_excess
 from sidecar.messaging.queues import store as queues
-from sidecar.messaging.queues.upkeep import CHECKPOINT, Checkpoint, fingerprint_of
+from sidecar.messaging.queues.upkeep import fingerprint_of, read_checkpoint
 
 # NATS expires them one by one, and answers only then. A busy trail gains about 150 in a minute.
 _MOST_BLOCKS = 5000
@@ -38,8 +36,7 @@ class TrailTrimmer:
 
     async def _needed_since(self, now: float) -> float:
         """A recovery skips what the trail shows as acked, from the oldest event that it queues again."""
-        note = await self._kernel.copies.read_note(CHECKPOINT)
-        checkpoint = msgspec.json.decode(note, type=Checkpoint) if note else Checkpoint()
+        checkpoint = await read_checkpoint(self._kernel.copies)
         survey = await self._kernel.scripts.call(queues.SURVEY)
         behind = dict(survey.behind).values()
         finished = min(checkpoint.watermark, *checkpoint.behind.values(), survey.watermark, *behind)
