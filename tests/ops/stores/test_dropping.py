@@ -68,7 +68,7 @@ async def nearly_fill_the_trail(fleet):
 async def test_a_full_trail_drops_its_oldest_blocks_and_still_shows_tampering(fleet, monkeypatch):
     monkeypatch.setattr(service, "_CLOCK_SLACK_SECONDS", 0)
     sidecar = await fleet.start(tick=0.1, audit_when_full="drop_oldest")
-    for number in range(70):
+    for number in range(90):
         await add_block(fleet, sidecar, f"e{number}")
         if number == 16:
             await until_indexed(fleet)
@@ -81,7 +81,7 @@ async def test_a_full_trail_drops_its_oldest_blocks_and_still_shows_tampering(fl
     await until_dropped(fleet, "index")
     await upkeeps_pass(fleet, 2)
     found, after, state = await verdict(sidecar), await audit_config(fleet), await stream_state(fleet, "audit")
-    assert (found["ok"], 1 < found["first_seq"] < 35, found["last_seq"] >= record["seq"]) == (True, True, True)
+    assert (found["ok"], 1 < found["first_seq"] < 45, found["last_seq"] >= record["seq"]) == (True, True, True)
     assert "store.dropped" in [it["action"] for it in await records(sidecar)]
     assert (after.max_age, after.duplicate_window, after.deny_purge) == (before.max_age, before.duplicate_window, True)
 
