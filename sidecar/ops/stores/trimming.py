@@ -2,6 +2,7 @@
 
 import math
 
+from sidecar.core import timing
 from sidecar.core.kernel import Kernel
 from sidecar.core.nats.sizes import excess_bytes, first_after_excess
 from sidecar.messaging.queues import store as queues
@@ -26,7 +27,8 @@ class TrailTrimmer:
         first_kept = await streams.audit.ask_leader(seq=position, next_by_subj=">")
         now = await self._kernel.copies.write_note("clock", b"")
         # The margin is for the blocks that come of age while the retention is short.
-        needed = min(now, await self._needed_since(now)) - self._kernel.ticker.upkeep_period
+        margin = max(self._kernel.ticker.upkeep_period, timing.BACKEND_DEADLINE_SECONDS)
+        needed = min(now, await self._needed_since(now)) - margin
         moment = min(first_kept.time or 0, needed) if first_kept else 0
         if await streams.audit.last_before(moment, info.state) < info.state.first_seq:
             return 0

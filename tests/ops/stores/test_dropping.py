@@ -72,6 +72,8 @@ async def test_a_full_trail_drops_its_oldest_blocks_and_still_shows_tampering(fl
         await add_block(fleet, sidecar, f"e{number}")
         if number == 16:
             await until_indexed(fleet)
+        if number == 40:
+            await upkeeps_pass(fleet, 2)  # newer servers expire a quarter of a second more than was asked
     await until_indexed(fleet)
     before = await audit_config(fleet)
     await reconfigure_stream(fleet, "audit", max_bytes=(await stream_state(fleet, "audit")).bytes)
@@ -95,7 +97,7 @@ async def test_the_trail_keeps_the_acks_that_a_recovery_needs(own_fleet):
     for number in range(3):
         await add_block(fleet, sidecar, f"early{number}")
     await sidecar.subscribe(start="new")
-    await upkeeps_pass(fleet, 3)  # the blocks of one upkeep before a needed one are kept too
+    await upkeeps_pass(fleet, 6)  # the blocks of the 2 s before a needed one are kept too
     await sidecar.publish(id="held")
     await sidecar.take()
     for number in range(25):
