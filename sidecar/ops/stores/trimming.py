@@ -3,6 +3,7 @@
 import math
 
 from sidecar.core import timing
+from sidecar.core.formats.times import parse_time
 from sidecar.core.kernel import Kernel
 from sidecar.core.nats.sizes import excess_bytes, first_after_excess
 from sidecar.messaging.queues import store as queues
@@ -33,7 +34,7 @@ class TrailTrimmer:
         if await streams.audit.last_before(moment, info.state) < info.state.first_seq:
             return 0
         after = await streams.expire_audit(moment, now)
-        await self._trim_index(moment)
+        await self._trim_index(parse_time(after.state.first_ts) if after.state.messages else moment)
         return after.state.first_seq - info.state.first_seq
 
     async def _needed_since(self, now: float) -> float:

@@ -11,7 +11,15 @@ from sidecar.ops.audit import service
 from sidecar.ops.audit.trail import Trail
 from tests.core.faults.test_full_stores import publish_until_refused
 from tests.core.faults.test_trimming import upkeeps_pass
-from tests.harness.faults import flush_redis, logged, reconfigure_stream, recover, remaining, stream_state
+from tests.harness.faults import (
+    flush_redis,
+    logged,
+    reconfigure_stream,
+    recover,
+    remaining,
+    stream_state,
+    until_flushed,
+)
 from tests.harness.waiting import eventually
 from tests.messaging.artifacts.steps import download, subjects, upload
 from tests.ops.audit.trails import add_block, problems, records, until_indexed, verdict
@@ -62,6 +70,7 @@ async def test_the_log_keeps_all_unless_told_to_drop_and_its_dedup_window_regard
 
 
 async def nearly_fill_the_trail(fleet):
+    await until_flushed(fleet)
     await reconfigure_stream(fleet, "audit", max_bytes=int((await stream_state(fleet, "audit")).bytes / 0.95))
 
 
