@@ -8,6 +8,8 @@ import redis
 
 from benchmarks.lab import Lab
 
+MOST_SCRIPT_MS = 50
+
 _THRESHOLD_MICROSECONDS = 200
 _ENTRIES = 1_000_000
 

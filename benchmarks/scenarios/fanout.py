@@ -8,11 +8,10 @@ from benchmarks.errors import BenchmarkError
 from benchmarks.lab import Lab
 from benchmarks.options import Options
 from benchmarks.results import Figure, Result, Target
-from benchmarks.slowlog import SlowLog
+from benchmarks.slowlog import MOST_SCRIPT_MS, SlowLog
 from benchmarks.workload import BATCH, now
 
 MOST_TIME_RATIO = 12
-MOST_SCRIPT_MS = 100
 SMALL, LARGE = 1_000, 10_000
 MOST_ROUNDS = 3
 WAIT_SECONDS = 60

@@ -8,10 +8,8 @@ import asyncio
 from collections.abc import Callable
 from typing import Any, Generic, TypeVar
 
-from msgspec import Struct
-
 from sidecar.core.errors import BackendUnavailable
-from sidecar.core.redis.script_protocol import Script
+from sidecar.core.redis.script_protocol import Page, Script
 from sidecar.core.redis.scripts import Scripts
 from sidecar.core.tasks.background import Background
 from sidecar.core.tasks.ticker import Tick
@@ -25,9 +23,8 @@ class StaleDefinitions(BackendUnavailable):
     detail = "Definitions are changing faster than they can be read; repeat the call."
 
 
-class _Snapshot(Struct):
+class _Snapshot(Page[tuple[str, str]]):
     version: str
-    records: list[tuple[str, str]]
 
 
 _READ = Script("read_definitions", _Snapshot)
@@ -70,13 +67,14 @@ class Definitions(Generic[Model]):
             if self._loads > wanted:
                 return
             gaps, before = self._gaps, self.version
-            snapshot = await self._scripts.call(_READ, {"kind": self.kind})
+            pages = await self._scripts.pages(_READ, {"kind": self.kind})
+            snapshot = pages[0]  # later pages may be newer than this version, and the next reload mends that
             self._loads += 1
             self._gaps_closed = gaps
             if snapshot.version != self.version:
-                if self.version != before:
+                if self.version != before or pages[-1].version != snapshot.version:
                     self._fall_behind()  # a signal has overtaken the snapshot, which may be the older of the two
-                self.by_name = {name: self._parse(name, text) for name, text in snapshot.records}
+                self.by_name = {name: self._parse(name, text) for page in pages for name, text in page.items}
                 self._changed(snapshot.version, None)
 
     async def reconcile(self, tick: Tick) -> None:

@@ -10,8 +10,8 @@ from sidecar.core.errors import OUTAGES, BackendUnavailable, ScriptFailed, Stora
 from sidecar.core.log.entries import Entry, entry_from_outbox
 from sidecar.core.log.log import Log
 from sidecar.core.nats.stream import BRIM, OVERHEAD_BYTES, Appended, StreamInfo
-from sidecar.core.redis.script_protocol import OutboxItem, Reply, Script
-from sidecar.core.redis.scripts import Scripts
+from sidecar.core.redis.script_protocol import Emitted, OutboxItem, Reply, Script
+from sidecar.core.redis.scripts import BATCH_BYTES, Scripts
 from sidecar.core.safety.gate import Gate
 from sidecar.core.tasks.background import Background
 
@@ -22,6 +22,8 @@ class _Leftovers(Struct):
 
 
 _LEFTOVERS = Script("outbox_leftovers", _Leftovers)
+_HOLD = Script("hold_entries", str)
+_DROP_HELD = Script("drop_held_entries", bool)
 
 # A younger item is still being relayed by the call that made it.
 _LEFTOVER_AGE_MS = 1000
@@ -91,9 +93,26 @@ class Intake:
             return False
         return True
 
+    async def hold_excess(self, entries: list[Emitted]) -> tuple[list[str], list[Emitted]]:
+        """Send ahead what one script has no time for. Returns the ids for it to release, and the entries to emit."""
+        held, start, size = [], 0, 0
+        for index, entry in enumerate(entries):
+            if size and size + len(entry.body) > BATCH_BYTES:
+                held.append(await self._scripts.call(_HOLD, {"entries": entries[start:index]}))
+                start, size = index, 0
+            size += len(entry.body)
+        if held:
+            entries[start].follows_held = True
+        return held, entries[start:]
+
+    async def drop_held(self, item: str) -> None:
+        await self._scripts.call(_DROP_HELD, {"id": item})
+
     async def relay(self, item: OutboxItem) -> None:
         try:
             await self._gate.require_open()
+            if any(emitted.follows_held for emitted in item.entries):
+                await self._flush({"through": int(item.id) - 1})
             entries = [entry_from_outbox(emitted) for emitted in item.entries]
             if await self.shortage(entries, BRIM):
                 raise StorageFull("The log is full; raise SIDECAR_LOG_MAX_BYTES.")
@@ -112,7 +131,10 @@ class Intake:
     async def flush(self, age_ms: int = 0) -> None:
         """Return once all that has been in the outbox for this long is in the log, oldest first."""
         await self._gate.require_open()
-        page = await self._scripts.call(_LEFTOVERS, {"age_ms": age_ms})
+        await self._flush({"age_ms": age_ms})
+
+    async def _flush(self, limit: dict[str, int]) -> None:
+        page = await self._scripts.call(_LEFTOVERS, limit)
         while page.items:
             for item in page.items:
                 await self.relay(item)

@@ -1,7 +1,7 @@
 -- A page of the outbox, oldest first. An empty page ends the pass, and sets the timer if younger items remain.
--- Arguments: age_ms for a first page; after (an id) and through (from the first page) for the others
+-- Arguments: age_ms or through for a first page; after (an id) and through (from the first page) for the others
 -- Result:    {items = {{id, entries}, ...}, through}
-local PAGE_ITEMS, PAGE_BYTES, SWEEP_MS = 64, 1024 * 1024, 2000
+local PAGE_ITEMS, PAGE_BYTES, SWEEP_MS = 64, 512 * 1024, 2000
 
 -- Ids are fences, and tell no age while those are ahead of the clock. To relay a young item twice does no harm.
 local function last_old_id()

@@ -1,7 +1,10 @@
--- Arguments: kind
--- Result:    {version, records = {{name, text}, ...}}
-local flat, found = redis.call("HGETALL", tx.key("records", args.kind)), {}
-for i = 1, #flat, 2 do
-  found[#found + 1] = { flat[i], flat[i + 1] }
-end
-return { version = use("definitions").version(args.kind), records = found }
+-- Arguments: kind, cursor
+-- Result:    a page of {name, text}, with the version
+local definitions = use("definitions")
+local page = use("pages").of_names(
+  tx.key("names", args.kind),
+  args.cursor,
+  function(name, add) add({ name, definitions.get(args.kind, name) }) end
+)
+page.version = definitions.version(args.kind)
+return page

@@ -8,13 +8,9 @@ local result = {
   top_is_stored = tx.meta.top_key ~= nil,
   next_timer_ms = server.next_timer_ms(),
   eviction_policy = server.eviction_policy(),
-  dispatchable = {},
+  dispatchable = use("missed_wakes")(args.topics),
   versions = {},
 }
-
-for _, topic in ipairs(args.topics) do
-  tx.hook("missed_wake", topic, function(count) table.insert(result.dispatchable, { topic, count }) end)
-end
 
 local answers = {}
 tx.hook("tick", args.questions, answers)

@@ -36,6 +36,13 @@ class Script(Generic[T]):
         DECLARED_SCRIPTS.add((self.name, frame.f_code.co_filename if frame else ""))
 
 
+class Page(Struct, Generic[T], kw_only=True):
+    """What one script had time for; see `pages.lua`."""
+
+    items: list[T]
+    cursor: int | str | None = None
+
+
 class Call(Struct, omit_defaults=True):
     script: str
     args: Raw
@@ -89,6 +96,7 @@ class Emitted(Struct, omit_defaults=True):
     body: str = ""
     notice: Notice | None = None
     to: Address | None = None
+    follows_held: bool = False  # its script has released earlier items, which go into the log first
 
 
 class OutboxItem(Struct):

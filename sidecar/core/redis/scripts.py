@@ -19,16 +19,17 @@ from sidecar.core.namespace import FORMATS, Level, Namespace
 from sidecar.core.redis.link import RedisLink
 from sidecar.core.redis.lua_library import LuaLibrary
 from sidecar.core.redis.replication import Replication, Unconfirmed
-from sidecar.core.redis.script_protocol import Batch, Call, Failure, OutboxItem, Reply, Result, Script
+from sidecar.core.redis.script_protocol import Batch, Call, Failure, OutboxItem, Page, Reply, Result, Script
 from sidecar.core.tasks.background import outlast_outages
 
 log = logging.getLogger(__name__)
 
 T = TypeVar("T")
+P = TypeVar("P", bound=Page[Any])
 
-# These, and the work budget in `dispatch.lua`, bound how long one batch holds Redis.
+# These, and the work budget in `tx.lua`, bound how long one batch holds Redis.
 _BATCH_CALLS = 128
-_BATCH_BYTES = 1024 * 1024
+BATCH_BYTES = 512 * 1024
 
 _REDIS_FULL = (
     "Redis has reached its maxmemory. Work off the backlog, drop dead letters, purge state or give Redis more memory."
@@ -131,6 +132,16 @@ class Scripts:
         """Run a script and put what it emits into the log. With `receipt`, a repeat gets the first result."""
         return await self.finish(script, await self.submit(script, args, receipt))
 
+    async def pages(self, script: Script[P], args: dict[str, Any]) -> list[P]:
+        """Run a script again from each page's cursor, until it is through. Other scripts run in between."""
+        pages = [await self.call(script, args)]
+        while pages[-1].cursor is not None:
+            pages.append(await self.call(script, args | {"cursor": pages[-1].cursor}))
+        return pages
+
+    async def collect(self, script: Script[Page[T]], args: dict[str, Any]) -> list[T]:
+        return [item for page in await self.pages(script, args) for item in page.items]
+
     def submit(self, script: Script[Any], args: object = None, receipt: str | None = None) -> "asyncio.Future[Result]":
         """The first half of `call`, for those who start many at once. Calls run in the order of submission."""
         if self._link.fault:
@@ -176,7 +187,7 @@ class Scripts:
     def _take_batch(self) -> list[_Pending]:
         batch: list[_Pending] = []
         size = 0
-        while self._pending and len(batch) < _BATCH_CALLS and size < _BATCH_BYTES:
+        while self._pending and len(batch) < _BATCH_CALLS and size < BATCH_BYTES:
             pending = self._pending.popleft()
             if self.unconfirmed and not pending.call.ungated:
                 _fail(pending, BackendUnavailable(self.unconfirmed))

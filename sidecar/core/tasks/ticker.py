@@ -12,7 +12,7 @@ from sidecar.core.errors import OUTAGES, ScriptFailed
 from sidecar.core.log.log import Log
 from sidecar.core.nats.stream import StreamInfo
 from sidecar.core.nats.streams import label_of
-from sidecar.core.redis.script_protocol import Script
+from sidecar.core.redis.script_protocol import Page, Script
 from sidecar.core.redis.scripts import Scripts
 from sidecar.core.safety.gate import Gate
 from sidecar.core.tasks.background import Background, happens_within
@@ -27,7 +27,7 @@ class Report(Struct):
     watermark: int
     top: int
     top_is_stored: bool
-    dispatchable: list[tuple[str, int]]
+    dispatchable: Page[tuple[str, int]]
     versions: list[tuple[str, str]]
     # True for one sidecar of the namespace every few ticks.
     upkeep: bool = False
@@ -45,6 +45,7 @@ class Tick(NamedTuple):
 
 
 _TICK = Script("tick", Report, routine=True)
+_MISSED_WAKES = Script("missed_wakes", Page[tuple[str, int]], routine=True)
 
 
 class Ticker:
@@ -101,7 +102,10 @@ class Ticker:
             self._gate.suspect()
             return
         self._timers.on_tick(report.next_timer_ms)
-        for topic, count in report.dispatchable:
+        missed = report.dispatchable.items
+        if cursor := report.dispatchable.cursor:
+            missed += await self._scripts.collect(_MISSED_WAKES, {"topics": args["topics"], "cursor": cursor})
+        for topic, count in missed:
             self._waiters.wake(topic, count)
         await self._waiters.leave_idle_topics()
         for reconcile, running in self._reconcilers.items():

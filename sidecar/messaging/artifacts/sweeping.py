@@ -43,9 +43,10 @@ class Sweeper:
         await self._clear_dead_uploads()
         kept = min(retention, least_kept) if excess else retention
         pause = min(kept / 10, _LONGEST_PAUSE_SECONDS)
-        survey = await self._scripts.call(store.BEGIN_SWEEP, {"every_ms": milliseconds(pause)})
-        if survey is None:
+        watermark = await self._scripts.call(store.BEGIN_SWEEP, {"every_ms": milliseconds(pause)})
+        if watermark is None:
             return
+        survey = store.Survey(min([watermark, *await self._scripts.collect(store.FINISHED, {})]), watermark)
         # However short the retention, a publish that has found its artifacts has time to reach the log.
         now = await self._now()
         moment = now - max(kept, self._kernel.ticker.upkeep_period)
@@ -95,7 +96,7 @@ class Sweeper:
 
         async for entry in log.scan(survey.finished_through, survey.watermark):
             if news := news_in(entry.body):
-                is_unfinished = await self._scripts.call(store.IS_UNFINISHED, {"sequence": entry.sequence})
+                is_unfinished = await self._scripts.collect(store.IS_UNFINISHED, {"sequence": entry.sequence})
                 if is_unfinished:
                     named |= news
 

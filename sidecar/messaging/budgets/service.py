@@ -11,7 +11,7 @@ from sidecar.core.formats.models import encode
 from sidecar.core.formats.names import shown
 from sidecar.core.kernel import Kernel
 from sidecar.core.log.definitions import page_of_names
-from sidecar.core.redis.script_protocol import Script
+from sidecar.core.redis.script_protocol import Page, Script
 from sidecar.core.waiting.lines import Answer, Contest
 from sidecar.messaging.budgets.models import BudgetExhausted, BudgetSettings, BudgetState, Settle, Take
 
@@ -28,7 +28,7 @@ _DELETE = Script("delete_budget", bool)
 _CONTEST = Contest(Script("take_budget", dict[str, Any]), Script("abandon_take", bool))
 _SETTLE = Script("settle_budget", dict[str, Any])
 _PAUSE = Script("pause_budget", BudgetState)
-_SHOW = Script("show_budgets", list[BudgetState])
+_SHOW = Script("show_budgets", Page[BudgetState])
 
 
 class BudgetService:
@@ -84,16 +84,16 @@ class BudgetService:
         return await self._scripts.call(_PAUSE, args, receipt)
 
     async def show(self, name: str) -> BudgetState:
-        for state in await self._scripts.call(_SHOW, {"names": [name]}):
+        for state in await self._scripts.collect(_SHOW, {"names": [name]}):
             return state
         raise NotFound(f"There is no budget {shown(name)}; create it with a PUT.")
 
     async def page(self, after: str, limit: int) -> tuple[list[BudgetState], str | None]:
         names, last = await page_of_names(self._scripts, _KIND, after, limit)
-        return await self._scripts.call(_SHOW, {"names": names}), last
+        return await self._scripts.collect(_SHOW, {"names": names}), last
 
     async def on_timer(self, name: str) -> None:
-        await self._scripts.call(_SHOW, {"names": [name]})
+        await self._scripts.collect(_SHOW, {"names": [name]})
 
 
 def _plain(request: Take | Settle) -> dict[str, float]:

@@ -8,10 +8,11 @@ from sidecar.core.log.entries import Entry
 from sidecar.core.nats.sizes import PUBLISHERS_SHARE
 from sidecar.core.nats.stream import StreamInfo
 from sidecar.core.nats.streams import SHORTER_DEDUP, dedup_window_of
-from sidecar.core.redis.script_protocol import Script
+from sidecar.core.redis.script_protocol import Page, Script
 
 _HAS_ROOM = Script("has_room", bool, grows=True)
-_FLOOR_HOLDER = Script("floor_holder", str)
+_FLOOR_HOLDER = Script("floor_holder", Page[tuple[int, str]])
+_RETENTION = "the log's retention and dedup window (SIDECAR_LOG_RETENTION, SIDECAR_DEDUP_WINDOW)"
 
 
 class Room:
@@ -41,6 +42,7 @@ class Room:
 
     async def _floor_holder(self) -> str:
         try:
-            return await self._scripts.call(_FLOOR_HOLDER)
+            holders = await self._scripts.collect(_FLOOR_HOLDER, {})
         except BackendUnavailable:
             return "something that only Redis knows, and Redis is away"
+        return f"{min(holders)[1]}, and by {_RETENTION}" if holders else _RETENTION

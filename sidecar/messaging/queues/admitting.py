@@ -1,8 +1,10 @@
 """From the log into the queues: as entries are appended, and by catching up on those that nobody admitted."""
 
-from contextlib import aclosing
+import asyncio
+from contextlib import aclosing, suppress
 from functools import lru_cache
 
+from msgspec.structs import replace
 from nats.aio.msg import Msg
 
 from sidecar.core.formats.limits import BATCH_ITEMS, PAGE_BYTES
@@ -15,6 +17,16 @@ from sidecar.messaging.queues import store
 from sidecar.messaging.queues.models import Subscription
 
 _RELOADS = 8
+_PAGE_POINTERS = 250
+# An entry for more subscriptions than this is wide: its pointers are too many for one script.
+_WIDE = 64
+_WIDE_ENTRIES = 32
+_STAGED_POINTERS = 250
+_POINTERS_PER_SUBSCRIPTION = 5  # what it costs a script to load and wake one
+
+
+def _is_wide(admission: store.Admission) -> bool:
+    return len(admission.subscriptions) > _WIDE
 
 
 class Admitter:
@@ -24,6 +36,7 @@ class Admitter:
         self._matching = lru_cache(maxsize=4096)(self._match)
         self._nudges = Listener(kernel.namespace.subject("nudge"), self._on_nudge, queue="admitters")
         self._is_listening = False
+        self._staging = asyncio.Lock()
         subscriptions.on_change.append(lambda _: self._matching.cache_clear())
 
     def _match(self, event_type: str) -> tuple[str, ...]:
@@ -33,16 +46,55 @@ class Admitter:
         await self._admit(entries, {"outbox": outbox})
 
     async def _admit(self, entries: list[Entry], options: dict[str, object]) -> int:
+        """In as many scripts as it takes. Returns the watermark."""
+        while True:
+            admitted = await self._admit_first(entries, options)
+            if not (entries := entries[admitted.covered :]):
+                return admitted.watermark
+
+    async def _admit_first(self, entries: list[Entry], options: dict[str, object]) -> store.Admitted:
         for _ in range(_RELOADS):
             if self._subscriptions.version is not None:
-                admissions = [store.Admission.of(it, self._matching(it.head.type) if it.head else ()) for it in entries]
-                try:
-                    args = {"entries": admissions, "version": self._subscriptions.version, **options}
-                    return await self._kernel.scripts.call(store.ADMIT, args)
-                except StaleDefinitions:
-                    pass
+                page = self._first_page(entries)
+                args = {"version": self._subscriptions.version}
+                with suppress(StaleDefinitions):
+                    if page and _is_wide(page[0]):
+                        args["term"] = await self._stage(page, args)
+                        page = [replace(it, subscriptions=()) for it in page]
+                    closing = options if len(page) == len(entries) else {}
+                    return await self._kernel.scripts.call(store.ADMIT, {"entries": page, **args, **closing})
             await self._subscriptions.reload()
         raise StaleDefinitions
+
+    def _first_page(self, entries: list[Entry]) -> list[store.Admission]:
+        """The first of the entries: either wide ones, or others with about a script's worth of pointers."""
+        page: list[store.Admission] = []
+        pointers = 0
+        for entry in entries:
+            admission = store.Admission.of(entry, self._matching(entry.head.type) if entry.head else ())
+            if entry.to:
+                admission.subscriptions = admission.subscriptions[:_WIDE]  # they are only woken
+            if page and _is_wide(admission) != _is_wide(page[0]):
+                break
+            page.append(admission)
+            pointers += len(admission.subscriptions) or 1
+            if len(page) == _WIDE_ENTRIES if _is_wide(admission) else pointers >= _PAGE_POINTERS:
+                break
+        return page
+
+    async def _stage(self, page: list[store.Admission], args: dict[str, str]) -> str:
+        """Give wide entries their pointers, a few subscriptions at a time. Returns the term in which that began."""
+        step = _STAGED_POINTERS // (len(page) + _POINTERS_PER_SUBSCRIPTION)
+        args = dict(args)
+        # One at a time, so that a catch-up finds the work done rather than doing it alongside.
+        async with self._staging:
+            for start in range(0, max(len(it.subscriptions) for it in page), step):
+                part = [replace(it, subscriptions=it.subscriptions[start : start + step]) for it in page]
+                staged = await self._kernel.scripts.call(store.ADMIT, {"entries": part, "partial": True, **args})
+                args["term"] = staged.term
+                if not staged.has_news:
+                    break
+        return args["term"]
 
     async def catch_up(self, watermark: int) -> int:
         """Admit everything that the log has now. Returns its last sequence."""

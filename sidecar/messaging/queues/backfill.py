@@ -3,7 +3,6 @@
 import time
 from contextlib import aclosing
 
-from sidecar.core.formats.limits import BATCH_ITEMS
 from sidecar.core.kernel import Kernel
 from sidecar.core.log.entries import Entry
 from sidecar.messaging.queues import store
@@ -11,6 +10,7 @@ from sidecar.messaging.queues.models import Subscription
 
 # A page ends after this long even if little has matched, so that the cursor moves and its timer stays ours.
 _PAGE_SECONDS = 1.0
+_PAGE_ENTRIES = 125  # as many as one script has time to queue and place
 
 
 class Backfiller:
@@ -32,7 +32,7 @@ class Backfiller:
             async for entry in entries:
                 if _is_for(subscription, entry):
                     admissions.append(store.Admission.of(entry))
-                if len(admissions) == BATCH_ITEMS or time.monotonic() > deadline:
+                if len(admissions) == _PAGE_ENTRIES or time.monotonic() > deadline:
                     through = entry.sequence
                     break
         incarnation = subscription.record.incarnation

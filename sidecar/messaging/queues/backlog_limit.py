@@ -45,5 +45,5 @@ class BacklogLimit:
     async def _look_at(self, names: list[str]) -> None:
         if names and self._kernel.gate.reason is None:
             with suppress(BackendUnavailable):
-                full = await self._kernel.scripts.call(store.FULL_BACKLOGS, {"names": names})
+                full = await self._kernel.scripts.collect(store.FULL_BACKLOGS, {"names": names})
                 self._last_known_full = self._last_known_full.difference(names).union(full)

@@ -26,14 +26,18 @@ class DeadLetters:
     async def page(
         self, subscription: str | None, after: int, limit: int, through: str | None = None
     ) -> store.LetterPage:
-        args = {
-            "subscription": subscription,
-            "after": after,
-            "through": through,
-            "limit": limit,
-            "max_bytes": PAGE_BYTES,
-        }
-        page = await self._scripts.call(store.LIST_DEAD, args)
+        page, room = store.LetterPage([], more=True), PAGE_BYTES
+        while page.more and len(page.letters) < limit and room > 0:
+            args = {
+                "subscription": subscription,
+                "after": int(page.letters[-1].id) if page.letters else after,
+                "through": through,
+                "limit": limit - len(page.letters),
+                "max_bytes": room,
+            }
+            part = await self._scripts.call(store.LIST_DEAD, args)
+            page = store.LetterPage(page.letters + part.letters, part.more)
+            room -= sum(len(letter.body.encode()) for letter in part.letters if letter.body)
         await self._fill_from_log(page.letters)
         return page
 
@@ -72,11 +76,12 @@ class DeadLetters:
         await self._scripts.call(store.DROP_DEAD, {"id": letter_id}, receipt)
 
     async def bury(self, _: str = "") -> None:
-        copies: list[dict[str, str | None]] = []
-        while letters := await self._scripts.call(store.BURY_DEAD, {"copies": copies}):
+        while letters := await self._scripts.call(store.UNBURIED):
             await self._kernel.gate.require_open()
             await self._fill_from_log(letters)
+            # A call for each, since a batch then ends before their bodies are too much for one script.
             copies = [{"id": letter.id, "body": letter.body} for letter in letters]
+            await asyncio.gather(*(self._scripts.call(store.BURY_DEAD, copy) for copy in copies))
 
     async def discard(self, incarnation: str) -> None:
         await self._scripts.call(store.DISCARD_DEAD, {"incarnation": incarnation})

@@ -2,7 +2,7 @@
 
 import asyncio
 import hashlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -17,6 +17,8 @@ from sidecar.messaging.queues import store
 from sidecar.messaging.queues.extensions import DeliveryView
 from sidecar.messaging.queues.handouts import Handouts, OnEnd
 from sidecar.messaging.queues.models import Claim, Delivery
+
+_CLAIMS_PER_SCRIPT = 100
 
 
 class Ask(NamedTuple):
@@ -54,7 +56,7 @@ class Dispatcher:
             return []
         name, count, receipt, ttl, tied = ask
         seed = random_id()
-        args = {"name": name, "max": count, "max_bytes": PAGE_BYTES, "seed": seed}
+        args = {"name": name, "max": min(count, _CLAIMS_PER_SCRIPT), "max_bytes": PAGE_BYTES, "seed": seed}
         if final:
             args["final"] = True
         if ttl:
@@ -66,6 +68,8 @@ class Dispatcher:
             claims = await self._kernel.scripts.finish(store.CLAIM, await reply)
             for claim in claims:
                 self._handouts.add(claim, tied)
+            if len(claims) == _CLAIMS_PER_SCRIPT:
+                await self._claim_more(ask, args, claims)
             return await self._fetch(claims) if claims else []
         except NotFound:
             raise
@@ -74,6 +78,20 @@ class Dispatcher:
             ids = [hashlib.sha1(f"{seed}{number}".encode()).hexdigest()[:32] for number in range(1, count + 1)]
             self._kernel.background.errand(take_back(partial(self.release, ids, receipt=receipt)))
             raise
+
+    async def _claim_more(self, ask: Ask, args: Mapping[str, object], claims: list[Claim]) -> None:
+        """Add to a full first page of claims."""
+        while len(claims) < ask.most and (room := PAGE_BYTES - sum(claim.size for claim in claims)) > 0:
+            most = min(ask.most - len(claims), _CLAIMS_PER_SCRIPT)
+            # Named after the first claim, so that it lapses when the first page's receipt is withdrawn.
+            receipt = ask.receipt and f"{ask.receipt}.{claims[0].id}.{len(claims)}"
+            rest = {"max": most, "max_bytes": room, "taken": len(claims), "final": True}
+            page = await self._kernel.scripts.call(store.CLAIM, {**args, **rest}, receipt)
+            for claim in page:
+                self._handouts.add(claim, ask.tied)
+            claims += page
+            if len(page) < most:
+                return
 
     async def _fetch(self, claims: list[Claim]) -> list[Delivery]:
         bodies = await self._kernel.log.payloads([(claim.sequence, claim.key) for claim in claims])
@@ -96,7 +114,7 @@ class Dispatcher:
 
     async def release(self, ids: Iterable[str], error: str | None = None, **options: object) -> int:
         """Give deliveries back on the agent's behalf; see `release.lua`."""
-        return await self._kernel.scripts.call(store.RELEASE, {"ids": list(ids), "error": error, **options})
+        return len(await self._kernel.scripts.collect(store.RELEASE, {"ids": list(ids), "error": error, **options}))
 
     async def on_timer(self, name: str) -> None:
         await self._kernel.scripts.call(store.SWEEP_QUEUE, {"name": name})

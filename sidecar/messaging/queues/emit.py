@@ -28,7 +28,8 @@ def emit_part(kernel: Kernel, events: EventService, spans: EventSpans | None) ->
         claim, cause, notes = ack.claim, ack.claim.head, {"ack": ack}
         # A task keeps its event's id, but gets a new sequence each time that its run queues it.
         origin = "" if claim.generation else str(claim.origin)
-        entries, ids, begun = [], [], []
+        entries: list[Emitted] = []
+        ids, begun = [], []
         for position, event in enumerate(parse_events(as_batch(value, "'emit'"), "emit")):
             attributes = event.attributes
             if "id" not in attributes:
@@ -44,10 +45,12 @@ def emit_part(kernel: Kernel, events: EventService, spans: EventSpans | None) ->
             entry = await events.prepare(event)
             entries.append(Emitted(entry.key, attributes["type"], entry.body.decode()))
             ids.append(attributes["id"])
+        held, entries = await kernel.intake.hold_excess(entries)
+        prepared = {"entries": entries, "ids": ids, "held": held}
         if spans:
             # The spans travel with the ack and come back if it takes effect, so a refused or repeated one has none.
-            return {"entries": entries, "ids": ids, "spans": msgspec.json.encode(begun).decode()}
-        return {"entries": entries, "ids": ids}
+            return prepared | {"spans": msgspec.json.encode(begun).decode()}
+        return prepared
 
     if spans:
         kernel.signals.on("emits_traced", lambda packed: spans.end(msgspec.json.decode(packed, type=list[Span])))

@@ -38,6 +38,8 @@ def build(
             "catch_up": admitter.on_timer,
             "backfill": queues.backfiller.run_once,
             "queue": queues.dispatcher.on_timer,
+            "restage": service.restage,
+            "cancel": service.cancel_deliveries,
             "bury": letters.bury,
             "discard": letters.discard,
         },

@@ -63,7 +63,7 @@ class Handouts:
         """Apply `changes` (see `tend.lua`), and learn of ends whose signal was lost."""
         remaining = list(ids)
         for start in range(0, len(remaining), BATCH_ITEMS):
-            for ended in await self._scripts.call(
+            for ended in await self._scripts.collect(
                 store.TEND, {"ids": remaining[start : start + BATCH_ITEMS], **changes}
             ):
                 self.end(ended, "unknown")
@@ -73,7 +73,7 @@ class Handouts:
         found = []
         for start in range(0, len(ids), BATCH_ITEMS):
             args = {"ids": ids[start : start + BATCH_ITEMS], "stale_ms": milliseconds(stale)}
-            found += await self._scripts.call(store.SUSPECT_DELIVERIES, args)
+            found += await self._scripts.collect(store.SUSPECT_DELIVERIES, args)
         return [(delivery_id, due_in_ms / 1000) for delivery_id, due_in_ms in found]
 
     async def reconcile(self, tick: Tick) -> None:

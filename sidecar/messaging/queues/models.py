@@ -232,6 +232,7 @@ class Claim(Struct):
     packed_head: str = msgspec.field(name="head")
     generation: str | None = None  # only a task has one
     progress: str | None = None
+    size: int = 0  # of the payload, and of a task's inputs
 
     @property
     def head(self) -> Head:

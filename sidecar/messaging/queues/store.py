@@ -9,7 +9,7 @@ from msgspec import Struct
 from sidecar.core.formats.durations import milliseconds
 from sidecar.core.formats.times import parse_time
 from sidecar.core.log.entries import Entry
-from sidecar.core.redis.script_protocol import Address, Script
+from sidecar.core.redis.script_protocol import Address, Page, Script
 from sidecar.messaging.queues.models import Claim, Letter, Status
 
 
@@ -40,6 +40,13 @@ class Admission(Struct, omit_defaults=True):
         return admission
 
 
+class Admitted(Struct, array_like=True):
+    watermark: int
+    covered: int  # how many of the entries the script had time for
+    has_news: bool  # whether any of those was yet to be admitted
+    term: str
+
+
 class CatchUpOrder(Struct):
     watermark: int
     request: str
@@ -49,6 +56,7 @@ class PutResult(Struct):
     outcome: str
     text: str = ""
     watermark: int = 0
+    is_restaging: bool = False
 
 
 class BackfillState(Struct):
@@ -76,10 +84,11 @@ class LetterCount(Struct):
     through: str
 
 
-class Survey(Struct):
+class Survey(Page[tuple[str, int]]):
+    """Its items are, by incarnation, how far those subscriptions have got that are short of the watermark."""
+
     taken: str  # a fence
     watermark: int
-    behind: list[tuple[str, int]]  # by incarnation, how far those have got that are short of the watermark
     version: str
     needed_from: int
     floor: int
@@ -88,24 +97,26 @@ class Survey(Struct):
     checkpointed: str | None = None
 
 
-ADMIT = Script("admit", int)
+ADMIT = Script("admit", Admitted)
 REQUEST_CATCH_UP = Script("request_catch_up", bool)
 CATCH_UP_NEEDED = Script[CatchUpOrder | None]("catch_up_needed", CatchUpOrder | None)
 
 PUT_SUBSCRIPTION = Script("put_subscription", PutResult)
 PAUSE_SUBSCRIPTION = Script("pause_subscription", Status)
 DELETE_SUBSCRIPTION = Script("delete_subscription", bool)
-SUBSCRIPTION_STATUS = Script("subscription_status", list[Status])
-FULL_BACKLOGS = Script("full_backlogs", list[str])
+RESTAGE = Script("restage", bool)
+CANCEL_DELIVERIES = Script("cancel_deliveries", bool)
+SUBSCRIPTION_STATUS = Script("subscription_status", Page[Status])
+FULL_BACKLOGS = Script("full_backlogs", Page[str])
 BACKFILL = Script[BackfillState | None]("backfill", BackfillState | None, grows=True)
 
 CLAIM = Script("claim", list[Claim])
 ACK = Script("ack", dict[str, Any])
 NACK = Script("nack", dict[str, Any])
 EXTEND = Script("extend", Extension)
-RELEASE = Script("release", int)
-TEND = Script("tend", list[str])
-SUSPECT_DELIVERIES = Script("suspect_deliveries", list[tuple[str, int]])
+RELEASE = Script("release", Page[str])
+TEND = Script("tend", Page[str])
+SUSPECT_DELIVERIES = Script("suspect_deliveries", Page[tuple[str, int]])
 SWEEP_QUEUE = Script("sweep_queue", bool)
 SUBSCRIPTION_OF = Script[str | None]("subscription_of", str | None)
 FIND_DELIVERY = Script[Claim | None]("find_delivery", Claim | None)
@@ -116,7 +127,8 @@ READ_DEAD = Script("read_dead", list[Letter])
 COUNT_DEAD = Script("count_dead", LetterCount)
 RETRY_DEAD = Script("retry_dead", bool)
 DROP_DEAD = Script("drop_dead", bool)
-BURY_DEAD = Script("bury_dead", list[Letter], grows=True)
+UNBURIED = Script("list_unburied", list[Letter], grows=True)
+BURY_DEAD = Script("bury_dead", bool, grows=True)
 DISCARD_DEAD = Script("discard_dead", bool)
 
 SURVEY = Script("survey", Survey)

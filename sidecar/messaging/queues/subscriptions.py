@@ -2,12 +2,13 @@
 
 import asyncio
 from collections.abc import Collection
+from contextlib import suppress
 from urllib.parse import urlsplit
 
 from msgspec import Raw
 from msgspec.structs import asdict
 
-from sidecar.core.errors import InvalidRequest, NotFound
+from sidecar.core.errors import OUTAGES, InvalidRequest, NotFound
 from sidecar.core.formats.hosts import is_loopback
 from sidecar.core.formats.models import decode, encode
 from sidecar.core.formats.names import shown
@@ -30,6 +31,7 @@ from sidecar.messaging.queues.models import (
 
 # A PUT waits this long for its back-fill, so that a short one is whole by the reply.
 _BACKFILL_WAIT_SECONDS = 1.5
+_BACKFILL_LOOK_SECONDS = 0.1
 
 
 def refuse_system_name(name: str) -> None:
@@ -85,7 +87,7 @@ class SubscriptionService:
         """As `put`, but what is not given stays. That includes whose callback it is, unless its URL is given."""
         given = decode(SubscriptionChanges, changes)
         self.check(name, given)
-        found = await self._scripts.call(store.SUBSCRIPTION_STATUS, {"names": [name]})
+        found = await self._scripts.collect(store.SUBSCRIPTION_STATUS, {"names": [name]})
         text = found[0].text if found else ""
         while True:  # only another's edit makes it go round again
             before = Subscription(name, text) if text else None
@@ -108,14 +110,21 @@ class SubscriptionService:
             **options,
         }
         result = await self._scripts.call(store.PUT_SUBSCRIPTION, args, receipt)
-        if result.outcome == "needs_tail":
-            # What was published before this call is matched against the types that were in force then.
-            tail = await self._admitter.catch_up(result.watermark)
-            args |= {"incarnation": random_id(), "start_after": await self._sequence_before(settings.start, tail)}
+        while result.outcome in ("needs_tail", "needs_backfill"):
+            if result.outcome == "needs_tail":
+                # What was published before this call is matched against the types that were in force then.
+                tail = await self._admitter.catch_up(result.watermark)
+                args |= {"incarnation": random_id(), "start_after": await self._sequence_before(settings.start, tail)}
+            else:
+                # Not by joining in: a released sidecar whose page came second would take up the restage's cursor.
+                await asyncio.sleep(_BACKFILL_LOOK_SECONDS)
             result = await self._scripts.call(store.PUT_SUBSCRIPTION, args, receipt)
         return result
 
     async def _follow_up(self, name: str, result: store.PutResult) -> tuple[Subscription, bool]:
+        if result.is_restaging:
+            with suppress(*OUTAGES):  # the change stands, and a timer goes on with it
+                await self.restage(name)
         if result.outcome != "kept":
             await self._kernel.copies.copy_now(self.definitions.kind, name)
         subscription = Subscription(name, result.text)
@@ -123,6 +132,14 @@ class SubscriptionService:
             backfill = self._kernel.background.errand(self._backfiller.run_once(name))
             await asyncio.wait([backfill], timeout=_BACKFILL_WAIT_SECONDS)
         return subscription, result.outcome == "created"
+
+    async def restage(self, name: str) -> None:
+        while await self._scripts.call(store.RESTAGE, {"name": name}):
+            pass
+
+    async def cancel_deliveries(self, deleted: str) -> None:
+        while await self._scripts.call(store.CANCEL_DELIVERIES, {"deleted": deleted}):
+            pass
 
     async def _sequence_before(self, start: Start, tail: int) -> int:
         if start.value in ("new", "all"):
@@ -132,14 +149,14 @@ class SubscriptionService:
         return await log.stream.last_before(moment, (await log.info()).state)
 
     async def status(self, name: str) -> Status:
-        for status in await self._scripts.call(store.SUBSCRIPTION_STATUS, {"names": [name]}):
+        for status in await self._scripts.collect(store.SUBSCRIPTION_STATUS, {"names": [name]}):
             return status
         raise NotFound(f"There is no subscription {shown(name)}; create it with a PUT.")
 
     async def page(self, after: str, limit: int) -> tuple[list[Status], str | None]:
         """In order of name, with the name to go on after."""
         names, last = await page_of_names(self._scripts, self.definitions.kind, after, limit)
-        return await self._scripts.call(store.SUBSCRIPTION_STATUS, {"names": names}), last
+        return await self._scripts.collect(store.SUBSCRIPTION_STATUS, {"names": names}), last
 
     async def pause(self, name: str, paused: bool, receipt: str | None) -> Status:
         status = await self._scripts.call(store.PAUSE_SUBSCRIPTION, {"name": name, "paused": paused}, receipt)

@@ -9,6 +9,7 @@ from sidecar.core.log.copies import Copies
 from sidecar.core.nats.sizes import excess_bytes, first_after_excess
 from sidecar.core.nats.stream import StreamInfo
 from sidecar.core.nats.streams import dedup_window_of, label_of
+from sidecar.core.redis.scripts import Scripts
 from sidecar.core.tasks.ticker import Tick
 from sidecar.messaging.queues import store
 from sidecar.messaging.queues.models import Subscription
@@ -34,9 +35,18 @@ async def read_checkpoint(copies: Copies) -> Checkpoint:
     return msgspec.json.decode(await copies.read_note(CHECKPOINT) or b"{}", type=Checkpoint)
 
 
+async def take_survey(scripts: Scripts) -> store.Survey:
+    # A subscription only moves on, so what later pages find holds for the first page's watermark too.
+    survey, *others = await scripts.pages(store.SURVEY, {})
+    for page in others:
+        survey.items += page.items
+        survey.needed_from = min(survey.needed_from, page.needed_from)
+    return survey
+
+
 def fingerprint_of(survey: store.Survey) -> str:
     """Changes when the checkpoint would."""
-    return digest(survey.version, str(survey.watermark), str(sorted(survey.behind)))
+    return digest(survey.version, str(survey.watermark), str(sorted(survey.items)))
 
 
 class Upkeep:
@@ -49,7 +59,7 @@ class Upkeep:
 
     async def run_once(self, info: StreamInfo, drops_oldest: bool = False) -> None:
         scripts = self._kernel.scripts
-        survey = await scripts.call(store.SURVEY)
+        survey = await take_survey(scripts)
         if floor := await self._trim(survey, info, drops_oldest):
             await scripts.call(store.RECORD_UPKEEP, {"floor": floor, "version": survey.version})
         if written := await self._checkpoint(survey):
@@ -83,6 +93,6 @@ class Upkeep:
         await self._kernel.intake.flush()
         if not await self._kernel.copies.flush():
             return None
-        checkpoint = Checkpoint(int(survey.taken), survey.watermark, dict(survey.behind))
+        checkpoint = Checkpoint(int(survey.taken), survey.watermark, dict(survey.items))
         await self._kernel.copies.write_note(CHECKPOINT, msgspec.json.encode(checkpoint))
         return fingerprint

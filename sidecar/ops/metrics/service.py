@@ -62,7 +62,7 @@ class MetricService:
             gauges["log_bytes"], gauges["log_limit_bytes"] = {(): info.state.bytes}, {(): info.config["max_bytes"]}
         if self._with_namespace_gauges and self._kernel.gate.reason is None:
             with suppress(*OUTAGES):  # a scrape matters most then
-                for metric, value, labels in await self._kernel.scripts.call(store.GAUGES):
+                for metric, value, labels in await self._kernel.scripts.collect(store.GAUGES, {}):
                     gauges[metric][tuple(labels)] = value
                 for it in await self._stores.forecasts():
                     gauges["store_full_in_seconds"][it.name,] = math.inf if it.full_in is None else it.full_in

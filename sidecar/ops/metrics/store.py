@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-from sidecar.core.redis.script_protocol import Script
+from sidecar.core.redis.script_protocol import Page, Script
 
 
 class Minute(Struct):
@@ -10,7 +10,7 @@ class Minute(Struct):
     fields: list[str]  # names and values in turn
 
 
-GAUGES = Script("read_gauges", list[tuple[str, float, list[str]]])
+GAUGES = Script("read_gauges", Page[tuple[str, float, list[str]]])
 RECORD = Script("record_signals", bool, grows=True)
 MINUTE = Script("read_signals", Minute)
 BACKLOG = Script("read_backlog", list[str])

@@ -15,6 +15,7 @@ LONGEST_MINUTES = 60
 SUM = "sum"  # of milliseconds, beside the buckets' counts
 
 _MOST_PENDING = 2000
+_SAMPLED_AT_ONCE = 100  # backlogs, by one script
 
 # By metric, labels and part: a bucket's index, SUM, or "" for a plain count.
 Tally = Counter[tuple[str, Labels, int | str]]
@@ -30,6 +31,7 @@ class Window:
         self._kernel = kernel
         self._is_fleet_large = is_fleet_large
         self._pending: Tally = Counter()
+        self._moved: set[str] = set()
         self._is_flush_due = False
         kernel.ticker.questions["tally"] = lambda: None if kernel.scripts.full else self._take()
 
@@ -57,8 +59,11 @@ class Window:
         """What an outage loses is not sent again: it is only a statistic, and might be counted twice."""
         pending, self._pending = self._pending, Counter()
         fields = [("\n".join((metric, *labels, str(part))), it) for (metric, labels, part), it in pending.items()]
-        moved = {labels[-1] for metric, labels, _ in pending if metric in ("arrivals", "taken")}
-        return {"fields": fields, "subscriptions": sorted(moved)} if pending else None
+        self._moved |= {labels[-1] for metric, labels, _ in pending if metric in ("arrivals", "taken")}
+        moved = [self._moved.pop() for _ in range(min(len(self._moved), _SAMPLED_AT_ONCE))]
+        if self._moved:
+            self._kernel.background.errand(self.flush())
+        return {"fields": fields, "subscriptions": moved} if fields or moved else None
 
     async def flush(self) -> None:
         if tally := self._take():

@@ -9,7 +9,7 @@ from sidecar.core.errors import BackendUnavailable
 from sidecar.core.kernel import Kernel
 from sidecar.core.namespace import random_id
 from sidecar.core.nats.streams import label_of
-from sidecar.core.redis.script_protocol import Script
+from sidecar.core.redis.script_protocol import Page, Script
 from sidecar.core.safety.diagnosis import LOSSES, Diagnosis, Finding, diagnose, fingerprint
 from sidecar.core.safety.gate import RECOPY
 from sidecar.messaging.queues.models import Subscription
@@ -28,10 +28,10 @@ class _Start(NamedTuple):
     created: int  # a fence
 
 
-_COUNT = Script("count_losses", Losses, ungated=True)
+_COUNT = Script("count_losses", Page[int], ungated=True)
 _BEGIN = Script("begin_recovery", str, ungated=True)
 _RESTORE = Script("restore_record", bool, ungated=True)
-_SUBSCRIPTIONS = Script("recovery_subscriptions", list[tuple[str, str]], ungated=True)
+_SUBSCRIPTIONS = Script("recovery_subscriptions", Page[tuple[str, str]], ungated=True)
 _REWIND = Script[int | None]("rewind_queue", int | None, ungated=True)
 _MARK_FINISHED = Script("mark_finished", bool, ungated=True)
 _FINISH = Script("finish_recovery", bool, ungated=True)
@@ -84,7 +84,9 @@ class RecoveryService:
 
     async def _describe(self, plan: Plan, diagnosis: Diagnosis) -> Report:
         log = diagnosis.streams.log
-        losses = await self._scripts.call(_COUNT, {"first": log.state.first_seq if log else 0, "trusted": plan.trusted})
+        stretch = {"first": log.state.first_seq if log else 0, "trusted": plan.trusted}
+        outside = await self._scripts.collect(_COUNT, stretch)
+        losses = Losses(subscriptions=len(outside), pointers=sum(outside))
         copies: Counter[str] = Counter()
         if plan.redis_lost and diagnosis.streams.copies:
             async for copy in self._kernel.copies.read_all():
@@ -123,7 +125,7 @@ class RecoveryService:
         """Set each subscription's back-fill going."""
         checkpoint = await read_checkpoint(self._kernel.copies) if plan.redis_lost else Checkpoint()
         starts = {}
-        for name, text in await self._scripts.call(_SUBSCRIPTIONS, {"token": token}):
+        for name, text in await self._scripts.collect(_SUBSCRIPTIONS, {"token": token}):
             subscription = Subscription(name, text)
             args: dict[str, object] = {"token": token, "name": name, "first": first, "tail": tail}
             if plan.redis_lost:

@@ -55,7 +55,7 @@ class StoreService:
 
     async def _survey(self) -> _Survey:
         streams = self._kernel.streams
-        reading = await self._kernel.scripts.call(store.READ)
+        reading = await store.read(self._kernel.scripts)
         infos = {"log": await streams.log.require_info(), "audit": await streams.audit.require_info()}
         infos["copies"] = await streams.copies.require_info()
         if artifacts := await streams.artifacts.info():

@@ -2,10 +2,13 @@
 
 from msgspec import Struct
 
-from sidecar.core.redis.script_protocol import Script
+from sidecar.core.redis.script_protocol import Page, Script
+from sidecar.core.redis.scripts import Scripts
 
 
-class Reading(Struct):
+class Reading(Page[tuple[int, str]]):
+    """Its items are backlogs: the first sequence of each, and its name in words."""
+
     now: int
     samples: list[str]
     drops_oldest: list[str]
@@ -23,5 +26,13 @@ class Due(Struct):
     trail: bool
 
 
-READ = Script("read_stores", Reading, ungated=True)  # the doctor opens no gate
+_READ = Script("read_stores", Reading, ungated=True)  # the doctor opens no gate
 RECORD = Script("record_stores", bool, routine=True)
+
+
+async def read(scripts: Scripts) -> Reading:
+    pages = await scripts.pages(_READ, {})
+    if backlogs := [backlog for page in pages for backlog in page.items]:
+        sequence, phrase = min(backlogs)
+        pages[0].backlog = phrase, sequence
+    return pages[0]

@@ -6,8 +6,7 @@ from sidecar.core import timing
 from sidecar.core.formats.times import parse_time
 from sidecar.core.kernel import Kernel
 from sidecar.core.nats.sizes import excess_bytes, first_after_excess
-from sidecar.messaging.queues import store as queues
-from sidecar.messaging.queues.upkeep import fingerprint_of, read_checkpoint
+from sidecar.messaging.queues.upkeep import fingerprint_of, read_checkpoint, take_survey
 
 # NATS expires them one by one, and answers only then. A busy trail gains about 150 in a minute.
 _MOST_BLOCKS = 5000
@@ -40,8 +39,8 @@ class TrailTrimmer:
     async def _needed_since(self, now: float) -> float:
         """A recovery skips what the trail shows as acked, from the oldest event that it queues again."""
         checkpoint = await read_checkpoint(self._kernel.copies)
-        survey = await self._kernel.scripts.call(queues.SURVEY)
-        behind = dict(survey.behind).values()
+        survey = await take_survey(self._kernel.scripts)
+        behind = dict(survey.items).values()
         finished = min(checkpoint.watermark, *checkpoint.behind.values(), survey.watermark, *behind)
         oldest = await self._streams.log.ask_leader(seq=finished + 1, next_by_subj=">")
         since = (oldest.time or 0) if oldest else math.inf

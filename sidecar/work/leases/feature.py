@@ -8,7 +8,7 @@ from sidecar.work.leases.service import LeaseService
 def build(kernel: Kernel) -> Parts:
     service = LeaseService(kernel)
     holds = Holds(kernel, service)
-    return Parts([service, holds], timers={"lease": service.on_timer}, stop=holds.stop)
+    return Parts([service, holds], timers={"lease": service.on_timer, "untie": service.untie}, stop=holds.stop)
 
 
 LEASES = Feature("leases", build, [api.operations], rights=[api.LEASES, api.BREAKING], model_prefix="Lease")

@@ -26,6 +26,7 @@ _RENEW = Script("renew_lease", Grant)
 _RELEASE = Script("release_lease", bool)
 _BREAK = Script("break_lease", int)
 _ADVANCE = Script("advance_lease", bool)
+_UNTIE = Script("untie_lease", bool)
 _SHOW = Script("show_leases", _Page)
 
 
@@ -82,8 +83,16 @@ class LeaseService:
         return (await self._scripts.call(_SHOW, {"name": name, "at_most": MOST_PERMITS})).views[0]
 
     async def page(self, after: str, limit: int) -> tuple[list[LeaseState], str | None]:
-        page = await self._scripts.call(_SHOW, {"after": after, "limit": limit, "at_most": _SHOWN_IN_A_LIST})
-        return page.views, page.last
+        views: list[LeaseState] = []
+        last: str | None = after
+        while last is not None and len(views) < limit:
+            args = {"after": last, "limit": limit - len(views), "at_most": _SHOWN_IN_A_LIST}
+            page = await self._scripts.call(_SHOW, args)
+            views, last = views + page.views, page.last
+        return views, last
+
+    async def untie(self, tie: str) -> None:
+        await self._scripts.call(_UNTIE, {"tie": tie})
 
     async def on_timer(self, name: str) -> None:
         await self._scripts.call(_ADVANCE, {"name": name})

@@ -18,7 +18,10 @@ def build(kernel: Kernel, settings: Settings, artifacts: ArtifactService, tracer
     service = RunService(kernel, artifacts, tracer, settings.run_retention, settings.watchdog_stale, probe_time)
     if tracer:
         kernel.signals.on("run_traced", partial(end_run, tracer))
-    return Parts([service, *RunHandoff(kernel).extensions], timers={"run": service.advance, "requeue": service.requeue})
+    return Parts(
+        [service, *RunHandoff(kernel).extensions],
+        timers={"run": service.advance, "graph_upload": service.drop_upload, "requeue": service.requeue},
+    )
 
 
 RUNS = Feature("runs", build, [api.operations], rights=[TASKS, api.STEERING])

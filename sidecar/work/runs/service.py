@@ -4,6 +4,7 @@ import hashlib
 import secrets
 from collections.abc import Awaitable, Callable
 from functools import partial
+from typing import Any
 
 import msgspec
 import orjson
@@ -26,6 +27,7 @@ from sidecar.work.runs.graph import lay_out
 from sidecar.work.runs.models import Outcome, Phase, Resolution, RunRequest, RunState
 from sidecar.work.runs.periods import Period
 from sidecar.work.runs.spans import parent_of_run
+from sidecar.work.runs.uploading import send_ahead
 from sidecar.work.runs.views import run_summary, task_view
 
 View = dict[str, object]
@@ -82,22 +84,28 @@ class RunService:
             args["artifacts"] = await self._artifacts.handoff.check_list(request.artifacts)
         log = self._kernel.log.latest_info or await self._kernel.log.info()
         unsure = {} if is_id_fresh else {"dedup_ms": milliseconds(dedup_window_of(log))}
-        submitted = await self._scripts.call(store.SUBMIT, args | unsure, receipt)
+        submitted = await self._send(args | unsure, receipt)
         if submitted.needs_period:
             lost = await self.find_lost(run_id) if self.find_lost else None
             period = lost or Period.at(self._kernel.now(), keep_ms)
             if period != args["period"]:
                 args |= laid_out(period)
-            submitted = await self._scripts.call(store.SUBMIT, args, receipt)
+            submitted = await self._send(args, receipt)
         if submitted.more:
             self._kernel.background.errand(self.advance(run_id))
         return submitted.created
+
+    async def _send(self, args: dict[str, Any], receipt: str | None) -> store.Submitted:
+        return await self._scripts.call(store.SUBMIT, args | await send_ahead(self._scripts, args["graph"]), receipt)
 
     async def advance(self, run_id: str) -> None:
         """Work off the run's agenda. Also serves its timer."""
         await self._kernel.gate.require_open()
         while await self._scripts.call(store.ADVANCE, {"id": run_id}):
             pass
+
+    async def drop_upload(self, upload: str) -> None:
+        await self._scripts.call(store.DROP_UPLOAD, {"upload": upload})
 
     async def requeue(self, subscription: str) -> None:
         await self._kernel.gate.require_open()

@@ -41,6 +41,8 @@ class InputPage(Struct):
 
 
 SUBMIT = Script("submit_run", Submitted, grows=True)
+UPLOAD = Script("upload_graph", bool, grows=True)
+DROP_UPLOAD = Script("drop_graph_upload", bool)
 ADVANCE = Script("advance_run", bool)
 CANCEL = Script("cancel_run", bool)
 RETRY = Script("retry_run", bool)

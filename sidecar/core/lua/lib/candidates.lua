@@ -16,6 +16,6 @@ return function(limit, ...)
   return function()
     index = index + 1
     if index == first + 1 and first < AT_MOST then members = read(AT_MOST) end
-    return members[index], index == AT_MOST
+    return members[index], index == AT_MOST or not tx.has_time()
   end
 end

@@ -5,6 +5,7 @@
 -- A caller whose turn has come is summoned, and repeats its call. Waiting costs nothing until then.
 -- A script gets its caller as `waiter` = {id, receipt, wait_ms, place (the one it had before, if any)}.
 local COME_MS, LIFE_MS = 3000, 6 * 60 * 1000
+local SEARCHED_AT_ONCE, SUMMONED_AT_ONCE = 100, 50
 local Line = {}
 Line.__index = Line
 
@@ -76,24 +77,36 @@ end
 
 -- A caller that does not come is taken for dead with its sidecar, so the sidecar's other callers need not each be
 -- waited for in turn. If it is alive after all, they take their old places again.
-function Line:evict(instance)
-  for _, ticket in ipairs(self:range(0, -1)) do
-    if ticket.instance == instance then self:leave(ticket.id) end
+-- The absent one leaves last. Until then its ticket has the place `searched` to, and it makes the line's timer due.
+function Line:evict(absent)
+  repeat
+    local from = absent.searched and "(" .. absent.searched or "-"
+    local places = redis.call("ZRANGE", self.places, from, "+", "BYLEX", "LIMIT", 0, SEARCHED_AT_ONCE)
+    for _, place in ipairs(places) do
+      local ticket = self:load(string.sub(place, 18))
+      if ticket.instance == absent.instance and ticket.id ~= absent.id then self:leave(ticket.id) end
+    end
+    absent.searched = places[SEARCHED_AT_ONCE]
+  until not (absent.searched and tx.has_time())
+  if absent.searched then
+    self:save(absent)
+  else
+    self:leave(absent.id)
   end
-  tx.signal("evicted", true, instance)
+  tx.signal("evicted", true, absent.instance)
 end
 
 local function absent_at(ticket) return math.min(ticket.turn_at or math.huge, ticket.gives_up_at) + COME_MS end
 
--- The first `count` callers that are still there.
+-- The first `count` callers that are still there, as far as there is time to find out.
 function Line:front(count)
   while self.size > 0 and count > 0 do
     local tickets, absent = self:range(0, count - 1), nil
     for _, ticket in ipairs(tickets) do
       absent = absent or (absent_at(ticket) <= tx.now and ticket)
     end
-    if not absent then return tickets end
-    self:evict(absent.instance)
+    if not (absent and tx.has_time()) then return tickets end
+    self:evict(absent)
   end
   return {}
 end
@@ -101,23 +114,60 @@ end
 -- Is this caller among the first `count`, or would it be if it joined?
 function Line:is_within(count, waiter, priority)
   if count <= 0 then return false end
-  if self.size == 0 then return true end
-  local last = self:front(count)[count]
-  return not last or place_for(waiter, priority) <= last.place
+  if self.size >= count then self:front(1) end
+  if self.size < count then return true end
+  return place_for(waiter, priority) <= redis.call("ZRANGE", self.places, count - 1, count - 1)[1]
 end
 
--- Have these callers try again at `at`. Returns when to look whether they did, or nil for none.
-function Line:summon(tickets, at)
-  local look_at
-  for _, ticket in ipairs(tickets) do
-    if at < (ticket.turn_at or math.huge) then
-      ticket.turn_at = at
-      self:save(ticket)
-      tx.signal("summoned", { ticket.id, at - tx.now }, ticket.instance)
+local function is_summoned(ticket, at) return (ticket.turn_at or math.huge) <= at end
+
+function Line:summon_one(ticket, at)
+  if is_summoned(ticket, at) then return end
+  ticket.turn_at = at
+  self:save(ticket)
+  tx.signal("summoned", { ticket.id, at - tx.now }, ticket.instance)
+end
+
+-- The rank of the first caller, after the very first and below `count`, who has not been summoned; else `count`.
+-- Callers are summoned in order, so it is found by bisection. One that is passed over is summoned when it is first.
+function Line:first_unsummoned(count, at)
+  local low, high = 1, count
+  while low < high do
+    local middle = math.floor((low + high) / 2)
+    if is_summoned(self:range(middle, middle)[1], at) then
+      low = middle + 1
+    else
+      high = middle
     end
-    look_at = math.min(look_at or math.huge, absent_at(ticket))
   end
-  return look_at
+  return low
+end
+
+-- Have the first `count` callers try again at `at`. Returns when to call this again, or nil if there are none.
+function Line:summon(count, at)
+  local first = self:front(math.min(count, 1))[1]
+  if not first then return nil end
+  self:summon_one(first, at)
+  count = math.min(count, self.size)
+  for rank = self:first_unsummoned(count, at), count - 1, SUMMONED_AT_ONCE do
+    if not tx.has_time() then return tx.now end
+    for _, ticket in ipairs(self:range(rank, math.min(rank + SUMMONED_AT_ONCE, count) - 1)) do
+      self:summon_one(ticket, at)
+    end
+  end
+  return absent_at(first)
+end
+
+-- Have one caller ask again out of turn, since it is about to be refused.
+function Line:alert(id)
+  local ticket = self.size > 0 and self:load(id)
+  if ticket then tx.signal("summoned", { id, 0 }, ticket.instance) end
+end
+
+-- What was waited for is gone. Every sidecar's callers ask again, and those of other lines keep their places.
+function Line:destroy()
+  if self.size > 0 then tx.signal("evicted", true) end
+  redis.call("UNLINK", self.places, self.tickets)
 end
 
 return function(kind, name)

@@ -1,5 +1,4 @@
 -- Between `tx` and the scripts: finds out whether the sidecar must WAIT for replicas before it uses the reply.
-local redis = redis
 local ask_for_confirmation
 
 if batch.confirm then

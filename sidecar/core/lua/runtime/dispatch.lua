@@ -1,7 +1,6 @@
 -- The end of the joined program: runs each call of the batch, then writes what they left in `tx`.
 -- Redis undoes nothing after an error, so each piece runs protected, and a failed one skips no other.
 -- Result: the reply, as MessagePack. Calls past the work budget are not run, and have no result in it.
-local WORK_BUDGET = 50000 -- see `tx.spend`
 local RECEIPT_MS = 15 * 60 * 1000
 local OUTBOX_SWEEP_MS = 2000
 local AUDIT_BLOCK_MS = 400
@@ -31,7 +30,7 @@ if batch.arriving and is_readable then use("terms").arrive(batch.arriving, batch
 -- Adds the innermost places in the stack to an error. One from `redis.call` names none by itself.
 local function locate(problem)
   local places = {}
-  for level = 3, 8 do
+  for level = 3, 9 do
     local _, place = pcall(error, "", level)
     places[#places + 1] = string.match(place, "user_script:%d+")
   end
@@ -85,7 +84,7 @@ local function protect(work, name, whose)
 end
 
 for i = 1, #batch.calls do
-  request, call, running = batch.calls[i], {}, i
+  request, call, running, stop_at = batch.calls[i], {}, i, spent + WORK_BUDGET
   if is_open or request.ungated then
     local ok, result = xpcall(run, locate)
     if not ok then
@@ -108,7 +107,7 @@ for i = 1, #batch.calls do
   if spent >= WORK_BUDGET then break end
 end
 
-call = {}
+call, spent, stop_at = {}, 0, WORK_BUDGET
 for _, next_step in ipairs(last_steps) do -- a step may add more
   step, running = next_step, next_step
   pending_steps[step[1]] = nil

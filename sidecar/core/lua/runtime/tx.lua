@@ -65,10 +65,36 @@ function tx.raise_fence(fence)
   if fence > tx.number("fence") then tx.set("fence", fence) end
 end
 
-local spent = 0
+-- Work is counted in rough microseconds. No call begins once the batch has used the budget. The loops of each call
+-- have the budget to themselves, and so have the deferred steps together. So a batch takes about three at most.
+local WORK_BUDGET, STEP_WORK = 7000, 30
+local spent, stop_at = 0, WORK_BUDGET
 
--- A script whose work grows with the data says so, in rough microseconds. Past a budget, the batch ends after it.
+-- Count work that commands do not show, such as parsing a long text.
 function tx.spend(work) spent = spent + work end
+
+-- A loop that grows with the data ends once this is false, and leaves the rest to its caller or to a timer.
+function tx.has_time() return spent < stop_at end
+
+local function next_in_time(list, index)
+  if list[index + 1] ~= nil and (index == 0 or spent < stop_at) then return index + 1, list[index + 1] end
+end
+
+-- Like `ipairs`, for as long as `tx.has_time`. It always gives the first item, so that work moves on.
+function tx.in_time(list) return next_in_time, list, 0 end
+
+-- Each command counts by itself, and so does the length of its reply.
+local redis = redis
+do
+  local send, type, WORK_BY_LENGTH = redis.call, type, { string = 1 / 400, table = 1 / 2 }
+  local function counted(...)
+    local answer = send(...)
+    local weight = WORK_BY_LENGTH[type(answer)]
+    spent = spent + (weight and 5 + #answer * weight or 5)
+    return answer
+  end
+  redis = setmetatable({ call = counted }, { __index = redis })
+end
 
 function tx.hook(name, ...)
   hooks[name] = hooks[name] or find_hooks(name)
@@ -89,6 +115,7 @@ end
 function tx.finally(label, step, argument)
   local pending = pending_steps[label]
   if not pending then
+    spent = spent + STEP_WORK -- in advance, so that a batch asks for no more steps than it has time for
     pending = { label, step, argument or false, running } -- from the fourth on: who asked
     pending_steps[label], last_steps[#last_steps + 1] = pending, pending
   elseif pending[#pending] ~= running then
@@ -167,6 +194,7 @@ function tx.emit(entry)
   call.entries = call.entries or {}
   call.outbox = call.outbox or tx.text(tx.fence())
   table.insert(call.entries, entry)
+  spent = spent + 20 + #(entry.body or entry.notice.data) / 100
 end
 
 -- The id of the outbox item that this script has filled so far, if any.

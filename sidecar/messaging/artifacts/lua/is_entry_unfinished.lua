@@ -1,8 +1,7 @@
--- Arguments: sequence (of an admitted entry)
--- Result:    whether a queue has it, or a back-fill has yet to reach it
+-- Arguments: sequence (of an admitted entry), cursor
+-- Result:    a page of the subscriptions whose queue has it, or whose back-fill has yet to reach it
 local subscriptions = use("subscriptions")
-for _, name in ipairs(subscriptions.names()) do
-  if redis.call("ZSCORE", tx.key("unsettled", name), args.sequence) then return true end
-  if (subscriptions.backfill_cursor(name) or math.huge) < args.sequence then return true end
-end
-return false
+return subscriptions.page(args.cursor, function(name, add)
+  local is_queued = redis.call("ZSCORE", tx.key("unsettled", name), args.sequence)
+  if is_queued or (subscriptions.backfill_cursor(name) or math.huge) < args.sequence then add(name) end
+end)

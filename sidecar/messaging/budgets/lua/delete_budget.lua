@@ -2,9 +2,9 @@
 local budget = use("budget")(args.name)
 if not budget then return use("no_budget")(args.name) end
 
-budget.line:summon(budget.line:front(budget.line.size), tx.now)
+budget.line:destroy()
 use("definitions").put("budget", args.name, nil)
-redis.call("DEL", tx.key("buckets", args.name), budget.line.places, budget.line.tickets)
+redis.call("DEL", tx.key("buckets", args.name))
 tx.clear_timer("budget", args.name)
 tx.audit("budget.deleted", { budget = args.name })
 return true

@@ -1,14 +1,9 @@
 -- Also serves the timer.
--- Arguments: names
--- Result:    the views of those that exist
-local views = {}
-for _, name in ipairs(args.names) do
+-- Arguments: names, cursor
+-- Result:    a page of the views of those that exist
+return use("pages").of_list(args.names, args.cursor, function(name, add)
   local budget = use("budget")(name)
-  if budget then
-    table.insert(views, budget:view())
-    budget:advance()
-  else
-    tx.clear_timer("budget", name)
-  end
-end
-return views
+  if not budget then return tx.clear_timer("budget", name) end
+  add(budget:view())
+  budget:advance()
+end)

@@ -1,6 +1,6 @@
 -- Say what keeps the log's oldest events from being trimmed.
--- Result: a phrase
-local holders = {}
-tx.hook("floor_holders", function(phrase) table.insert(holders, phrase) end)
-table.insert(holders, "the log's retention and dedup window (SIDECAR_LOG_RETENTION, SIDECAR_DEDUP_WINDOW)")
-return table.concat(holders, ", and by ")
+-- Arguments: cursor
+-- Result:    a page of {sequence, phrase}
+local page = { items = {} }
+tx.hook("floor_holders", args.cursor, function(found) page = found end)
+return page

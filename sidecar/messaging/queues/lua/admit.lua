@@ -1,15 +1,20 @@
 -- Put pointers to new log entries into their queues, and move the watermark. A known sequence is left alone.
 -- Arguments: entries (see `Admission`); version (of the definitions that they were matched against);
---            outbox (the item that they came from); through (the log has no others up to here)
--- Result:    the watermark
+--            outbox (the item that they came from); through (the log has no others up to here);
+--            partial (the entries have more subscriptions than these); term (from the first partial call)
+-- Result:    see `Admitted`
+-- A partial call stages its pointers and leaves the entries unadmitted. So none is dispatched before a last call has
+-- admitted them, and until then any sidecar can start over without queueing an event twice.
 local subscriptions, queue = use("subscriptions"), use("queue")
-local GAP_MS = 100
+local GAP_MS, MOST_PASSED = 100, 2000
 local UNREADABLE = { name = "sidecar.log", incarnation = "" }
 local above = tx.key("admitted")
 
 local function fingerprint(entry) return entry.key .. " " .. tx.text(entry.checksum) end
 
 if args.version ~= use("definitions").version("subscription") then return tx.refuse("stale_definitions") end
+local term = tx.meta.term or ""
+if (args.term or term) ~= term then return tx.refuse("stale_definitions") end -- Redis may have lost the first parts
 for _, entry in ipairs(args.entries) do
   if entry.sequence == tx.number("top") and tx.meta.top_key and fingerprint(entry) ~= tx.meta.top_key then
     tx.set("state", "cut")
@@ -25,11 +30,11 @@ local function enqueue(entry)
     return
   end
   -- The agent on record is the event's own, whichever sidecar admits it.
-  tx.audit_json("event.published", entry.agent, queue.audit_fields(entry))
+  if not args.partial then tx.audit_json("event.published", entry.agent, queue.audit_fields(entry)) end
   for _, name in ipairs(entry.subscriptions) do
     local sub = subscriptions.get(name)
     -- At or below `live_after`, the entry is the back-fill's to deliver.
-    if entry.sequence > sub.live_after then queue.add(sub, entry) end
+    if entry.sequence > sub.live_after then queue.add(sub, entry, args.partial) end
   end
 end
 
@@ -42,13 +47,16 @@ end
 
 local before = tx.number("watermark")
 local watermark, has_gap = before, tx.number("top") > before
-for _, entry in ipairs(args.entries) do
+local covered, has_news = 0, false
+for index, entry in (args.partial and ipairs or tx.in_time)(args.entries) do
+  covered = index
   if entry.sequence > watermark and not (has_gap and redis.call("ZSCORE", above, entry.sequence)) then
     enqueue(entry)
     raise_top(entry.sequence, fingerprint(entry))
-    if entry.sequence == watermark + 1 then
+    has_news = true
+    if entry.sequence == watermark + 1 and not args.partial then
       watermark = entry.sequence
-    else
+    elseif not args.partial then
       redis.call("ZADD", above, entry.sequence, entry.sequence)
       has_gap = true
     end
@@ -58,11 +66,14 @@ for _, entry in ipairs(args.entries) do
   end
 end
 
-watermark = math.max(watermark, args.through or 0)
+local is_through = covered == #args.entries
+watermark = math.max(watermark, is_through and args.through or 0)
 raise_top(watermark, nil)
 if has_gap then
   redis.call("ZREMRANGEBYSCORE", above, "-inf", watermark)
-  while redis.call("ZREM", above, watermark + 1) == 1 do
+  -- What is left above still counts as a gap, so the next admit or a catch-up goes on with it.
+  for _ = 1, MOST_PASSED do
+    if redis.call("ZREM", above, watermark + 1) == 0 then break end
     watermark = watermark + 1
   end
 end
@@ -74,10 +85,10 @@ end
 -- Concurrent publishers open and close gaps all the time, so only one that has stood for a while is worth a catch-up.
 if watermark >= tx.number("top") then
   if tx.meta.gap_since then tx.set("gap_since", nil) end
-elseif watermark > before or not tx.meta.gap_since then
+elseif watermark > before or args.partial or not tx.meta.gap_since then
   tx.set("gap_since", tx.now)
   tx.chore("catch_up", "", tx.now + GAP_MS)
 end
 
-if args.outbox then use("outbox").clear(args.outbox) end
-return watermark
+if args.outbox and is_through then use("outbox").clear(args.outbox) end
+return { watermark, covered, has_news, term }

@@ -1,7 +1,7 @@
 -- The gate: turn ready pointers into deliveries.
 -- Arguments: name, max, max_bytes; seed (a secret from which the ids derive, so that the caller knows them even if the
 --            reply is lost); ttl_ms (else the ack_timeout); hold_ms (if they are tied to a connection);
---            final (an empty result is worth a receipt too)
+--            final (an empty result is worth a receipt too); taken (by the earlier scripts of the same request)
 -- Result:    {claim, ...}
 local subscriptions, queue, deliveries = use("subscriptions"), use("queue"), use("deliveries")
 local sub = subscriptions.get(args.name)
@@ -17,7 +17,7 @@ for i = 1, math.min(args.max, queue.dispatchable(sub.name)) do
   deliveries.forget(pointer)
   pointer.tries = pointer.tries + 1
   pointer.claim = {
-    id = string.sub(redis.sha1hex(args.seed .. i), 1, 32),
+    id = string.sub(redis.sha1hex(args.seed .. (args.taken or 0) + i), 1, 32),
     attempt = pointer.attempts + 1,
     fence = tx.fence(),
     agent = tx.agent,

@@ -4,9 +4,7 @@ local subscriptions, queue = use("subscriptions"), use("queue")
 local sub = subscriptions.get(args.name)
 if not sub then return subscriptions.not_found(args.name) end
 
-for _, sequence in ipairs(redis.call("ZRANGE", tx.key("claimed", sub.name), 0, -1)) do
-  use("deliveries").cancel(sub, queue.load(sub.name, sequence))
-end
+use("orphans").adopt(sub)
 queue.destroy(sub.name)
 if sub.rules.budget then redis.call("SREM", tx.key("starved", sub.rules.budget), sub.name) end
 subscriptions.remove(sub.name)

@@ -2,7 +2,8 @@
 -- Arguments: name, settings (JSON), types (joined by spaces), secret, agent (who calls back), only_if_absent;
 --            based_on (the record's text that the settings were worked out from, or "" for none);
 --            on a second call, once the log is admitted up to its tail: incarnation, start_after
--- Result:    {outcome = "created" | "kept" | "changed", text} | {outcome = "needs_tail", watermark}
+-- Result:    {outcome = "created" | "kept" | "changed", text, is_restaging}
+--            | {outcome = "needs_tail", watermark} | {outcome = "needs_backfill"}
 --            | {outcome = "stale", text} if the record is not `based_on`
 local subscriptions = use("subscriptions")
 local MOST_EARLIER = 8
@@ -30,6 +31,11 @@ if rules.budget and rules.budget ~= before.budget then
     return tx.refuse("invalid_request", string.format(detail, cjson.encode(rules.budget)))
   end
 end
+local has_new_layout = sub and (rules.order ~= before.order or rules.debounce ~= before.debounce)
+if has_new_layout and not use("restaging").can_begin(sub.name) then
+  tx.no_receipt()
+  return { outcome = "needs_backfill" }
+end
 if not args.incarnation and (not sub or sub.types ~= args.types) then
   tx.no_receipt()
   return { outcome = "needs_tail", watermark = tx.number("watermark") }
@@ -56,11 +62,10 @@ elseif sub.types ~= args.types then
   sub.earlier = { unpack(earlier, math.max(1, #earlier - MOST_EARLIER + 1)) }
 end
 sub.settings, sub.types, sub.secret, sub.agent, sub.signer = args.settings, args.types, args.secret, agent, signer
-local has_new_layout = not is_new and (rules.order ~= before.order or rules.debounce ~= before.debounce)
 if has_new_layout then sub.layout = (sub.layout or 0) + 1 end
 sub = subscriptions.save(sub)
 
-if has_new_layout then use("placing").restage(sub) end
+local is_restaging = has_new_layout and use("restaging").begin(sub)
 if before.budget then redis.call("SREM", tx.key("starved", before.budget), sub.name) end
 if before.breaker and not rules.breaker then use("breaker").close(sub.name) end
 if before.max_backlog then use("capacity")(sub) end
@@ -70,4 +75,4 @@ if is_new then
 end
 tx.audit(is_new and "subscription.created" or "subscription.changed", { subscription = sub.name })
 use("queue").wake(sub.name)
-return { outcome = is_new and "created" or "changed", text = sub.text }
+return { outcome = is_new and "created" or "changed", text = sub.text, is_restaging = is_restaging }

@@ -1,8 +1,6 @@
--- Arguments: names
--- Result:    the status of those that exist
-local found = {}
-for _, name in ipairs(args.names) do
+-- Arguments: names, cursor
+-- Result:    a page of the status of those that exist
+return use("pages").of_list(args.names, args.cursor, function(name, add)
   local sub = use("subscriptions").get(name)
-  if sub then table.insert(found, use("status")(sub)) end
-end
-return found
+  if sub then add(use("status")(sub)) end
+end)

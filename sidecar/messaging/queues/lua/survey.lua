@@ -1,23 +1,25 @@
 -- How far each subscription has got, for the checkpoint and for trimming.
--- Result: see `Survey`
+-- Arguments: cursor
+-- Result:    see `Survey`
 local subscriptions, queue = use("subscriptions"), use("queue")
 local watermark = tx.number("watermark")
 
 -- The watermark's own entry stays, as the proof that the log is the one that Redis knows.
-local needed_from, behind = watermark, {}
-for _, name in ipairs(subscriptions.names()) do
+local needed_from = watermark
+local page = subscriptions.page(args.cursor, function(name, add)
   local finished = queue.finished_through(name)
   if finished < watermark then
-    table.insert(behind, { subscriptions.get(name).incarnation, finished })
+    add({ subscriptions.get(name).incarnation, finished })
     needed_from = math.min(needed_from, finished + 1)
   end
-end
+end)
 local unburied = redis.call("ZRANGE", tx.key("unburied"), 0, 0, "WITHSCORES")[2]
 
 return {
   taken = tx.text(tx.fence()),
   watermark = watermark,
-  behind = behind,
+  items = page.items,
+  cursor = page.cursor,
   version = use("definitions").version("subscription"),
   checkpointed = tx.meta.checkpointed,
   needed_from = math.min(needed_from, tonumber(unburied) or math.huge),

@@ -1,14 +1,13 @@
 -- A sidecar looks after deliveries that it handed out.
--- Arguments: ids; hold_ms (renew their tie to a connection); untie (end that tie);
+-- Arguments: ids, cursor; hold_ms (renew their tie to a connection); untie (end that tie);
 --            free (the sidecar is shutting down, so running out costs no attempt)
--- Result:    the ids of those that are not claimed any more
+-- Result:    a page of the ids of those that are not claimed any more
 local deliveries = use("deliveries")
-local ended = {}
-for _, id in ipairs(args.ids) do
+return use("pages").of_list(args.ids, args.cursor, function(id, add)
   local sub, pointer = deliveries.find(id)
   local claim = pointer and pointer.claim
   if not claim or claim.state ~= "claimed" then
-    table.insert(ended, id)
+    add(id)
   elseif args.hold_ms or args.untie or args.free then
     if args.untie then claim.held_until = nil end
     if args.hold_ms and claim.held_until then
@@ -17,5 +16,4 @@ for _, id in ipairs(args.ids) do
     claim.free = args.free or claim.free
     deliveries.hold(sub, pointer)
   end
-end
-return ended
+end)

@@ -11,8 +11,9 @@ if existing then
 end
 if tx.full then return tx.refuse("storage_full", tx.full) end
 
-for _, name in ipairs(redis.call("HKEYS", tx.key("records", "schema"))) do
-  if string.sub(name, 1, #args.major) == args.major and not args.compared[name] then
+local from, to = "[" .. args.major, "(" .. args.major .. "\255"
+for _, name in ipairs(redis.call("ZRANGE", tx.key("names", "schema"), from, to, "BYLEX")) do
+  if not args.compared[name] then
     tx.no_receipt()
     return { outcome = "overtaken" }
   end

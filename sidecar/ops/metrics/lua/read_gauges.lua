@@ -1,17 +1,10 @@
 -- The namespace's gauges, for the first subscriptions and budgets by name.
--- Result: {{metric, value, labels}, ...}
+-- Arguments: cursor
+-- Result:    a page of {metric, value, labels}
 local MOST_NAMES = 200
-local gauges = {}
+local read = {}
 
-local function add(metric, value, ...) gauges[#gauges + 1] = { metric, value, { ... } } end
-
-local function first_names(kind)
-  local names = redis.call("HKEYS", tx.key("records", kind))
-  table.sort(names)
-  return { unpack(names, 1, math.min(#names, MOST_NAMES)) }
-end
-
-for _, name in ipairs(first_names("subscription")) do
+function read.subscription(name, add)
   local sub = use("subscriptions").get(name)
   local status = use("status")(sub)
   add("backlog", status.backlog, name)
@@ -22,7 +15,7 @@ for _, name in ipairs(first_names("subscription")) do
   add("paused", sub.paused and 1 or 0, name)
 end
 
-for _, name in ipairs(first_names("budget")) do
+function read.budget(name, add)
   local budget = use("budget")(name)
   add("budget_waiting", budget.line.size, name)
   for dimension, remaining in pairs(budget:remaining()) do
@@ -31,8 +24,19 @@ for _, name in ipairs(first_names("budget")) do
   end
 end
 
-for _, state in ipairs({ "running", "stalled" }) do
-  add("runs", redis.call("ZCARD", tx.key("runs", state)), state)
+function read.totals(_, add)
+  for _, state in ipairs({ "running", "stalled" }) do
+    add("runs", redis.call("ZCARD", tx.key("runs", state)), state)
+  end
+  add("jobs_open", redis.call("ZCARD", tx.key("jobs", "open")))
 end
-add("jobs_open", redis.call("ZCARD", tx.key("jobs", "open")))
-return gauges
+
+local sources = { { "totals" } }
+for _, kind in ipairs({ "subscription", "budget" }) do
+  for _, name in ipairs(redis.call("ZRANGE", tx.key("names", kind), 0, MOST_NAMES - 1)) do
+    table.insert(sources, { kind, name })
+  end
+end
+return use("pages").of_list(sources, args.cursor, function(source, add)
+  read[source[1]](source[2], function(metric, value, ...) add({ metric, value, { ... } }) end)
+end)

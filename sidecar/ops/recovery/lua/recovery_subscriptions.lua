@@ -1,10 +1,6 @@
--- Arguments: token
--- Result:    {{name, text}, ...}
+-- Arguments: token, cursor
+-- Result:    a page of {name, text}
 local recovery, subscriptions = use("recovery"), use("subscriptions")
 if not recovery.is_current(args.token) then return recovery.superseded() end
 
-local found = {}
-for i, name in ipairs(subscriptions.names()) do
-  found[i] = { name, subscriptions.get(name).text }
-end
-return found
+return subscriptions.page(args.cursor, function(name, add) add({ name, subscriptions.get(name).text }) end)

@@ -10,10 +10,10 @@ local sub, unsettled = subscriptions.get(args.name), tx.key("unsettled", args.na
 local admitted = math.min(args.trusted, tx.number("watermark"))
 for _, range in ipairs({ { "-inf", "(" .. tx.text(args.first) }, { "(" .. tx.text(args.trusted), "+inf" } }) do
   local doomed = redis.call("ZRANGE", unsettled, range[1], range[2], "BYSCORE", "LIMIT", 0, AT_ONCE)
-  for _, sequence in ipairs(doomed) do
+  for _, sequence in tx.in_time(doomed) do
     use("deliveries").cancel(sub, queue.load(sub.name, sequence))
   end
-  if #doomed == AT_ONCE then return nil end
+  if #doomed > 0 then return nil end
 end
 
 local after = args.after or math.min(admitted, subscriptions.backfill_cursor(sub.name) or admitted)

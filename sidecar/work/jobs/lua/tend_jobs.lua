@@ -2,7 +2,7 @@
 local AT_ONCE = 100
 local due = tx.key("jobs_due")
 tx.clear_timer("jobs", "")
-for _, name in ipairs(redis.call("ZRANGE", due, "-inf", tx.now, "BYSCORE", "LIMIT", 0, AT_ONCE)) do
+for _, name in tx.in_time(redis.call("ZRANGE", due, "-inf", tx.now, "BYSCORE", "LIMIT", 0, AT_ONCE)) do
   local job = use("job").get(name)
   if job.outcome then
     job:destroy()

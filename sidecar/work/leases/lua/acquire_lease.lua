@@ -37,7 +37,11 @@ if lease.line:is_within(args.permits - lease.count, waiter, PRIORITY) then
     ttl_ms = args.ttl_ms,
     watcher = args.watched and tx.instance or nil,
   }
-  if pointer then use("lease_ties").tie(sub, pointer, lease.name, holder) end
+  if pointer then
+    local head = use("queue").head(pointer)
+    holder.run, holder.event, holder.traceparent = head.run, head.event, head.traceparent
+    use("lease_ties").tie(sub, pointer, lease.name, waiter.id)
+  end
   local grant = lease:hold(holder, args.ttl_ms)
   lease:audit("lease.granted", holder)
   lease:advance()
@@ -46,6 +50,7 @@ end
 
 if waiter.wait_ms > 0 then
   local place = lease.line:join(waiter, PRIORITY)
+  if pointer then use("lease_ties").tie(sub, pointer, lease.name, waiter.id) end
   lease:advance()
   return place
 end

@@ -5,11 +5,12 @@ local names = args.name and { args.name }
 local has_more = args.limit and #names > args.limit
 if has_more then table.remove(names) end
 
-local views = {}
-for _, name in ipairs(names) do
+local views, covered = {}, 0
+for index, name in tx.in_time(names) do
   local lease = use("lease")(name)
   local view = lease:view(args.at_most)
   lease:advance()
   if args.name or not lease:is_idle() then table.insert(views, view) end
+  covered = index
 end
-return { views = views, last = has_more and names[#names] or nil }
+return { views = views, last = (has_more or covered < #names) and names[covered] or nil }

@@ -7,11 +7,19 @@ tx.clear_timer("run", args.id)
 if not run then return false end
 run.due = nil
 
+-- Nil if it takes another script to tell, which goes on from the byte `checked_to` of the run's names.
 local function has_dead_letters()
-  for _, name in ipairs(redis.call("SMEMBERS", run:key("spoilt"))) do
-    local letter = string.match(redis.call("HGET", run:key("tasks"), name), '"letter":"(%d+)"')
+  if run.counts.failed == 0 then return false end
+  local names, from = redis.call("GET", run:key("names")), run.checked_for == run.expires_at and run.checked_to or 0
+  repeat
+    local line_end = string.find(names, "\n", from + 1, true)
+    local now = redis.call("HGET", run:key("tasks"), string.sub(names, from + 1, line_end - 1))
+    local letter = now and string.match(now, '"letter":"(%d+)"')
     if letter and redis.call("ZSCORE", tx.key("dead"), letter) then return true end
-  end
+    from = line_end
+    if from == #names then return false end
+  until not tx.has_time()
+  run.checked_for, run.checked_to = run.expires_at, from
 end
 
 local function look_for_a_stall()
@@ -35,14 +43,13 @@ local function look_for_a_stall()
 end
 
 if run.state ~= "running" then
-  if run.expires_at <= tx.now and has_dead_letters() then
-    run.expires_at = tx.now + math.min(run.keep_ms, RECHECK_MS)
-  end
-  if run.expires_at <= tx.now then
+  local is_kept = run.expires_at > tx.now or has_dead_letters()
+  if is_kept == false then
     run:destroy()
-  else
-    run:save()
+    return false
   end
+  if is_kept and run.expires_at <= tx.now then run.expires_at = tx.now + math.min(run.keep_ms, RECHECK_MS) end
+  run:save()
   return false
 end
 

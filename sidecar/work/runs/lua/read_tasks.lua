@@ -9,10 +9,11 @@ local function read(part, name) return redis.call("HGET", run:key(part), name) o
 
 local tasks, room, bytes = {}, args.room, 0
 for i, name in ipairs(args.names) do
-  if bytes >= SCRIPT_BYTES then return { tasks = tasks, covered = i - 1 } end
+  if bytes >= SCRIPT_BYTES or not tx.has_time() then return { tasks = tasks, covered = i - 1 } end
   local task = { name = name, spec = read("specs", name), now = read("tasks", name), needs = read("needs", name) }
   if args.with_data then task.data = read("data", name) end
   local now = task.now and cjson.decode(task.now) or {}
+  tx.spend(10 + #(task.now or "") / 100)
   local size = now.result_bytes or 0
   if size > 0 and size <= room then
     task.result, task.artifacts = read("results", name), read("artifacts", name)

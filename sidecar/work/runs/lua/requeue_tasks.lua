@@ -1,11 +1,10 @@
 -- Queue again some of a subscription's tasks whose events it does not have.
 -- Arguments: name
 -- Result:    whether there are more
-local AT_ONCE, MOST_BYTES = 200, 1024 * 1024
-local pending, bytes = tx.key("requeue", args.name), 0
+local pending = tx.key("requeue", args.name)
 
-for _ = 1, AT_ONCE do
-  local member = bytes < MOST_BYTES and redis.call("SPOP", pending)
+while tx.has_time() do
+  local member = redis.call("SPOP", pending)
   if not member then break end
   local id, name = string.match(member, "^(.-)\n(.*)$")
   local run = use("run").get(id)
@@ -15,7 +14,6 @@ for _ = 1, AT_ONCE do
     task:queue()
     task:save()
     run:audit("task.queued", { task = name, event = task.spec.id })
-    bytes = bytes + redis.call("HSTRLEN", run:key("data"), name)
   end
 end
 

@@ -1,5 +1,6 @@
 -- Create a run and start its first tasks, unless it exists.
 -- Arguments: record (see `RunState`), input (JSON), graph, artifacts = {uris (JSON), shas}, period (see `Period`);
+--            upload = {id, counts} (if the graph's hashes have come ahead);
 --            on a first call, if the id may have been used before: dedup_ms
 -- Result:    {created, more (on its agenda)} | {needs_period}
 local runs = use("run")
@@ -7,6 +8,10 @@ local run = runs.get(args.record.id)
 if run then
   if run.fingerprint == args.record.fingerprint then return { created = false, more = false } end
   return tx.refuse("run_conflict", "A run with this id exists, and its body differs. Choose another id.")
+end
+local upload = args.upload
+if upload and not use("graph_upload").is_whole(upload.id, upload.counts) then
+  return tx.refuse("backend_unavailable", "Redis has lost part of this run; submit it again.")
 end
 
 -- The sidecar's idea of the time may be stale, or a lost run from an earlier period may have events that dedup knows.
@@ -19,6 +24,7 @@ if args.dedup_ms then
 end
 
 run = runs.create(args.record)
+if upload then use("graph_upload").give_to(run, upload.id, upload.counts) end
 tx.hook("run_began", run, false)
 redis.call("SET", run:key("input"), args.input)
 if args.artifacts then

@@ -31,6 +31,7 @@ for _ = 1, AT_ONCE do
     page.artifacts[#page.artifacts + 1], bytes = uris, bytes + #result + #(uris or "")
   end
   from = line_end
+  if not tx.has_time() then break end
 end
 page.next = from < #needs and from or nil
 return page

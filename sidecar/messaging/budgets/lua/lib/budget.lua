@@ -145,7 +145,7 @@ function Budget:advance()
   local cost = first[1] and first[1].wants
   local may_wait = cost and not self:objection(cost) and self:may_have_room(cost, first[1].gives_up_at)
   local delay_ms = may_wait and self:delay_ms(cost, first[1].priority) or 0
-  local due = self.line:summon(first, tx.now + math.min(delay_ms, ROLL_CALL_MS))
+  local due = self.line:summon(#first, tx.now + math.min(delay_ms, ROLL_CALL_MS))
   tx.clear_timer("budget", self.name)
   if due then tx.timer("budget", self.name, due) end
   tx.hook("budget_changed", self.name)

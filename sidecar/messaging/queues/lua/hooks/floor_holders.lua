@@ -1,12 +1,9 @@
--- Name the subscription whose backlog reaches furthest back into the log.
-local report = ...
-local lowest, holder = tx.number("watermark"), nil
-for _, name in ipairs(use("subscriptions").names()) do
+-- Name the subscriptions whose backlogs reach furthest back into the log.
+local cursor, report = ...
+local lowest = tx.number("watermark")
+report(use("subscriptions").page(cursor, function(name, add)
   local finished = use("queue").finished_through(name)
-  if finished < lowest then
-    lowest, holder = finished, name
-  end
-end
-if holder then
-  report("the backlog of subscription " .. cjson.encode(holder) .. ", from sequence " .. tx.text(lowest + 1), lowest + 1)
-end
+  if finished >= lowest then return end
+  lowest = finished
+  add({ lowest + 1, "the backlog of subscription " .. cjson.encode(name) .. ", from sequence " .. tx.text(lowest + 1) })
+end))

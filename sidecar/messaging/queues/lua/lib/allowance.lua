@@ -32,8 +32,10 @@ return function(sub)
   local allowed = redis.call("ZCARD", tx.key("ready", sub.name))
   if allowed == 0 then return 0 end
 
-  -- The event that replaces a ready one may be on the back-fill's next page.
-  if sub.rules.debounce and use("subscriptions").backfill_cursor(sub.name) then return 0, "debounce" end
+  -- The event that replaces a ready one may be on the back-fill's next page, or be placed by the next script.
+  if sub.rules.debounce and (use("subscriptions").backfill_cursor(sub.name) or use("placing").is_behind(sub.name)) then
+    return 0, "debounce"
+  end
 
   allowed = math.min(allowed, queue.room_in_flight(sub))
   if allowed <= 0 then return 0, "max_in_flight" end

@@ -9,6 +9,7 @@ local dead = {}
 function dead.get(id)
   local text = records.get("dead", id)
   if not text then return nil end
+  tx.spend(15 + #text / 200) -- its body is copied again, and into the reply
   local line_end = string.find(text, "\n", 1, true)
   if not line_end then return cjson.decode(text) end
   return cjson.decode(string.sub(text, 1, line_end - 1)), string.sub(text, line_end + 1)
@@ -71,16 +72,16 @@ end
 -- Drop the letters of a deleted subscription, some now and the rest by timer.
 function dead.discard(incarnation)
   local doomed = tx.key("discarded", incarnation)
-  local popped = redis.call("ZPOPMIN", doomed, 200)
-  for i = 1, #popped, 2 do
-    local letter = dead.get(popped[i])
+  for _, id in tx.in_time(redis.call("ZRANGE", doomed, 0, 199)) do
+    redis.call("ZREM", doomed, id)
+    local letter = dead.get(id)
     if letter then dead.remove(letter, "dead.dropped") end
   end
   tx.clear_timer("discard", incarnation)
   if redis.call("EXISTS", doomed) == 1 then tx.chore("discard", incarnation, tx.now) end
 end
 
--- Letters with their copies, as far as `max_bytes` reaches.
+-- Letters with their copies, as far as `max_bytes` and the script's time reach.
 function dead.read(ids, max_bytes)
   local found, bytes = {}, 0
   for _, id in ipairs(ids) do
@@ -88,7 +89,7 @@ function dead.read(ids, max_bytes)
     if letter then
       letter.body, bytes = body, bytes + (body and #body or 0)
       table.insert(found, letter)
-      if bytes >= max_bytes then break end
+      if bytes >= max_bytes or not tx.has_time() then break end
     end
   end
   return found

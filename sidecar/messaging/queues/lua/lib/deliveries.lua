@@ -64,7 +64,19 @@ end
 -- Keep how a delivery was settled, so that a repeat gets the same answer.
 function deliveries.remember(id, settlement) redis.call("SET", index(id), cmsgpack.pack(settlement), "PX", REPEAT_MS) end
 
--- The one way that a delivery ends. It leaves the pointer neither ready, delayed nor claimed.
+-- The one way that a delivery ends.
+local function end_claim(sub, pointer, outcome)
+  local claim = pointer.claim
+  if claim.state == "claimed" then
+    redis.call("ZREM", tx.key("claims"), claim.id)
+    tx.signal("delivery_ended", { claim.id, outcome }, claim.instance)
+  end
+  claim.state = outcome == "nacked" and "nacked" or "lapsed"
+  claim.held_until = nil
+  tx.hook("ended", sub, pointer, outcome)
+end
+
+-- End a delivery, and leave its pointer neither ready, delayed nor claimed.
 -- `outcome` is "acked", "nacked", "expired", "released", "dead" or "cancelled". A lapsed delivery that is settled late
 -- ends a second time.
 function deliveries.finish(sub, pointer, outcome, is_failure)
@@ -75,14 +87,17 @@ function deliveries.finish(sub, pointer, outcome, is_failure)
   end
   if claim.state == "claimed" then
     redis.call("ZREM", tx.key("claimed", sub.name), pointer.sequence)
-    redis.call("ZREM", tx.key("claims"), claim.id)
-    tx.signal("delivery_ended", { claim.id, outcome }, claim.instance)
   else
     queue.withdraw(sub, pointer)
   end
-  claim.state = outcome == "nacked" and "nacked" or "lapsed"
-  claim.held_until = nil
-  tx.hook("ended", sub, pointer, outcome)
+  end_claim(sub, pointer, outcome)
+end
+
+-- End a delivery whose queue is gone.
+function deliveries.cancel_orphan(sub, pointer)
+  end_claim(sub, pointer, "cancelled")
+  deliveries.audit("delivery.cancelled", sub, pointer)
+  deliveries.forget(pointer)
 end
 
 -- End a delivery without success: the event is offered again after `delay_ms`, or becomes a dead letter.
@@ -131,6 +146,7 @@ function deliveries.describe(sub, pointer)
     sequence = pointer.sequence,
     origin = pointer.origin or pointer.sequence,
     key = pointer.key,
+    size = pointer.size,
     head = pointer.head,
     generation = pointer.generation,
   }

@@ -7,7 +7,8 @@
 -- A change of `order` or `debounce` gives the subscription a new `layout`. A pointer is placed if it has that layout,
 -- and is new if its own is false.
 local subscriptions, queue = use("subscriptions"), use("queue")
-local AT_ONCE, LONGEST_BURST = 1000, 10
+local AT_ONCE, LONGEST_BURST = 500, 10
+local PLACE_WORK = 35
 local placing = {}
 
 local function lane_of(sub, head)
@@ -58,7 +59,7 @@ local function debounce(sub, pointer, head)
 end
 
 local function place(sub, pointer)
-  local head = queue.head(pointer)
+  local head = (sub.rules.order ~= "none" or sub.rules.debounce) and queue.head(pointer)
   -- A task, or a dead letter's retry, is wanted as it is.
   if pointer.layout == false and sub.rules.debounce and not (pointer.origin or pointer.generation) then
     debounce(sub, pointer, head)
@@ -72,24 +73,35 @@ local function place(sub, pointer)
   offer_unless_claimed(sub, pointer)
 end
 
-local function place_staged(name)
-  local sub, staged = subscriptions.get(name), tx.key("staged", name)
-  local frontier = math.min(tx.number("watermark"), subscriptions.backfill_cursor(name) or math.huge)
-  local sequences = sub and redis.call("ZRANGE", staged, "-inf", frontier, "BYSCORE", "LIMIT", 0, AT_ONCE) or {}
-  if #sequences > 0 then redis.call("ZREMRANGEBYRANK", staged, 0, #sequences - 1) end
-  for _, sequence in ipairs(sequences) do
-    place(sub, queue.load(name, sequence))
-  end
+-- The sequence up to which staged pointers can be placed.
+local function frontier(name) return math.min(tx.number("watermark"), subscriptions.held_at(name) or math.huge) end
 
-  if #sequences == AT_ONCE then
+function placing.is_behind(name) return redis.call("ZCOUNT", tx.key("staged", name), "-inf", frontier(name)) > 0 end
+
+-- Place what there is time for. The queue's timer goes on with the rest.
+function placing.place_staged(name)
+  local sub, staged, placed = subscriptions.get(name), tx.key("staged", name), 0
+  local sequences = sub and redis.call("ZRANGE", staged, "-inf", frontier(name), "BYSCORE", "LIMIT", 0, AT_ONCE) or {}
+  for index, sequence in tx.in_time(sequences) do
+    place(sub, queue.load(name, sequence))
+    placed = index
+  end
+  if placed > 0 then redis.call("ZREMRANGEBYRANK", staged, 0, placed - 1) end
+
+  if placed < #sequences or placed == AT_ONCE then
     tx.timer("queue", name, tx.now)
   elseif redis.call("EXISTS", staged) == 0 then
     redis.call("SREM", tx.key("staging"), name)
   end
 end
 
+local function place_if_time(name)
+  if not tx.has_time() then return tx.timer("queue", name, tx.now) end
+  placing.place_staged(name)
+end
+
 -- Place what can be placed, at the end of the batch.
-function placing.resume(name) tx.finally("place:" .. name, place_staged, name) end
+function placing.resume(name) tx.finally("place:" .. name, place_if_time, name) end
 
 function placing.resume_all()
   for _, name in ipairs(redis.call("SMEMBERS", tx.key("staging"))) do
@@ -100,23 +112,15 @@ end
 function placing.stage(sub, pointer)
   redis.call("ZADD", tx.key("staged", sub.name), pointer.sequence, pointer.sequence)
   redis.call("SADD", tx.key("staging"), sub.name)
+  tx.spend(PLACE_WORK) -- in advance, so that a batch stages little more than it can place
   placing.resume(sub.name)
 end
 
--- The subscription has a new layout: place all of its pointers again.
-function placing.restage(sub)
-  redis.call("UNLINK", tx.key("lanes", sub.name), tx.key("ready", sub.name), tx.key("delayed", sub.name))
-  redis.call("COPY", tx.key("unsettled", sub.name), tx.key("staged", sub.name), "REPLACE")
-  redis.call("SADD", tx.key("staging"), sub.name)
-  placing.resume(sub.name)
-
-  -- Deliveries that are out need not be the first of their new lanes, but nothing may run beside them.
-  for _, sequence in ipairs(redis.call("ZRANGE", tx.key("claimed", sub.name), 0, -1)) do
-    local pointer = queue.load(sub.name, sequence)
-    pointer.blocks = lane_of(sub, queue.head(pointer))
-    if pointer.blocks then redis.call("ZADD", tx.key("lanes", sub.name), 0, blocker(pointer)) end
-    queue.save(sub.name, pointer)
-  end
+-- A delivery that is out when the layout changes need not be the first of its new lane, but nothing may run beside it.
+function placing.block(sub, pointer)
+  pointer.blocks = lane_of(sub, queue.head(pointer))
+  if pointer.blocks then redis.call("ZADD", tx.key("lanes", sub.name), 0, blocker(pointer)) end
+  queue.save(sub.name, pointer)
 end
 
 -- Such a delivery has ended. Its own pointer is the caller's to offer or remove.

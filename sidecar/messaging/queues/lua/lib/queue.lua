@@ -12,6 +12,7 @@ local queue = {}
 
 function queue.load(name, sequence)
   local packed = redis.call("HGET", tx.key("pointers", name), sequence)
+  tx.spend(15) -- to unpack it, and most often to pack it again
   return packed and cmsgpack.unpack(packed) or nil
 end
 
@@ -42,6 +43,7 @@ end
 function queue.name_in_topic(topic) return string.match(topic, "^" .. TOPIC_PREFIX .. "(.+)") end
 
 local function wake_if_dispatchable(name)
+  if not tx.has_time() then return tx.timer("queue", name, tx.now) end -- the sweep wakes it
   local sub = subscriptions.get(name)
   if sub and sub.rules.max_backlog then use("capacity")(sub) end
   local count = queue.dispatchable(name)
@@ -83,8 +85,8 @@ function queue.pop(sub)
   return sequence and queue.load(sub.name, sequence)
 end
 
--- `entry` is an `Admission`. Adding it again changes nothing.
-function queue.add(sub, entry)
+-- `entry` is an `Admission`. Adding it again changes nothing. If it `is_early`, it waits for the watermark to pass it.
+function queue.add(sub, entry, is_early)
   local pointer = {
     sequence = entry.sequence,
     key = entry.key,
@@ -101,7 +103,7 @@ function queue.add(sub, entry)
   }
   if pointer.generation and not tx.ask("addressed", pointer) then return end
   if redis.call("ZADD", tx.key("unsettled", sub.name), entry.sequence, entry.sequence) == 0 then return end
-  if sub.rules.order ~= "none" or sub.rules.debounce then
+  if is_early or sub.rules.order ~= "none" or sub.rules.debounce then
     pointer.layout, pointer.logged_at = false, math.min(entry.logged_at or tx.now, tx.now)
     use("placing").stage(sub, pointer)
   end
@@ -123,7 +125,7 @@ end
 function queue.promote(sub, at_most)
   local delayed = tx.key("delayed", sub.name)
   local due = redis.call("ZRANGE", delayed, "-inf", tx.now, "BYSCORE", "LIMIT", 0, at_most)
-  for _, sequence in ipairs(due) do
+  for _, sequence in tx.in_time(due) do
     redis.call("ZREM", delayed, sequence)
     queue.offer(sub, queue.load(sub.name, sequence))
   end
@@ -146,6 +148,7 @@ function queue.destroy(name)
     redis.call("UNLINK", tx.key(kind, name))
   end
   redis.call("HDEL", tx.key("backfills"), name)
+  redis.call("HDEL", tx.key("restages"), name)
   redis.call("SREM", tx.key("saturated"), name)
   redis.call("SREM", tx.key("staging"), name)
   tx.clear_timer("queue", name)

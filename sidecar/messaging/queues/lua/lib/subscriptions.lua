@@ -19,6 +19,7 @@ function subscriptions.get(name)
     local text = definitions.get("subscription", name)
     local sub = text and cjson.decode(text) or false
     if sub then
+      tx.spend(10 + #text / 50)
       sub.name, sub.rules, sub.text = name, subscriptions.rules(sub.settings), text
     end
     cache[name] = sub
@@ -38,7 +39,8 @@ function subscriptions.remove(name)
   definitions.put("subscription", name, nil)
 end
 
-function subscriptions.names() return redis.call("HKEYS", tx.key("records", "subscription")) end
+-- A page of `visit(name, add)` for every subscription.
+function subscriptions.page(cursor, visit) return use("pages").of_names(tx.key("names", "subscription"), cursor, visit) end
 
 function subscriptions.not_found(name)
   return tx.refuse("not_found", "There is no subscription " .. cjson.encode(name) .. "; create it with a PUT.")
@@ -52,6 +54,20 @@ function subscriptions.start_backfill(sub, after)
   end
 end
 
-function subscriptions.backfill_cursor(name) return tonumber(redis.call("HGET", tx.key("backfills"), name)) end
+-- How far its `restaging` has got, if one is under way.
+function subscriptions.restage_of(name)
+  local packed, sub = redis.call("HGET", tx.key("restages"), name), subscriptions.get(name)
+  local state = packed and cmsgpack.unpack(packed)
+  if state and sub and state.incarnation == sub.incarnation then return state end
+end
+
+-- The sequence above which a back-fill or a `restaging` keeps its pointers from being placed.
+function subscriptions.held_at(name) return tonumber(redis.call("HGET", tx.key("backfills"), name)) end
+
+function subscriptions.backfill_cursor(name)
+  local cursor = subscriptions.held_at(name)
+  local restage = cursor and subscriptions.restage_of(name)
+  return not (restage and restage.opened == tx.meta.opened) and cursor or nil
+end
 
 return subscriptions

@@ -19,7 +19,7 @@ end
 
 return function(sub)
   local claimed = tx.key("claimed", sub.name)
-  for _, sequence in ipairs(redis.call("ZRANGE", claimed, "-inf", tx.now, "BYSCORE", "LIMIT", 0, AT_ONCE)) do
+  for _, sequence in tx.in_time(redis.call("ZRANGE", claimed, "-inf", tx.now, "BYSCORE", "LIMIT", 0, AT_ONCE)) do
     -- The end of one delivery may have cancelled another, through a hook.
     local pointer = queue.load(sub.name, sequence)
     if pointer then run_out(sub, pointer) end
@@ -31,6 +31,6 @@ return function(sub)
     local due = redis.call("ZRANGE", tx.key(kind, sub.name), 0, 0, "WITHSCORES")[2]
     if due then tx.timer("queue", sub.name, tonumber(due)) end
   end
-  use("placing").resume(sub.name)
+  use("placing").place_staged(sub.name) -- not at the batch's end, so that a claim that sweeps finds them
   queue.wake(sub.name)
 end

@@ -13,6 +13,7 @@ function jobs.name(provider, key) return provider .. "\n" .. key end
 
 function jobs.get(name)
   local packed = redis.call("GET", tx.key("job", name))
+  tx.spend(15)
   return packed and setmetatable(cmsgpack.unpack(packed), Job) or nil
 end
 

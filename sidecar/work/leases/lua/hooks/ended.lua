@@ -1,3 +1,3 @@
--- However a delivery ends, the leases that are tied to it end too.
+-- However a delivery ends, the leases and the waits that are tied to it end too.
 local _, pointer = ...
-if pointer.claim.leases then use("lease_ties").release_all(pointer.claim) end
+if pointer.claim.leases then use("lease_ties").untie_all(pointer.claim) end

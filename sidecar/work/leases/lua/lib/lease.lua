@@ -56,7 +56,7 @@ end
 -- Every script ends with this: it summons whoever may have a permit now, and sets the timer.
 function Lease:advance()
   if not self.permits then return end
-  local due = self.line:summon(self.line:front(self.permits - self.count), tx.now)
+  local due = self.line:summon(self.permits - self.count, tx.now)
   tx.clear_timer("lease", self.name)
   if self:is_idle() then
     redis.call("DEL", self.holders)

@@ -88,7 +88,7 @@ function Once:advance()
   end
   -- A free key is for the first in line. An outcome, known or not, is news for all of them.
   local called = state == "absent" and 1 or state == "in_progress" and 0 or line.size
-  local due = line:summon(line:front(called), tx.now)
+  local due = line:summon(called, tx.now)
   if state == "in_progress" then due = self.expires_at end
   if state == "unknown" then due = due or self.expires_at + self.keep_ms end
   tx.clear_timer("once", self.key)

@@ -2,11 +2,8 @@
 -- An item is {step, from, to, task, by}: apply `step` to each name between these bytes of the task's dependents, or, with
 -- no task, of the run's names. Those lists only grow, so an item does not cover what is added after it.
 -- `by` is the agent that caused it, since any sidecar may do the work.
-local WORK_PER_BATCH, RESUME_MS = 200, 2000
+local RESUME_MS = 2000
 local agenda = {}
-local work_left = WORK_PER_BATCH
-
-function agenda.spend(work) work_left = work_left - work end
 
 function agenda.add(run, step, task, from, to)
   to = to or (task and redis.call("HSTRLEN", run:key("dependents"), task) or redis.call("STRLEN", run:key("names")))
@@ -20,11 +17,11 @@ local function work_on(run, item)
   local names = item.task and redis.call("HGET", run:key("dependents"), item.task)
     or redis.call("GET", run:key("names"))
   local step = use("steps")[item.step](run, item.task)
-  while item.from < item.to and work_left > 0 do
+  repeat
     local line_end = string.find(names, "\n", item.from + 1, true)
     step(string.sub(names, item.from + 1, line_end - 1))
-    item.from, work_left = line_end, work_left - 1
-  end
+    item.from = line_end
+  until item.from >= item.to or not tx.has_time()
 end
 
 -- A run is done if every task that no other needs is done.
@@ -40,7 +37,7 @@ end
 -- `will_return` for it.
 function agenda.advance(run, will_return)
   run:save()
-  while run.agenda_due and work_left > 0 do
+  while run.agenda_due and tx.has_time() do
     local packed = redis.call("LPOP", run:key("agenda"))
     if not packed then
       run.agenda_due = nil

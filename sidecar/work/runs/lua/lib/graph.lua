@@ -7,9 +7,18 @@ local function in_chunks(command, key, list, each)
   for first = 1, #list, CHUNK do
     local reply = redis.call(command, key, unpack(list, first, math.min(first + CHUNK - 1, #list)))
     for i, value in ipairs(each and reply or {}) do
-      each(list[first + i - 1], value)
+      each(first + i - 1, value)
     end
   end
+  tx.spend(#list * 2)
+end
+
+local function needs_of(links)
+  local needs = {}
+  for i, link in ipairs(links) do
+    needs[i] = link.need
+  end
+  return needs
 end
 
 -- True, or a refusal.
@@ -23,19 +32,15 @@ function graph.check(run, new)
   for i = 1, #new.specs, 2 do
     names[#names + 1] = new.specs[i]
   end
-  in_chunks("HMGET", run:key("specs"), names, function(name, spec) taken = taken or (spec and name) end)
+  in_chunks("HMGET", run:key("specs"), names, function(i, spec) taken = taken or (spec and names[i]) end)
   if taken then return tx.refuse("run_conflict", "The run already has a task " .. cjson.encode(taken) .. ".") end
 
-  for _, link in ipairs(new.links) do
-    if redis.call("HEXISTS", run:key("specs"), link.need) == 0 then
-      local detail = "'tasks': %s needs %s, which is not a task of this run."
-      return tx.refuse(
-        "invalid_request",
-        string.format(detail, cjson.encode(string.match(link.dependents, "[^\n]+")), cjson.encode(link.need))
-      )
-    end
-  end
-  return true
+  local loose
+  in_chunks("HMGET", run:key("specs"), needs_of(new.links), function(i, spec) loose = loose or (not spec and i) end)
+  if not loose then return true end
+  local link, detail = new.links[loose], "'tasks': %s needs %s, which is not a task of this run."
+  local first = string.match(link.dependents, "[^\n]+")
+  return tx.refuse("invalid_request", string.format(detail, cjson.encode(first), cjson.encode(link.need)))
 end
 
 local STEP_FOR = { done = "need_done", failed = "need_lost", skipped = "need_lost" }
@@ -47,13 +52,16 @@ function graph.add(run, new)
   local start = redis.call("APPEND", run:key("names"), new.names) - #new.names
   run.total, run.counts.waiting = run.total + new.count, run.counts.waiting + new.count
 
-  for _, link in ipairs(new.links) do
-    local known = redis.call("HGET", run:key("dependents"), link.need) or ""
-    redis.call("HSET", run:key("dependents"), link.need, known .. link.dependents)
-    local now = redis.call("HGET", run:key("tasks"), link.need)
+  local needs, known, extended = needs_of(new.links), {}, {}
+  in_chunks("HMGET", run:key("dependents"), needs, function(i, dependents)
+    known[i] = dependents or ""
+    extended[2 * i - 1], extended[2 * i] = needs[i], known[i] .. new.links[i].dependents
+  end)
+  in_chunks("HSET", run:key("dependents"), extended)
+  in_chunks("HMGET", run:key("tasks"), needs, function(i, now)
     local step = now and STEP_FOR[string.match(now, '"state":"(%l+)"')]
-    if step then agenda.add(run, step, link.need, #known) end
-  end
+    if step then agenda.add(run, step, needs[i], #known[i], #extended[2 * i]) end
+  end)
   agenda.add(run, "arm", nil, start, start + new.gated_bytes)
 end
 

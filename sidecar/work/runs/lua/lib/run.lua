@@ -112,6 +112,7 @@ end
 function runs.get(id)
   if cache[id] == nil then
     local packed = redis.call("GET", tx.key("run", id))
+    tx.spend(15)
     cache[id] = packed and setmetatable(cmsgpack.unpack(packed), Run)
   end
   return cache[id] or nil

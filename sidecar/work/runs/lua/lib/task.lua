@@ -10,7 +10,7 @@ Task.__index = Task
 function Task:save()
   local text = cjson.encode(self.now)
   redis.call("HSET", self.run:key("tasks"), self.name, text)
-  agenda.spend(math.floor(#text / 2048)) -- a long clock
+  tx.spend(30 + #text / 50) -- to decode and encode it; a clock may be long
 end
 
 function Task:is_live() return self.now.state == "ready" or self.now.state == "running" end
@@ -53,7 +53,7 @@ function Task:merge_clock(clock)
     end
   end
   table.sort(entries)
-  agenda.spend(#entries / 32)
+  tx.spend(#entries * 3)
   now.clock = #entries <= MOST_CLOCK_ENTRIES and table.concat(entries, ",")
 end
 
@@ -95,7 +95,6 @@ function Task:queue()
     notice = { time = tx.now, agent = run.agent, attributes = attributes, data = data },
     to = { subscription = sub.name, incarnation = sub.incarnation, generation = now.generation },
   })
-  agenda.spend(#data / 4096)
 end
 
 -- The subscription and pointer of the task's event, if it is in a queue.
