@@ -1,5 +1,6 @@
 """One scenario's servers, processes and files, all of which go when it ends."""
 
+import resource
 import sys
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
@@ -50,3 +51,14 @@ def open_lab(binaries: Binaries) -> Iterator[Lab]:
             # The logs are about to be deleted.
             logs = [f"--- {child.name}\n{tail}" for child in lab.children if (tail := child.log_tail())]
             raise BenchmarkError("\n".join([str(error), *logs])) from None
+
+
+def allow_files(needed: int) -> None:
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if soft != resource.RLIM_INFINITY and soft < needed:
+        try:
+            resource.setrlimit(resource.RLIMIT_NOFILE, (needed, hard))
+        except (ValueError, OSError):
+            raise BenchmarkError(
+                f"This scenario needs {needed} open files. Raise `ulimit -n`, or lower --size."
+            ) from None

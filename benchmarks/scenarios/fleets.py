@@ -1,16 +1,14 @@
 """What a large fleet asks of one namespace's backends: idle, for each handoff, and after a backend's restart."""
 
 import asyncio
-import resource
 import time
 from collections import Counter
 from collections.abc import Callable
 
 from benchmarks.backends import FROM_NATS, NATS_CPU, REDIS, REDIS_CPU, REDIS_KIB, TO_NATS, Backends
 from benchmarks.driver import Driver
-from benchmarks.errors import BenchmarkError
 from benchmarks.fleet import HOSTS, PAIR, POOL, Fleet, start_instances, start_processes
-from benchmarks.lab import Lab
+from benchmarks.lab import Lab, allow_files
 from benchmarks.monitor import count_ticks, monitoring_lines
 from benchmarks.options import Options
 from benchmarks.results import Figure, Result, Target
@@ -42,7 +40,7 @@ def instances(lab: Lab, options: Options) -> Result | None:
 def _run(lab: Lab, options: Options, title: str, size: int, start: Callable[[Lab, int], list[int]]) -> Result | None:
     if "sidecar" not in options.contenders:
         return None
-    _allow_files(4 * size + 256)
+    allow_files(4 * size + 256)
     backends, driver, fleet = Backends(lab), Driver(lab), Fleet()
     driver.at_end(fleet.close)
     driver.run(fleet.add(start_processes(lab, 2)))
@@ -105,12 +103,3 @@ async def _restart(lab: Lab, backends: Backends, fleet: Fleet, backend: str) -> 
         *(Figure(metric, f"{kind} per sidecar", [used[kind] / len(fleet)]) for kind in (*_COUNTS, REDIS_KIB)),
         *(Figure(metric, kind, [used[kind]]) for kind in (REDIS_CPU, NATS_CPU)),
     ]
-
-
-def _allow_files(needed: int) -> None:
-    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    if soft != resource.RLIM_INFINITY and soft < needed:
-        try:
-            resource.setrlimit(resource.RLIMIT_NOFILE, (needed, hard))
-        except (ValueError, OSError):
-            raise BenchmarkError(f"This fleet needs {needed} open files. Raise `ulimit -n`, or lower --size.") from None

@@ -7,7 +7,7 @@ from typing import Any
 
 from benchmarks.driver import Driver
 from benchmarks.errors import BenchmarkError
-from benchmarks.lab import Lab
+from benchmarks.lab import Lab, allow_files
 from benchmarks.options import Options
 from benchmarks.results import Figure, Result, Target
 from benchmarks.scenarios import tenfold
@@ -27,6 +27,7 @@ Request = tuple[str, str, object]
 def run(lab: Lab, options: Options) -> Result | None:
     if "sidecar" not in options.contenders:
         return None
+    allow_files(options.sized(PERMITS) + 256)
     driver = Driver(lab)
     work, slowlog = _Work(driver, options), SlowLog(lab)
     for _ in range(min(options.rounds, MOST_ROUNDS)):

@@ -87,6 +87,7 @@ class Kernel:
         self.ticker.on_tick(lambda _: self.tail.stop_listening_if_idle())
         self.scripts.on_outbox.append(self.intake.relay)
         self.timers.on("outbox", self.intake.on_timer)
+        self.timers.on("held_entries", self.intake.drop_held)
         self.timers.on("copies", self.copies.flush)
         self.timers.on("compare_copies", self.copies.compare)
         self.timers.on("rollback", Rollbacks(self.scripts).announce)

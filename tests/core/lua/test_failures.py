@@ -94,7 +94,7 @@ async def test_emits_that_the_outbox_refuses_still_reach_the_log(fleet, sidecar,
 
     assert await stored(fleet, "a") == (True, True)
     assert await announced(sidecar) == ["a"]
-    assert "outbox.lua:7" in failures(caplog)[0][1]
+    assert "outbox.lua:9" in failures(caplog)[0][1]
 
 
 async def test_audit_lines_that_cannot_be_stored_fail_the_call_but_not_the_meta_write(fleet, sidecar, caplog):

@@ -62,14 +62,33 @@ async def test_a_delivery_that_is_over_or_unknown_gets_no_lease(sidecar):
         (await sidecar.post(path(), {"delivery": id})).problem(409, "delivery_lost")
 
 
-async def test_a_waiter_whose_delivery_has_ended_passes_its_turn_on(sidecar, other):
+@pytest.mark.parametrize("ending", ENDINGS)
+async def test_a_waiter_is_refused_as_soon_as_its_delivery_ends_and_passes_its_turn_on(sidecar, other, ending):
     delivery, grant = await deliver(sidecar), await acquire(other)
-    tied = asyncio.create_task(sidecar.post(path(), {"delivery": delivery["id"], "wait": 50}))
-    await until_waiting(other, 1)
+    ahead = await line_up(other)  # whom a tick would wake
+    tied = asyncio.create_task(other.post(path(), {"delivery": delivery["id"], "wait": 300}))
+    await until_waiting(other, 2)
+    await acquire(sidecar, "second", delivery=delivery["id"])
     behind = await line_up(other)
 
-    await sidecar.nack(delivery)
-    await release(other, grant)
+    await ENDINGS[ending](sidecar, delivery)
 
     (await tied).problem(409, "delivery_lost")
+    await release(other, grant)
+    await release(other, await ahead)
     await behind
+
+
+async def test_a_waiter_is_refused_as_soon_as_its_run_is_cancelled(fleet):
+    sidecar = await fleet.start(tick="1h")
+    await sidecar.subscribe()
+    (await sidecar.post("/v1/runs", {"id": "r", "tasks": {"only": {"to": "work"}}})).ok()
+    delivery = await sidecar.take()
+    await acquire(sidecar)
+    tied = asyncio.create_task(sidecar.post(path(), {"delivery": delivery["id"], "wait": 300}))
+    await until_waiting(sidecar, 1)
+
+    (await sidecar.post("/v1/runs/r/cancel")).ok()
+
+    (await tied).problem(409, "delivery_lost")
+    assert (await show(sidecar))["waiting"] == 0

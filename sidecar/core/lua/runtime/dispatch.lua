@@ -35,7 +35,7 @@ local function locate(problem)
     places[#places + 1] = string.match(place, "user_script:%d+")
   end
   local message = type(problem) == "table" and problem.err or tostring(problem)
-  return message .. " (at " .. table.concat(places, ", ", 1, math.min(#places, 4)) .. ")"
+  return message .. " (at " .. table.concat(places, ", ", 1, math.min(#places, 5)) .. ")"
 end
 
 local function store_emitted()

@@ -181,6 +181,7 @@ function tx.actor() return call.actor or tx.agent end
 function tx.audit_json(action, agent, fields)
   local line = audit_start .. action .. '","agent":' .. cjson.encode(agent or call.actor or tx.agent)
   audit_lines[#audit_lines + 1] = line .. "," .. fields .. "}"
+  spent = spent + 15
 end
 
 function tx.audit(action, record, agent) tx.audit_json(action, agent, string.sub(cjson.encode(record), 2, -2)) end

@@ -1,5 +1,6 @@
 -- The deliveries that were out when their subscription was deleted. No ack finds them, and they are ended in turn.
 --   orphans:DELETED, orphan_pointers:DELETED  what were its `claimed` and `pointers`; DELETED is "<incarnation> <name>"
+-- The second also has `by`, the agent that deleted it.
 local deliveries = use("deliveries")
 local RESUME_MS = 1000
 local orphans = {}
@@ -7,6 +8,7 @@ local orphans = {}
 local function cancel_some(deleted, resume_ms)
   local claimed, pointers = tx.key("orphans", deleted), tx.key("orphan_pointers", deleted)
   local sub = { name = string.match(deleted, " (.*)") }
+  local by = redis.call("HGET", pointers, "by") or nil
   tx.clear_timer("cancel", deleted)
   repeat
     local sequence = redis.call("ZPOPMIN", claimed)[1]
@@ -16,7 +18,7 @@ local function cancel_some(deleted, resume_ms)
     end
     local pointer = cmsgpack.unpack(redis.call("HGET", pointers, sequence))
     pointer.blocks = nil -- the lanes under this name may be a new subscription's
-    deliveries.cancel_orphan(sub, pointer)
+    tx.acting_for(by, deliveries.cancel_orphan, sub, pointer)
   until not tx.has_time()
   tx.timer("cancel", deleted, tx.now + resume_ms)
   return true
@@ -30,6 +32,7 @@ function orphans.adopt(sub)
   local deleted = sub.incarnation .. " " .. sub.name
   redis.call("RENAME", tx.key("claimed", sub.name), tx.key("orphans", deleted))
   redis.call("RENAME", tx.key("pointers", sub.name), tx.key("orphan_pointers", deleted))
+  redis.call("HSET", tx.key("orphan_pointers", deleted), "by", tx.actor())
   cancel_some(deleted, 0)
 end
 

@@ -1,6 +1,6 @@
 -- What a run has yet to do to many tasks. One script does a bounded part of it, so that no graph holds Redis for long.
--- An item is {step, from, to, task, by}: apply `step` to each name between these bytes of the task's dependents, or, with
--- no task, of the run's names. Those lists only grow, so an item does not cover what is added after it.
+-- An item is {step, from, to, task, by}: apply `step` to each name between these bytes of the task's dependents, or,
+-- with no task, of the run's names. Those lists only grow, so an item does not cover what is added after it.
 -- `by` is the agent that caused it, since any sidecar may do the work.
 local RESUME_MS = 2000
 local agenda = {}
