@@ -2,7 +2,6 @@
 
 import asyncio
 from contextlib import aclosing, suppress
-from functools import lru_cache
 
 from msgspec.structs import replace
 from nats.aio.msg import Msg
@@ -14,6 +13,7 @@ from sidecar.core.log.entries import Entry
 from sidecar.core.nats.link import Listener
 from sidecar.core.tasks.ticker import Tick
 from sidecar.messaging.queues import store
+from sidecar.messaging.queues.matching import Matcher
 from sidecar.messaging.queues.models import Subscription
 
 _RELOADS = 8
@@ -30,17 +30,13 @@ def _is_wide(admission: store.Admission) -> bool:
 
 
 class Admitter:
-    def __init__(self, kernel: Kernel, subscriptions: Definitions[Subscription]) -> None:
+    def __init__(self, kernel: Kernel, subscriptions: Definitions[Subscription], matcher: Matcher) -> None:
         self._kernel = kernel
         self._subscriptions = subscriptions
-        self._matching = lru_cache(maxsize=4096)(self._match)
+        self._matching = matcher.names_for
         self._nudges = Listener(kernel.namespace.subject("nudge"), self._on_nudge, queue="admitters")
         self._is_listening = False
         self._staging = asyncio.Lock()
-        subscriptions.on_change.append(lambda _: self._matching.cache_clear())
-
-    def _match(self, event_type: str) -> tuple[str, ...]:
-        return tuple(name for name, it in self._subscriptions.by_name.items() if it.types.match(event_type))
 
     async def admit(self, entries: list[Entry], outbox: str | None = None) -> None:
         await self._admit(entries, {"outbox": outbox})

@@ -8,20 +8,22 @@ from sidecar.core.kernel import Kernel
 from sidecar.core.log.definitions import Definitions
 from sidecar.messaging.events.models import Event
 from sidecar.messaging.queues import store
+from sidecar.messaging.queues.matching import Matcher
 from sidecar.messaging.queues.models import BacklogFull, Subscription
 
 
 class BacklogLimit:
-    def __init__(self, kernel: Kernel, subscriptions: Definitions[Subscription]) -> None:
+    def __init__(self, kernel: Kernel, subscriptions: Definitions[Subscription], matcher: Matcher) -> None:
         self._kernel = kernel
         self._subscriptions = subscriptions
-        self._limited: list[Subscription] = []
+        self._matcher = matcher
+        self._limited: set[str] = set()
         self._last_known_full: set[str] = set()
         subscriptions.on_change.append(self._follow_definitions)
 
     def _follow_definitions(self, _: str | None) -> None:
-        self._limited = [it for it in self._subscriptions.by_name.values() if it.settings["max_backlog"]]
-        self._last_known_full &= {subscription.name for subscription in self._limited}
+        self._limited = {name for name, it in self._subscriptions.by_name.items() if it.settings["max_backlog"]}
+        self._last_known_full &= self._limited
 
     async def check(self, event: Event) -> Event:
         # Refusing an ack's events would keep the backlog upstream from draining.
@@ -30,10 +32,10 @@ class BacklogLimit:
         if self._subscriptions.version is None and self._kernel.gate.reason is None:
             with suppress(BackendUnavailable):
                 await self._subscriptions.reload()
-        if names := [it.name for it in self._limited if it.types.match(event.attributes["type"])]:
+        if self._limited and (names := self._limited.intersection(self._matcher.names_for(event.attributes["type"]))):
             # One look serves a whole batch.
             seen = event.request_notes.setdefault("backlogs", set())
-            await self._look_at([name for name in names if name not in seen])
+            await self._look_at(list(names - seen))
             seen.update(names)
             for name in self._last_known_full.intersection(names):
                 raise BacklogFull(

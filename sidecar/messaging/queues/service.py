@@ -12,6 +12,7 @@ from sidecar.messaging.queues.dead_letters import DeadLetters
 from sidecar.messaging.queues.dispatching import Dispatcher, topic_of
 from sidecar.messaging.queues.extensions import AckPart, DeliveryView
 from sidecar.messaging.queues.handouts import Handouts
+from sidecar.messaging.queues.matching import Matcher
 from sidecar.messaging.queues.models import Subscription
 from sidecar.messaging.queues.settling import Settler
 from sidecar.messaging.queues.subscriptions import SubscriptionService
@@ -27,13 +28,14 @@ class Queues:
         callback_hosts: Collection[str],
     ) -> None:
         definitions = Definitions("subscription", Subscription, kernel.scripts, kernel.signals, kernel.background)
-        self.admitter = admitter = Admitter(kernel, definitions)
+        matcher = Matcher(definitions)
+        self.admitter = admitter = Admitter(kernel, definitions, matcher)
         self.backfiller = backfiller = Backfiller(kernel)
         self.subscriptions = SubscriptionService(kernel, definitions, admitter, backfiller, callback_hosts)
         self.handouts = Handouts(kernel)
         self.dispatcher = Dispatcher(kernel, self.handouts, views)
         self.settler = Settler(kernel, enforcer, self.handouts, parts)
-        self.backlog_limit = BacklogLimit(kernel, definitions)
+        self.backlog_limit = BacklogLimit(kernel, definitions, matcher)
         self.dead_letters = DeadLetters(kernel)
 
         def end_waits_if_deleted(name: str | None) -> None:
