@@ -33,6 +33,7 @@ if rules.budget and rules.budget ~= before.budget then
 end
 local has_new_layout = sub and (rules.order ~= before.order or rules.debounce ~= before.debounce)
 if has_new_layout and not use("restaging").can_begin(sub.name) then
+  if tx.full then return tx.refuse("storage_full", tx.full) end -- the back-fill waits for room
   tx.no_receipt()
   return { outcome = "needs_backfill" }
 end
