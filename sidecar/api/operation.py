@@ -24,6 +24,7 @@ class Requires(enum.Enum):
     """The backends that must be well before the handler runs."""
 
     NOTHING = enum.auto()  # it can answer without them, or asks the gate itself
+    AFTER_CHECKS = NOTHING  # it asks the gate once it has checked the request, so a bad one is not told to try again
     REDIS = enum.auto()
     LOG = enum.auto()
     BOTH = enum.auto()

@@ -87,6 +87,8 @@ class Endpoint:
             needs = self._needs_of({"call": call, **arguments})
             await caller.require(await needs if inspect.isawaitable(needs) else needs)
         if self._require and self._gate.reason:
+            if self._takes_call and operation.method != "GET" and operation.takes_key:
+                _ = call.idempotency_key  # a bad key is a 400, as it would be in the handler
             await self._require()
         result = await (self._traced(self._tracer, call, arguments) if self._tracer else self._handler(**arguments))
         # The usual `dict` is ruled out first, since to check for aiohttp's abstract class is slow.

@@ -32,6 +32,8 @@ async def test_requests_with_a_fault_are_answered_as_they_were(own_fleet, releas
                 replies = await pair.send(stages, request)
             pair.note(f"{operation.id}, {label}", replies)
             is_used |= replies[0].status < 300 and operation.has_effect
+            if replies[0].status == 405 != replies[1].status:  # a new operation has changed one side alone
+                stages, is_used = await pair.stages(operation), False
 
     # A recovery closes the namespace for a moment, and a schema changes how all events are checked.
     alone = [it for it in pair.operations.values() if it.id == "recover" or it.tag == "schemas"]
@@ -146,6 +148,9 @@ async def test_answers_while_a_backend_is_away_are_as_they_were(own_fleet, relea
         for sidecar in pair.sidecars:
             await sidecar.until_closed(f"{name} cannot be reached")
         await asyncio.gather(*(pair.compare(f"{it.id}, without {name}", stages, it.usual) for it, stages in staged))
+        for operation, stages in staged:
+            for label, request in faulty(operation) if operation.method != "GET" else ():
+                await pair.compare(f"{operation.id}, {label}, without {name}", stages, request)
         server.start()
 
     assert_none(pair.differences)

@@ -50,6 +50,7 @@ def _refusals(steps: list[PublishStep]) -> Errors:
     "publish",
     {202: Reply("In the log and in the matching queues.", {"anyOf": [_RECEIPT, record(events=[_RECEIPT])]})},
     needs=ANYONE,  # `EventService` checks the right to each type, since an ack's events pass there too
+    gate=Requires.AFTER_CHECKS,
     headers=_PUBLISHING_HEADERS,
     body={"anyOf": [NEW_EVENT, batch(NEW_EVENT)]},
     example={"type": "research.done", "id": "q-17", "run": "r1", "data": {"sources": 12}},

@@ -50,6 +50,7 @@ class EventService:
         return entry
 
     async def publish(self, events: list[Event]) -> list[Published]:
+        await self._kernel.gate.require_log()
         for event in events[1:]:
             event.request_notes = events[0].request_notes
         entries = [await self.prepare(event) for event in events]

@@ -165,5 +165,6 @@ class SubscriptionService:
 
     async def delete(self, name: str, receipt: str | None) -> None:
         refuse_system_name(name)
+        await self._kernel.gate.require_open()
         await self._scripts.call(store.DELETE_SUBSCRIPTION, {"name": name}, receipt)
         await self._kernel.copies.copy_now(self.definitions.kind, name)

@@ -59,7 +59,7 @@ async def _page(service: SchemaService, only_type: str | None, cursor: str, limi
     "putSchema",
     made(_SUMMARY),
     needs=DEFINING,
-    gate=Requires.BOTH,
+    gate=Requires.AFTER_CHECKS,
     body=_DOCUMENT,
     example=_EXAMPLE,
     errors=[SchemaExists, SchemaIncompatible, StaleDefinitions],

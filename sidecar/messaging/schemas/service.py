@@ -55,6 +55,7 @@ class SchemaService:
         verdict = await self.checker.ask(Vet(document))
         if verdict.objection:
             raise InvalidRequest(f"The schema is not valid{_because(verdict)}")
+        await self._kernel.gate.require_open()
         schema = Schema(schema_type, version, verdict.digest, 0, document)
         async with self._registering:
             result = await self._register(schema, receipt)

@@ -50,6 +50,7 @@ operations = Operations(Tag("jobs", "Long work at a provider. Its end becomes ex
     "registerJob",
     made(_JOB),
     needs=lambda body: body.needs(),
+    gate=Requires.AFTER_CHECKS,
     headers=TRACING,
     example={"provider": "openai", "id": "batch_42", "kind": "batch", "run": "r1", "sla": "5m"},
 )

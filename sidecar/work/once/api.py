@@ -68,6 +68,7 @@ async def claim(service: OnceService, call: Call, key: Key, body: Claim) -> obje
     "finishOnce",
     ok(record(duplicate=False)),
     needs=_MAY_USE,
+    gate=Requires.AFTER_CHECKS,
     example={"token": A_TOKEN, "result": {"sent": True}},
     errors=[*_TAKEN, NotFound],
 )

@@ -27,6 +27,7 @@ _LIST = Script("list_once", _Page)
 
 class OnceService:
     def __init__(self, kernel: Kernel) -> None:
+        self._gate = kernel.gate
         self._scripts = kernel.scripts
         self._lines = kernel.lines
 
@@ -39,6 +40,7 @@ class OnceService:
 
     async def finish(self, key: str, done: Done, receipt: str | None) -> Answer:
         check_size(len(done.result), "'result'")
+        await self._gate.require_redis()
         args = {"name": key, "token": str(done.token), "result": bytes(done.result).decode()}
         return _unless_refused(await self._scripts.call(_FINISH, args, receipt))
 

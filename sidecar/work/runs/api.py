@@ -72,6 +72,7 @@ operations = Operations(Tag("runs", "Graphs of tasks, each queued once its needs
     "submitRun",
     made(_RUN),
     needs=lambda body: needs_of(body.tasks),
+    gate=Requires.AFTER_CHECKS,
     headers=TRACING,
     example={
         "id": "r1",
@@ -152,6 +153,7 @@ async def retry(service: RunService, call: Call, id: RunId) -> object:
     "resolveTask",
     _ONE_TASK,
     needs=STEERING,
+    gate=Requires.AFTER_CHECKS,
     example={"outcome": "done", "result": {"note": "Ready to publish."}},
     more_examples={"refusal": {"outcome": "failed", "error": "Too long."}},
     errors=[NotFound, RunConflict],

@@ -9,13 +9,16 @@ from sidecar.messaging.transports.watchdog import ANSWER_SECONDS
 from sidecar.work.runs import api
 from sidecar.work.runs.handoff import RunHandoff
 from sidecar.work.runs.models import TASKS
+from sidecar.work.runs.periods import LostRuns
 from sidecar.work.runs.service import RunService
 from sidecar.work.runs.spans import end_run
 
 
-def build(kernel: Kernel, settings: Settings, artifacts: ArtifactService, tracer: Tracer | None) -> Parts:
+def build(
+    kernel: Kernel, settings: Settings, artifacts: ArtifactService, lost: LostRuns, tracer: Tracer | None
+) -> Parts:
     probe_time = settings.watchdog_tick + ANSWER_SECONDS
-    service = RunService(kernel, artifacts, tracer, settings.run_retention, settings.watchdog_stale, probe_time)
+    service = RunService(kernel, artifacts, lost, tracer, settings.run_retention, settings.watchdog_stale, probe_time)
     if tracer:
         kernel.signals.on("run_traced", partial(end_run, tracer))
     return Parts(

@@ -2,7 +2,6 @@
 
 import hashlib
 import secrets
-from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import Any
 
@@ -25,7 +24,7 @@ from sidecar.messaging.queues.settling import ERROR_CHARACTERS
 from sidecar.work.runs import store
 from sidecar.work.runs.graph import lay_out
 from sidecar.work.runs.models import Outcome, Phase, Resolution, RunRequest, RunState
-from sidecar.work.runs.periods import Period
+from sidecar.work.runs.periods import LostRuns, Period
 from sidecar.work.runs.spans import parent_of_run
 from sidecar.work.runs.uploading import send_ahead
 from sidecar.work.runs.views import run_summary, task_view
@@ -38,13 +37,13 @@ class RunService:
         self,
         kernel: Kernel,
         artifacts: ArtifactService,
+        lost_runs: LostRuns,
         tracer: Tracer | None,
         retention: float,
         stale: float,
         probe_time: float,
     ) -> None:
-        # Given by the feature that reads the audit trail: the period of a run of this id that Redis has lost.
-        self.find_lost: Callable[[str], Awaitable[Period | None]] | None = None
+        self._lost_runs = lost_runs
         self._artifacts = artifacts
         self._tracer = tracer
         self._kernel = kernel
@@ -79,6 +78,7 @@ class RunService:
             return {"record": record | {"incarnation": incarnation}, "graph": graph, "period": period}
 
         args = laid_out(Period.at(self._kernel.now(), keep_ms)) | {"input": bytes(request.input).decode()}
+        await self._kernel.gate.require_open()
         await self._room.require([])
         if request.artifacts != NULL:
             args["artifacts"] = await self._artifacts.handoff.check_list(request.artifacts)
@@ -86,8 +86,7 @@ class RunService:
         unsure = {} if is_id_fresh else {"dedup_ms": milliseconds(dedup_window_of(log))}
         submitted = await self._send(args | unsure, receipt)
         if submitted.needs_period:
-            lost = await self.find_lost(run_id) if self.find_lost else None
-            period = lost or Period.at(self._kernel.now(), keep_ms)
+            period = await self._lost_runs.period_of(run_id) or Period.at(self._kernel.now(), keep_ms)
             if period != args["period"]:
                 args |= laid_out(period)
             submitted = await self._send(args, receipt)
@@ -127,6 +126,7 @@ class RunService:
             raise InvalidRequest('\'error\' goes with "outcome": "failed"; as it is, this would approve the task.')
         elif resolution.result != NULL:
             args["result"] = bytes(resolution.result).decode()
+        await self._kernel.gate.require_open()
         await self._change(store.RESOLVE, run_id, args, receipt)
 
     async def _change(self, script: Script[bool], run_id: str, args: View, receipt: str | None) -> None:

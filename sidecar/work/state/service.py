@@ -51,6 +51,7 @@ class StateService:
                 self._kernel.background.errand(replica.stop_following())
 
     async def write(self, write: Write, receipt: str | None) -> int:
+        await self._gate.require_redis()
         script, revision = store.WRITE if write.value or write.patch else store.DELETE, None
         try:
             revision = await send_writes([write], partial(self._scripts.call, script, write, receipt))

@@ -71,6 +71,7 @@ async def _to_settle(settler: Settler, id: str) -> Iterable[Need]:
     "ack",
     ok(shapes.ack_reply),
     needs=_to_settle,
+    gate=Requires.AFTER_CHECKS,
     body=shapes.ACK,
     example={
         "result": "A first draft.",
@@ -102,9 +103,8 @@ async def ack(
     "POST /v1/acks",
     "ackMany",
     ok(shapes.acks_reply, "Each is its own transaction, with its own `status`."),
-    # The settler checks each ack, and asks the gate for it.
     needs=lambda subscription: [SUBSCRIPTIONS(subscription)] if subscription else [],
-    gate=Requires.NOTHING,
+    gate=Requires.AFTER_CHECKS,
     body=shapes.ACKS,
     example=[{"id": A_DELIVERY, "result": "A first draft."}],
 )
@@ -137,6 +137,7 @@ async def ack_all(
     "nack",
     ok(record(duplicate=False, dead=False)),
     needs=_to_settle,
+    gate=Requires.AFTER_CHECKS,
     example={"error": "The model timed out.", "delay": "30s"},
     errors=_GONE,
 )
@@ -153,6 +154,7 @@ async def nack(settler: Settler, call: Call, id: DeliveryId, body: Nack) -> obje
     "extend",
     ok(record(expires_at=TIME)),
     needs=_to_settle,
+    gate=Requires.AFTER_CHECKS,
     example={"ttl": "2m", "progress": {"pages": 3}},
     errors=_GONE,
 )

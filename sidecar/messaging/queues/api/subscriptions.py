@@ -94,6 +94,7 @@ def _to_change(name: str, body: Raw) -> Iterator[Need]:
     "putSubscription",
     made(_SUBSCRIPTION),
     needs=_to_subscribe,
+    gate=Requires.AFTER_CHECKS,
     example={"types": ["research.done"], "ack_timeout": "5m", "max_attempts": 3},
     more_examples={
         "flow control": {"types": ["doc.*"], "order": "subject", "debounce": "2s", "breaker": {"failures": 3}}
@@ -136,7 +137,9 @@ async def show(service: SubscriptionService, name: SubscriptionName) -> object:
     return _view(await service.status(name))
 
 
-@operations("DELETE /v1/subscriptions/{name}", "deleteSubscription", ok(DELETED), needs=STEERING)
+@operations(
+    "DELETE /v1/subscriptions/{name}", "deleteSubscription", ok(DELETED), needs=STEERING, gate=Requires.AFTER_CHECKS
+)
 async def delete(service: SubscriptionService, call: Call, name: SubscriptionName) -> object:
     """Remove it with its queue."""
     await service.delete(name, call.receipt)
