@@ -110,7 +110,12 @@ async def debounce(first, name):
     await queue(first, name, 3, debounce=SOON)
     second = yield paths_of(f"{name}-long")
     await second.publish(f"{name}-long")
-    assert (await second.next(f"{name}-long"), (await second.status(f"{name}-long"))["backlog"]) == ([], 1)
+
+    async def only_the_last_is_left():  # it counts beside the one that it replaces while it is staged
+        assert await second.next(f"{name}-long") == []
+        return (await second.status(f"{name}-long"))["backlog"] == 1
+
+    await eventually(only_the_last_is_left)
     assert await take_id(second, name) == ("e2", 1)
 
 
