@@ -52,8 +52,8 @@ MUTATIONS = {
     "order": Mutation(
         "`order` is ignored",
         "messaging/queues/lua/lib/queue.lua",
-        'if sub.rules.order ~= "none" or sub.rules.debounce then',
-        "if sub.rules.debounce then",
+        'if is_early or sub.rules.order ~= "none" or sub.rules.debounce then',
+        "if is_early or sub.rules.debounce then",
     ),
     "delays": Mutation(
         "`notbefore` is ignored",

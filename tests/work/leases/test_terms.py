@@ -113,7 +113,7 @@ async def test_the_list_pages_through_the_leases_in_use(sidecar, other):
     waiter.cancel()
 
 
-async def test_every_grant_and_every_end_is_audited_under_the_holder(fleet, sidecar, other):
+async def test_every_grant_and_every_end_is_audited_with_who_did_it_and_who_held_it(fleet, sidecar, other):
     await release(other, await acquire(sidecar))
     await acquire(sidecar, ttl="1ms")
     await until_free(other)
@@ -123,7 +123,13 @@ async def test_every_grant_and_every_end_is_audited_under_the_holder(fleet, side
     await until_audited(fleet, "lease.broken")
 
     records = [record for record in await fleet.audit() if record.get("lease") == "lock"]
-    actions = ["granted", "released", "granted", "expired", "granted", "broken"]
-    assert [(it["action"], it["agent"]) for it in records] == [(f"lease.{action}", "first") for action in actions]
+    assert [(it["action"], it["agent"], it.get("holder")) for it in records] == [
+        ("lease.granted", "first", None),
+        ("lease.released", "second", "first"),
+        ("lease.granted", "first", None),
+        ("lease.expired", "first", None),
+        ("lease.granted", "first", None),
+        ("lease.broken", "second", "first"),
+    ]
     assert int(records[-1]["fence"]) == last["fence"]
     assert last["token"] not in str(records)
