@@ -13,7 +13,7 @@ demo: $(VENV)/.installed  ## Watch agents hand work to each other and survive a 
 test: $(VENV)/.installed-dev  ## Run the tests, on real servers; ARGS go to pytest
 	$(PYTEST) -n 4 -m "not slow and not tools" $(ARGS)
 
-test-slow: $(VENV)/.installed-dev  ## Run the tests of failovers, installs and upgrades, and the long generated runs
+test-slow: $(VENV)/.installed-dev  ## Run the tests of failovers, installs, upgrades and the demo, and the long runs
 	$(PYTEST) -n 3 -m "slow and not tools" $(ARGS)
 
 test-tools: $(VENV)/.installed-dev  ## Run the tests that need other programs; .ci/run lists those

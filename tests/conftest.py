@@ -23,7 +23,12 @@ from tests.harness.fleet import Fleet  # noqa: E402
 SLOW = (
     "tests/api/openapi/test_schemathesis.py",
     "tests/chaos/test_command.py",
+    "tests/cli/test_demo.py",
+    "tests/core/faults/test_soak.py",
+    "tests/core/faults/test_takeover.py",
     "tests/core/ha/",
+    "tests/examples/test_readme.py",
+    "tests/ops/stores/test_dropping.py",
     "tests/release/",
     "tests/test_packaging.py",
 )
