@@ -1,3 +1,4 @@
+import asyncio
 from itertools import product
 
 from sidecar.core.formats.patterns import Patterns
@@ -19,3 +20,13 @@ async def test_a_batch_reaches_the_right_subscriptions_without_trying_each(sidec
     assert len(tried) <= len(types) * len(patterns)
     listed = (await sidecar.get("/v1/subscriptions", limit=100)).ok()["subscriptions"]
     assert [it["backlog"] for it in listed] == expected + [0] * 50
+
+
+async def test_an_event_for_many_subscriptions_can_be_taken_from_each_once_it_is_accepted(sidecar):
+    names = [f"s{number:03}" for number in range(150)]
+    await asyncio.gather(*(sidecar.subscribe(name) for name in names))
+
+    for _ in range(3):
+        await sidecar.publish()
+        taken = await asyncio.gather(*map(sidecar.next, reversed(names)))
+        assert list(map(len, taken)) == [1] * len(names)

@@ -8,7 +8,8 @@ local sub = subscriptions.get(args.name)
 if not sub then return subscriptions.not_found(args.name) end
 
 local timer = tx.first("sweep " .. sub.name) and redis.call("ZSCORE", tx.key("timers"), "queue\n" .. sub.name)
-if timer and tonumber(timer) <= tx.now then use("sweep")(sub) end
+-- A sidecar that has taken the timer has put it off, and may not have placed what is staged yet.
+if timer and (tonumber(timer) <= tx.now or use("placing").is_behind(sub.name)) then use("sweep")(sub) end
 
 local claims, bytes = {}, 0
 for i = 1, math.min(args.max, queue.dispatchable(sub.name)) do
