@@ -65,6 +65,16 @@ async def test_a_task_that_is_resolved_by_hand_says_so(fleet, worker, operator):
     assert found == [("operator", "worker", True), ("worker", None, None)]
 
 
+async def test_a_task_that_another_agent_settles_is_that_agents(fleet, worker, operator):
+    await submit(worker, {"a": task(), "b": task()})
+
+    await operator.ack(await worker.take())
+    await operator.nack(await worker.take(), outcome="dead")
+
+    for action in ("delivery.acked", "task.done", "delivery.nacked", "delivery.dead", "task.failed"):
+        assert await who(fleet, action) == {("operator", "worker")}, action
+
+
 async def test_what_runs_out_is_its_holders_whichever_sidecar_notices(fleet, worker, operator):
     await worker.subscribe(max_attempts=1, ack_timeout="1m")
     await worker.publish()

@@ -1,6 +1,15 @@
 import pytest
 
-from tests.harness.faults import back_in_service, back_up, flush_redis, recover, restore, until_flushed, wipe
+from tests.harness.faults import (
+    back_in_service,
+    back_up,
+    flush_redis,
+    recover,
+    restore,
+    until_audited,
+    until_flushed,
+    wipe,
+)
 from tests.harness.waiting import eventually
 from tests.work.runs.graphs import REVIEW, announcements, complete, show, submit, take_all, task
 
@@ -69,6 +78,21 @@ async def test_a_lost_run_that_is_submitted_again_emits_and_announces_nothing_tw
 
     assert await work_a_run(sidecar) == ids
     assert await count_effects(sidecar) == (2, 3)
+
+
+async def test_a_lost_runs_manual_task_is_announced_again(own_fleet):
+    sidecar = await own_fleet.start(tick=0.3)
+    await sidecar.subscribe(types=["sidecar.task.ready"])
+    await submit(sidecar, {"approve": {"manual": True}})
+    first = await sidecar.take()
+    await sidecar.ack(first)
+    await until_audited(own_fleet, "delivery.acked")
+
+    await flush_redis(own_fleet)
+    await recover(sidecar)
+    await submit(sidecar, {"approve": {"manual": True}})
+
+    assert (await sidecar.take())["event"]["id"] != first["event"]["id"]
 
 
 async def test_a_run_keeps_its_ids_through_two_losses_however_long_it_had_been_running(own_fleet):

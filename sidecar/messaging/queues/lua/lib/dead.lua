@@ -41,7 +41,8 @@ function dead.create(sub, pointer, reason)
   }
   records.put("dead", letter.id, cjson.encode(letter))
   dead.index(letter, false)
-  queue.audit("delivery.dead", sub.name, pointer)
+  local holder = pointer.claim and pointer.claim.agent
+  queue.audit("delivery.dead", sub.name, pointer, nil, nil, holder ~= tx.actor() and holder)
   tx.hook("died", pointer, letter)
 
   -- Announcing the death of an announcement could go on for ever.

@@ -63,13 +63,15 @@ function Task:report(state, resolution)
   local record, agent = { task = self.name, event = self.spec.id }, state ~= "ready" and now.agent or nil
   if resolution then
     record.resolved, record.holder = true, resolution.holder
-  elseif state == "cancelled" then
-    record.holder, agent = agent, nil
+  elseif state == "cancelled" or not now.job then -- a job's end is its agent's, whichever sidecar hears of it
+    record.holder, agent = agent ~= tx.actor() and agent or nil, nil
   end
   self.run:audit("task." .. state, record, agent)
   if state == "ready" and self.spec.to then return end
   local data = { task = self.name, state = state, agent = now.agent, error = now.error }
-  self.run:announce("sidecar.task." .. state, self.name, { task = self.name, clock = now.clock or nil }, data)
+  -- A run that is submitted again after a loss waits for its approval again, and someone must hear of that.
+  local occasion = state == "ready" and self.name .. " " .. tx.text(self.run.created) or self.name
+  self.run:announce("sidecar.task." .. state, occasion, { task = self.name, clock = now.clock or nil }, data)
 end
 
 -- Send the task's event to its subscription. Admit ignores any earlier one, by its generation.
