@@ -6,7 +6,7 @@ import click
 
 from sidecar.cli.output import Failure
 from sidecar.core.formats.durations import parse_duration
-from sidecar.core.formats.names import check_name
+from sidecar.core.formats.names import check_name, check_reference
 from sidecar.core.formats.patterns import check_own_type, check_pattern
 from sidecar.core.formats.times import parse_moment
 
@@ -38,6 +38,7 @@ def _moment(text: str) -> str:
 DURATION = _Checked("duration", parse_duration)
 MOMENT = _Checked("when", _moment)
 NAME = _Checked("name", check_name)
+REFERENCE = _Checked("name", check_reference)
 OWN_TYPE = _Checked("type", check_own_type)
 
 url_option = click.option(

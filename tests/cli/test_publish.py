@@ -15,6 +15,13 @@ async def test_an_event_keeps_its_payload_and_attributes(cli, sidecar):
     assert EXACT.encode() in (await sidecar.get("/v1/events")).body
 
 
+async def test_a_subject_and_a_source_may_be_as_long_as_the_api_allows(cli, sidecar):
+    await cli.run("publish", "job.ready", "--subject", "s" * 300, "--source", "u" * 300)
+
+    (event,) = await sidecar.events()
+    assert (event["subject"], event["source"]) == ("s" * 300, "u" * 300)
+
+
 async def test_priority_and_notbefore_decide_when_an_event_is_dispatched(cli, sidecar):
     await sidecar.subscribe()
     await cli.run("publish", "job.ready", "--id", "last", "--priority", "0")

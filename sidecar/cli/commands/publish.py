@@ -11,7 +11,7 @@ import msgspec
 from msgspec import Raw
 
 from sidecar.cli.client import Client, Outage, Refused, Unreachable
-from sidecar.cli.options import MOMENT, NAME, json_option, url_option
+from sidecar.cli.options import MOMENT, NAME, REFERENCE, json_option, url_option
 from sidecar.cli.output import Failure, counted, print_json, say
 from sidecar.cli.payloads import as_json, read_payload
 from sidecar.core.formats.limits import BATCH_ITEMS, REQUEST_BYTES
@@ -31,9 +31,9 @@ _Receipt = dict[str, object]
 @click.option("--text", is_flag=True, help="Send DATA as text, even if it looks like JSON.")
 @click.option("-f", "--file", metavar="PATH", help="Read whole events: one, an array, or one a line. - is stdin.")
 @click.option("--id", "event_id", type=NAME, metavar="ID", help="A repeat with the same id is suppressed.")
-@click.option("--subject", type=NAME, help="What the event is about.")
+@click.option("--subject", type=REFERENCE, help="What the event is about.")
 @click.option("--run", type=NAME, help="The run that it belongs to.")
-@click.option("--source", type=NAME, help="Who it is from. Default: the sidecar's agent.")
+@click.option("--source", type=REFERENCE, help="Who it is from. Default: the sidecar's agent.")
 @click.option("--priority", type=click.IntRange(0, 9), metavar="0-9", help="9 is dispatched first. Default: 5.")
 @click.option(
     "--notbefore", type=MOMENT, help="Delay its dispatch: a duration such as 10m, an RFC 3339 time or a Unix time."

@@ -13,7 +13,7 @@ _READ_ONLY = ("name", *_COUNTS, "oldest_age", "paused", "backfilling", "held_by"
 def ensure_subscription(client: Client, name: str, types: list[str]) -> dict[str, Any]:
     """The settings in force."""
     path = f"/v1/subscriptions/{segment(name)}"
-    # A GET first, since a full Redis refuses a PATCH, and needs its workers most.
+    # A GET first, since a full Redis may refuse a write, and needs its workers most.
     found = _unless_refused("not_found", client, "GET", path)
     if found and (not types or set(types) == set(found["types"])):
         return found
