@@ -1,5 +1,6 @@
 """Finds the Redis server that holds a namespace: a single one, a Sentinel's master or a Cluster's slot owner."""
 
+import re
 from functools import partial
 from typing import Any, NamedTuple
 from urllib.parse import SplitResult, parse_qsl, unquote, urlencode, urlsplit
@@ -13,6 +14,7 @@ from sidecar.core.logins import Login
 from sidecar.core.redis.sentinels import Sentinels, Server, View
 
 _DISCOVERY_SECONDS = 1.0
+_OBJECTS = {"credential_provider", "redis_connect_func", "command_packer", "event_dispatcher", "retry", "parser_class"}
 _HINTS = {"ssl_cert_reqs": "it must be none, optional or required", "decode_responses": "replies are not text"}
 
 
@@ -47,7 +49,13 @@ def _are_usable(login: Login, parts: SplitResult) -> bool:
             connection.ssl_context.get()
     except (RedisError, OSError, TypeError, ValueError, LookupError, AttributeError):
         return not parts.query
-    return not options.get("decode_responses")
+    # redis-py takes these, and fails only when it connects.
+    return not (
+        options.get("decode_responses")
+        or options.get("socket_read_size", 1) <= 0
+        or not re.fullmatch("[!-~]*", options.get("client_name", ""))
+        or any(name in _OBJECTS for name, _ in parse_qsl(parts.query))
+    )
 
 
 def _options(login: Login, parts: SplitResult) -> tuple[dict[str, Any], bool]:

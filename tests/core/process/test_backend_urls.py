@@ -109,6 +109,9 @@ async def test_tls_to_both_backends_checks_their_certificates(own_fleet, binarie
         ("redis://127.0.0.1:1?socket_timeout=soon", "'socket_timeout' is of no use"),
         ("redis://127.0.0.1:1?encoding=s3cret", "'encoding' is of no use"),
         ("redis://127.0.0.1:1?decode_responses=true", "replies are not text"),
+        ("redis://127.0.0.1:1?credential_provider=s3cret", "'credential_provider' is of no use"),
+        ("redis://127.0.0.1:1?socket_read_size=0", "'socket_read_size' is of no use"),
+        ("redis://127.0.0.1:1?client_name=s3cret%20b", "'client_name' is of no use"),
         ("redis+cluster://127.0.0.1:1?sentinel_password=s3cret", "'sentinel_password' is of no use"),
     ],
 )
