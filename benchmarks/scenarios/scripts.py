@@ -72,6 +72,7 @@ class _Work:
             f"delete a budget with {self._permits:,} waiters": self._delete_budget,
             f"submit a run of {self._tasks:,} tasks, work on it and cancel it": self._run,
             f"add {self._tasks // 2:,} tasks to a run in an ack": self._extend_run,
+            "add tasks with 16 MB of data in an ack": self._extend_run_with_data,
             "submit a run with 16 MB of data": self._run_with_data,
             f"write and list {self._keys:,} keys": self._write_keys,
             "write, patch and list 16 MB of state": self._write_large_values,
@@ -224,6 +225,13 @@ class _Work:
         path = await self._submit("grown", {"first": {}, **chain})
         (delivery,) = await self._take(self._queue("grown"), 1)
         added = {f"new-{name}": {"manual": True, "needs": [name]} for name in ("first", *chain)}
+        await self._call("POST", f"/v1/deliveries/{delivery['id']}/ack", {"tasks": added})
+        await self._call("POST", f"{path}/cancel")
+
+    async def _extend_run_with_data(self) -> None:
+        path = await self._submit("laden", {"first": {}})
+        (delivery,) = await self._take(self._queue("laden"), 1)
+        added = {f"part-{it}": {"manual": True, "data": f"{it}{LARGE_VALUE}"} for it in range(LARGE_VALUES)}
         await self._call("POST", f"/v1/deliveries/{delivery['id']}/ack", {"tasks": added})
         await self._call("POST", f"{path}/cancel")
 
