@@ -1,5 +1,8 @@
 // Calls to this sidecar's API.
 import { parse } from "./json.js";
+import { problemOf, unanswered } from "./problems.js";
+
+export { Problem } from "./problems.js";
 
 const TOKEN_KEY = "sidecar.token";
 
@@ -8,13 +11,6 @@ export const token = {
   set: (value) => sessionStorage.setItem(TOKEN_KEY, value),
   forget: () => sessionStorage.removeItem(TOKEN_KEY),
 };
-
-export class Problem extends Error {
-  constructor(code, detail) {
-    super(detail);
-    this.code = code;
-  }
-}
 
 // Also what is special only to a shell, since paths are shown in commands to copy.
 const encode = (name) => encodeURIComponent(name).replace(/[!'()*]/g, (it) => `%${it.charCodeAt(0).toString(16)}`);
@@ -29,22 +25,33 @@ export function queryString(query) {
 
 export const address = (route) => new URL(`v1/${route}`, location.href).href;
 
-export async function request(route, options = {}) {
-  const headers = token.get() ? { Authorization: `Bearer ${token.get()}` } : {};
-  const response = await fetch(address(route), { cache: "no-store", headers, ...options }).catch(() => {
-    throw new Problem("unreachable", "The sidecar does not answer.");
+export async function request(route, { headers, ...options } = {}) {
+  const sent = token.get();
+  const init = { cache: "no-store", headers: { ...headers, ...(sent && { Authorization: `Bearer ${sent}` }) } };
+  const response = await fetch(address(route), { ...init, ...options }).catch(() => {
+    throw unanswered(options.method);
   });
   if (response.ok) return response;
-  const problem = await response.json().catch(() => ({}));
-  throw new Problem(problem.code ?? "failed", problem.detail ?? `The answer was ${response.status}.`);
+  const fields = await response.json().catch(() => null);
+  if (!fields?.code || !fields.detail) throw unanswered(options.method, response.status);
+  if (fields.code === "unauthorized" && sent === token.get()) dispatchEvent(new Event("locked"));
+  throw problemOf(fields);
+}
+
+async function read(route, options = {}) {
+  return (await request(route, options)).text().catch(() => {
+    throw unanswered(options.method);
+  });
 }
 
 export async function get(route, query = {}, opaque = null) {
-  return parse(await (await request(route + queryString(query))).text(), opaque);
+  return parse(await read(route + queryString(query)), opaque);
 }
 
-export async function send(method, route, body) {
-  await (await request(route, { method, body: body && JSON.stringify(body) })).arrayBuffer();
+/** Returns the reply. A `body` that is a string is JSON text already, and keeps every digit. */
+export async function send(method, route, body, headers) {
+  const text = await read(route, { method, headers, body: typeof body === "string" ? body : body && JSON.stringify(body) });
+  return text ? JSON.parse(text) : null;
 }
 
 /** For `.catch()`: something that has gone is null. */

@@ -1,11 +1,15 @@
 // Views describe a tree with h(), and render() makes the page match it by changing only what differs.
 // So a refresh keeps focus, scroll, typed text and open details. Strings only ever become text nodes.
+import { isInUse } from "./steady.js";
+
 const SVG = "http://www.w3.org/2000/svg";
 const described = new WeakMap();
+let mayHold = true;
 
 /**
  * `h("a.button", {href}, ...children)`. The properties may be left out.
  * `key` tells siblings apart, and `onshow` is called with the element once it is in the page.
+ * The children of a `steady` element keep their places while it is in use.
  */
 export function h(selector, ...rest) {
   const [tag, ...classes] = selector.split(".");
@@ -26,10 +30,48 @@ function flatten(children) {
 }
 
 export function render(parent, ...children) {
-  const focused = document.activeElement;
+  const [focused, around] = [document.activeElement, []];
+  for (let it = focused; it && it !== parent; it = it.parentElement) around.push(it);
   patchChildren(parent, flatten(children));
-  // Moving an element takes its focus away.
-  if (focused?.isConnected && document.activeElement === document.body) focused.focus({ preventScroll: true });
+  if (focused !== document.body && parent.contains(around.findLast((it) => it.isConnected))) keepFocus(around);
+}
+
+/** For the answer to another question, such as the next page, where no earlier row is worth keeping. */
+export function renderAfresh(parent, ...children) {
+  mayHold = false;
+  try {
+    render(parent, ...children);
+  } finally {
+    mayHold = true;
+  }
+}
+
+/** Moving an element takes its focus away. If it has gone, the nearest element `around` it gets the focus. */
+function keepFocus(around) {
+  const heir = around.find((it) => it.isConnected && !it.matches("[data-gone] button"));
+  if (heir === document.activeElement) return;
+  if (heir.tabIndex < 0) heir.tabIndex = -1;
+  heir.focus({ preventScroll: true });
+}
+
+/** No child moves: one that has gone is marked, and a new one goes last. */
+function holdChildren(parent, children) {
+  const wanted = Map.groupBy(children, (child) => child.identity);
+  for (const node of parent.children) {
+    const child = wanted.get(described.get(node).identity)?.shift();
+    node.toggleAttribute("data-gone", !child);
+    if (child) patch(node, child);
+  }
+  for (const child of [...wanted.values()].flat()) patch(parent.appendChild(create(parent, child)), child);
+  return [...parent.children].some((node, index) => described.get(node) !== children[index]);
+}
+
+function patchSteadily(parent, children) {
+  const holds = mayHold && parent.isConnected && isInUse(parent);
+  parent.toggleAttribute("data-held", holds && holdChildren(parent, children));
+  if (holds) return;
+  for (const node of parent.children) node.removeAttribute("data-gone");
+  patchChildren(parent, children);
 }
 
 function patchChildren(parent, children) {
@@ -58,9 +100,10 @@ function patch(node, child) {
   const before = described.get(node)?.props ?? {};
   if (!described.has(node) && child.props.onshow) queueMicrotask(() => child.props.onshow(node));
   described.set(node, child);
-  patchChildren(node, child.children);
+  (child.props.steady ? patchSteadily : patchChildren)(node, child.children);
   for (const name in { ...before, ...child.props }) {
-    if (name !== "key" && before[name] !== child.props[name]) setProperty(node, name, child.props[name]);
+    if (name === "key" || name === "steady") continue;
+    if (before[name] !== child.props[name]) setProperty(node, name, child.props[name]);
   }
 }
 

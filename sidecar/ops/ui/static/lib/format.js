@@ -1,4 +1,6 @@
 // Numbers and times in words.
+import { now } from "./time.js";
+
 const numbers = new Intl.NumberFormat("en", { maximumFractionDigits: 2 });
 const clocks = new Intl.DateTimeFormat("en-GB", { timeStyle: "medium" });
 const dates = new Intl.DateTimeFormat("en-GB", { dateStyle: "medium", timeStyle: "medium" });
@@ -24,10 +26,10 @@ export function duration(seconds) {
 }
 
 /** From one RFC 3339 time to another, or to now. */
-export const elapsed = (from, to) => duration(from && ((to ? Date.parse(to) : Date.now()) - Date.parse(from)) / 1000);
+export const elapsed = (from, to) => duration(from && ((to ? Date.parse(to) : now()) - Date.parse(from)) / 1000);
 
 export function relative(time) {
-  const seconds = (Date.now() - Date.parse(time)) / 1000;
+  const seconds = (now() - Date.parse(time)) / 1000;
   if (Math.abs(seconds) < 1) return "now";
   const span = duration(Math.floor(Math.abs(seconds)))
     .split(" ", 2)
@@ -37,5 +39,5 @@ export function relative(time) {
 
 export function clock(time) {
   const date = new Date(time);
-  return (date.toDateString() === new Date().toDateString() ? clocks : dates).format(date);
+  return (date.toDateString() === new Date(now()).toDateString() ? clocks : dates).format(date);
 }

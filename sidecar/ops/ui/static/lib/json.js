@@ -22,6 +22,24 @@ export function parse(text, opaque) {
   return JSON.parse(quoted + text.slice(copied));
 }
 
+// These would reorder the text around them, or cannot be seen, so they stay escaped.
+const UNSEEN = /[\0-\x08\v\f\x0e-\x1f\u202a-\u202e\u2066-\u2069]|\p{Surrogate}/gu;
+const escaped = (it) => `\\u${it.charCodeAt(0).toString(16).padStart(4, "0")}`;
+
+/** JSON text for reading: strings have their own letters and line breaks in place of escapes. */
+export function readable(text) {
+  const unescape = (it) => ('"\\'.includes(it[1]) ? it : JSON.parse(`"${it}"`));
+  const quoted = (it) => (/^\\u00(22|5c)$/i.test(it) ? `\\${unescape(it)}` : unescape(it));
+  return text.replace(/\\(?:u[\da-fA-F]{4}|["\\/bfnrt])/g, quoted).replace(UNSEEN, escaped);
+}
+
+/** The text of a JSON string. It is null for other values, and for a string that would pass for one without quotes. */
+export function textOf(json) {
+  if (!json.startsWith('"')) return null;
+  const text = JSON.parse(json);
+  return /^\s*([[{"]|(true|false|null|-?\d[\d.eE+-]*)?\s*$)/.test(text) ? null : text.replace(UNSEEN, escaped);
+}
+
 export function indent(text) {
   let [result, depth, previous] = ["", 0, ""];
   for (const [token] of text.matchAll(TOKEN)) {

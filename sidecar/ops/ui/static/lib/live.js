@@ -1,9 +1,11 @@
 // The one connection that says when to look again. It uses fetch, since EventSource cannot send the token.
 import { request } from "./api.js";
+import { problemOf } from "./problems.js";
+import { setTime } from "./time.js";
 
 const [FIRST_PAUSE_MS, LONGEST_PAUSE_MS] = [500, 10_000];
-// The sidecar sends a comment every 10 s, so a longer silence is a dead connection.
-const SILENCE_MS = 25_000;
+// The sidecar tells the time every 5 s, and an older one sends a comment every 10 s.
+const SILENCE_MS = 15_000;
 
 /** `tell` hears "status", "changed", "offline", "locked" and "forbidden". Returns a function that hangs up. */
 export function follow(tell) {
@@ -18,7 +20,7 @@ export function follow(tell) {
     if (isStopped) return;
     if (failure?.code === "unauthorized") return tell("locked");
     // Asking again would only fill the audit trail with denials.
-    if (failure?.code === "forbidden") return tell("forbidden", failure.message);
+    if (failure?.code === "forbidden") return tell("forbidden", failure);
     tell("offline", failure?.code ? failure.message : "The connection to the sidecar has ended.");
     retry = setTimeout(connect, pause);
     pause = Math.min(2 * pause, LONGEST_PAUSE_MS);
@@ -45,7 +47,10 @@ async function listen(connection, tell) {
       unread = messages.pop();
       for (const message of messages) {
         const [, event, data] = message.match(/^event: (\w+)\ndata: (.*)$/s) ?? [];
-        if (event) tell(event, JSON.parse(data));
+        const fields = event && JSON.parse(data);
+        if (event === "error") throw problemOf(fields);
+        if (fields?.time) setTime(fields.time);
+        if (event === "status" || event === "changed") tell(event, fields);
       }
     }
   } finally {

@@ -14,5 +14,14 @@ export function linkWith(changes) {
   return link(view, { ...params, ...changes });
 }
 
+/** The parameters that narrow a list: all but its page, its order, and those in the title, which say whose it is. */
+export function filtersOf(view, params) {
+  const isInTitle = (name) => view.title({ ...params, [name]: undefined }) !== view.title(params);
+  return Object.entries(params).filter(([name, value]) => value && !["page", "sort"].includes(name) && !isInTitle(name));
+}
+
+/** What the data on the screen was loaded with, which lags behind the address. */
+export const shown = { page: null, filters: [] };
+
 /** A list's `page` parameter has the cursors of all pages so far, so that it can go back too. */
 export const cursorOf = (page) => page?.split(",").at(-1);

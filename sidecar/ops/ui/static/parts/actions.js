@@ -1,56 +1,59 @@
 // Buttons that change something, with their questions and their outcomes.
 import { path, send } from "../lib/api.js";
-import { h, render } from "../lib/dom.js";
+import { h } from "../lib/dom.js";
+import { may } from "../lib/rights.js";
+import { ask } from "./dialog.js";
 
-const TOAST_MS = { good: 4000, bad: 12_000 };
+const [GOOD_TOAST_MS, OTHER_TOAST_MS] = [4000, 12_000];
 
-export const refresh = () => dispatchEvent(new Event("refresh"));
+/** Loads the visible view again, and resolves when it is shown. */
+export const refresh = () => new Promise((resolve) => dispatchEvent(new CustomEvent("refresh", { detail: resolve })));
 
-function toast(tone, text) {
+function toast({ tone, text }) {
   const element = Object.assign(document.createElement("p"), { className: `toast ${tone}`, textContent: text });
   document.getElementById("toasts").append(element);
-  setTimeout(() => element.remove(), TOAST_MS[tone]);
+  setTimeout(() => element.remove(), tone === "good" ? GOOD_TOAST_MS : OTHER_TOAST_MS);
 }
 
-/** Resolves to the text typed into `field`, or to null if the viewer backs out. */
-function ask({ title, text, field }, label, style) {
-  const dialog = document.createElement("dialog");
-  dialog.setAttribute("aria-labelledby", "question");
-  const onsubmit = (event) => {
-    event.preventDefault();
-    dialog.close("yes");
-  };
-  const back = h("button.button", { type: "button", onclick: () => dialog.close() }, "Back");
-  const buttons = h("div.actions", back, h("button.button", { class: style }, label));
-  const input = field && h("label", field, h("input", { autocomplete: "off" }));
-  render(dialog, h("form", { onsubmit }, h("h2", { id: "question" }, title), h("p.muted", text), input, buttons));
-  document.getElementById("dialogs").append(dialog);
-  dialog.showModal();
-  return new Promise((resolve) => {
-    dialog.onclose = () => {
-      resolve(dialog.returnValue ? (dialog.querySelector("input")?.value.trim() ?? "") : null);
-      dialog.remove();
-    };
-  });
+// By the second click of a double click, or the repeat of a held key, another button may be there: a dialog's too.
+function ignoreRepeat(event) {
+  const isRepeat = event.detail > 1 || (event.repeat && event.key === "Enter");
+  if (!isRepeat || !event.target.closest("[data-action], dialog :is(button, input)")) return;
+  event.preventDefault();
+  event.stopPropagation();
 }
+addEventListener("click", ignoreRepeat, { capture: true });
+addEventListener("keydown", ignoreRepeat, { capture: true });
 
-export function action(label, { run, done, question, style }) {
+/**
+ * `run(answer)` does it, after the `question` if there is one: `{title, text, facts, field}`.
+ * `done` says what happened: a string, `{tone, text}`, or a function from the result of `run` to either.
+ * `right` is `[operation, ...names in its path]`. If the policy would refuse that, there is no button.
+ */
+export function action(label, { run, done, question, style, right, key }) {
+  if (right && !may(...right)) return null;
+
+  async function perform(answer, isAsking = () => false) {
+    try {
+      const result = await run(answer);
+      const outcome = typeof done === "function" ? done(result) : done;
+      if (outcome) toast(typeof outcome === "string" ? { tone: "good", text: outcome } : outcome);
+    } catch (problem) {
+      if (isAsking()) throw problem;
+      toast({ tone: "bad", text: problem.message });
+    }
+  }
+
   async function onclick({ currentTarget: button }) {
     if (button.ariaBusy) return;
-    const answer = question ? await ask(question, label, style) : "";
-    if (answer === null) return;
-    // Not `disabled`, which would take the focus away.
+    if (question) return ask(question, label, style, (...given) => perform(...given).finally(() => void refresh()));
+    // Not `disabled`, which would take the focus away. It lasts until the button shows the outcome.
     button.ariaBusy = "true";
-    try {
-      await run(answer);
-      if (done) toast("good", done);
-    } catch (problem) {
-      toast("bad", problem.message);
-    }
+    await perform("");
+    await refresh();
     button.ariaBusy = null;
-    refresh();
   }
-  return h("button.button", { class: style, onclick }, label);
+  return h("button.button", { key, class: style, type: "button", "data-action": true, onclick }, label);
 }
 
 /** Approve and reject a manual task, or end any other from outside. */

@@ -2,11 +2,11 @@
 import { address, token } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { relative, shorten, words } from "../lib/format.js";
-import { indent } from "../lib/json.js";
+import { indent, readable, textOf } from "../lib/json.js";
 import { link } from "../lib/route.js";
 import { icon } from "./icons.js";
 
-const PREVIEW_CHARACTERS = 80;
+const [PREVIEW_CHARACTERS, NAME_CHARACTERS] = [80, 40];
 const TONES = {
   good: ["done", "succeeded", "live", "active", "acked", "granted", "recovered"],
   busy: ["running", "open", "dispatched"],
@@ -19,10 +19,22 @@ export const badge = (state, tone = toneOf(state)) => h("span.badge", { class: t
 export const muted = (...text) => h("span.muted", text);
 export const ago = (time) => (time ? h("time", { datetime: time, title: time }, relative(time)) : "–");
 
-export const runLink = (id, task) => id && h("a", { href: link("run", { id, task }) }, id);
-export const taskLink = (id, task) => task && h("a", { href: link("run", { id, task }) }, task);
-export const agentLink = (agent) => agent && h("a", { href: link("audit", { agent }) }, agent);
-export const subscriptionLink = (name) => name && h("a", { href: link("subscription", { name }) }, name);
+/** A long name loses its middle, since names tend to differ at their ends. It is still whole when copied. */
+export function name(text, most = NAME_CHARACTERS) {
+  const letters = [...(text ?? "")];
+  if (letters.length <= most) return text;
+  const kept = Math.floor(most / 2) - 1;
+  const part = (from, to) => letters.slice(from, to).join("");
+  return h("span.shortened", { title: text }, part(0, kept), h("span.cut", h("span", part(kept, -kept))), part(-kept));
+}
+
+/** Text with its line breaks. */
+export const prose = (text) => text && h("span.prose", text);
+
+export const runLink = (id, task) => id && h("a", { href: link("run", { id, task }) }, name(id));
+export const taskLink = (id, task) => task && h("a", { href: link("run", { id, task }) }, name(task));
+export const agentLink = (agent) => agent && h("a", { href: link("audit", { agent }) }, name(agent));
+export const subscriptionLink = (it) => it && h("a", { href: link("subscription", { name: it }) }, name(it));
 export const joined = (items) => items.map((it, index) => [index > 0 && ", ", it]);
 
 export function card(title, body, tools) {
@@ -56,21 +68,27 @@ export function tile(label, value, href, tone) {
 
 export const code = (text) => h("pre.code", { tabindex: 0 }, text);
 
-/** JSON text. Unless it is short, it is folded. */
+// The page is described anew every second, and a value may be 512 KiB.
+const prepared = new Map();
+
+function prepare(text) {
+  if (prepared.size > 200) prepared.clear();
+  if (!prepared.has(text)) {
+    const plain = textOf(text);
+    prepared.set(text, { plain, line: plain ?? readable(text), block: plain ?? readable(indent(text)) });
+  }
+  return prepared.get(text);
+}
+
+/** JSON text. Unless it is short, it is folded. A string is shown as the text that it is. */
 export function json(text, label) {
   if (text == null) return null;
-  if (!label && text.length <= PREVIEW_CHARACTERS) return h("code", text);
-  return h("details.json", h("summary", label ?? h("code", shorten(text, PREVIEW_CHARACTERS))), jsonBlock(text));
+  const { plain, line } = prepare(text);
+  if (!label && line.length <= PREVIEW_CHARACTERS) return plain ? prose(plain) : h("code.prose", line);
+  return h("details.json", h("summary", label ?? h("code", shorten(line, PREVIEW_CHARACTERS))), jsonBlock(text));
 }
 
-// The page is described anew every second, and a value may be 512 KiB.
-const indented = new Map();
-
-export function jsonBlock(text) {
-  if (indented.size > 200) indented.clear();
-  if (!indented.has(text)) indented.set(text, indent(text));
-  return code(indented.get(text));
-}
+export const jsonBlock = (text) => code(prepare(text).block);
 
 /** `calls` are commands to try: `[method, route, body]`. */
 export function empty(iconName, title, text, ...calls) {

@@ -1,18 +1,36 @@
 // Tables, with their filters and pages. Both are links, and so part of the address.
 import { h } from "../lib/dom.js";
-import { here, linkWith } from "../lib/route.js";
+import { words } from "../lib/format.js";
+import { here, linkWith, shown } from "../lib/route.js";
+import { empty } from "./basics.js";
 
 export const PAGE_ITEMS = 50;
 
-/** A column is `[heading, cell(row), class]`. */
+/** A column is `[heading, cell(row), class]`. Rows keep their places while the table is in use. */
 export function table(rows, keyOf, columns) {
   const heading = ([name, , style]) => h("th", { scope: "col", class: style }, h("span", name));
-  const line = (row) => columns.map(([, cell, style]) => h("td", { class: style }, cell(row) ?? "–"));
+  const cell = (row, [name, content, style]) =>
+    h("td", { class: style, "data-heading": typeof name === "string" && name }, content(row) ?? "–");
+  const line = (row) => columns.map((column) => cell(row, column));
   const body = h(
     "tbody",
+    { steady: true },
     rows.map((row) => h("tr", { key: keyOf(row) }, line(row))),
   );
   return h("div.scroll", h("table", h("thead", h("tr", columns.map(heading))), body));
+}
+
+/** For an empty list. `usual` says that there is nothing at all, which only the unfiltered first page can know. */
+export function nothingHere(usual) {
+  const wayOut = (label, changes) => h("a.button", { href: linkWith(changes) }, label);
+  if (shown.page) {
+    const text = "It is past the end of the list. Earlier pages may have more.";
+    return empty("skipped", "Nothing is left on this page", [text, wayOut("Go to the first page", { page: null })]);
+  }
+  if (shown.filters.length === 0) return typeof usual === "function" ? usual() : usual;
+  const text = shown.filters.map(([name, value]) => `${words(name)}: ${value}`).join(" · ");
+  const cleared = Object.fromEntries(shown.filters.map(([name]) => [name, null]));
+  return empty("skipped", "Nothing matches this filter", [text, wayOut("Clear the filter", cleared)]);
 }
 
 /** For a list that the API pages, given the cursor of its next page. */
@@ -46,6 +64,7 @@ export function choices(label, name, options, usual = "", resets = { page: null 
 export function search(fields, verb = "Filter", target = (values) => linkWith({ ...values, page: null })) {
   function onsubmit(event) {
     event.preventDefault();
+    for (const input of event.target.querySelectorAll("input")) input.value = input.value.trim();
     location.hash = target(Object.fromEntries(new FormData(event.target)));
   }
   const field = ([name, label]) =>

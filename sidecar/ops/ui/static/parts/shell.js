@@ -11,6 +11,8 @@ import { icon } from "./icons.js";
 const STATES = {
   connecting: ["Connecting", "quiet"],
   live: ["Live", "good"],
+  late: ["Waiting", "warn"],
+  failed: ["Not live", "bad"],
   closed: ["Closed", "warn"],
   offline: ["Offline", "bad"],
   forbidden: ["Refused", "bad"],
@@ -29,12 +31,11 @@ export function shell(connection, loader, controls) {
         { "aria-label": "Views" },
         MENU.map((group) => menuGroup(group, view.parent?.name ?? here().view)),
       ),
-      footer(connection, controls),
+      footer(connection, stateOf(connection, loader), controls),
     ),
     h(
       "main",
       { tabindex: -1 },
-      trouble(connection, loader),
       h(
         "div.page",
         { key: title },
@@ -52,6 +53,12 @@ export function shell(connection, loader, controls) {
           ? view.render(data, params)
           : !loader.error && !["offline", "forbidden"].includes(connection.state) && h("p.loading", "Loading…"),
       ),
+      // Below the page, so that no row moves when it comes or goes.
+      h(
+        "div.banners",
+        h("p.held", "Rows keep their places while you are on them. New ones are at the end."),
+        trouble(connection, loader),
+      ),
     ),
   ];
 }
@@ -62,7 +69,14 @@ function menuGroup([heading, views], current) {
   return [h("span.group", heading), Object.entries(views).map(item)];
 }
 
-function footer({ state, namespace, agent, version }, { paint, signOut }) {
+/** "Live" needs more than the stream: what is shown must have been loaded too. */
+function stateOf({ state }, { error, isLate }) {
+  if (state !== "live") return state;
+  if (error && error.code !== "not_found") return "failed";
+  return isLate ? "late" : "live";
+}
+
+function footer({ namespace, agent, version }, state, { paint, signOut }) {
   const [label, tone] = STATES[state];
   const tool = (name, title, onclick) => h("button.tool", { title, "aria-label": title, onclick }, icon(name));
   const switchTheme = () => {
@@ -84,12 +98,14 @@ function trouble({ state, reason }, { view, data, error }) {
   if (state === "offline") return notice("bad", "Offline. Reconnecting…", [reason, stale]);
   if (state === "forbidden") {
     const again = h("button.button", { onclick: () => location.reload() }, "Try again");
-    const advice = ' The dashboard needs a sidecar whose policy has operator = ["view"].';
-    return notice("bad", "This sidecar may not show the namespace.", [reason, advice], [again]);
+    const advice = 'Open the dashboard of another sidecar, or have operator = ["view"] added to the policy of this one.';
+    const text = reason.fields.right ? advice : reason.message;
+    return notice("bad", "This sidecar may not show the namespace.", text, [again]);
   }
   if (state === "closed") return notice("warn", "The namespace is closed, and nothing is dispatched.", [reason, stale]);
   if (!error) return null;
-  return notice("bad", error.code === "not_found" ? "Not found" : "This could not be loaded.", error.message, [
+  const title = error.code === "not_found" ? "Not found" : "This could not be loaded.";
+  return notice("bad", title, [error.message, stale], [
     h("button.button", { onclick: refresh }, "Try again"),
     h("a.button", { href: link(view.parent?.name ?? here().view) }, "Start over"),
   ]);

@@ -1,7 +1,7 @@
 // The prompt for the API token.
 import { h } from "../lib/dom.js";
 
-export function signIn(wasRefused, useToken) {
+export function signIn(refusal, useToken) {
   function onsubmit(event) {
     event.preventDefault();
     useToken(document.getElementById("token").value.trim());
@@ -17,7 +17,7 @@ export function signIn(wasRefused, useToken) {
       h("h1", "This sidecar needs its token"),
       h("p.muted", "Enter the value of ", h("code", "SIDECAR_API_TOKEN"), ". It is kept until this tab is closed."),
       h("label", "API token", h("input", field)),
-      wasRefused && h("p.error", { role: "alert" }, "That token was refused."),
+      refusal && h("p.error", { role: "alert" }, refusal),
       h("button.button.primary", "Sign in"),
     ),
   );

@@ -1,5 +1,6 @@
 // A view has `title(params)`, `load(params, earlierData)` and `render(data, params)`,
-// and may have `about`, `parent` and `actions(data, params)`.
+// and may have `about`, `parent`, `actions(data, params)` and `staleAt(data)`: the server's time, in milliseconds,
+// at which the clock alone changes its data.
 import { empty } from "../parts/basics.js";
 import approvals from "./approvals.js";
 import audit from "./audit.js";

@@ -1,0 +1,64 @@
+// The question that an action asks first.
+import { h, render } from "../lib/dom.js";
+import { facts as factList } from "./basics.js";
+
+const dialogs = document.getElementById("dialogs");
+
+/** `submit` gets what was typed, and a check of whether the dialog is still there. It stays until that succeeds. */
+export function ask({ title, text, facts = [], field }, label, style, submit) {
+  const { label: fieldLabel, parse = (typed) => typed } = typeof field === "string" ? { label: field } : (field ?? {});
+  const dialog = document.createElement("dialog");
+  let [isBusy, failure] = [false, null];
+
+  async function onsubmit(event) {
+    event.preventDefault();
+    if (isBusy) return;
+    [isBusy, failure] = [true, null];
+    paint();
+    try {
+      await submit(parse(dialog.querySelector("input")?.value.trim() ?? ""), () => dialog.isConnected);
+      dialog.close();
+    } catch (problem) {
+      [isBusy, failure] = [false, problem.message];
+      paint();
+    }
+  }
+
+  function paint() {
+    const form = h(
+      "form",
+      { onsubmit },
+      h("h2", { id: "question" }, title),
+      facts.length > 0 && factList(facts),
+      h("p.muted", text),
+      fieldLabel && h("label", fieldLabel, h("input", { autocomplete: "off", autofocus: true })),
+      failure && h("p.error", { role: "alert" }, failure),
+      h(
+        "div.actions",
+        h("button.button", { type: "button", autofocus: !fieldLabel, onclick: () => dialog.close() }, "Back"),
+        h("button.button", { class: style, "aria-busy": isBusy && "true" }, label),
+      ),
+    );
+    render(dialog, form);
+  }
+
+  dialog.setAttribute("aria-labelledby", "question");
+  paint();
+  dialogs.append(dialog);
+  dialog.showModal();
+  dialog.onclose = () => dialogs.hidden || dialog.open || dialog.remove();
+}
+
+export function closeDialogs() {
+  for (const dialog of [...dialogs.children]) {
+    dialog.close();
+    dialog.remove();
+  }
+}
+
+/** While the token is asked for, a dialog waits with what was typed into it. */
+export function setDialogsAside(isAside) {
+  if (dialogs.hidden === isAside) return;
+  dialogs.hidden = isAside;
+  for (const dialog of dialogs.children) isAside ? dialog.close() : dialog.showModal();
+}
