@@ -33,6 +33,8 @@ SILENT_CALLBACK_SECONDS = (1.0, 300.0)
 TALLY_FLUSH_SECONDS = 2.0
 # The dashboard hears of each burst of changes once more, after that flush.
 CHANGES_ECHO_SECONDS = TALLY_FLUSH_SECONDS + 0.5
+# The dashboard is told the time this often, and its token is checked again.
+CHANGES_TIME_SECONDS = 5.0
 # A metric's series that has been idle for this long makes room for a new one.
 SERIES_IDLE_SECONDS = 3600
 

@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Iterable
 
-from sidecar.api.policy.rights import Need, Rights
+from sidecar.api.policy.rights import Need, Right, Rights
 from sidecar.core.errors import OUTAGES, Forbidden
 from sidecar.core.formats.names import shown
 from sidecar.core.kernel import Kernel
@@ -26,6 +26,9 @@ class Enforcer:
 
     def may(self, need: Need) -> bool:
         return self._rights is None or self._rights.has(*need)
+
+    def listed(self, right: Right) -> list[str]:
+        return ["*"] if self._rights is None else self._rights.listed(right)
 
     async def require(self, needs: Iterable[Need]) -> None:
         for need in dict.fromkeys(needs):

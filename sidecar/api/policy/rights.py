@@ -90,6 +90,10 @@ class Rights:
         self._policy = policy
         self._patterns: dict[str, Patterns] = {}
 
+    def listed(self, right: Right) -> list[str]:
+        """For a right that lists names: those, as the policy has them."""
+        return [*getattr(self._policy, right.field), *(self.listed(right.implied_by) if right.implied_by else ())]
+
     def has(self, right: Right, name: str) -> bool:
         listed = getattr(self._policy, right.field)
         if right.implied_by and self.has(right.implied_by, name):

@@ -4,12 +4,15 @@ from contextlib import aclosing
 from typing import Annotated
 
 import orjson
+from aiohttp import web
 
 from sidecar import __version__
+from sidecar.api.assembly import Assembly
 from sidecar.api.call import Answer, Call, Streamed
+from sidecar.api.http.app import GUARD
 from sidecar.api.http.sse import EventStream
-from sidecar.api.openapi.shapes import record, unset
-from sidecar.api.openapi.values import TEXT
+from sidecar.api.openapi.shapes import about, by_name, maybe, record, unset
+from sidecar.api.openapi.values import TEXT, TIME
 from sidecar.api.operation import Operations, Reply, Requires
 from sidecar.api.params import Param
 from sidecar.api.policy.rights import PUBLIC, VIEW
@@ -19,6 +22,7 @@ from sidecar.core.kernel import Kernel
 from sidecar.ops.tags import FLEET
 from sidecar.ops.ui.assets import assets
 from sidecar.ops.ui.changes import Changes
+from sidecar.ops.ui.offers import restrictions
 
 _POLICY = (
     "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
@@ -30,26 +34,41 @@ _HEADERS = {
     "Referrer-Policy": "same-origin",
     "Cache-Control": "no-cache",
 }
-_STATUS = record(agent="writer", namespace="default", version=__version__, ready=True, reason=unset(TEXT))
+_NOW = record(time=about(TIME, "The namespace's clock."))
+_STATUS = record(
+    _NOW,
+    agent="writer",
+    namespace="default",
+    version=__version__,
+    ready=True,
+    reason=unset(TEXT),
+    refused=about(["breakLease"], "The operations that the policy refuses, whatever their path names."),
+    limited=about(
+        by_name([maybe(["notes-*"])], "putKey"),
+        "For each variable in an operation's path, the names that the policy lists, or null for any.",
+    ),
+)
 _CHANGES = Reply(
-    "At most about twice a second.",
-    events={"status": _STATUS, "changed": record()},
-    example="event: changed\ndata: {}\n\n",
+    "At most about twice a second. It ends with an `error` event once its token has been replaced.",
+    events={"status": _STATUS, "changed": _NOW, "time": _NOW},
+    example='event: changed\ndata: {"time":"2030-01-31T09:30:00.000Z"}\n\n',
 )
 
 operations = Operations(FLEET, gate=Requires.NOTHING)
 
 
 @operations("GET /v1/changes", "followChanges", {200: _CHANGES}, needs=VIEW, errors=[Draining])
-async def follow(kernel: Kernel, changes: Changes) -> Streamed:
+async def follow(request: web.Request, call: Call, kernel: Kernel, assembly: Assembly, changes: Changes) -> Streamed:
     """Hear that something has changed, as the dashboard does."""
     if kernel.draining:
         raise Draining
+    policy = restrictions((it.operation for it in assembly.endpoints), call.caller)
 
     async def serve(stream: EventStream) -> None:
         async with stream, aclosing(changes.follow()) as messages:
             async for event, data in messages:
-                await stream.send(orjson.dumps(data), event)
+                request.app[GUARD].check(request, None)  # the token may have been replaced since
+                await stream.send(orjson.dumps(data | policy if event == "status" else data), event)
 
     return Streamed(serve)
 

@@ -8,6 +8,8 @@ from contextlib import suppress
 from sidecar import __version__
 from sidecar.core import timing
 from sidecar.core.errors import OUTAGES
+from sidecar.core.formats.durations import milliseconds
+from sidecar.core.formats.times import format_time
 from sidecar.core.kernel import Kernel
 from sidecar.core.tasks.background import happens_within
 
@@ -53,31 +55,34 @@ class Changes:
         facts = {"agent": kernel.agent, "namespace": kernel.namespace.name, "version": __version__}
         return {**facts, "ready": kernel.gate.reason is None, "reason": kernel.gate.reason}
 
+    def _time(self) -> dict[str, object]:
+        return {"time": format_time(milliseconds(self._kernel.clock.now()))}
+
     async def follow(self) -> AsyncGenerator[Message, None]:
-        """A `status` first and whenever it differs, and otherwise `changed`. Ends when the sidecar drains."""
+        """A `status` first and whenever it differs, otherwise `changed`, and `time` in a silence. Ends on a drain."""
         stirred = asyncio.Event()
         self._followers.add(stirred)
         try:
             with suppress(*OUTAGES):  # it is joined all the same, once NATS is back
                 await self._kernel.signals.join("audit")
             await self._compare_unaudited()
-            status, told = None, None
+            status, told, time_due = None, None, 0.0
             while not self._kernel.draining:
                 stirred.clear()
                 is_echo_pending = time.monotonic() < self._echo_at
                 news = (self._count, is_echo_pending)
-                if status != self._status():
-                    status = self._status()
-                    yield "status", status
-                elif news != told:
-                    yield "changed", {}
+                if status != self._status() or news != told or time.monotonic() >= time_due:
+                    time_due = time.monotonic() + timing.CHANGES_TIME_SECONDS
+                    if status != self._status():
+                        status = self._status()
+                        yield "status", status | self._time()
+                    else:
+                        yield "time" if news == told else "changed", self._time()
                 told = news
                 await asyncio.sleep(_PAUSE_SECONDS)
-                if self._kernel.gate.reason:
-                    await happens_within(stirred, _CLOSED_SECONDS)
-                elif is_echo_pending:
-                    await happens_within(stirred, self._echo_at - time.monotonic())
-                else:
-                    await stirred.wait()
+                wake_at = min(time_due, self._echo_at) if is_echo_pending else time_due
+                await happens_within(
+                    stirred, _CLOSED_SECONDS if self._kernel.gate.reason else wake_at - time.monotonic()
+                )
         finally:
             self._followers.remove(stirred)

@@ -19,7 +19,9 @@ async def dashboard():
     assert chromium, "These tests need chromium on PATH."
     async with async_playwright() as playwright:
         browser = await playwright.chromium.launch(executable_path=chromium, args=FLAGS)
-        dashboard = Dashboard(await browser.new_page(viewport={"width": 1400, "height": 900}))
+        # The certificate of the tests' proxy is from an authority of its own.
+        page = await browser.new_page(viewport={"width": 1400, "height": 900}, ignore_https_errors=True)
+        dashboard = Dashboard(page)
         yield dashboard
         await browser.close()
     dashboard.assert_it_behaved()

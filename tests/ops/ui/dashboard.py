@@ -34,6 +34,10 @@ class Dashboard:
         for text in texts:
             await expect(self.main).to_contain_text(text)
 
+    async def says(self, state):
+        """Wait for this word on the connection, such as "Live"."""
+        await expect(self.page.locator(".connection").get_by_role("status")).to_have_text(state)
+
     def link(self, name):
         return self.page.get_by_role("link", name=name, exact=True)
 

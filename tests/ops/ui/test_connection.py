@@ -1,11 +1,14 @@
-"""The token, the silence of an idle page, and outages."""
+"""The token, the policy, what is live, a proxy, and outages."""
 
 import json
 
 import pytest
 from playwright.async_api import expect
 
+from tests.core.ha.conftest import fleet_on  # noqa: F401
+from tests.harness.clusters import SentinelGroup
 from tests.harness.faults import start
+from tests.ops.ui.proxy import proxy_to
 
 pytestmark = pytest.mark.tools
 
@@ -28,7 +31,7 @@ async def test_the_token_is_asked_for_and_kept_out_of_urls(fleet, dashboard):
 
 
 async def test_a_policy_decides_what_is_shown_and_what_may_be_pressed(fleet, sidecar, dashboard):
-    policies = json.dumps({"viewer": {"operator": ["view"]}, "*": {}})
+    policies = json.dumps({"viewer": {"operator": ["view", "dead"], "spaces": ["notes-*"]}, "*": {}})
     dashboard.expects_failed_requests = True
     await sidecar.subscribe()
     await dashboard.page.clock.install()
@@ -42,22 +45,88 @@ async def test_a_policy_decides_what_is_shown_and_what_may_be_pressed(fleet, sid
 
     dashboard.requests.clear()
     await dashboard.open(await fleet.start("viewer", policies=policies), "subscription", name="work")
+    await dashboard.shows("Who holds what")
+    rights = [["pauseSubscription", "work"], ["dropDeadLetter", "1"], ["putKey", "notes-1", "k"], ["putKey", "x", "k"]]
+    offered = """async (rights) => {
+        const { action } = await import("./ui/parts/actions.js");
+        return rights.map((right) => action("Do", { right }) !== null);
+    }"""
+    assert await dashboard.page.evaluate(offered, rights) == [False, True, True, False]
+    refusal = """async () => {
+        const { send } = await import("./ui/lib/api.js");
+        return send("POST", "subscriptions/work/pause").catch((problem) => problem.message);
+    }"""
+    assert await dashboard.page.evaluate(refusal) == "You may not do that through this sidecar."
+
+
+async def test_behind_a_proxy_it_is_live_only_while_that_is_true_and_asks_for_a_new_token(fleet, dashboard, tmp_path):
+    token, page = tmp_path / "token", dashboard.page
+    token.write_text("old")
+    sidecar = await fleet.start(api_token_file=token)
+    sidecar.session.headers["Authorization"] = "Bearer old"
+    dashboard.expects_failed_requests = True
+    await sidecar.subscribe()
+    await sidecar.publish()
+    delivery = await sidecar.take()
+    (await sidecar.post("/v1/runs", {"id": "a/b", "tasks": {"sign": {"manual": True}}})).ok()
+
+    async def sign_in(value):
+        await page.get_by_label("API token").fill(value)
+        await page.keyboard.press("Enter")
+        await dashboard.says("Live")
+
+    async with proxy_to(sidecar.url) as proxy:
+        await dashboard.open(proxy, "subscription", name="work")
+        await page.goto(f"{proxy.url}/ui/#/subscription?name=work")
+        await sign_in("old")
+        # Progress leaves no audit record. By the second, any earlier change has been announced.
+        for progress in ("a third", "two thirds"):
+            (await sidecar.settle("extend", delivery, {"progress": progress})).ok()
+            await dashboard.shows(progress)
+
+        proxy.refuses = "/deliveries"
+        await dashboard.says("Not live")
+        await dashboard.shows("A proxy answered 502", "may be out of date", "two thirds")
+        await page.set_viewport_size({"width": 1000, "height": 400})
+        for top in (0, 5000):
+            await page.evaluate(f"scrollTo(0, {top})")
+            await expect(page.get_by_role("alert")).to_be_in_viewport(ratio=1)
+        proxy.refuses = None
+        await dashboard.says("Live")
+
+        await dashboard.link("Approvals").click()
+        await dashboard.press("Reject")
+        await page.get_by_role("textbox").fill("Half a thought")
+        token.write_text("new")
+        await dashboard.shows("The token has been changed.")
+        await sign_in("new")
+        await expect(page.get_by_role("dialog").get_by_role("textbox")).to_have_value("Half a thought")
+        await page.keyboard.press("Enter")
+        await dashboard.shows("Nothing waits for approval")
+
+
+@pytest.mark.slow
+async def test_it_follows_a_sentinel_failover(fleet_on, dashboard):  # noqa: F811
+    fleet = await fleet_on(redis=SentinelGroup)
+    sidecar = await fleet.start()
+    dashboard.expects_failed_requests = True
+    await sidecar.subscribe()
+    await dashboard.open(sidecar, "subscription", name="work")
+    await dashboard.shows("Who holds what")
+    await dashboard.says("Live")
+
+    fleet.redis.nodes[0].kill()
+    await dashboard.says("Closed")
+    await dashboard.shows("Redis", "may be out of date", "Who holds what")
+    await sidecar.until_ready(60)
+    await dashboard.says("Live")
+    await expect(dashboard.page.get_by_role("alert")).to_have_count(0)
+    await sidecar.until_status()
+    await sidecar.publish(id="after-the-failover")
+    await sidecar.take()
+    await dashboard.shows("after-the-failover")
     await dashboard.press("Pause")
-    await expect(dashboard.page.get_by_text("does not allow 'subscriptions'")).to_be_visible()
-
-
-async def test_an_idle_page_asks_for_nothing(fleet, dashboard):
-    sidecar, page = await fleet.start(), dashboard.page
-    await page.clock.install()
-    await dashboard.open(sidecar)
-    await dashboard.shows("Live sidecars")
-    before = [url for url in dashboard.requests if "/v1/" in url]
-
-    await page.clock.run_for(12_000)
-    await sidecar.daemon.kernel.ticker.run_once()
-    await dashboard.link("Leases").click()
-    await dashboard.shows("No lease is held")
-    assert [url for url in dashboard.requests if "/v1/" in url] == [*before, f"{sidecar.url}/v1/leases?limit=50"]
+    await sidecar.until_status(paused=True)
 
 
 async def test_it_says_when_the_namespace_is_closed_or_the_sidecar_gone_and_comes_back(own_fleet, dashboard):

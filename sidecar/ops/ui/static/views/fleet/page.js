@@ -3,7 +3,7 @@ import { get } from "../../lib/api.js";
 import { h } from "../../lib/dom.js";
 import { number, sum } from "../../lib/format.js";
 import { link } from "../../lib/route.js";
-import { agentLink, ago, badge, card, tile } from "../../parts/basics.js";
+import { agentLink, ago, badge, card, name, tile } from "../../parts/basics.js";
 import { PAGE_ITEMS, choices, table } from "../../parts/lists.js";
 import { handoffGraph, planHandoffs } from "./handoffs.js";
 import { signalCards } from "./signals.js";
@@ -48,7 +48,7 @@ function sidecars({ agents }) {
   const list = table(instances, (it) => it.id, [
     ["Agent", (it) => agentLink(it.agent), "name"],
     ["State", (it) => badge(it.draining ? "draining" : "live")],
-    ["Host", (it) => it.host],
+    ["Host", (it) => name(it.host)],
     ["Instance", (it) => h("code", it.id)],
     ["Version", (it) => it.version],
     ["Started", (it) => ago(it.started_at)],

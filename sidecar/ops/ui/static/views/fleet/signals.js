@@ -1,7 +1,7 @@
 // The three signals, each with the sidecar's sentence on what it means now.
 import { h } from "../../lib/dom.js";
 import { duration, number, words } from "../../lib/format.js";
-import { card, muted, subscriptionLink } from "../../parts/basics.js";
+import { card, muted, name, subscriptionLink } from "../../parts/basics.js";
 import { table } from "../../parts/lists.js";
 
 const SHOWN_ROWS = 5;
@@ -28,7 +28,7 @@ export function signalCards({ meaning, inter_arrival, dispatch_delay, processing
   return h(
     "div.thirds",
     signal("Inter-arrival time", meaning.inter_arrival, edges, (it) => `${it.producer}\n${it.subscription}`, [
-      ["Edge", (it) => [it.producer, muted(" → "), subscriptionLink(it.subscription)]],
+      ["Edge", (it) => [name(it.producer), muted(" → "), subscriptionLink(it.subscription)]],
       ["Mean gap", spread, "number"],
     ]),
     signal("Dispatch delay against processing", meaning.dispatch_delay, delays, (it) => it.subscription, [
@@ -36,8 +36,8 @@ export function signalCards({ meaning, inter_arrival, dispatch_delay, processing
       ["Waits", spread, "number"],
       ["Works", (it) => spread(work.get(it.subscription)), "number"],
     ]),
-    signal("Watchdog fire rate", meaning.watchdog, tally, ([name]) => name, [
-      [`${number(100 * watchdog.rate)} per 100 deliveries`, ([name]) => name],
+    signal("Watchdog fire rate", meaning.watchdog, tally, ([label]) => label, [
+      [`${number(100 * watchdog.rate)} per 100 deliveries`, ([label]) => label],
       ["Count", ([, value]) => number(value), "number"],
     ]),
   );
