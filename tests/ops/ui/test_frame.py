@@ -105,6 +105,25 @@ async def test_times_text_and_places_are_right_with_a_fast_clock_and_on_a_phone(
     await page.keyboard.press("Enter")
     await expect(page.locator("tbody tr")).to_have_count(1)
 
+    nothing = """async () => {
+        const { nothingHere } = await import("./ui/parts/lists.js");
+        const { render } = await import("./ui/lib/dom.js");
+        const box = document.createElement("div");
+        render(box, nothingHere("None at all"));
+        return [box.querySelector(".lead")?.textContent ?? box.textContent, box.querySelector("a")?.hash];
+    }"""
+    for params, expected in (
+        ({"name": "s", "prefix": "x"}, ["Nothing matches this filter", "#/space?name=s"]),
+        ({"name": "s"}, ["None at all", None]),
+        ({"name": "s", "page": "0.7a"}, ["Nothing is left on this page", "#/space?name=s"]),
+    ):
+        await dashboard.go("space", **params)
+
+        async def is_worded(expected=expected):
+            return await page.evaluate(nothing) == expected
+
+        await eventually(is_worded)
+
     dashboard.expects_failed_requests = True
     await dashboard.go("subscription", name="absent")
     await dashboard.shows("There is no subscription")

@@ -50,7 +50,8 @@ export async function get(route, query = {}, opaque = null) {
 
 /** Returns the reply. A `body` that is a string is JSON text already, and keeps every digit. */
 export async function send(method, route, body, headers) {
-  const text = await read(route, { method, headers, body: typeof body === "string" ? body : body && JSON.stringify(body) });
+  const json = typeof body === "string" ? body : body && JSON.stringify(body);
+  const text = await read(route, { method, headers, body: json });
   return text ? JSON.parse(text) : null;
 }
 

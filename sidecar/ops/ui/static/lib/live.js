@@ -4,7 +4,7 @@ import { problemOf } from "./problems.js";
 import { setTime } from "./time.js";
 
 const [FIRST_PAUSE_MS, LONGEST_PAUSE_MS] = [500, 10_000];
-// The sidecar tells the time every 5 s, and an older one sends a comment every 10 s.
+// The sidecar sends a comment every 10 s, so a longer silence is a dead connection.
 const SILENCE_MS = 15_000;
 
 /** `tell` hears "status", "changed", "offline", "locked" and "forbidden". Returns a function that hangs up. */

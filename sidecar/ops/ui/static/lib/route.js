@@ -17,7 +17,8 @@ export function linkWith(changes) {
 /** The parameters that narrow a list: all but its page, its order, and those in the title, which say whose it is. */
 export function filtersOf(view, params) {
   const isInTitle = (name) => view.title({ ...params, [name]: undefined }) !== view.title(params);
-  return Object.entries(params).filter(([name, value]) => value && !["page", "sort"].includes(name) && !isInTitle(name));
+  const narrows = (name) => !["page", "sort"].includes(name) && !isInTitle(name);
+  return Object.entries(params).filter(([name, value]) => value && narrows(name));
 }
 
 /** What the data on the screen was loaded with, which lags behind the address. */

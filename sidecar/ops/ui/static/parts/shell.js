@@ -98,7 +98,7 @@ function trouble({ state, reason }, { view, data, error }) {
   if (state === "offline") return notice("bad", "Offline. Reconnecting…", [reason, stale]);
   if (state === "forbidden") {
     const again = h("button.button", { onclick: () => location.reload() }, "Try again");
-    const advice = 'Open the dashboard of another sidecar, or have operator = ["view"] added to the policy of this one.';
+    const advice = 'Open the dashboard of another sidecar, or add operator = ["view"] to the policy of this one.';
     const text = reason.fields.right ? advice : reason.message;
     return notice("bad", "This sidecar may not show the namespace.", text, [again]);
   }

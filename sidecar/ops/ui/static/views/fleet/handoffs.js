@@ -52,6 +52,7 @@ function queueCondition(facts) {
   if (!facts) return ["not listed", "quiet"];
   if (facts.dead) return [`${number(facts.dead)} dead`, "bad"];
   if (facts.paused) return [`paused · ${number(facts.backlog)}`, "warn"];
+  if (facts.breaker_state === "open") return ["breaker open", "bad"];
   if (facts.backlog) return [`${number(facts.backlog)} waiting`, facts.held_by ? "warn" : "busy"];
   return facts.in_flight ? [`${number(facts.in_flight)} in flight`, "busy"] : ["idle", "quiet"];
 }
