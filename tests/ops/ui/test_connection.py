@@ -91,6 +91,7 @@ async def test_behind_a_proxy_it_is_live_only_while_that_is_true_and_asks_for_a_
         for top in (0, 5000):
             await page.evaluate(f"scrollTo(0, {top})")
             await expect(page.get_by_role("alert")).to_be_in_viewport(ratio=1)
+            await expect(page.get_by_text("Not live")).to_be_in_viewport()
         proxy.refuses = None
         await dashboard.says("Live")
 

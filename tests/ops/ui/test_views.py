@@ -97,7 +97,7 @@ async def test_resources_state_and_the_trail_are_shown_and_a_refresh_disturbs_no
     await expect(page.get_by_label("Key prefix")).to_have_value("half typed")
     await expect(page.locator("details[open] pre")).to_contain_text('{ "9": [], "1": { "value": "}\\"," }, "n": {')
     await dashboard.link(MARKUP).click()
-    await dashboard.shows(EXACT, '"a": 123456789012345678901234567890', '"z": 1.0')
+    await dashboard.shows(EXACT.replace("\\u00e9", "é"), '"a": 123456789012345678901234567890', '"z": 1.0')
 
     await dashboard.link("Audit trail").click()
     await expect(page.locator("tbody tr").first).to_contain_text("0-first")
