@@ -27,6 +27,7 @@ class Param:
     parse: Callable[[str], Any] = str  # raises ValueError
     default: object = None  # for a query parameter that is absent or empty
     is_required: bool = False
+    is_condition: bool = False  # an empty one is parsed too, so that an unset shell variable does not lift it
     # In a path: what an error calls it, and what it matches. aiohttp's own pattern leaves out braces.
     noun: str = "name"
     pattern: str = "[^/]+"
@@ -70,6 +71,16 @@ def _parse_count(text: str) -> int:
 
 def a_name(description: str, example: str | None = None, **options: Any) -> Param:
     return Param(values.NAME, description, example, parse=check_name, **options)
+
+
+def _parse_part(text: str) -> str:
+    check_name(text.replace(".", "_"))  # a name may have dots, although it may not be "." or ".."
+    return text
+
+
+def a_part(description: str, example: str | None = None, default: str | None = None) -> Param:
+    """Part of a name, to search by."""
+    return Param(values.TEXT, description, example, parse=_parse_part, default=default)
 
 
 def a_flag(description: str, default: bool | None = False) -> Param:

@@ -149,4 +149,4 @@ def _parsed(name: str, param: Param, texts: list[str]) -> object:
         return [checked(what, param.parse, item) for item in items if item] or param.default
     if len(texts) > 1:
         raise InvalidRequest(f"{what} is given {len(texts)} times; give it once.")
-    return checked(what, param.parse, texts[0]) if texts[0] else param.default
+    return checked(what, param.parse, texts[0]) if texts[0] or param.is_condition else param.default

@@ -4,19 +4,22 @@ from functools import partial
 from typing import Annotated
 
 from sidecar.api.call import Answer, Call, created, granting
-from sidecar.api.openapi.shapes import by_name, named, page, record, unset
-from sidecar.api.openapi.values import A_TOKEN, DELETED, TIME
+from sidecar.api.openapi.shapes import about, by_name, maybe, named, page, record, unset, word
+from sidecar.api.openapi.values import A_TOKEN, DELETED, TEXT, TIME
 from sidecar.api.operation import Operations, Requires, Tag, made, ok
 from sidecar.api.params import Limit, NameCursor, a_name, page_by_name
 from sidecar.api.policy.rights import VIEW, Duty, Right
 from sidecar.core.errors import Draining, NotFound
-from sidecar.messaging.budgets.models import BudgetExhausted, BudgetSettings, Pause, Settle, Take
+from sidecar.messaging.budgets.models import BudgetExhausted, BudgetSettings, Pause, PauseChanged, Settle, Take
 from sidecar.messaging.budgets.service import BudgetService
 
 BUDGETS = Right("budgets")
 DEFINING = Duty("budgets")
 
 _REMAINING = by_name(49.0, "requests")
+_CAUSE = record(
+    reason=word("rate_limited", "requested"), agent="writer", provider=maybe("openai"), since=TIME, until=TIME
+)
 _BUDGET = named(
     "Budget",
     record(
@@ -25,6 +28,8 @@ _BUDGET = named(
         remaining=_REMAINING,
         waiting=0,
         paused_until=unset(TIME),
+        paused_by=about([_CAUSE], "The longest running pause of each reason. An older sidecar's pause is missing."),
+        pause_id=about(unset(TEXT), "Changes with every call that pauses."),
     ),
 )
 _EXAMPLE = {"limits": {"requests": {"rate": 500, "per": "1m", "burst": 50}, "tokens": {"rate": 90000, "per": "1m"}}}
@@ -79,10 +84,17 @@ async def pause(service: BudgetService, call: Call, name: Budget, body: Pause) -
     return (await service.pause(name, body.duration, call.receipt)).view()
 
 
-@operations("POST /v1/budgets/{name}/resume", "resumeBudget", ok(_BUDGET), needs=DEFINING)
-async def resume(service: BudgetService, call: Call, name: Budget) -> object:
+@operations(
+    "POST /v1/budgets/{name}/resume", "resumeBudget", ok(_BUDGET), needs=DEFINING, errors=[NotFound, PauseChanged]
+)
+async def resume(
+    service: BudgetService,
+    call: Call,
+    name: Budget,
+    if_pause_id: Annotated[str | None, a_name("Only if this is still its `pause_id`.", is_condition=True)],
+) -> object:
     """End a pause."""
-    return (await service.pause(name, None, call.receipt)).view()
+    return (await service.resume(name, if_pause_id, call.receipt)).view()
 
 
 @operations(

@@ -24,6 +24,11 @@ class BudgetExhausted(SidecarError):
     detail = "The budget is spent or paused, or others are ahead in its line. Pass 'wait', or retry after Retry-After."
 
 
+class PauseChanged(SidecarError):
+    code = "pause_changed"
+    status = 412
+
+
 class Limit(Model):
     rate: PositiveAmount
     per: Timeout
@@ -62,12 +67,26 @@ class Pause(Model):
     duration: Duration = msgspec.field(name="for")
 
 
+class _Cause(Struct):
+    reason: str
+    agent: str
+    since: int
+    ends_at: int
+    provider: str | None = None
+
+    def view(self) -> dict[str, object]:
+        times = {"since": format_time(self.since), "until": format_time(self.ends_at)}
+        return {"reason": self.reason, "agent": self.agent, "provider": self.provider, **times}
+
+
 class BudgetState(Struct):
     name: str
     limits: str  # JSON
     remaining: Levels
     waiting: int
+    paused_by: list[_Cause] = []  # absent from an older sidecar's receipt
     paused_until: int | None = None
+    pause_id: str | None = None
 
     def view(self) -> dict[str, object]:
         return {
@@ -76,6 +95,8 @@ class BudgetState(Struct):
             "remaining": self.remaining,
             "waiting": self.waiting,
             "paused_until": self.paused_until and format_time(self.paused_until),
+            "paused_by": [cause.view() for cause in self.paused_by],
+            "pause_id": self.pause_id,
         }
 
 

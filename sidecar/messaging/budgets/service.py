@@ -76,12 +76,15 @@ class BudgetService:
         )
 
     async def pause(
-        self, name: str, seconds: float | None, receipt: str | None = None, provider: str | None = None
+        self, name: str, seconds: float, receipt: str | None = None, provider: str | None = None
     ) -> BudgetState:
-        """None ends the pause. `provider` is the one whose rate limit asks for it."""
+        """`provider` is the one whose rate limit asks for it."""
         await self._gate.require_redis()
-        args = {"name": name, "for_ms": None if seconds is None else milliseconds(seconds), "provider": provider}
+        args = {"name": name, "for_ms": milliseconds(seconds), "provider": provider}
         return await self._scripts.call(_PAUSE, args, receipt)
+
+    async def resume(self, name: str, if_pause_id: str | None, receipt: str | None) -> BudgetState:
+        return await self._scripts.call(_PAUSE, {"name": name, "if_pause_id": if_pause_id}, receipt)
 
     async def show(self, name: str) -> BudgetState:
         for state in await self._scripts.collect(_SHOW, {"names": [name]}):

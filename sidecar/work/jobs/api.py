@@ -6,10 +6,10 @@ from sidecar.api.call import Answer, Call, created
 from sidecar.api.openapi.shapes import about, maybe, named, page, record, unset, word
 from sidecar.api.openapi.values import TEXT, TIME, payload
 from sidecar.api.operation import Operations, Requires, Tag, made, ok
-from sidecar.api.params import TRACING, Cursor, Limit, a_choice, a_flag, a_name, a_wait
+from sidecar.api.params import TRACING, Cursor, Limit, a_choice, a_flag, a_name, a_part, a_wait
 from sidecar.api.policy.rights import VIEW
 from sidecar.core.errors import NotFound
-from sidecar.work.jobs.models import PROVIDERS, JobRequest, OnTimeout, Outcome, Phase
+from sidecar.work.jobs.models import PROVIDERS, JobFilter, JobRequest, OnTimeout, Outcome, Phase
 from sidecar.work.jobs.service import JobService
 
 _SUMMARY = named(
@@ -66,12 +66,15 @@ async def index(
     provider: Annotated[str | None, a_name("Only this one's.", "openai")],
     state: Annotated[Phase | None, a_choice(Phase, "Only those in this state.", "open")],
     run: Annotated[str | None, a_name("Only this run's.")],
+    id: Annotated[str | None, a_name("Only those with this id, at any provider.")],
+    contains: Annotated[str | None, a_part("Only those whose id has this, whatever the case of A to Z.", "batch")],
+    overdue: Annotated[bool, a_flag("Only those that have passed their deadline and were announced as overdue.")],
     newest_first: Annotated[bool, a_flag("In reverse order.")],
     cursor: Cursor,
     limit: Limit,
 ) -> object:
     """List jobs."""
-    found = await service.page(provider, state, run, cursor, limit, newest_first)
+    found = await service.page(JobFilter(provider, state, run, id, contains, overdue), cursor, limit, newest_first)
     return {"jobs": [job.view() for job in found.jobs], "cursor": found.cursor and str(found.cursor)}
 
 

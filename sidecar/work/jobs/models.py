@@ -74,6 +74,15 @@ def about_the_job() -> Iterator[None]:
         raise type(error)(f"'job': {error.detail}") from None
 
 
+class JobFilter(Struct, omit_defaults=True):
+    provider: str | None = None
+    phase: Phase | None = None
+    run: str | None = None
+    id: str | None = None
+    contains: str | None = None  # part of the id
+    overdue: bool = False
+
+
 class Plan(NamedTuple):
     """What a provider's adapter makes of a request."""
 

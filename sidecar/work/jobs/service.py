@@ -14,7 +14,7 @@ from sidecar.core.tracing.tracer import Tracer
 from sidecar.messaging.queues.extensions import Ack, AckPart
 from sidecar.messaging.queues.spans import inside_attempt
 from sidecar.work.jobs import store
-from sidecar.work.jobs.models import Job, JobRequest, JobTimedOut, Phase, Plan, about_the_job, job_in_an_ack
+from sidecar.work.jobs.models import Job, JobFilter, JobRequest, JobTimedOut, Plan, about_the_job, job_in_an_ack
 from sidecar.work.jobs.spans import begin_job
 
 _DEADLINE_SECONDS = 26 * 3600
@@ -101,18 +101,10 @@ class JobService:
         assert job
         return job
 
-    async def page(
-        self, provider: str | None, phase: Phase | None, run: str | None, after: int, limit: int, newest_first: bool
-    ) -> store.JobPage:
+    async def page(self, wanted: JobFilter, after: int, limit: int, newest_first: bool) -> store.JobPage:
         found = store.JobPage([], after)
         while found.cursor is not None and len(found.jobs) < limit:
-            args = {
-                "provider": provider,
-                "phase": phase,
-                "run": run,
-                "after": found.cursor,
-                "newest_first": newest_first,
-            }
+            args = {"filter": wanted, "after": found.cursor, "newest_first": newest_first}
             page = await self._scripts.call(store.LIST, {**args, "limit": limit - len(found.jobs)})
             found = store.JobPage(found.jobs + page.jobs, page.cursor)
         return found

@@ -22,7 +22,7 @@ from sidecar.core.formats.models import convert
 from sidecar.core.formats.times import format_time
 from sidecar.messaging.queues.models import DeliveryLost
 from sidecar.work.leases.holding import Holds
-from sidecar.work.leases.models import MOST_PERMITS, Acquire, Grant, LeaseHeld, LeaseLost, Release, Renew
+from sidecar.work.leases.models import MOST_PERMITS, Acquire, Grant, LeaseHeld, LeaseLost, Release, Renew, parse_fence
 from sidecar.work.leases.service import LeaseService
 
 LEASES = Right("leases")
@@ -35,6 +35,7 @@ _LEASE = named(
     record(
         name="report",
         permits=maybe(1),
+        holding=1,
         holders=[record(_WAITER, fence=FENCE, expires_at=TIME)],
         waiting=1,
         waiters=[_WAITER],
@@ -138,10 +139,18 @@ async def show(service: LeaseService, name: Lease) -> object:
     return (await service.show(name)).view()
 
 
-@operations("DELETE /v1/leases/{name}", "breakLease", ok(record(broken=1)), needs=BREAKING)
-async def break_open(service: LeaseService, call: Call, name: Lease) -> object:
-    """Take a lease from its holders."""
-    return {"broken": await service.break_open(name, call.receipt)}
+@operations("DELETE /v1/leases/{name}", "breakLease", ok(record(broken=1)), needs=BREAKING, errors=[LeaseLost])
+async def break_open(
+    service: LeaseService,
+    call: Call,
+    name: Lease,
+    fence: Annotated[
+        int | None,
+        Param(between(0, 10**16 - 1), "Only from the holder with this fence.", parse=parse_fence, is_condition=True),
+    ],
+) -> object:
+    """Take a lease from its holders, or from one."""
+    return {"broken": await service.break_open(name, fence, call.receipt)}
 
 
 async def _wait_through_outages(service: LeaseService, name: str, terms: Acquire) -> tuple[Grant, float]:

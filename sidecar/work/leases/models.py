@@ -1,5 +1,6 @@
 """What callers send about leases, and what the scripts answer."""
 
+import re
 from typing import Annotated
 
 from msgspec import Meta, Struct
@@ -7,9 +8,18 @@ from msgspec import Meta, Struct
 from sidecar.core.errors import SidecarError
 from sidecar.core.formats.fields import Name, Timeout, Wait
 from sidecar.core.formats.models import Model
+from sidecar.core.formats.names import shown
 from sidecar.core.formats.times import format_time
 
 MOST_PERMITS = 1000
+
+_FENCE = re.compile(r"[0-9]{1,16}")
+
+
+def parse_fence(text: str) -> int:
+    if not _FENCE.fullmatch(text.strip()):
+        raise ValueError(f"must be a holder's fence, which is a whole number, not {shown(text)}")
+    return int(text)
 
 
 class LeaseHeld(SidecarError):
@@ -69,6 +79,7 @@ class _Holder(_Waiter):
 
 class LeaseState(Struct):
     name: str
+    holding: int
     holders: list[_Holder]
     waiters: list[_Waiter]
     waiting: int
@@ -78,6 +89,7 @@ class LeaseState(Struct):
         return {
             "name": self.name,
             "permits": self.permits,
+            "holding": self.holding,
             "holders": [holder.view() for holder in self.holders],
             "waiting": self.waiting,
             "waiters": [waiter.view() for waiter in self.waiters],

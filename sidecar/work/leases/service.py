@@ -76,8 +76,8 @@ class LeaseService:
         await self._gate.require_redis()
         return await self._scripts.call(_RELEASE, {"name": name, "token": token}, receipt)
 
-    async def break_open(self, name: str, receipt: str | None) -> int:
-        return await self._scripts.call(_BREAK, {"name": name}, receipt)
+    async def break_open(self, name: str, fence: int | None, receipt: str | None) -> int:
+        return await self._scripts.call(_BREAK, {"name": name, "fence": fence}, receipt)
 
     async def show(self, name: str) -> LeaseState:
         return (await self._scripts.call(_SHOW, {"name": name, "at_most": MOST_PERMITS})).views[0]

@@ -7,9 +7,9 @@ from msgspec import Raw
 
 from sidecar.api.call import Answer, Call, created
 from sidecar.api.openapi.shapes import Sometimes, about, maybe, named, page, record, unset, word
-from sidecar.api.openapi.values import DURATION, JSON, TEXT, TIME, between, payload
+from sidecar.api.openapi.values import DURATION, JSON, TIME, between, payload
 from sidecar.api.operation import Operations, Requires, Tag, made, ok
-from sidecar.api.params import Limit, NameCursor, Param, a_cursor, a_flag, a_name, page_by_name, parse_cursor
+from sidecar.api.params import Limit, NameCursor, Param, a_cursor, a_flag, a_name, a_part, page_by_name, parse_cursor
 from sidecar.api.policy.rights import VIEW, Duty, Fixed
 from sidecar.core.errors import InvalidRequest, NotFound
 from sidecar.core.formats.durations import parse_duration
@@ -50,17 +50,17 @@ _SETTINGS = record(
 )
 _LOCAL = about(record(following=False, hits=0, misses=0, divergences=0), "This sidecar's cache.")
 _SPACE = named("Space", record(_SETTINGS, revision=1, oldest_revision=0, local=_LOCAL))
+_HISTORY = record(
+    page("changes", CHANGE),
+    trimmed=about(False, "Whether the key is known to have had earlier changes, which are no longer kept."),
+    oldest_revision=about(0, "Every change of the space after this revision is kept."),
+)
 _WRITTEN = ok(record(revision=2))
 
 _REVISION = between(0, 10**15 - 1)
 _UNMET = (RevisionMismatch, LeaseLost)
 _MAY_WRITE = SPACES.of("space")
 MAY_READ = READ_SPACES.of("space")
-
-
-def _parse_prefix(text: str) -> str:
-    check_name(text.replace(".", "_"))  # a name may begin with dots, although it may not be "." or ".."
-    return text
 
 
 def _parse_revision(text: str) -> int:
@@ -77,7 +77,7 @@ def _parse_page_cursor(text: str) -> tuple[Position, str]:
 
 Space = Annotated[str, a_name("The space.", "plans")]
 Key = Annotated[str, a_name("The key.", "outline", noun="key")]
-Prefix = Annotated[str, Param(TEXT, "Only keys that begin with this.", "out", parse=_parse_prefix, default="")]
+Prefix = Annotated[str, a_part("Only keys that begin with this.", "out", default="")]
 At = Annotated[Position | None, Param(_REVISION, "Read as of this revision.", 1, parse=Position.parse)]
 IfRevision = Annotated[
     int | None, Param(_REVISION, "Only if the key is at this revision; 0 for absent.", parse=_parse_revision)
@@ -177,15 +177,18 @@ async def _write(service: StateService, call: Call, write: Write, expected: int 
     return {"revision": await service.write(write, call.receipt)}
 
 
-@operations(
-    "GET /v1/state/{space}/{key}/history", "getKeyHistory", ok(page("changes", CHANGE)), needs=MAY_READ, viewers=True
-)
+@operations("GET /v1/state/{space}/{key}/history", "getKeyHistory", ok(_HISTORY), needs=MAY_READ, viewers=True)
 async def history(
     service: StateService, space: Space, key: Key, cursor: Annotated[int | None, a_cursor(parse_cursor)], limit: Limit
 ) -> object:
     """List a key's changes, newest first."""
     found = await service.history(space, key, cursor, limit)
-    return {"changes": [it.change_view() for it in found.changes], "cursor": found.next and str(found.next)}
+    return {
+        "changes": [it.change_view() for it in found.changes],
+        "cursor": found.next and str(found.next),
+        "trimmed": found.trimmed,
+        "oldest_revision": found.floor,
+    }
 
 
 @operations(
@@ -200,14 +203,18 @@ async def index(
     service: StateService,
     space: Space,
     prefix: Prefix,
+    contains: Annotated[str | None, a_part("Only keys that have this, whatever the case of A to Z.", "line")],
     at: At,
+    latest: Annotated[bool, a_flag("Go on from the `cursor` as of now, and not as of its revision.")],
     cursor: Annotated[tuple[Position, str] | None, a_cursor(_parse_page_cursor)],
     limit: Limit,
 ) -> object:
     """List a space, as of one revision."""
+    if at and latest:
+        raise InvalidRequest("Give 'at' or 'latest', not both.")
     # The cursor holds the revision, so that all pages are of one moment.
     at, after = cursor or (at, None)
-    items, at, last = await service.page(space, prefix, at, after, limit)
+    items, at, last = await service.page(space, prefix, None if latest else at, after, limit, contains=contains)
     views = [item.item_view() for item in items]
     return {"items": views, "revision": at.revision, "cursor": last and f"{at}.{last.encode().hex()}"}
 

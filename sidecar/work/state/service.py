@@ -99,7 +99,14 @@ class StateService:
         return render(item) if item else None
 
     async def page(
-        self, space: str, prefix: str, at: Position | None, after: str | None, limit: int, max_bytes: int = PAGE_BYTES
+        self,
+        space: str,
+        prefix: str,
+        at: Position | None,
+        after: str | None,
+        limit: int,
+        max_bytes: int = PAGE_BYTES,
+        contains: str | None = None,
     ) -> tuple[list[Change], Position, str | None]:
         """Items as of `at` (by default, now), that position, and the key to go on after if there are more."""
         await self._gate.require_redis()
@@ -107,12 +114,14 @@ class StateService:
         while True:
             room = {"limit": limit - len(items), "max_bytes": store.SCRIPT_BYTES}
             page = await self._scripts.call(
-                store.LIST, {"space": space, "prefix": prefix, "at": at, "after": after, **room}
+                store.LIST, {"space": space, "prefix": prefix, "contains": contains, "at": at, "after": after, **room}
             )
+            if not page.at:  # keys are still expiring
+                continue
             items, at, after = items + page.items, page.at, page.last
             max_bytes -= sum(item.size for item in page.items)
-            if at and (after is None or len(items) == limit or max_bytes <= 0):
-                return items, at, after
+            if after is None or len(items) == limit or max_bytes <= 0:
+                return items, page.at, after
 
     async def history(self, space: str, key: str, through: int | None, limit: int) -> store.History:
         args = {"space": space, "key": key, "through": through, "limit": limit, "max_bytes": store.SCRIPT_BYTES}

@@ -32,6 +32,8 @@ class Changes(Struct):
 
 class History(Struct):
     changes: list[Change]
+    trimmed: bool
+    floor: int
     next: int | None = None
 
 

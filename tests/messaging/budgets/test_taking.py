@@ -77,6 +77,22 @@ async def test_a_pause_stops_the_whole_fleet_and_a_shorter_one_does_not_end_it(s
     (await waiter).ok()
 
 
+async def test_a_conditional_resume_ends_only_the_pause_that_was_seen(sidecar, other):
+    def resume(pause_id):
+        return sidecar.post(f"{path(verb='resume')}?if_pause_id={pause_id}")
+
+    await define(sidecar, requests=5)
+    seen = (await sidecar.post(path(verb="pause"), {"for": "1h"})).ok()
+    again = (await other.post(path(verb="pause"), {"for": "1m"})).ok()
+
+    assert "paused again" in (await resume(seen["pause_id"])).problem(412, "pause_changed")
+    assert "'if_pause_id'" in (await resume("")).problem(400)
+    assert (await show(other))["paused_until"] == seen["paused_until"]
+    resumed = (await resume(again["pause_id"])).ok()
+    assert (resumed["paused_until"], resumed["paused_by"], resumed["pause_id"]) == (None, [], None)
+    assert "ended already" in (await resume(again["pause_id"])).problem(412, "pause_changed")
+
+
 async def test_a_pause_ends_by_itself(sidecar, other):
     await define(sidecar, requests=5)
     await sidecar.post(path(verb="pause"), {"for": "300ms"})

@@ -271,6 +271,21 @@ async def test_the_audit_trail_says_whose_429_paused_the_budget(fleet, rig):
     assert (record["reason"], record["provider"], record["for"]) == ("rate_limited", "openai", 7)
 
 
+async def test_a_budget_tells_a_429s_pause_from_a_persons_and_neither_hides_the_other(fleet, rig):
+    async def causes():
+        return [(it["reason"], it["provider"]) for it in (await rig.budget())["paused_by"]]
+
+    sidecar = await rig.start()
+    rig.upstream.answers(429, {}, {"Retry-After": "50"})
+    (await sidecar.post(CHAT, {})).ok(429)
+    assert await causes() == [("rate_limited", "openai")]
+
+    (await sidecar.post("/v1/budgets/llm/pause", {"for": 20})).ok()
+    assert await causes() == [("requested", None), ("rate_limited", "openai")]
+    await fleet.advance("21s")
+    assert await causes() == [("rate_limited", "openai")]
+
+
 async def test_a_pause_holds_the_fleet_and_never_shortens_another(rig):
     first = await rig.start()
     second = await rig.start()

@@ -58,6 +58,23 @@ async def test_jobs_are_listed_in_pages_and_by_filter(sidecar):
     assert (await job(sidecar, "c", wait=0.05))["outcome"] is None
 
 
+async def test_jobs_are_found_by_id_by_part_of_it_and_by_being_overdue(sidecar):
+    for id, name, deadline in (("Job-1", "openai", 0.1), ("Job-12", "mistral", "1h"), ("50%.x", "openai", "1h")):
+        await register(sidecar, id, name, deadline=deadline)
+    await until_job(sidecar, lambda it: it["overdue"], "Job-1")
+
+    for query, expected in (
+        ({"id": "Job-1"}, ["Job-1"]),
+        ({"contains": "jOB-1"}, ["Job-1", "Job-12"]),
+        ({"contains": "b-1", "provider": "mistral"}, ["Job-12"]),
+        ({"contains": "."}, ["50%.x"]),
+        ({"contains": "%"}, ["50%.x"]),
+        ({"overdue": "true"}, ["Job-1"]),
+        ({"overdue": "true", "state": "ended"}, []),
+    ):
+        assert [it["id"] for it in (await sidecar.get("/v1/jobs", **query)).ok()["jobs"]] == expected, query
+
+
 async def test_an_overdue_job_is_announced_once_and_still_watched(sidecar, provider):
     await register(sidecar, sla=0, deadline=0.1)
     await until_job(sidecar, lambda it: it["overdue"])

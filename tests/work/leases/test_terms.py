@@ -98,6 +98,28 @@ async def test_a_break_ends_every_holder_and_lets_the_waiters_in(sidecar, other)
     assert (await other.delete(path("idle"))).ok() == {"broken": 0}
 
 
+async def test_a_break_by_fence_ends_that_holder_and_never_its_successor(sidecar, other):
+    stuck, healthy = [await acquire(sidecar, permits=2) for _ in range(2)]
+    waiter = await line_up(other, permits=2)
+
+    assert (await other.delete(f"{path()}?fence={stuck['fence']}")).ok() == {"broken": 1}
+    successor = await waiter
+
+    assert "nothing was broken" in (await other.delete(f"{path()}?fence={stuck['fence']}")).problem(409, "lease_lost")
+    for fence in ("", "-1", "1.5", "x"):
+        assert "'fence'" in (await other.delete(f"{path()}?fence={fence}")).problem(400)
+    assert {it["fence"] for it in (await show(other))["holders"]} == {healthy["fence"], successor["fence"]}
+
+
+async def test_the_list_counts_the_holders_that_it_leaves_out(sidecar):
+    for _ in range(21):
+        await acquire(sidecar, permits=30)
+
+    (lease,) = (await sidecar.get("/v1/leases")).ok()["leases"]
+
+    assert (lease["holding"], len(lease["holders"])) == (21, 20)
+
+
 async def test_the_list_pages_through_the_leases_in_use(sidecar, other):
     for name in "edcba":
         grant = await acquire(sidecar, name)

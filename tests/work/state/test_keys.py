@@ -3,7 +3,7 @@ import asyncio
 import pytest
 
 from tests.harness.waiting import eventually
-from tests.work.state.calls import configure, patch, path, put, value
+from tests.work.state.calls import configure, patch, path, put, value, write_many
 
 EXACT = b'{"z":1.0, "a":[],"big":123456789012345678901234567890,"s":"\\u00e9/"}'
 
@@ -88,6 +88,49 @@ async def test_the_history_is_bounded_and_takes_no_current_value_with_it(fleet, 
     assert [it["value"] for it in first["changes"] + rest["changes"]] == [9, 8, 7, 6, 5, 4]
     async with fleet.redis_client() as redis:
         assert [await redis.hlen(fleet.key(f"{part}:s")) for part in ("versions", "values", "current")] == [7, 7, 2]
+
+
+async def test_a_history_says_when_it_has_lost_changes_of_its_key(sidecar):
+    async def loss(key, **query):
+        history = (await sidecar.get(path(key) + "/history", **query)).ok()
+        return history["trimmed"], history["oldest_revision"]
+
+    await configure(sidecar, history=3)
+    await put(sidecar, "once", 1)
+    for number in range(2):
+        await put(sidecar, "often", number)
+    assert await loss("often", limit=1) == (False, 0)
+
+    for number in range(4):
+        await put(sidecar, "often", number)
+    assert [await loss(key) for key in ("often", "once", "never")] == [(True, 4), (False, 4), (False, 4)]
+    assert await loss("often", cursor=2) == (True, 4)
+
+
+async def test_keys_are_found_by_part_of_their_name_however_far_apart(sidecar):
+    await write_many(sidecar, ["a/Nee.dle", "z/nee.DLE", "neexdle", *(f"k{number}" for number in range(2100))])
+
+    first = (await sidecar.get("/v1/state/s", contains="NEE.d", limit=1)).ok()
+    second = (await sidecar.get("/v1/state/s", contains="NEE.d", cursor=first["cursor"])).ok()
+
+    assert [it["key"] for it in first["items"] + second["items"]] == ["a/Nee.dle", "z/nee.DLE"]
+    assert second["cursor"] is None
+    assert len((await sidecar.get("/v1/state/s", contains=".", prefix="z")).ok()["items"]) == 1
+
+
+async def test_a_later_page_can_be_of_the_latest_revision_also_while_many_keys_expire(fleet, sidecar):
+    await write_many(sidecar, "abc")
+    cursor = (await sidecar.get("/v1/state/s", limit=1)).ok()["cursor"]
+    await put(sidecar, "b", "new")
+    await write_many(sidecar, [f"brief{number}" for number in range(500)], ttl_ms=3_600_000)
+    await fleet.advance("2h")
+
+    latest = (await sidecar.get("/v1/state/s", cursor=cursor, latest="true")).ok()
+    pinned = (await sidecar.get("/v1/state/s", cursor=cursor)).ok()
+
+    assert [(it["key"], it["value"]) for it in latest["items"]] == [("b", "new"), ("c", 1)]
+    assert (latest["revision"], pinned["revision"], pinned["items"][0]["value"]) == (1004, 3, 1)
+    assert "not both" in (await sidecar.get("/v1/state/s", at=1, latest="true")).problem(400)
 
 
 async def test_a_repeated_patch_with_an_idempotency_key_counts_once(sidecar):

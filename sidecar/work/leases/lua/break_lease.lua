@@ -1,10 +1,15 @@
--- An operator takes the lease from all its holders. Waiters stay in line.
--- Arguments: name
--- Result:    how many held it
-local lease = use("lease")(args.name)
-local holders = lease:all_holders(0)
-for _, holder in ipairs(holders) do
-  lease:remove(holder, "broken")
+-- An operator takes the lease from all its holders, or from one. Waiters stay in line.
+-- Arguments: name, fence (of the one holder; else all)
+-- Result:    how many lost it
+local lease, broken = use("lease")(args.name), 0
+for _, holder in ipairs(lease:all_holders(0)) do
+  if (args.fence or holder.fence) == holder.fence then
+    lease:remove(holder, "broken")
+    broken = broken + 1
+  end
 end
 lease:advance()
-return #holders
+if args.fence and broken == 0 then
+  return tx.refuse("lease_lost", "Nobody holds the lease with this fence any more, so nothing was broken.")
+end
+return broken

@@ -1,7 +1,8 @@
 -- A budget: one token bucket for each dimension, filled on Redis's clock, and a line of waiters.
 -- Its limits are a definition of the kind "budget": {dimension = {rate, per, burst}}, with `per` in seconds.
 --   buckets:NAME  string  {at, levels = {dimension = amount}, paused_until, fractional = {dimension = true},
---                          reserved = {priority, ends_at}, unsettled = {ends_at = {count, cost}}, uncounted_until}
+--                          reserved = {priority, ends_at}, unsettled = {ends_at = {count, cost}}, uncounted_until,
+--                          pause (see `budget_pause`)}
 --   taken:ID      string  a ticket: {name, cost, settled, group (its key in `unsettled`)}
 local DUST = 1e-9 -- what rounding may leave missing from a level
 local ROLL_CALL_MS = 10 * 1000 -- how long the first in line may hold up the others without a sign of life
@@ -159,6 +160,8 @@ function Budget:view()
     remaining = self:remaining(),
     waiting = self.line.size,
     paused_until = (self.state.paused_until or 0) > tx.now and self.state.paused_until or nil,
+    pause_id = use("budget_pause").id(self.state),
+    paused_by = use("budget_pause").causes(self.state),
   }
 end
 

@@ -86,7 +86,14 @@ function Lease:view(at_most)
     waiters[i] = { agent = ticket.agent, since = ticket.since }
   end
   local permits = not self:is_idle() and self.permits or nil
-  return { name = self.name, permits = permits, holders = holders, waiters = waiters, waiting = self.line.size }
+  return {
+    name = self.name,
+    permits = permits,
+    holding = self.count,
+    holders = holders,
+    waiting = self.line.size,
+    waiters = waiters,
+  }
 end
 
 -- The lease as it stands now: holders whose time is up are gone.
