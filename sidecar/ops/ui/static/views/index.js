@@ -9,7 +9,7 @@ import dead from "./dead.js";
 import fleet from "./fleet/page.js";
 import jobs from "./jobs.js";
 import key from "./key.js";
-import leases from "./leases.js";
+import leases, { lease } from "./leases.js";
 import run from "./run/page.js";
 import runs from "./runs.js";
 import space from "./space.js";
@@ -24,7 +24,7 @@ export const MENU = [
   ["Records", { state, audit }],
 ];
 
-const VIEWS = new Map([...MENU.map(([, it]) => it), { run, subscription, space, key }].flatMap(Object.entries));
+const VIEWS = new Map([...MENU.map(([, it]) => it), { run, subscription, lease, space, key }].flatMap(Object.entries));
 
 const missing = {
   title: () => "No such page",

@@ -1,54 +1,83 @@
 // Long jobs at providers.
 import { get } from "../lib/api.js";
 import { h } from "../lib/dom.js";
-import { count, elapsed } from "../lib/format.js";
+import { count, duration, elapsed, number } from "../lib/format.js";
 import { cursorOf } from "../lib/route.js";
-import { ago, badge, empty, runLink } from "../parts/basics.js";
-import { PAGE_ITEMS, choices, pager, search, table } from "../parts/lists.js";
+import { now } from "../lib/time.js";
+import { ago, badge, empty, name, prose, runLink } from "../parts/basics.js";
+import { PAGE_ITEMS, choices, nothingHere, pager, search, table } from "../parts/lists.js";
+
+const STATES = [
+  ["", "All"],
+  ["open", "Open"],
+  ["overdue", "Overdue"],
+  ["ended", "Ended"],
+];
+const AT_THE_DEADLINE = { alert: "alerts", fail: "fails", retry: "is retried" };
+
+const hasPassed = (time) => Date.parse(time) <= now();
+const keyOf = (job) => `${job.provider}\n${job.id}`;
+
+function progress({ outcome, via, next_poll_at }) {
+  if (outcome) return `By ${via}`;
+  if (!next_poll_at) return "Waits for its webhook";
+  return [hasPassed(next_poll_at) ? "Poll was due " : "Next poll ", ago(next_poll_at)];
+}
 
 function news(job) {
-  if (job.outcome)
-    return [`By ${job.via}`, job.failed_items > 0 && h("p.error", `${count(job.failed_items, "item")} failed`)];
+  const { error, failed_items, parked } = job;
   return [
-    job.next_poll_at ? ["Next poll ", ago(job.next_poll_at)] : "Waits for its webhook",
-    job.error && h("p.error", [job.error.status, job.error.message].filter(Boolean).join(": ")),
+    progress(job),
+    failed_items > 0 && h("p.error", `${count(failed_items, "item")} failed`),
+    error && h("p.error", "Last poll: ", prose([error.status, error.message].filter(Boolean).join(": "))),
+    parked > 0 && h("p.sub", `${number(parked)} parked on it`),
   ];
 }
 
+/** How long the job was given, and while it is open, where it stands with that. */
+function limit(job, time, ahead) {
+  const given = duration((Date.parse(time) - Date.parse(job.created_at)) / 1000);
+  return [given, !job.outcome && h("p.sub", hasPassed(time) ? "passed " : `${ahead} `, ago(time))];
+}
+
 const COLUMNS = [
-  ["Job", (it) => [h("strong", it.id), h("p.sub", [it.provider, it.kind].filter(Boolean).join(" · "))], "name"],
+  ["Job", (it) => [h("strong", name(it.id)), h("p.sub", [it.provider, it.kind].filter(Boolean).join(" · "))], "name"],
   ["State", (it) => [badge(it.outcome ?? (it.overdue ? "overdue" : "open")), it.status && h("p.sub", it.status)]],
   ["News", news],
   ["Run", (it) => runLink(it.run, it.task), "name"],
-  ["Registered", (it) => ago(it.created_at)],
-  ["Polls", (it) => it.polls, "number"],
+  ["Polls", (it) => [number(it.polls), it.polled_at && h("p.sub", ago(it.polled_at))], "number"],
+  ["Registered", (it) => ago(it.created_at), "number"],
   ["Duration", (it) => elapsed(it.created_at, it.ended_at), "number"],
+  ["SLA", (it) => limit(it, it.sla_at, "ends"), "number"],
+  ["Deadline", (it) => limit(it, it.deadline_at, AT_THE_DEADLINE[it.on_timeout]), "number"],
 ];
 
-function nothing({ state, provider, run }) {
-  if (state || provider || run) return empty("jobs", "No job matches", "Clear a filter to see more.");
+function nothing() {
   const text = "With a provider in the settings, register a job, and one event tells of its end:";
   return empty("jobs", "No jobs yet", text, ["POST", "jobs", { provider: "openai", id: "batch_abc" }]);
 }
 
+async function load({ state, id, provider, run, page }) {
+  // A job that has ended late is still marked overdue, but needs nobody's attention.
+  const standing = state === "overdue" ? { state: "open", overdue: true } : { state };
+  const list = (query) => get("jobs", { ...standing, provider, run, newest_first: true, limit: PAGE_ITEMS, ...query });
+  const { jobs, cursor } = await list({ contains: id, cursor: cursorOf(page) });
+  if (!id) return { jobs, cursor };
+  // The job with this very id comes first, even behind pages of longer ids that have it as a part.
+  const exact = cursor && !page ? (await list({ id })).jobs : jobs.filter((it) => it.id === id);
+  return { jobs: [...exact, ...jobs.filter((it) => it.id !== id)], cursor };
+}
+
 export default {
   title: () => "Jobs",
-  about: "Long jobs at providers, newest first. Each ends by webhook or by poll.",
-  load: ({ state, provider, run, page }) =>
-    get("jobs", { state, provider, run, newest_first: true, cursor: cursorOf(page), limit: PAGE_ITEMS }),
-  render: ({ jobs, cursor }, params) =>
+  about: "Long jobs at providers, newest first. Each ends by webhook, or by a poll once its SLA has passed.",
+  load,
+  staleAt: ({ jobs }) => Math.min(...jobs.map((it) => Date.parse(it.next_poll_at)).filter((it) => it > now())),
+  render: ({ jobs, cursor }) =>
     h(
       "div.card",
-      h(
-        "div.card-head",
-        choices("State", "state", [
-          ["", "All"],
-          ["open", "Open"],
-          ["ended", "Ended"],
-        ]),
-        search({ provider: "Provider", run: "Run" }),
-      ),
-      jobs.length ? table(jobs, (it) => `${it.provider}\n${it.id}`, COLUMNS) : nothing(params),
+      h("div.card-head", choices("State", "state", STATES), search({ id: "Job id", provider: "Provider", run: "Run" })),
+      jobs.length ? table(jobs, keyOf, COLUMNS) : nothingHere(nothing),
       pager(cursor),
     ),
 };

@@ -3,12 +3,13 @@ import { absent, get, path } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { number } from "../lib/format.js";
 import { cursorOf, link } from "../lib/route.js";
-import { agentLink, ago, badge, card, json, jsonBlock, muted } from "../parts/basics.js";
-import { pager, table } from "../parts/lists.js";
+import { agentLink, ago, badge, card, facts, json, jsonBlock, muted } from "../parts/basics.js";
+import { nothingHere, pager, table } from "../parts/lists.js";
 
 const CHANGES = 25;
 
-function kind({ expired, deleted, patch }) {
+function kind({ expired, deleted, purged, patch }) {
+  if (purged) return badge("purged");
   if (expired || deleted) return badge(expired ? "expired" : "deleted");
   return badge(patch ? "patched" : "written", "busy");
 }
@@ -33,15 +34,32 @@ async function load({ space = "", key = "", page }) {
 
 const note = (text) => h("p.note", muted(text));
 
+function current(item) {
+  const about = facts([
+    ["Revision", number(item.revision)],
+    ["Written by", agentLink(item.agent)],
+    ["Updated", ago(item.updated_at)],
+    ["Expires", item.expires_at && ago(item.expires_at)],
+  ]);
+  return h("div.padded", jsonBlock(item.value ?? "null"), about);
+}
+
+function loss({ trimmed, oldest_revision }) {
+  const kept = `The space keeps its history after revision ${number(oldest_revision)}.`;
+  if (trimmed) return note(`This history is trimmed: earlier changes of the key are no longer kept. ${kept}`);
+  return oldest_revision > 0 && note(`${kept} If the key was deleted before that, those changes are not shown.`);
+}
+
 export default {
   title: ({ space, key }) => `${space} / ${key}`,
   parent: { name: "state", label: "State" },
   load,
   actions: (_, { space }) => h("a.button", { href: link("space", { name: space }) }, "All keys of the space"),
-  render: ({ item, changes, cursor }) => [
-    card("Value", item ? h("div.padded", jsonBlock(item.value ?? "null")) : note("The key has no value now.")),
+  render: ({ item, changes, cursor, ...history }) => [
+    card("Value", item ? current(item) : note("The key has no value now.")),
     card("History", [
-      changes.length ? table(changes, (it) => it.revision, COLUMNS) : note("No change is kept."),
+      changes.length ? table(changes, (it) => it.revision, COLUMNS) : nothingHere(note("No change is kept.")),
+      (history.trimmed || !cursor) && loss(history),
       pager(cursor),
     ]),
   ],

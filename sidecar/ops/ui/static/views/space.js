@@ -3,28 +3,31 @@ import { get, path } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { number } from "../lib/format.js";
 import { cursorOf, link } from "../lib/route.js";
-import { agentLink, ago, empty, json, muted } from "../parts/basics.js";
-import { pager, search, table } from "../parts/lists.js";
+import { agentLink, ago, empty, json, muted, name } from "../parts/basics.js";
+import { nothingHere, pager, search, table } from "../parts/lists.js";
 
 // Each comes with its value, of up to 512 KiB.
 const KEYS = 25;
 
-function render({ items, revision, cursor }, { name: space, prefix }) {
+function render({ items, revision, cursor }, { name: space }) {
   const columns = [
-    ["Key", ({ key }) => h("strong", h("a", { href: link("key", { space, key }) }, key)), "name"],
+    ["Key", ({ key }) => h("strong", h("a", { href: link("key", { space, key }) }, name(key))), "name"],
     ["Value", (it) => json(it.value ?? "null")],
     ["Written by", (it) => agentLink(it.agent), "name"],
     ["Updated", (it) => [ago(it.updated_at), it.expires_at && h("p.sub", "expires ", ago(it.expires_at))]],
     ["Revision", (it) => number(it.revision), "number"],
   ];
   const nothing = () =>
-    prefix
-      ? empty("state", "No key has this prefix", "Clear it to see all keys.")
-      : empty("state", "This space has no keys", "Write one:", ["PUT", path`state/${space}/plan`, { value: 1 }]);
+    empty("state", "This space has no keys", "Check its name, or write one:", [
+      "PUT",
+      path`state/${space}/plan`,
+      { value: 1 },
+    ]);
+  const fields = { contains: "Part of a key", prefix: "Key prefix" };
   return h(
     "div.card",
-    h("div.card-head", search({ prefix: "Key prefix" }), muted(`As of revision ${number(revision)}`)),
-    items.length ? table(items, (it) => it.key, columns) : nothing(),
+    h("div.card-head", search(fields), muted(`As of revision ${number(revision)}`)),
+    items.length ? table(items, (it) => it.key, columns) : nothingHere(nothing),
     pager(cursor),
   );
 }
@@ -32,7 +35,7 @@ function render({ items, revision, cursor }, { name: space, prefix }) {
 export default {
   title: ({ name }) => name ?? "Space",
   parent: { name: "state", label: "State" },
-  load: ({ name = "", prefix, page }) =>
-    get(path`state/${name}`, { prefix, cursor: cursorOf(page), limit: KEYS }, { value: 3 }),
+  load: ({ name = "", contains, prefix, page }) =>
+    get(path`state/${name}`, { contains, prefix, latest: true, cursor: cursorOf(page), limit: KEYS }, { value: 3 }),
   render,
 };

@@ -3,15 +3,15 @@ import { get } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { duration, number } from "../lib/format.js";
 import { cursorOf, link } from "../lib/route.js";
-import { badge, empty } from "../parts/basics.js";
-import { PAGE_ITEMS, pager, table } from "../parts/lists.js";
+import { badge, empty, name } from "../parts/basics.js";
+import { PAGE_ITEMS, nothingHere, pager, table } from "../parts/lists.js";
 
 const COLUMNS = [
-  ["Space", ({ name }) => h("strong", h("a", { href: link("space", { name }) }, name)), "name"],
+  ["Space", (it) => h("strong", h("a", { href: link("space", { name: it.name }) }, name(it.name))), "name"],
   ["Mode", (it) => badge(it.mode, it.mode === "push" ? "busy" : "quiet")],
   ["Max staleness", (it) => (it.max_staleness ? duration(it.max_staleness) : "always current"), "number"],
   ["Revision", (it) => number(it.revision), "number"],
-  ["Revisions kept", (it) => number(it.revision - it.oldest_revision), "number"],
+  ["History", (it) => (it.oldest_revision ? `after revision ${number(it.oldest_revision)}` : "whole"), "number"],
 ];
 
 const nothing = () =>
@@ -26,5 +26,5 @@ export default {
   about: "Spaces of revisioned keys that agents share.",
   load: ({ page }) => get("spaces", { all: true, cursor: cursorOf(page), limit: PAGE_ITEMS }),
   render: ({ spaces, cursor }) =>
-    h("div.card", spaces.length ? table(spaces, (it) => it.name, COLUMNS) : nothing(), pager(cursor)),
+    h("div.card", spaces.length ? table(spaces, (it) => it.name, COLUMNS) : nothingHere(nothing), pager(cursor)),
 };
