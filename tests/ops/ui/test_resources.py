@@ -101,7 +101,7 @@ async def test_jobs_show_their_current_polls_and_limits_and_are_found(fleet, das
         await jobs.register(sidecar, "late", sla="5m", deadline=0.1)
         await dashboard.open(sidecar, "jobs")
         polled = row(dashboard, "job-1")
-        await expect(polled).to_contain_text("Last poll: 500")
+        await expect(polled).to_contain_text("Last poll: The provider answered 500")
         await expect(cell(polled, "Deadline")).to_contain_text("2 hfails in 1 h")
         await expect(cell(row(dashboard, "late"), "SLA")).to_contain_text("5 minends in 4 min")
 

@@ -30,7 +30,7 @@ function cause({ reason, agent, provider, until }) {
   const [label, text] =
     reason === "rate_limited"
       ? ["Paused by a 429", `${provider} refused a call of ${agent}`]
-      : ["Paused on request", `Asked for through ${agent}`];
+      : ["Paused on request", `By ${agent}`];
   return [label, `${text}. Until ${clock(until)}.`];
 }
 

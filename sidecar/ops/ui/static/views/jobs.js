@@ -18,6 +18,10 @@ const AT_THE_DEADLINE = { alert: "alerts", fail: "fails", retry: "is retried" };
 const hasPassed = (time) => Date.parse(time) <= now();
 const keyOf = (job) => `${job.provider}\n${job.id}`;
 
+function identity({ id, provider, kind, run, task }) {
+  return [h("strong", name(id)), h("p.sub", `${provider} · ${kind}`), run && h("p.sub", "run ", runLink(run, task))];
+}
+
 function progress({ outcome, via, next_poll_at }) {
   if (outcome) return `By ${via}`;
   if (!next_poll_at) return "Waits for its webhook";
@@ -29,7 +33,7 @@ function news(job) {
   return [
     progress(job),
     failed_items > 0 && h("p.error", `${count(failed_items, "item")} failed`),
-    error && h("p.error", "Last poll: ", prose([error.status, error.message].filter(Boolean).join(": "))),
+    error && h("p.error", "Last poll: ", prose(error.message)),
     parked > 0 && h("p.sub", `${number(parked)} parked on it`),
   ];
 }
@@ -41,13 +45,11 @@ function limit(job, time, ahead) {
 }
 
 const COLUMNS = [
-  ["Job", (it) => [h("strong", name(it.id)), h("p.sub", [it.provider, it.kind].filter(Boolean).join(" · "))], "name"],
+  ["Job", identity, "name"],
   ["State", (it) => [badge(it.outcome ?? (it.overdue ? "overdue" : "open")), it.status && h("p.sub", it.status)]],
   ["News", news],
-  ["Run", (it) => runLink(it.run, it.task), "name"],
   ["Polls", (it) => [number(it.polls), it.polled_at && h("p.sub", ago(it.polled_at))], "number"],
-  ["Registered", (it) => ago(it.created_at), "number"],
-  ["Duration", (it) => elapsed(it.created_at, it.ended_at), "number"],
+  ["Duration", (it) => [elapsed(it.created_at, it.ended_at), h("p.sub", "from ", ago(it.created_at))], "number"],
   ["SLA", (it) => limit(it, it.sla_at, "ends"), "number"],
   ["Deadline", (it) => limit(it, it.deadline_at, AT_THE_DEADLINE[it.on_timeout]), "number"],
 ];
