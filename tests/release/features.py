@@ -329,7 +329,9 @@ async def receipts(first, name):
     answers = [await first.call(*call, {"Idempotency-Key": name}) for call in calls]
     second = yield []
     for call, answer in zip(calls, answers, strict=True):
-        assert list(lost(answer.ok(), (await second.call(*call, {"Idempotency-Key": name})).ok(), call[1])) == []
+        # A release repeats an answer without the fields that were added after it.
+        known = {field: it for field, it in answer.ok().items() if field not in ("paused_by", "pause_id")}
+        assert list(lost(known, (await second.call(*call, {"Idempotency-Key": name})).ok(), call[1])) == []
     assert (await second.get(f"/v1/state/{name}/k")).ok()["value"] == {"n": 1}
 
 
