@@ -70,8 +70,9 @@ def _lease(document: Raw) -> Rows:
 def _budget(document: Raw) -> Rows:
     it = msgspec.json.decode(document)
     state = f"paused for {_until(it['paused_until'])}" if it["paused_until"] else "active"
-    for cause in it.get("paused_by", ()):  # an older sidecar does not say
-        state += f", by a 429 from {cause['provider']}" if cause["provider"] else f", by {cause['agent']}"
+    if causes := it.get("paused_by"):  # an older sidecar does not say
+        names = (f"a 429 from {cause['provider']}" if cause["provider"] else cause["agent"] for cause in causes)
+        state += f" by {' and '.join(names)}"
     for dimension, limit in it["limits"].items():
         rate = f"{_amount(limit['rate'])}/{describe_duration(limit['per'])}"
         remaining = _amount(it["remaining"][dimension])

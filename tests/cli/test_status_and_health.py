@@ -32,7 +32,7 @@ async def test_status_shows_leases_budgets_and_doubtful_side_effects(cli, sideca
     await eventually(has_a_waiter)
     rows = {row[0]: row[1:] for line in (await cli.run("status")).out.splitlines() if (row := line.split())}
     assert rows["gpu"][:4] == ["1", "1", "first", str(fence)]
-    assert rows["llm"] == ["tokens", "300", "500", "900/7d", "0", "paused", "for", "59m"]
+    assert rows["llm"] == ["tokens", "300", "500", "900/7d", "0", "paused", "for", "59m", "by", "first"]
     assert rows["doubtful"][0] == "first"
     assert "running" not in rows
 
