@@ -58,6 +58,16 @@ class Trail:
 
     async def position_after(self, seq: int, positions: range) -> int:
         """Where the records above `seq` begin, by bisection."""
+        while True:
+            position, decider = await self._bisect_by_seq(seq, positions)
+            # A repeated block has a low `seq` at a high position. The block before it gives that away.
+            earlier = await self.first_of(range(positions.start, decider)[::-1])
+            if not earlier or earlier[1].header.last_seq <= seq:
+                return position
+            positions = range(positions.start, decider)
+
+    async def _bisect_by_seq(self, seq: int, positions: range) -> tuple[int, int]:
+        """Also the position of the block that ruled out all before it."""
         low, high = positions.start, positions.stop
         middle = high - 1  # whoever follows the trail is at its end
         while seq and low < high:
@@ -65,11 +75,11 @@ class Trail:
             if found and found[1].header.last_seq <= seq:
                 low = found[0] + 1
             elif found and found[1].header.first_seq <= seq + 1:
-                return found[0]
+                return found[0], found[0]
             else:
                 high = middle
             middle = (low + high) // 2
-        return low
+        return low, low - 1
 
     async def head_after(self, known: ChainHead) -> ChainHead:
         """Where to go on writing, given the head that Redis has.

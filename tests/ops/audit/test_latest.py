@@ -29,5 +29,19 @@ async def test_the_pages_are_the_trail_in_reverse_past_holes_and_through_the_ind
     assert await backwards(sidecar, run="absent") == []
 
 
+@pytest.mark.parametrize("copies", [{12: 2}, {6: 0}, {9: 8}, {3: 1, 7: 1, 11: 4}], ids=str)
+async def test_a_repeated_block_hides_no_record_in_either_direction(fleet, copies):
+    bodies = chain([[{"run": f"r{block % 2}"}] * 2 for block in range(12)])
+    for at, original in reversed(copies.items()):
+        bodies.insert(at, bodies[original])
+    sidecar = await start_on(fleet, bodies)
+
+    for filters, blocks in (({}, range(12)), ({"run": "r0"}, range(0, 12, 2))):
+        expected = [2 * block + n for block in blocks for n in (1, 2)]
+        for limit in (3, 500):
+            assert [it["seq"] for it in await backwards(sidecar, limit=limit, **filters)] == expected[::-1]
+            assert [it["seq"] for it in await records(sidecar, limit=limit, **filters)] == expected
+
+
 async def test_an_empty_trail_has_one_empty_page(sidecar):
     assert (await sidecar.get("/v1/audit/latest")).ok() == {"records": [], "cursor": None}
