@@ -11,6 +11,7 @@ from sidecar.api.params import Limit, NameCursor, a_choice, a_name, page_by_name
 from sidecar.api.policy.rights import VIEW, Right
 from sidecar.core.errors import Draining, NotFound
 from sidecar.core.formats.times import format_time
+from sidecar.messaging.queues.models import DeliveryLost
 from sidecar.work.once.models import AlreadyDone, Claim, Done, InProgress, OpenState, OutcomeUnknown, Release
 from sidecar.work.once.service import OnceService
 
@@ -53,7 +54,7 @@ async def index(
     ok(record(token=A_TOKEN, expires_at=TIME), "Go ahead."),
     needs=_MAY_USE,
     example={"ttl": "5m"},
-    errors=[*_TAKEN, Draining],
+    errors=[*_TAKEN, DeliveryLost, Draining],
 )
 async def claim(service: OnceService, call: Call, key: Key, body: Claim) -> object:
     """Ask for permission to act."""

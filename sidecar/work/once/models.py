@@ -36,6 +36,7 @@ class Claim(Model):
     wait: Wait = Wait(0)
     keep: Timeout = Timeout(30 * 86400)
     retry: bool = False
+    delivery: Name | None = None
 
 
 class Done(Model):

@@ -32,7 +32,12 @@ class OnceService:
         self._lines = kernel.lines
 
     async def claim(self, key: str, claim: Claim, receipt: str | None) -> Answer:
-        args = {"ttl_ms": milliseconds(claim.ttl), "keep_ms": milliseconds(claim.keep), "retry": claim.retry}
+        args = {
+            "ttl_ms": milliseconds(claim.ttl),
+            "keep_ms": milliseconds(claim.keep),
+            "retry": claim.retry,
+            "delivery": claim.delivery and str(claim.delivery),
+        }
         return _unless_refused((await self._lines.until(_CONTEST, key, args, claim.wait, receipt)).answer)
 
     async def abandon(self, key: str, token: str, receipt: str | None) -> None:

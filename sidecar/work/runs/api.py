@@ -1,14 +1,16 @@
 """/v1/runs and /v1/approvals"""
 
+import re
 from typing import Annotated
 
 from sidecar.api.call import Answer, Call, created
 from sidecar.api.openapi.shapes import Sometimes, about, by_name, maybe, named, page, record, unset, word
-from sidecar.api.openapi.values import JSON, LINK, TEXT, TIME, payload
+from sidecar.api.openapi.values import JSON, LINK, TEXT, TIME, between, matching, payload
 from sidecar.api.operation import Operations, Requires, Tag, made, ok
-from sidecar.api.params import TRACING, Cursor, Limit, a_choice, a_flag, a_name, a_wait
+from sidecar.api.params import TRACING, Cursor, Limit, Param, a_choice, a_flag, a_name, a_part, a_wait
 from sidecar.api.policy.rights import ANYONE, VIEW, Duty
 from sidecar.core.errors import InvalidRequest, NotFound
+from sidecar.core.formats.names import shown
 from sidecar.core.namespace import random_id
 from sidecar.messaging.artifacts.models import UnknownArtifact
 from sidecar.work.runs.models import Phase, Resolution, RunConflict, RunRequest, needs_of
@@ -17,6 +19,9 @@ from sidecar.work.runs.views import approval_view, run_summary
 
 STEERING = Duty("runs")
 
+_VERSION_PATTERN = r"[0-9]{1,16}\.[0-9a-f]{1,16}"
+_VERSION = about("1896082200000000.0", "For `if_version`.")
+_REJECTION = record(at=TIME, agent=maybe("editor"), error=maybe("Too long."))
 _TASK = named(
     "Task",
     record(
@@ -38,9 +43,13 @@ _TASK = named(
         no_subscriber=Sometimes(about(True, "It is ready, and its subscription does not exist.")),
         result_omitted=Sometimes(about(True, "The reply had no room for it; ask for the task alone.")),
         artifacts=Sometimes([LINK]),
+        last_failure=Sometimes(record(at=TIME, attempt=1, agent=maybe("writer"), error=maybe("Out of ink."))),
+        retry_at=Sometimes(about(TIME, "When its next attempt may begin.")),
+        rejections=Sometimes(about([_REJECTION], "The last 10 times that it was resolved as failed, oldest first.")),
+        rejections_omitted=Sometimes(about(1, "How many came before those.")),
     ),
 )
-_ONE_TASK = ok(record(_TASK, run="r1", name="draft", data=Sometimes(JSON)))
+_ONE_TASK = ok(record(_TASK, run="r1", name="draft", version=_VERSION, data=Sometimes(JSON)))
 _SUMMARY = named(
     "RunSummary",
     record(
@@ -55,11 +64,46 @@ _SUMMARY = named(
         deadline_at=unset(TIME),
         counts=about(by_name(1, "running"), "Tasks, by state."),
         stalled=unset(record(task="draft", reason="not_taken", subscription="writer", agent=maybe(TEXT), detail=TEXT)),
+        failure=unset(record(task="draft", error=maybe(TEXT))),
+        version=_VERSION,
     ),
 )
 _INPUT = JSON | {"examples": [{"topic": "tides"}]}
 _RUN = named("Run", record(_SUMMARY, input=Sometimes(_INPUT), tasks=Sometimes(by_name(_TASK, "draft"))))
-_APPROVAL = record(run="r1", task="approve", ready_at=TIME, needs=["draft"], data=payload(None))
+_APPROVAL = record(
+    run="r1",
+    task="approve",
+    ready_at=TIME,
+    needs=["draft"],
+    data=payload(None),
+    version=_VERSION,
+    last_rejection=unset(_REJECTION),
+)
+
+
+def _parse_version(text: str) -> str:
+    if not re.fullmatch(_VERSION_PATTERN, text):
+        raise ValueError(f"{shown(text)} is not a version from an earlier reply")
+    return text
+
+
+def _parse_count(text: str) -> int:
+    if not re.fullmatch("[0-9]{1,5}", text.strip()):
+        raise ValueError(f"{shown(text)} is not a number of tasks")
+    return int(text)
+
+
+def _if_version(whose: str) -> Param:
+    return Param(
+        matching(_VERSION_PATTERN),
+        f"Only if this is still the {whose} `version`.",
+        parse=_parse_version,
+        is_condition=True,
+    )
+
+
+IfRunVersion = Annotated[str | None, _if_version("run's")]
+IfTaskVersion = Annotated[str | None, _if_version("task's")]
 RunId = Annotated[str, a_name("The run.", "r1")]
 TaskName = Annotated[str, a_name("The task.", "draft", noun="task's name")]
 UntilEnded = Annotated[float, a_wait("the run has ended")]
@@ -100,11 +144,12 @@ async def index(
     service: RunService,
     state: Annotated[Phase | None, a_choice(Phase, "Only those in this state.", "running")],
     stalled: Annotated[bool | None, a_flag("Only those that are stalled, or are not.", None)],
+    contains: Annotated[str | None, a_part("Only those whose id has this, whatever the case of A to Z.")],
     cursor: Cursor,
     limit: Limit,
 ) -> object:
     """List runs, newest first."""
-    runs, last = await service.page(state, stalled, cursor, limit)
+    runs, last = await service.page(state, stalled, contains, cursor, limit)
     return {"runs": list(map(run_summary, runs)), "cursor": str(last) if last else None}
 
 
@@ -134,18 +179,36 @@ async def approvals(service: RunService, cursor: Cursor, limit: Limit) -> object
     return {"approvals": list(map(approval_view, found.approvals)), "cursor": found.cursor and str(found.cursor)}
 
 
-@operations("POST /v1/runs/{id}/cancel", "cancelRun", ok(_RUN), needs=STEERING, errors=[NotFound])
-async def cancel(service: RunService, call: Call, id: RunId) -> object:
+@operations("POST /v1/runs/{id}/cancel", "cancelRun", ok(_RUN), needs=STEERING, errors=[NotFound, RunConflict])
+async def cancel(service: RunService, call: Call, id: RunId, if_version: IfRunVersion) -> object:
     """Cancel a run."""
-    await service.cancel(id, call.receipt)
+    await service.cancel(id, if_version, call.receipt)
     return await service.show(id, 0)
 
 
 @operations("POST /v1/runs/{id}/retry", "retryRun", ok(_RUN), needs=STEERING, errors=[NotFound, RunConflict])
-async def retry(service: RunService, call: Call, id: RunId) -> object:
+async def retry(
+    service: RunService,
+    call: Call,
+    id: RunId,
+    if_version: IfRunVersion,
+    if_failed: Annotated[
+        int | None,
+        Param(between(0, 99_999), "Only if so many tasks are failed.", parse=_parse_count, is_condition=True),
+    ],
+) -> object:
     """Retry its failed and skipped tasks."""
-    await service.retry(id, call.receipt)
+    await service.retry(id, if_version, if_failed, call.receipt)
     return await service.show(id, 0)
+
+
+@operations(
+    "POST /v1/runs/{id}/tasks/{task}/retry", "retryTask", _ONE_TASK, needs=STEERING, errors=[NotFound, RunConflict]
+)
+async def retry_task(service: RunService, call: Call, id: RunId, task: TaskName, if_version: IfTaskVersion) -> object:
+    """Retry one failed task, and those that were skipped for it."""
+    await service.retry_task(id, task, if_version, call.receipt)
+    return await service.show_task(id, task)
 
 
 @operations(
@@ -158,7 +221,9 @@ async def retry(service: RunService, call: Call, id: RunId) -> object:
     more_examples={"refusal": {"outcome": "failed", "error": "Too long."}},
     errors=[NotFound, RunConflict],
 )
-async def resolve(service: RunService, call: Call, id: RunId, task: TaskName, body: Resolution) -> object:
+async def resolve(
+    service: RunService, call: Call, id: RunId, task: TaskName, if_version: IfTaskVersion, body: Resolution
+) -> object:
     """End a task from outside, as an approval or a repair."""
-    await service.resolve(id, task, body, call.receipt)
+    await service.resolve(id, task, body, if_version, call.receipt)
     return await service.show_task(id, task)

@@ -89,6 +89,21 @@ class TaskSpec(Struct, omit_defaults=True):
     gated: bool = False
 
 
+class Rejection(Struct):
+    """A task was resolved as failed."""
+
+    at: int
+    agent: str | None = None
+    error: str | None = None
+
+
+class FailedAttempt(Struct):
+    at: int
+    attempt: int
+    agent: str | None = None
+    error: str | None = None
+
+
 class TaskState(Struct):
     state: str = "waiting"
     attempt: int = 0
@@ -101,6 +116,10 @@ class TaskState(Struct):
     ready_at: int | None = None
     started_at: int | None = None
     ended_at: int | None = None
+    last_failure: FailedAttempt | None = None
+    retry_at: int | None = None
+    rejections: list[Rejection] = []
+    rejections_omitted: int = 0
 
 
 class StoredTask(Struct):
@@ -112,14 +131,17 @@ class StoredTask(Struct):
     result: str | None = None
     artifacts: str | None = None
     no_subscriber: bool = False
+    version: str | None = None
 
 
 class Approval(Struct):
     run: str
     task: str
+    version: str
     ready_at: int
     needs: str = ""
     data: str = "null"
+    last_rejection: Rejection | None = None
 
 
 class Stall(Struct):
@@ -129,8 +151,15 @@ class Stall(Struct):
     agent: str | None = None
 
 
+class Failure(Struct):
+    task: str
+    error: str | None = None
+
+
 class RunState(Struct):
     id: str
+    created: int  # a fence
+    round: int  # of retries
     state: str
     agent: str
     traceparent: str
@@ -141,3 +170,4 @@ class RunState(Struct):
     deadline_at: int | None = None
     error: str | None = None
     stalled: Stall | None = None
+    failure: Failure | None = None

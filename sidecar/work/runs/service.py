@@ -111,15 +111,20 @@ class RunService:
         while await self._scripts.call(store.REQUEUE, {"name": subscription}):
             pass
 
-    async def cancel(self, run_id: str, receipt: str | None) -> None:
-        await self._change(store.CANCEL, run_id, {}, receipt)
+    async def cancel(self, run_id: str, if_version: str | None, receipt: str | None) -> None:
+        await self._change(store.CANCEL, run_id, {"if_version": if_version}, receipt)
 
-    async def retry(self, run_id: str, receipt: str | None) -> None:
-        await self._change(store.RETRY, run_id, {}, receipt)
+    async def retry(self, run_id: str, if_version: str | None, if_failed: int | None, receipt: str | None) -> None:
+        await self._change(store.RETRY, run_id, {"if_version": if_version, "if_failed": if_failed}, receipt)
 
-    async def resolve(self, run_id: str, task: str, resolution: Resolution, receipt: str | None) -> None:
+    async def retry_task(self, run_id: str, task: str, if_version: str | None, receipt: str | None) -> None:
+        await self._change(store.RETRY_TASK, run_id, {"task": task, "if_version": if_version}, receipt)
+
+    async def resolve(
+        self, run_id: str, task: str, resolution: Resolution, if_version: str | None, receipt: str | None
+    ) -> None:
         check_size(len(resolution.result), "'result'")
-        args: View = {"task": task, "outcome": resolution.outcome}
+        args: View = {"task": task, "outcome": resolution.outcome, "if_version": if_version}
         if resolution.outcome is Outcome.FAILED:
             args["error"] = (resolution.error or "It was resolved as failed.")[:ERROR_CHARACTERS]
         elif resolution.error is not None:
@@ -169,12 +174,18 @@ class RunService:
         return views
 
     async def page(
-        self, state: Phase | None, stalled: bool | None, before: int, limit: int
+        self, state: Phase | None, stalled: bool | None, contains: str | None, before: int, limit: int
     ) -> tuple[list[RunState], int | None]:
         runs: list[RunState] = []
         cursor: int | None = before
         while cursor is not None and len(runs) < limit:
-            args = {"state": state, "stalled": stalled, "before": cursor, "limit": limit - len(runs)}
+            args = {
+                "state": state,
+                "stalled": stalled,
+                "contains": contains,
+                "before": cursor,
+                "limit": limit - len(runs),
+            }
             page = await self._scripts.call(store.LIST_RUNS, args)
             runs, cursor = runs + page.records, page.cursor
         return runs, cursor

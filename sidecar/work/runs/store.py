@@ -46,6 +46,7 @@ DROP_UPLOAD = Script("drop_graph_upload", bool)
 ADVANCE = Script("advance_run", bool)
 CANCEL = Script("cancel_run", bool)
 RETRY = Script("retry_run", bool)
+RETRY_TASK = Script("retry_task", bool)
 RESOLVE = Script("resolve_task", bool)
 REQUEUE = Script("requeue_tasks", bool)
 

@@ -4,7 +4,7 @@ import msgspec
 import orjson
 
 from sidecar.core.formats.times import format_time
-from sidecar.work.runs.models import Approval, RunState, StoredTask, TaskSpec, TaskState
+from sidecar.work.runs.models import Approval, FailedAttempt, Rejection, RunState, StoredTask, TaskSpec, TaskState
 
 _decode_spec = msgspec.json.Decoder(TaskSpec).decode
 _decode_state = msgspec.json.Decoder(TaskState).decode
@@ -26,6 +26,10 @@ def _time(moment: int | None) -> str | None:
     return format_time(moment) if moment else None
 
 
+def _timed(it: Rejection | FailedAttempt) -> dict[str, object]:
+    return msgspec.structs.asdict(it) | {"at": _time(it.at)}
+
+
 def run_summary(run: RunState) -> dict[str, object]:
     stall = run.stalled
     return {
@@ -40,6 +44,8 @@ def run_summary(run: RunState) -> dict[str, object]:
         "deadline_at": _time(run.deadline_at),
         "counts": dict(sorted(run.counts.items())),
         "stalled": stall and {**msgspec.structs.asdict(stall), "detail": _ADVICE[stall.reason]},
+        "failure": run.failure and msgspec.structs.asdict(run.failure),
+        "version": f"{run.created}.{run.round}",
     }
 
 
@@ -50,6 +56,8 @@ def approval_view(approval: Approval) -> dict[str, object]:
         "ready_at": _time(approval.ready_at),
         "needs": approval.needs.split("\n")[:-1],
         "data": orjson.Fragment(approval.data),
+        "version": approval.version,
+        "last_rejection": approval.last_rejection and _timed(approval.last_rejection),
     }
 
 
@@ -68,7 +76,15 @@ def task_view(task: StoredTask) -> dict[str, object]:
         "started_at": _time(now.started_at),
         "ended_at": _time(now.ended_at),
     }
+    # An older sidecar clears neither `last_failure` nor `retry_at`, so each counts only while it fits the task's times.
+    failure = now.last_failure if now.state in ("ready", "running") else None
+    is_delayed = now.state == "ready" and now.started_at and (now.retry_at or 0) > now.started_at
     sometimes = {
+        "version": task.version,
+        "last_failure": failure and failure.at >= (now.ready_at or 0) and _timed(failure),
+        "retry_at": is_delayed and _time(now.retry_at),
+        "rejections": list(map(_timed, now.rejections)),
+        "rejections_omitted": now.rejections_omitted,
         "quorum": spec.quorum < spec.needs and spec.quorum,
         "clock": now.state == "done" and now.clock,
         "dead_letter": now.letter,

@@ -14,6 +14,7 @@ from sidecar.api.policy.rights import VIEW, Duty, Fixed
 from sidecar.core.errors import InvalidRequest, NotFound
 from sidecar.core.formats.durations import parse_duration
 from sidecar.core.formats.names import check_name, shown
+from sidecar.messaging.queues.models import DeliveryLost
 from sidecar.work.leases.models import LeaseLost
 from sidecar.work.state.models import (
     READ_SPACES,
@@ -58,7 +59,7 @@ _HISTORY = record(
 _WRITTEN = ok(record(revision=2))
 
 _REVISION = between(0, 10**15 - 1)
-_UNMET = (RevisionMismatch, LeaseLost)
+_UNMET = (RevisionMismatch, LeaseLost, DeliveryLost)
 _MAY_WRITE = SPACES.of("space")
 MAY_READ = READ_SPACES.of("space")
 
@@ -82,6 +83,7 @@ At = Annotated[Position | None, Param(_REVISION, "Read as of this revision.", 1,
 IfRevision = Annotated[
     int | None, Param(_REVISION, "Only if the key is at this revision; 0 for absent.", parse=_parse_revision)
 ]
+Delivery = Annotated[str | None, a_name("The delivery that this is done for, which the audit record then names.")]
 
 operations = Operations(TAG, gate=Requires.REDIS)
 
@@ -122,9 +124,11 @@ async def read(
     example={"value": {"sections": 3}, "if_revision": 1},
     errors=_UNMET,
 )
-async def put(service: StateService, call: Call, space: Space, key: Key, if_revision: IfRevision, body: Raw) -> object:
+async def put(
+    service: StateService, call: Call, space: Space, key: Key, if_revision: IfRevision, delivery: Delivery, body: Raw
+) -> object:
     """Write a key."""
-    return await _write(service, call, parse_put(space, key, body), if_revision)
+    return await _write(service, call, parse_put(space, key, body), if_revision, delivery)
 
 
 @operations(
@@ -138,10 +142,10 @@ async def put(service: StateService, call: Call, space: Space, key: Key, if_revi
     errors=[*_UNMET, PatchMismatch],
 )
 async def patch(
-    service: StateService, call: Call, space: Space, key: Key, if_revision: IfRevision, body: Raw
+    service: StateService, call: Call, space: Space, key: Key, if_revision: IfRevision, delivery: Delivery, body: Raw
 ) -> object:
     """Change top-level fields, without conflicts."""
-    return await _write(service, call, parse_patch(space, key, body), if_revision)
+    return await _write(service, call, parse_patch(space, key, body), if_revision, delivery)
 
 
 @operations(
@@ -160,16 +164,18 @@ async def delete(
     space: Space,
     key: Key,
     if_revision: IfRevision,
+    delivery: Delivery,
     purge: Annotated[bool, a_flag("Also remove the key's history, even if the key is deleted already.")],
     body: Raw,
 ) -> object:
     """Delete a key."""
     write = parse_delete(space, key, body)
     write.purge = purge
-    return await _write(service, call, write, if_revision)
+    return await _write(service, call, write, if_revision, delivery)
 
 
-async def _write(service: StateService, call: Call, write: Write, expected: int | None) -> object:
+async def _write(service: StateService, call: Call, write: Write, expected: int | None, delivery: str | None) -> object:
+    write.delivery = delivery
     if expected is not None:
         if write.if_revision not in (None, expected):
             raise InvalidRequest("'if_revision' is in both the query and the body, and they differ.")

@@ -105,6 +105,7 @@ class Write(Struct, omit_defaults=True):
     if_revision: int | None = None
     lease: dict[str, str] | None = None
     purge: bool = False
+    delivery: str | None = None  # for the audit record
 
 
 class Change(Struct):

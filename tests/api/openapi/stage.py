@@ -56,6 +56,8 @@ class Stage:
         if str(call) not in ("acquireLease", "holdLease", "claimOnce", "submitRun"):  # these need a free name
             for step in _STEPS.get(call.spec["tags"][0], ()):
                 await (self.do(step) if isinstance(step, str) else step(self))
+        if str(call) == "retryTask":
+            await _give_up(self)
         return self
 
 

@@ -39,7 +39,7 @@ if lease.line:is_within(args.permits - lease.count, waiter, PRIORITY) then
   }
   if pointer then
     local head = use("queue").head(pointer)
-    holder.run, holder.event, holder.traceparent = head.run, head.event, head.traceparent
+    holder.run, holder.task, holder.event, holder.traceparent = head.run, head.task, head.event, head.traceparent
     use("lease_ties").tie(sub, pointer, lease.name, waiter.id)
   end
   local grant = lease:hold(holder, args.ttl_ms)

@@ -1,7 +1,8 @@
--- Arguments: id
+-- Arguments: id, if_version
 -- Result:    whether there is more on the agenda
 local run = use("run").get(args.id)
 if not run then return use("run").not_found(args.id) end
+if not run:is_as_seen(args.if_version) then return end
 
 if run.state == "running" and not run.ending then
   run.ending, run.ending_by = "cancelled", tx.agent

@@ -14,8 +14,18 @@ for i = 1, #found, 2 do
   local id, name = string.match(found[i], "^(.*)\n(.*)$")
   local run = use("run").get(id)
   local data, needs = redis.call("HGET", run:key("data"), name), redis.call("HGET", run:key("needs"), name)
-  local ready_at = use("task")(run, name).now.ready_at
-  table.insert(approvals, { run = id, task = name, ready_at = ready_at, data = data or nil, needs = needs or nil })
-  bytes = bytes + #(data or "") + #(needs or "")
+  local task = use("task")(run, name)
+  local rejections = task.now.rejections or {}
+  local rejection = rejections[#rejections]
+  table.insert(approvals, {
+    run = id,
+    task = name,
+    version = task:version(),
+    ready_at = task.now.ready_at,
+    data = data or nil,
+    needs = needs or nil,
+    last_rejection = rejection,
+  })
+  bytes = bytes + #(data or "") + #(needs or "") + #rejections * #(rejection and rejection.error or "")
 end
 return { approvals = approvals }

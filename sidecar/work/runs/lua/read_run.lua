@@ -6,6 +6,6 @@ if args.if_ended then
   if run.state == "running" then return nil end
   run:wake() -- those who wait at other sidecars are next
 end
-use("stall").refresh(run)
-if not args.whole then return { record = run } end
-return { record = run, input = redis.call("GET", run:key("input")), names = redis.call("GET", run:key("names")) }
+local record = use("summary")(run)
+if not args.whole then return { record = record } end
+return { record = record, input = redis.call("GET", run:key("input")), names = redis.call("GET", run:key("names")) }

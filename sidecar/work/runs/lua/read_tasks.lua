@@ -1,6 +1,6 @@
 -- Arguments: id, names, room (how many bytes of results and artifacts to include), with_data
 -- Result:    {tasks, covered (how many of the names; the rest would take too long)}
---            A task is {name, spec, now, needs, data, result, artifacts, no_subscriber}, and its parts are JSON.
+--            A task is {name, spec, now, needs, data, result, artifacts, no_subscriber, version}; its parts are JSON.
 local SCRIPT_BYTES = 1024 * 1024
 local run = use("run").get(args.id)
 if not run then return use("run").not_found(args.id) end
@@ -11,7 +11,9 @@ local tasks, room, bytes = {}, args.room, 0
 for i, name in ipairs(args.names) do
   if bytes >= SCRIPT_BYTES or not tx.has_time() then return { tasks = tasks, covered = i - 1 } end
   local task = { name = name, spec = read("specs", name), now = read("tasks", name), needs = read("needs", name) }
-  if args.with_data then task.data = read("data", name) end
+  if args.with_data and task.spec then
+    task.data, task.version = read("data", name), use("task")(run, name):version()
+  end
   local now = task.now and cjson.decode(task.now) or {}
   tx.spend(10 + #(task.now or "") / 100)
   local size = now.result_bytes or 0

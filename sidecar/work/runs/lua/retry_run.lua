@@ -1,10 +1,12 @@
 -- Give failed tasks another chance, and with them the skipped ones and those that a deadline cut off.
--- Arguments: id
+-- Arguments: id, if_version, if_failed (how many tasks)
 -- Result:    whether there is more on the agenda
 local run = use("run").get(args.id)
 if not run then return use("run").not_found(args.id) end
-if run.ending or run.state == "cancelled" then
-  return tx.refuse("run_conflict", "A run that has been cancelled, or is just ending, cannot be retried.")
+if not (run:is_as_seen(args.if_version) and run:may_be_retried()) then return end
+if args.if_failed and args.if_failed ~= run.counts.failed then
+  local detail = "The number of failed tasks has gone from %d to %d since you looked, so nothing was changed."
+  return tx.refuse("run_conflict", string.format(detail, args.if_failed, run.counts.failed))
 end
 
 if run.state ~= "done" and run.counts.failed + run.counts.cancelled > 0 then

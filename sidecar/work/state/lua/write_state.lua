@@ -1,6 +1,10 @@
 -- Arguments: a `Write`
 -- Result:    its revision; for the purge of a key that had been deleted, that of its deletion
 local state_part, writes = use("state_part"), { args }
+if args.delivery then
+  args.cause = use("deliveries").cause_of(args.delivery)
+  if not args.cause then return end
+end
 if not state_part.check(writes) then return end
 local revision = not args.is_needless and state_part.apply(writes)[1]
 if args.purge then revision = use("purge").begin(use("space")(args.space), args.key) or revision end

@@ -24,6 +24,14 @@ function deliveries.find(id)
   if pointer and pointer.claim and pointer.claim.id == id then return sub, pointer end
 end
 
+-- What the audit record of work done for this delivery names: {run, task, event, traceparent}. Or a refusal.
+function deliveries.cause_of(id)
+  local _, pointer = deliveries.find(id)
+  if not pointer then return tx.refuse("delivery_lost") end
+  local head = queue.head(pointer)
+  return { run = head.run, task = head.task, event = head.event, traceparent = head.traceparent }
+end
+
 -- Tell the sidecars that the agent with this delivery is alive, where the delivery's end does not show it; see `Tether`.
 function deliveries.show_life(id, instance) tx.signal("agent_heard", id, instance) end
 
@@ -115,6 +123,7 @@ function deliveries.fail(sub, pointer, failure)
     pointer.ready_at = failure.delay_ms and tx.now + failure.delay_ms
     queue.save(sub.name, pointer)
     queue.offer(sub, pointer)
+    tx.hook("requeued", pointer, failure)
   end
   return is_dead
 end

@@ -20,7 +20,7 @@ end
 
 function Lease:audit(action, holder)
   local record = { lease = self.name, fence = tx.text(holder.fence), run = holder.run, event = holder.event }
-  record.traceparent = holder.traceparent
+  record.task, record.traceparent = holder.task, holder.traceparent
   local agent = action == "lease.expired" and holder.agent or tx.actor()
   record.holder = holder.agent ~= agent and holder.agent or nil
   tx.audit(action, record, agent)

@@ -1,5 +1,6 @@
 -- A guard for one side effect.
---   once:KEY    hash    token, agent, claimed_at, expires_at, keep_ms, replaced (by a retry); then done_at and result.
+--   once:KEY    hash    token, agent, claimed_at, expires_at, keep_ms, replaced (by a retry), cause (for the audit
+--                       trail); then done_at and result.
 --                       It is forgotten `keep_ms` after the claim has run out or is done.
 --   once_open   sorted  those that are not done, as "<expires_at> <key>"
 local COLLECT_MS = 30 * 1000 -- for which those who were waiting can fetch a result, however short `keep` is
@@ -14,7 +15,11 @@ end
 
 function Once:listing() return string.format("%015d %s", self.expires_at, self.key) end
 
-function Once:audit(action, agent) tx.audit(action, { key = self.key }, agent) end
+function Once:audit(action, agent)
+  local record = self.cause and cmsgpack.unpack(self.cause) or {}
+  record.key = self.key
+  tx.audit(action, record, agent)
+end
 
 function Once:clear()
   if self.token then redis.call("ZREM", tx.key("once_open"), self:listing()) end
@@ -35,7 +40,7 @@ function Once:store(claim)
   redis.call("ZADD", tx.key("once_open"), 0, self:listing())
 end
 
-function Once:claim(token, ttl_ms, keep_ms)
+function Once:claim(token, ttl_ms, keep_ms, cause)
   local replaced = self.token
     and cmsgpack.pack({
       token = self.token,
@@ -44,8 +49,10 @@ function Once:claim(token, ttl_ms, keep_ms)
       expires_at = self.expires_at,
       keep_ms = self.keep_ms,
       doubted = self.doubted,
+      cause = self.cause,
     })
   self:clear()
+  self.cause = nil
   self:store({
     token = token,
     agent = tx.agent,
@@ -53,6 +60,7 @@ function Once:claim(token, ttl_ms, keep_ms)
     expires_at = tx.now + ttl_ms,
     keep_ms = keep_ms,
     replaced = replaced,
+    cause = cause and cmsgpack.pack(cause),
   })
   self:audit("once.claimed")
 end
@@ -76,6 +84,7 @@ end
 function Once:undo_claim()
   local replaced = redis.call("HGET", self.record, "replaced")
   self:release()
+  self.cause = nil
   if replaced then self:store(cmsgpack.unpack(replaced)) end
 end
 
@@ -108,8 +117,8 @@ function Once:view(with_result)
   }
 end
 
-local FIELDS = { "token", "agent", "doubted", "claimed_at", "expires_at", "keep_ms", "done_at" }
-local FIRST_NUMBER = 4
+local FIELDS = { "token", "agent", "doubted", "cause", "claimed_at", "expires_at", "keep_ms", "done_at" }
+local FIRST_NUMBER = 5
 
 return function(key)
   local once = setmetatable({ key = key, record = tx.key("once", key), line = use("line")("once", key) }, Once)

@@ -8,8 +8,6 @@ local task = run
   and use("task")(run, head.task)
 if not task or task.now.letter ~= letter.id then return end
 
-run:reopen()
-task:revive()
-if run.counts.cancelled > 0 then use("agenda").add(run, "resume") end
+task:retry()
 use("agenda").advance(run)
 accept()

@@ -57,6 +57,23 @@ function Run:touch()
   self:save()
 end
 
+-- Differs after each retry, and for a later run with the same id. `views.py` spells it the same way.
+function Run:version() return tx.text(self.created) .. "." .. tx.text(self.round) end
+
+-- True, or a refusal. `version` is what the caller saw, if it says.
+function Run:is_as_seen(version)
+  if not version or version == self:version() then return true end
+  local is_same_run = string.match(version, "^%d+") == tx.text(self.created)
+  local change = is_same_run and "The run has been retried" or "Another run has taken this id"
+  return tx.refuse("run_conflict", change .. " since you looked, so nothing was changed.")
+end
+
+-- True, or a refusal.
+function Run:may_be_retried()
+  return not (self.ending or self.state == "cancelled")
+    or tx.refuse("run_conflict", "A run that has been cancelled, or is just ending, cannot be retried.")
+end
+
 function Run:audit(action, record, agent)
   record.run, record.traceparent = self.id, self.traceparent
   tx.audit(action, record, agent)

@@ -2,7 +2,7 @@
 --   addressed:NAME  set  "<run>\n<task>" for each ready or running task that is for that subscription
 --   approvals       sorted  the same for each ready manual task, by when it became ready
 local agenda = use("agenda")
-local MOST_INPUT_BYTES, MOST_CLOCK_ENTRIES = 16 * 1024 * 1024, 256
+local MOST_INPUT_BYTES, MOST_CLOCK_ENTRIES, MOST_REJECTIONS = 16 * 1024 * 1024, 256, 10
 local SPOILT = { failed = true, skipped = true, cancelled = true }
 local Task = {}
 Task.__index = Task
@@ -14,6 +14,36 @@ function Task:save()
 end
 
 function Task:is_live() return self.now.state == "ready" or self.now.state == "running" end
+
+-- Differs after each change of state. It is derived from what every release stores, so an older sidecar moves it too.
+function Task:version()
+  local now = self.now
+  local moments = string.format(" %d %d %d", now.ready_at or 0, now.started_at or 0, now.ended_at or 0)
+  return tx.text(self.run.created) .. "." .. string.sub(redis.sha1hex(self.name .. now.state .. moments), 1, 12)
+end
+
+-- True, or a refusal. `version` is what the caller saw, if it says.
+function Task:is_as_seen(version)
+  if not version or version == self:version() then return true end
+  local is_same_run = string.match(version, "^%d+") == tx.text(self.run.created)
+  local change = is_same_run and "The task has changed since you looked, and is now " .. self.now.state
+    or "Another run has taken this id since you looked"
+  return tx.refuse("run_conflict", change .. ", so this was not done.")
+end
+
+-- Keep who failed the task by hand, and why, for after a retry. No key in it may be `state` or `letter`, which
+-- scripts search a task's text for.
+function Task:keep_rejection()
+  local now = self.now
+  local kept = now.rejections or {}
+  if #kept > 0 and kept[#kept].at == now.ended_at then return end
+  table.insert(kept, { agent = now.agent, error = now.error, at = now.ended_at })
+  if #kept > MOST_REJECTIONS then
+    table.remove(kept, 1)
+    now.rejections_omitted = (now.rejections_omitted or 0) + 1
+  end
+  now.rejections = kept
+end
 
 function Task:set_state(state)
   local run, was_live, before = self.run, self:is_live(), self.now.state
@@ -119,6 +149,9 @@ function Task:finish(state, outcome)
   local run, now = self.run, self.now
   self:set_state(state)
   now.ended_at, now.generation, now.error, now.letter = tx.now, nil, outcome.error, outcome.letter
+  now.last_failure, now.retry_at = nil, nil
+  if state == "failed" then run.failed_task = run.counts.failed > 1 and run.failed_task or self.name end
+  if state == "failed" and outcome.resolution then self:keep_rejection() end
   if state == "done" then
     self:merge_clock(self.spec.entry)
     now.done_fence, now.result_bytes = tx.text(tx.fence()), #(outcome.result or "") + #(outcome.artifacts or "")
@@ -155,12 +188,21 @@ function Task:revive()
   local now = self.now
   local letter = now.letter and use("dead").get(now.letter)
   if letter then use("dead").remove(letter, "dead.retried") end
+  -- An older sidecar may have taken the rejection, and kept nothing.
+  if now.state == "failed" and not self.spec.to and now.agent then self:keep_rejection() end
   if now.state ~= "cancelled" then agenda.add(self.run, "need_revived", self.name) end
   self:set_state("waiting")
   now.error, now.letter, now.ended_at, now.started_at, now.ready_at, now.agent, now.attempt, now.result_bytes = nil
   redis.call("HDEL", self.run:key("results"), self.name)
   self.run:audit("task.retried", { task = self.name, event = self.spec.id })
   self:decide()
+end
+
+-- Retry this failed task, and those that were skipped for it or cut off by a deadline.
+function Task:retry()
+  self.run:reopen()
+  self:revive()
+  if self.run.counts.cancelled > 0 then agenda.add(self.run, "resume") end
 end
 
 return function(run, name)

@@ -218,7 +218,7 @@ function Space:write(write)
   self:trim()
 
   local facts = { space = self.name, key = key, revision = revision, run = write.run, event = write.event }
-  facts.traceparent = write.traceparent
+  facts.task, facts.traceparent = write.task, write.traceparent
   tx.audit(write.expired and "state.expired" or write.value and "state.written" or "state.deleted", facts)
   if self.announces then
     local data = { space = self.name, key = key, revision = revision, deleted = write.value == nil }

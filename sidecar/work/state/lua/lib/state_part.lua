@@ -66,9 +66,10 @@ end
 
 -- Returns each write's revision; 0 for the deletion of a key that was absent.
 function state_part.apply(writes, ack)
-  local cause, revisions = ack and use("queue").head(ack.pointer) or {}, {}
+  local acked, revisions = ack and use("queue").head(ack.pointer), {}
   for i, write in ipairs(writes) do
-    write.run, write.event, write.traceparent = cause.run, cause.event, cause.traceparent
+    local cause = acked or write.cause or {}
+    write.run, write.task, write.event, write.traceparent = cause.run, cause.task, cause.event, cause.traceparent
     revisions[i] = write.is_needless and 0 or use("space")(write.space):write(write)
   end
   if ack then ack.reply.revisions = revisions end
