@@ -6,6 +6,12 @@ import { icon } from "../parts/icons.js";
 const [BACK_OFFSET, ARROW, TEXT_LEFT] = [12, 6, 34];
 const DIRECTIONS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] };
 
+// Names tend to differ at their ends.
+function withoutMiddle(text, most) {
+  const [letters, kept] = [[...text], Math.floor((most - 1) / 2)];
+  return letters.length > most ? [...letters.slice(0, kept), "…", ...letters.slice(-kept)].join("") : text;
+}
+
 /** `describe(node)` gives `{title, detail, icon, tone, href, label, isSelected, isStack, isRound}`. */
 export function graph(label, layout, describe) {
   const { width, height, size } = layout;
@@ -63,7 +69,7 @@ function node({ id, x, y }, { width, height }, look) {
       h(
         "svg.words",
         { x: TEXT_LEFT, width: room, height },
-        h("text.title", { y: height / 2 - 3 }, shorten(look.title, Math.floor(room / 7))),
+        h("text.title", { y: height / 2 - 3 }, withoutMiddle(look.title, Math.floor(room / 7))),
         h("text.detail", { y: height / 2 + 13 }, shorten(look.detail, Math.floor(room / 5.8))),
       ),
     ),

@@ -1,5 +1,4 @@
 // Buttons that change something, with their questions and their outcomes.
-import { path, send } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { may } from "../lib/rights.js";
 import { ask } from "./dialog.js";
@@ -54,33 +53,4 @@ export function action(label, { run, done, question, style, right, key }) {
     button.ariaBusy = null;
   }
   return h("button.button", { key, class: style, type: "button", "data-action": true, onclick }, label);
-}
-
-/** Approve and reject a manual task, or end any other from outside. */
-export function resolveActions(run, task, isManual) {
-  const resolve = (body) => send("POST", path`runs/${run}/tasks/${task}/resolve`, body);
-  const [yes, no] = isManual ? ["Approve", "Reject"] : ["Mark done", "Mark failed"];
-  return [
-    action(yes, {
-      style: isManual && "primary",
-      question: {
-        title: `${yes}: ${task}`,
-        text: "The tasks that need it can then start.",
-        field: "Result (optional)",
-      },
-      run: (note) => resolve({ outcome: "done", result: note || null }),
-      done: `${task} is done.`,
-    }),
-    action(no, {
-      style: "danger",
-      question: {
-        title: `${no}: ${task}`,
-        text: "It fails, and what needs it is skipped.",
-        field: "Reason (optional)",
-      },
-      run: (note) =>
-        resolve({ outcome: "failed", error: note || `${isManual ? "Rejected" : "Failed"} in the dashboard.` }),
-      done: `${task} has failed.`,
-    }),
-  ];
 }

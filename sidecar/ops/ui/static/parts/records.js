@@ -2,15 +2,15 @@
 import { h } from "../lib/dom.js";
 import { clock } from "../lib/format.js";
 import { link } from "../lib/route.js";
-import { agentLink, muted, runLink, taskLink, toneOf } from "./basics.js";
+import { agentLink, muted, name, runLink, taskLink, toneOf } from "./basics.js";
 import { table } from "./lists.js";
 
 const ELSEWHERE = new Set(["seq", "time", "action", "agent", "run", "task", "event", "trace_id", "traceparent"]);
 
 function details(record) {
-  const text = (value) => (typeof value === "object" ? JSON.stringify(value) : value);
-  const rest = Object.entries(record).filter(([name, value]) => !ELSEWHERE.has(name) && value != null);
-  return rest.sort().map(([name, value]) => [h("span.pair", muted(name), " ", text(value)), " "]);
+  const text = (value) => (typeof value === "object" ? JSON.stringify(value) : String(value));
+  const rest = Object.entries(record).filter(([field, value]) => !ELSEWHERE.has(field) && value != null);
+  return rest.sort().map(([field, value]) => [h("span.pair", muted(field), " ", name(text(value), 60)), " "]);
 }
 
 export function recordTable(records, withRun) {

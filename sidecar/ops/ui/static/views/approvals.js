@@ -3,9 +3,9 @@ import { get } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { elapsed } from "../lib/format.js";
 import { cursorOf } from "../lib/route.js";
-import { resolveActions } from "../parts/actions.js";
 import { empty, joined, json, runLink, taskLink } from "../parts/basics.js";
-import { PAGE_ITEMS, pager, table } from "../parts/lists.js";
+import { PAGE_ITEMS, nothingHere, pager, table } from "../parts/lists.js";
+import { resolveActions, showRejection } from "./run/resolve.js";
 
 const MOST_NEEDS = 5;
 
@@ -14,13 +14,17 @@ function needs({ run, needs: names }) {
   return names.length ? [joined(links), names.length > MOST_NEEDS && " and more"] : null;
 }
 
+function data({ data: text, last_rejection: rejection }) {
+  return rejection ? [json(text), h("p.sub", "Rejected before: ", showRejection(rejection))] : json(text);
+}
+
 const COLUMNS = [
   ["Task", (it) => h("strong", taskLink(it.run, it.task)), "name"],
   ["Run", (it) => runLink(it.run), "name"],
   ["Follows", needs],
-  ["Data", (it) => json(it.data)],
+  ["Data", data],
   ["Waiting", (it) => elapsed(it.ready_at), "number"],
-  ["Actions", (it) => h("div.actions", resolveActions(it.run, it.task, true)), "buttons"],
+  ["Actions", (it) => h("div.actions", resolveActions({ ...it, name: it.task, manual: true })), "buttons"],
 ];
 
 const nothing = () =>
@@ -37,7 +41,7 @@ export default {
   render: ({ approvals, cursor }) =>
     h(
       "div.card",
-      approvals.length ? table(approvals, (it) => `${it.run}\n${it.task}`, COLUMNS) : nothing(),
+      approvals.length ? table(approvals, (it) => it.version, COLUMNS) : nothingHere(nothing),
       pager(cursor),
     ),
 };

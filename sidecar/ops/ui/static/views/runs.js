@@ -2,10 +2,11 @@
 import { get } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { elapsed, number, sum, words } from "../lib/format.js";
-import { cursorOf, link } from "../lib/route.js";
+import { cursorOf } from "../lib/route.js";
 import { agentLink, ago, badge, empty, muted, runLink } from "../parts/basics.js";
 import { progress } from "../parts/charts.js";
-import { PAGE_ITEMS, choices, pager, search, table } from "../parts/lists.js";
+import { PAGE_ITEMS, choices, nothingHere, pager, search, table } from "../parts/lists.js";
+import { reasonOf } from "./run/failures.js";
 
 const FILTERS = ["All", "Running", "Stalled", "Done", "Failed", "Cancelled"].map((label, index) => [
   index ? label.toLowerCase() : "",
@@ -16,7 +17,7 @@ const COLUMNS = [
   ["Run", (it) => h("strong", runLink(it.id)), "name"],
   ["State", (it) => badge(it.stalled ? "stalled" : it.state)],
   ["Tasks", (it) => h("div.beside", progress(it.counts), muted(doneOf(it.counts)))],
-  ["Reason", (it) => (it.stalled ? `${it.stalled.task}: ${words(it.stalled.reason)}` : (it.error ?? ""))],
+  ["Reason", (it) => (it.stalled ? `${it.stalled.task}: ${words(it.stalled.reason)}` : (reasonOf(it) ?? ""))],
   ["Submitted by", (it) => agentLink(it.agent), "name"],
   ["Started", (it) => ago(it.created_at)],
   ["Duration", (it) => elapsed(it.created_at, it.ended_at), "number"],
@@ -24,8 +25,7 @@ const COLUMNS = [
 
 const doneOf = (counts) => `${number(counts.done ?? 0)} of ${number(sum(Object.values(counts)))}`;
 
-function nothing(show) {
-  if (show) return empty("runs", `No ${show} runs`, "They appear here as soon as there are any.");
+function nothing() {
   const example = { tasks: { draft: { to: "writer" }, approve: { manual: true, needs: ["draft"] } } };
   return empty("runs", "No runs yet", "A run is a graph of tasks. Submit one:", ["POST", "runs", example]);
 }
@@ -33,21 +33,22 @@ function nothing(show) {
 export default {
   title: () => "Runs",
   about: "Task graphs, newest first.",
-  load: ({ show, page }) =>
+  load: ({ show, contains, page }) =>
     get("runs", {
       ...(show === "stalled" ? { stalled: true } : { state: show }),
+      contains,
       cursor: cursorOf(page),
       limit: PAGE_ITEMS,
     }),
-  render: ({ runs, cursor }, { show }) =>
+  render: ({ runs, cursor }) =>
     h(
       "div.card",
       h(
         "div.card-head",
         choices("State", "show", FILTERS),
-        search({ id: "Run id" }, "Open", ({ id }) => link(id ? "run" : "runs", { id })),
+        search({ contains: "Part of a run id" }, "Find"),
       ),
-      runs.length ? table(runs, (it) => it.id, COLUMNS) : nothing(show),
+      runs.length ? table(runs, (it) => it.id, COLUMNS) : nothingHere(nothing),
       pager(cursor),
     ),
 };

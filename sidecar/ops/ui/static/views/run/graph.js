@@ -35,6 +35,7 @@ function summarise(node, column) {
 
 function describeTask(task) {
   if (task.no_subscriber) return "no subscriber";
+  if (task.state === "ready" && task.last_failure) return `try ${task.last_failure.attempt} failed`;
   if (task.state === "ready") return task.manual ? "waits for approval" : `queued for ${task.to}`;
   if (!task.started_at) return `${task.state} · ${task.to ?? "manual"}`;
   const time = elapsed(task.started_at, task.ended_at);

@@ -1,9 +1,8 @@
 // One run: why it is stalled, its graph, its timeline, and the chosen task.
-import { absent, get, path, send } from "../../lib/api.js";
+import { absent, get, path } from "../../lib/api.js";
 import { h } from "../../lib/dom.js";
 import { elapsed, words } from "../../lib/format.js";
 import { link } from "../../lib/route.js";
-import { action } from "../../parts/actions.js";
 import {
   agentLink,
   ago,
@@ -18,14 +17,16 @@ import {
 } from "../../parts/basics.js";
 import { describeCounts, progress } from "../../parts/charts.js";
 import { recordTable } from "../../parts/records.js";
+import { failureNotice } from "./failures.js";
 import { planGraph, runGraph } from "./graph.js";
 import { shapeOf } from "./shape.js";
+import { runActions } from "./steer.js";
 import { taskPanel } from "./task.js";
 import { timeline } from "./timeline.js";
 
 const [LARGE_RUN, RECORDS, SHOWN_RECORDS] = [500, 300, 10];
 
-const markOf = (run) => JSON.stringify([run.active_at, run.counts]);
+const markOf = (run) => JSON.stringify([run.version, run.active_at, run.counts]);
 
 /** A large run is megabytes, so its tasks are fetched again only if it has moved. */
 async function loadRun(id, earlier) {
@@ -38,41 +39,25 @@ async function loadRun(id, earlier) {
 }
 
 async function load({ id = "", task: name, stage }, earlier) {
-  const [{ run, shape }, { records }, task] = await Promise.all([
+  const [{ run, shape }, latest, task] = await Promise.all([
     loadRun(id, earlier),
     get("audit/latest", { run: id, limit: RECORDS }),
     name && get(path`runs/${id}/tasks/${name}`, {}, { result: 1, data: 1 }).catch(absent),
   ]);
-  return { run, shape, records, task, plan: planGraph(shape, stage, name) };
+  // The trail also has the records of earlier runs with this id.
+  const records = latest.records.filter((it) => it.time >= run.created_at);
+  const trail = { records, isWhole: !latest.cursor || records.length < latest.records.length };
+  return { run, shape, trail, task, plan: planGraph(shape, stage, name) };
 }
 
-function actions({ run }) {
-  const canRetry = run.state === "failed" || (run.state === "running" && run.counts.failed > 0);
-  const steer = (verb) => () => send("POST", path`runs/${run.id}/${verb}`);
-  const question = {
-    title: `Cancel ${run.id}?`,
-    text: "Tasks that have not ended are cancelled. This cannot be undone.",
-  };
-  return [
-    canRetry && action("Retry failed tasks", { run: steer("retry"), done: "The run goes on.", style: "primary" }),
-    run.state === "running" &&
-      action("Cancel run", { run: steer("cancel"), done: "The run is cancelled.", style: "danger", question }),
+function stallNotice({ id, stalled }) {
+  const where = [
+    " on ",
+    subscriptionLink(stalled.subscription),
+    stalled.agent && [", held by ", agentLink(stalled.agent)],
   ];
-}
-
-function trouble({ id, stalled, state, error }, shape) {
-  if (stalled) {
-    const where = [
-      " on ",
-      subscriptionLink(stalled.subscription),
-      stalled.agent && [", held by ", agentLink(stalled.agent)],
-    ];
-    const text = ["The task ", taskLink(id, stalled.task), where, " holds the run up. ", stalled.detail];
-    return notice("warn", `Stalled: ${words(stalled.reason)}`, text);
-  }
-  if (state !== "failed") return null;
-  const failed = shape.list.find((it) => it.state === "failed");
-  return notice("bad", "The run has failed.", error ?? (failed && [taskLink(id, failed.name), ": ", failed.error]));
+  const text = ["The task ", taskLink(id, stalled.task), where, " holds the run up. ", stalled.detail];
+  return notice("warn", `Stalled: ${words(stalled.reason)}`, text);
 }
 
 function summary(run) {
@@ -90,18 +75,26 @@ function summary(run) {
 }
 
 function render(data, params) {
-  const { run, shape, records, task } = data;
+  const { run, shape, task } = data;
+  const { records } = data.trail;
   const whole = h("a", { href: link("audit", { run: run.id }) }, "Whole trail");
   return [
-    trouble(run, shape),
+    run.stalled && stallNotice(run),
+    failureNotice(run, shape),
     summary(run),
     h(
       "div.split",
       h("div.stack", runGraph(data.plan, params), timeline(data, params)),
-      task && taskPanel(task, records),
+      task && taskPanel(data),
     ),
     records.length > 0 && card("Latest activity", recordTable(records.slice(0, SHOWN_RECORDS)), whole),
   ];
 }
 
-export default { title: ({ id }) => id ?? "Run", parent: { name: "runs", label: "Runs" }, load, actions, render };
+export default {
+  title: ({ id }) => id ?? "Run",
+  parent: { name: "runs", label: "Runs" },
+  load,
+  actions: runActions,
+  render,
+};

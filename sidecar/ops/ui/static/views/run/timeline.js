@@ -2,11 +2,13 @@
 import { h } from "../../lib/dom.js";
 import { duration, elapsed, number } from "../../lib/format.js";
 import { linkWith } from "../../lib/route.js";
-import { card, muted, toneOf } from "../../parts/basics.js";
+import { now } from "../../lib/time.js";
+import { card, muted, name, toneOf } from "../../parts/basics.js";
 import { percent, presentStates } from "../../parts/charts.js";
 import { icon } from "../../parts/icons.js";
 import { PAGE_ITEMS, choices, search, steps } from "../../parts/lists.js";
 
+const LABEL_CHARACTERS = 22;
 const FAILURES = ["delivery.nacked", "delivery.expired", "delivery.released"];
 const LEGEND = [
   ["queued", "queued"],
@@ -42,10 +44,11 @@ function row(task, attempts, share, chosen) {
     });
   // A task that is ready again still has the start of the attempt that failed.
   const started = task.state === "ready" ? null : task.started_at;
+  const label = h("span", name(task.name, LABEL_CHARACTERS));
   return h(
     "a.lane",
     { key: task.name, href: linkWith({ task: task.name }), "aria-current": task.name === chosen && "true" },
-    h("span.label", { class: toneOf(task.state), title: task.name }, icon(task.state), h("span", task.name)),
+    h("span.label", { class: toneOf(task.state), title: task.name }, icon(task.state), label),
     h("span.unseen", task.state),
     h(
       "span.track",
@@ -58,19 +61,21 @@ function row(task, attempts, share, chosen) {
   );
 }
 
-export function timeline({ run, shape, records }, { task: chosen, state, group, find, from }) {
+export function timeline({ run, shape, trail }, { task: chosen, state, group, find, from }) {
   const matches = (it) =>
-    (!state || it.state === state) && (!group || it.node === group) && (!find || it.name.includes(find));
+    (!state || it.state === state) &&
+    (!group || it.node === group) &&
+    (!find || it.name.toLowerCase().includes(find.toLowerCase()));
   const tasks = shape.list.filter(matches);
   const first = Math.max(0, Math.min(Number.parseInt(from) || 0, tasks.length - 1));
   const shown = tasks.slice(first, first + PAGE_ITEMS);
 
   const start = Date.parse(run.created_at);
-  const end = run.ended_at ? Date.parse(run.ended_at) : Math.max(Date.now(), Date.parse(run.active_at));
+  const end = run.ended_at ? Date.parse(run.ended_at) : Math.max(now(), Date.parse(run.active_at));
   const length = Math.max(1, end - start);
   const share = (time) => (time ? (Date.parse(time) - start) / length : 1);
   const ticks = [0, 1, 2, 3, 4].map((step) => h("span", step ? duration((length * step) / 4000) : "0"));
-  const attempts = failedAttempts(records);
+  const attempts = failedAttempts(trail.records);
 
   const states = presentStates(run.counts).map((it) => [it, `${it} ${number(run.counts[it])}`]);
   const filters = h(
