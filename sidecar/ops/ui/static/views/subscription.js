@@ -1,6 +1,7 @@
 // One subscription: its backlog, who holds what, and its settings.
 import { get, path } from "../lib/api.js";
 import { h } from "../lib/dom.js";
+import { now } from "../lib/time.js";
 import { duration, elapsed, number } from "../lib/format.js";
 import { cursorOf, link } from "../lib/route.js";
 import { agentLink, ago, card, facts, json, muted, runLink, tile } from "../parts/basics.js";
@@ -15,7 +16,8 @@ const COLUMNS = [
   ["Progress", (it) => json(it.progress)],
   ["Attempt", (it) => it.attempt, "number"],
   ["Held for", (it) => elapsed(it.since), "number"],
-  ["Expires", (it) => ago(it.expires_at), "number"],
+  // A time that has passed since the load says nothing: the claim may have been extended meanwhile.
+  ["Expires", (it) => (Date.parse(it.expires_at) > now() ? ago(it.expires_at) : "now, unless extended"), "number"],
 ];
 
 async function load({ name = "", page }) {
