@@ -131,6 +131,7 @@ class _Work:
 
     async def _list_subscriptions(self) -> None:
         await self._read_pages("/v1/subscriptions")
+        await self._call("GET", "/v1/subscriptions?sort=trouble")
         await self._call("GET", "/v1/signals")
 
     async def _unsubscribe(self) -> None:
@@ -161,6 +162,7 @@ class _Work:
         await self._take(self._queue(), number, "&ttl=0.5")
         await self._until(self._queue(), lambda status: status["dead"] == number)
         await self._read_pages("/v1/dead")
+        await self._call("GET", "/v1/dead-groups")
         await self._call("POST", "/v1/dead/retry", {"subscription": f"{self._name}-main"})
 
     async def _delete_busy(self) -> None:

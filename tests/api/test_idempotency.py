@@ -93,7 +93,7 @@ async def test_repeated_calls_on_dead_letters_get_the_first_answer(sidecar, repl
     for it in (sidecar, replica):
         (await it.post(f"/v1/dead/{retried['id']}/retry", headers=KEY)).ok()
         (await it.delete(f"/v1/dead/{dropped['id']}", headers=KEY)).ok()
-        assert (await it.post("/v1/dead/retry", {"subscription": "work"}, headers=KEY)).ok() == {"retried": 1}
+        assert (await it.post("/v1/dead/retry", {"subscription": "work"}, headers=KEY)).ok()["retried"] == 1
         for delivery in await it.next(max=3):
             await it.nack(delivery, outcome="dead")
 

@@ -2,6 +2,8 @@
 
 import asyncio
 import base64
+from collections import Counter
+from dataclasses import dataclass, field
 
 import msgspec
 import orjson
@@ -13,57 +15,83 @@ from sidecar.core.kernel import Kernel
 from sidecar.core.log.entries import event_json
 from sidecar.core.redis.script_protocol import Address, Emitted
 from sidecar.messaging.queues import store
-from sidecar.messaging.queues.models import Letter, NotRetryable
+from sidecar.messaging.queues.dead_groups import DeadGroups
+from sidecar.messaging.queues.models import Letter, NotRetryable, RetryAll
 
 _UNREADABLE_BYTES = 64 * 1024
+
+
+@dataclass(slots=True)
+class Retried:
+    """What became of the letters that a retry of many was about."""
+
+    chosen: int
+    cursor: str | None
+    gone: int = 0  # retried or dropped by another call meanwhile
+    refused: Counter[str] = field(default_factory=Counter)  # by reason
+
+    @property
+    def count(self) -> int:
+        # By subtraction, so that a repeat with the same receipt, which finds them retried, counts them too.
+        return self.chosen - self.gone - self.refused.total()
 
 
 class DeadLetters:
     def __init__(self, kernel: Kernel) -> None:
         self._kernel = kernel
         self._scripts = kernel.scripts
+        self.groups = DeadGroups(kernel.scripts)
 
     async def page(
-        self, subscription: str | None, after: int, limit: int, through: str | None = None
-    ) -> store.LetterPage:
-        page, room = store.LetterPage([], more=True), PAGE_BYTES
-        while page.more and len(page.letters) < limit and room > 0:
-            args = {
-                "subscription": subscription,
-                "after": int(page.letters[-1].id) if page.letters else after,
-                "through": through,
-                "limit": limit - len(page.letters),
-                "max_bytes": room,
-            }
-            part = await self._scripts.call(store.LIST_DEAD, args)
-            page = store.LetterPage(page.letters + part.letters, part.more)
-            room -= sum(len(letter.body.encode()) for letter in part.letters if letter.body)
-        await self._fill_from_log(page.letters)
-        return page
+        self, subscription: str | None, group: str | None, after: int, limit: int
+    ) -> tuple[list[Letter], str | None]:
+        """Oldest first, with the id to go on after."""
+        ids = await self.groups.find(subscription, group, str(after), None, limit + 1)
+        letters, unread = await self._read(ids[:limit])
+        return letters, ids[:limit][-len(unread) - 1] if unread or len(ids) > limit else None
+
+    async def _read(self, ids: list[str]) -> tuple[list[Letter], list[str]]:
+        """Those that exist, with their events; and the ids for which a page had no room."""
+        letters: list[Letter] = []
+        room = PAGE_BYTES
+        while ids and room > 0:
+            part = await self._scripts.call(store.READ_DEAD, {"ids": ids, "max_bytes": room})
+            ids = ids[ids.index(part[-1].id) + 1 :] if part else []
+            room -= sum(len(letter.body.encode()) for letter in part if letter.body)
+            letters += part
+        await self._fill_from_log(letters)
+        return letters, ids
 
     async def retry(self, letter_id: str, receipt: str | None) -> None:
-        letters = await self._scripts.call(store.READ_DEAD, {"id": letter_id})
-        await self._fill_from_log(letters)
+        letters, _ = await self._read([letter_id])
         await self._retry(letter_id, letters[0] if letters else None, receipt)
 
-    async def retry_all(self, subscription: str, receipt: str | None) -> int:
-        """Returns how many were retried."""
-        chosen = await self._scripts.call(store.COUNT_DEAD, {"subscription": subscription}, receipt)
+    async def retry_all(self, which: RetryAll, receipt: str | None) -> Retried:
+        """The letters are chosen first, so that it ends even if they die again meanwhile."""
+        name = str(which.subscription)
+        through = which.through or (await self._scripts.call(store.COUNT_DEAD, {"subscription": name})).through
+        ids = await self.groups.find(name, which.group, str(which.cursor or 0), str(through), which.limit)
+        choice = {"subscription": name, "count": len(ids), "through": ids[-1] if ids else "0"}
+        chosen = await self._scripts.call(store.CHOOSE_DEAD, choice, receipt)
+        ids = [id for id in ids if int(id) <= int(chosen.through)]
+        result = Retried(chosen.count, chosen.through if chosen.count == which.limit else None)
 
-        async def stays_dead(letter: Letter) -> bool:
+        async def retry(letter: Letter) -> None:
             try:
                 await self._retry(letter.id, letter, None)
             except NotFound:
-                return False  # retried by someone else, or with another task of its run
-            except NotRetryable:
-                return True
-            return False
+                result.gone += 1
+            except NotRetryable as refusal:
+                result.refused[refusal.detail] += 1
 
-        after, retried = 0, chosen.count
-        while letters := (await self.page(subscription, after, PAGE_ITEMS, chosen.through)).letters:
-            retried -= sum(await asyncio.gather(*map(stays_dead, letters)))
-            after = int(letters[-1].id)
-        return retried
+        for start in range(0, len(ids), PAGE_ITEMS):
+            wanted = ids[start : start + PAGE_ITEMS]
+            while wanted:
+                letters, unread = await self._read(wanted)
+                result.gone += len(wanted) - len(unread) - len(letters)
+                await asyncio.gather(*map(retry, letters))
+                wanted = unread
+        return result
 
     async def _retry(self, letter_id: str, letter: Letter | None, receipt: str | None) -> None:
         entry = None

@@ -1,5 +1,7 @@
 """What callers send about subscriptions and deliveries, and what the scripts answer."""
 
+import hashlib
+import re
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Annotated, Any, ClassVar, Self
@@ -39,6 +41,12 @@ class NotRetryable(SidecarError):
     code = "not_retryable"
     status = 409
     detail = "This dead letter holds no event that could be dispatched; it can only be dropped."
+
+
+class SubscriptionChanged(SidecarError):
+    code = "subscription_changed"
+    status = 409
+    detail = "The subscription has been paused, resumed, changed or replaced since that version. Look at it again."
 
 
 class BacklogFull(SidecarError):
@@ -161,8 +169,22 @@ class Extend(Model):
     progress: Raw = NULL
 
 
+class LetterId(str, Field):
+    schema = matching("[0-9]{1,16}")
+
+    @classmethod
+    def parse(cls, value: object) -> Self:
+        if not re.fullmatch("[0-9]{1,16}", text(value)):
+            raise ValueError("must be the id of a dead letter")
+        return cls(value)
+
+
 class RetryAll(Model):
     subscription: Name
+    group: Name | None = None
+    through: LetterId | None = None
+    cursor: LetterId | None = None
+    limit: Annotated[int, Meta(ge=1, le=1_000_000)] | None = None
 
 
 class _Period(Struct):
@@ -215,6 +237,15 @@ class Status(Struct):
     backfilling: bool
     held_by: str | None = None
     breaker_state: str | None = None
+    trial_at: int | None = None  # when an open breaker becomes half open
+    oldest_at: int | None = None
+    dispatchable: int = 0
+    is_full: bool = False
+
+    @property
+    def version(self) -> str:
+        """As `pause_subscription.lua` computes it."""
+        return hashlib.sha1(self.text.encode(), usedforsecurity=False).hexdigest()
 
 
 class Claim(Struct):

@@ -74,11 +74,6 @@ class ClaimPage(Struct):
     cursor: int | None = None
 
 
-class LetterPage(Struct):
-    letters: list[Letter]
-    more: bool
-
-
 class LetterCount(Struct):
     count: int
     through: str
@@ -122,9 +117,11 @@ SUBSCRIPTION_OF = Script[str | None]("subscription_of", str | None)
 FIND_DELIVERY = Script[Claim | None]("find_delivery", Claim | None)
 LIST_DELIVERIES = Script("list_deliveries", ClaimPage)
 
-LIST_DEAD = Script("list_dead", LetterPage)
+DEAD_IDS = Script("dead_ids", list[str])
+OUTLINE_DEAD = Script("outline_dead", Page[Letter])
 READ_DEAD = Script("read_dead", list[Letter])
 COUNT_DEAD = Script("count_dead", LetterCount)
+CHOOSE_DEAD = Script("choose_dead", LetterCount)
 RETRY_DEAD = Script("retry_dead", bool)
 DROP_DEAD = Script("drop_dead", bool)
 UNBURIED = Script("list_unburied", list[Letter], grows=True)

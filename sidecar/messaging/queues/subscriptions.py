@@ -32,6 +32,7 @@ from sidecar.messaging.queues.models import (
 # A PUT waits this long for its back-fill, so that a short one is whole by the reply.
 _BACKFILL_WAIT_SECONDS = 1.5
 _BACKFILL_LOOK_SECONDS = 0.1
+_STATUSES_AT_ONCE = 200
 
 
 def refuse_system_name(name: str) -> None:
@@ -158,8 +159,17 @@ class SubscriptionService:
         names, last = await page_of_names(self._scripts, self.definitions.kind, after, limit)
         return await self._scripts.collect(store.SUBSCRIPTION_STATUS, {"names": names}), last
 
-    async def pause(self, name: str, paused: bool, receipt: str | None) -> Status:
-        status = await self._scripts.call(store.PAUSE_SUBSCRIPTION, {"name": name, "paused": paused}, receipt)
+    async def every(self) -> list[Status]:
+        """In order of name."""
+        statuses, last = await self.page("", _STATUSES_AT_ONCE)
+        while last:
+            more, last = await self.page(last, _STATUSES_AT_ONCE)
+            statuses += more
+        return statuses
+
+    async def pause(self, name: str, paused: bool, receipt: str | None, version: str | None = None) -> Status:
+        args = {"name": name, "paused": paused, "version": version}
+        status = await self._scripts.call(store.PAUSE_SUBSCRIPTION, args, receipt)
         await self._kernel.copies.copy_now(self.definitions.kind, name)
         return status
 

@@ -62,7 +62,7 @@ async def test_all_of_a_subscriptions_dead_letters_can_be_paged_and_retried(side
     rest = (await sidecar.get("/v1/dead", subscription="work", cursor=first["cursor"])).ok()
     assert (len(first["dead"]), len(rest["dead"]), rest["cursor"]) == (200, 30, None)
 
-    assert (await sidecar.post("/v1/dead/retry", {"subscription": "work"})).ok() == {"retried": 230}
+    assert (await sidecar.post("/v1/dead/retry", {"subscription": "work"})).ok()["retried"] == 230
     assert sorted(await sidecar.work_off()) == sorted(published)
     assert [(await sidecar.status(name))["dead"] for name in ("work", "twin")] == [0, 230]
 

@@ -74,7 +74,11 @@ async def test_a_cancel_ends_everything_and_takes_deliveries_away(sidecar, other
     assert await sidecar.next(wait=0.2) == []
     (await other.post("/v1/runs/r/retry")).problem(409, "run_conflict")
     (await other.post(f"/v1/dead/{(await other.dead())[0]['id']}/retry")).problem(409, "not_retryable")
-    assert (await other.post("/v1/dead/retry", {"subscription": "work"})).ok() == {"retried": 0}
+    outcome = (await other.post("/v1/dead/retry", {"subscription": "work"})).ok()
+    assert (outcome["retried"], [(it["count"], "cancelled" in it["reason"]) for it in outcome["refused"]]) == (
+        0,
+        [(1, True)],
+    )
     assert (await other.post("/v1/runs/r/cancel")).ok()["state"] == "cancelled"
     assert await announcements(sidecar, "sidecar.run.*") == [("run.cancelled", None)]
 

@@ -6,13 +6,14 @@ from typing import Annotated
 from msgspec import Raw
 
 from sidecar.api.call import Answer, Call, created
-from sidecar.api.openapi.shapes import Sometimes, about, named, page, record, such_as, unset, word
-from sidecar.api.openapi.values import DELETED, TEXT
+from sidecar.api.openapi.shapes import Sometimes, about, maybe, named, page, record, such_as, unset, word
+from sidecar.api.openapi.values import DELETED, TEXT, TIME
 from sidecar.api.operation import Operations, Requires, Tag, made, ok
-from sidecar.api.params import Limit, NameCursor, a_name, page_by_name
+from sidecar.api.params import Limit, NameCursor, Param, a_choice, a_flag, a_name, checked, page_by_name, parse_cursor
 from sidecar.api.policy.rights import VIEW, Duty, Need
 from sidecar.core.errors import NotFound
 from sidecar.core.formats.models import decode
+from sidecar.core.formats.times import format_time
 from sidecar.messaging.budgets.api import BUDGETS
 from sidecar.messaging.events.models import READ
 from sidecar.messaging.queues.models import (
@@ -20,9 +21,11 @@ from sidecar.messaging.queues.models import (
     Order,
     Status,
     Subscription,
+    SubscriptionChanged,
     SubscriptionChanges,
     SubscriptionSettings,
 )
+from sidecar.messaging.queues.ranking import TROUBLES, Sort, ranked, troubles
 from sidecar.messaging.queues.subscriptions import SubscriptionService
 
 STEERING = Duty("subscriptions")
@@ -47,6 +50,12 @@ _SUBSCRIPTION = named(
         signed=Sometimes(about(True, "Only if it has a `secret`, which is never shown.")),
     ),
 )
+_DETAILS = record(
+    version=about("5f0c9a7be1d24c3f8a6b0e9d7c214f557d1f3a9c", "Changes with its settings, and each pause and resume."),
+    troubles=about([word(*TROUBLES)], "What is wrong with it, the worst first."),
+    oldest_at=about(maybe(TIME), "When the oldest of the backlog was queued."),
+    trial_at=about(unset(TIME), "When its open breaker becomes half open."),
+)
 _STATUS = named(
     "SubscriptionStatus",
     record(
@@ -60,8 +69,19 @@ _STATUS = named(
         backfilling=False,
         held_by=about(unset(TEXT), "What keeps it from dispatching."),
         breaker_state=unset(word("closed", "open", "half_open")),
+        details=Sometimes(about(_DETAILS, "With `details`.")),
     ),
 )
+_LIST = record(
+    page("subscriptions", _STATUS),
+    total=Sometimes(about(1, "With `search` or `sort`: how many match.")),
+    troubled=Sometimes(about(0, "How many of those have a trouble.")),
+)
+_SEARCH = Param(TEXT, "Only those with this text in their name or types, in any case.", parse=str.strip, default="")
+_IF_STALE = [NotFound, SubscriptionChanged]
+# Only on request: a program that PUTs back what it got, less the figures that it knows, would be refused for them.
+Details = Annotated[bool, a_flag("Add `details`.")]
+Version = Annotated[str | None, a_name("Only if this is still its `details.version`.")]
 SubscriptionName = Annotated[str, a_name("The subscription.", "writer")]
 
 operations = Operations(
@@ -71,11 +91,25 @@ operations = Operations(
 )
 
 
-@operations("GET /v1/subscriptions", "listSubscriptions", ok(page("subscriptions", _STATUS)), needs=VIEW, errors=[])
-async def index(service: SubscriptionService, cursor: NameCursor, limit: Limit) -> object:
+@operations("GET /v1/subscriptions", "listSubscriptions", ok(_LIST), needs=VIEW, errors=[])
+async def index(
+    service: SubscriptionService,
+    search: Annotated[str, _SEARCH],
+    sort: Annotated[Sort | None, a_choice(Sort, "By name, or with the worst or highest first.", "trouble")],
+    details: Details,
+    cursor: NameCursor,
+    limit: Limit,
+) -> object:
     """List subscriptions."""
-    statuses, last = await service.page(cursor, limit)
-    return page_by_name("subscriptions", list(map(_view, statuses)), last)
+    if not (search or sort):
+        statuses, last = await service.page(cursor, limit)
+        return page_by_name("subscriptions", [_view(it, details) for it in statuses], last)
+    # The order changes with the figures, so this cursor holds a position and not a name.
+    start = checked("The query parameter 'cursor'", parse_cursor, cursor or "0")
+    found, end = ranked(await service.every(), search, sort or Sort.NAME), start + limit
+    views = [_view(it, details) for it in found[start:end]]
+    counts = {"total": len(found), "troubled": sum(bool(troubles(it)) for it in found)}
+    return page_by_name("subscriptions", views, str(end) if end < len(found) else None) | counts
 
 
 def _to_subscribe(name: str, body: SubscriptionSettings) -> Iterator[Need]:
@@ -132,9 +166,9 @@ async def patch(service: SubscriptionService, call: Call, name: SubscriptionName
 @operations(
     "GET /v1/subscriptions/{name}", "getSubscription", ok(_STATUS), needs=SUBSCRIPTIONS.of("name"), viewers=True
 )
-async def show(service: SubscriptionService, name: SubscriptionName) -> object:
+async def show(service: SubscriptionService, name: SubscriptionName, details: Details) -> object:
     """Show a subscription."""
-    return _view(await service.status(name))
+    return _view(await service.status(name), details)
 
 
 @operations(
@@ -146,16 +180,16 @@ async def delete(service: SubscriptionService, call: Call, name: SubscriptionNam
     return {"deleted": True}
 
 
-@operations("POST /v1/subscriptions/{name}/pause", "pauseSubscription", ok(_STATUS), needs=STEERING)
-async def pause(service: SubscriptionService, call: Call, name: SubscriptionName) -> object:
+@operations("POST /v1/subscriptions/{name}/pause", "pauseSubscription", ok(_STATUS), needs=STEERING, errors=_IF_STALE)
+async def pause(service: SubscriptionService, call: Call, name: SubscriptionName, version: Version) -> object:
     """Stop dispatch."""
-    return _view(await service.pause(name, True, call.receipt))
+    return _view(await service.pause(name, True, call.receipt, version))
 
 
-@operations("POST /v1/subscriptions/{name}/resume", "resumeSubscription", ok(_STATUS), needs=STEERING)
-async def resume(service: SubscriptionService, call: Call, name: SubscriptionName) -> object:
+@operations("POST /v1/subscriptions/{name}/resume", "resumeSubscription", ok(_STATUS), needs=STEERING, errors=_IF_STALE)
+async def resume(service: SubscriptionService, call: Call, name: SubscriptionName, version: Version) -> object:
     """Resume dispatch."""
-    return _view(await service.pause(name, False, call.receipt))
+    return _view(await service.pause(name, False, call.receipt, version))
 
 
 def _settings_view(subscription: Subscription) -> dict[str, object]:
@@ -164,7 +198,7 @@ def _settings_view(subscription: Subscription) -> dict[str, object]:
     return {"name": subscription.name, **subscription.settings, **signed}
 
 
-def _view(status: Status) -> dict[str, object]:
+def _view(status: Status, with_details: bool = False) -> dict[str, object]:
     subscription = Subscription(status.name, status.text)
     return {
         **_settings_view(subscription),
@@ -177,4 +211,14 @@ def _view(status: Status) -> dict[str, object]:
         "backfilling": status.backfilling,
         "held_by": status.held_by,
         "breaker_state": status.breaker_state,
+        **({"details": _details_view(status)} if with_details else {}),
+    }
+
+
+def _details_view(status: Status) -> dict[str, object]:
+    return {
+        "version": status.version,
+        "troubles": troubles(status),
+        "oldest_at": status.oldest_at and format_time(status.oldest_at),
+        "trial_at": status.trial_at and format_time(status.trial_at),
     }

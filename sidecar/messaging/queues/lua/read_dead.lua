@@ -1,3 +1,3 @@
--- Arguments: id
--- Result:    a list of that dead letter, or an empty one
-return use("dead").read({ args.id }, 1)
+-- Arguments: ids, max_bytes
+-- Result:    the first of those dead letters that exist; none only if none does
+return use("dead").read(args.ids, args.max_bytes)

@@ -15,7 +15,9 @@ end
 
 return function(sub)
   local in_flight, parked, backlog = queue.in_flight(sub.name), queue.parked(sub.name), queue.backlog(sub.name)
-  local _, held_by = use("allowance")(sub)
+  local dispatchable, held_by = use("allowance")(sub)
+  local oldest_at = backlog > 0 and oldest_waiting(sub.name, in_flight + parked) or nil
+  local breaker = sub.rules.breaker and { use("breaker").state(sub) } or {}
   return {
     name = sub.name,
     text = sub.text,
@@ -23,9 +25,13 @@ return function(sub)
     in_flight = in_flight,
     parked = parked,
     dead = redis.call("ZCARD", tx.key("dead", sub.name)),
-    oldest_age_ms = backlog > 0 and math.max(0, tx.now - oldest_waiting(sub.name, in_flight + parked)) or 0,
+    oldest_at = oldest_at,
+    oldest_age_ms = oldest_at and math.max(0, tx.now - oldest_at) or 0,
     backfilling = use("subscriptions").backfill_cursor(sub.name) ~= nil,
     held_by = held_by,
-    breaker_state = sub.rules.breaker and use("breaker").state(sub),
+    dispatchable = dispatchable,
+    is_full = backlog >= (sub.rules.max_backlog or math.huge),
+    breaker_state = breaker[1],
+    trial_at = breaker[3],
   }
 end
