@@ -126,7 +126,7 @@ async def test_it_follows_a_sentinel_failover(fleet_on, dashboard):  # noqa: F81
     await sidecar.publish(id="after-the-failover")
     await sidecar.take()
     await dashboard.shows("after-the-failover")
-    await dashboard.press("Pause")
+    await dashboard.confirm("Pause")
     await sidecar.until_status(paused=True)
 
 

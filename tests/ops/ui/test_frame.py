@@ -24,13 +24,12 @@ async def test_a_click_meets_the_row_that_it_was_aimed_at_and_acts_once(sidecar,
         await submit(sidecar, id)
     await sidecar.subscribe()
     await dashboard.open(sidecar, "subscription", name="work")
-    pause = page.get_by_role("button", name="Pause")
-    await pause.click()
-    resume = page.get_by_role("button", name="Resume")
-    await expect(resume).not_to_have_attribute("aria-busy", "true")
+    await dashboard.confirm("Pause")
+    await page.get_by_role("button", name="Resume").hover()
     # The second click of a double click, late enough to find the opposite button.
     await page.mouse.down(click_count=2)
     await page.mouse.up(click_count=2)
+    assert await dialog.count() == 0
 
     await dashboard.link("Approvals").click()
     aimed = rows.filter(has_text="run-2").get_by_role("button", name="Reject")

@@ -57,15 +57,15 @@ async def test_queues_are_drawn_paused_and_mended_and_agents_text_stays_text(sid
     await page.get_by_role("link", name=f"Subscription {MARKUP}, 1 dead").click()
     await expect(page.get_by_role("img", name="now 2")).to_be_visible()
     await dashboard.link("Subscriptions").click()
-    await dashboard.press("Pause")
+    await dashboard.confirm("Pause")
     await sidecar.until_status(MARKUP, paused=True)
-    await dashboard.press("Resume")
+    await dashboard.confirm("Resume")
     await sidecar.until_status(MARKUP, paused=False)
 
     await dashboard.link("Dead letters").click()
     await expect(page.locator(".failure")).to_have_text(MARKUP)
     await expect(dashboard.main.locator("img, b")).to_have_count(0)
-    await dashboard.press("Retry")
+    await dashboard.confirm("Retry")
     await dashboard.shows("No dead letters")
     assert (await sidecar.status(MARKUP))["backlog"] == 3
 

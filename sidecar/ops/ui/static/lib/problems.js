@@ -29,3 +29,8 @@ export function unanswered(method = "GET", status = null) {
   const cause = status ? `A proxy answered ${status} in place of the sidecar.` : "The sidecar does not answer.";
   return new Problem("unreachable", cause + doubt);
 }
+
+/** For `.catch()`: a failure with this code gets words that fit the action. */
+export const reworded = (code, message) => (problem) => {
+  throw problem.code === code ? new Problem(code, message, problem.fields) : problem;
+};

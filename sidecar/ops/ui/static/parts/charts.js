@@ -1,6 +1,7 @@
 // Bars and plots.
 import { h } from "../lib/dom.js";
 import { clock, number, sum } from "../lib/format.js";
+import { now } from "../lib/time.js";
 import { toneOf } from "./basics.js";
 
 export const TASK_STATES = ["done", "running", "ready", "failed", "skipped", "cancelled", "waiting"];
@@ -26,7 +27,7 @@ export const meter = (share, tone) => h("span.bar", h("span", { class: tone, "--
 /** A backlog is sampled when it moves, so it is drawn in steps, up to now. */
 export function backlogPlot(samples, withAxes) {
   const points = samples.map((it) => [Date.parse(it.time), it.backlog]);
-  const end = Math.max(Date.now(), points.at(-1)[0]);
+  const end = Math.max(now(), points.at(-1)[0]);
   const start = Math.min(points[0][0], end - SHORTEST_MS);
   const peak = Math.max(...points.map(([, backlog]) => backlog));
   const top = Math.max(2, peak + (peak % 2));

@@ -5,7 +5,7 @@ import { empty } from "../parts/basics.js";
 import approvals from "./approvals.js";
 import audit from "./audit.js";
 import budgets from "./budgets.js";
-import dead from "./dead.js";
+import dead from "./dead/page.js";
 import fleet from "./fleet/page.js";
 import jobs from "./jobs.js";
 import key from "./key.js";

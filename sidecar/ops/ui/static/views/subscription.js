@@ -4,13 +4,13 @@ import { h } from "../lib/dom.js";
 import { now } from "../lib/time.js";
 import { duration, elapsed, number } from "../lib/format.js";
 import { cursorOf, link } from "../lib/route.js";
-import { agentLink, ago, card, facts, json, muted, runLink, tile } from "../parts/basics.js";
+import { agentLink, ago, card, facts, json, muted, name, notice, runLink, tile } from "../parts/basics.js";
 import { backlogPlot } from "../parts/charts.js";
-import { PAGE_ITEMS, pager, table } from "../parts/lists.js";
-import { condition, pauseOrResume } from "./subscriptions.js";
+import { PAGE_ITEMS, nothingHere, pager, table } from "../parts/lists.js";
+import { condition, pauseOrResume, trialTime } from "./subscriptions.js";
 
 const COLUMNS = [
-  ["Event", ({ event }) => [event.type, h("p.sub", event.id)], "name"],
+  ["Event", ({ event }) => [name(event.type), [event.id, event.subject].map((it) => h("p.sub", name(it)))], "name"],
   ["Agent", (it) => agentLink(it.agent), "name"],
   ["Run", (it) => runLink(it.run), "name"],
   ["Progress", (it) => json(it.progress)],
@@ -22,7 +22,7 @@ const COLUMNS = [
 
 async function load({ name = "", page }) {
   const [subscription, { samples }, held] = await Promise.all([
-    get(path`subscriptions/${name}`),
+    get(path`subscriptions/${name}`, { details: true }),
     get(path`signals/backlog/${name}`),
     get("deliveries", { subscription: name, cursor: cursorOf(page), limit: PAGE_ITEMS }, { progress: 3 }),
   ]);
@@ -50,12 +50,15 @@ function settings(it) {
 function render({ subscription: it, samples, deliveries, cursor }) {
   const held = deliveries.length
     ? table(deliveries, (row) => row.id, COLUMNS)
-    : h("p.note", muted("Nothing is claimed now."));
+    : nothingHere(h("p.note", muted("Nothing is claimed now.")));
+  const isFull = it.details.troubles.includes("full");
+  const limit = `Its backlog has reached the limit of ${number(it.max_backlog)}.`;
   return [
+    isFull && notice("bad", "Events of its types are refused, for every subscription that takes them.", limit),
     h(
       "div.tiles",
-      tile("Backlog", number(it.backlog)),
-      tile("Oldest", it.backlog ? duration(it.oldest_age) : "–"),
+      tile("Backlog", number(it.backlog), null, isFull && "bad"),
+      tile("Oldest", elapsed(it.details.oldest_at)),
       tile("In flight", number(it.in_flight)),
       tile("Parked on jobs", number(it.parked)),
       tile("Dead letters", number(it.dead), link("dead", { subscription: it.name }), it.dead > 0 && "bad"),
@@ -70,6 +73,7 @@ export default {
   title: ({ name }) => name ?? "Subscription",
   parent: { name: "subscriptions", label: "Subscriptions" },
   load,
+  staleAt: ({ subscription }) => trialTime(subscription),
   actions: ({ subscription }) => [condition(subscription), pauseOrResume(subscription)],
   render,
 };

@@ -1,50 +1,98 @@
-// Subscriptions, each with a plot of its backlog.
+// Subscriptions, those in trouble first, each with a plot of its backlog.
 import { absent, get, path, send } from "../lib/api.js";
 import { h } from "../lib/dom.js";
-import { duration, number, words } from "../lib/format.js";
+import { count, elapsed, number, relative, words } from "../lib/format.js";
+import { reworded } from "../lib/problems.js";
 import { cursorOf, link } from "../lib/route.js";
 import { action } from "../parts/actions.js";
-import { badge, empty, subscriptionLink } from "../parts/basics.js";
+import { badge, empty, muted, name, subscriptionLink } from "../parts/basics.js";
 import { backlogPlot } from "../parts/charts.js";
-import { pager, table } from "../parts/lists.js";
+import { choices, nothingHere, pager, search, table } from "../parts/lists.js";
 
 // Each row's plot is a request of its own.
 const ROWS = 20;
+const SORTS = [
+  ["", "Trouble first"],
+  ["name", "Name"],
+  ["backlog", "Backlog"],
+  ["oldest", "Oldest"],
+  ["in_flight", "In flight"],
+  ["dead", "Dead"],
+];
 
-export function condition({ paused, held_by, breaker_state }) {
-  if (paused) return badge("paused");
-  if (breaker_state && breaker_state !== "closed") return badge(`breaker ${breaker_state}`, "bad");
-  return held_by ? badge(`held by ${words(held_by)}`, "warn") : badge("active");
+function breakerBadge({ breaker_state, details }) {
+  if (breaker_state === "half_open") return badge("breaker half open", "warn");
+  return badge(`breaker open, trial ${relative(details.trial_at)}`, "bad");
 }
 
-export function pauseOrResume({ name, paused }) {
-  const run = () => send("POST", path`subscriptions/${name}/${paused ? "resume" : "pause"}`);
-  return action(paused ? "Resume" : "Pause", { run, done: `${name} is ${paused ? "active" : "paused"}.` });
+const TROUBLES = {
+  full: () => badge("refuses publishers", "bad"),
+  breaker: breakerBadge,
+  unattended: () => badge("no agent is taking", "bad"),
+  dead: () => badge("has dead letters", "warn"),
+  paused: () => badge("paused"),
+  held: (it) => badge(`held by ${words(it.held_by)}`, "warn"),
+};
+
+export function condition(it) {
+  const badges = it.details.troubles.map((trouble) => TROUBLES[trouble]?.(it) ?? badge(trouble, "warn"));
+  return h("span.badges", badges.length ? badges : badge(it.backfilling ? "back-filling" : "active"));
+}
+
+/** When its open breaker becomes half open. */
+export const trialTime = ({ details }) => (details.trial_at ? Date.parse(details.trial_at) : Infinity);
+
+const typesOf = (it) => it.types.join(", ") || "tasks only";
+
+export function pauseOrResume(it) {
+  const [label, verb] = it.paused ? ["Resume", "resume"] : ["Pause", "pause"];
+  const limit = it.max_backlog ? ` At a backlog of ${number(it.max_backlog)}, publishers are refused.` : "";
+  const changed = "Someone has paused, resumed or changed it since you looked, so nothing was done. Look again.";
+  return action(label, {
+    // One key for both, so that the button keeps the focus.
+    key: "steer",
+    right: [`${verb}Subscription`, it.name],
+    question: {
+      title: [`${label} `, name(it.name), "?"],
+      text: it.paused
+        ? "Its backlog is dispatched again."
+        : `Nothing more is dispatched. Events are still queued, and what is in flight may finish.${limit}`,
+      facts: [
+        ["Subscription", it.name],
+        ["Types", typesOf(it)],
+        ["State", condition(it)],
+        ["Backlog", number(it.backlog)],
+        ["In flight", number(it.in_flight)],
+      ],
+    },
+    run: () =>
+      send("POST", path`subscriptions/${it.name}/${verb}?version=${it.details.version}`).catch(
+        reworded("subscription_changed", changed),
+      ),
+    done: ({ paused, backlog }) => `${paused ? "Paused" : "Resumed"} ${it.name}, with a backlog of ${number(backlog)}.`,
+  });
 }
 
 const COLUMNS = [
-  [
-    "Subscription",
-    (it) => [h("strong", subscriptionLink(it.name)), h("p.sub", it.types.join(", ") || "tasks only")],
-    "name",
-  ],
+  ["Subscription", (it) => [h("strong", subscriptionLink(it.name)), h("p.sub", name(typesOf(it), 80))], "name"],
   ["State", condition],
   ["Backlog lately", (it) => it.samples && backlogPlot(it.samples)],
-  ["Backlog", (it) => number(it.backlog), "number"],
-  ["Oldest", (it) => (it.backlog ? duration(it.oldest_age) : null), "number"],
+  ["Backlog", (it) => [number(it.backlog), it.max_backlog && muted(` of ${number(it.max_backlog)}`)], "number"],
+  ["Oldest", (it) => elapsed(it.details.oldest_at), "number"],
   ["In flight", (it) => number(it.in_flight), "number"],
   [
     "Dead",
     (it) => (it.dead ? h("a.error", { href: link("dead", { subscription: it.name }) }, number(it.dead)) : 0),
     "number",
   ],
-  ["Actions", pauseOrResume, "buttons"],
+  ["Actions", (it) => pauseOrResume(it) ?? "", "buttons"],
 ];
 
-async function load({ page }) {
-  const { subscriptions, cursor } = await get("subscriptions", { cursor: cursorOf(page), limit: ROWS });
+async function load({ search, sort, page }) {
+  const query = { search, sort: sort || "trouble", details: true, cursor: cursorOf(page), limit: ROWS };
+  const found = await get("subscriptions", query);
   const withSamples = async (it) => ({ ...it, ...(await get(path`signals/backlog/${it.name}`).catch(absent)) });
-  return { subscriptions: await Promise.all(subscriptions.map(withSamples)), cursor };
+  return { ...found, subscriptions: await Promise.all(found.subscriptions.map(withSamples)) };
 }
 
 const nothing = () =>
@@ -58,6 +106,13 @@ export default {
   title: () => "Subscriptions",
   about: "Durable queues, and how their agents keep up.",
   load,
-  render: ({ subscriptions, cursor }) =>
-    h("div.card", subscriptions.length ? table(subscriptions, (it) => it.name, COLUMNS) : nothing(), pager(cursor)),
+  staleAt: ({ subscriptions }) => Math.min(...subscriptions.map(trialTime)),
+  render: ({ subscriptions, cursor, total, troubled }) =>
+    h(
+      "div.card",
+      h("div.card-head", search({ search: "Name or type" }, "Search"), choices("Order", "sort", SORTS)),
+      total > 0 && h("p.note", muted(`${count(total, "subscription")}, ${number(troubled)} in trouble`)),
+      subscriptions.length ? table(subscriptions, (it) => it.name, COLUMNS) : nothingHere(nothing),
+      pager(cursor),
+    ),
 };

@@ -50,6 +50,7 @@ function describeQueue({ name, facts }) {
 
 function queueCondition(facts) {
   if (!facts) return ["not listed", "quiet"];
+  if (facts.backlog >= (facts.max_backlog ?? Infinity)) return [`full · ${number(facts.backlog)}`, "bad"];
   if (facts.dead) return [`${number(facts.dead)} dead`, "bad"];
   if (facts.paused) return [`paused · ${number(facts.backlog)}`, "warn"];
   if (facts.breaker_state === "open") return ["breaker open", "bad"];
