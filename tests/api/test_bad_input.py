@@ -108,7 +108,7 @@ REFUSALS = [
     ("POST", "/v1/runs", {"tasks": {"draft": {"to": "w", "needs": ["outline"]}}}, 400, "not a task of this run."),
     ("PUT", SUBSCRIPTION, {"timeout": 1}, 400, "nearest known one is 'ack_timeout'"),
     ("PUT", SUBSCRIPTION, {"backoff": {"min": 1}}, 400, "the known ones are 'backoff.initial', 'backoff.max'."),
-    ("GET", "/v1/dead?since=1", None, 400, "the known ones are 'subscription', 'cursor', 'limit'."),
+    ("GET", "/v1/dead?since=1", None, 400, "the known ones are 'subscription', 'group', 'cursor', 'limit'."),
     ("POST", f"{DELIVERY}/ack", {"emits": []}, 400, "nearest known one is 'emit'"),
     ("POST", f"{DELIVERY}/ack", {"jobs": {}}, 400, "'job'"),
     ("POST", f"{DELIVERY}/ack", {"result": "x" * 2**20}, 413, "'result'"),
