@@ -22,7 +22,7 @@ _REMEMBER_SECONDS = 60
 _SHORTEST_OWN_NAME = 4  # a shorter id or subject may well be a word of the message
 _VARYING = re.compile(
     r"(?P<code>\b(?:http(?:/[\d.]+)?|status|code|errno|error|signal)[\"' :=]{1,4}\d{1,3}\b"
-    r"|(?:\A|\b(?:returned|answered|with|got) )[45]\d\d\b)"
+    r"|(?:\A|(?:\b(?:returned|answered|failed|with|got)|error|exception|_code)[\"' :=(]{1,4})[45]\d\d\b)"
     r"|\b[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}\b"
     r"|(?<![a-z0-9])[a-z]*+\d[a-z0-9]*+(?:[.,]\d[a-z0-9]*+)*+",
     re.IGNORECASE,

@@ -28,6 +28,10 @@ async def retry(sidecar, **body):
         ('{"status": 502}', '{"status": 404}', False),
         ("The server returned 503", "The server returned 404", False),
         ("exit code 1", "exit code 137", False),
+        ("HTTPError: 401", "HTTPError: 429", False),
+        ("status_code=401", "status_code=429", False),
+        ("Request failed: 401", "Request failed: 503", False),
+        ("The API returned (401)", "The API returned (429)", False),
         ("KeyError: 'title'", "KeyError: 'author'", False),
     ],
 )

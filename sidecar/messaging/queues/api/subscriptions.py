@@ -81,7 +81,7 @@ _SEARCH = Param(TEXT, "Only those with this text in their name or types, in any 
 _IF_STALE = [NotFound, SubscriptionChanged]
 # Only on request: a program that PUTs back what it got, less the figures that it knows, would be refused for them.
 Details = Annotated[bool, a_flag("Add `details`.")]
-Version = Annotated[str | None, a_name("Only if this is still its `details.version`.")]
+Version = Annotated[str | None, a_name("Only if this is still its `details.version`.", is_condition=True)]
 SubscriptionName = Annotated[str, a_name("The subscription.", "writer")]
 
 operations = Operations(

@@ -69,7 +69,7 @@ function node({ id, x, y }, { width, height }, look) {
       h(
         "svg.words",
         { x: TEXT_LEFT, width: room, height },
-        h("text.title", { y: height / 2 - 3 }, withoutMiddle(look.title, Math.floor(room / 7))),
+        h("text.title", { y: height / 2 - 3 }, withoutMiddle(look.title, Math.floor(room / 8))),
         h("text.detail", { y: height / 2 + 13 }, shorten(look.detail, Math.floor(room / 5.8))),
       ),
     ),

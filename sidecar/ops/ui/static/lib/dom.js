@@ -4,12 +4,15 @@ import { isInUse } from "./steady.js";
 
 const SVG = "http://www.w3.org/2000/svg";
 const described = new WeakMap();
+// A pointer may rest on a button for hours, while rows come and go.
+const MOST_GONE = 100;
 let mayHold = true;
 
 /**
  * `h("a.button", {href}, ...children)`. The properties may be left out.
  * `key` tells siblings apart, and `onshow` is called with the element once it is in the page.
  * The children of a `steady` element keep their places while it is in use.
+ * With `steady: "still"` they stay just as they are, for rows that only pass by and never go.
  */
 export function h(selector, ...rest) {
   const [tag, ...classes] = selector.split(".");
@@ -62,13 +65,15 @@ function holdChildren(parent, children) {
     node.toggleAttribute("data-gone", !child);
     if (child) patch(node, child);
   }
-  for (const child of [...wanted.values()].flat()) patch(parent.appendChild(create(parent, child)), child);
-  return [...parent.children].some((node, index) => described.get(node) !== children[index]);
+  const room = Math.max(0, children.length + MOST_GONE - parent.children.length);
+  for (const child of [...wanted.values()].flat().slice(0, room)) patch(parent.appendChild(create(parent, child)), child);
 }
 
 function patchSteadily(parent, children) {
   const holds = mayHold && parent.isConnected && isInUse(parent);
-  parent.toggleAttribute("data-held", holds && holdChildren(parent, children));
+  if (holds && described.get(parent).props.steady !== "still") holdChildren(parent, children);
+  const isOutOfPlace = (node, index) => described.get(node).identity !== children[index]?.identity;
+  parent.toggleAttribute("data-held", holds && [...parent.children].some(isOutOfPlace));
   if (holds) return;
   for (const node of parent.children) node.removeAttribute("data-gone");
   patchChildren(parent, children);

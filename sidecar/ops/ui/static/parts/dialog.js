@@ -46,6 +46,7 @@ export function ask({ title, text, facts = [], field }, label, style, submit) {
   paint();
   dialogs.append(dialog);
   dialog.showModal();
+  dialog.scrollTop = 0; // focusing the field may have scrolled the target's name out of sight
   dialog.onclose = () => dialogs.hidden || dialog.open || dialog.remove();
 }
 

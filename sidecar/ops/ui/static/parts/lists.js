@@ -7,14 +7,14 @@ import { empty } from "./basics.js";
 export const PAGE_ITEMS = 50;
 
 /** A column is `[heading, cell(row), class]`. Rows keep their places while the table is in use. */
-export function table(rows, keyOf, columns) {
+export function table(rows, keyOf, columns, steady = true) {
   const heading = ([name, , style]) => h("th", { scope: "col", class: style }, h("span", name));
   const cell = (row, [name, content, style]) =>
     h("td", { class: style, "data-heading": typeof name === "string" && name }, content(row) ?? "–");
   const line = (row) => columns.map((column) => cell(row, column));
   const body = h(
     "tbody",
-    { steady: true },
+    { steady },
     rows.map((row) => h("tr", { key: keyOf(row) }, line(row))),
   );
   return h("div.scroll", h("table", h("thead", h("tr", columns.map(heading))), body));

@@ -23,7 +23,7 @@ export function recordTable(records, withRun) {
     withRun && ["Run", (it) => runLink(it.run), "name"],
     ["Task", (it) => (it.run ? taskLink(it.run, it.task) : it.task), "name"],
     withRun && ["Event", event],
-    ["Details", details],
+    ["Details", details, "details"],
   ];
-  return table(records, (it) => it.seq, columns.filter(Boolean));
+  return table(records, (it) => it.seq, columns.filter(Boolean), "still");
 }

@@ -56,7 +56,7 @@ export function shell(connection, loader, controls) {
       // Below the page, so that no row moves when it comes or goes.
       h(
         "div.banners",
-        h("p.held", "Rows keep their places while you are on them. New ones are at the end."),
+        h("p.held", "Rows keep their places while you are on them. Move away to see the latest order."),
         trouble(connection, loader),
       ),
     ),

@@ -4,7 +4,7 @@ import { h } from "../../lib/dom.js";
 import { count, number, sum } from "../../lib/format.js";
 import { Problem, reworded } from "../../lib/problems.js";
 import { action } from "../../parts/actions.js";
-import { ago, name, prose } from "../../parts/basics.js";
+import { ago, json, name, prose } from "../../parts/basics.js";
 
 // Few enough that no proxy gives up on the call.
 const RETRIED_AT_ONCE = 1000;
@@ -13,7 +13,7 @@ const GONE = "It was retried or dropped after you looked, so nothing was done. I
 export const errorText = (error) => error || "The agent gave no error.";
 export const cause = (error) => h("div.cause", prose(errorText(error)));
 
-export function letterActions({ id, subscription, head, attempts, error, died_at }) {
+export function letterActions({ id, subscription, event: text, head, attempts, error, died_at }) {
   const event = head.task ? `task ${head.task} of ${head.run}` : head.id ? `event ${head.id}` : `letter ${id}`;
   const facts = [
     ["Subscription", subscription],
@@ -23,6 +23,7 @@ export function letterActions({ id, subscription, head, attempts, error, died_at
     ["Run", head.run],
     ["Died", [ago(died_at), `, after ${count(attempts, "attempt")}`]],
     ["Error", cause(error)],
+    ["Data", json(text, "The whole event")],
   ];
   const ask = (verb, text) => ({ title: [`${verb} `, name(event, 80), "?"], text, facts });
   return [
