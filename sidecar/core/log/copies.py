@@ -15,6 +15,7 @@ from sidecar.core.namespace import Namespace
 from sidecar.core.nats.stream import Overtaken, Stream
 from sidecar.core.redis.script_protocol import Script
 from sidecar.core.redis.scripts import Scripts
+from sidecar.core.safety.gate import Gate
 
 
 class _Uncopied(Struct):
@@ -48,7 +49,8 @@ class Copy(NamedTuple):
 
 
 class Copies:
-    def __init__(self, namespace: Namespace, stream: Stream, scripts: Scripts, intake: Intake) -> None:
+    def __init__(self, namespace: Namespace, stream: Stream, scripts: Scripts, intake: Intake, gate: Gate) -> None:
+        self._gate = gate
         self._namespace = namespace
         self._stream = stream
         self._scripts = scripts
@@ -80,6 +82,8 @@ class Copies:
 
     async def compare(self, _: str = "") -> None:
         """Mark each record whose copy is wrong, missing or left over, since a backend may have lost writes."""
+        # First, since the script sets the timer anew, and a sidecar that cannot go on would then always get it back.
+        await self._gate.require_open()
         begun = await self._scripts.call(_COMPARE, {"copies": []})
         if begun.request is None:
             return

@@ -15,6 +15,7 @@ from msgspec import Struct
 from sidecar.core import timing
 from sidecar.core.redis.script_protocol import Reply, Script, Signal
 from sidecar.core.redis.scripts import Scripts
+from sidecar.core.safety.gate import Gate
 from sidecar.core.tasks.background import Background, outlast_outages
 from sidecar.core.waiting.signals import Signals, audience_of
 
@@ -32,9 +33,10 @@ _TAKE = Script("take_timers", _Due)
 
 
 class Timers:
-    def __init__(self, scripts: Scripts, signals: Signals, background: Background, horizon: float) -> None:
+    def __init__(self, scripts: Scripts, gate: Gate, signals: Signals, background: Background, horizon: float) -> None:
         """`horizon` is the longest time between ticks: a timer further off than that needs no alarm yet."""
         self._scripts = scripts
+        self._gate = gate
         self._signals = signals
         self._background = background
         self._horizon = horizon
@@ -86,7 +88,10 @@ class Timers:
                 self._standby.cancel()
             self._standby_due = due
             if self.is_on_duty:
-                self._standby = loop.call_at(due + random.uniform(*timing.STANDBY_SECONDS), self._ringing.set)
+                # One that is closed looks last, since it would take timers that it cannot serve from those that can.
+                soonest, latest = timing.STANDBY_SECONDS
+                delay = random.uniform(soonest, latest) + (latest if self._gate.reason else 0)
+                self._standby = loop.call_at(due + delay, self._ringing.set)
 
     def _stand_by_afresh(self, after_ms: int | None) -> None:
         if self._standby:

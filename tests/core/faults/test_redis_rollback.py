@@ -75,6 +75,19 @@ async def test_an_outbox_that_comes_back_is_not_logged_twice(fleet, wires, other
     assert len(await fleet.audit("delivery.acked")) == 1
 
 
+async def test_a_sidecar_without_nats_does_not_keep_the_comparing_of_copies_from_the_others(fleet, wires, other):
+    wired = await fleet.start(**wires.urls)
+    wires.nats.block()
+    await wired.until_closed("NATS")
+    async with fleet.redis_client() as redis:
+        await redis.hset(fleet.key("meta"), "comparing", 1)
+        await redis.zadd(fleet.key("timers"), {"compare_copies\n": 0})
+
+    await wired.daemon.kernel.timers.run_once()
+
+    await until_flushed(fleet)
+
+
 async def test_sidecars_forget_a_subscription_that_redis_forgot_and_declared_ones_return(fleet, sidecar):
     copy = await back_up(fleet.redis)
     await back_in_service(sidecar)
