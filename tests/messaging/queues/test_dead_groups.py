@@ -63,6 +63,7 @@ async def test_groups_count_name_and_list_their_letters_and_follow_changes(sidec
     assert [found[it] for it in ("total", "letters", "grouped", "through")] == [4, 9, 9, letters[-1]["id"]]
     largest = found["groups"][0]
     assert [(it["event"], it["subject"]) for it in largest["examples"]] == [(f"n{n}-0", f"doc/n{n}-0") for n in "135"]
+    assert {(it["run"], it["task"]) for it in largest["examples"]} == {(None, None)}
     assert (largest["through"], largest["last_died_at"]) == (letters[7]["id"], letters[7]["died_at"])
     first = (await sidecar.get("/v1/dead", group=largest["id"], limit=3)).ok()
     rest = (await sidecar.get("/v1/dead", group=largest["id"], cursor=first["cursor"], limit=2)).ok()

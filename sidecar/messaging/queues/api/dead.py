@@ -44,7 +44,16 @@ _GROUP = named(
         first_died_at=TIME,
         last_died_at=TIME,
         examples=about(
-            [record(id=_ID, event=maybe("q-17"), type=maybe("research.done"), subject=unset(TEXT))],
+            [
+                record(
+                    id=_ID,
+                    event=maybe("q-17"),
+                    type=maybe("research.done"),
+                    subject=unset(TEXT),
+                    run=unset(TEXT),
+                    task=unset(TEXT),
+                )
+            ],
             f"Its {EXAMPLES} oldest letters, with their events' ids.",
         ),
     ),
@@ -152,4 +161,5 @@ def _group_view(group: Group) -> dict[str, object]:
 
 def _example_view(letter: Letter) -> dict[str, object]:
     head = letter.head
-    return {"id": letter.id, "event": head and head.id, "type": head and head.type, "subject": head and head.subject}
+    shown_fields = {name: getattr(head, name, None) for name in ("type", "subject", "run", "task")}
+    return {"id": letter.id, "event": head and head.id, **shown_fields}

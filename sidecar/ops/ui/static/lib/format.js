@@ -1,6 +1,7 @@
 // Numbers and times in words.
 import { now } from "./time.js";
 
+const LINE_CHARACTERS = 100;
 const numbers = new Intl.NumberFormat("en", { maximumFractionDigits: 2 });
 const clocks = new Intl.DateTimeFormat("en-GB", { timeStyle: "medium" });
 const dates = new Intl.DateTimeFormat("en-GB", { dateStyle: "medium", timeStyle: "medium" });
@@ -10,6 +11,12 @@ export const count = (value, noun) => `${number(value)} ${noun}${value === 1 ? "
 export const sum = (values) => values.reduce((total, it) => total + it, 0);
 export const words = (name) => name.replaceAll("_", " ");
 export const shorten = (text, most) => (text.length > most ? `${text.slice(0, most - 1)}…` : text);
+
+/** An error's first and last line, since a traceback has its cause in one or the other. */
+export function gist(error) {
+  const [first, ...rest] = (error ?? "").trim().split(/\s*\n\s*/);
+  return [first, ...rest.slice(-1)].map((it) => shorten(it, LINE_CHARACTERS)).join(" … ");
+}
 
 export function duration(seconds) {
   if (seconds == null) return "–";

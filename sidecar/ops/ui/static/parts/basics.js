@@ -7,6 +7,7 @@ import { link } from "../lib/route.js";
 import { icon } from "./icons.js";
 
 const [PREVIEW_CHARACTERS, NAME_CHARACTERS] = [80, 40];
+export const HEADING_CHARACTERS = 80;
 const TONES = {
   good: ["done", "succeeded", "live", "active", "acked", "granted", "recovered"],
   busy: ["running", "open", "dispatched"],
@@ -17,6 +18,7 @@ const TONES = {
 export const toneOf = (state) => Object.keys(TONES).find((tone) => TONES[tone].includes(state)) ?? "quiet";
 export const badge = (state, tone = toneOf(state)) => h("span.badge", { class: tone }, words(state));
 export const muted = (...text) => h("span.muted", text);
+export const note = (text) => h("p.note", muted(text));
 export const ago = (time) => (time ? h("time", { datetime: time, title: time }, relative(time)) : "–");
 
 /** A long name loses its middle, since names tend to differ at their ends. It is still whole when copied. */
@@ -28,6 +30,9 @@ export function name(text, most = NAME_CHARACTERS) {
   return h("span.shortened", { title: text }, part(0, kept), h("span.cut", h("span", part(kept, -kept))), part(-kept));
 }
 
+/** A template tag for a sentence with names in it. */
+export const naming = (parts, ...names) => parts.flatMap((part, index) => [part, name(names[index])]);
+
 /** Text with its line breaks. */
 export const prose = (text) => text && h("span.prose", text);
 
@@ -38,7 +43,7 @@ export const subscriptionLink = (it) => it && h("a", { href: link("subscription"
 export const joined = (items) => items.map((it, index) => [index > 0 && ", ", it]);
 
 export function card(title, body, tools) {
-  const head = h("div.card-head", h("h2", title), h("div.actions", tools));
+  const head = h("div.card-head", h("h2", name(title, HEADING_CHARACTERS)), h("div.actions", tools));
   return h("section.card", { key: title, "aria-label": title }, head, body);
 }
 

@@ -5,7 +5,7 @@ import { here, link } from "../lib/route.js";
 import { isDark, toggleTheme } from "../lib/theme.js";
 import { MENU } from "../views/index.js";
 import { refresh } from "./actions.js";
-import { notice } from "./basics.js";
+import { HEADING_CHARACTERS, name, notice } from "./basics.js";
 import { icon } from "./icons.js";
 
 const STATES = {
@@ -44,7 +44,7 @@ export function shell(connection, loader, controls) {
           h(
             "div.titles",
             view.parent && h("a.crumb", { href: link(view.parent.name) }, `‹ ${view.parent.label}`),
-            h("h1", title),
+            h("h1", name(title, HEADING_CHARACTERS)),
             view.about && h("p.muted", view.about),
           ),
           data && h("div.actions", view.actions?.(data, params)),

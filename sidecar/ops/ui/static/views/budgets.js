@@ -5,7 +5,7 @@ import { clock, duration, number } from "../lib/format.js";
 import { cursorOf } from "../lib/route.js";
 import { now } from "../lib/time.js";
 import { action } from "../parts/actions.js";
-import { ago, badge, card, empty, facts, muted } from "../parts/basics.js";
+import { ago, badge, card, empty, facts, muted, naming } from "../parts/basics.js";
 import { meter } from "../parts/charts.js";
 import { PAGE_ITEMS, nothingHere, pager } from "../parts/lists.js";
 
@@ -48,7 +48,7 @@ function resume(it) {
   const warning = isRateLimited(it) ? " The provider has asked for this pause, and may refuse their calls again." : "";
   return action("Resume", {
     question: {
-      title: `Resume ${it.name}?`,
+      title: naming`Resume ${it.name}?`,
       text: `Agents can take from it at once.${warning}`,
       facts: [...causes(it), inLine(it)],
     },

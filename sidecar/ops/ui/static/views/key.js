@@ -3,7 +3,7 @@ import { absent, get, path } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { number } from "../lib/format.js";
 import { cursorOf, link } from "../lib/route.js";
-import { agentLink, ago, badge, card, facts, json, jsonBlock, muted } from "../parts/basics.js";
+import { agentLink, ago, badge, card, facts, json, jsonBlock, note } from "../parts/basics.js";
 import { nothingHere, pager, table } from "../parts/lists.js";
 
 const CHANGES = 25;
@@ -32,7 +32,6 @@ async function load({ space = "", key = "", page }) {
   return { item, ...history };
 }
 
-const note = (text) => h("p.note", muted(text));
 
 function current(item) {
   const about = facts([

@@ -5,14 +5,13 @@ import { clock, count, elapsed, number } from "../lib/format.js";
 import { cursorOf, link } from "../lib/route.js";
 import { now } from "../lib/time.js";
 import { action } from "../parts/actions.js";
-import { agentLink, ago, card, empty, joined, muted, name } from "../parts/basics.js";
+import { agentLink, ago, card, empty, joined, muted, name, naming, note } from "../parts/basics.js";
 import { PAGE_ITEMS, nothingHere, pager, table } from "../parts/lists.js";
 
 const NAMED_WAITERS = 3;
 
 const leaseLink = (lease, text) => h("a", { href: link("lease", { name: lease.name }) }, text);
 const permits = (lease) => `${number(lease.holding)} of ${number(lease.permits ?? 0)}`;
-const note = (text) => h("p.note", muted(text));
 
 // The API's order is by expiry, which every renewal changes. So holders are sorted, and shown only if it gave all.
 function rowsOf(lease) {
@@ -39,7 +38,7 @@ function breakLease({ lease, holder }) {
   const others = lease.permits > 1 ? "Other holders keep it, and waiters" : "Waiters";
   return action("Break", {
     question: {
-      title: `Take ${lease.name} from ${holder.agent}?`,
+      title: naming`Take ${lease.name} from ${holder.agent}?`,
       text: `This holder loses it, even if it is still at work. ${others} stay in line.`,
       facts: [
         ["Lease", lease.name],

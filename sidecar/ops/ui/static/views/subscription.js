@@ -4,7 +4,7 @@ import { h } from "../lib/dom.js";
 import { now } from "../lib/time.js";
 import { duration, elapsed, number } from "../lib/format.js";
 import { cursorOf, link } from "../lib/route.js";
-import { agentLink, ago, card, facts, json, muted, name, notice, runLink, tile } from "../parts/basics.js";
+import { agentLink, ago, card, facts, json, name, note, notice, runLink, tile } from "../parts/basics.js";
 import { backlogPlot } from "../parts/charts.js";
 import { PAGE_ITEMS, nothingHere, pager, table } from "../parts/lists.js";
 import { condition, pauseOrResume, trialTime } from "./subscriptions.js";
@@ -50,7 +50,7 @@ function settings(it) {
 function render({ subscription: it, samples, deliveries, cursor }) {
   const held = deliveries.length
     ? table(deliveries, (row) => row.id, COLUMNS)
-    : nothingHere(h("p.note", muted("Nothing is claimed now.")));
+    : nothingHere(note("Nothing is claimed now."));
   const isFull = it.details.troubles.includes("full");
   const limit = `Its backlog has reached the limit of ${number(it.max_backlog)}.`;
   return [

@@ -4,13 +4,14 @@ import { h } from "../lib/dom.js";
 import { count, elapsed, number, relative, words } from "../lib/format.js";
 import { reworded } from "../lib/problems.js";
 import { cursorOf, link } from "../lib/route.js";
+import { now } from "../lib/time.js";
 import { action } from "../parts/actions.js";
-import { badge, empty, muted, name, subscriptionLink } from "../parts/basics.js";
+import { badge, empty, muted, name, naming, note, subscriptionLink } from "../parts/basics.js";
 import { backlogPlot } from "../parts/charts.js";
 import { choices, nothingHere, pager, search, table } from "../parts/lists.js";
 
-// Each row's plot is a request of its own.
-const ROWS = 20;
+// Each row's plot is a request of its own, and gains a sample only every few seconds.
+const [ROWS, PLOT_MS] = [20, 5000];
 const SORTS = [
   ["", "Trouble first"],
   ["name", "Name"],
@@ -53,7 +54,7 @@ export function pauseOrResume(it) {
     key: "steer",
     right: [`${verb}Subscription`, it.name],
     question: {
-      title: [`${label} `, name(it.name), "?"],
+      title: naming`${label} ${it.name}?`,
       text: it.paused
         ? "Its backlog is dispatched again."
         : `Nothing more is dispatched. Events are still queued, and what is in flight may finish.${limit}`,
@@ -88,10 +89,16 @@ const COLUMNS = [
   ["Actions", (it) => pauseOrResume(it) ?? "", "buttons"],
 ];
 
-async function load({ search, sort, page }) {
+async function load({ search, sort, page }, earlier) {
   const query = { search, sort: sort || "trouble", details: true, cursor: cursorOf(page), limit: ROWS };
   const found = await get("subscriptions", query);
-  const withSamples = async (it) => ({ ...it, ...(await get(path`signals/backlog/${it.name}`).catch(absent)) });
+  async function withSamples(it) {
+    let plot = earlier?.subscriptions.find((row) => row.name === it.name)?.plot;
+    if (!(plot?.at > now() - PLOT_MS)) {
+      plot = { at: now(), reply: await get(path`signals/backlog/${it.name}`).catch(absent) };
+    }
+    return { ...it, ...plot.reply, plot };
+  }
   return { ...found, subscriptions: await Promise.all(found.subscriptions.map(withSamples)) };
 }
 
@@ -111,7 +118,7 @@ export default {
     h(
       "div.card",
       h("div.card-head", search({ search: "Name or type" }, "Search"), choices("Order", "sort", SORTS)),
-      total > 0 && h("p.note", muted(`${count(total, "subscription")}, ${number(troubled)} in trouble`)),
+      total > 0 && note(`${count(total, "subscription")}, ${number(troubled)} in trouble`),
       subscriptions.length ? table(subscriptions, (it) => it.name, COLUMNS) : nothingHere(nothing),
       pager(cursor),
     ),

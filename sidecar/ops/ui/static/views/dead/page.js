@@ -1,9 +1,9 @@
 // Dead letters, beside their groups by error.
 import { get } from "../../lib/api.js";
 import { h } from "../../lib/dom.js";
-import { count, number, relative } from "../../lib/format.js";
+import { count, gist, number, relative } from "../../lib/format.js";
 import { cursorOf, linkWith } from "../../lib/route.js";
-import { ago, card, code, empty, joined, json, muted, name, runLink, subscriptionLink } from "../../parts/basics.js";
+import { ago, card, code, empty, joined, json, muted, name, naming, runLink, subscriptionLink } from "../../parts/basics.js";
 import { nothingHere, pager, search, steps } from "../../parts/lists.js";
 import { cause, errorText, letterActions, retryMany } from "./actions.js";
 
@@ -39,15 +39,11 @@ function letter(it) {
   );
 }
 
-/** A Python traceback names its cause last, and most others do so first. */
-function headline(error) {
-  const lines = errorText(error).trim().split("\n");
-  if (lines.length <= SHORT_ERROR_LINES) return error;
-  return lines[0].startsWith("Traceback") ? `… ${lines.at(-1)}` : `${lines[0]} …`;
-}
+const headline = (error) => (errorText(error).trim().split("\n").length > SHORT_ERROR_LINES ? gist(error) : error);
 
 function examplesOf(group) {
-  const example = (it) => [name(it.event ?? it.id), it.subject && muted(" (", name(it.subject), ")")];
+  const what = (it) => (it.task ? naming`${it.task} of ${it.run}` : name(it.event ?? it.id));
+  const example = (it) => [what(it), it.subject && muted(" (", name(it.subject), ")")];
   const more = group.count - group.examples.length;
   return [joined(group.examples.map(example)), more > 0 && muted(` and ${number(more)} more`)];
 }

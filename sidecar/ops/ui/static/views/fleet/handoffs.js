@@ -4,7 +4,7 @@ import { layOut } from "../../graph/layout.js";
 import { h } from "../../lib/dom.js";
 import { count, number } from "../../lib/format.js";
 import { link } from "../../lib/route.js";
-import { card, empty, joined, muted, subscriptionLink } from "../../parts/basics.js";
+import { card, empty, joined, muted, note, subscriptionLink } from "../../parts/basics.js";
 import { icon } from "../../parts/icons.js";
 
 const SIZE = { width: 134, height: 48, gap: 40 };
@@ -81,7 +81,7 @@ export function handoffGraph({ layout, omitted, quiet }) {
     title,
     [
       layout ? graph(title, layout, describe) : nothing(),
-      omitted > 0 && h("p.note", muted(`${count(omitted, "quieter edge")} left out.`)),
+      omitted > 0 && note(`${count(omitted, "quieter edge")} left out.`),
       quiet.length > 0 && h("p.note", muted("No traffic: "), names, quiet.length > MOST_QUIET && " and more"),
     ],
     layout && legend,

@@ -1,17 +1,11 @@
 // Why a run has failed: in a line for the list of runs, and in full for its own page.
 import { h } from "../../lib/dom.js";
-import { count, number, shorten } from "../../lib/format.js";
+import { count, gist, number } from "../../lib/format.js";
 import { linkWith } from "../../lib/route.js";
 import { notice, prose, taskLink } from "../../parts/basics.js";
 import { wasFailedByHand } from "./resolve.js";
 
-const [LINE_CHARACTERS, MOST_ERRORS, MOST_NAMES, UNFOLDED_LINES] = [100, 10, 5, 4];
-
-/** An error's first and last line, since a traceback has its cause in one or the other. */
-export function gist(error) {
-  const [first, ...rest] = (error ?? "").trim().split(/\s*\n\s*/);
-  return [first, ...rest.slice(-1)].map((it) => shorten(it, LINE_CHARACTERS)).join(" … ");
-}
+const [MOST_ERRORS, MOST_NAMES, UNFOLDED_LINES] = [10, 5, 4];
 
 export function reasonOf({ id, state, error, failure, counts }) {
   if (error || state === "done" || state === "cancelled" || !counts.failed) return error;

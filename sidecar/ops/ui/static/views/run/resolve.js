@@ -2,7 +2,7 @@
 import { path, queryString, send } from "../../lib/api.js";
 import { clock } from "../../lib/format.js";
 import { action } from "../../parts/actions.js";
-import { jsonBlock, muted, prose } from "../../parts/basics.js";
+import { jsonBlock, muted, naming, prose } from "../../parts/basics.js";
 
 const post = ({ run, name, version }, verb, body) =>
   send("POST", path`runs/${run}/tasks/${name}/${verb}` + queryString({ if_version: version }), body);
@@ -48,7 +48,7 @@ export function resolveActions(task) {
       right,
       style: manual && "primary",
       question: {
-        title: `${yes}: ${name} in ${run}`,
+        title: naming`${yes}: ${name} in ${run}`,
         text: "The tasks that need it can then start.",
         facts,
         field: { label: "Result, as text or JSON (optional)", parse: asResult },
@@ -60,7 +60,7 @@ export function resolveActions(task) {
       right,
       style: "danger",
       question: {
-        title: `${no}: ${name} in ${run}`,
+        title: naming`${no}: ${name} in ${run}`,
         text: "What cannot start without it is skipped.",
         facts,
         field: "Reason (optional)",
@@ -83,7 +83,7 @@ export function retryAction(task) {
     right: ["retryTask", run, name],
     style: "primary",
     question: {
-      title: `${manual && isDecided ? "Reopen" : "Retry"} ${name} in ${run}?`,
+      title: naming`${manual && isDecided ? "Reopen" : "Retry"} ${name} in ${run}?`,
       text: isDecided
         ? "This overrides a person's decision, which stays in the task's history."
         : "It starts again, and the tasks that were skipped for it follow.",

@@ -1,11 +1,10 @@
 // What a person can do to a whole run. Each request names the version that was shown.
 import { path, queryString, send } from "../../lib/api.js";
 import { h } from "../../lib/dom.js";
-import { clock, count, number } from "../../lib/format.js";
+import { clock, count, gist, number } from "../../lib/format.js";
 import { action } from "../../parts/actions.js";
-import { json, name } from "../../parts/basics.js";
+import { json, name, naming } from "../../parts/basics.js";
 import { describeCounts } from "../../parts/charts.js";
-import { gist } from "./failures.js";
 import { rejectionOf, showRejection, wasFailedByHand } from "./resolve.js";
 
 const MOST_LISTED = 10;
@@ -37,7 +36,7 @@ function retry(run, shape) {
     right: ["retryRun", run.id],
     style: "primary",
     question: {
-      title: decided.length ? `Reopen what was rejected in ${run.id}?` : `Retry ${run.id}?`,
+      title: decided.length ? naming`Reopen what was rejected in ${run.id}?` : naming`Retry ${run.id}?`,
       text: decided.length ? overriding : "They start again, and the tasks that were skipped for them follow.",
       facts: [
         ...factsOf(run),
@@ -58,7 +57,7 @@ function cancel(run) {
     right: ["cancelRun", run.id],
     style: "danger",
     question: {
-      title: `Cancel ${run.id}?`,
+      title: naming`Cancel ${run.id}?`,
       text: "Tasks that have not ended are cancelled. This cannot be undone.",
       facts: factsOf(run),
     },

@@ -3,7 +3,7 @@ import { h } from "../../lib/dom.js";
 import { duration, elapsed, number } from "../../lib/format.js";
 import { linkWith } from "../../lib/route.js";
 import { now } from "../../lib/time.js";
-import { card, muted, name, toneOf } from "../../parts/basics.js";
+import { card, name, note, toneOf } from "../../parts/basics.js";
 import { percent, presentStates } from "../../parts/charts.js";
 import { icon } from "../../parts/icons.js";
 import { PAGE_ITEMS, choices, search, steps } from "../../parts/lists.js";
@@ -93,7 +93,7 @@ export function timeline({ run, shape, trail }, { task: chosen, state, group, fi
     [
       (shape.list.length > 15 || state || group || find) && filters,
       h("div.lanes", h("div.ruler", { "aria-hidden": "true" }, h("div.ticks", ticks)), lanes),
-      shown.length === 0 && h("p.note", muted("No task matches.")),
+      shown.length === 0 && note("No task matches."),
       steps(position, previous, next),
     ],
     h(
