@@ -69,6 +69,7 @@ async def test_a_pause_or_resume_of_a_version_that_has_passed_does_nothing(sidec
     (await steer("pause")).ok()
 
     (await steer("resume", paused)).problem(409, "subscription_changed")
+    (await other.post("/v1/subscriptions/work/resume?version=")).problem(400)
     assert (await sidecar.status())["paused"]
 
     (await sidecar.delete("/v1/subscriptions/work")).ok()

@@ -112,3 +112,21 @@ async def test_resources_state_and_the_trail_are_shown_and_a_refresh_disturbs_no
     await expect(page.locator("tbody tr")).to_have_count(1)
     await dashboard.press("Verify the chain")
     await dashboard.shows("The chain is whole.")
+
+
+async def test_the_trail_stands_still_under_the_pointer_and_then_catches_up(sidecar, dashboard):
+    await sidecar.publish_many(60, prefix="early")
+    await dashboard.open(sidecar, "audit")
+    await dashboard.shows("early59")
+    rows = dashboard.main.locator("tbody tr")
+    count = await rows.count()
+    await rows.first.hover()
+
+    await sidecar.publish_many(60, prefix="late")
+
+    await expect(dashboard.page.get_by_text("Rows keep their places")).to_be_visible()
+    await expect(rows).to_have_count(count)
+    await expect(rows.first).to_contain_text("early59")
+    await expect(dashboard.main.locator("[data-gone]")).to_have_count(0)
+    await dashboard.page.mouse.move(0, 0)
+    await expect(rows.first).to_contain_text("late59")

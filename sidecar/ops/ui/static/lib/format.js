@@ -1,7 +1,7 @@
 // Numbers and times in words.
 import { now } from "./time.js";
 
-const LINE_CHARACTERS = 100;
+export const LINE_CHARACTERS = 100;
 const numbers = new Intl.NumberFormat("en", { maximumFractionDigits: 2 });
 const clocks = new Intl.DateTimeFormat("en-GB", { timeStyle: "medium" });
 const dates = new Intl.DateTimeFormat("en-GB", { dateStyle: "medium", timeStyle: "medium" });

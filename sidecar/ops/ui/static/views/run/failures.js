@@ -1,6 +1,6 @@
 // Why a run has failed: in a line for the list of runs, and in full for its own page.
 import { h } from "../../lib/dom.js";
-import { count, gist, number } from "../../lib/format.js";
+import { count, gist, LINE_CHARACTERS, number } from "../../lib/format.js";
 import { linkWith } from "../../lib/route.js";
 import { notice, prose, taskLink } from "../../parts/basics.js";
 import { wasFailedByHand } from "./resolve.js";
