@@ -1,6 +1,7 @@
 """A sidecar runs on uvloop, which raises RuntimeError for a write to a socket that its peer has just reset."""
 
 import asyncio
+from contextlib import suppress
 
 import pytest
 import uvloop
@@ -18,9 +19,22 @@ async def write_to_nats(kernel):
 
 
 async def write_to_redis(kernel):
-    kernel.redis._connection._writer.transport.abort()
-    with pytest.raises(BackendUnavailable):
-        await kernel.redis.execute(b"PING")
+    link, outcome = kernel.redis, asyncio.get_running_loop().create_future()
+
+    # The link takes one caller at a time, so the write is the sidecar's own next one.
+    async def close_and_execute(*command):
+        del link.execute
+        link._connection._writer.transport.abort()
+        try:
+            return await link.execute(*command)
+        except Exception as error:
+            outcome.set_result(error)
+            raise
+
+    link.execute = close_and_execute
+    with suppress(BackendUnavailable):
+        await kernel.ticker.run_once()
+    assert isinstance(await outcome, BackendUnavailable)
 
 
 @pytest.mark.parametrize("write", [write_to_nats, write_to_redis])
