@@ -87,9 +87,10 @@ async def test_times_text_and_places_are_right_with_a_fast_clock_and_on_a_phone(
 
     await page.set_viewport_size({"width": 1400, "height": 700})
     await dashboard.link("Audit trail").click()
-    await dashboard.link("Next").scroll_into_view_if_needed()
-    bottom = await page.evaluate("scrollY")
+    # Records may still be arriving, which changes the page's height, so the position is taken at the click itself.
+    await page.evaluate("addEventListener('click', () => (window.clickedAt = scrollY), { once: true })")
     await dashboard.link("Next").click()
+    bottom = await page.evaluate("clickedAt")
     await dashboard.shows("Page 2")
     await expect(page.locator("tbody tr").first).to_be_in_viewport()
     await dashboard.link("Leases").click()
@@ -98,7 +99,8 @@ async def test_times_text_and_places_are_right_with_a_fast_clock_and_on_a_phone(
     await dashboard.shows("Page 1")
 
     async def is_back():
-        return await page.evaluate("scrollY") == bottom > 0
+        position, lowest = await page.evaluate("[scrollY, document.documentElement.scrollHeight - innerHeight]")
+        return position > 0 and abs(position - min(bottom, lowest)) <= 1
 
     await eventually(is_back)
     await page.get_by_label("Event id").fill("  e7 ")
