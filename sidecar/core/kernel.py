@@ -5,6 +5,14 @@ from contextlib import asynccontextmanager
 from pathlib import Path
 
 from sidecar.core.clock import Clock
+from sidecar.core.journal import JOURNAL
+from sidecar.core.journal.appender import Appender
+from sidecar.core.journal.durability import Durability, Wanted
+from sidecar.core.journal.journal import Journal
+from sidecar.core.journal.messages import JournalStream
+from sidecar.core.journal.rebuilder import Rebuilder
+from sidecar.core.journal.rivals import Rivals
+from sidecar.core.journal.snapshots import Snapshots
 from sidecar.core.log.copies import Copies
 from sidecar.core.log.intake import Intake
 from sidecar.core.log.log import Log
@@ -37,6 +45,7 @@ class Kernel:
         nats: Login,
         redis: Login | None,
         retention: Retention,
+        durability: Wanted,
         min_replicas: int,
         tick: float,
         lua_folders: Iterable[Path],
@@ -52,14 +61,23 @@ class Kernel:
         # With replies under the namespace's subjects, a NATS user needs no right that shows it other namespaces.
         self.nats = NatsLink(nats, f"sidecar {self.instance}", self.namespace.subject("inbox"))
         self.redis = RedisLink(redis, f"{self.namespace.key_prefix}meta")
-        self.lua = LuaLibrary(list(lua_folders), list(on_first_use))
-        self.scripts = Scripts(self.redis, self.lua, self.namespace, agent, self.instance, min_replicas, self.meter)
+        self.lua = LuaLibrary([JOURNAL.lua, *lua_folders], [JOURNAL, *on_first_use])
         self.streams = Streams(self.nats, self.namespace, retention)
+        self.signals = Signals(self.nats, self.namespace, self.instance)
+        stream = JournalStream(self.namespace, self.streams.journal)
+        appender = Appender(self.nats, stream, self.signals, self.background)
+        self.scripts = Scripts(
+            self.redis, self.lua, self.namespace, agent, self.instance, min_replicas, self.meter, appender
+        )
+        rebuilder = Rebuilder(self.scripts, stream, self.instance)
+        rivals = Rivals(self.scripts, appender, self.signals, self.background, self.instance)
+        self.journal = Journal(self.scripts, self.redis, self.streams, stream, appender, rebuilder, rivals)
         self.log = Log(self.nats, self.namespace, self.streams.log, self.background)
         self.tail = Tail(self.nats, self.namespace, self.log, self.background)
-        self.gate = Gate(self.nats, self.redis, self.scripts, self.streams, self.log)
+        self.gate = Gate(self.nats, self.redis, self.scripts, self.streams, self.log, self.journal)
         self.formats = Formats(self.gate, self.scripts, self.streams, self.lua)
-        self.signals = Signals(self.nats, self.namespace, self.instance)
+        self.snapshots = Snapshots(self.scripts, self.streams.journal, self.gate.suspect_if_open)
+        self.durability = Durability(durability, self.scripts, self.formats, self.journal, self.snapshots, self.log)
         self.timers = Timers(self.scripts, self.gate, self.signals, self.background, horizon=tick * JITTER + 2)
         self.waiters = Waiters(self.nats, self.namespace, self.background, self.log.recent)
         self.ticker = Ticker(tick, self.gate, self.scripts, self.log, self.timers, self.waiters, self.background)
@@ -68,6 +86,7 @@ class Kernel:
         self.copies = Copies(self.namespace, self.streams.copies, self.scripts, self.intake, self.gate)
         self.clock = Clock(self.scripts, self.copies)
         self.now = self.clock.now
+        appender.on_suspicion.append(self.gate.suspect_if_open)
         self._join()
 
     def _join(self) -> None:
@@ -77,12 +96,10 @@ class Kernel:
         self.scripts.on_closed.append(self.gate.suspect_if_open)
         self.signals.on("reopened", lambda _: self.gate.suspect())
         self.gate.on_change += [self.waiters.wake_all, self.tail.wake_all]
-        self.scripts.on_reply += [
-            self.waiters.on_reply,
-            self.signals.on_reply,
-            self.timers.on_reply,
-            self.intake.on_reply,
-        ]
+        self.gate.before_opening.append(self.durability.before_opening)
+        self.scripts.on_reply += [self.waiters.on_reply, self.timers.on_reply]
+        self.scripts.on_stored += [self.signals.on_reply, self.intake.on_reply]
+        self.ticker.on_tick(self.durability.reconcile)
         self.ticker.on_tick(self.lines.reconcile)
         self.ticker.on_tick(lambda _: self.tail.stop_listening_if_idle())
         self.scripts.on_outbox.append(self.intake.relay)
@@ -90,6 +107,8 @@ class Kernel:
         self.timers.on("held_entries", self.intake.drop_held)
         self.timers.on("copies", self.copies.flush)
         self.timers.on("compare_copies", self.copies.compare)
+        self.timers.on("journal", self.snapshots.tend)
+        self.timers.on("rebuilt", self.snapshots.announce_rebuild)
         self.timers.on("rollback", Rollbacks(self.scripts).announce)
 
     @asynccontextmanager

@@ -15,6 +15,14 @@ STREAM_DOUBT_SECONDS = 5.0
 # An audit block is stored at most this long after its last fence: the wait for the block, and the backend's deadline.
 FENCE_MARGIN_SECONDS = 3.0
 
+# Records that nobody waits for, such as a claim's, are stored in the journal after this long.
+JOURNAL_FLUSH_SECONDS = 0.1
+# A sidecar whose replies wait for another's append asks Redis this often, in case it is not told.
+JOURNAL_POLL_SECONDS = 0.1
+# Sidecars have this long to say that another Redis serves the namespace. One that is shut out reconnects this often.
+RIVAL_SECONDS = 0.5
+RIVAL_RECONNECT_SECONDS = 5.0
+
 # A sidecar that stands by looks at a timer this long after it is due: the least and the most.
 STANDBY_SECONDS = (0.1, 1.0)
 # What a connection holds expires this long after its last renewal, so it is free within 15 s of its sidecar's death.

@@ -26,4 +26,5 @@ if math.abs(tx.now - tx.number("upkeep_at")) >= args.upkeep_ms then
   result.upkeep = true
   result.drops_oldest = use("when_full").dropping()
 end
+tx.answer_early()
 return result

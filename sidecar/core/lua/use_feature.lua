@@ -1,5 +1,5 @@
 -- Mark a feature as in use, and move the namespace to the format that it needs. Both are for good.
--- Arguments: feature, format, commands (those that only its Lua uses)
+-- Arguments: feature, format, commands (those that only its Lua uses), only_check
 -- Result:    whether this call did it
 local NAMED = 10
 local level = use("level")
@@ -24,6 +24,8 @@ if #blockers > 0 then
   detail = string.format(detail, args.feature, table.concat(phrases, "; "))
   return tx.refuse("upgrade_pending", detail, { waiting_for = blockers })
 end
+
+if args.only_check then return false end
 
 level.raise(args.format, { args.feature })
 tx.audit("namespace.upgraded", { feature = args.feature, format = tx.number("format") })

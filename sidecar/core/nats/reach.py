@@ -39,6 +39,10 @@ class Reach:
         """The cluster is unsettled, so the short answers until now show nothing."""
         self._short = None
 
+    def forget(self) -> None:
+        """The stream has been removed on purpose."""
+        self.known, self._lost_through, self._short = ABSENT, ABSENT, None
+
     def mend(self) -> None:
         """The loss has been dealt with, and its sequences may be used again."""
         self._lost_through = ABSENT

@@ -28,6 +28,11 @@ def copies_bytes(log_bytes: int) -> int:
     return max(log_bytes // 4, 16 * MIB)
 
 
+def journal_bytes(log_bytes: int) -> int:
+    """Unless it is set."""
+    return max(log_bytes // 2, 64 * MIB)
+
+
 def index_bytes(audit_bytes: int) -> int:
     return max(audit_bytes // 4, MIB)
 

@@ -159,6 +159,10 @@ class Stream:
         if sequence > 1:
             await self._ask("PURGE", {"seq": sequence})
 
+    async def remove(self) -> None:
+        await self._ask("DELETE", None, _NO_STREAM)
+        self.reach.forget()
+
     async def delete(self, sequence: int) -> None:
         await self._ask("MSG.DELETE", {"seq": sequence, "no_erase": True}, *_ALREADY_DELETED)
 
@@ -284,7 +288,7 @@ class Stream:
         if error.err_code in _OUT_OF_ROOM:
             return StorageFull(
                 f"JetStream has no room for the stream {self.name}: {error.description}. Its streams' limits "
-                "(SIDECAR_LOG_MAX_BYTES, SIDECAR_AUDIT_MAX_BYTES) must hold the data, and fit NATS's max_file_store "
+                "(SIDECAR_LOG_MAX_BYTES and the like) must hold the data, and fit NATS's max_file_store "
                 "and the account's limits."
             )
         return BackendUnavailable(f"JetStream refused a request for the stream {self.name}: {error.description}.")

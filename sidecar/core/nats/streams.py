@@ -14,11 +14,12 @@ from msgspec import UNSET, Struct, UnsetType
 from sidecar.core.errors import StorageFull
 from sidecar.core.formats.durations import describe_duration
 from sidecar.core.formats.times import parse_time
+from sidecar.core.journal import JOURNAL
 from sidecar.core.namespace import Level, Namespace
 from sidecar.core.nats.account import read_account
 from sidecar.core.nats.fitting import Layout, Verdict
 from sidecar.core.nats.link import NatsLink
-from sidecar.core.nats.sizes import Sizes, copies_bytes, may_resize
+from sidecar.core.nats.sizes import Sizes, copies_bytes, journal_bytes, may_resize
 from sidecar.core.nats.stream import Stream, StreamInfo, Unplaced
 
 log = logging.getLogger(__name__)
@@ -42,6 +43,7 @@ class Retention:
     audit_max_bytes: int | None = None
     replicas: int | None = None
     artifact_max_bytes: int | None = None
+    journal_max_bytes: int | None = None
 
 
 class Label(Struct):
@@ -113,10 +115,12 @@ class Streams:
         # Features make these on first use, with as many replicas as the log.
         self.index = Stream(link, namespace.stream("index"))
         self.artifacts = Stream(link, f"OBJ_{namespace.stream('artifacts')}")
+        self.journal = Stream(link, namespace.stream("journal"))
         self._link = link
         self._advice, self._advice_until = "", 0.0
         self._namespace = namespace
         self._wanted = wanted
+        self._is_journal_sized = False
 
     async def inventory(self) -> Inventory:
         return Inventory(await self.log.info(), await self.audit.info(), await self.copies.info())
@@ -184,6 +188,19 @@ class Streams:
         ):
             if info is None:  # NATS checks for room before it notices that the stream exists
                 await stream.create(common | config)
+
+    async def journal_layout(self) -> tuple[int, int]:
+        """The limit and the replicas for a new journal."""
+        info = await self.log.require_info()
+        return int(self._wanted.journal_max_bytes or journal_bytes(info.config["max_bytes"])), info.replicas
+
+    async def resize_journal(self, info: StreamInfo) -> StreamInfo:
+        """Apply this sidecar's limit, once: sidecars that disagree would take turns."""
+        if self._is_journal_sized or not self._wanted.journal_max_bytes:
+            return info
+        await _change(self.journal, info, _resized(info, self._wanted.journal_max_bytes, "SIDECAR_JOURNAL_MAX_BYTES"))
+        self._is_journal_sized = True
+        return await self.journal.require_info()
 
     async def relabel(self, info: StreamInfo, epoch: str, kept: int) -> None:
         label = msgspec.structs.replace(label_of(info), epoch=epoch, kept=kept)
@@ -264,9 +281,12 @@ class Streams:
         return await self.audit.require_info()
 
     async def _replicate(self, replicas: int) -> None:
-        if replicas < (await self.log.require_info()).replicas:
+        log_info = await self.log.require_info()
+        if replicas < log_info.replicas:
             log.warning("Ignoring SIDECAR_NATS_REPLICAS: the namespace has more, and other agents may rely on them.")
-        for stream in (*self.vital, self.index, self.artifacts):
+        # Where no journal was ever used, the NATS user needs no right to it.
+        journal = [self.journal] if JOURNAL.feature in label_of(log_info).level.features else []
+        for stream in (*self.vital, self.index, self.artifacts, *journal):
             if info := await stream.info():
                 await stream.replicate(info, replicas)
 

@@ -26,6 +26,8 @@ class Script(Generic[T]):
     ungated: bool = False
     # Runs even when the sidecar is idle, and promises nothing, so it is not worth a request to replicas or sentinels.
     routine: bool = False
+    # Also runs while Redis is behind the journal, and never waits for that. It has a batch to itself.
+    unjournalled: bool = False
     decoder: "msgspec.msgpack.Decoder[T]" = field(init=False)
 
     def __post_init__(self) -> None:
@@ -48,6 +50,30 @@ class Call(Struct, omit_defaults=True):
     args: Raw
     receipt: str | None = None
     ungated: bool = False
+    unjournalled: bool = False
+    grows: bool = False
+    routine: bool = False
+
+
+class JournalRequest(Struct, omit_defaults=True):
+    id: str  # unique, for the batch's record
+    generation: int
+    takes: int  # the most bytes of the tail that the sidecar would append now
+    waits: bool = False  # for the tail, whatever the calls do
+    stored_at: int | None = None
+    stored: Struct | None = None  # the `Head` of the stream's message there, for Redis to take in
+
+
+class JournalReport(Struct):
+    phase: str
+    generation: int
+    term: str | None = None
+    last: int = 0
+    stored: int = 0
+    waits: bool = False  # the reply may be used only once the tail is stored up to `last`
+    message: Raw = Raw()  # for this sidecar to append after `position`
+    position: int = 0
+    tell: list[str] = []  # sidecars that wait for what has just been stored
 
 
 class Confirm(Struct, omit_defaults=True):
@@ -70,6 +96,7 @@ class Batch(Struct, omit_defaults=True):
     unverified: list[str] | None = None  # commands of those features that the Redis user may lack
     cannot_switch: bool = False  # the sidecar has no program for the features in use, so only ungated calls run
     full: str | None = None  # while Redis is full, what to refuse with
+    journal: JournalRequest | None = None  # if the program has the journal's Lua
 
 
 class Address(Struct, frozen=True, omit_defaults=True):
@@ -117,6 +144,7 @@ class Result(Struct):
     refusal: Refusal | None = None
     outbox: OutboxItem | None = None
     failed: bool = False  # `Reply.failures` has the cause
+    early: bool = False  # it need not wait for the journal
 
 
 class Failure(Struct):
@@ -155,3 +183,5 @@ class Reply(Struct):
     full: str | None = None
     seen: str | None = None  # how far Redis's history has got
     unconfirmed: str | None = None  # names the writes that replicas must have before this reply counts
+    journal: JournalReport | None = None
+    arrive_again: bool = False

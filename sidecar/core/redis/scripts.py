@@ -7,6 +7,7 @@ import time
 from collections import deque
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
 import msgspec
@@ -14,6 +15,8 @@ from redis.exceptions import NoScriptError, OutOfMemoryError, ResponseError
 
 from sidecar.core import timing
 from sidecar.core.errors import OUTAGES, BackendUnavailable, ScriptFailed, SidecarError, StorageFull
+from sidecar.core.journal import JOURNAL
+from sidecar.core.journal.appender import Appender
 from sidecar.core.meter import Meter
 from sidecar.core.namespace import FORMATS, Level, Namespace
 from sidecar.core.redis.link import RedisLink
@@ -57,10 +60,13 @@ class Scripts:
         instance: str,
         min_replicas: int,
         meter: Meter,
+        appender: Appender,
     ) -> None:
         self.epoch: str | None = None
         self.full: str | None = None
+        # For hints, which may go out before the journal has the batch; and for what shows its writes, which may not.
         self.on_reply: list[Callable[[Reply], Awaitable[None]]] = []
+        self.on_stored: list[Callable[[Reply], Awaitable[None]]] = []
         self.on_closed: list[Callable[[], None]] = []
         # Called before any script runs on a new connection, whose server may have lost writes.
         self.on_connect: list[Callable[[], None]] = []
@@ -82,7 +88,9 @@ class Scripts:
         self._seen = ""
         self._highest_fence = 0
         self._is_arriving = True
+        self._appender = appender
         link.on_change.append(self._on_link_change)
+        appender.on_needs_batch.append(self._has_pending.set)
 
     @property
     def unconfirmed(self) -> str | None:
@@ -101,7 +109,9 @@ class Scripts:
 
     def _on_link_change(self) -> None:
         self._is_arriving = True
-        if not self._link.fault:
+        if self._link.fault:
+            self._appender.give_up(BackendUnavailable(f"{self._link.fault} The outcome is unknown; repeat the call."))
+        else:
             for callback in self.on_connect:
                 callback()
 
@@ -148,8 +158,11 @@ class Scripts:
             raise BackendUnavailable(self._link.fault)
         if self.unconfirmed and not script.ungated:
             raise BackendUnavailable(self.unconfirmed)
+        if self._appender.fault and not script.unjournalled:
+            raise BackendUnavailable(self._appender.fault)
         result = asyncio.get_running_loop().create_future()
-        call = Call(script.name, msgspec.Raw(_encode(args)), receipt, script.ungated)
+        flags = (script.ungated, script.unjournalled, script.grows, script.routine)
+        call = Call(script.name, msgspec.Raw(_encode(args)), receipt, *flags)
         self._pending.append(_Pending(call, script, result))
         self._has_pending.set()
         return result
@@ -177,17 +190,20 @@ class Scripts:
         while True:
             await self._has_pending.wait()
             self._has_pending.clear()
-            while batch := self._take_batch():
+            while (batch := self._take_batch()) or self._appender.needs_batch:
+                self._appender.needs_batch = False
                 try:
                     await self._run_batch(batch)
                 except OUTAGES as outage:
-                    for pending in batch:
-                        _fail(pending, type(outage)(outage.detail))
+                    _fail_all(batch, outage)
 
     def _take_batch(self) -> list[_Pending]:
         batch: list[_Pending] = []
         size = 0
         while self._pending and len(batch) < _BATCH_CALLS and size < BATCH_BYTES:
+            # Such a script may close or wipe Redis, which must not fall between another's writes and their record.
+            if batch and (batch[0].call.unjournalled or self._pending[0].call.unjournalled):
+                break
             pending = self._pending.popleft()
             if self.unconfirmed and not pending.call.ungated:
                 _fail(pending, BackendUnavailable(self.unconfirmed))
@@ -210,6 +226,24 @@ class Scripts:
         self._pending.extendleft(reversed(batch[len(reply.results) :]))
         for callback in self.on_reply:
             await callback(reply)
+        if report := reply.journal:
+            await self._appender.follow(report, all(pending.script.routine for pending in batch))
+        if not (report and report.waits):
+            await self._answer(batch, reply)
+            return
+        batch = batch[: len(reply.results)]
+        for pending, result in zip(batch, reply.results, strict=True):
+            if result.early and not pending.result.done():
+                pending.result.set_result(result)
+        self._appender.hold(report, partial(self._answer, batch, reply), partial(_fail_all, batch))
+
+    async def _answer(self, batch: list[_Pending], reply: Reply) -> None:
+        # To lose what neither replicas nor the journal had confirmed breaks no promise.
+        is_stored = not reply.journal or reply.journal.waits or reply.journal.last == reply.journal.stored
+        if reply.seen and is_stored and (reply.unconfirmed or not self._replication):
+            self._seen = reply.seen
+        for callback in self.on_stored:
+            await callback(reply)
         for pending, result in zip(batch, reply.results, strict=False):
             if not pending.result.done():
                 pending.result.set_result(result)
@@ -222,7 +256,7 @@ class Scripts:
         is_routine = all(pending.script.routine for pending in batch)
         if not is_routine:
             self._link.note_work()
-        if self._replication:
+        if self._replication and batch:
             request.confirm = self._replication.request(is_routine)
         if self._is_arriving:
             request.arriving = self._seen
@@ -230,6 +264,8 @@ class Scripts:
             if self._clock_offset_ms is not None:
                 request.not_after = int((clock() + timing.BACKEND_DEADLINE_SECONDS) * 1000 + self._clock_offset_ms)
             request.features, request.unverified = self._features, self._unverified
+            if JOURNAL.feature in self.program.features:
+                request.journal = request.journal or self._appender.request()
             program = self.program.when_full if is_full else self.program.usual
             arguments = (b"1", self._meta_key, _encode(request))
             answer = await self._link.execute(b"EVALSHA", program.sha, *arguments)
@@ -253,17 +289,16 @@ class Scripts:
                 break
         if reply.verified and request.unverified is self._unverified:
             self._unverified = None
-        # Unless the connection has been given up since it answered.
-        self._is_arriving = bool(self._link.fault)
+        # Unless the connection has been given up since it answered, or Redis has yet to catch up with the journal.
+        is_closed = reply.journal is not None and reply.journal.phase == "closed"
+        self._is_arriving = bool(self._link.fault) or is_closed or reply.arrive_again
         if self._replication and reply.unconfirmed:
             try:
                 await self._replication.confirm(reply.unconfirmed)
             except Unconfirmed:
                 self._report_closed()
                 raise
-        # To lose what replicas never confirmed breaks no promise.
         if reply.seen and (reply.unconfirmed or not self._replication):
-            self._seen = reply.seen
             self._highest_fence = max(self._highest_fence, int(reply.seen.rpartition(" ")[2]))
         return reply
 
@@ -300,6 +335,11 @@ async def take_back(undo: Callable[[], Awaitable[object]]) -> None:
         if await outlast_outages(attempt) or is_certain:
             return
         await asyncio.sleep(certain_at - time.monotonic() + 0.01)
+
+
+def _fail_all(batch: list[_Pending], outage: SidecarError) -> None:
+    for pending in batch:
+        _fail(pending, type(outage)(outage.detail))
 
 
 def _fail(pending: _Pending, error: Exception) -> None:

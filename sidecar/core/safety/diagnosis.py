@@ -67,7 +67,7 @@ class Diagnosis(NamedTuple):
         return self.record.level.merged(label_of(self.streams.log).level) if self.streams.log else self.record.level
 
 
-_INSPECT = Script("inspect", Record, ungated=True)
+_INSPECT = Script("inspect", Record, ungated=True, unjournalled=True)
 
 
 def fingerprint(message: Message) -> str:

@@ -16,7 +16,7 @@ log = logging.getLogger(__name__)
 P = ParamSpec("P")
 T = TypeVar("T")
 
-_USE = Script("use_feature", bool)
+_USE = Script("use_feature", bool, ungated=True)  # a new namespace gets its journal before it opens
 
 
 class Formats:
@@ -56,14 +56,24 @@ class Formats:
         if feature in self._gate.level.features:
             return
         await self._gate.require_open()
+        await self.use(feature)
+
+    async def check(self, feature: str) -> None:
+        """Raise what `use` would, and change nothing."""
+        await self._scripts.call(_USE, self._about(feature) | {"only_check": True})
+
+    async def use(self, feature: str) -> None:
         # Refused now if NATS is away, rather than with Redis alone upgraded.
         await self._streams.log.require_info()
-        needed = self._library.on_first_use[feature].format
-        args = {"feature": feature, "format": needed, "commands": self._library.extra_commands[feature]}
+        args = self._about(feature)
         # Redis comes first: only there can the look at who is present and the move be one step.
         if await self._scripts.call(_USE, args):
-            log.info("a feature is now in use", extra={"feature": feature, "format": needed})
+            log.info("a feature is now in use", extra={"feature": feature, "format": args["format"]})
         if feature not in self._gate.level.features:
             await self._gate.align_level()
         if feature not in self._gate.level.features:
             raise BackendUnavailable("The namespace's upgrade was interrupted. Repeat the call.")
+
+    def _about(self, feature: str) -> dict[str, object]:
+        needed = self._library.on_first_use[feature].format
+        return {"feature": feature, "format": needed, "commands": self._library.extra_commands[feature]}

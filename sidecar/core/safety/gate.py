@@ -8,6 +8,8 @@ from contextlib import suppress
 
 from sidecar.core import timing
 from sidecar.core.errors import OUTAGES, BackendUnavailable
+from sidecar.core.journal import JOURNAL
+from sidecar.core.journal.journal import Journal
 from sidecar.core.log.log import Log
 from sidecar.core.namespace import Level, random_id
 from sidecar.core.nats.link import NatsLink
@@ -37,7 +39,9 @@ _ELECTION_SECONDS = 10.0
 
 
 class Gate:
-    def __init__(self, nats: NatsLink, redis: RedisLink, scripts: Scripts, streams: Streams, event_log: Log) -> None:
+    def __init__(
+        self, nats: NatsLink, redis: RedisLink, scripts: Scripts, streams: Streams, event_log: Log, journal: Journal
+    ) -> None:
         self.reason: str | None = _CHECKING  # why it is closed
         self.reached = False
         self.level = Level()  # as both backends had it when they last agreed
@@ -49,6 +53,7 @@ class Gate:
         self._scripts = scripts
         self._streams = streams
         self._log = event_log
+        self._journal = journal
         self._log_fault: str | None = _CHECKING
         self._log_is_cut = False
         self._was_whole = False
@@ -146,6 +151,14 @@ class Gate:
         seen = self._log.highest_seen
         diagnosis = await self.align_level()
         self.reached = True
+        if not _has_journal(diagnosis):
+            self._journal.forget()
+        else:
+            if self._log_fault and (self._journal.is_closed or diagnosis.finding is Finding.REDIS_LOST):
+                await self._check_log_alone(_CHECKING)  # publishing goes on during a rebuild
+            if closed := _unfit(diagnosis.record) or await self.rebuild(diagnosis, self._show_progress):
+                return closed
+            diagnosis = await self.align_level()
         unfit = _unfit(diagnosis.record)
         # Both empty is a first start, unless this sidecar has seen the namespace whole.
         if diagnosis.finding is Finding.NEW and (self._scripts.epoch is None or diagnosis.record.epoch):
@@ -160,6 +173,18 @@ class Gate:
                 await prepare()
         return await self._conclude(diagnosis) or unfit
 
+    async def rebuild(self, diagnosis: Diagnosis, report: Callable[[str], None] = lambda _: None) -> str | None:
+        """Have Redis and the journal agree, if the namespace has one. Returns why they do not yet."""
+        if not _has_journal(diagnosis):
+            return None
+        self._scripts.run_features(diagnosis.level.features)
+        log_info = diagnosis.streams.log
+        return await self._journal.reconcile(label_of(log_info).epoch if log_info else None, report)
+
+    def _show_progress(self, progress: str) -> None:
+        self._set_reason(progress)
+        self._checked.set()  # so that calls get their 503 at once
+
     async def align_level(self) -> Diagnosis:
         """Diagnose, after raising a backend whose level lags. Older sidecars are kept out by both."""
         async with self._aligning:  # or a diagnosis that was overtaken would put an older level back
@@ -169,7 +194,7 @@ class Gate:
         while True:
             diagnosis = await diagnose(self._scripts, self._streams)
             (finding, record, streams), level = diagnosis, diagnosis.level
-            if finding is not Finding.WHOLE:
+            if finding is not Finding.WHOLE or self._journal.is_closed:
                 return diagnosis
             assert record.epoch and streams.log
             if record.level != level:
@@ -225,8 +250,9 @@ class Gate:
     def _set_reason(self, reason: str | None) -> None:
         was_open, self.reason = self.reason is None, reason
         is_expected = reason and ("not been reached yet" in reason or reason == NO_REDIS)
-        if reason not in (_CHECKING, self._last_logged) and not is_expected:
-            self._last_logged = reason
+        gist = reason and reason.rstrip("0123456789%.")  # a rebuild is logged once, and not at each percent
+        if reason != _CHECKING and gist != self._last_logged and not is_expected:
+            self._last_logged = gist
             if reason:
                 log.warning("dispatch is closed", extra={"reason": reason})
             else:
@@ -234,6 +260,11 @@ class Gate:
         if was_open != (reason is None):
             for callback in self.on_change:
                 callback()
+
+
+def _has_journal(diagnosis: Diagnosis) -> bool:
+    """Or has had one."""
+    return JOURNAL.feature in diagnosis.level.features and diagnosis.finding is not Finding.OTHER_FORMAT
 
 
 def _unfit(record: Record) -> str | None:

@@ -137,6 +137,8 @@ class Settings(BaseSettings):
     audit_when_full: _WhenFull | None = None
     artifact_when_full: _WhenFull | None = None
     nats_replicas: Annotated[int, Field(ge=1, le=5)] | None = None
+    durability: Annotated[Literal["redis", "journal"], _lower_case] | None = None
+    journal_max_bytes: Annotated[ByteSize, Field(ge=16 * 1024 * 1024, le=2**52)] | None = None
 
     state_cache_bytes: _StoreSize = ByteSize(16 * 1024 * 1024)
     run_retention: Annotated[float, _at_least(1)] = 30 * 86400

@@ -29,7 +29,7 @@ class _Due(Struct):
     next_ms: int | None = None
 
 
-_TAKE = Script("take_timers", _Due)
+_TAKE = Script("take_timers", _Due, routine=True)
 
 
 class Timers:

@@ -33,7 +33,7 @@ class Signals:
         self._namespace = namespace
         self._instance = instance
         self._joined: dict[str, Listener] = {}
-        self._handlers: dict[str, list[Callable[[Any], None]]] = defaultdict(list)
+        self._handlers: dict[str, list[Callable[[Any], object]]] = defaultdict(list)
 
     async def start(self) -> None:
         for audience in (_EVERYONE, self._instance):
@@ -52,7 +52,7 @@ class Signals:
         if listener := self._joined.pop(topic, None):
             await self._link.unlisten(listener)
 
-    def on(self, channel: str, handler: Callable[[Any], None]) -> None:
+    def on(self, channel: str, handler: Callable[[Any], object]) -> None:
         self._handlers[channel].append(handler)
 
     async def on_reply(self, reply: Reply) -> None:

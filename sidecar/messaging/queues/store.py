@@ -128,5 +128,5 @@ UNBURIED = Script("list_unburied", list[Letter], grows=True)
 BURY_DEAD = Script("bury_dead", bool, grows=True)
 DISCARD_DEAD = Script("discard_dead", bool)
 
-SURVEY = Script("survey", Survey)
+SURVEY = Script("survey", Survey, routine=True)
 RECORD_UPKEEP = Script("record_upkeep", bool)

@@ -38,6 +38,7 @@ METRICS = {
     "duplicates_suppressed": _counter("Repeats that changed nothing.", "kind", first="event ack call once webhook"),
     "calls_forbidden": _counter("Calls that the policy refused.", "right"),
     "gate_closures": _counter("Times that dispatch closed because a backend was away or in doubt."),
+    "rebuilds": _counter("Times that Redis was rebuilt from the journal. The sidecar that announces one counts it."),
     "rollbacks": _counter("Times that Redis was found to have lost writes. The sidecar that announces one counts it."),
     "script_failures": _counter("Errors in the sidecar's Lua, each of which is in its log.", "script"),
     "lease_wait_seconds": _histogram("Time until a lease was granted or refused.", "outcome"),

@@ -28,7 +28,7 @@ _INSTANCE = record(
 _NAMESPACE = record(
     name="prod",
     format=about(1, "The layout of what is stored."),
-    durability=word("redis"),
+    durability=word("redis", "journal"),
     features=about(["name"], "Those in use that need more than format 1."),
     waiting_for=about(
         [record(id="c41d07e2", agent="writer", host="writer-0", version=__version__)],

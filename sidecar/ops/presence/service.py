@@ -86,7 +86,8 @@ class Presence:
         older = sorted((it for it in await self.instances() if FORMATS[-1] not in it.formats), key=lambda it: it.id)
         level = (await self._kernel.gate.align_level()).level
         blockers = [Blocker(it.id, it.agent, it.host, it.version) for it in older if level.format in it.formats]
-        return NamespaceView(self._kernel.namespace.name, level.format, "redis", sorted(level.features), blockers)
+        durability = "journal" if (await self._kernel.journal.status()).is_in_force else "redis"
+        return NamespaceView(self._kernel.namespace.name, level.format, durability, sorted(level.features), blockers)
 
     async def leave(self) -> None:
         self._has_left = True

@@ -28,8 +28,8 @@ class _Start(NamedTuple):
     created: int  # a fence
 
 
-_COUNT = Script("count_losses", Page[int], ungated=True)
-_BEGIN = Script("begin_recovery", str, ungated=True)
+_COUNT = Script("count_losses", Page[int], ungated=True, unjournalled=True)
+_BEGIN = Script("begin_recovery", str, ungated=True, unjournalled=True)
 _RESTORE = Script("restore_record", bool, ungated=True)
 _SUBSCRIPTIONS = Script("recovery_subscriptions", Page[tuple[str, str]], ungated=True)
 _REWIND = Script[int | None]("rewind_queue", int | None, ungated=True)
@@ -47,6 +47,9 @@ class RecoveryService:
 
     async def run(self, apply: bool) -> Report:
         """Say what is gone and what may repeat. With `apply`, also reopen the namespace."""
+        # What the journal can put back needs no recovery, which would give it up.
+        if closed := await self._kernel.gate.rebuild(await diagnose(self._scripts, self._streams)):
+            raise BackendUnavailable(closed)
         diagnosis = await diagnose(self._scripts, self._streams)
         if diagnosis.finding is Finding.OTHER_FORMAT:
             raise BackendUnavailable("The namespace is stored in a newer format; recover it with that release.")

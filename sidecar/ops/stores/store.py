@@ -26,7 +26,7 @@ class Due(Struct):
     trail: bool
 
 
-_READ = Script("read_stores", Reading, ungated=True)  # the doctor opens no gate
+_READ = Script("read_stores", Reading, ungated=True, unjournalled=True)  # the doctor opens no gate
 RECORD = Script("record_stores", bool, routine=True)
 
 

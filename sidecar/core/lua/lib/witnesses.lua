@@ -12,6 +12,13 @@ function witnesses.join() return redis.call("ZADD", tx.key("witnesses"), "CH", t
 
 function witnesses.leave() redis.call("ZREM", tx.key("witnesses"), tx.instance) end
 
+local function remove_earlier()
+  return redis.call("ZREMRANGEBYSCORE", tx.key("witnesses"), "-inf", "(" .. tx.text(tx.number("term")))
+end
+
+-- The journal shows that the earlier terms have lost nothing, so their witnesses are not needed.
+witnesses.forget_earlier = remove_earlier
+
 -- A doubt that is as young as this term covers whatever was lost before it.
 function witnesses.note_loss()
   if tx.number("doubted") <= tx.number("term_found") then tx.set("in_doubt", 1) end
@@ -22,8 +29,7 @@ function witnesses.doubted()
   local term = tx.number("term")
   if tx.number("term_judged") ~= term then
     tx.set("term_judged", term)
-    local missing = redis.call("ZREMRANGEBYSCORE", tx.key("witnesses"), "-inf", "(" .. tx.text(term))
-    if missing > 0 or not witnesses.is_term_checked() then witnesses.note_loss() end
+    if remove_earlier() > 0 or not witnesses.is_term_checked() then witnesses.note_loss() end
   end
   if tx.meta.in_doubt then
     tx.set("in_doubt", nil)

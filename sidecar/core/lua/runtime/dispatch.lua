@@ -25,7 +25,19 @@ local is_open = tx.meta.state == "open" and tx.meta.epoch == batch.epoch and is_
 is_open = is_open and reply.verified ~= false
 local awaited_outbox = {}
 
-if batch.arriving and is_readable then use("terms").arrive(batch.arriving, batch.not_after) end
+-- The journal records every write from here on. While Redis is behind it, nothing else may write.
+local journal
+if batch.journal then
+  tx.hook("journal", batch.journal, prefix, batch.arriving, function(it) journal = it end)
+  redis.call, tx.full = journal.call, tx.full or journal.full
+end
+local function is_behind() return journal and journal.is_closed() end
+
+if batch.arriving and is_readable then
+  local is_unjournalled = journal and batch.calls[1] and batch.calls[1].unjournalled
+  reply.arrive_again = is_unjournalled or is_behind() or not has_features or nil
+  if not reply.arrive_again then use("terms").arrive(batch.arriving, batch.not_after) end
+end
 
 -- Adds the innermost places in the stack to an error. One from `redis.call` names none by itself.
 local function locate(problem)
@@ -85,7 +97,12 @@ end
 
 for i = 1, #batch.calls do
   request, call, running, stop_at = batch.calls[i], {}, i, spent + WORK_BUDGET
-  if is_open or request.ungated then
+  local refusal = journal and journal.refusal(request)
+  if not (request.unjournalled or ((is_open or request.ungated) and not is_behind())) then
+    reply.results[i] = { closed = true, early = true }
+  elseif refusal then
+    reply.results[i] = { refusal = refusal, early = true }
+  else
     local ok, result = xpcall(run, locate)
     if not ok then
       report("failures", { script = request.script, error = result })
@@ -101,8 +118,7 @@ for i = 1, #batch.calls do
       result.outbox = { id = call.outbox, entries = call.entries }
       protect(store_emitted, request.script, i)
     end
-  else
-    reply.results[i] = { closed = true }
+    if journal then result.early = (call.is_early or request.unjournalled) and not result.outbox end
   end
   if spent >= WORK_BUDGET then break end
 end
@@ -131,7 +147,7 @@ if audit_lines[1] then
   end, "(closing)")
 end
 
-if ask_for_confirmation then protect(ask_for_confirmation, "(closing)") end
+if ask_for_confirmation and not is_behind() then protect(ask_for_confirmation, "(closing)") end
 if tx.meta.opened and tx.number("fence") > tx.number("term_found") then
   reply.seen = tx.meta.opened .. " " .. (tx.meta.term or "0") .. " " .. tx.meta.fence
 end
@@ -151,5 +167,13 @@ if next(meta_changes) then
   end, "(closing)")
 end
 
-reply.full = tx.meta.full_audit or tx.meta.full_copies
+if journal then
+  local waits = reply.signals ~= nil or reply.outbox ~= nil
+  for _, result in ipairs(reply.results) do
+    waits = waits or not result.early
+  end
+  protect(function() reply.journal = journal.finish(waits) end, "(closing)")
+end
+
+reply.full = tx.meta.full_audit or tx.meta.full_copies or (journal and journal.full)
 return cmsgpack.pack(reply)

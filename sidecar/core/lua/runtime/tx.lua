@@ -216,6 +216,9 @@ function tx.refuse(code, detail, fields) call.refusal = { code = code, detail = 
 -- A script's result is kept as the receipt of a call with an idempotency key, unless it says that it is not final.
 function tx.no_receipt() call.no_receipt = true end
 
+-- Let the caller have this script's result before the journal has its writes. It must show nothing that may not vanish.
+function tx.answer_early() call.is_early = true end
+
 -- Receipts are the agent's own: another agent's call with the same key is another call.
 function tx.receipt_key(receipt) return tx.key("receipt", receipt .. ":" .. tx.agent) end
 

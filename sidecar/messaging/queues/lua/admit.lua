@@ -91,4 +91,5 @@ elseif watermark > before or args.partial or not tx.meta.gap_since then
 end
 
 if args.outbox and is_through then use("outbox").clear(args.outbox) end
+tx.answer_early() -- the log has the entries, so a lost admit is done again
 return { watermark, covered, has_news, term }

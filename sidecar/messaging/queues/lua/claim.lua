@@ -35,4 +35,6 @@ if #claims > 0 and sub.rules.breaker then use("breaker").dispatched(sub.name, cl
 if #claims > 0 and sub.rules.budget then use("budget")(sub.rules.budget):charge({ requests = #claims }, 1) end
 if #claims == 0 and not args.final then tx.no_receipt() end
 queue.wake(sub.name)
+-- A lost claim is dispatched again. But it must not undo a charge, nor have passed an ack that is lost with it.
+if #claims == 0 or not (sub.rules.budget or sub.rules.order ~= "none") then tx.answer_early() end
 return claims

@@ -15,6 +15,7 @@ local page = subscriptions.page(args.cursor, function(name, add)
 end)
 local unburied = redis.call("ZRANGE", tx.key("unburied"), 0, 0, "WITHSCORES")[2]
 
+tx.answer_early() -- a floor is purged to only after `record_upkeep`, which waits
 return {
   taken = tx.text(tx.fence()),
   watermark = watermark,
