@@ -13,6 +13,7 @@ from sidecar.core.journal.messages import JournalStream
 from sidecar.core.journal.rebuilder import Rebuilder
 from sidecar.core.journal.rivals import Rivals
 from sidecar.core.journal.snapshots import Snapshots
+from sidecar.core.log.blobs import Blobs
 from sidecar.core.log.copies import Copies
 from sidecar.core.log.intake import Intake
 from sidecar.core.log.log import Log
@@ -84,6 +85,7 @@ class Kernel:
         self.lines = Lines(self.scripts, self.gate, self.signals, self.background)
         self.intake = Intake(self.gate, self.log, self.scripts, self.background)
         self.copies = Copies(self.namespace, self.streams.copies, self.scripts, self.intake, self.gate)
+        self.blobs = Blobs(self.nats, self.namespace, self.streams, self.scripts)
         self.clock = Clock(self.scripts, self.copies)
         self.now = self.clock.now
         appender.on_suspicion.append(self.gate.suspect_if_open)
@@ -107,6 +109,7 @@ class Kernel:
         self.timers.on("held_entries", self.intake.drop_held)
         self.timers.on("copies", self.copies.flush)
         self.timers.on("compare_copies", self.copies.compare)
+        self.timers.on("blobs", self.blobs.on_timer)
         self.timers.on("journal", self.snapshots.tend)
         self.timers.on("rebuilt", self.snapshots.announce_rebuild)
         self.timers.on("rollback", Rollbacks(self.scripts).announce)

@@ -28,6 +28,7 @@ _DAY = 86400
 _NANOSECONDS = 10**9
 _ADVICE_SECONDS = 30
 _EXPIRY_PAUSES = (0.01, 0.05, 0.2, 0.5, 1)
+_COMMON: dict[str, Any] = {"storage": "file", "retention": "limits", "discard": "new", "allow_direct": True}
 
 SHORTER_DEDUP = "shorten SIDECAR_DEDUP_WINDOW, and the log's own window with `nats stream edit --dupe-window`"
 
@@ -44,6 +45,7 @@ class Retention:
     replicas: int | None = None
     artifact_max_bytes: int | None = None
     journal_max_bytes: int | None = None
+    blob_max_bytes: int | None = None
 
 
 class Label(Struct):
@@ -116,11 +118,14 @@ class Streams:
         self.index = Stream(link, namespace.stream("index"))
         self.artifacts = Stream(link, f"OBJ_{namespace.stream('artifacts')}")
         self.journal = Stream(link, namespace.stream("journal"))
+        self.blobs = Stream(link, namespace.stream("blobs"))
+        # By the feature that needs it. Until that is in use, the NATS user needs no right to the stream.
+        self.of_features = {JOURNAL.feature: self.journal}
         self._link = link
         self._advice, self._advice_until = "", 0.0
         self._namespace = namespace
         self._wanted = wanted
-        self._is_journal_sized = False
+        self._is_journal_sized = self._are_blobs_sized = False
 
     async def inventory(self) -> Inventory:
         return Inventory(await self.log.info(), await self.audit.info(), await self.copies.info())
@@ -163,8 +168,7 @@ class Streams:
                 await _change(self.audit, found.audit, {"max_bytes": int(wanted.audit_max_bytes)})
         # After a loss, those that are left say what the namespace had.
         replicas = max([wanted.replicas or 1, *(info.replicas for info in found if info)])
-        common: dict[str, Any] = {"storage": "file", "retention": "limits", "discard": "new", "allow_direct": True}
-        common |= {"num_replicas": replicas}
+        common = _COMMON | {"num_replicas": replicas}
         copies = {"subjects": [subject("copy.>")], "max_msgs_per_subject": 1, "max_bytes": copies_bytes(log_bytes)}
         audit = {
             "subjects": [subject("audit")],
@@ -201,6 +205,20 @@ class Streams:
         await _change(self.journal, info, _resized(info, self._wanted.journal_max_bytes, "SIDECAR_JOURNAL_MAX_BYTES"))
         self._is_journal_sized = True
         return await self.journal.require_info()
+
+    async def open_blobs(self) -> StreamInfo:
+        """Make the stream on first use, as large as the log unless this sidecar has a limit for it."""
+        info, size = await self.blobs.info(), self._wanted.blob_max_bytes
+        if info and (self._are_blobs_sized or not size):
+            return info
+        if info:
+            await _change(self.blobs, info, _resized(info, size, "SIDECAR_BLOB_MAX_BYTES"))
+        else:
+            like = await self.log.require_info()
+            own = {"subjects": [self._namespace.subject("blob.>")], "max_bytes": int(size or like.config["max_bytes"])}
+            await self.blobs.create(_COMMON | own | {"num_replicas": like.replicas})
+        self._are_blobs_sized = True
+        return await self.blobs.require_info()
 
     async def relabel(self, info: StreamInfo, epoch: str, kept: int) -> None:
         label = msgspec.structs.replace(label_of(info), epoch=epoch, kept=kept)
@@ -284,9 +302,8 @@ class Streams:
         log_info = await self.log.require_info()
         if replicas < log_info.replicas:
             log.warning("Ignoring SIDECAR_NATS_REPLICAS: the namespace has more, and other agents may rely on them.")
-        # Where no journal was ever used, the NATS user needs no right to it.
-        journal = [self.journal] if JOURNAL.feature in label_of(log_info).level.features else []
-        for stream in (*self.vital, self.index, self.artifacts, *journal):
+        in_use = [stream for name, stream in self.of_features.items() if name in label_of(log_info).level.features]
+        for stream in (*self.vital, self.index, self.artifacts, *in_use):
             if info := await stream.info():
                 await stream.replicate(info, replicas)
 

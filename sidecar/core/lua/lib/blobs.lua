@@ -1,0 +1,32 @@
+-- Which messages of the blobs stream are needed. A reference is "<id>:<size>:<sequence>,<sequence>...", with one owner.
+--   blobs          sorted  "<sequence>:<id>" of each kept message, by sequence
+--   dropped_blobs  sorted  the same, by when it may be deleted
+-- The meta hash has `blobs_swept`, up to which messages that nobody kept are gone, and `blobs_mark` with its `_at`.
+local DROP_MS, SWEEP_MS = 60 * 1000, 3600 * 1000
+local KEPT, DROPPED = tx.key("blobs"), tx.key("dropped_blobs")
+local blobs = { KEPT = KEPT, DROPPED = DROPPED, SWEEP_MS = SWEEP_MS }
+
+local function for_each(ref, visit)
+  local id, sequences = string.match(ref, "^(%x+):%d+:(.*)$")
+  for sequence in string.gmatch(sequences, "%d+") do
+    visit(sequence, sequence .. ":" .. id)
+  end
+end
+
+function blobs.keep(ref)
+  for_each(ref, function(sequence, member) redis.call("ZADD", KEPT, sequence, member) end)
+  if tx.first("blobs kept") then tx.chore("blobs", "unkept", tx.now + SWEEP_MS) end
+end
+
+-- Not at once: a reader may be amid it, and Redis may lose this write.
+function blobs.drop(ref)
+  for_each(ref, function(_, member)
+    redis.call("ZREM", KEPT, member)
+    redis.call("ZADD", DROPPED, tx.now + DROP_MS, member)
+  end)
+  if tx.first("blobs dropped") then tx.chore("blobs", "dropped", tx.now + DROP_MS) end
+end
+
+function blobs.is_kept(sequence) return redis.call("ZCOUNT", KEPT, sequence, sequence) > 0 end
+
+return blobs
