@@ -17,10 +17,10 @@ from benchmarks import machine
 from benchmarks.contenders import CONTENDERS
 from benchmarks.errors import BenchmarkError
 from benchmarks.lab import open_lab
-from benchmarks.options import Options
+from benchmarks.options import DURABILITIES, Options
 from benchmarks.page import with_figures
 from benchmarks.record import Record, read_record, results_of
-from benchmarks.report import render_result, render_targets
+from benchmarks.report import render_result, render_targets, target_rows
 from benchmarks.scenarios import SCENARIOS, USUAL
 from sidecar.cli.local.binaries import LocalServerError, find_binaries
 
@@ -38,9 +38,10 @@ _FILE = click.Path(dir_okay=False, path_type=Path)
 @click.option("--batch-callers", default=4, type=_CALLERS, help="On each side, for batches.")
 @click.option("--idle-seconds", default=246.0, type=click.FloatRange(1, 86400), help="How long to count requests.")
 @click.option("--watch-seconds", default=60.0, type=click.FloatRange(3, 3600), help="The window of watch-load.")
-@click.option("--size", default=1.0, type=click.FloatRange(0.01, 10), help="Scales million, the fleets and tenfold.")
+@click.option("--size", default=1.0, type=click.FloatRange(0.01, 10), help="Scales the scenarios that store much.")
+@click.option("--durability", default="redis", type=click.Choice(DURABILITIES), help="But in the journal-* scenarios.")
 @click.option("--json", "json_path", type=_FILE, help="Also write JSON here.")
-@click.option("--figures", type=_FILE, help="Also write the section Figures of this Markdown page.")
+@click.option("--figures", type=_FILE, help="Also put the results into this Markdown page.")
 @click.option(
     "--plots", type=click.Path(file_okay=False, path_type=Path), help="Also write SVG plots into this folder."
 )
@@ -112,7 +113,7 @@ def _run(options: Options, json_path: Path | None) -> Record:
     for name in options.scenarios:
         click.echo(f"Running {name}...", err=True)
         start = time.monotonic()
-        with open_lab(binaries) as lab:
+        with open_lab(binaries, options.durability) as lab:
             result = SCENARIOS[name](lab, options)
         if result is None:
             click.echo(f"Skipped {name}: it applies to none of the chosen contenders.", err=True)
@@ -127,7 +128,7 @@ def _run(options: Options, json_path: Path | None) -> Record:
 
 def _report(records: list[Record], figures: Path | None, plots: Path | None) -> None:
     results = results_of(records)
-    if targets := [target for result in results.values() for target in result.targets]:
+    if targets := target_rows(results):
         click.echo(render_targets(targets))
     if (figures or plots) and not results:
         raise BenchmarkError("There are no results to write.")

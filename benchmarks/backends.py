@@ -9,9 +9,11 @@ from benchmarks.lab import Lab
 from benchmarks.probes import call
 from benchmarks.processes import cpu_seconds
 from sidecar.cli.local.ports import HOST, free_port
+from sidecar.core.namespace import Namespace
 
 REDIS, TO_NATS, FROM_NATS = "Redis requests", "messages to NATS", "messages from NATS"
 REDIS_KIB, REDIS_CPU, NATS_CPU = "KiB to Redis", "Redis CPU ms", "NATS CPU ms"
+APPENDS, JOURNAL_BYTES = "journal appends", "journal bytes"
 
 
 class Backends:
@@ -38,6 +40,17 @@ class Backends:
         scripts = sum(info.get(f"cmdstat_{name}", {}).get("calls", 0) for name in ("evalsha", "eval"))
         cpu = info["used_cpu_sys"] + info["used_cpu_user"]
         return {REDIS: scripts, REDIS_KIB: info["total_net_input_bytes"] // 1024, REDIS_CPU: round(cpu * 1000)}
+
+    def of_journal(self, namespace: str = "default") -> dict[str, int]:
+        """How many messages its stream has ever had, and the bytes that it has now. Zeros without a journal."""
+        accounts = json.loads(call(self._port, "GET", "/jsz?streams=true")[1])["account_details"]
+        streams = {it["name"]: it["state"] for account in accounts for it in account.get("stream_detail", [])}
+        state = streams.get(Namespace(namespace).stream("journal"), {"last_seq": 0, "bytes": 0})
+        return {APPENDS: state["last_seq"], JOURNAL_BYTES: state["bytes"]}
+
+    def redis_bytes(self) -> int:
+        with redis.Redis.from_url(self._lab.redis.url) as client:
+            return int(client.info("memory")["used_memory"])
 
     def of_nats(self) -> dict[str, int]:
         connections = json.loads(call(self._port, "GET", "/connz?state=all&limit=100000")[1])["connections"]

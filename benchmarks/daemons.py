@@ -32,6 +32,7 @@ class Daemon:
             "SIDECAR_LISTEN": f"{HOST}:{self.port}",
             "SIDECAR_NATS_URL": nats_url,
             "SIDECAR_REDIS_URL": redis_url,
+            **({} if tree else {"SIDECAR_DURABILITY": lab.durability}),
             **{f"SIDECAR_{name.upper()}": str(value) for name, value in settings.items()},
         }
         if tree:

@@ -1,7 +1,7 @@
 """For scenarios whose callers run in the benchmark's own process: an event loop that lasts across slices."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Coroutine, Sequence
+from collections.abc import Awaitable, Callable, Coroutine, Iterable, Sequence
 from typing import Any, TypeVar
 
 import aiohttp
@@ -17,6 +17,7 @@ from benchmarks.lab import Lab
 PATIENCE_SECONDS = 180
 
 T = TypeVar("T")
+Request = tuple[str, str, object]
 
 
 class Driver:
@@ -37,9 +38,9 @@ class Driver:
     def at_end(self, close: Callable[[], Awaitable[None]]) -> None:
         self._lab.cleanup.callback(lambda: self._runner.get_loop().run_until_complete(close()))
 
-    def start_sidecars(self, agents: Sequence[str]) -> list[Client]:
+    def start_sidecars(self, agents: Sequence[str], **settings: Any) -> list[Client]:
         """A ready sidecar for each agent, and a keep-alive client of each."""
-        daemons = [Daemon(self._lab, agent, self._lab.nats.url, self._lab.redis.url) for agent in agents]
+        daemons = [Daemon(self._lab, agent, self._lab.nats.url, self._lab.redis.url, **settings) for agent in agents]
         for daemon in daemons:
             daemon.wait_until_ready()
 
@@ -50,3 +51,13 @@ class Driver:
         for client in clients:
             self.at_end(client.close)
         return clients
+
+
+async def call_all(client: Client, requests: Iterable[Request], callers: int) -> None:
+    remaining = iter(requests)
+
+    async def call() -> None:
+        for request in remaining:
+            await client.call(*request)
+
+    await asyncio.gather(*(call() for _ in range(callers)))

@@ -42,8 +42,9 @@ def start_instances(lab: Lab, number: int, processes: int = HOSTS, nats_url: str
     while len(unique) < number:  # only the latest ports stay reserved, so one can come twice
         unique.add(free_port())
     ports, urls = list(unique), (nats_url or lab.nats.url, lab.redis.url)
+    env = {"SIDECAR_DURABILITY": lab.durability}
     hosts = [
-        lab.spawn(f"sidecars-{it}", ["benchmarks.host", *urls, *map(str, ports[it::processes])])
+        lab.spawn(f"sidecars-{it}", ["benchmarks.host", *urls, *map(str, ports[it::processes])], env)
         for it in range(processes)
     ]
     for index, port in enumerate(ports):

@@ -1,10 +1,11 @@
 """A process that runs several sidecars on default settings, until it is killed.
 
-Its arguments are the URLs of NATS and Redis, and a port for each sidecar.
+Its arguments are the URLs of NATS and Redis, and a port for each sidecar. It needs SIDECAR_DURABILITY.
 """
 
 import asyncio
 import gc
+import os
 import sys
 from contextlib import AsyncExitStack
 
@@ -24,6 +25,7 @@ async def _serve(nats_url: str, redis_url: str, *ports: str) -> None:
                 "SIDECAR_LISTEN": f"{HOST}:{port}",
                 "SIDECAR_NATS_URL": nats_url,
                 "SIDECAR_REDIS_URL": redis_url,
+                "SIDECAR_DURABILITY": os.environ["SIDECAR_DURABILITY"],
             }
             await stack.enter_async_context(Daemon(load_settings(env, TABLES, sys.exit)).running())
         await asyncio.Event().wait()

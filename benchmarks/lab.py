@@ -8,19 +8,25 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from benchmarks.errors import BenchmarkError
+from benchmarks.options import Durability
 from benchmarks.processes import Child
 from sidecar.cli.local.binaries import Binaries
 from sidecar.cli.local.servers import NatsServer, RedisServer
 
 
 class Lab:
-    def __init__(self, binaries: Binaries, cleanup: ExitStack) -> None:
+    def __init__(self, binaries: Binaries, cleanup: ExitStack, durability: Durability) -> None:
+        self.durability = durability  # of its sidecars, unless a scenario gives one its own
         self.binaries = binaries
         self.cleanup = cleanup
         self.children: list[Child] = []
         self.folder = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="sidecar-bench-")))
         self.nats = cleanup.enter_context(NatsServer(binaries, self.folder / "nats"))
         self.redis = cleanup.enter_context(RedisServer(binaries, self.folder / "redis"))
+
+    def another(self, durability: Durability | None = None) -> "Lab":
+        """With servers of its own, for as long as this one lasts."""
+        return self.cleanup.enter_context(open_lab(self.binaries, durability or self.durability))
 
     def spawn(self, name: str, arguments: Sequence[str], env: Mapping[str, str] | None = None) -> Child:
         """Start `python -m ...`."""
@@ -42,9 +48,9 @@ class Lab:
 
 
 @contextmanager
-def open_lab(binaries: Binaries) -> Iterator[Lab]:
+def open_lab(binaries: Binaries, durability: Durability) -> Iterator[Lab]:
     with ExitStack() as cleanup:
-        lab = Lab(binaries, cleanup)
+        lab = Lab(binaries, cleanup, durability)
         try:
             yield lab
         except BenchmarkError as error:

@@ -1,6 +1,10 @@
 """What a run was asked to do."""
 
 from dataclasses import dataclass
+from typing import Literal
+
+Durability = Literal["redis", "journal"]
+DURABILITIES: tuple[Durability, ...] = ("redis", "journal")
 
 
 @dataclass(frozen=True)
@@ -15,6 +19,7 @@ class Options:
     idle_seconds: float
     watch_seconds: float
     size: float
+    durability: Durability
 
     def sized(self, full: int, least: int = 1) -> int:
         return max(least, round(full * self.size))

@@ -30,16 +30,6 @@ def read_record(path: Path) -> Record:
         raise BenchmarkError(f"{path} is not a file that --json wrote: {error!r}") from None
 
 
-def latest(records: Sequence[Record]) -> list[Record]:
-    """Each scenario stays only in the last record that has it, and a record with none left goes."""
-    owners = {name: record for record in records for name in record.scenarios}
-    kept = [
-        Record(it.command, it.machine, it.options, {k: v for k, v in it.scenarios.items() if owners[k] is it})
-        for it in records
-    ]
-    return [record for record in kept if record.scenarios]
-
-
 def results_of(records: Sequence[Record]) -> dict[str, Result]:
     return {name: result for record in records for name, result in record.scenarios.items()}
 

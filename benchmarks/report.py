@@ -1,8 +1,8 @@
 """Results as Markdown tables, which read well on a terminal too."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping
 
-from benchmarks.results import Figure, Result, Target
+from benchmarks.results import Figure, Result
 
 
 def render_result(result: Result) -> str:
@@ -28,12 +28,16 @@ def render_result(result: Result) -> str:
     return "\n\n".join(parts)
 
 
-def render_targets(targets: Sequence[Target]) -> str:
-    rows = [
-        [target.name, number(target.value), f"{target.bound} {target.limit:g}", "met" if target.met else "MISSED"]
-        for target in targets
+def target_rows(results: Mapping[str, Result]) -> list[list[str]]:
+    return [
+        [f"`{scenario}`", it.name, number(it.value), f"{it.bound} {it.limit:g}", "met" if it.met else "MISSED"]
+        for scenario, result in results.items()
+        for it in result.targets
     ]
-    return "## Targets\n\n" + _table(["", "measured", "target", ""], rows)
+
+
+def render_targets(rows: list[list[str]]) -> str:
+    return "## Targets\n\n" + _table(["scenario", "", "measured", "target", ""], rows)
 
 
 def _figure_row(figure: Figure) -> list[str]:

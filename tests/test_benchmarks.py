@@ -4,6 +4,7 @@ import asyncio
 import io
 import random
 from itertools import pairwise
+from pathlib import Path
 
 import orjson
 import pytest
@@ -123,6 +124,26 @@ def test_a_later_run_replaces_its_own_figures_and_none_of_the_prose(tmp_path):
 
     assert page.startswith("# Title\n\n## Figures\n")
     assert page.endswith("</details>\n\n## Method\n\nkept\n")
-    assert "| RSS | 80.5 | at most 72 | MISSED |" in page
+    assert "| `memory` | RSS | 80.5 | at most 72 | MISSED |" in page
     assert "61.5" not in page and "old" not in page
     assert with_figures(page, [record(80.5)], {}) == page
+
+
+def test_a_run_of_one_scenario_leaves_the_others_their_figures_plots_and_machine():
+    def record(cores, **values):
+        results = {
+            name: Result(name, [Figure("MiB", "sidecar", [value])], [Target(f"{name}'s", value, "at most", 72)])
+            for name, value in values.items()
+        }
+        return Record(f"make bench {cores}", {"system": "Linux", "cores": cores}, {}, results)
+
+    plots = {"Peers": "plots/peers.svg"}
+    page = with_figures(with_figures("", [record("2", memory=61.5, idle=11.5)], plots), [record("8", idle=80.5)], {})
+
+    assert page == with_figures("", [record("2", memory=61.5), record("8", idle=80.5)], plots)
+    assert "- system: Linux\n- `make bench 2` gave `memory`; cores: 2\n" in page
+
+
+def test_the_published_figures_come_through_a_rewrite_unchanged():
+    page = (Path(__file__).parents[1] / "docs" / "benchmarks.md").read_text(encoding="utf-8")
+    assert with_figures(page, [], {}) == page

@@ -1,4 +1,4 @@
-"""Two agents, each with a sidecar: on default settings, without metrics, or on a Redis that syncs every write."""
+"""Two agents, each with a sidecar: on default settings, or with one thing changed."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -7,6 +7,7 @@ from benchmarks.agents import over_http
 from benchmarks.contenders.base import Contender
 from benchmarks.daemons import SERVE, Daemon
 from benchmarks.lab import Lab
+from benchmarks.options import Durability
 from benchmarks.route import Route
 from benchmarks.workload import Load
 from sidecar.cli.local.servers import RedisServer
@@ -46,6 +47,15 @@ class PlainSidecar(Sidecar):
 
     def start(self, lab: Lab, load: Load) -> Route:
         return self._start(lab, load, lab.redis, metrics="off")
+
+
+class DurableSidecar(Sidecar):
+    def __init__(self, durability: Durability) -> None:
+        super().__init__()
+        self.name = durability
+
+    def start(self, lab: Lab, load: Load) -> Route:
+        return self._start(lab, load, lab.redis, durability=self.name)
 
 
 class ReleasedSidecar(Sidecar):

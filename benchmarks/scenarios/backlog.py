@@ -5,7 +5,7 @@ from statistics import mean
 from benchmarks.agents.over_http import SUBSCRIPTION, TYPE
 from benchmarks.driver import Driver
 from benchmarks.errors import BenchmarkError
-from benchmarks.lab import Lab, open_lab
+from benchmarks.lab import Lab
 from benchmarks.options import Options
 from benchmarks.results import Figure, Result, Target
 from benchmarks.rounds import SHORT_SLICE, figures, interleave, ratios
@@ -23,7 +23,7 @@ def run(lab: Lab, options: Options) -> Result | None:
     if "sidecar" not in options.contenders:
         return None
     # Servers of its own, so that the short queue does not pay for the size of the long one's stores.
-    other_lab = lab.cleanup.enter_context(open_lab(lab.binaries))
+    other_lab = lab.another()
     shallow, deep = _Queue(other_lab, SHALLOW), _Queue(lab, DEEP)
     entrants = {queue.name: queue.measure for queue in (shallow, deep)}
     slices = interleave(entrants, options.rounds, options.slice_seconds * SHORT_SLICE)

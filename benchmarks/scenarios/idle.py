@@ -18,16 +18,20 @@ START_UP_SECONDS = 70
 TICK_SECONDS = 12.3
 
 
+def start_waiting_agent(lab: Lab, daemon: Daemon) -> None:
+    daemon.wait_until_ready()
+    daemon.subscribe()
+    ledger = str(lab.folder / "idle.ledger")
+    lab.spawn("idle-consumer", ["benchmarks.agents.consumer", over_http.__name__, daemon.url, ledger, "1", "1"])
+
+
 def run(lab: Lab, options: Options) -> Result | None:
     if "sidecar" not in options.contenders:
         return None
     nats = lab.cleanup.enter_context(Relay(lab.nats, read_nats_operation))
     redis = lab.cleanup.enter_context(Relay(lab.redis, read_redis_command))
     daemon = Daemon(lab, "idler", nats.url, redis.url)
-    daemon.wait_until_ready()
-    daemon.subscribe()
-    ledger = str(lab.folder / "idle.ledger")
-    lab.spawn("idle-consumer", ["benchmarks.agents.consumer", over_http.__name__, daemon.url, ledger, "1", "1"])
+    start_waiting_agent(lab, daemon)
     time.sleep(START_UP_SECONDS)
 
     if not (nats.take_counts() and redis.take_counts()):

@@ -8,7 +8,7 @@ from statistics import mean
 from benchmarks.backends import REDIS, TO_NATS, Backends
 from benchmarks.driver import Driver
 from benchmarks.fleet import start_processes
-from benchmarks.lab import Lab, open_lab
+from benchmarks.lab import Lab
 from benchmarks.options import Options
 from benchmarks.pipeline import AGENTS, Pipeline
 from benchmarks.results import Figure, Result
@@ -27,7 +27,7 @@ BUSY, IDLE = "backend requests until the slowest is done", "backend requests a m
 def run(lab: Lab, options: Options) -> Result | None:
     if "sidecar" not in options.contenders:
         return None
-    labs = {way: lab.cleanup.enter_context(open_lab(lab.binaries)) for way in PERIODS}
+    labs = {way: lab.another() for way in PERIODS}
     backends = {way: Backends(it) for way, it in labs.items()}
     pipelines = {way: Pipeline(start_processes(labs[way], AGENTS), period) for way, period in PERIODS.items()}
     driver = Driver(lab)

@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable, Iterable
 from itertools import count
 from typing import Any
 
-from benchmarks.driver import Driver
+from benchmarks.driver import Driver, Request, call_all
 from benchmarks.errors import BenchmarkError
 from benchmarks.lab import Lab, allow_files
 from benchmarks.options import Options
@@ -20,8 +20,6 @@ LARGE_VALUE, LARGE_VALUES = "x" * 500_000, 32
 
 _CALLERS = 32
 _POLL_SECONDS = 0.05
-
-Request = tuple[str, str, object]
 
 
 def run(lab: Lab, options: Options) -> Result | None:
@@ -38,11 +36,17 @@ def run(lab: Lab, options: Options) -> Result | None:
     # Whatever else runs on the machine can only add to a script's time.
     least = {phase: min(values) for phase, values in slowlog.longest_ms.items()}
     worst = max(least, key=least.__getitem__)
+    suffix = " with the journal" if lab.durability == "journal" else ""
     return Result(
-        "The longest script",
+        f"The longest script{suffix}",
         [Figure("longest script, ms", phase, [value]) for phase, value in least.items()],
-        [Target(f"longest script, ms: {worst}", least[worst], "at most", MOST_SCRIPT_MS)],
+        [Target(f"longest script{suffix}, ms: {worst}", least[worst], "at most", MOST_SCRIPT_MS)],
     )
+
+
+def with_journal(lab: Lab, options: Options) -> Result | None:
+    lab.durability = "journal"
+    return run(lab, options)
 
 
 class _Work:
@@ -53,7 +57,8 @@ class _Work:
             options.sized(10 * it, BATCH // 5) for it in (tenfold.EVENTS, tenfold.SUBSCRIPTIONS, tenfold.KEYS)
         )
         self._permits, self._tasks = options.sized(PERMITS, 2), options.sized(TASKS, 2 * BATCH)
-        self._call = driver.start_sidecars(["agent"])[0].call
+        (self._client,) = driver.start_sidecars(["agent"])
+        self._call = self._client.call
         self._rounds = count()
         self._name = ""
         self.phases: dict[str, Callable[[], Any]] = {
@@ -82,13 +87,7 @@ class _Work:
         self._name = f"r{next(self._rounds)}"
 
     async def _all(self, requests: Iterable[Request]) -> None:
-        remaining = iter(requests)
-
-        async def call() -> None:
-            for request in remaining:
-                await self._call(*request)
-
-        await asyncio.gather(*(call() for _ in range(_CALLERS)))
+        await call_all(self._client, requests, _CALLERS)
 
     async def _until(self, path: str, holds: Callable[[Any], object]) -> None:
         while not holds(await self._call("GET", path)):

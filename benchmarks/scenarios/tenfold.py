@@ -9,7 +9,7 @@ from itertools import count
 from benchmarks.agents.over_http import SUBSCRIPTION, TYPE
 from benchmarks.driver import Driver
 from benchmarks.errors import BenchmarkError
-from benchmarks.lab import Lab, open_lab
+from benchmarks.lab import Lab
 from benchmarks.options import Options
 from benchmarks.results import Figure, Result, Target
 from benchmarks.rounds import interleave, ratios
@@ -33,7 +33,7 @@ Operation = Callable[[], Awaitable[object]]
 def run(lab: Lab, options: Options) -> Result | None:
     if "sidecar" not in options.contenders:
         return None
-    usual = _Namespace(lab.cleanup.enter_context(open_lab(lab.binaries)), options, 1)
+    usual = _Namespace(lab.another(), options, 1)
     tenfold = _Namespace(lab, options, 10)
     amounts = f"{tenfold.events:,} events, {tenfold.subscriptions:,} subscriptions, {tenfold.runs:,} runs"
     result = Result(f"Ten times the usual: {amounts} and {tenfold.keys:,} keys", [])
