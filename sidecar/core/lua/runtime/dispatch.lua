@@ -168,7 +168,7 @@ if next(meta_changes) then
 end
 
 if journal then
-  local waits = reply.signals ~= nil or reply.outbox ~= nil
+  local waits = has_signalled or reply.outbox ~= nil
   for _, result in ipairs(reply.results) do
     waits = waits or not result.early
   end

@@ -137,9 +137,16 @@ function tx.wake(topic, count, hint) report("wakes", { topic = topic, count = co
 
 function tx.topic(name) return "topic." .. redis.sha1hex(name) end
 
--- Tell one sidecar, those that have joined a `tx.topic`, or all. It may be lost.
+-- Tell one sidecar, those that have joined a `tx.topic`, or all. It may be lost. It waits for the journal.
+local has_signalled = false
 function tx.signal(channel, payload, audience)
+  has_signalled = true
   report("signals", { channel = channel, payload = payload, to = audience })
+end
+
+-- Tell this sidecar what no caller is shown, such as a measurement. The batch need not wait for the journal over it.
+function tx.tell_self(channel, payload)
+  report("signals", { channel = channel, payload = payload, to = tx.instance })
 end
 
 local timer_bounds = {} -- what this batch has set each timer to at the latest

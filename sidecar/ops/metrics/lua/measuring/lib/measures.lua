@@ -6,7 +6,7 @@ local measures, taken, counts, edges = {}, {}, {}, {}
 
 function measures.observe(...)
   taken[#taken + 1] = { ... }
-  if #taken == 1 then tx.signal("measured", taken, tx.instance) end -- the reply is packed only at the batch's end
+  if #taken == 1 then tx.tell_self("measured", taken) end -- the reply is packed only at the batch's end
 end
 
 function measures.count(metric, amount, first, second)
