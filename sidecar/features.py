@@ -4,6 +4,7 @@ from sidecar.api.assembly import tables_of
 from sidecar.messaging.artifacts.feature import ARTIFACTS
 from sidecar.messaging.budgets.feature import BUDGETS
 from sidecar.messaging.events.feature import EVENTS
+from sidecar.messaging.offload.feature import OFFLOAD
 from sidecar.messaging.queues.feature import QUEUES
 from sidecar.messaging.schemas.feature import SCHEMAS
 from sidecar.messaging.transports.feature import TRANSPORTS
@@ -32,6 +33,7 @@ FEATURES = (
     ONCE,
     SCHEMAS,
     QUEUES,
+    OFFLOAD,
     TRANSPORTS,
     LEASES,
     ARTIFACTS,

@@ -6,11 +6,11 @@ from collections.abc import AsyncIterator
 
 from msgspec import Struct
 
-from sidecar.core.errors import SidecarError, StorageFull
+from sidecar.core.errors import BackendUnavailable, SidecarError, StorageFull
 from sidecar.core.namespace import Namespace, random_id
 from sidecar.core.nats.link import NatsLink
 from sidecar.core.nats.sizes import CHUNKS_SHARE, MIB
-from sidecar.core.nats.stream import OVERHEAD_BYTES, StreamMissing
+from sidecar.core.nats.stream import OVERHEAD_BYTES, Message
 from sidecar.core.nats.streams import Streams
 from sidecar.core.redis.script_protocol import Script
 from sidecar.core.redis.scripts import Scripts
@@ -61,6 +61,7 @@ class Blobs:
         self._streams = streams
         self._scripts = scripts
         self._room, self._room_until = 0.0, 0.0
+        self._has_answered = False
 
     def writer(self) -> "BlobWriter":
         return BlobWriter(self, min(_CHUNK_BYTES, self._link.max_payload - _HEADER_BYTES))
@@ -73,14 +74,23 @@ class Blobs:
     async def read(self, ref: str) -> AsyncIterator[bytes]:
         blob, _, sequences = ref.split(":")
         for sequence in map(int, filter(None, sequences.split(","))):
-            try:
-                (message,) = await self.stream.get_all([sequence])
-            except StreamMissing:
-                raise BlobMissing from None
+            message = await self._get(sequence)
             # A stream that has lost messages gives their sequences to others.
             if message is None or message.headers.get(ID_HEADER) != blob:
                 raise BlobMissing
             yield message.body
+
+    async def _get(self, sequence: int) -> Message | None:
+        # NATS meets a direct get for a stream that it has lost with silence.
+        if not self._has_answered and await self.stream.info() is None:
+            return None
+        try:
+            (message,) = await self.stream.get_all([sequence])
+        except BackendUnavailable:
+            self._has_answered = False
+            raise
+        self._has_answered = True
+        return message
 
     async def get(self, ref: str) -> bytes:
         return b"".join([chunk async for chunk in self.read(ref)])

@@ -1,6 +1,6 @@
 """The event log."""
 
-from collections.abc import AsyncGenerator, Callable
+from collections.abc import AsyncGenerator, Awaitable, Callable
 
 from sidecar.core.errors import TooLarge
 from sidecar.core.log.entries import KEY_HEADER, Entry, Head, entry_from_message
@@ -27,6 +27,8 @@ class Log:
         self.on_suspicion: list[Callable[[], None]] = []
         self.on_reset: list[Callable[[], None]] = []
         self.on_growth: list[Callable[[int, Head | None], None]] = []
+        # Asked for the body at a (sequence, key) that the log no longer has.
+        self.other_places: list[Callable[[int, str], Awaitable[bytes | None]]] = []
         self._link = link
         self._subject_prefix = namespace.subject("log.")
 
@@ -91,6 +93,8 @@ class Log:
             for index, message in zip(absent, messages, strict=True):
                 if message and message.headers.get(KEY_HEADER, "") == wanted[index][1]:
                     bodies[index] = message.body
+                for look_up in self.other_places:
+                    bodies[index] = bodies[index] or await look_up(*wanted[index])
         return bodies
 
     async def scan(self, after: int, through: int, covering: str = ">") -> AsyncGenerator[Entry, None]:

@@ -20,6 +20,7 @@ from sidecar.messaging.artifacts.models import ArtifactGone, Object, check_artif
 from sidecar.messaging.artifacts.sweeping import Sweeper
 from sidecar.messaging.artifacts.tokens import FOR_A_TIME, FOR_DELIVERY, parse_token, url_for
 from sidecar.messaging.artifacts.uploading import Source, Upload
+from sidecar.messaging.offload.service import Offloader
 
 LINK_SECONDS = 15 * 60
 _SECRET_SECONDS = 2  # a run's view asks for links task by task
@@ -31,13 +32,13 @@ _FORBIDDEN = (
 
 
 class ArtifactService:
-    def __init__(self, kernel: Kernel, retention: float | None, max_bytes: int | None) -> None:
+    def __init__(self, kernel: Kernel, offloader: Offloader, retention: float | None, max_bytes: int | None) -> None:
         self._kernel = kernel
         self._bucket = Bucket(kernel, retention, max_bytes and int(max_bytes))
         self._secret: str | None = None
         self._secret_until = 0.0
         self.handoff = Handoff(self._bucket)
-        self.sweeper = Sweeper(kernel, self._bucket)
+        self.sweeper = Sweeper(kernel, self._bucket, offloader)
 
     async def upload(self, source: Source, announced: int, receipt: str | None) -> dict[str, object]:
         """`announced` is the size, or 0 if that is not known."""

@@ -19,13 +19,15 @@ from sidecar.core.tasks.ticker import Tick
 from sidecar.messaging.artifacts import store
 from sidecar.messaging.artifacts.bucket import Bucket, Stored, label_of
 from sidecar.messaging.artifacts.models import Marker, Object, shas_in, uris_in
+from sidecar.messaging.offload.service import Offloader
 
 _LONGEST_PAUSE_SECONDS = 3600
 _AT_ONCE = 10_000
 
 
 class Sweeper:
-    def __init__(self, kernel: Kernel, bucket: Bucket) -> None:
+    def __init__(self, kernel: Kernel, bucket: Bucket, offloader: Offloader) -> None:
+        self._offloader = offloader
         self._kernel = kernel
         self._scripts = kernel.scripts
         self._bucket = bucket
@@ -99,6 +101,9 @@ class Sweeper:
                 is_unfinished = await self._scripts.collect(store.IS_UNFINISHED, {"sequence": entry.sequence})
                 if is_unfinished:
                     named |= news
+
+        async for copy in self._offloader.copies():
+            named |= news_in(copy.body)
 
         after = "0"
         while letters := await self._scripts.call(store.LETTERS, {"after": after, "max_bytes": PAGE_BYTES}):

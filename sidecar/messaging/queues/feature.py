@@ -27,13 +27,14 @@ def build(
 ) -> Parts:
     queues = Queues(kernel, enforcer, parts, views, settings.callback_hosts)
     service, letters, admitter, handouts = queues.subscriptions, queues.dead_letters, queues.admitter, queues.handouts
+    upkeep = Upkeep(kernel)
     extensions = [
         emit_part(kernel, events, spans),
         PublishStep(queues.backlog_limit.check, [BacklogFull]),
         trace_view(kernel, tracer),
     ]
     return Parts(
-        [queues, service, queues.dispatcher, queues.settler, letters, *extensions],
+        [queues, service, queues.dispatcher, queues.settler, letters, upkeep, *extensions],
         timers={
             "catch_up": admitter.on_timer,
             "backfill": queues.backfiller.run_once,
@@ -43,7 +44,7 @@ def build(
             "bury": letters.bury,
             "discard": letters.discard,
         },
-        ticks=[service.definitions.reconcile, admitter.reconcile, handouts.reconcile, Upkeep(kernel).reconcile],
+        ticks=[service.definitions.reconcile, admitter.reconcile, handouts.reconcile, upkeep.reconcile],
         declares={"subscriptions": Applier(service.put, service.check)},
         link=queues.settler.link_parts,
         drain=handouts.drain,

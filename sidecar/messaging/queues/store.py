@@ -89,6 +89,7 @@ class Survey(Page[tuple[str, int]]):
     floor: int
     floor_age_ms: int
     now: int
+    waiting: list[tuple[str, int]]  # subscriptions whose oldest pointer waits on purpose, with its sequence
     checkpointed: str | None = None
 
 

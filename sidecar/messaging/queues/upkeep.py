@@ -1,5 +1,7 @@
 """Once a minute, by one sidecar: checkpoint how far the queues have got, and trim the log."""
 
+from collections.abc import Awaitable, Callable
+
 import msgspec
 from msgspec import Struct
 
@@ -40,6 +42,7 @@ async def take_survey(scripts: Scripts) -> store.Survey:
     survey, *others = await scripts.pages(store.SURVEY, {})
     for page in others:
         survey.items += page.items
+        survey.waiting += page.waiting
         survey.needed_from = min(survey.needed_from, page.needed_from)
     return survey
 
@@ -51,6 +54,8 @@ def fingerprint_of(survey: store.Survey) -> str:
 
 class Upkeep:
     def __init__(self, kernel: Kernel) -> None:
+        # Awaited with the subscriptions whose waiting work alone keeps the log from being trimmed to a floor.
+        self.on_held: list[Callable[[list[str], int], Awaitable[None]]] = []
         self._kernel = kernel
 
     async def reconcile(self, tick: Tick) -> None:
@@ -60,6 +65,11 @@ class Upkeep:
     async def run_once(self, info: StreamInfo, drops_oldest: bool = False) -> None:
         scripts = self._kernel.scripts
         survey = await take_survey(scripts)
+        wanted = await self._wanted_floor(survey, info, drops_oldest) if survey.waiting else 0
+        if held := [name for name, sequence in survey.waiting if sequence < wanted]:
+            for release in self.on_held:
+                await release(held, wanted)
+            survey = await take_survey(scripts)
         if floor := await self._trim(survey, info, drops_oldest):
             await scripts.call(store.RECORD_UPKEEP, {"floor": floor, "version": survey.version})
         if written := await self._checkpoint(survey):
@@ -76,14 +86,19 @@ class Upkeep:
             info = await self._kernel.log.info()
         if survey.needed_from <= max(survey.floor, info.state.first_seq):
             return None
+        floor = min(await self._wanted_floor(survey, info, drops_oldest), survey.needed_from)
+        return floor if floor > max(survey.floor, info.state.first_seq) else None
+
+    async def _wanted_floor(self, survey: store.Survey, info: StreamInfo, drops_oldest: bool) -> int:
+        """The first sequence to keep, if no queue needed any."""
+        stream = self._kernel.log.stream
         # NATS forgets a purged event's identity at its next restart, so the dedup window is kept too.
         now, dedup_window = survey.now / 1000, dedup_window_of(info)
         floor = await stream.last_before(now - max(label_of(info).retention, dedup_window), info.state) + 1
         if drops_oldest and excess_bytes(info):
             in_window_from = await stream.last_before(now - dedup_window, info.state) + 1
             floor = max(floor, min(first_after_excess(info), in_window_from))
-        floor = min(floor, survey.needed_from)
-        return floor if floor > max(survey.floor, info.state.first_seq) else None
+        return min(floor, survey.watermark)
 
     async def _checkpoint(self, survey: store.Survey) -> str | None:
         fingerprint = fingerprint_of(survey)

@@ -12,6 +12,7 @@ from sidecar.core.nats.streams import label_of
 from sidecar.core.redis.script_protocol import Page, Script
 from sidecar.core.safety.diagnosis import LOSSES, Diagnosis, Finding, diagnose, fingerprint
 from sidecar.core.safety.gate import RECOPY
+from sidecar.messaging.offload.service import Offloader
 from sidecar.messaging.queues.models import Subscription
 from sidecar.messaging.queues.upkeep import CHECKPOINT, Checkpoint, read_checkpoint
 from sidecar.ops.audit.blocks import Block
@@ -38,12 +39,13 @@ _FINISH = Script("finish_recovery", bool, ungated=True)
 
 
 class RecoveryService:
-    def __init__(self, kernel: Kernel, audit: AuditService, joining: Joining) -> None:
+    def __init__(self, kernel: Kernel, audit: AuditService, joining: Joining, offloader: Offloader) -> None:
         self._kernel = kernel
         self._scripts = kernel.scripts
         self._streams = kernel.streams
         self._audit = audit
         self._joining = joining
+        self._offloader = offloader
 
     async def run(self, apply: bool) -> Report:
         """Say what is gone and what may repeat. With `apply`, also reopen the namespace."""
@@ -116,7 +118,9 @@ class RecoveryService:
         tail = log.state.last_seq
         starts = await self._rewind_queues(token, plan, log.state.first_seq, tail)
         await self._mark_finished(token, starts, log.state.first_seq, tail)
-        if not plan.redis_lost:
+        if plan.redis_lost:
+            await self._offloader.restore()
+        else:
             await self._kernel.copies.write_note(CHECKPOINT, msgspec.json.encode(Checkpoint()))
             await self._scripts.call(RECOPY)
         top = await self._streams.log.ask_leader(seq=tail) if tail else None

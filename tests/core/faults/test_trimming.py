@@ -58,7 +58,7 @@ async def test_the_floor_stays_below_every_pointer_and_the_last_event(fleet, sid
     done, claimed, delayed, also_done = await sidecar.next(max=4)
     await sidecar.ack(done)
     await sidecar.ack(also_done)
-    await sidecar.nack(delayed, delay="1h")
+    await sidecar.nack(delayed, delay="59s")
     await until_trimmed_to(fleet, 2)
 
     await sidecar.ack(claimed)

@@ -2,5 +2,8 @@
 -- Result:    a page with, for each subscription, how many pointers it has outside that stretch
 return use("subscriptions").page(args.cursor, function(name, add)
   local unsettled = tx.key("unsettled", name)
-  add(redis.call("ZCARD", unsettled) - redis.call("ZCOUNT", unsettled, args.first, args.trusted))
+  local offloaded = use("queue").OFFLOADED
+  local kept = redis.call("ZCOUNT", unsettled, args.first, args.trusted)
+    + redis.call("ZCOUNT", unsettled, offloaded, offloaded + args.trusted)
+  add(redis.call("ZCARD", unsettled) - kept)
 end)

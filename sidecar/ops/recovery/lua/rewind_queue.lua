@@ -8,7 +8,10 @@ local sub, unsettled = subscriptions.get(args.name), tx.key("unsettled", args.na
 
 -- A gap that was open at the loss has not been admitted, so the back-fill must start below it.
 local admitted = math.min(args.trusted, tx.number("watermark"))
-for _, range in ipairs({ { "-inf", "(" .. tx.text(args.first) }, { "(" .. tx.text(args.trusted), "+inf" } }) do
+-- An offloaded pointer does not need the log, but the log may give a sequence above `trusted` to another event.
+local offloaded = queue.OFFLOADED
+local ranges = { { 0, args.first - 1 }, { args.trusted + 1, offloaded }, { offloaded + args.trusted + 1, "+inf" } }
+for _, range in ipairs(ranges) do
   local doomed = redis.call("ZRANGE", unsettled, range[1], range[2], "BYSCORE", "LIMIT", 0, AT_ONCE)
   for _, sequence in tx.in_time(doomed) do
     use("deliveries").cancel(sub, queue.load(sub.name, sequence))

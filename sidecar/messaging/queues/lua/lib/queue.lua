@@ -1,14 +1,15 @@
 -- A subscription's queue: pointers into the log. Each is ready, delayed, claimed, parked, or held back by `placing`.
 --   pointers:NAME   hash    sequence -> {sequence, key, head, size, origin, queued_at, priority, ready_at,
 --                                        attempts, tries, claim}
---   unsettled:NAME  sorted  every sequence
+--   unsettled:NAME  sorted  every sequence, by itself; plus `queue.OFFLOADED` once its event has a copy outside the log
 --   ready:NAME      sorted  sequences by priority, then by age
 --   delayed:NAME    sorted  sequences by when they become ready
 --   claimed:NAME    sorted  sequences by when their claim runs out
 local subscriptions = use("subscriptions")
 local TOPIC_PREFIX, HINTED = "queue:", 16
 local USUAL_PRIORITY, PRIORITY_STEP = 5, 2 ^ 48
-local queue = {}
+local FAR_MS = 60 * 1000
+local queue = { OFFLOADED = 2 ^ 50 }
 
 function queue.load(name, sequence)
   local packed = redis.call("HGET", tx.key("pointers", name), sequence)
@@ -116,6 +117,7 @@ end
 function queue.remove(sub, pointer)
   redis.call("HDEL", tx.key("pointers", sub.name), pointer.sequence)
   redis.call("ZREM", tx.key("unsettled", sub.name), pointer.sequence)
+  if pointer.copy then tx.hook("copy_released", sub, pointer) end
   if pointer.parked then redis.call("ZREM", tx.key("parked", sub.name), pointer.sequence) end
   if pointer.lane or pointer.burst or pointer.layout ~= sub.layout then use("placing").vacate(sub, pointer) end
   queue.wake(sub.name)
@@ -155,9 +157,21 @@ function queue.destroy(name)
   tx.clear_timer("backfill", name)
 end
 
--- The subscription is done with every sequence up to this one.
+-- Whether a pointer waits on purpose: for a job, a step or a far time, or in an order behind one that does.
+function queue.is_waiting(sub, pointer)
+  if pointer.parked or (pointer.ready_at or 0) > tx.now + FAR_MS then return true end
+  local first = pointer.lane and use("placing").first_in_lane(sub, pointer.lane)
+  return first and first ~= pointer.sequence and queue.is_waiting(sub, queue.load(sub.name, first)) or false
+end
+
+-- The lowest sequences that still need the log, up to `through`.
+function queue.oldest(name, through, count)
+  return redis.call("ZRANGE", tx.key("unsettled", name), "-inf", through, "BYSCORE", "LIMIT", 0, count)
+end
+
+-- The subscription needs the log for no sequence up to this one.
 function queue.finished_through(name)
-  local oldest = redis.call("ZRANGE", tx.key("unsettled", name), 0, 0)[1]
+  local oldest = queue.oldest(name, queue.OFFLOADED, 1)[1]
   return math.min(
     tx.number("watermark"),
     oldest and oldest - 1 or math.huge,

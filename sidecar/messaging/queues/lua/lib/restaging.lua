@@ -1,5 +1,5 @@
 -- A subscription has a new layout, so all of its pointers are staged again, a page in each script.
---   restages  hash  name -> {after (the sequence reached), incarnation, opened}
+--   restages  hash  name -> {after (the score reached), incarnation, opened}
 -- Nothing may be placed before the last page. Every release stops placing at a back-fill's cursor, so the subscription
 -- has one meanwhile, below its oldest pointer. No timer moves that cursor; see `subscriptions.backfill_cursor`.
 local subscriptions, queue, placing = use("subscriptions"), use("queue"), use("placing")
@@ -21,7 +21,7 @@ local function stage_page(sub, after)
     redis.call("ZADD", tx.key("staged", sub.name), unpack(staged))
     redis.call("SADD", tx.key("staging"), sub.name)
   end
-  return #sequences > AT_ONCE and sequences[AT_ONCE] or nil
+  return #sequences > AT_ONCE and redis.call("ZSCORE", unsettled, sequences[AT_ONCE]) or nil
 end
 
 -- True if there is more to do.
