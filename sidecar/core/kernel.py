@@ -30,7 +30,7 @@ from sidecar.core.safety.formats import Formats
 from sidecar.core.safety.gate import Gate
 from sidecar.core.safety.rollbacks import Rollbacks
 from sidecar.core.tasks.background import Background
-from sidecar.core.tasks.ticker import JITTER, Ticker
+from sidecar.core.tasks.ticker import JITTER, Tick, Ticker
 from sidecar.core.tasks.timers import Timers
 from sidecar.core.waiting.lines import Lines
 from sidecar.core.waiting.signals import Signals
@@ -102,6 +102,7 @@ class Kernel:
         self.scripts.on_reply += [self.waiters.on_reply, self.timers.on_reply]
         self.scripts.on_stored += [self.signals.on_reply, self.intake.on_reply]
         self.ticker.on_tick(self.durability.reconcile)
+        self.ticker.on_tick(self._look_at_journal)
         self.ticker.on_tick(self.lines.reconcile)
         self.ticker.on_tick(lambda _: self.tail.stop_listening_if_idle())
         self.scripts.on_outbox.append(self.intake.relay)
@@ -113,6 +114,10 @@ class Kernel:
         self.timers.on("journal", self.snapshots.tend)
         self.timers.on("rebuilt", self.snapshots.announce_rebuild)
         self.timers.on("rollback", Rollbacks(self.scripts).announce)
+
+    async def _look_at_journal(self, tick: Tick) -> None:
+        if tick.report.upkeep and self.journal.is_recording and not await self.journal.looks_whole():
+            self.gate.suspect_if_open()
 
     @asynccontextmanager
     async def connected(self) -> AsyncIterator[None]:

@@ -18,6 +18,7 @@ from sidecar.core.waiting.signals import Signals
 _MESSAGE_BYTES = 256 * 1024
 _ENVELOPE_SHARE = 0.9  # of NATS's limit; the rest is for the message's head and the lengths of its pieces
 _UNKNOWN = "The outcome is unknown; repeat the call."
+_TOO_SLOW = f"NATS has not stored it in time. {_UNKNOWN}"
 _CHECKED = f"Redis is being checked against the journal. {_UNKNOWN}"
 
 
@@ -44,6 +45,8 @@ class Appender:
         self._batch_number = secrets.randbits(63)
         self._held: deque[_Held] = deque()
         self._stored = 0
+        self._history = 0  # rises when the numbers of pieces may have come to mean others
+        self._obstacle = ""  # why the last append failed
         self._unawaited = 0  # the last piece of a batch that did not wait, such as a claim's
         self._progress_at = 0.0
         self._is_appending = False
@@ -61,30 +64,40 @@ class Appender:
     def request(self) -> JournalRequest:
         self._batch_number += 1
         can_append = not (self._is_appending or self._link.fault)
-        takes = min(_MESSAGE_BYTES, int(self._link.max_payload * _ENVELOPE_SHARE)) if can_append else 0
-        request = JournalRequest(f"{self._batch_number:016x}", self.generation, takes, self._must_flush)
+        most_bytes = min(_MESSAGE_BYTES, int(self._link.max_payload * _ENVELOPE_SHARE))
+        request = JournalRequest(
+            f"{self._batch_number:016x}", self.generation, most_bytes, can_append, self._must_flush
+        )
         if self._appended:
             request.stored_at, request.stored = self._appended
         # If this batch is lost, the next append finds its place taken, and confirms what is there.
         self._appended, self._must_flush, self.needs_batch = None, False, False
         return request
 
+    def put_back(self, request: JournalRequest) -> None:
+        """Redis has not run the batch, so the next one must say the same."""
+        self._must_flush = self._must_flush or request.waits
+        if request.stored_at and isinstance(request.stored, Head):
+            self._appended = self._appended or (request.stored_at, request.stored)
+
     async def follow(self, report: JournalReport, is_routine: bool) -> None:
         """Take note of a batch's reply, before that is held or used."""
         if report.term != self.term:
             if report.phase == "off":
                 await self._release(float("inf"))
-            self.give_up(BackendUnavailable(_CHECKED))
-            self.term, self._stored = report.term, 0
+            self.forget_pieces(BackendUnavailable(_CHECKED))
+            self.term = report.term
         was_open, self.phase = self.phase == "open", report.phase
-        self.generation = max(self.generation, report.generation)
+        if report.generation > self.generation:
+            self.generation = report.generation
+            self._journal.stream.reach.forget()  # the stream may have been made anew
         if report.phase != "open":
             if was_open and report.phase == "closed":
                 self._suspect()
             return
         if report.message:
             self._is_appending = True
-            self._background.errand(self._append(bytes(report.message), report.position))
+            self._background.errand(self._append(bytes(report.message), report.position, self._history))
         if report.tell:
             news = (report.term, report.stored)
             await self._signals.tell_others([Signal("journal_stored", news, sidecar) for sidecar in report.tell])
@@ -106,7 +119,12 @@ class Appender:
         self._held.append(_Held(report.last, release, fail))
         self._watching = self._watching or loop.call_later(timing.JOURNAL_POLL_SECONDS, self._watch)
 
-    def give_up(self, outage: SidecarError) -> None:
+    def forget_pieces(self, outage: SidecarError) -> None:
+        """The term has ended, or the connection has: a Redis may go back to an older copy without a new term."""
+        self._give_up(outage)
+        self._history, self._stored, self._unawaited = self._history + 1, 0, 0
+
+    def _give_up(self, outage: SidecarError) -> None:
         while self._held:
             self._held.popleft().fail(outage)
 
@@ -134,7 +152,7 @@ class Appender:
         loop = asyncio.get_running_loop()
         stalled = loop.time() - self._progress_at
         if self._held and stalled > timing.BACKEND_DEADLINE_SECONDS:
-            self.give_up(BackendUnavailable(f"NATS has not stored the journal in time. {_UNKNOWN}"))
+            self._give_up(BackendUnavailable(f"The journal could not be written. {self._obstacle or _TOO_SLOW}"))
         elif self._held and stalled >= timing.JOURNAL_POLL_SECONDS / 2 and not self._is_appending:
             self.flush()
         self._watching = loop.call_later(timing.JOURNAL_POLL_SECONDS, self._watch) if self._held else None
@@ -149,8 +167,8 @@ class Appender:
         while self._held and self._held[0].last <= stored:
             await self._held.popleft().release()
 
-    async def _append(self, body: bytes, after: int) -> None:
-        head, term = head_of(body), self.term
+    async def _append(self, body: bytes, after: int, history: int) -> None:
+        head = head_of(body)
         try:
             found: Head | None = head
             try:
@@ -161,14 +179,17 @@ class Appender:
             if found is None:
                 self._suspect()
                 return
-            self._appended = (after + 1, found)
+            self._appended, self._obstacle = (after + 1, found), ""
         except OUTAGES as outage:
-            if term == self.term:
-                self.give_up(type(outage)(f"The journal could not be written. {outage.detail}"))
+            # `_watch` tries again: a new leader may take it, or the stream is gone because the journal has been ended.
+            self._obstacle = outage.detail
+            if self._link.fault:
+                self._give_up(BackendUnavailable(f"The journal could not be written. {outage.detail}"))
+            elif history == self._history:
                 self._suspect()
             return
         finally:
             self._is_appending = False
         self._ask_for_batch()
-        if found is head and head.last:
-            await self._note_stored(term, head.last)
+        if found is head and head.last and history == self._history:
+            await self._note_stored(head.term, head.last)

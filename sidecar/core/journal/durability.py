@@ -45,6 +45,8 @@ class Durability:
         if self._wanted == "journal" and not (await self._log.info()).state.last_seq:
             with suppress(UpgradePending):
                 await self._apply()
+                if (status := await self._journal.status()).phase == "starting":  # by another sidecar
+                    await self._journal.start(status, None)
                 await self._snapshots.tend()
 
     async def reconcile(self, _: Tick) -> None:

@@ -6,12 +6,12 @@ import time
 from collections.abc import Callable
 
 from sidecar.core import timing
-from sidecar.core.errors import BackendUnavailable
 from sidecar.core.journal import JOURNAL
 from sidecar.core.journal.appender import Appender
-from sidecar.core.journal.messages import End, JournalStream, damaged
+from sidecar.core.journal.messages import End, JournalStream, damaged, has_gaps, is_kept, limit_of
 from sidecar.core.journal.rebuilder import MessageMissing, Rebuilder, progress
 from sidecar.core.journal.rivals import Rivals
+from sidecar.core.journal.standing import Relation, Stored, read_stored, relate
 from sidecar.core.journal.status import READ, START, WIPE, Status
 from sidecar.core.nats.stream import StreamInfo
 from sidecar.core.nats.streams import Streams
@@ -22,19 +22,20 @@ log = logging.getLogger(__name__)
 
 Report = Callable[[str], None]
 
+_MOST_STEPS = 8  # a rebuild takes three or four; after these, the gate pauses before it tries again
+_CHANGING = "Redis is being checked against the journal."
 _RIVAL = (
     "Another Redis server is serving this namespace, and this one has been shut out of its journal. "
     "See that SIDECAR_REDIS_URL leads to the same primary at every sidecar."
 )
-_NO_LIMIT = 2**52
+_FOREIGN = (
+    "Redis has another namespace of this name than NATS has, or one from before a recovery, and is left as it is. "
+    "Check SIDECAR_REDIS_URL and SIDECAR_NATS_URL. If both are right, delete the namespace's keys to have it rebuilt."
+)
 
 
 class _Closed(Exception):
     """Redis cannot open yet. Its argument says why."""
-
-
-def limit_of(info: StreamInfo) -> int:
-    return int(info.config["max_bytes"]) if info.config["max_bytes"] > 0 else _NO_LIMIT
 
 
 class Journal:
@@ -74,100 +75,89 @@ class Journal:
     async def status(self) -> Status:
         return await self._scripts.call(READ, {}) if JOURNAL.feature in self._scripts.program.features else Status()
 
+    async def looks_whole(self) -> bool:
+        """Appends go on after a purge or a changed limit, so only a look at the stream shows those."""
+        info = await self.stream.stream.info()
+        status = await self.status()
+        return status.phase != "open" or (
+            info is not None and limit_of(info) == status.limit and (not status.base or is_kept(status.base, info))
+        )
+
     async def reconcile(self, epoch: str | None, report: Report = lambda _: None) -> str | None:
         """Why Redis must stay closed, if it must. `epoch` is the log's, and `report` hears of a rebuild's progress."""
         async with self._checking:
-            try:
-                while not await self._check(epoch, report):
-                    pass
-            except _Closed as closed:
-                return str(closed)
+            for _ in range(_MOST_STEPS):
+                try:
+                    if settled := await self._step(epoch, report):
+                        self._appender.generation = settled.generation
+                        return None
+                except _Closed as closed:
+                    return str(closed)
+                except MessageMissing:
+                    # Otherwise it has just been purged or cut, which the next step finds.
+                    if has_gaps(await self.stream.stream.require_info()):
+                        raise damaged("one of its messages is missing") from None
+        return _CHANGING
+
+    async def _step(self, epoch: str | None, report: Report) -> Status | None:
+        """The status once there is nothing left to do, or else None."""
+        status = await self.status()
+        stored = await read_stored(self.stream, status, epoch)
+        relation = await relate(self.stream, status, stored)
+        if relation is Relation.UNUSED:
+            return status
+        if stored and relation is Relation.FOLLOWS and status.phase == "open":
+            return await self._confirm(stored)
+
+        is_shut_out = stored is not None and await self._has_rival(status, stored.end)
+        now = await self.status()
+        if now.seen != status.seen or (now.position != status.position and relation is not Relation.FOLLOWS):
+            return None  # another sidecar has moved this Redis on, so what was read may not fit together
+        if is_shut_out:
+            self._look_for_the_rival()
+            raise _Closed(_RIVAL)
+        if stored and status.epoch not in (None, stored.end.head.epoch):
+            raise _Closed(_FOREIGN)
+
+        if stored and relation is Relation.FOLLOWS:
+            await self._catch_up(status, stored.end, report)
+        elif stored and (relation is Relation.OUTDATED or not status.is_whole) and await self._wipe(status, stored):
+            pass
+        elif not status.is_whole:
+            await self._discard(status)
+        elif epoch and status.epoch == epoch:
+            await self.start(status, stored.end if stored else None)
+        else:
+            return status  # the log is lost too, or Redis is and there is no snapshot: the gate asks for a recovery
         return None
 
-    async def _check(self, epoch: str | None, report: Report) -> bool:
-        """False if it has changed something, and must look again."""
-        # Redis first: whatever it has taken in by now, a whole stream must have when it is read next.
-        status = await self.status()
-        info = await self._info(status)
-        end = await self.stream.end(info)
-        if end and end.head.epoch != (epoch or status.epoch):
-            end = None  # from before a recovery, or of an earlier namespace of this name
-        is_newer = end is not None and end.head.generation > status.generation
-        if status.phase in ("none", "off") and not is_newer:
-            self._appender.generation = status.generation
-            return True
-
-        if info and end and end.head.generation == status.generation and status.position is not None:
-            if status.position <= end.position and not await self._has_diverged(status, end):
-                if status.phase == "open":
-                    return await self._confirm(status, end, info)
-                await self._yield_to_rival(status, end)
-                await self._catch_up(status, end, info, report)
-                return False
-            is_newer = status.position <= end.position
-        elif end and end.head.generation == status.generation:
-            is_newer = True  # Redis is from before this generation's first record, or is starting it now
-
-        if end:
-            await self._yield_to_rival(status, end)
-        if info and end and (is_newer or not status.is_whole) and await self._wipe(status, end, info):
-            return False
-        if not status.is_whole:
-            await self._discard(status)
-            return False
-        if epoch and status.epoch == epoch:
-            await self.start(status, end)
-            return False
-        # The log is lost too, or Redis is and the journal has no snapshot. The gate says that a recovery is needed.
-        self._appender.generation = status.generation
-        return True
-
-    async def _info(self, status: Status) -> StreamInfo | None:
-        stream = self.stream.stream
-        if status.phase == "off":
-            stream.reach.forget()
-        elif status.position:
-            stream.reach.expect(status.position)
-        try:
-            return await stream.info()
-        except BackendUnavailable as outage:
-            # The other streams have just answered, and NATS meets a missing right with silence.
-            raise type(outage)(f"{outage.detail} Has the NATS user the rights to {stream.name}?") from outage
-
-    async def _has_diverged(self, status: Status, end: End) -> bool:
-        if status.diverged or not status.head:
-            return bool(status.diverged)
-        head = end.head if status.position == end.position else await self.stream.head_at(status.position or 0)
-        return head is not None and head.id != status.head
-
-    async def _confirm(self, status: Status, end: End, info: StreamInfo) -> bool:
+    async def _confirm(self, stored: Stored) -> Status | None:
         """Have an open Redis take in what the stream has beyond it. Usually those are appends that are under way."""
-        info = await self._streams.resize_journal(info)
-        status = await self._scripts.call(READ, {"limit": limit_of(info)})
-        while status.phase == "open" and (position := (status.position or 0) + 1) <= end.position:
-            head = await self.stream.head_at(position)
+        info, end = stored
+        status = await self._scripts.call(READ, {"limit": limit_of(await self._streams.resize_journal(info))})
+        while status.phase == "open" and status.generation == end.head.generation:
+            position = (status.position or 0) + 1
+            if position > end.position:
+                self.stream.stream.reach.mend()
+                if status.base and not is_kept(status.base, info):
+                    await self.start(status, end)
+                    return None
+                return status
+            if (head := await self.stream.head_at(position)) is None:
+                raise MessageMissing
             status = await self._scripts.call(READ, {"stored_at": position, "stored": head})
-            if head is None and status.position == position - 1 and not await self._wipe(status, end, info):
-                await self.start(status, end)
-            if head is None:
-                return False
-        self.stream.stream.reach.mend()
-        self._appender.generation = status.generation
-        return status.phase == "open"
+        return None
 
-    async def _yield_to_rival(self, status: Status, end: End) -> None:
+    async def _has_rival(self, status: Status, end: End) -> bool:
         """Only the successor of the Redis that wrote last may shut that out while it is being served."""
-        term = end.head.term
-        if term in (status.term, status.parent) or not await self._rivals.is_served(term):
-            return
-        if (await self.status()).term == term:
-            raise _Closed(progress(status, end.position))  # another sidecar has begun on this same Redis
+        return end.head.term not in (status.term, status.parent) and await self._rivals.is_served(end.head.term)
+
+    def _look_for_the_rival(self) -> None:
         if time.monotonic() >= self._next_reconnect:
             self._next_reconnect = time.monotonic() + timing.RIVAL_RECONNECT_SECONDS
             self._redis.drop(_RIVAL)  # sentinels, a cluster or a name may lead to the other by now
-        raise _Closed(_RIVAL)
 
-    async def _catch_up(self, status: Status, end: End, info: StreamInfo, report: Report) -> None:
+    async def _catch_up(self, status: Status, end: End, report: Report) -> None:
         rebuilder, term = self._rebuilder, status.term
         status = await rebuilder.step(status)
         if status.phase != "closed" or status.term != term or not term:
@@ -177,26 +167,20 @@ class Journal:
         last = end.position
         if end.head.term != term:
             last = await self.stream.mark(end.head.epoch, status.generation, term)
-        try:
-            status = await rebuilder.replay(status, last, report)
-        except MessageMissing:
-            status = await self.status()
-            base = await self.stream.base(status.generation)
-            if base and base.position <= (status.position or 0) + 1:
-                raise damaged("one of its messages is missing") from None
-            if not await self._wipe(status, end, info):
-                await self.start(status, end)
-            return
+        status = await rebuilder.replay(status, last, report)
         while rebuilder.is_ours(status) and status.is_marked and status.is_whole and not status.diverged:
             status = await rebuilder.step(status, opens=True)
         if rebuilder.is_ours(status) and status.position == last and not status.is_whole and not status.diverged:
             raise damaged("its snapshot has no end")
 
-    async def _wipe(self, status: Status, end: End, info: StreamInfo) -> bool:
-        """Begin a rebuild from the last snapshot. False if there is none."""
+    async def _wipe(self, status: Status, stored: Stored) -> bool:
+        """Begin a rebuild from the last snapshot. False if none has been finished."""
+        info, end = stored
         base = await self.stream.base(end.head.generation)
         if base is None:
             return False
+        if not is_kept(base, info):
+            raise damaged("messages have been removed from it")
         if status.diverged and status.is_wiped and status.first_replayed == base.position - 1:
             raise damaged(status.diverged)  # that very rebuild has just failed
         args = {"generation": end.head.generation, "parent": end.head.term, "base": base, "limit": limit_of(info)}
@@ -214,13 +198,21 @@ class Journal:
             raise _Closed("What an unfinished rebuild has left in Redis is being removed.")
 
     async def ensure_stream(self) -> StreamInfo:
-        if info := await self.stream.stream.info():
-            return await self._streams.resize_journal(info)
-        return await self.stream.create(*await self._streams.journal_layout())
+        stream = self.stream.stream
+        if info := await stream.info():
+            info = await self._streams.resize_journal(info)
+        else:
+            info = await self.stream.create(*await self._streams.journal_layout())
+        await stream.get_all([info.state.last_seq + 1])  # fails now, and not in a rebuild, if a right is missing
+        return info
 
     async def start(self, status: Status, end: End | None) -> None:
         """Start the journal afresh from this Redis. It is of use once its first snapshot is stored."""
-        limit = limit_of(await self.ensure_stream())
+        info = await self.ensure_stream()
+        limit = limit_of(info)
+        unseen = None if end else await self.stream.end(info)
+        if unseen and unseen.head.epoch == status.epoch and unseen.head.generation > status.generation:
+            return  # another sidecar has been first, perhaps on another Redis
         if status.phase != "starting" or (
             end and end.head.generation >= status.generation and end.head.id != status.term
         ):

@@ -9,6 +9,8 @@ from sidecar.core.errors import BackendUnavailable
 from sidecar.core.namespace import Namespace
 from sidecar.core.nats.stream import Message, Stream, StreamInfo
 
+_NO_LIMIT = 2**52
+
 
 class Base(Struct):
     """A finished snapshot. A rebuild replays the stream from `position` on."""
@@ -40,6 +42,19 @@ class End(NamedTuple):
 
 
 _decode_head = msgspec.msgpack.Decoder(Head).decode
+
+
+def limit_of(info: StreamInfo) -> int:
+    return int(info.config["max_bytes"]) if info.config["max_bytes"] > 0 else _NO_LIMIT
+
+
+def has_gaps(info: StreamInfo) -> bool:
+    return 0 < info.state.messages <= info.state.last_seq - info.state.first_seq
+
+
+def is_kept(base: Base, info: StreamInfo) -> bool:
+    """Whether the stream has every message from the snapshot's start on."""
+    return info.state.first_seq <= base.position and not has_gaps(info)
 
 
 def head_of(body: bytes | Raw) -> Head:

@@ -5,8 +5,7 @@ from collections.abc import Callable
 
 from msgspec import Struct
 
-from sidecar.core.journal.journal import limit_of
-from sidecar.core.journal.messages import Base
+from sidecar.core.journal.messages import Base, limit_of
 from sidecar.core.journal.status import READ
 from sidecar.core.nats.stream import Stream
 from sidecar.core.redis.script_protocol import Script

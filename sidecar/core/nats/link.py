@@ -4,6 +4,7 @@ import asyncio
 import itertools
 import logging
 import random
+import re
 import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
@@ -24,6 +25,9 @@ log = logging.getLogger(__name__)
 
 # RuntimeError is what uvloop raises for a write to a socket that has just closed.
 _CLIENT_ERRORS = (nats.errors.Error, OSError, TimeoutError, RuntimeError)
+_REFUSED = re.compile('permissions violation for publish to "(.+?)"', re.IGNORECASE)
+
+Request = tuple[str | None, bytes, dict[str, str] | None]
 
 
 @dataclass(eq=False)
@@ -75,6 +79,8 @@ class NatsLink:
         self._request_numbers = itertools.count()
         self._replies: dict[str, asyncio.Future[Msg]] = {}
         self._last_heard = 0.0
+        # When NATS last said that the user may not publish to a subject, which the client gives in lower case.
+        self._refused_at: dict[str, float] = {}
         self._listeners = {Listener(self._inbox + "*", self._on_reply)}
 
     def renew_login(self, login: Login) -> None:
@@ -112,6 +118,8 @@ class NatsLink:
 
         async def on_error(error: Exception) -> None:
             log.debug("NATS reported an error", extra={"reason": repr(error)})
+            if refused := _REFUSED.search(str(error)):
+                self._refused_at[refused[1].lower()] = time.monotonic()
 
         options = nats_options(self._login)
         if peer:
@@ -178,7 +186,7 @@ class NatsLink:
     async def request(self, subject: str, payload: bytes = b"", headers: dict[str, str] | None = None) -> Msg:
         return (await self.request_all([(subject, payload, headers)]))[0]
 
-    async def request_all(self, requests: list[tuple[str | None, bytes, dict[str, str] | None]]) -> list[Msg]:
+    async def request_all(self, requests: list[Request]) -> list[Msg]:
         """Send (subject, payload, headers) in order, without waiting in between. No subject means an echo."""
         client = self._client
         if client is None:
@@ -186,7 +194,7 @@ class NatsLink:
         loop = asyncio.get_running_loop()
         replies = {f"{self._inbox}{next(self._request_numbers)}": loop.create_future() for _ in requests}
         self._replies.update(replies)
-        deadline = loop.call_later(timing.BACKEND_DEADLINE_SECONDS, self._give_up, replies)
+        deadline = loop.call_later(timing.BACKEND_DEADLINE_SECONDS, self._give_up, replies, requests)
         try:
             for inbox, (subject, payload, headers) in zip(replies, requests, strict=True):
                 await client.publish(subject or inbox, payload, inbox if subject else "", headers)
@@ -198,13 +206,17 @@ class NatsLink:
             for inbox in replies:
                 self._replies.pop(inbox, None)
 
-    def _give_up(self, replies: dict[str, "asyncio.Future[Msg]"]) -> None:
+    def _give_up(self, replies: dict[str, "asyncio.Future[Msg]"], requests: list[Request]) -> None:
+        since = time.monotonic() - 2 * timing.BACKEND_DEADLINE_SECONDS
+        refused = [it for it, _, _ in requests if it and self._refused_at.get(it.lower(), since) > since]
+        detail = "NATS did not answer in time. The outcome is unknown; repeat the call."
+        if refused:
+            detail = f"The NATS user may not publish to {refused[0]}. docs/security.md has the rights."
         for reply in replies.values():
             if not reply.done():
-                reply.set_exception(
-                    BackendUnavailable("NATS did not answer in time. The outcome is unknown; repeat the call.")
-                )
-        if time.monotonic() - self._last_heard > timing.BACKEND_DEADLINE_SECONDS * 0.9:
+                reply.set_exception(BackendUnavailable(detail))
+        # A refused request gets no answer from a sound server either, and other calls need the connection.
+        if not refused and time.monotonic() - self._last_heard > timing.BACKEND_DEADLINE_SECONDS * 0.9:
             self.leave("NATS did not answer in time.")
 
     def leave(self, reason: str) -> None:

@@ -58,7 +58,8 @@ class Call(Struct, omit_defaults=True):
 class JournalRequest(Struct, omit_defaults=True):
     id: str  # unique, for the batch's record
     generation: int
-    takes: int  # the most bytes of the tail that the sidecar would append now
+    most_bytes: int  # of pieces in one message
+    can_append: bool
     waits: bool = False  # for the tail, whatever the calls do
     stored_at: int | None = None
     stored: Struct | None = None  # the `Head` of the stream's message there, for Redis to take in

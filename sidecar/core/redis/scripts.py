@@ -110,7 +110,8 @@ class Scripts:
     def _on_link_change(self) -> None:
         self._is_arriving = True
         if self._link.fault:
-            self._appender.give_up(BackendUnavailable(f"{self._link.fault} The outcome is unknown; repeat the call."))
+            unknown = f"{self._link.fault} The outcome is unknown; repeat the call."
+            self._appender.forget_pieces(BackendUnavailable(unknown))
         else:
             for callback in self.on_connect:
                 callback()
@@ -239,7 +240,8 @@ class Scripts:
 
     async def _answer(self, batch: list[_Pending], reply: Reply) -> None:
         # To lose what neither replicas nor the journal had confirmed breaks no promise.
-        is_stored = not reply.journal or reply.journal.waits or reply.journal.last == reply.journal.stored
+        report = reply.journal
+        is_stored = not report or (report.phase != "closed" and (report.waits or report.last == report.stored))
         if reply.seen and is_stored and (reply.unconfirmed or not self._replication):
             self._seen = reply.seen
         for callback in self.on_stored:
@@ -272,6 +274,8 @@ class Scripts:
             if isinstance(answer, NoScriptError):
                 answer = await self._link.execute(b"EVAL", program.source, *arguments)
             if isinstance(answer, ResponseError):
+                if request.journal:
+                    self._appender.put_back(request.journal)
                 raise self._explain(answer, is_full)
             try:
                 reply = _decode_reply(answer)

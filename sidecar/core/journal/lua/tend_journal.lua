@@ -30,4 +30,6 @@ local step = next_step()
 tx.clear_timer("journal", "")
 if step then tx.chore("journal", "", tx.now + RETRY_MS) end
 if state.phase == "open" then state.is_snapshot_asked = step ~= nil or nil end
+-- The base is stored already, and the tail may be waiting for the room that the purge makes.
+if step == "purge" then tx.answer_early() end
 return { step = step or "wait", base = state.base }

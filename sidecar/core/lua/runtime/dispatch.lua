@@ -168,6 +168,7 @@ if next(meta_changes) then
 end
 
 if journal then
+  if journal.wants_page then protect(journal.add_page, "(closing)") end
   local waits = has_signalled or reply.outbox ~= nil
   for _, result in ipairs(reply.results) do
     waits = waits or not result.early

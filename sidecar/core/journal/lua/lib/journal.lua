@@ -80,10 +80,11 @@ function journal.is_closed() return state.phase == "closed" or state.generation 
 -- The letter says whether a piece is the whole record, or its beginning, middle or end. A snapshot's is a capital.
 function journal.push(commands, is_page)
   local record, letters = cmsgpack.pack(commands), is_page and "WBME" or "wbme"
-  local count = math.ceil(#record / PIECE_BYTES)
+  local size = math.min(PIECE_BYTES, request.most_bytes - ID_BYTES - 1)
+  local count = math.ceil(#record / size)
   for index = 1, count do
     local place = count == 1 and 1 or index == 1 and 2 or index < count and 3 or 4
-    local part = count == 1 and record or string.sub(record, (index - 1) * PIECE_BYTES + 1, index * PIECE_BYTES)
+    local part = count == 1 and record or string.sub(record, (index - 1) * size + 1, index * size)
     redis.call("RPUSH", TAIL, request.id .. string.sub(letters, place, place) .. part)
   end
   local bytes = #record + count * (ID_BYTES + 1)
@@ -119,7 +120,7 @@ end
 local function take_message()
   local left = (state.append_until or 0) - tx.now
   if state.appender and state.appender ~= tx.instance and left > 0 and left <= APPEND_MS then return nil end
-  local pieces, bytes = first_pieces(request.takes)
+  local pieces, bytes = first_pieces(request.most_bytes)
   local total = state.total + bytes + 5 * #pieces + MESSAGE_OVERHEAD
   if not use("journal_room").fits(total) then return nil end
   local last, snapshot = state.stored + #pieces, state.snapshot
@@ -155,12 +156,28 @@ local function hand_over(report, waits)
   report.last, report.stored = state.last, state.stored
   if state.last == state.stored then return end
   report.waits = waits or request.waits or state.last - state.stored >= IDLE_PIECES
-  if request.takes > 0 and (report.waits or next(state.waiting)) then
+  if request.can_append and (report.waits or next(state.waiting)) then
     report.message, report.position = take_message(), state.position
   end
   if report.waits and not (report.message and report.message.last == state.last) then
     state.waiting[tx.instance] = state.last
   end
+end
+
+local function record_commands()
+  if not recorder.commands[1] then return end
+  journal.push(recorder.commands)
+  for index = #recorder.commands, 1, -1 do
+    recorder.commands[index] = nil
+  end
+end
+
+-- Only after the batch's record do the keys show exactly what the records before the page add up to.
+-- It is apart from `finish`, which must count the record's pieces even if the page fails.
+function journal.add_page()
+  if state.phase ~= "open" then return end
+  record_commands()
+  use("journal_pages")()
 end
 
 -- The batch's last step, after all its writes. `waits` says that its reply shows something. Gives a `JournalReport`.
@@ -171,9 +188,7 @@ function journal.finish(waits)
       state.is_snapshot_asked = true
       tx.timer("journal", "", tx.now)
     end
-    if recorder.commands[1] then journal.push(recorder.commands) end
-    -- Only here do the keys show exactly what the records before the page add up to.
-    if journal.wants_page then use("journal_pages")() end
+    record_commands()
   end
   if request.stored and state.phase == "open" then
     use("journal_replay").take_in(request.stored_at, request.stored)

@@ -71,10 +71,7 @@ local function take_records(message)
   state.tail_bytes = message.last < state.last and state.tail_bytes - message.bytes or 0
   if message.last > state.last then
     local is_applied, problem = pcall(apply_pieces, message.pieces, known + 1)
-    if not is_applied then
-      state.is_damaged = true
-      return diverge(type(problem) == "table" and problem.err or problem)
-    end
+    if not is_applied then return diverge(type(problem) == "table" and problem.err or problem) end
     state.last, state.replayed = message.last, (state.replayed or 0) + message.last - state.last
   end
   state.stored, state.total, state.is_restored = message.last, message.total, nil

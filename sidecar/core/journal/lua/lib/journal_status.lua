@@ -15,7 +15,7 @@ function status.get()
     head = state.head,
     base = state.base,
     epoch = tx.meta.state == "open" and tx.meta.epoch or nil,
-    is_whole = not (state.filling or state.is_damaged),
+    is_whole = not state.filling,
     is_marked = state.is_marked,
     is_wiping = state.wiping ~= nil,
     is_wiped = state.is_wiped,
