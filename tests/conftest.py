@@ -27,6 +27,7 @@ SLOW = (
     "tests/core/faults/test_soak.py",
     "tests/core/faults/test_takeover.py",
     "tests/core/ha/",
+    "tests/core/journal/test_acknowledged.py",
     "tests/examples/test_readme.py",
     "tests/ops/stores/test_dropping.py",
     "tests/release/",

@@ -1,16 +1,9 @@
 """Redis loses writes or everything, and nothing that was answered is gone."""
 
+from tests.core.journal.calls import durability, rebuilds
 from tests.harness import faults
 from tests.harness.waiting import eventually
 from tests.work.state.calls import put, value
-
-
-async def durability(sidecar):
-    return (await sidecar.get("/v1/namespace")).ok()["durability"]
-
-
-async def rebuilds(sidecar):
-    return [event["data"] for event in await sidecar.events(types="sidecar.store.rebuilt")]
 
 
 async def test_a_new_namespace_has_the_journal_before_it_is_ready(fleet):
