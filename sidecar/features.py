@@ -11,6 +11,7 @@ from sidecar.messaging.transports.feature import TRANSPORTS
 from sidecar.messaging.wide_events.feature import WIDE_EVENTS
 from sidecar.ops.audit.feature import AUDIT
 from sidecar.ops.metrics.feature import METRICS
+from sidecar.ops.namespace.feature import NAMESPACE
 from sidecar.ops.presence.feature import PRESENCE
 from sidecar.ops.process.feature import PROCESS
 from sidecar.ops.recovery.feature import RECOVERY
@@ -46,6 +47,7 @@ FEATURES = (
     WEBHOOKS,
     RECOVERY,
     PRESENCE,
+    NAMESPACE,
     PROCESS,
     STORES,
     METRICS,

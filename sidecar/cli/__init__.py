@@ -24,6 +24,7 @@ _COMMANDS = (
     "audit",
     "health",
     "doctor",
+    "durability",
     "recover",
 )
 

@@ -5,6 +5,7 @@ from urllib.parse import urlsplit
 import psutil
 
 from tests.cli.running import has_ended
+from tests.harness.waiting import eventually
 
 
 async def start_dev(cli):
@@ -33,3 +34,23 @@ async def test_a_second_dev_joins_the_first_on_another_port(bare_cli, binaries, 
     for dev in (first, second):
         assert dev.err.count(str(tmp_path / "data")) == 1
         assert {json.loads(line)["agent"] for line in dev.err.splitlines() if line.startswith("{")} == {"dev"}
+
+
+async def test_a_folder_from_before_the_journal_migrates_unless_redis_is_asked_for(bare_cli, binaries):
+    bare_cli.variables["SIDECAR_DURABILITY"] = "redis"
+    dev, url = await start_dev(bare_cli)
+    await bare_cli.run("state", "put", "s", "key", "17", "--url", url)
+    await bare_cli.run("publish", "hello", "--url", url)
+    view = (await bare_cli.run("durability", "--json", "--url", url)).json
+    assert (view["durability"], view["format"]) == ("redis", 1)
+    await dev.stop()
+
+    del bare_cli.variables["SIDECAR_DURABILITY"]
+    dev, url = await start_dev(bare_cli)
+
+    async def has_migrated():
+        return (await bare_cli.run("durability", "--json", "--url", url)).json["durability"] == "journal"
+
+    await eventually(has_migrated, 30)
+    assert "17" in (await bare_cli.run("state", "get", "s", "key", "--url", url)).out
+    await dev.stop()

@@ -19,7 +19,8 @@ def command() -> None:
     servers end with the last one. Their data stays in SIDECAR_DATA_DIR (default: your data folder) for next time.
 
     If nats-server or redis-server is not installed, Debian's or Ubuntu's packages are unpacked into your cache
-    folder, without root. The settings are those of `sidecar serve`; SIDECAR_AGENT defaults to "dev".
+    folder, without root. The settings are those of `sidecar serve`; SIDECAR_AGENT defaults to "dev", and
+    SIDECAR_DURABILITY to "journal".
 
     \b
     Examples:
@@ -41,7 +42,7 @@ def command() -> None:
             with shared_servers(data_folder(settings.data_dir)) as servers:
                 click.echo(f"NATS is at {servers.nats_url} and Redis at {servers.redis_url}", err=True)
                 local = {"nats_url": SecretStr(servers.nats_url), "redis_url": SecretStr(servers.redis_url)}
-                daemon = Daemon(settings.model_copy(update=local))
+                daemon = Daemon(settings.model_copy(update={**local, "durability": settings.durability or "journal"}))
                 run_daemon(
                     daemon,
                     1 if "listen" in settings.model_fields_set else _PORTS_TO_TRY,

@@ -6,11 +6,13 @@ import click
 from msgspec import Raw
 
 from sidecar.cli.client import Client
+from sidecar.cli.durability_lines import durability_lines
 from sidecar.cli.options import json_option, url_option
 from sidecar.cli.output import print_json, say
 from sidecar.cli.probing import why_not
 from sidecar.cli.status_tables import TABLES
 from sidecar.cli.tables import print_table
+from sidecar.ops.namespace.models import NamespaceView
 
 
 @click.command("status")
@@ -20,7 +22,7 @@ def command(as_json: bool, url: str | None) -> None:
     """Show readiness, subscriptions, runs, leases and budgets.
 
     It also shows who holds which delivery, what holds a subscription back, and the once keys whose outcome is unknown.
-    It forecasts when each store is full. It exits 1 if the sidecar is not ready.
+    It gives the durability, and forecasts when each store is full. It exits 1 if the sidecar is not ready.
 
     \b
     Examples:
@@ -42,10 +44,13 @@ def command(as_json: bool, url: str | None) -> None:
     lists["once_unknown"] = list(client.items("/v1/once", "once", state="unknown"))
     lists["runs"] = list(client.items("/v1/runs", "runs", state="running"))
     lists["stores"] = _stores(client)
+    namespace = _namespace(client)
     if as_json:
-        print_json({"ready": True, **lists})
+        print_json({"ready": True, **lists, "namespace": namespace})
         return
     say(f"The sidecar at {client.url} is ready.")
+    for line in durability_lines(namespace) if namespace else ():
+        say(line)
     for name, table in TABLES.items():
         if lists[name]:
             say()
@@ -56,6 +61,11 @@ def command(as_json: bool, url: str | None) -> None:
         elif name == "deliveries" and lists["subscriptions"]:
             say()
             say("Nobody holds a delivery.")
+
+
+def _namespace(client: Client) -> NamespaceView | None:
+    reply = client.exchange("GET", "/v1/namespace")
+    return None if reply.status == 404 else client.accept(reply, NamespaceView)  # an older sidecar has no such route
 
 
 def _stores(client: Client) -> list[Raw]:

@@ -85,6 +85,7 @@ def start_cast(binaries: Binaries, folder: Path, stack: ExitStack, settings: dic
         stack.callback(server.kill)
         server.start()
     backends = {"SIDECAR_NATS_URL": nats.url, "SIDECAR_REDIS_URL": redis.url, "SIDECAR_NAMESPACE": "demo"}
+    backends["SIDECAR_DURABILITY"] = "journal"
     members = [
         Member(f"{role.name}-{number}" if role.replicas > 1 else role.name, role, backends | settings, folder, stack)
         for role in ROLES.values()

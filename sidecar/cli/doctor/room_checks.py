@@ -6,7 +6,14 @@ from sidecar.core.nats.streams import Streams
 from sidecar.ops.stores.service import StoreService
 
 _SOON_SECONDS = 14 * 86400  # as in the alert rules
-_TITLES = {"log": "The log", "audit": "The audit trail", "copies": "Copies", "artifacts": "Artifacts", "redis": "Redis"}
+_TITLES = {
+    "log": "The log",
+    "audit": "The audit trail",
+    "copies": "Copies",
+    "artifacts": "Artifacts",
+    "redis": "Redis",
+    "journal": "The journal",
+}
 
 
 async def check_limits(found: Findings, streams: Streams, was_refused: bool) -> None:

@@ -19,7 +19,7 @@ log = logging.getLogger(__name__)
 
 Wanted = Literal["redis", "journal"] | None
 
-_STOP = Script("stop_journal", bool)
+_STOP = Script("stop_journal", bool, ungated=True)  # also the way out of a journal that has reached its limit
 
 
 class Durability:
@@ -72,18 +72,27 @@ class Durability:
             if status.reason:
                 log.warning("the journal could not be started", extra={"reason": status.reason})
         elif status.phase in ("none", "off"):
-            # The move to format 2 is for good, so it comes after all that may be refused.
-            await self._formats.check(JOURNAL.feature)
-            await self._journal.ensure_stream()
-            await self._formats.use(JOURNAL.feature)
-            if (status := await self._journal.status()).phase in ("none", "off"):
-                await self._journal.start(status, None)
+            await self._migrate()
         self._has_started = True
+
+    async def _migrate(self) -> None:
+        # The move to format 2 is for good, so it comes after all that may be refused.
+        await self._formats.check(JOURNAL.feature)
+        await self._journal.ensure_stream()
+        await self._formats.use(JOURNAL.feature)
+        if (status := await self._journal.status()).phase in ("none", "off"):
+            await self._journal.start(status, None)
+
+    async def go_forth(self) -> None:
+        """To `journal` durability, which is in force once a timer has taken the first snapshot."""
+        async with self._starting:
+            if (await self._journal.status()).phase in ("none", "off"):
+                await self._migrate()
 
     async def go_back(self) -> bool:
         """To `redis` durability. False if the namespace has that already."""
         self._wanted, self.waiting = None, None
-        if (await self._journal.status()).phase in ("none", "off") or not await self._scripts.call(_STOP):
+        if (await self._journal.status()).phase == "none" or not await self._scripts.call(_STOP):
             return False
         await self._snapshots.tend()
         return True

@@ -5,6 +5,7 @@ from typing import Literal
 from msgspec import Struct
 
 from sidecar.core.journal.messages import Base
+from sidecar.core.nats.sizes import describe_size
 from sidecar.core.redis.script_protocol import Script
 
 
@@ -27,6 +28,7 @@ class Status(Struct):
     rebuilder: str | None = None
     first_replayed: int = 0
     limit: int = 0
+    snapshot_limit: int = 0  # the live data at which the journal is full
     used: int = 0
     tail_bytes: int = 0
     snapshot_at: int | None = None
@@ -38,6 +40,14 @@ class Status(Struct):
     def is_in_force(self) -> bool:
         """Whether Redis could be rebuilt."""
         return self.base is not None or not self.is_whole
+
+    def why_pending(self, waiting: str | None) -> str | None:
+        """Why a journal that was asked for is not in force. `waiting` is what has kept a sidecar from starting it."""
+        if self.is_in_force:
+            return None
+        if self.phase in ("none", "off"):
+            return waiting or self.reason
+        return f"Its first snapshot is being taken: {describe_size(self.snapshot_bytes or 0)} so far."
 
     @property
     def seen(self) -> dict[str, str | None]:

@@ -236,7 +236,13 @@ class Scripts:
         for pending, result in zip(batch, reply.results, strict=True):
             if result.early and not pending.result.done():
                 pending.result.set_result(result)
-        self._appender.hold(report, partial(self._answer, batch, reply), partial(_fail_all, batch))
+        self._appender.hold(
+            report, partial(self._answer_held, batch, reply, time.monotonic()), partial(_fail_all, batch)
+        )
+
+    async def _answer_held(self, batch: list[_Pending], reply: Reply, since: float) -> None:
+        self._meter.observe("journal_wait_seconds", time.monotonic() - since)
+        await self._answer(batch, reply)
 
     async def _answer(self, batch: list[_Pending], reply: Reply) -> None:
         # To lose what neither replicas nor the journal had confirmed breaks no promise.

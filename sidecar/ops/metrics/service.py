@@ -52,6 +52,18 @@ class MetricService:
         minutes = math.ceil(seconds / 60)
         return signals_of(await self.window.read(minutes), minutes * 60)
 
+    async def _journal_gauges(self) -> dict[str, float]:
+        status = await self._kernel.journal.status()
+        is_pending = status.why_pending(self._kernel.durability.waiting) is not None
+        gauges: dict[str, float] = {"in_force": status.is_in_force, "pending": is_pending}
+        if status.phase == "open":
+            gauges |= {"bytes": status.used, "limit_bytes": status.limit, "tail_bytes": status.tail_bytes}
+            gauges |= {"full": status.full is not None, "snapshot_limit_bytes": status.snapshot_limit}
+        if status.base and status.snapshot_at:
+            age = max(self._kernel.now() - status.snapshot_at / 1000, 0)
+            gauges |= {"snapshot_bytes": status.base.size, "snapshot_age_seconds": age}
+        return gauges
+
     async def scrape(self, is_ready: bool) -> bytes:
         # Imported late, so that a sidecar that nobody scrapes does not pay for it.
         from sidecar.ops.metrics.exposition import render
@@ -62,6 +74,8 @@ class MetricService:
             gauges["log_bytes"], gauges["log_limit_bytes"] = {(): info.state.bytes}, {(): info.config["max_bytes"]}
         if self._with_namespace_gauges and self._kernel.gate.reason is None:
             with suppress(*OUTAGES):  # a scrape matters most then
+                for metric, value in (await self._journal_gauges()).items():
+                    gauges[f"journal_{metric}"][()] = value
                 for metric, value, labels in await self._kernel.scripts.collect(store.GAUGES, {}):
                     gauges[metric][tuple(labels)] = value
                 for it in await self._stores.forecasts():

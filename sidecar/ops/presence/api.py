@@ -1,11 +1,11 @@
-"""/v1/agents and /v1/namespace"""
+"""/v1/agents"""
 
 from itertools import groupby
 
 import msgspec
 
 from sidecar import __version__
-from sidecar.api.openapi.shapes import about, page, record, word
+from sidecar.api.openapi.shapes import about, page, record
 from sidecar.api.openapi.values import TIME
 from sidecar.api.operation import Operations, Requires, ok
 from sidecar.api.params import Limit, NameCursor, page_by_name
@@ -25,16 +25,6 @@ _INSTANCE = record(
     draining=False,
     formats=about([1], "The storage formats that it reads."),
 )
-_NAMESPACE = record(
-    name="prod",
-    format=about(1, "The layout of what is stored."),
-    durability=word("redis", "journal"),
-    features=about(["name"], "Those in use that need more than format 1."),
-    waiting_for=about(
-        [record(id="c41d07e2", agent="writer", host="writer-0", version=__version__)],
-        "The sidecars that keep it from the newest format.",
-    ),
-)
 
 operations = Operations(FLEET, gate=Requires.BOTH)
 
@@ -50,12 +40,8 @@ async def index(presence: Presence, cursor: NameCursor, limit: Limit) -> object:
     return page_by_name("agents", [{"name": name, "instances": views} for name, views in agents[:limit]], last)
 
 
-@operations("GET /v1/namespace", "getNamespace", ok(_NAMESPACE), needs=VIEW)
-async def show_namespace(presence: Presence) -> object:
-    """Show the namespace's format, and what an upgrade waits for."""
-    return msgspec.to_builtins(await presence.namespace())
-
-
 def _view(instance: Instance) -> dict[str, object]:
     times = {"started_at": format_time(instance.started_at), "seen_at": format_time(instance.seen_at)}
-    return msgspec.structs.asdict(instance) | times
+    fields = msgspec.structs.asdict(instance)
+    del fields["durability_waiting"]  # the namespace shows it
+    return fields | times

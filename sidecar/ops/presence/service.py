@@ -26,26 +26,10 @@ class Instance(Struct):
     holding: int
     draining: bool
     formats: list[int] = field(default_factory=lambda: [1])  # a sidecar that reads only the first does not say
+    durability_waiting: str | None = None  # why its SIDECAR_DURABILITY is not applied yet
 
 
-class Blocker(Struct):
-    """A sidecar that could not work the namespace after an upgrade."""
-
-    id: str
-    agent: str
-    host: str
-    version: str
-
-
-class NamespaceView(Struct):
-    name: str
-    format: int
-    durability: str
-    features: list[str]
-    waiting_for: list[Blocker]
-
-
-_LIST = Script("list_instances", list[Instance])
+_LIST = Script("list_instances", list[Instance], ungated=True, unjournalled=True)  # also past a full journal
 _LEAVE = Script("remove_instance", bool)
 
 
@@ -74,20 +58,15 @@ class Presence:
     def _report(self) -> dict[str, object] | None:
         # Only now is Redis's clock known, which `seen_at` is on.
         self._facts.setdefault("started_at", milliseconds(self._kernel.now() - (time.monotonic() - self._started)))
-        return (
-            None if self._has_left else {**self._facts, "holding": self._holding(), "draining": self._kernel.draining}
-        )
+        if self._has_left:
+            return None
+        report = {**self._facts, "holding": self._holding(), "draining": self._kernel.draining}
+        waiting = self._kernel.durability.waiting
+        return report | {"durability_waiting": waiting} if waiting else report
 
     async def instances(self) -> list[Instance]:
         await self._kernel.gate.require_open()
         return await self._kernel.scripts.call(_LIST, {"own": self._report()})
-
-    async def namespace(self) -> NamespaceView:
-        older = sorted((it for it in await self.instances() if FORMATS[-1] not in it.formats), key=lambda it: it.id)
-        level = (await self._kernel.gate.align_level()).level
-        blockers = [Blocker(it.id, it.agent, it.host, it.version) for it in older if level.format in it.formats]
-        durability = "journal" if (await self._kernel.journal.status()).is_in_force else "redis"
-        return NamespaceView(self._kernel.namespace.name, level.format, durability, sorted(level.features), blockers)
 
     async def leave(self) -> None:
         self._has_left = True

@@ -7,6 +7,7 @@ import msgspec
 
 from sidecar.core.formats.durations import LONGEST, describe_duration, milliseconds
 from sidecar.core.formats.times import format_time, parse_time
+from sidecar.core.journal.status import Status
 from sidecar.core.kernel import Kernel
 from sidecar.core.log.copies import RECORDS_SHARE
 from sidecar.core.nats.sizes import CHUNKS_SHARE, PUBLISHERS_SHARE, describe_size
@@ -22,6 +23,7 @@ _PREFIXES = {"log": "SIDECAR_LOG", "audit": "SIDECAR_AUDIT", "artifacts": "SIDEC
 _WITHOUT_RETENTION = {
     "copies": "Retry or drop dead letters, or raise SIDECAR_LOG_MAX_BYTES, of which the copies get a quarter.",
     "redis": "Raise maxmemory, or work off backlogs, drop dead letters and delete state.",
+    "journal": "Raise SIDECAR_JOURNAL_MAX_BYTES, or work off backlogs, drop dead letters and purge state.",
 }
 _decode_samples = msgspec.json.Decoder(dict[str, Sample]).decode
 
@@ -36,13 +38,27 @@ class _Keeping(NamedTuple):
 class _Survey(NamedTuple):
     reading: store.Reading
     streams: dict[str, StreamInfo]
+    journal: Status
 
     @property
     def samples(self) -> dict[str, Sample]:
         now, memory = self.reading.now / 1000, self.reading.memory
         states = {name: info.state for name, info in self.streams.items()}
         samples = {name: Sample(now, it.bytes, it.first_seq, it.last_seq) for name, it in states.items()}
-        return samples if memory is None else samples | {"redis": Sample(now, memory)}
+        if memory is not None:
+            samples["redis"] = Sample(now, memory)
+        if self.journal.phase == "open" and self.journal.base:
+            # Its stream swells and shrinks with each snapshot. What fills the journal is the live data.
+            samples["journal"] = Sample(now, self.journal.base.size)
+        return samples
+
+    def room(self, name: str) -> tuple[int | None, float]:
+        """A store's limit, and the bytes at which it refuses."""
+        if name == "journal":
+            return self.journal.snapshot_limit, 0 if self.journal.full else self.journal.snapshot_limit
+        info = self.streams.get(name)
+        limit = max(info.config["max_bytes"] if info else self.reading.max_memory, 0) or None
+        return limit, 0 if name in self.reading.refusing else (limit or math.inf) * _SHARES[name]
 
 
 class StoreService:
@@ -60,7 +76,7 @@ class StoreService:
         infos["copies"] = await streams.copies.require_info()
         if artifacts := await streams.artifacts.info():
             infos["artifacts"] = artifacts
-        return _Survey(reading, infos)
+        return _Survey(reading, infos, await self._kernel.journal.status())
 
     async def forecasts(self) -> list[Store]:
         survey = await self._survey()
@@ -69,8 +85,7 @@ class StoreService:
         stores = []
         for name, now in survey.samples.items():
             info = survey.streams.get(name)
-            limit = max(info.config["max_bytes"] if info else reading.max_memory, 0) or None
-            capacity = 0 if name in reading.refusing else (limit or math.inf) * _SHARES[name]
+            limit, capacity = survey.room(name)
             oldest = parse_time(info.state.first_ts) if info and info.state.messages else None
             earlier = [it[name] for it in history if name in it]
             kept, advice = _keeping(name, survey, waited)

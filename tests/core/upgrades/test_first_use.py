@@ -35,6 +35,7 @@ async def test_the_namespace_stays_at_format_1_while_a_released_sidecar_is_prese
         detail = refused.problem(409, "upgrade_pending")
         assert "elder" in detail and elder[0]["id"] in detail and refused.json["waiting_for"] == elder
     view = {"name": fleet.namespace.name, "format": 1, "durability": "redis", "features": [], "waiting_for": elder}
+    view |= {"durability_pending": None, "journal": None}
     assert await namespace(new) == view
     assert await levels(fleet) == UNTOUCHED
     await old.publish(id="f")

@@ -5,6 +5,7 @@ local state = journal.state
 if not status.is_as_seen(args.seen) or tx.meta.state ~= "open" then return status.get() end
 
 if not args.marked_at then
+  if state.phase == "none" or state.phase == "off" then tx.audit("namespace.durability", { durability = "journal" }) end
   journal.restart(args.above)
 elseif use("journal_replay").end_extensions() then
   state.phase, state.position, state.head = "open", args.marked_at, state.term

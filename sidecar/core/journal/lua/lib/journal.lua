@@ -71,6 +71,7 @@ end
 -- Go back to Redis alone. The timer's handler removes the stream.
 function journal.stop(reason)
   journal.reset({ generation = next_generation(0), phase = "off", reason = reason })
+  tx.audit("namespace.durability", { durability = "redis", reason = reason })
   tx.timer("journal", "", tx.now)
 end
 

@@ -12,6 +12,8 @@ local function recorded() return state.total - state.base.total - (state.snapsho
 
 local function mebibytes(bytes) return string.format("%.1f MiB", bytes / 1048576) end
 
+function room.most_live_bytes() return math.floor(LIVE * state.limit) end
+
 function room.why_full()
   if not state.base or (state.base.size <= LIVE * state.limit and recorded() <= RECORDED * state.limit) then return end
   local says = "The journal is full: its last snapshot takes %s and later writes %s, and its limit of %s must hold the "

@@ -23,11 +23,12 @@ function status.get()
     rebuilder = state.rebuilder,
     first_replayed = state.first_replayed,
     limit = state.limit,
+    snapshot_limit = is_open and use("journal_room").most_live_bytes() or nil,
     used = is_open and state.total - state.purged or nil,
     tail_bytes = state.tail_bytes,
     snapshot_at = state.snapshot_at,
     snapshot_bytes = state.snapshot and state.snapshot.size,
-    full = is_open and use("journal_room").why_full() or nil,
+    full = is_open and (use("journal_room").why_exhausted() or use("journal_room").why_full()) or nil,
     reason = state.reason,
   }
 end
