@@ -63,7 +63,7 @@ class Kernel:
         self.nats = NatsLink(nats, f"sidecar {self.instance}", self.namespace.subject("inbox"))
         self.redis = RedisLink(redis, f"{self.namespace.key_prefix}meta")
         self.lua = LuaLibrary([JOURNAL.lua, *lua_folders], [JOURNAL, *on_first_use])
-        self.streams = Streams(self.nats, self.namespace, retention)
+        self.streams = Streams(self.nats, self.namespace, retention, wants_journal=durability == "journal")
         self.signals = Signals(self.nats, self.namespace, self.instance)
         stream = JournalStream(self.namespace, self.streams.journal)
         appender = Appender(self.nats, stream, self.signals, self.background)

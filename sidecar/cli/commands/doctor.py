@@ -16,7 +16,7 @@ from sidecar.cli.output import counted, print_json, say
 def command(strict: bool, as_json: bool) -> None:
     """Check the settings and the backends, and say what to mend.
 
-    It reads the same settings as `sidecar serve`, and looks at versions, persistence, eviction, replicas, free space,
+    It reads the same settings as `sidecar serve`, and looks at versions, durability, eviction, replicas, free space,
     the NATS account's limits, rights and the clock, and forecasts when each store is full. It changes nothing,
     and exits 1 if it finds an error.
 

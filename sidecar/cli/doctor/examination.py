@@ -2,9 +2,11 @@
 
 import asyncio
 from collections.abc import Mapping
+from typing import NamedTuple
 
 from sidecar.api.policy.enforcer import Enforcer
 from sidecar.cli.doctor.findings import Findings
+from sidecar.cli.doctor.journal_checks import Cover, check_journal
 from sidecar.cli.doctor.nats_checks import check_nats
 from sidecar.cli.doctor.redis_checks import check_redis
 from sidecar.cli.doctor.room_checks import check_forecasts, check_limits
@@ -12,7 +14,7 @@ from sidecar.core.credentials import nats_login, redis_login
 from sidecar.core.errors import OUTAGES
 from sidecar.core.formats.hosts import is_loopback
 from sidecar.core.safety.diagnosis import LOSSES, Finding, diagnose
-from sidecar.core.settings import SettingsError, load_settings
+from sidecar.core.settings import Settings, SettingsError, load_settings
 from sidecar.daemon import Daemon, require_token_beyond_loopback
 from sidecar.features import TABLES
 from sidecar.messaging.queues.models import SUBSCRIPTIONS
@@ -24,6 +26,12 @@ from sidecar.providers.webhooks.tls import ingress_tls
 
 _CONNECT_SECONDS = 5
 _CREATE_SECONDS = 1
+
+
+class _Areas(NamedTuple):
+    room: Findings
+    durability: Findings
+    namespace: Findings
 
 
 async def examine(environ: Mapping[str, str]) -> list[Findings]:
@@ -38,12 +46,15 @@ async def examine(environ: Mapping[str, str]) -> list[Findings]:
         configuration.error(says if says.endswith(".") else f"{says}.", "docs/configuration.md has every setting.")
         return [configuration]
     namespace, redis = daemon.kernel.namespace, redis_login(settings)
-    backends = [await check_nats(nats_login(settings), namespace, settings.nats_replicas)]
+    nats = await check_nats(nats_login(settings), namespace, settings.nats_replicas)
+    backends = [nats.found]
     if redis:
         backends.append(await check_redis(redis, f"{namespace.key_prefix}meta", settings.redis_min_replicas))
     if redis and not any(finding.level == "error" for found in backends for finding in found.all):
-        room = Findings("Room")
-        backends += [room, await _check_namespace(daemon, room)]
+        areas = _Areas(Findings("Room"), Findings("Durability"), Findings("Namespace"))
+        if (await _check_namespace(daemon, settings, areas, nats.may_use_journal)).lost_writes:
+            backends[-1].drop_lost_writes()
+        backends += areas
     return [configuration, *backends]
 
 
@@ -68,8 +79,8 @@ def _check_settings(found: Findings, daemon: Daemon) -> None:
             found.warning(says, "Give some sidecar its api_key, a status path and a poll_share.")
 
 
-async def _check_namespace(daemon: Daemon, room: Findings) -> Findings:
-    found, kernel = Findings("Namespace"), daemon.kernel
+async def _check_namespace(daemon: Daemon, settings: Settings, areas: _Areas, may_use_journal: bool) -> Cover:
+    (room, durability, found), kernel, cover = areas, daemon.kernel, Cover()
     async with kernel.connected():
         for _ in range(_CONNECT_SECONDS * 20):
             if kernel.nats.fault or kernel.redis.fault:
@@ -79,19 +90,24 @@ async def _check_namespace(daemon: Daemon, room: Findings) -> Findings:
             if diagnosis.record.state == "creating":  # for longer than a moment, that shows a refusal
                 await asyncio.sleep(_CREATE_SECONDS)
                 diagnosis = await diagnose(kernel.scripts, kernel.streams)
+            if diagnosis.finding is not Finding.OTHER_FORMAT:
+                cover = await check_journal(durability, kernel, settings, diagnosis, may_use_journal)
             await check_limits(room, kernel.streams, was_refused=diagnosis.record.state == "creating")
-            if diagnosis.finding is Finding.WHOLE and not diagnosis.record.forbidden:
+            if diagnosis.finding is Finding.WHOLE and not (diagnosis.record.forbidden or cover.is_rebuild_due):
                 await check_forecasts(room, daemon.services[StoreService])
         except OUTAGES as outage:
             found.error(outage.detail, "docs/security.md has the rights that a sidecar needs.")
-            return found
+            return cover
     finding, record, _ = diagnosis
     if record.forbidden:
         found.error(f"The Redis user may not run {', '.join(record.forbidden)}.", "docs/security.md has the rights.")
     if finding is Finding.WHOLE:
         stays = "Sidecars that read only format 1 " + ("stay closed." if diagnosis.level.format > 1 else "can work it.")
         found.ok(f"It is stored in {diagnosis.level}. {stays}")
-    if finding in LOSSES:
+    if cover.is_rebuild_due and finding in (Finding.WHOLE, Finding.REDIS_LOST):
+        says = "Redis is behind the journal, from which a sidecar rebuilds it."
+        found.warning(says, "Start one if none is running. Its /readyz shows the progress.")
+    elif finding in LOSSES:
         found.error(LOSSES[finding], "Put the data back if you can; otherwise run `sidecar recover`.")
     elif finding is Finding.OTHER_FORMAT:
         found.error(
@@ -101,4 +117,4 @@ async def _check_namespace(daemon: Daemon, room: Findings) -> Findings:
         found.warning("A sidecar has begun to create it, and has not finished.", "Its /readyz says why.")
     else:
         found.ok("Both backends hold it whole." if finding is Finding.WHOLE else "The first sidecar will create it.")
-    return found
+    return cover

@@ -23,9 +23,21 @@ class Findings:
     def __init__(self, area: str) -> None:
         self.area = area
         self.all: list[Finding] = []
+        self._about_lost_writes: list[Finding] = []
 
     def ok(self, says: str) -> None:
         self.all.append(Finding(self.area, "ok", says))
+
+    def note(self, says: str, mend: str) -> None:
+        self.all.append(Finding(self.area, "note", says, mend))
+
+    def may_lose_writes(self, says: str, mend: str) -> None:
+        """A warning that the journal makes needless."""
+        self.warning(says, mend)
+        self._about_lost_writes.append(self.all[-1])
+
+    def drop_lost_writes(self) -> None:
+        self.all = [finding for finding in self.all if finding not in self._about_lost_writes]
 
     def warning(self, says: str, mend: str) -> None:
         self.all.append(Finding(self.area, "warning", says, mend))

@@ -79,7 +79,7 @@ def _check_persistence(found: Findings, info: dict[str, str]) -> None:
         found.ok("It keeps an append-only file.")
     else:
         says = "It has no append-only file, so a restart loses runs, state and all since its last snapshot."
-        found.warning(says, "Set appendonly to yes, with appendfsync everysec.")
+        found.may_lose_writes(says, "Set appendonly to yes, with appendfsync everysec.")
 
 
 def _check_replicas(found: Findings, info: dict[str, str], least: int) -> None:
@@ -93,7 +93,9 @@ def _check_replicas(found: Findings, info: dict[str, str], least: int) -> None:
     elif not online:
         found.warning("It has no replica, so nothing is dispatched while it is down.", "See docs/availability.md.")
     elif not least:
-        found.warning("A failover can lose its last writes.", "Set SIDECAR_REDIS_MIN_REPLICAS=1 to wait for a replica.")
+        found.may_lose_writes(
+            "A failover can lose its last writes.", "Set SIDECAR_REDIS_MIN_REPLICAS=1 to wait for a replica."
+        )
     elif online == least:
         says = f"Each write waits for all of its {online} replicas, so dispatch stops when any server is lost."
         found.warning(says, "Add a replica.")

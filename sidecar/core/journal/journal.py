@@ -202,7 +202,8 @@ class Journal:
         if info := await stream.info():
             info = await self._streams.resize_journal(info)
         else:
-            info = await self.stream.create(*await self._streams.journal_layout())
+            async with self._streams.advising(for_journal=True):
+                info = await self.stream.create(*await self._streams.journal_layout())
         await stream.get_all([info.state.last_seq + 1])  # fails now, and not in a rebuild, if a right is missing
         return info
 

@@ -9,9 +9,14 @@ from sidecar.core.nats.sizes import MIB, Sizes, copies_bytes, describe_size, ind
 from sidecar.core.nats.stream_info import StreamInfo
 
 _VITAL = ("log", "audit", "copies")
-_ALL = (*_VITAL, "index", "artifacts")
-_SETTINGS = ("SIDECAR_LOG_MAX_BYTES", "SIDECAR_AUDIT_MAX_BYTES", "SIDECAR_ARTIFACT_MAX_BYTES")
-_LEAST = Sizes(MIB, MIB, MIB)
+_LATER = ("index", "artifacts")
+_SETTINGS = (
+    "SIDECAR_LOG_MAX_BYTES",
+    "SIDECAR_AUDIT_MAX_BYTES",
+    "SIDECAR_ARTIFACT_MAX_BYTES",
+    "SIDECAR_JOURNAL_MAX_BYTES",
+)
+_LEAST = Sizes(MIB, MIB, MIB, 16 * MIB)
 _SUM = f"1.25 times {_SETTINGS[0]} and {_SETTINGS[1]}, plus {_SETTINGS[2]}"
 
 
@@ -29,12 +34,22 @@ class Layout:
     replicas: int
     existing: dict[str, StreamInfo]  # by role
 
+    @property
+    def _all(self) -> tuple[str, ...]:
+        return (*_VITAL, *_LATER, *(["journal"] if self.sizes.journal else []))
+
+    @property
+    def _vital(self) -> tuple[str, ...]:
+        """Without room for these, no sidecar opens. A namespace that has events goes on while its journal waits."""
+        is_new = "log" not in self.existing or not self.existing["log"].state.last_seq
+        return (*_VITAL, "journal") if self.sizes.journal and is_new else _VITAL
+
     def judge(self, account: Account | None, was_refused: bool) -> list[Verdict]:
         """The worst comes first. `was_refused` says that NATS has turned a stream down."""
         verdicts = self._judge_account(account) if account else [self._unknown("the account's limits", "$JS.API.INFO")]
         if was_refused and verdicts[0].level != "error":
             return [self._judge_refusal(account.quota(self.replicas) if account else Quota()), *verdicts]
-        if verdicts[0].level == "ok" and not self._fits(Quota(0), _VITAL):  # they ask for more than they have
+        if verdicts[0].level == "ok" and not self._fits(Quota(0), self._vital):  # they ask for more than they have
             says = f"A client cannot read the server's own max_file_store. {self._needs()}"
             verdicts.append(Verdict("note", says, "See that each server has that much to spare."))
         return verdicts
@@ -43,11 +58,15 @@ class Layout:
         quota = account.quota(self.replicas)
         if account.usage.tiers and self.replicas not in account.tiers:
             return [self._judge_tiers(account)]
-        if self._fits(quota, _ALL):
-            verdict = Verdict("ok", "The NATS account's limits leave room for all five streams.")
+        if self._fits(quota, self._all):
+            verdict = Verdict(
+                "ok", f"The NATS account's limits leave room for all {'six' if self.sizes.journal else 'five'} streams."
+            )
         else:
-            may_start = self._fits(quota, _VITAL)
+            may_start = self._fits(quota, self._vital)
             outcome = "Uploads may be refused, or audit queries slow." if may_start else "No sidecar becomes ready."
+            if may_start and self.sizes.journal and not self._fits(quota, (*_VITAL, "journal")):
+                outcome = "The journal cannot start or grow."
             says = f"The NATS account leaves this namespace {_describe(quota)}. {self._needs()} {outcome}"
             verdict = Verdict("warning" if may_start else "error", says, self._mend(quota))
         if account.others is None:
@@ -59,22 +78,25 @@ class Layout:
         # A namespace's replicas are never lowered.
         least = max((info.replicas for info in self.existing.values()), default=1)
         for replicas in (it for it in account.tiers if it >= least):
-            if sizes := replace(self, replicas=replicas)._fitting(account.quota(replicas), _ALL):
+            if sizes := replace(self, replicas=replicas)._fitting(account.quota(replicas), self._all):
                 return Verdict("error", says, f"Set SIDECAR_NATS_REPLICAS={replicas} {_as_settings(sizes)}.")
         return Verdict("error", says, f"Give the account a tier R{self.replicas}.")
 
     def _judge_refusal(self, quota: Quota) -> Verdict:
         """The limit cannot be read, so only what NATS has granted already is known to fit."""
         granted = sum(info.config["max_bytes"] for info in self.existing.values())
-        roles = tuple(self.existing) if "log" in self.existing else _ALL
+        roles = tuple(self.existing) if "log" in self.existing else self._all
         says = f"NATS has granted the streams {describe_size(granted)}, and no more. {self._needs()}"
         mend = "Raise the server's max_file_store or the account's limits"
         if self.replicas > 1:
             mend = f"See that {self.replicas} servers are up. {mend}"
+        if self.sizes.journal and "log" in self.existing and "journal" not in self.existing:
+            return Verdict("error", says, f"{mend}, or lower {_SETTINGS[3]}.")
         room = sum(it.config["max_bytes"] * it.replicas for it in self.existing.values()) // self.replicas
         if sizes := self._fitting(quota._replace(bytes=room, streams=math.inf), roles):
             return Verdict("error", says, f"{mend}, or set {_as_settings(sizes)}.")
-        return Verdict("error", says, f"{mend}, or lower the settings: the streams reserve {_SUM}.")
+        journal = f" and {_SETTINGS[3]}" if self.sizes.journal else ""
+        return Verdict("error", says, f"{mend}, or lower the settings: the streams reserve {_SUM}{journal}.")
 
     def _unknown(self, what: str, subject: str) -> Verdict:
         says = f"NATS does not tell this user {what}. {self._needs()}"
@@ -83,27 +105,28 @@ class Layout:
     def _needs(self) -> str:
         limits = self._limits()
         first, later = sum(limits[role] for role in _VITAL), limits["index"] + limits["artifacts"]
+        journal = f"the journal {describe_size(self.sizes.journal)}, " if self.sizes.journal else ""
         return (
-            f"Three streams reserve {describe_size(first)} from the start, "
+            f"Three streams reserve {describe_size(first)} from the start, {journal}"
             f"and the audit index and artifacts {describe_size(later)} later."
         )
 
     def _mend(self, quota: Quota) -> str:
         steps = []
-        if quota.streams < len(_ALL):
-            steps.append(f"Raise the account's max_streams by {len(_ALL) - quota.streams:.0f}.")
+        if quota.streams < len(self._all):
+            steps.append(f"Raise the account's max_streams by {len(self._all) - quota.streams:.0f}.")
         quota = quota._replace(streams=math.inf)
-        if not self._fits(quota, _ALL):
-            sizes = self._fitting(quota, _ALL)
+        if not self._fits(quota, self._all):
+            sizes = self._fitting(quota, self._all)
             steps.append(f"Raise its storage limits{f', or set {_as_settings(sizes)}' if sizes else ''}.")
         return " ".join(steps)
 
     def _limits(self) -> dict[str, int]:
-        log, audit, artifacts = self.sizes
+        log, audit, artifacts, journal = self.sizes
         limits = {"copies": copies_bytes(log), "index": index_bytes(audit)}
         if "log" in self.existing:  # then the copies' limit is never lowered, and the index's only as it next grows
             limits = {role: max(size, self._limit_now(role)) for role, size in limits.items()}
-        return limits | {"log": log, "audit": audit, "artifacts": artifacts}
+        return limits | {"log": log, "audit": audit, "artifacts": artifacts, "journal": journal}
 
     def _limit_now(self, role: str) -> int:
         return int(self.existing[role].config["max_bytes"]) if role in self.existing else 0
@@ -125,6 +148,7 @@ class Layout:
         # Twice what is stored is the least that a limit can be lowered to, and the store grows meanwhile.
         stored = [3 * in_use[role].state.bytes if role in in_use else 0 for role in Sizes._fields]
         wanted = [int(min(size, quota.stream_bytes)) for size in self.sizes]
+        least = _LEAST if self.sizes.journal else _LEAST._replace(journal=0)
         # First without lowering a limit, then without raising one: NATS takes the changes one by one.
         for floors, ceilings in (
             (now, wanted),
@@ -133,7 +157,7 @@ class Layout:
             scale = 1.0
             while True:
                 scaled = [int(size * scale) // MIB * MIB for size in ceilings]
-                sizes = Sizes(*map(max, scaled, floors, _LEAST))
+                sizes = Sizes(*map(max, scaled, floors, least))
                 if replace(self, sizes=sizes)._fits(quota, roles):
                     return sizes
                 if not any(scaled):
@@ -153,5 +177,7 @@ def _describe(quota: Quota) -> str:
 
 def _as_settings(sizes: Sizes) -> str:
     return " ".join(
-        f"{name}={size if size % MIB else f'{size // MIB}MiB'}" for name, size in zip(_SETTINGS, sizes, strict=True)
+        f"{name}={size if size % MIB else f'{size // MIB}MiB'}"
+        for name, size in zip(_SETTINGS, sizes, strict=True)
+        if size
     )

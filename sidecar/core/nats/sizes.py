@@ -22,6 +22,7 @@ class Sizes(NamedTuple):
     log: int = 4 * GIB
     audit: int = 2 * GIB
     artifacts: int = 4 * GIB
+    journal: int = 0  # none
 
 
 def copies_bytes(log_bytes: int) -> int:

@@ -109,7 +109,7 @@ def audit_expired_before(info: StreamInfo, now: float) -> float:
 
 
 class Streams:
-    def __init__(self, link: NatsLink, namespace: Namespace, wanted: Retention) -> None:
+    def __init__(self, link: NatsLink, namespace: Namespace, wanted: Retention, wants_journal: bool) -> None:
         self.log = Stream(link, namespace.stream("log"))
         self.audit = Stream(link, namespace.stream("audit"))
         self.copies = Stream(link, namespace.stream("copies"))
@@ -125,36 +125,44 @@ class Streams:
         self._advice, self._advice_until = "", 0.0
         self._namespace = namespace
         self._wanted = wanted
+        self._wants_journal = wants_journal
         self._is_journal_sized = self._are_blobs_sized = False
 
     async def inventory(self) -> Inventory:
         return Inventory(await self.log.info(), await self.audit.info(), await self.copies.info())
 
-    async def judge_room(self, was_refused: bool) -> list[Verdict]:
+    async def judge_room(self, was_refused: bool, for_journal: bool = False) -> list[Verdict]:
         """Whether NATS has room for the streams as this sidecar's settings would have them."""
         wanted = self._wanted
         roles = zip((*Inventory._fields, "index", "artifacts"), (*self.vital, self.index, self.artifacts), strict=True)
         existing = {role: info for role, stream in roles if (info := await stream.info())}
         given = (wanted.log_max_bytes, wanted.audit_max_bytes, wanted.artifact_max_bytes)
         sizes = Sizes(*map(_size_to_be, given, map(existing.get, Sizes._fields), Sizes()))
+        # Where no journal was ever used, the NATS user needs no right to it.
+        was_used = "log" in existing and JOURNAL.feature in label_of(existing["log"]).level.features
+        if was_used and (info := await self.journal.info()):
+            existing["journal"] = info
+        if for_journal or self._wants_journal or "journal" in existing:
+            size = _size_to_be(wanted.journal_max_bytes, existing.get("journal"), journal_bytes(sizes.log))
+            sizes = sizes._replace(journal=size)
         replicas = max([wanted.replicas or 1, *(info.replicas for info in existing.values())])
         return Layout(sizes, replicas, existing).judge(await read_account(self._link, existing.values()), was_refused)
 
     @asynccontextmanager
-    async def _advising(self) -> AsyncIterator[None]:
+    async def advising(self, for_journal: bool = False) -> AsyncIterator[None]:
         """Add the settings that would fit to NATS's refusal."""
         try:
             yield
         except (StorageFull, Unplaced) as refusal:
             # Not on every try, since NATS logs each question that the user may not ask.
             if time.monotonic() >= self._advice_until:
-                verdict = (await self.judge_room(was_refused=True))[0]
+                verdict = (await self.judge_room(True, for_journal))[0]
                 self._advice, self._advice_until = f"{verdict.says} {verdict.mend}", time.monotonic() + _ADVICE_SECONDS
             raise type(refusal)(f"{refusal.detail} {self._advice}") from refusal
 
     async def create(self, epoch: str, level: Level) -> None:
         """Create those that are missing. The log comes last, so that where it exists the others have existed."""
-        async with self._advising():
+        async with self.advising():
             await self._create(epoch, level)
 
     async def _create(self, epoch: str, level: Level) -> None:
@@ -233,7 +241,7 @@ class Streams:
     async def apply_settings(self, now: float) -> None:
         """Bring the namespace in line with what this sidecar was told, never at the cost of data or of a promise."""
         if self._wanted != Retention():
-            async with self._advising():
+            async with self.advising():
                 await self._apply_settings(self._wanted, now)
 
     async def _apply_settings(self, wanted: Retention, now: float) -> None:

@@ -67,7 +67,7 @@ class Diagnosis(NamedTuple):
         return self.record.level.merged(label_of(self.streams.log).level) if self.streams.log else self.record.level
 
 
-_INSPECT = Script("inspect", Record, ungated=True, unjournalled=True)
+INSPECT = Script("inspect", Record, ungated=True, unjournalled=True)
 
 
 def fingerprint(message: Message) -> str:
@@ -88,7 +88,7 @@ async def diagnose(scripts: Scripts, streams: Streams) -> Diagnosis:
 async def _read_both(scripts: Scripts, streams: Streams) -> tuple[Record, Inventory]:
     # Redis first: whatever it has admitted by now, a whole log must have when it is read next.
     library = scripts.library
-    record = await scripts.call(_INSPECT, {"commands": library.commands, "extra_commands": library.extra_commands})
+    record = await scripts.call(INSPECT, {"commands": library.commands, "extra_commands": library.extra_commands})
     if record.state == "open":
         streams.log.reach.expect(record.top)
         streams.audit.reach.expect()

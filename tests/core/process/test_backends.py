@@ -11,18 +11,24 @@ import pytest
 import trustme
 
 from sidecar.cli.local.servers import NatsServer, RedisServer, free_port
+from sidecar.core.journal import JOURNAL
 from sidecar.core.settings import SettingsError
 from tests.core.process.test_backend_urls import assert_hands_off
 from tests.harness import faults
+from tests.harness.doctor import findings, troubles
 from tests.harness.fleet import Fleet
 from tests.harness.waiting import eventually
+from tests.ops.namespace.steps import change, namespace, until_journalled, until_namespace
 from tests.work.jobs import calls
 from tests.work.jobs.provider import standing_in
 from tests.work.runs.graphs import show, submit
+from tests.work.state.calls import put, value
 
 ROOT = Path(__file__).parents[3]
 PAGE = (ROOT / "docs" / "security.md").read_text()
 REDIS_USER, NATS_RIGHTS = re.findall(r"```text\n(.*?)```", PAGE, re.DOTALL)
+JOURNAL_COMMANDS = re.search(r"\[The journal\].* needs `(.*?)`", PAGE)[1]
+JOURNAL_SUBJECTS = re.search(r"```conf\n(.*?)```", PAGE, re.DOTALL)[1]
 
 
 def issue(authority, path, name="127.0.0.1"):
@@ -106,12 +112,14 @@ async def test_a_credentials_file_and_a_token(own_fleet, binaries, tmp_path):
 
 
 @pytest.fixture
-async def guarded(binaries, tmp_path, no_errors_logged):
-    """Servers with the documented users, and the settings to log in with."""
-    rights = f"authorization {{ users: [{{ user: prod, password: PASSWORD, {NATS_RIGHTS} }}] }}"
+async def guarded(binaries, tmp_path, no_errors_logged, request):
+    """Servers with the documented users, and the settings to log in with. A test may add commands and subjects."""
+    commands, subjects = getattr(request, "param", ("", ""))
+    permissions = NATS_RIGHTS.replace("publish: [\n", f"publish: [\n{subjects}")
+    rights = f"authorization {{ users: [{{ user: prod, password: PASSWORD, {permissions} }}] }}"
     with (
         NatsServer(binaries, tmp_path / "nats", options=[rights]) as nats,
-        RedisServer(binaries, tmp_path / "redis", options=[" ".join(REDIS_USER.split())]) as redis,
+        RedisServer(binaries, tmp_path / "redis", options=[" ".join(f"{REDIS_USER} {commands}".split())]) as redis,
     ):
         fleet = Fleet(nats, redis, tmp_path)
         (tmp_path / "password").write_text("PASSWORD\n")
@@ -120,10 +128,29 @@ async def guarded(binaries, tmp_path, no_errors_logged):
         await fleet.close()
 
 
-async def test_the_documented_rights_are_enough_and_none_is_spare(guarded):
+def granting(commands=JOURNAL_COMMANDS, subjects=JOURNAL_SUBJECTS):
+    return pytest.mark.parametrize("guarded", [(commands, subjects)], indirect=True, ids=[""])
+
+
+async def assert_nothing_was_refused(fleet):
+    async with fleet.redis_client() as redis:
+        assert {entry["object"] for entry in await redis.acl_log()} <= {"client|setinfo"}
+    assert "Violation" not in fleet.nats.log_file.read_text()
+
+
+def commands_in(paths):
+    return set(re.findall(r'redis\.call\(\s*"([A-Z]+)"', "".join(path.read_text() for path in paths)))
+
+
+@pytest.mark.parametrize(
+    ("guarded", "durability"),
+    [(("", ""), "redis"), ((JOURNAL_COMMANDS, JOURNAL_SUBJECTS), "journal")],
+    indirect=["guarded"],
+)
+async def test_the_documented_rights_are_enough(guarded, durability):
     fleet, login = guarded
     async with standing_in() as provider:
-        sidecar = await calls.start(fleet, provider, tick=0.2, **login)
+        sidecar = await calls.start(fleet, provider, tick=0.2, durability=durability, **login)
         await assert_hands_off(sidecar)
         artifact = (await sidecar.post("/v1/artifacts", b"bytes")).ok()
         assert (await sidecar.get(artifact["url"])).body == b"bytes"
@@ -136,17 +163,61 @@ async def test_the_documented_rights_are_enough_and_none_is_spare(guarded):
             (await sidecar.post(path)).ok()
         for path in ("/v1/signals", "/v1/agents", "/v1/audit?run=r&wait=5", "/v1/audit/verify", "/v1/recovery"):
             (await sidecar.get(path)).ok()
-        assert len((await sidecar.get("/v1/stores")).ok()["stores"]) == 5
+        assert len((await sidecar.get("/v1/stores")).ok()["stores"]) == 5 + (durability == "journal")
+        assert (await namespace(sidecar))["durability"] == durability
         await sidecar.stop()
+    await assert_nothing_was_refused(fleet)
 
-    async with fleet.redis_client() as redis:
-        assert {entry["object"] for entry in await redis.acl_log()} <= {"client|setinfo"}
-    assert "Violation" not in fleet.nats.log_file.read_text()
-    granted = {command.upper() for command in re.findall(r"\+(\w+)", REDIS_USER)}
+
+def test_no_documented_right_is_spare():
+    usual, extra = ({it.upper() for it in re.findall(r"\+(\w+)", text)} for text in (REDIS_USER, JOURNAL_COMMANDS))
     # Of all scripts, since some are loaded only with traces.
-    scripts = "".join(path.read_text() for path in (ROOT / "sidecar").rglob("*.lua"))
-    used = set(re.findall(r'redis\.call\(\s*"([A-Z]+)"', scripts))
-    assert granted == used | {"EVAL", "EVALSHA", "INFO", "SELECT", "WAIT"}
+    scripts, journals = set((ROOT / "sidecar").rglob("*.lua")), set(JOURNAL.lua.rglob("*.lua"))
+    assert usual == commands_in(scripts - journals) | {"EVAL", "EVALSHA", "INFO", "SELECT", "WAIT"}
+    assert extra == commands_in(journals) - usual
+
+
+@granting()
+async def test_the_journals_rights_are_enough_to_migrate_rebuild_and_go_back(guarded):
+    fleet, login = guarded
+    sidecar = await fleet.start(durability="redis", **login)
+    await sidecar.subscribe()
+    await sidecar.publish_many(2)
+    await put(sidecar, "early", 1)
+    (await change(sidecar, "journal")).ok()
+    await until_journalled(sidecar)
+    await put(sidecar, "large", "x" * 200_000)
+
+    await faults.flush_redis(fleet)
+    await faults.back_in_service(sidecar)
+
+    assert (await value(sidecar, "early"), await value(sidecar, "large")) == (1, "x" * 200_000)
+    assert len(await faults.remaining(sidecar)) == 2
+    assert (await change(sidecar, "redis")).ok()["durability"] == "redis"
+    await sidecar.stop()
+    await assert_nothing_was_refused(fleet)
+
+
+@pytest.mark.parametrize(
+    ("guarded", "lacking"),
+    [((JOURNAL_COMMANDS.replace("+zscan", ""), JOURNAL_SUBJECTS), "ZSCAN"), ((JOURNAL_COMMANDS, ""), "prod_journal")],
+    indirect=["guarded"],
+)
+async def test_a_migration_names_the_right_that_it_waits_for_and_work_goes_on(guarded, lacking):
+    fleet, login = guarded
+    assert re.search(f"error The journal cannot start.*{lacking}", await troubles(fleet, durability="journal", **login))
+    first = await fleet.start(durability="redis", **login)
+    await first.publish()
+    (advice,) = [it for it in await findings(fleet, durability="redis", **login) if it.area == "Durability"]
+    assert (advice.level, lacking in advice.mend) == ("note", True)
+
+    sidecar = await fleet.start(durability="journal", **login)
+
+    view = await until_namespace(sidecar, lambda it: it["durability_pending"])
+    assert (view["durability"], view["format"]) == ("redis", 1)
+    assert lacking in view["durability_pending"]
+    assert lacking in (await change(first, "journal")).problem(503)
+    await assert_hands_off(sidecar)
 
 
 async def test_a_user_that_lacks_a_command_opens_nothing_and_is_told_which(guarded):
