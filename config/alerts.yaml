@@ -27,6 +27,42 @@ groups:
           summary: "The Redis of {{ $labels.fleet }} has lost writes that it had acknowledged."
           action: "Work may have been done twice. The sidecar.store.rolled_back event says from when."
 
+      - alert: SidecarRedisRebuilt
+        expr: >-
+          sum by (fleet) (increase(sidecar_rebuilds_total[30m]) > 0
+          or (sidecar_rebuilds_total > 0 unless sidecar_rebuilds_total offset 30m))
+        labels: { severity: info }
+        annotations:
+          summary: "The Redis of {{ $labels.fleet }} lost writes, and has been rebuilt from the journal."
+          action: "Nothing that was answered is lost. Find out what happened to Redis."
+
+      - alert: SidecarJournalNotInForce
+        expr: max by (fleet) (sidecar_journal_pending) == 1
+        for: 15m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.fleet }} should have a journal, but rests on Redis alone."
+          action: "sidecar durability says what it waits for."
+
+      - alert: SidecarJournalSlow
+        expr: >-
+          sum by (fleet) (rate(sidecar_journal_wait_seconds_sum[10m]))
+          > 0.1 * sum by (fleet) (rate(sidecar_journal_wait_seconds_count[10m]))
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: "Answers in {{ $labels.fleet }} wait over 100 ms for the journal."
+          action: "Look at the disks and the network of the NATS servers."
+
+      # One is due at least once a day.
+      - alert: SidecarJournalSnapshotOld
+        expr: max by (fleet) (sidecar_journal_snapshot_age_seconds) > 2 * 86400
+        for: 30m
+        labels: { severity: warning }
+        annotations:
+          summary: "The journal of {{ $labels.fleet }} has had no snapshot for two days."
+          action: "Run sidecar doctor. Without snapshots the journal fills, and a rebuild takes longer."
+
       - alert: SidecarBacklogOld
         expr: >-
           max by (fleet, subscription) (sidecar_backlog_age_seconds) > 900
@@ -117,6 +153,16 @@ groups:
         annotations:
           summary: "The log of {{ $labels.fleet }} is over 80% full. At 90%, publishing is refused."
           action: "Work off or delete the oldest backlog, or raise SIDECAR_LOG_MAX_BYTES."
+
+      - alert: SidecarJournalFilling
+        expr: >-
+          max by (fleet) (sidecar_journal_snapshot_bytes / sidecar_journal_snapshot_limit_bytes) > 0.8
+          or max by (fleet) (sidecar_journal_full) == 1
+        for: 5m
+        labels: { severity: critical }
+        annotations:
+          summary: "The journal of {{ $labels.fleet }} is over 80% full. Once it is full, new data is refused."
+          action: "Raise SIDECAR_JOURNAL_MAX_BYTES, or work off backlogs, drop dead letters and purge state."
 
       - alert: SidecarAuditFilling
         expr: max by (fleet) (sidecar_audit_bytes / sidecar_audit_limit_bytes) > 0.8

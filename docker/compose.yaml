@@ -15,6 +15,7 @@ x-built-here: &built-here
 x-backends: &backends
   SIDECAR_NATS_URL: nats://nats:4222
   SIDECAR_REDIS_URL: redis://redis:6379
+  SIDECAR_DURABILITY: journal
 
 x-sidecar: &sidecar
   <<: *built-here

@@ -40,6 +40,8 @@ agents:
     args: [work, echo, --emit=pong, --, cat]
     sidecar:
       settings:
+        # It belongs to the namespace, so one sidecar with it is enough. With agents of your own, set it above.
+        durability: journal
         subscriptions:
           echo: {types: [ping]}
     resources:
@@ -74,7 +76,7 @@ trial:
   securityContext: {runAsUser: 999, runAsGroup: 999, fsGroup: 999}
   nats:
     image: nats:2.11-alpine
-    # Nine tenths of it are for streams, whose default limits reserve 11.5 GiB.
+    # Nine tenths of it are for streams, whose default limits reserve 13.5 GiB with the journal.
     storage: 16Gi
     resources:
       requests: {cpu: 50m, memory: 128Mi}

@@ -48,3 +48,4 @@ async def test_the_compose_files_commands_make_a_handoff(node):
 
     (report,) = await eventually(lambda: api.events(types="note.reported"), 30)
     assert report["data"] == {"report": "The note has 3 words."}
+    assert (await api.get("/v1/namespace")).ok()["durability"] == "journal"

@@ -28,6 +28,10 @@
 {{- $audit := include "agent-sidecar.bytes" ($settings.audit_max_bytes | default "2GiB") -}}
 {{- $artifacts := include "agent-sidecar.bytes" ($settings.artifact_max_bytes | default "4GiB") -}}
 {{- $reserved := add $log (max (div $log 4) 16777216) $audit (max (div $audit 4) 1048576) $artifacts -}}
+{{- if or $settings.journal_max_bytes (eq ($settings.durability | default "" | toString | trim | lower) "journal") -}}
+  {{- $journal := $settings.journal_max_bytes | default (max (div $log 2) 67108864) -}}
+  {{- $reserved = add $reserved (include "agent-sidecar.bytes" $journal) -}}
+{{- end -}}
 {{- if gt $reserved (include "agent-sidecar.fileStore" (first .) | int64) -}}
   {{- $needed := divf $reserved 0.9 1073741824 | ceil | int -}}
   {{- fail (printf "trial.nats.storage must be at least %dGi, for the limits that the streams reserve" $needed) -}}

@@ -8,6 +8,8 @@ const dates = new Intl.DateTimeFormat("en-GB", { dateStyle: "medium", timeStyle:
 
 export const number = (value) => numbers.format(value);
 export const count = (value, noun) => `${number(value)} ${noun}${value === 1 ? "" : "s"}`;
+export const size = (bytes) =>
+  bytes >= 2 ** 30 ? `${(bytes / 2 ** 30).toFixed(1)} GiB` : `${(bytes / 2 ** 20).toFixed(1)} MiB`;
 export const sum = (values) => values.reduce((total, it) => total + it, 0);
 export const words = (name) => name.replaceAll("_", " ");
 export const shorten = (text, most) => (text.length > most ? `${text.slice(0, most - 1)}…` : text);

@@ -5,6 +5,7 @@ import { number, sum } from "../../lib/format.js";
 import { link } from "../../lib/route.js";
 import { agentLink, ago, badge, card, name, tile } from "../../parts/basics.js";
 import { PAGE_ITEMS, choices, table } from "../../parts/lists.js";
+import { durabilityCard } from "./durability.js";
 import { handoffGraph, planHandoffs } from "./handoffs.js";
 import { signalCards } from "./signals.js";
 
@@ -15,16 +16,17 @@ const WINDOWS = [
 ];
 
 async function load({ window }) {
-  const [signals, agents, subscriptions, running, stalled, approvals] = await Promise.all([
+  const [signals, agents, subscriptions, running, stalled, approvals, namespace] = await Promise.all([
     get("signals", { window }),
     get("agents", { limit: 500 }),
     get("subscriptions", { limit: 500 }),
     get("runs", { state: "running" }),
     get("runs", { stalled: true }),
     get("approvals"),
+    get("namespace"),
   ]);
   const handoffs = planHandoffs(signals, agents.agents, subscriptions.subscriptions);
-  return { signals, agents, subscriptions, running, stalled, approvals, handoffs };
+  return { signals, agents, subscriptions, running, stalled, approvals, namespace, handoffs };
 }
 
 function tiles({ subscriptions, running, stalled, approvals }) {
@@ -61,5 +63,11 @@ export default {
   title: () => "Fleet",
   load,
   actions: () => choices("Window of the graph and the signals", "window", WINDOWS, "15m"),
-  render: (data) => [tiles(data), handoffGraph(data.handoffs), signalCards(data.signals), sidecars(data.agents)],
+  render: (data) => [
+    tiles(data),
+    handoffGraph(data.handoffs),
+    signalCards(data.signals),
+    durabilityCard(data.namespace),
+    sidecars(data.agents),
+  ],
 };
