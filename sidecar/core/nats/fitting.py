@@ -47,7 +47,10 @@ class Layout:
     def judge(self, account: Account | None, was_refused: bool) -> list[Verdict]:
         """The worst comes first. `was_refused` says that NATS has turned a stream down."""
         verdicts = self._judge_account(account) if account else [self._unknown("the account's limits", "$JS.API.INFO")]
-        if was_refused and verdicts[0].level != "error":
+        is_explained = verdicts[0].level == "error" or (
+            account and self._shuts_out_journal(account.quota(self.replicas))
+        )
+        if was_refused and not is_explained:
             return [self._judge_refusal(account.quota(self.replicas) if account else Quota()), *verdicts]
         if verdicts[0].level == "ok" and not self._fits(Quota(0), self._vital):  # they ask for more than they have
             says = f"A client cannot read the server's own max_file_store. {self._needs()}"
@@ -65,13 +68,16 @@ class Layout:
         else:
             may_start = self._fits(quota, self._vital)
             outcome = "Uploads may be refused, or audit queries slow." if may_start else "No sidecar becomes ready."
-            if may_start and self.sizes.journal and not self._fits(quota, (*_VITAL, "journal")):
+            if may_start and self._shuts_out_journal(quota):
                 outcome = "The journal cannot start or grow."
             says = f"The NATS account leaves this namespace {_describe(quota)}. {self._needs()} {outcome}"
             verdict = Verdict("warning" if may_start else "error", says, self._mend(quota))
         if account.others is None:
             return [verdict, self._unknown("what other streams have reserved", "$JS.API.STREAM.LIST")]
         return [verdict]
+
+    def _shuts_out_journal(self, quota: Quota) -> bool:
+        return bool(self.sizes.journal) and not self._fits(quota, (*_VITAL, "journal"))
 
     def _judge_tiers(self, account: Account) -> Verdict:
         says = f"The NATS account has no storage for streams with SIDECAR_NATS_REPLICAS={self.replicas}."

@@ -207,7 +207,7 @@ async def test_a_migration_names_the_right_that_it_waits_for_and_work_goes_on(gu
     fleet, login = guarded
     assert re.search(f"error The journal cannot start.*{lacking}", await troubles(fleet, durability="journal", **login))
     first = await fleet.start(durability="redis", **login)
-    await first.publish()
+    await first.publish("other.news")
     (advice,) = [it for it in await findings(fleet, durability="redis", **login) if it.area == "Durability"]
     assert (advice.level, lacking in advice.mend) == ("note", True)
 

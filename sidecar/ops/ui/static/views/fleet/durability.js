@@ -17,13 +17,11 @@ function fullness({ full, snapshot_bytes, snapshot_limit_bytes }) {
 export function durabilityCard({ durability, durability_pending: pending, journal }) {
   const hasSnapshot = journal?.snapshot_bytes != null;
   const sentences = [MEANINGS[durability], pending && `The journal is not in force. ${pending}`, journal?.full];
-  return card("Durability", [
-    h("p.meaning", sentences.filter(Boolean).join(" ")),
-    facts([
-      ["In force", badge(durability, pending ? "warn" : durability === "journal" ? "good" : "quiet")],
-      ["Journal", hasSnapshot && fullness(journal)],
-      ["Live data", hasSnapshot && `${size(journal.snapshot_bytes)} of ${size(journal.snapshot_limit_bytes)}`],
-      ["Last snapshot", hasSnapshot && ago(journal.snapshot_at)],
-    ]),
+  const figures = facts([
+    ["In force", badge(durability, pending ? "warn" : durability === "journal" ? "good" : "quiet")],
+    ["Journal", hasSnapshot && fullness(journal)],
+    ["Live data", hasSnapshot && `${size(journal.snapshot_bytes)} of ${size(journal.snapshot_limit_bytes)}`],
+    ["Last snapshot", hasSnapshot && ago(journal.snapshot_at)],
   ]);
+  return card("Durability", h("div.padded", h("p", sentences.filter(Boolean).join(" ")), figures));
 }
