@@ -190,6 +190,8 @@ class Appender:
             return
         finally:
             self._is_appending = False
-        self._ask_for_batch()
         if found is head and head.last and history == self._history:
             await self._note_stored(head.term, head.last)
+        # After the release, so that a caller's next script, such as the claim after an ack, carries the confirmation.
+        if self._appended:
+            self._ask_for_batch()
