@@ -18,6 +18,7 @@ from benchmarks.scenarios.scripts import BATCH, LARGE_VALUE, LARGE_VALUES, TASKS
 from benchmarks.slowlog import MOST_SCRIPT_MS, SlowLog
 from benchmarks.workload import FIRST_NUMBER, payload
 from sidecar.core.namespace import Namespace
+from sidecar.core.timing import RIVAL_SECONDS
 
 ITEMS, SMALLER_BY = 100_000, 5
 MOST_REBUILD_SHARE, MOST_GROWTH = 0.25, 1.2
@@ -98,7 +99,9 @@ def rebuild(lab: Lab, options: Options) -> Result | None:
         for number, values in runs.items():
             result.figures += [Figure(metric, f"{number:,} {kind}", [value]) for metric, value in values.items()]
         share = runs[large]["rebuilding, s"] / runs[large]["writing, s"]
-        growth = runs[large]["rebuilding, s"] / large / (runs[small]["rebuilding, s"] / small)
+        # The fixed wait for another primary would make any growth look smaller.
+        each = {number: (values["rebuilding, s"] - RIVAL_SECONDS) / number for number, values in runs.items()}
+        growth = each[large] / each[small]
         result.targets += [
             Target(f"rebuilding {large:,} {kind} over writing them", share, "at most", MOST_REBUILD_SHARE),
             Target(f"rebuilding each of {large:,} {kind} over each of {small:,}", growth, "at most", MOST_GROWTH),
