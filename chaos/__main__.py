@@ -9,11 +9,12 @@ from pathlib import Path
 import click
 
 from chaos.backends import Backends
-from chaos.checks import CHECKS, judge
+from chaos.checks import judge
 from chaos.checks.facts import Facts
 from chaos.clusters import CLUSTERS
 from chaos.history import History
-from chaos.mutants import try_mutants
+from chaos.kinds import Kind, kinds_for
+from chaos.mutants import MUTATIONS, try_mutants
 from chaos.report import describe
 from chaos.trial import Plan, run_trial
 
@@ -29,11 +30,27 @@ from chaos.trial import Plan, run_trial
     flag_value="sentinel",
     help="Three NATS nodes, and Redis under Sentinel (the default) or as a Cluster.",
 )
+@click.option(
+    "--durability",
+    type=click.Choice(["journal", "redis"], case_sensitive=False),
+    default="journal",
+    show_default=True,
+    help="With redis, only the faults through which Redis keeps its writes.",
+)
+@click.option("--kind", "kinds", multiple=True, metavar="ACTION[:TARGET]", help="Deal only such faults.")
 @click.option("--mutants", is_flag=True, help="Break the product once for each check, and expect that check to fail.")
-@click.option("--only", multiple=True, type=click.Choice(list(CHECKS)), help="With --mutants: this check's alone.")
+@click.option("--only", multiple=True, type=click.Choice(list(MUTATIONS)), help="With --mutants: this one alone.")
 @click.option("--judge", "kept", type=click.Path(exists=True, path_type=Path), help="Check a kept folder again.")
 def main(
-    seed: int, handoffs: int, faults: int, clusters: str | None, mutants: bool, only: tuple[str, ...], kept: Path | None
+    seed: int,
+    handoffs: int,
+    faults: int,
+    clusters: str | None,
+    durability: str,
+    kinds: tuple[str, ...],
+    mutants: bool,
+    only: tuple[str, ...],
+    kept: Path | None,
 ) -> None:
     """Drive every feature through real sidecars under faults, and check the history."""
     # Whatever ends this process takes the way of Ctrl-C, which ends its children.
@@ -42,20 +59,32 @@ def main(
     signal.signal(signal.SIGINT, signal.default_int_handler)
     if kept:
         sys.exit(not _report(History.read(kept / "history")))
+    backends = CLUSTERS[clusters] if clusters else Backends
+    plan = Plan(seed, handoffs, faults, backends, durability, _choose(kinds, kinds_for(durability, bool(clusters))))
     folder, passed = Path(tempfile.mkdtemp(prefix="chaos-")), False
     try:
         if mutants:
-            passed = try_mutants(only or list(CHECKS), folder, click.echo)
+            passed = try_mutants(only or list(MUTATIONS), folder, click.echo)
         else:
-            passed = _report(
-                run_trial(Plan(seed, handoffs, faults, CLUSTERS[clusters] if clusters else Backends), folder)
-            )
+            passed = _report(run_trial(plan, folder))
     finally:
         if passed:
             shutil.rmtree(folder)
         else:
             click.echo(f"The history, the logs and the servers' data are in {folder}")
     sys.exit(not passed)
+
+
+def _choose(names: tuple[str, ...], possible: list[Kind]) -> tuple[Kind, ...]:
+    chosen = []
+    for name in names:
+        if not (matches := [kind for kind in possible if name in (kind[0], ":".join(kind))]):
+            known = ", ".join(map(":".join, possible))
+            raise click.BadParameter(
+                f"these servers and this durability have no {name}, only {known}", None, None, "--kind"
+            )
+        chosen += matches
+    return tuple(chosen)
 
 
 def _report(history: History) -> bool:

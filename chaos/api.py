@@ -1,6 +1,7 @@
 """Calls the sidecars as a careful agent does, and records each call."""
 
 import asyncio
+import copy
 import random
 import secrets
 from collections.abc import AsyncGenerator, Callable, Sequence
@@ -39,6 +40,12 @@ class Api:
         self.session = aiohttp.ClientSession(timeout=PATIENCE, connector=aiohttp.TCPConnector(limit=0))
         self._urls = urls
         self._chance = chance
+
+    def through(self, urls: Sequence[str]) -> "Api":
+        """The same, at these sidecars alone."""
+        api = copy.copy(self)
+        api._urls = urls
+        return api
 
     async def call(
         self,

@@ -1,12 +1,14 @@
-"""NATS and Redis, set up so that they keep what they acknowledge: the promise depends on that."""
+"""One NATS and one Redis, which keep what they acknowledge unless a fault takes it from them."""
 
 import asyncio
 from collections.abc import Sequence
-from contextlib import ExitStack
+from contextlib import AsyncExitStack, ExitStack
 from pathlib import Path
 
+import msgspec
 from redis.asyncio import Redis
 
+from chaos.clocks import release_shared_memory
 from chaos.processes import Victim
 from chaos.workload import NAMESPACE
 from sidecar.cli.local.binaries import find_binaries
@@ -21,19 +23,22 @@ SHORT_AOF = "auto-aof-rewrite-min-size 8mb"
 
 class Backends:
     description = "one NATS server, and one Redis with appendfsync always"
+    is_clustered = False
 
-    def __init__(self, folder: Path, processes: ExitStack) -> None:
+    def __init__(self, folder: Path, processes: ExitStack, durability: str) -> None:
+        self.durability = durability
         # `redis` has the namespace. The witnesses only vote on its primary, and tell the sidecars which it is.
         self.nats, self.redis, self.witnesses = self._create(folder)
         for server in (*self.nats, *self.redis, *self.witnesses):
             processes.callback(server.kill)
+            processes.callback(release_shared_memory, server)
 
     def _create(self, folder: Path) -> tuple[Sequence[Server], Sequence[Server], Sequence[Server]]:
         binaries = find_binaries()
         redis = RedisServer(binaries, folder / "redis", options=["appendfsync always", SHORT_AOF])
         return [NatsServer(binaries, folder / "nats")], [redis], []
 
-    async def start(self) -> None:
+    async def start(self, connections: AsyncExitStack) -> None:
         await asyncio.gather(*(asyncio.to_thread(server.start) for server in (*self.nats, *self.redis)))
 
     def settings(self, redis: list[Relay], witnesses: list[Relay]) -> dict[str, str]:
@@ -55,6 +60,16 @@ class Backends:
             watermark, outbox, audit = await commands.execute()
         owed = {"events to admit": int(watermark or 0) < log_end, "emits to log": outbox, "records to log": audit}
         return [f"there are {what}" for what, is_owed in owed.items() if is_owed]
+
+    async def last_snapshot(self) -> int | None:
+        """Where in the journal it begins."""
+        async with Redis.from_url((await self._primary()).url, socket_timeout=1) as redis:
+            state = await redis.get(PREFIX + "journal")
+        return msgspec.msgpack.decode(state).get("base", {}).get("position") if state else None
+
+    async def steady_primary(self) -> Server:
+        """Once no failover is under way."""
+        return await self._primary()
 
     async def _primary(self) -> Server:
         return self.redis[0]

@@ -15,6 +15,7 @@ PUBLISHERS, MOST_BACKLOG = 3, 600
 # One of each for so many handoffs.
 JOB_EVERY, RUN_EVERY, ARTIFACT_EVERY, MISFIT_EVERY = 60, 150, 150, 100
 PRIORITISED, DELAYED = 0.1, 0.03
+BALLAST_BYTES = 160_000
 REPUBLISH_EVERY = 10  # batches; not by chance, which could leave a short run with none
 
 
@@ -22,6 +23,7 @@ class Load:
     def __init__(self, api: Api, provider: Provider, chance: random.Random) -> None:
         self.made = 0  # handoffs that the accepted work will take
         self.allowed = 0  # raised by the faults, so that the last of them still meets traffic
+        self.moved = asyncio.Event()  # set by each publish that is answered
         self._api = api
         self._provider = provider
         self._chance = chance
@@ -73,6 +75,17 @@ class Load:
                     self._group.create_task(self._publish(events, after=self._chance.uniform(0, 2)))
             await asyncio.sleep(self._chance.uniform(0.02, 0.2))
 
+    async def publish_extra(self) -> None:
+        """For a fault that must meet deliveries, however long it has waited for its turn."""
+        await self._publish([self._event(kind) for kind in self._chance.choices(list(MIX), list(MIX.values()), k=40)])
+
+    async def write_ballast(self) -> None:
+        """Fills the journal and not Redis, so that snapshots are frequent. Each record takes several pieces."""
+        for number in itertools.count():
+            path, body = f"/v1/state/{workload.BALLAST}/key", {"value": f"{number:08}" * (BALLAST_BYTES // 8)}
+            await self._api.call("ballast", path, body, method="PUT", keep=lambda _: None)
+            await asyncio.sleep(0.25)
+
     def _event(self, kind: str) -> dict[str, Any]:
         number = next(self._numbers)
         event = {"type": f"chaos.{kind}", "id": f"{kind}-{number}", "data": number}
@@ -93,6 +106,7 @@ class Load:
             args={"ids": [event["id"] for event in events]},
             keep=lambda reply: [int(event["sequence"]) for event in reply.get("events", [reply])],
         )
+        self.moved.set()
 
     async def _misfit(self, number: int) -> None:
         event = {"type": "chaos.called", "id": f"misfit-{number}", "data": 0.5}

@@ -1,12 +1,18 @@
-"""Shows that each check can fail: one small change to a copy of the product, for each."""
+"""Shows that each check can fail: one small change to a copy of the product, for each.
+
+A mutant that is named after a check must fail that one. The others break a rule of the journal, and may fail any.
+"""
 
 import shutil
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import NamedTuple
 
+from chaos.backends import Backends
 from chaos.checks import judge
 from chaos.checks.facts import Facts
+from chaos.clusters import UnderSentinel
+from chaos.kinds import KINDS
 from chaos.stage import ROOT
 from chaos.trial import Plan, run_trial
 
@@ -17,11 +23,19 @@ class Mutation(NamedTuple):
     old: str
     new: str
     handoffs: int = 900
+    losses: tuple[str, ...] = ()  # the faults that it takes, if the usual two will not do
+    backends: type[Backends] = Backends
+    also: tuple[tuple[str, str, str], ...] = ()  # more of `file`, `old` and `new`
 
-    def apply(self, source: str) -> str:
-        if source.count(self.old) != 1:
-            raise ValueError(f"sidecar/{self.file} no longer has this exactly once: {self.old}")
-        return source.replace(self.old, self.new)
+    def sources(self) -> dict[str, str]:
+        """Of the files that it changes."""
+        changed: dict[str, str] = {}
+        for file, old, new in ((self.file, self.old, self.new), *self.also):
+            source = changed.get(file) or (ROOT / "sidecar" / file).read_text()
+            if source.count(old) != 1:
+                raise ValueError(f"sidecar/{file} no longer has this exactly once: {old}")
+            changed[file] = source.replace(old, new)
+        return changed
 
 
 MUTATIONS = {
@@ -122,6 +136,68 @@ MUTATIONS = {
         "Header(head.hash, ",
         "Header(head.hash[::-1], ",
     ),
+    "writes_stand": Mutation(
+        "a call is answered before the journal has it",
+        "core/redis/scripts.py",
+        "        if not (report and report.waits):",
+        "        if True:",
+        losses=("flush",) * 3,
+    ),
+    "reads_stand": Mutation(
+        "a read does not wait for the journal",
+        "core/lua/runtime/dispatch.lua",
+        "(call.is_early or request.unjournalled)",
+        '(call.is_early or request.unjournalled or request.script == "read_state")',
+        losses=("flush",) * 6,
+    ),
+    "rebuilds": Mutation(
+        "only a rebuild from nothing is announced",
+        "core/journal/lua/replay_journal.lua",
+        "if state.is_wiped or state.replayed then",
+        "if state.is_wiped then",
+        losses=("rollback",),
+    ),
+    "reopens": Mutation(
+        "an empty Redis waits for `sidecar recover`",
+        "core/safety/gate.py",
+        "    return JOURNAL.feature in diagnosis.level.features and ",
+        "    return diagnosis.finding is not Finding.REDIS_LOST and JOURNAL.feature in diagnosis.level.features and ",
+        losses=("flush",),
+    ),
+    "unconditional_append": Mutation(
+        "records are appended without the expected sequence",
+        "core/journal/messages.py",
+        '{"Nats-Expected-Last-Sequence": str(after)}',
+        "None",
+        losses=("split",),
+        backends=UnderSentinel,
+    ),
+    "no_marker": Mutation(
+        "a new primary opens without a marker",
+        "core/journal/journal.py",
+        "            last = await self.stream.mark(end.head.epoch, status.generation, term)",
+        "            pass",
+        also=(
+            ("core/journal/journal.py", " and status.is_marked and ", " and "),
+            ("core/journal/lua/replay_journal.lua", " and state.is_marked and ", " and "),
+        ),
+        losses=("split",),
+        backends=UnderSentinel,
+    ),
+    "numbers_not_ids": Mutation(
+        "Redis's records are compared with the journal's by number, and not by id",
+        "core/journal/lua/lib/journal_replay.lua",
+        "if known > 0 and not has_same_pieces(message, known) then",
+        "if false then",
+        losses=("rollback-forked",) * 3,
+    ),
+    "unrecorded_command": Mutation(
+        "HDEL is not recorded",
+        "core/journal/lua/lib/journal_recorder.lua",
+        "  if kind == READS or ",
+        '  if kind == READS or command == "HDEL" or ',
+        losses=("flush",) * 2,
+    ),
     "resumes": Mutation(
         "a job whose webhook is lost is never polled",
         "work/jobs/lua/lib/job.lua",
@@ -141,7 +217,7 @@ MUTATIONS = {
         '        except SidecarError as error:\n            log.exception("refused")\n',
     ),
 }
-SETTLE_SECONDS = 20
+PATIENCE = 20
 # The seed's first faults are outages, which the mutant of `no_500` needs.
 SEED, FAULTS = 236, 2
 
@@ -151,13 +227,17 @@ def try_mutants(checks: Iterable[str], folder: Path, say: Callable[[str], None])
     survivors = 0
     for check in checks:
         mutation, product = MUTATIONS[check], folder / check
-        path = shutil.copytree(ROOT / "sidecar", product / "sidecar") / mutation.file
-        path.write_text(mutation.apply(path.read_text()))
-        plan = Plan(SEED, mutation.handoffs, FAULTS, product=product, settle_seconds=SETTLE_SECONDS)
+        package = shutil.copytree(ROOT / "sidecar", product / "sidecar")
+        for file, source in mutation.sources().items():
+            (package / file).write_text(source)
+        kinds = tuple((action, "redis") for action in mutation.losses) or tuple(KINDS)
+        count = len(mutation.losses) or FAULTS
+        plan = Plan(SEED, mutation.handoffs, count, mutation.backends, kinds=kinds, product=product, patience=PATIENCE)
         findings = judge(Facts(run_trial(plan, product)))
-        if violations := findings[check].violations:
-            others = [name for name, finding in findings.items() if finding.violations and name != check]
-            say(f"caught    {check}: {mutation.effect}" + (f" (also by {', '.join(others)})" if others else ""))
+        failed = [name for name, finding in findings.items() if finding.violations]
+        if check in failed or (failed and check not in findings):
+            violations = findings[check if check in failed else failed[0]].violations
+            say(f"caught    {check}: {mutation.effect} (by {', '.join(failed)})")
             say(f"          {violations[0][:150]} ({len(violations)} in all)")
             shutil.rmtree(product)
         else:

@@ -18,7 +18,7 @@ def describe(facts: Facts, findings: dict[str, Finding]) -> str:
     repeated = sum(len(call.statuses) > 1 for call in history.calls)
     seconds = history.calls[-1].began - history.calls[0].began
     lines = [
-        f"Seed {plan['seed']}, on {plan['backends']}",
+        f"Seed {plan['seed']}, with {plan['durability']} durability, on {plan['backends']}",
         f"{len(facts.completed):,} handoffs through {len(faults)} faults in {seconds:.0f} s: {_counts(actions)}",
         f"Calls: {_counts(calls)}; {repeated:,} were repeated after an unknown outcome",
     ]

@@ -8,7 +8,7 @@ from typing import Any
 from chaos.api import Api
 from chaos.history import History
 from chaos.stage import Stage
-from chaos.workload import SPACE
+from chaos.workload import LEDGER, SPACE
 
 
 async def settle(api: Api, stage: Stage, seconds: float) -> None:
@@ -48,13 +48,18 @@ def _lagging_watchers(stage: Stage, revision: int) -> list[str]:
     return lagging
 
 
-async def take_stock(api: Api) -> None:
+async def take_stock(api: Api, stage: Stage) -> None:
     note = api.recorder.note
-    async for events in _pages(api, "/v1/events?types=chaos.>,sidecar.job.>", "events", "after"):
+    async for events in _pages(api, "/v1/events?types=chaos.>,sidecar.job.>,sidecar.store.>", "events", "after"):
         fields = ("type", "id", "sequence", "subject", "cause", "data")
         note("logged", items=[{name: event.get(name) for name in fields} for event in events])
     async for items in _pages(api, f"/v1/state/{SPACE}?prefix=", "items"):
         note("counted", items=[(int(fence), count) for item in items for fence, count in item["value"].items()])
+    async for items in _pages(api, f"/v1/state/{LEDGER}?prefix=", "items"):
+        note("entered", items=[entry for item in items for entry in item["value"].items()])
+    for key in {call.args["key"] for call in History.read(stage.folder / "history", "agent-*").of("done")}:
+        reply = await api.call("result", f"/v1/once/{key}", method="GET", keep=lambda _: None)
+        note("results", items=[(key, reply.body.get("result"))])
     async for runs in _pages(api, "/v1/runs?", "runs"):
         note("runs", items=[(run["id"], run["state"]) for run in runs])
     async for letters in _pages(api, "/v1/dead?", "dead"):

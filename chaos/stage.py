@@ -2,8 +2,9 @@
 
 import asyncio
 from collections import defaultdict
-from contextlib import AsyncExitStack, ExitStack, suppress
-from dataclasses import dataclass, field
+from collections.abc import AsyncIterator, Iterable
+from contextlib import AsyncExitStack, ExitStack, asynccontextmanager, suppress
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -11,6 +12,8 @@ import aiohttp
 
 from chaos.api import BROKEN
 from chaos.backends import Backends
+from chaos.clocks import Clock, release_shared_memory
+from chaos.history import Recorder
 from chaos.processes import Child, Victim
 from chaos.provider import provider_settings
 from chaos.workload import NAMESPACE
@@ -20,12 +23,15 @@ from tests.harness.relay import Relay
 ROOT = Path(__file__).parent.parent
 SIDECARS, AGENTS = 3, 3
 START_SECONDS = 90
+# In seconds. What is due on Redis's clock waits out a step back, so its offsets are small: up to two claims long.
+OFFSETS = {"redis": (-6, 6, -3, 3, -1, 1), "sidecar": (-3600, 3600, -5, 5, -86_400, 86_400)}
 
 
 @dataclass
 class Stage:
     folder: Path
     backends: Backends
+    recorder: Recorder
     # Closed outside the event loop, so that no cancellation can leave a process behind.
     processes: ExitStack
     connections: AsyncExitStack
@@ -38,6 +44,9 @@ class Stage:
     ingresses: list[str] = field(default_factory=list)
     # By where they lead, and then by sidecar. The callbacks of all sidecars share the one to the agents.
     links: dict[str, list[list[Relay]]] = field(default_factory=lambda: defaultdict(list))
+    # One fault at a time has a process, or a link by its first relay.
+    turns: dict[object, asyncio.Lock] = field(default_factory=lambda: defaultdict(asyncio.Lock))
+    clocks: dict[str, list[Clock]] = field(default_factory=dict)
 
     @property
     def victims(self) -> dict[str, list[Victim]]:
@@ -48,7 +57,38 @@ class Stage:
             "redis": [*self.backends.redis],
         }
 
-    async def start_sidecars(self, product: Path) -> None:
+    @asynccontextmanager
+    async def turns_of(self, things: Iterable[object]) -> AsyncIterator[None]:
+        """Against deadlocks, take Redis's servers first, then the links to Redis, and then those to NATS."""
+        async with AsyncExitStack() as stack:
+            for thing in things:
+                await stack.enter_async_context(self.turns[thing])
+            yield
+
+    def kill(self, victim: Victim) -> None:
+        release_shared_memory(victim)
+        victim.kill()
+        self.backends.keep_role(victim)
+
+    async def start(self, victim: Victim) -> None:
+        await asyncio.to_thread(victim.start)
+        await self.until_up(victim)
+
+    def fit_clocks(self) -> None:
+        """Before anything is started. The primary and its replica share one, so the checks know which is in force."""
+        shared = Clock(self.folder / "redis.clock")
+        self.clocks = {"redis": [shared], "sidecar": [Clock(self.folder / f"{it}.clock") for it in range(SIDECARS)]}
+        for server in self.backends.redis:
+            server.binaries = replace(server.binaries, env=server.binaries.env | shared.variables)
+
+    def skew(self, target: str, which: int) -> None:
+        """It stays so until the next skew."""
+        clock, offset = self.clocks[target][which % len(self.clocks[target])], OFFSETS[target][which]
+        offset = -offset if offset == clock.offset else offset
+        self.recorder.note("clock", of=target, offset=offset)
+        clock.set(offset)
+
+    async def start_sidecars(self, product: Path, more_settings: dict[str, str]) -> None:
         for number in range(SIDECARS):
             port, ingress = free_port(), f"{HOST}:{free_port()}"
             nats = [await self._relay(server) for server in self.backends.nats]
@@ -66,8 +106,10 @@ class Stage:
                 "providers": provider_settings(self.provider_port),
                 "tick": "1",
                 "watchdog_tick": "1",
+                **more_settings,
             }
             variables = {f"SIDECAR_{name.upper()}": value for name, value in settings.items()}
+            variables |= self.clocks["sidecar"][number].variables if self.clocks else {}
             log_file = self.folder / f"sidecar-{number}.log"
             self.sidecars.append(self._start(Child(lambda _: ["-m", "sidecar", "serve"], product, log_file, variables)))
             for name, relays in (("nats", nats), ("redis", redis + witnesses), ("sidecar", [front])):
@@ -117,5 +159,6 @@ class Stage:
 
     def _start(self, child: Child) -> Child:
         self.processes.callback(child.kill)
+        self.processes.callback(release_shared_memory, child)
         child.start()
         return child

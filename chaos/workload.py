@@ -11,6 +11,7 @@ SUBSCRIPTIONS = ("plain", "emitting", "ordered", "called", "debounced", "result"
 # Their acks emit a `chaos.result`, and count themselves in SPACE.
 WITH_EFFECTS = ("emitting", "ordered", "called")
 SPACE = "tally"
+LEDGER, BALLAST = "ledger", "ballast"  # spaces too
 
 LEASE_PERMITS = {"single": 1, "pair": 2}
 BUDGET, BUDGET_RATE, BUDGET_BURST = "tokens", 5, 10
@@ -52,6 +53,7 @@ def definitions(callback_url: str) -> dict[str, dict[str, Any]]:
         "/v1/schemas/chaos.called/1.0.0": {"type": "integer"},
         # So long that no watcher falls out of it.
         f"/v1/spaces/{SPACE}": {"history": 100_000},
+        f"/v1/spaces/{BALLAST}": {"history": 1},
     }
 
 

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import uvloop
 
+from chaos import ledger
 from chaos.agent import limits, watching
 from chaos.agent.working import Worker
 from chaos.api import Api
@@ -32,6 +33,8 @@ async def main(folder: str, name: str, seed: str, callback_port: str, *urls: str
         group.create_task(limits.act_once(api, chance))
         group.create_task(limits.spend(api, chance))
         group.create_task(limits.call_provider(api, chance))
+        group.create_task(ledger.keep_writing(api, chance))
+        group.create_task(ledger.keep_reading(api, chance))
         group.create_task(watching.watch(api, chance))
 
 

@@ -34,7 +34,7 @@ async def act_once(api: Api, chance: random.Random) -> None:
             token, luck = {"token": reply.body["token"]}, chance.random()
             await asyncio.sleep(chance.uniform(0, 0.1))
             if luck < 0.7:
-                await api.call("done", f"{path}/done", token | {"result": token["token"]}, args=token)
+                await api.call("done", f"{path}/done", token | {"result": token["token"]}, args=token | {"key": key})
             elif luck < 0.9:  # the rest fall silent
                 await api.call("unclaim", f"{path}/release", token, args=token)
         await asyncio.sleep(chance.uniform(0.1, 0.5))

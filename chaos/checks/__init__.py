@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from chaos.checks import features, handoffs, health, limits
+from chaos.checks import durability, features, handoffs, health, limits
 from chaos.checks.facts import Facts
 from chaos.checks.finding import Finding
 
@@ -25,15 +25,20 @@ CHECKS: dict[str, Callable[[Facts, Finding], None]] = {
         features.schemas,
         features.artifacts,
         features.audit,
+        durability.writes_stand,
+        durability.reads_stand,
+        durability.rebuilds,
+        durability.reopens,
         health.resumes,
         health.no_500,
         health.no_traceback,
     )
 }
+JOURNAL_ONLY = ("rebuilds", "reopens")
 
 
 def judge(facts: Facts) -> dict[str, Finding]:
-    findings = {name: Finding() for name in CHECKS}
-    for name, check in CHECKS.items():
-        check(facts, findings[name])
+    findings = {name: Finding() for name in CHECKS if facts.has_journal or name not in JOURNAL_ONLY}
+    for name, finding in findings.items():
+        CHECKS[name](facts, finding)
     return findings

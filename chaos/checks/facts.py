@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
 
+from chaos.checks.clock import RedisClock
 from chaos.history import Call, History, Outcome, outcome_of
 
 Handoff = tuple[str, str]  # a subscription, and an event's id
@@ -34,6 +35,7 @@ class Attempt:
     ack: Outcome | None = None
     ack_sent_at: float = math.inf
     was_nacked: bool = False
+    was_confirmed: bool = False  # by a 2xx to its ack, nack or extend
 
     @property
     def may_have_completed(self) -> bool:
@@ -43,6 +45,9 @@ class Attempt:
 class Facts:
     def __init__(self, history: History) -> None:
         self.history = history
+        self.plan: dict[str, Any] = next((note.args for note in history.of("planned")), {})
+        self.has_journal = self.plan.get("durability") == "journal"
+        self.clock = RedisClock(history)
         self.logged: list[dict[str, Any]] = history.items("logged")
         self.attempts = sorted(
             (
@@ -65,8 +70,10 @@ class Facts:
     def _match_acks(self) -> None:
         for call in self.history.of("nack"):
             self.by_fence[call.args["fence"]].was_nacked = True
+            self.by_fence[call.args["fence"]].was_confirmed |= call.outcome == "acknowledged"
         for call in self.history.of("extend", "acknowledged"):
             self.by_fence[call.args["fence"]].expires_at = expiry(call)
+            self.by_fence[call.args["fence"]].was_confirmed = True
         for call in self.history.of("ack"):
             for position, fence in enumerate(call.args["fences"]):
                 attempt = self.by_fence[fence]
@@ -74,3 +81,4 @@ class Facts:
                 # A repeat of an ack that took effect is acknowledged, so a refusal settles any doubt before it.
                 if attempt.ack in (None, "unknown"):
                     attempt.ack = outcome_of(call.reply[position]) if call.outcome == "acknowledged" else call.outcome
+                attempt.was_confirmed |= attempt.ack == "acknowledged"

@@ -6,7 +6,7 @@ from chaos.checks.facts import Facts
 from chaos.checks.finding import Finding
 from chaos.workload import ADDED_TASKS, TASKS
 
-_LEAST_SKIP = 10_000  # revisions skip by more if Redis restarts after a sidecar was killed
+_LEAST_SKIP = 10_000  # without the journal, revisions skip by more if Redis restarts after a sidecar was killed
 
 
 def joins(facts: Facts, finding: Finding) -> None:
@@ -65,7 +65,7 @@ def watches(facts: Facts, finding: Finding) -> None:
         for revision, fence in note.args["items"]:
             seen[note.args["way"]] += 1
             step = revision - position[note.who]
-            if step != 1 and step < _LEAST_SKIP:
+            if step != 1 and (facts.has_journal or step < _LEAST_SKIP):
                 finding.violated(f"{note.who} got revision {revision} after {position[note.who]}")
             if writers.setdefault(revision, fence) != fence or fence not in counted:
                 finding.violated(f"{note.who} got a revision {revision} that is not the space's")

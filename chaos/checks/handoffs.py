@@ -5,6 +5,7 @@ from itertools import pairwise
 
 from chaos.checks.facts import Attempt, Facts
 from chaos.checks.finding import Finding
+from chaos.checks.lost_claims import LostClaims
 from chaos.workload import WITH_EFFECTS
 
 
@@ -38,19 +39,31 @@ def no_repeat(facts: Facts, finding: Finding) -> None:
     for (_, id), count in Counter((event["type"], event["id"]) for event in facts.logged).items():
         if count > 1:
             finding.violated(f"{id} is in the log {count} times")
-    for attempts in facts.handoffs.values():
-        for earlier, later in pairwise(attempts):
+    for fence, count in Counter(attempt.fence for attempt in facts.attempts).items():
+        if count > 1:
+            finding.violated(f"{facts.by_fence[fence].event} was dispatched under fence {fence}, which was used twice")
+    lost_claims, excused = LostClaims(facts), Counter[str]()
+    for earlier, *others in facts.handoffs.values():
+        for later in others:
             again = f"{later.event} was dispatched under fence {later.fence}"
-            if earlier.fence == later.fence:
-                finding.violated(f"{again} twice")
-            elif earlier.ack == "acknowledged":
-                finding.violated(f"{again} after the ack of {earlier.fence}")
             # Only a polled claim is sure to last: the others end with their connection.
-            elif earlier.way == "poll" and not earlier.was_nacked and later.received_at < earlier.expires_at:
+            is_claimed = earlier.way == "poll" and not earlier.was_nacked
+            is_claimed = is_claimed and later.received_at < facts.clock.earliest(earlier.expires_at)
+            if (is_claimed or earlier.ack == "acknowledged") and lost_claims.is_stale(later):
+                excused["claims at an old primary"] += 1
+                continue
+            if earlier.ack == "acknowledged":
+                finding.violated(f"{again} after the ack of {earlier.fence}")
+            elif is_claimed and lost_claims.made_way(earlier, later):
+                excused["lost claims"] += 1
+            elif is_claimed:
                 finding.violated(f"{again} while {earlier.fence} was claimed")
+            earlier = later
     published = Counter(id for call in facts.history.of("publish") for id in call.args["ids"])
     finding.rests_on("events published again", sum(count > 1 for count in published.values()))
     finding.rests_on("later attempts", len(facts.attempts) - len(facts.handoffs))
+    for what, count in excused.items():
+        finding.rests_on(what, count, 0)
 
 
 def emits_once(facts: Facts, finding: Finding) -> None:
@@ -99,7 +112,7 @@ def order(facts: Facts, finding: Finding) -> None:
 
 
 def delays(facts: Facts, finding: Finding) -> None:
-    delayed = [(attempt, attempt.notbefore) for attempt in facts.attempts if attempt.notbefore]
+    delayed = [(attempt, facts.clock.earliest(attempt.notbefore)) for attempt in facts.attempts if attempt.notbefore]
     for attempt, notbefore in delayed:
         if attempt.received_at < notbefore:
             finding.violated(f"{attempt.event} went out {notbefore - attempt.received_at:.3f} s before its time")

@@ -16,6 +16,7 @@ REFUSALS = {
     "claim": {"in_progress", "already_done", "outcome_unknown"},
     "take": {"budget_exhausted"},
     "download": {"forbidden", "artifact_gone"},
+    "look": {"not_found"},
     "watch": {"history_gone"},
 }
 

@@ -33,8 +33,9 @@ class Take(NamedTuple):
 def leases(facts: Facts, finding: Finding) -> None:
     history = facts.history
     grants = history.of("acquire", "acknowledged")
-    expires = {call.reply["token"]: expiry(call) for call in grants}
-    expires |= {call.args["token"]: expiry(call) for call in history.of("renew", "acknowledged")}
+    expires = {call.reply["token"]: facts.clock.earliest(expiry(call), call.began) for call in grants}
+    for call in history.of("renew", "acknowledged"):
+        expires[call.args["token"]] = facts.clock.earliest(expiry(call), call.began)
     released = {call.args["token"]: call.began for call in history.of("release")}
     for name, permits in LEASE_PERMITS.items():
         own = sorted((call for call in grants if call.args["name"] == name), key=lambda call: call.ended)
@@ -74,7 +75,7 @@ def once(facts: Facts, finding: Finding) -> None:
 
 def budgets(facts: Facts, finding: Finding) -> None:
     takes = [Take(call.began, call.ended, call.args["cost"]) for call in facts.history.of("take", "acknowledged")]
-    for overdraft in _overdrafts(takes, BUDGET_RATE, BUDGET_BURST):
+    for overdraft in _overdrafts(facts, takes, BUDGET_RATE, BUDGET_BURST):
         finding.violated(overdraft)
     finding.rests_on("takes", len(takes), 5)
     finding.rests_on("refusals", len(facts.history.of("take", "refused")))
@@ -84,7 +85,7 @@ def proxy(facts: Facts, finding: Finding) -> None:
     """Counts the calls where they arrive, so also those whose reply was lost."""
     calls = {call.args["id"]: call for call in facts.history.of("proxy")}
     takes = [Take(calls[note.args["id"]].began, note.began, 1) for note in facts.history.of("proxied")]
-    for overdraft in _overdrafts(takes, PROXY_RATE, PROXY_BURST):
+    for overdraft in _overdrafts(facts, takes, PROXY_RATE, PROXY_BURST):
         finding.violated(overdraft)
     for id, call in calls.items():
         if call.outcome == "acknowledged" and call.reply != {"id": id}:
@@ -93,15 +94,17 @@ def proxy(facts: Facts, finding: Finding) -> None:
     finding.rests_on("refusals", len(facts.history.of("proxy", "refused")))
 
 
-def _overdrafts(takes: list[Take], rate: float, burst: float) -> Iterator[str]:
+def _overdrafts(facts: Facts, takes: list[Take], rate: float, burst: float) -> Iterator[str]:
     takes = sorted(takes, key=lambda take: take.ended)
     ends = [take.ended for take in takes]
     for start in sorted({take.began for take in takes}):
-        spent = 0
+        # A bucket fills on Redis's clock, and so also by its steps forward.
+        spent, leaps = 0, [(since, by) for since, until, by in facts.clock.leaps() if until >= start]
         for take in takes[bisect_left(ends, start) :]:
             spent += take.cost if take.began >= start else 0
             seconds = take.ended - start
-            if spent > burst + rate * (seconds + CLOCK_STEP):
+            allowed = burst + rate * (seconds + CLOCK_STEP)
+            if spent > allowed and spent > allowed + rate * sum(by for since, by in leaps if since <= take.ended):
                 yield f"{spent} tokens were granted in the {seconds:.3f} s from {start:.3f}"
                 break
 

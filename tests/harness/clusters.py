@@ -7,7 +7,7 @@ import asyncio
 import json
 import secrets
 from contextlib import asynccontextmanager
-from types import SimpleNamespace
+from types import MappingProxyType, SimpleNamespace
 
 import nats
 import nats.errors
@@ -149,6 +149,8 @@ class _SentinelServer(RedisServer):
 
 
 class _RedisGroup(_Group):
+    aliases = MappingProxyType({})  # a port that a node announces -> its own
+
     async def primary(self, key=""):
         """The running node that takes writes to the key."""
         return await _settled(lambda: self._find_primary(key))
@@ -159,7 +161,7 @@ class _RedisGroup(_Group):
         return [node for node in self.running if (await command(node, "ROLE"))[:3] == following]
 
     def _at(self, port):
-        return next((node for node in self.running if node.port == int(port)), None)
+        return next((node for node in self.running if node.port == self.aliases.get(int(port), int(port))), None)
 
 
 class SentinelGroup(_RedisGroup):

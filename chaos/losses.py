@@ -1,0 +1,165 @@
+"""The faults in which Redis loses writes that were answered, which only the journal makes up for.
+
+Each has a write of its own answered once the copy that will survive is fixed, so that the loss is certain.
+"""
+
+import asyncio
+import shutil
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from pathlib import Path
+
+from chaos import ledger
+from chaos.api import Api
+from chaos.clusters import Clusters
+from chaos.kinds import Fault
+from chaos.load import Load
+from chaos.stage import Stage
+from sidecar.cli.local.servers import Server
+from tests.harness.clusters import command
+
+# For so long before a loss, NATS is slow. Redis then has records that the journal lacks.
+TAIL_SECONDS = 0.35
+REBUILD_SECONDS = 10  # for a sidecar to begin one
+# In the arguments of a script that replays, and no other.
+_REPLAYING = b"\xa8messages"
+
+
+class Losses:
+    def __init__(self, stage: Stage, api: Api, load: Load, patience: float) -> None:
+        self._stage = stage
+        self._backends = stage.backends
+        self._api = api
+        self._load = load
+        self._patience = patience
+        self._cursor = "0"  # the log's end before the latest loss
+        self.actions: dict[str, Callable[[Fault, Server], Awaitable[None]]] = {
+            "flush": self._flush,
+            "flush-and-kill": self._flush_and_kill,
+            "rollback": self._roll_back,
+            "rollback-skewed": self._roll_back,
+            "rollback-forked": self._roll_back_to_fork,
+            "failover": self._fail_over,
+            "failover-skewed": self._fail_over,
+            "split": self._split,
+        }
+
+    async def _flush(self, fault: Fault, primary: Server) -> None:
+        async with self._losing(fault):
+            await command(primary, "FLUSHALL")
+        await self._until_back()
+
+    async def _flush_and_kill(self, fault: Fault, primary: Server) -> None:
+        """The sidecar that rebuilds is killed once Redis has taken its first messages."""
+        stage = self._stage
+        async with self._losing(fault):
+            await command(primary, "FLUSHALL")
+            traps = {
+                relay.trap(_REPLAYING, b""): sidecar
+                for sidecar, relays in zip(stage.sidecars, stage.links["redis"], strict=True)
+                for relay in relays
+            }
+        springing = {asyncio.create_task(trap.sprung()): sidecar for trap, sidecar in traps.items()}
+        try:
+            sprung, _ = await asyncio.wait(springing, timeout=REBUILD_SECONDS, return_when=asyncio.FIRST_COMPLETED)
+            rebuilder = springing[sprung.pop()] if sprung else None
+            # One that another fault has frozen or killed by now has been interrupted too.
+            if rebuilder and stage.turns[rebuilder].locked():
+                rebuilder = None
+        finally:
+            for trap, task in zip(traps, springing, strict=True):
+                task.cancel()
+                trap.release()
+        if rebuilder:
+            async with stage.turns[rebuilder]:
+                stage.kill(rebuilder)
+                self._api.recorder.note("rebuilder_killed")
+                await stage.start(rebuilder)
+        await self._until_back()
+
+    async def _roll_back(self, fault: Fault, primary: Server) -> None:
+        copy = await self._copy(primary)
+        await asyncio.sleep(fault.seconds)
+        await self._restore(fault, primary, copy)
+
+    async def _roll_back_to_fork(self, fault: Fault, primary: Server) -> None:
+        """The copy has records that the journal never got, under numbers that it has since given to others."""
+        async with self._losing(fault):
+            copy = await self._copy(primary)
+            await command(primary, "FLUSHALL")
+        await self._until_back()
+        await self._restore(fault, primary, copy)
+
+    async def _copy(self, primary: Server) -> Path:
+        await command(primary, "SAVE")
+        return (primary.directory / "dump.rdb").replace(self._stage.folder / "older.rdb")
+
+    async def _restore(self, fault: Fault, primary: Server, copy: Path) -> None:
+        async with self._losing(fault):
+            self._stage.kill(primary)
+        # A child that is rewriting the old data may outlive the kill, but only its parent would put that in place.
+        shutil.rmtree(primary.directory / "appendonlydir")
+        shutil.move(copy, primary.directory / "appendonly.aof")
+        await self._stage.start(primary)
+        await self._until_back()
+
+    async def _fail_over(self, fault: Fault, primary: Server) -> None:
+        backends = self._backends
+        assert isinstance(backends, Clusters)
+        with backends.holding_back_replica(primary):
+            await asyncio.sleep(min(fault.seconds, 1))
+            async with self._losing(fault):
+                self._stage.kill(primary)
+        await backends.until_replaced(primary)
+        await self._stage.start(primary)
+        await self._until_back()
+
+    async def _split(self, fault: Fault, primary: Server) -> None:
+        """One sidecar is left with the old primary, which takes writes all along. The others get a new one."""
+        backends, links = self._backends, self._stage.links["redis"]
+        assert isinstance(backends, Clusters)
+        loyal, old = links[fault.which % len(links)], backends.redis.index(primary)
+        # The loyal sidecar reaches only the old primary, and the others all but that.
+        cut = [relay for relays in links for at, relay in enumerate(relays) if (relays is loyal) != (at == old)]
+        async with AsyncExitStack() as stack:
+            await stack.enter_async_context(self._stage.turns_of(relays[0] for relays in links))
+            await stack.enter_async_context(backends.living_on(primary))
+            stack.enter_context(backends.holding_back_replica(primary))
+            async with self._losing(fault):
+                stack.enter_context(backends.network.isolated(primary))
+                for relay in cut:
+                    relay.block()
+                    stack.callback(relay.unblock)
+            await backends.until_replaced(primary)
+            await self._until_back([url for url, it in zip(self._stage.urls, links, strict=True) if it is not loyal])
+            await asyncio.sleep(fault.seconds)
+
+    @asynccontextmanager
+    async def _losing(self, fault: Fault) -> AsyncIterator[None]:
+        """Around the step that loses writes. It makes sure of some, and of calls that are under way."""
+        await ledger.write(self._api)
+        self._cursor = (await self._api.get("/v1/events?after=now"))["cursor"]
+        links = self._stage.links["nats"]
+        async with self._stage.turns_of(relays[0] for relays in links):
+            await self._load.publish_extra()
+            slow = [relay for relays in links for relay in relays]
+            for relay in slow:
+                relay.delay = TAIL_SECONDS * (fault.which % 3) / 2
+            await asyncio.sleep(TAIL_SECONDS * (fault.which % 3) / 2)
+            self._api.recorder.note("loss", action=fault.action, after=int(self._cursor))
+            yield
+            if fault.action.endswith("-skewed"):
+                self._stage.skew("redis", fault.which)
+            for relay in slow:
+                relay.delay = 0
+
+    async def _until_back(self, urls: list[str] | None = None) -> None:
+        """Until a write is answered and the loss is announced, or for too long. The checks judge which it was."""
+        api, began = self._api.through(urls) if urls else self._api, time.monotonic()
+        with suppress(TimeoutError):
+            async with asyncio.timeout(self._patience):
+                await ledger.write(api)
+                api.recorder.note("reopened", seconds=time.monotonic() - began)
+                while not (await api.get(f"/v1/events?types=sidecar.store.rebuilt&after={self._cursor}"))["events"]:  # noqa: ASYNC110
+                    await asyncio.sleep(0.2)
