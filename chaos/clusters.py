@@ -17,7 +17,7 @@ from chaos.network import Network
 from chaos.processes import Victim
 from chaos.workload import NAMESPACE
 from sidecar.cli.local.binaries import Binaries, find_binaries
-from sidecar.cli.local.ports import HOST
+from sidecar.cli.local.ports import HOST, free_port
 from sidecar.cli.local.servers import Server
 from sidecar.core.namespace import Namespace
 from tests.harness.clusters import FAILURE_MS, NatsCluster, RedisCluster, SentinelGroup, command, is_in_sync
@@ -47,7 +47,7 @@ class Clusters(Backends):
 
     async def start(self, connections: AsyncExitStack) -> None:
         self.network = Network(connections)
-        await self._relay_nats(connections)
+        await self._relay_nats()
         for node in self._group.nodes:
             self._announced[node] = await self.network.relay(node, node.port)
             node.options = [*node.options, f"bind-source-addr {self.network.address_for(node)}"]
@@ -56,12 +56,10 @@ class Clusters(Backends):
         await self._nats.__aenter__()
         await self._group.__aenter__()
 
-    async def _relay_nats(self, connections: AsyncExitStack) -> None:
+    async def _relay_nats(self) -> None:
         ports = {node: int(re.findall(r'listen: "[^"]*:(\d+)', node.options[-1])[0]) for node in self.nats}
-        # Sidecars and nodes would learn the nodes' own addresses, and go round their relays.
-        nowhere = await connections.enter_async_context(Relay(self.nats[0]))
-        nowhere.block()
-        hidden = f'no_advertise: true, advertise: "{HOST}:{nowhere.port}"'
+        # Sidecars and nodes would learn the nodes' own addresses, and go round their relays. This port stays unused.
+        hidden = f'no_advertise: true, advertise: "{HOST}:{free_port()}"'
         for node, port in ports.items():
             ways = [await self.network.relay(other, ports[other], node) for other in ports if other is not node]
             routes = ", ".join(f'"nats://{HOST}:{way}"' for way in ways)

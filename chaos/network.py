@@ -66,7 +66,7 @@ class Network:
     @contextmanager
     def parted(self, caller: Server, server: Server, port: int) -> Iterator[None]:
         """The caller alone cannot connect to this port, which `relay` gave for the server."""
-        inlets = [inlet for _, target, inlet in self._inlets if target is server and inlet.port == port]
+        inlets = [inlet for _, target, inlet in self._inlets if target == server and inlet.port == port]
         with _refusing([(inlet, self._addresses[caller]) for inlet in inlets]):
             yield
 

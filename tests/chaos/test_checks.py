@@ -52,9 +52,48 @@ def verified(ok):
     return note("verified", ok=ok, problems=[], records=1)
 
 
-def log(tracebacks=(), exits=()):
-    return note("log", name="sidecar-0.log", lines=1, tracebacks=tracebacks, exits=exits)
+def log(tracebacks=(), exits=(), calls_for_help=()):
+    return note("log", name="sidecar-0.log", lines=1, tracebacks=tracebacks, exits=exits, calls_for_help=calls_for_help)
 
+
+def planned(durability="journal", is_clustered=False):
+    return note("planned", durability=durability, is_clustered=is_clustered)
+
+
+def fault(action, at, until):
+    return [note(op, at=at, number=0, action=action, target="redis") for op, at in (("fault", at), ("healed", until))]
+
+
+def loss(at, action="flush", after=0):
+    return note("loss", at=at, action=action, after=after)
+
+
+def lost(at, action="flush", seconds=1):
+    return [*fault(action, at, at + seconds), loss(at, action)]
+
+
+def clock(offset, at, of="redis"):
+    return note("clock", at=at, of=of, offset=offset)
+
+
+def entry(id, revision, at=0):
+    return call("enter", revision, at, id=id)
+
+
+def look(revision, *ids):
+    return call("look", {"revision": revision, "ids": ids})
+
+
+def rebuilt(sequence):
+    return logged("news", sequence, "sidecar.store.rebuilt", {"full": True})
+
+
+def soon_again(subscription="plain"):
+    return [delivered("e", 1, subscription), delivered("e", 2, subscription, at=2)]
+
+
+ENTERED = note("entered", ("a", 1), ("b", 1))
+AFTER_ITS_ACK = [planned(), *DONE, delivered("e", 2, at=2)]
 
 LEFT = [task("plan", 1, 0), ack(1), task("left", 2, 1, plan=1), ack(2, at=1), task("right", 3, 1, plan=1)]
 
@@ -133,6 +172,49 @@ CASES = [
     ("audit", "does not verify", [], [verified(False)], [verified(True)]),
     ("audit", "0 acks", DONE, [], [note("audited", ("plain", "e"))]),
     ("audit", "2 acks", [*DONE, note("audited", ("plain", "e"))], [note("audited", ("plain", "e"))], []),
+    # The exception for claims, and its bounds.
+    ("no_repeat", "was claimed", [planned(), *soon_again()], [], lost(1)),
+    ("no_repeat", "was claimed", [planned(), *soon_again()], lost(-0.5), lost(1)),
+    ("no_repeat", "was claimed", [planned(), *soon_again()], lost(2.5), lost(1)),
+    ("no_repeat", "was claimed", [*soon_again(), *lost(1)], [planned("redis")], [planned()]),
+    ("no_repeat", "was claimed", [planned(), *lost(1)], soon_again("ordered"), soon_again()),
+    (
+        "no_repeat",
+        "was claimed",
+        [planned(), *soon_again(), *lost(1)],
+        [call("extend", {"expires_at": moment(3)}, fence=1)],
+        [],
+    ),
+    ("no_repeat", "was claimed", [*soon_again(), *fault("kill", 1, 2)], [planned()], [planned(is_clustered=True)]),
+    ("no_repeat", "after the ack", [planned(), *soon_again(), *lost(1)], [ack(1)], [ack(1, status=409)]),
+    ("no_repeat", "after the ack", AFTER_ITS_ACK, lost(1, "failover", 5), lost(1, "split", 5)),
+    ("no_repeat", "after the ack", [*AFTER_ITS_ACK, *lost(1, "split", 5)], [ack(2)], [ack(2, status=409)]),
+    ("no_repeat", "used twice", [delivered("e", 1)], [delivered("f", 1)], [delivered("f", 2)]),
+    # Deadlines are on Redis's clock.
+    ("no_repeat", "was claimed", soon_again(), [clock(3, 1, of="sidecar")], [clock(3, 1)]),
+    ("delays", "before its time", [delivered("e", 1, at=3, notbefore=2)], [clock(-3, 0)], [clock(-3, 1)]),
+    ("leases", "held by", [grant("a", 1, 0), grant("b", 2, 0.5)], [clock(3, 0.6)], [clock(3, 0.4)]),
+    ("budgets", "15 tokens", [take(10, 100), take(5, 100.5)], [clock(3, 90)], [clock(3, 100)]),
+    ("watches", "20000 after 4", [*WATCHING, changed((20_000, 7))], [planned()], [planned("redis")]),
+    ("writes_stand", "is gone", [entry("a", 1)], [], [ENTERED]),
+    ("writes_stand", "2 times", [], [note("entered", ("a", 2))], [ENTERED]),
+    ("writes_stand", "2 writes got", [ENTERED, entry("a", 1)], [entry("b", 1)], [entry("b", 2)]),
+    ("writes_stand", "after a higher", [ENTERED, entry("a", 2)], [entry("b", 1, at=1)], [entry("b", 1)]),
+    (
+        "writes_stand",
+        "was done",
+        [call("done", key="k", token="t")],
+        *([note("results", ("k", it))] for it in (None, "t")),
+    ),
+    ("writes_stand", "repeat was refused", [delivered("e", 1), ack(1, 1, 409)], [ack(1)], [ack(1, status=503)]),
+    ("reads_stand", "vanished", [look(1, "a")], [], [ENTERED]),
+    ("reads_stand", "vanished", [ENTERED, look(1, "a")], [entry("a", 2)], [entry("a", 1)]),
+    ("reads_stand", "another write", [ENTERED, look(1, "a")], [entry("b", 1)], [entry("b", 2)]),
+    ("rebuilds", "not announced", [loss(0, after=5)], [rebuilt(5)], [rebuilt(6)]),
+    ("rebuilds", "not announced", [loss(0), loss(1, after=5), rebuilt(7)], [rebuilt(6)], [rebuilt(5)]),
+    ("rebuilds", "as lasting", [], [logged("news", kind="sidecar.store.rolled_back")], [rebuilt(1)]),
+    ("reopens", "in time", [loss(1)], *([note("reopened", at=at, seconds=1)] for at in (0, 2))),
+    ("reopens", "an operator", [], [log(calls_for_help=["until `sidecar recover` has been run"])], [log()]),
     ("resumes", "is open", [], [note("settled", unfinished=["j is open"])], [note("settled", unfinished=[])]),
     ("no_500", "with 500", [], [call("publish", status=500)], [call("publish", status=503)]),
     ("no_500", "with 500", [delivered("e", 1)], [call("ack", [500], fences=[1])], [call("ack", [503], fences=[1])]),

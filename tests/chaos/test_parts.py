@@ -1,24 +1,32 @@
-"""The history's file, the seeded faults, the mutations and the relay's faults."""
+"""The history's file, the seeded faults, the mutations, and the faults of relays."""
 
 import asyncio
-from contextlib import closing
+from contextlib import AsyncExitStack, closing
 from types import SimpleNamespace
 
 import pytest
 
 from chaos.checks import CHECKS
-from chaos.faults import KINDS, OUTAGES, deal
 from chaos.history import History, Recorder
+from chaos.kinds import KINDS, OUTAGES, deal, kinds_for
 from chaos.mutants import MUTATIONS
-from chaos.stage import ROOT
+from chaos.network import Network
 from tests.harness.relay import HOST, Relay
 
 
-@pytest.mark.parametrize("check", CHECKS)
-def test_each_check_has_a_mutation_that_still_applies(check):
-    mutation = MUTATIONS[check]
-    source = (ROOT / "sidecar" / mutation.file).read_text()
-    assert mutation.apply(source) != source
+def test_each_check_has_a_mutation():
+    assert set(CHECKS) <= set(MUTATIONS)
+
+
+@pytest.mark.parametrize("name", MUTATIONS)
+def test_a_mutation_still_applies(name):
+    assert MUTATIONS[name].sources()
+
+
+def test_only_the_journal_is_dealt_faults_that_lose_writes():
+    assert kinds_for("redis", False) == kinds_for("redis", True) == KINDS
+    assert {("flush", "redis"), ("rollback", "redis")} < set(kinds_for("journal", False))
+    assert {("flush", "redis"), ("split", "redis"), ("partition", "nats")} < set(kinds_for("journal", True))
 
 
 def test_a_seed_decides_the_faults_and_deals_every_kind():
@@ -69,3 +77,32 @@ async def test_a_half_open_connection_carries_requests_but_no_reply_or_hang_up()
                 await asyncio.wait_for(reader.read(1), 0.1)
             writer.close()
             new_writer.close()
+
+
+async def test_an_isolated_server_neither_calls_nor_is_called_while_the_others_go_on():
+    async def greet(reader, writer):
+        with closing(writer):
+            writer.write(b"hello\n")
+            await reader.read()
+
+    async with await asyncio.start_server(greet, HOST, 0) as server, AsyncExitStack() as stack:
+        network = Network(stack)
+        ports = {name: await network.relay(name, server.sockets[0].getsockname()[1]) for name in "abc"}
+
+        async def call(caller, callee):
+            reader, writer = await asyncio.open_connection(
+                HOST, ports[callee], local_addr=(network.address_for(caller), 0)
+            )
+            stack.callback(writer.close)
+            return reader if await reader.readline() else None
+
+        earlier = await call("a", "b")
+        with network.isolated("a"):
+            assert await earlier.read() == b""
+            assert not await call("a", "b")
+            assert not await call("b", "a")
+            assert await call("c", "b")
+        with network.parted("a", "b", ports["b"]):
+            assert not await call("a", "b")
+            assert await call("b", "a")
+        assert await call("a", "b")
