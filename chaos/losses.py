@@ -149,6 +149,7 @@ class Losses:
             await asyncio.sleep(TAIL_SECONDS * (fault.which % 3) / 2)
             self._api.recorder.note("loss", action=fault.action, after=int(self._cursor))
             yield
+            self._api.recorder.note("lost")
             if fault.action.endswith("-skewed"):
                 self._stage.skew("redis", fault.which)
             for relay in slow:

@@ -7,7 +7,7 @@ from chaos.checks.facts import Attempt, Facts
 from chaos.workload import ACK_TIMEOUT
 
 # A failover that these have set off may end after them, and the old primary takes calls until the sidecars hear.
-FAILOVER_CAUSES, FAILOVER_SECONDS = ("kill", "freeze", "partition", "skew"), 3
+FAILOVER_CAUSES, FAILOVER_SECONDS = ("kill", "freeze", "partition", "split", "skew"), 3
 
 
 class Window(NamedTuple):
@@ -22,18 +22,14 @@ class LostClaims:
         healed = {note.args["number"]: note.began for note in history.of("healed")}
         self._clock = facts.clock
         self._windows: list[Window] = []
-        for note in history.of("fault") if facts.has_journal else ():
+        if not facts.has_journal:
+            return
+        for began, ended in zip(history.of("loss"), history.of("lost"), strict=False):
+            self._windows.append(Window(began.began, ended.began, has_two_primaries=False))
+        for note in history.of("fault") if facts.plan["is_clustered"] else ():
             action, until = note.args["action"], healed.get(note.args["number"], math.inf)
-            if note.args["target"] != "redis":
-                continue
-            losses = [it.began for it in history.of("loss") if it.args["action"] == action]
-            self._windows += [
-                Window(at, until if action == "split" else at, action == "split")
-                for at in losses
-                if note.began <= at <= until
-            ]
-            if action in FAILOVER_CAUSES and facts.plan["is_clustered"]:
-                self._windows.append(Window(note.began, until + FAILOVER_SECONDS, action != "kill"))
+            if note.args["target"] == "redis" and action in FAILOVER_CAUSES:
+                self._windows.append(Window(note.began, until + FAILOVER_SECONDS, has_two_primaries=action != "kill"))
 
     def made_way(self, attempt: Attempt, later: Attempt) -> bool:
         """Whether Redis may have lost this claim before it made the later one."""

@@ -69,7 +69,7 @@ def loss(at, action="flush", after=0):
 
 
 def lost(at, action="flush", seconds=1):
-    return [*fault(action, at, at + seconds), loss(at, action)]
+    return [*fault(action, at, at + seconds), loss(at, action), note("lost", at=at)]
 
 
 def clock(offset, at, of="redis"):
@@ -93,7 +93,7 @@ def soon_again(subscription="plain"):
 
 
 ENTERED = note("entered", ("a", 1), ("b", 1))
-AFTER_ITS_ACK = [planned(), *DONE, delivered("e", 2, at=2)]
+AFTER_ITS_ACK = [planned(is_clustered=True), *DONE, delivered("e", 2, at=2)]
 
 LEFT = [task("plan", 1, 0), ack(1), task("left", 2, 1, plan=1), ack(2, at=1), task("right", 3, 1, plan=1)]
 
