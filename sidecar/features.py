@@ -20,6 +20,7 @@ from sidecar.ops.ui.feature import UI
 from sidecar.providers.feature import PROVIDERS
 from sidecar.providers.proxy.feature import PROXY
 from sidecar.providers.webhooks.feature import WEBHOOKS
+from sidecar.work.extended_runs.feature import EXTENDED_RUNS
 from sidecar.work.jobs.feature import JOBS
 from sidecar.work.leases.feature import LEASES
 from sidecar.work.once.feature import ONCE
@@ -40,6 +41,7 @@ FEATURES = (
     ARTIFACTS,
     WIDE_EVENTS,
     RUNS,
+    EXTENDED_RUNS,
     STATE,
     PROVIDERS,
     JOBS,

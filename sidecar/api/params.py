@@ -28,6 +28,7 @@ class Param:
     default: object = None  # for a query parameter that is absent or empty
     is_required: bool = False
     is_condition: bool = False  # an empty one is parsed too, so that an unset shell variable does not lift it
+    has_commas: bool = False  # in an array's items, which then come only by repeating the parameter
     # In a path: what an error calls it, and what it matches. aiohttp's own pattern leaves out braces.
     noun: str = "name"
     pattern: str = "[^/]+"

@@ -144,6 +144,8 @@ def _bound(
 
 def _parsed(name: str, param: Param, texts: list[str]) -> object:
     what = f"The query parameter '{name}'"
+    if param.has_commas:
+        return [checked(what, param.parse, text) for text in texts]
     if param.schema.get("type") == "array":
         items = (item.strip() for text in texts for item in text.split(","))
         return [checked(what, param.parse, item) for item in items if item] or param.default

@@ -9,11 +9,25 @@ from sidecar.api.openapi.values import JSON, LINK, TEXT, TIME, between, matching
 from sidecar.api.operation import Operations, Requires, Tag, made, ok
 from sidecar.api.params import TRACING, Cursor, Limit, Param, a_choice, a_flag, a_name, a_part, a_wait
 from sidecar.api.policy.rights import ANYONE, VIEW, Duty
-from sidecar.core.errors import InvalidRequest, NotFound
+from sidecar.core.errors import InvalidRequest, NotFound, UpgradePending
 from sidecar.core.formats.names import shown
+from sidecar.core.formats.times import parse_moment, parse_time
+from sidecar.core.kernel import Kernel
 from sidecar.core.namespace import random_id
 from sidecar.messaging.artifacts.models import UnknownArtifact
-from sidecar.work.runs.models import Phase, Resolution, RunConflict, RunRequest, needs_of
+from sidecar.work.runs.models import (
+    MOST_LABELS,
+    ForkRequest,
+    Phase,
+    Resolution,
+    RunConflict,
+    RunFilter,
+    RunRequest,
+    RunRetry,
+    TaskRetry,
+    check_label,
+    needs_of,
+)
 from sidecar.work.runs.service import RunService
 from sidecar.work.runs.views import approval_view, run_summary
 
@@ -21,7 +35,7 @@ STEERING = Duty("runs")
 
 _VERSION_PATTERN = r"[0-9]{1,16}\.[0-9a-f]{1,16}"
 _VERSION = about("1896082200000000.0", "For `if_version`.")
-_REJECTION = record(at=TIME, agent=maybe("editor"), error=maybe("Too long."))
+_REJECTION = record(at=TIME, agent=maybe("editor"), error=maybe("Too long."), resolved_by=Sometimes("Ada"))
 _TASK = named(
     "Task",
     record(
@@ -44,6 +58,15 @@ _TASK = named(
         result_omitted=Sometimes(about(True, "The reply had no room for it; ask for the task alone.")),
         artifacts=Sometimes([LINK]),
         last_failure=Sometimes(record(at=TIME, attempt=1, agent=maybe("writer"), error=maybe("Out of ink."))),
+        last_error=Sometimes(about("Out of ink.", "While it waits for its next attempt.")),
+        delay=Sometimes(about({"type": "number"}, "In seconds.")),
+        delayed_until=Sometimes(about(TIME, "When its `delay` ends.")),
+        timeout=Sometimes(about({"type": "number"}, "In seconds.")),
+        max_attempts=Sometimes(3),
+        when=Sometimes(word("ended", "finally")),
+        cancel_rest=Sometimes(True),
+        undo=Sometimes(record(to="refunds", data=Sometimes(JSON))),
+        resolved_by=Sometimes(about("Ada", "The `by` of its `resolve`.")),
         retry_at=Sometimes(about(TIME, "When its next attempt may begin.")),
         rejections=Sometimes(about([_REJECTION], "The last 10 times that it was resolved as failed, oldest first.")),
         rejections_omitted=Sometimes(about(1, "How many came before those.")),
@@ -66,6 +89,10 @@ _SUMMARY = named(
         stalled=unset(record(task="draft", reason="not_taken", subscription="writer", agent=maybe(TEXT), detail=TEXT)),
         failure=unset(record(task="draft", error=maybe(TEXT))),
         version=_VERSION,
+        labels=by_name("acme", "customer"),
+        parent=unset(record(run=maybe("r0"), task=maybe("plan"), step=maybe("research"))),
+        undo=about(unset(TEXT), "The child run that undoes its tasks."),
+        forked_from=unset(TEXT),
     ),
 )
 _INPUT = JSON | {"examples": [{"topic": "tides"}]}
@@ -91,6 +118,24 @@ def _parse_count(text: str) -> int:
     if not re.fullmatch("[0-9]{1,5}", text.strip()):
         raise ValueError(f"{shown(text)} is not a number of tasks")
     return int(text)
+
+
+def _parse_label(text: str) -> str:
+    name, colon, value = text.partition(":")
+    if not colon:
+        raise ValueError(f"{shown(text)} is not name:value")
+    check_label(name, value)
+    return text
+
+
+def _a_moment(description: str) -> Param:
+    return Param(TEXT, f"{description} An RFC 3339 or Unix time, or a duration for that long ago.", parse=parse_moment)
+
+
+def _in_ms(moment: str | float | None, now: float) -> int | None:
+    if moment is None:
+        return None
+    return round((parse_time(moment) if isinstance(moment, str) else now - moment) * 1000)
 
 
 def _if_version(whose: str) -> Param:
@@ -124,15 +169,13 @@ operations = Operations(Tag("runs", "Graphs of tasks, each queued once its needs
         "deadline": "2h",
         "tasks": {"draft": {"to": "writer"}, "approve": {"manual": True, "needs": ["draft"]}},
     },
-    errors=[RunConflict, UnknownArtifact],
+    errors=[RunConflict, UnknownArtifact, UpgradePending],
 )
 async def submit(service: RunService, call: Call, wait: UntilEnded, body: RunRequest) -> Answer:
     """Submit a run.
 
     A task has `to`, a subscription, or is `manual`. A cycle or an unknown need is a 400.
     """
-    if not body.tasks:
-        raise InvalidRequest("'tasks': a run needs at least one task.")
     given_id, receipt = body.id or call.idempotency_key, call.receipt
     run_id = str(given_id or random_id())
     is_new = await service.submit(run_id, body, call.traceparent, receipt and f"{receipt}.{run_id}", not given_id)
@@ -142,14 +185,31 @@ async def submit(service: RunService, call: Call, wait: UntilEnded, body: RunReq
 @operations("GET /v1/runs", "listRuns", ok(page("runs", _SUMMARY)), needs=VIEW)
 async def index(
     service: RunService,
+    kernel: Kernel,
     state: Annotated[Phase | None, a_choice(Phase, "Only those in this state.", "running")],
     stalled: Annotated[bool | None, a_flag("Only those that are stalled, or are not.", None)],
     contains: Annotated[str | None, a_part("Only those whose id has this, whatever the case of A to Z.")],
+    label: Annotated[
+        list[str] | None,
+        Param(
+            {"type": "array", "items": TEXT, "maxItems": MOST_LABELS},
+            "Only those with this label, as `name:value`. Repeat it for those that have several.",
+            parse=_parse_label,
+            has_commas=True,
+        ),
+    ],
+    parent: Annotated[str | None, a_name("Only this run's children.")],
+    since: Annotated[str | float | None, _a_moment("Only those created then or later.")],
+    until: Annotated[str | float | None, _a_moment("Only those created before then.")],
     cursor: Cursor,
     limit: Limit,
 ) -> object:
     """List runs, newest first."""
-    runs, last = await service.page(state, stalled, contains, cursor, limit)
+    labels, now = list(dict.fromkeys(label or ())), kernel.now()
+    if len(labels) > MOST_LABELS:
+        raise InvalidRequest(f"The query parameter 'label': no run has more than {MOST_LABELS}.")
+    wanted = RunFilter(state, stalled, contains, labels, parent, _in_ms(since, now), _in_ms(until, now))
+    runs, last = await service.reader.page(wanted, cursor, limit)
     return {"runs": list(map(run_summary, runs)), "cursor": str(last) if last else None}
 
 
@@ -186,7 +246,14 @@ async def cancel(service: RunService, call: Call, id: RunId, if_version: IfRunVe
     return await service.show(id, 0)
 
 
-@operations("POST /v1/runs/{id}/retry", "retryRun", ok(_RUN), needs=STEERING, errors=[NotFound, RunConflict])
+@operations(
+    "POST /v1/runs/{id}/retry",
+    "retryRun",
+    ok(_RUN),
+    needs=STEERING,
+    example={},
+    errors=[NotFound, RunConflict, UpgradePending],
+)
 async def retry(
     service: RunService,
     call: Call,
@@ -196,18 +263,49 @@ async def retry(
         int | None,
         Param(between(0, 99_999), "Only if so many tasks are failed.", parse=_parse_count, is_condition=True),
     ],
+    body: RunRetry,
 ) -> object:
-    """Retry its failed and skipped tasks."""
-    await service.retry(id, if_version, if_failed, call.receipt)
+    """Retry its failed and skipped tasks.
+
+    With `tasks`, only those failed ones, and the ones that were skipped for them.
+    """
+    await service.retry(id, body, if_version, if_failed, call.receipt)
     return await service.show(id, 0)
 
 
 @operations(
-    "POST /v1/runs/{id}/tasks/{task}/retry", "retryTask", _ONE_TASK, needs=STEERING, errors=[NotFound, RunConflict]
+    "POST /v1/runs/{id}/fork",
+    "forkRun",
+    made(_RUN),
+    needs=STEERING,
+    headers=TRACING,
+    example={"from": ["draft"], "id": "r2"},
+    errors=[NotFound, RunConflict, UpgradePending],
 )
-async def retry_task(service: RunService, call: Call, id: RunId, task: TaskName, if_version: IfTaskVersion) -> object:
+async def fork(service: RunService, call: Call, id: RunId, wait: UntilEnded, body: ForkRequest) -> Answer:
+    """Make a new run from this one.
+
+    The tasks in `from`, undone ones and all after them are worked afresh. Other done tasks keep their results.
+    """
+    given_id, receipt = body.id or call.idempotency_key, call.receipt
+    run_id = str(given_id or random_id())
+    is_new = await service.fork(id, run_id, body, call, receipt and f"{receipt}.{run_id}", not given_id)
+    return created(await service.show(run_id, wait), is_new)
+
+
+@operations(
+    "POST /v1/runs/{id}/tasks/{task}/retry",
+    "retryTask",
+    _ONE_TASK,
+    needs=STEERING,
+    example={},
+    errors=[NotFound, RunConflict],
+)
+async def retry_task(
+    service: RunService, call: Call, id: RunId, task: TaskName, if_version: IfTaskVersion, body: TaskRetry
+) -> object:
     """Retry one failed task, and those that were skipped for it."""
-    await service.retry_task(id, task, if_version, call.receipt)
+    await service.retry_task(id, task, body, if_version, call.receipt)
     return await service.show_task(id, task)
 
 

@@ -2,16 +2,18 @@
 
 from collections import defaultdict
 from graphlib import CycleError, TopologicalSorter
+from typing import NamedTuple
 
 import msgspec
-from msgspec import Struct
+from msgspec import Raw, Struct
 
 from sidecar.core.errors import InvalidRequest, TooLarge
 from sidecar.core.formats.documents import NULL, check_size
+from sidecar.core.formats.durations import milliseconds
 from sidecar.core.formats.names import check_name, digest, nearest, shown
 from sidecar.core.formats.patterns import SYSTEM_PREFIX
 from sidecar.work.runs.clocks import MOST_ENTRIES, clock_entry
-from sidecar.work.runs.models import TaskRequest, TaskSpec
+from sidecar.work.runs.models import TaskRequest, TaskSpec, When
 
 MOST_TASKS = 10_000
 
@@ -39,47 +41,87 @@ class Graph(Struct):
     dependents: list[str]
     data: list[str]
     links: list[_Link]
+    has_when: bool
+
+
+class Linked(NamedTuple):
+    spec: TaskSpec
+    needs: list[str]
+
+
+def undo_field(task: str) -> str:
+    """Where the data of a task's undo is, beside its own. No name has a line break."""
+    return f"{task}\n"
 
 
 def lay_out(tasks: dict[str, TaskRequest], salt: str, largest_entry: int, is_whole: bool) -> Graph:
     """`salt` makes the tasks' event ids. Unless this `is_whole` of the run, a need may be one of its earlier tasks."""
     if len(tasks) > MOST_TASKS:
         raise InvalidRequest(f"'tasks': there are {len(tasks)} tasks, and the limit is {MOST_TASKS}.")
-    graph = Graph(len(tasks), "", 0, [], [], [], [], [])
-    dependents: dict[str, list[str]] = defaultdict(list)
-    gated: dict[bool, list[str]] = {True: [], False: []}
+    linked: dict[str, Linked] = {}
+    data: list[str] = []
     longest_clock = sum(sorted(len(clock_entry(name).encode()) + 1 for name in tasks)[-MOST_ENTRIES:])
     for name, task in tasks.items():
         needs = list(dict.fromkeys(task.needs))
         _check_task(name, task, len(needs), largest_entry - longest_clock - _ATTRIBUTE_BYTES)
+        linked[name] = Linked(_spec_of(name, task, len(needs), salt), needs)
+        if task.data != NULL:
+            data += (name, bytes(task.data).decode())
+        if task.undo and task.undo.data != NULL:
+            data += (undo_field(name), bytes(task.undo.data).decode())
+    graph = link(linked, is_whole)
+    _refuse_cycles(tasks)
+    graph.data = data
+    return graph
+
+
+def _spec_of(name: str, task: TaskRequest, needs: int, salt: str) -> TaskSpec:
+    return TaskSpec(
+        id=digest(salt, name),
+        type=str(task.type),
+        entry=clock_entry(name),
+        needs=needs,
+        quorum=task.quorum or needs,
+        to=task.to and str(task.to),
+        subject=task.subject and str(task.subject),
+        priority=None if task.priority is None else int(task.priority),
+        delay_ms=milliseconds(task.delay) if task.delay else None,
+        timeout_ms=milliseconds(task.timeout) if task.timeout else None,
+        max_attempts=task.max_attempts,
+        when=None if task.when is When.DONE else task.when.value,
+        cancel_rest=task.cancel_rest,
+        undo=str(task.undo.to) if task.undo else None,
+    )
+
+
+def link(tasks: dict[str, Linked], is_whole: bool) -> Graph:
+    """Their graph, but for its `data`."""
+    graph = Graph(len(tasks), "", 0, [], [], [], [], [], any(task.spec.when for task in tasks.values()))
+    dependents: dict[str, list[str]] = defaultdict(list)
+    gated: dict[bool, list[str]] = {True: [], False: []}
+    for name, (spec, needs) in tasks.items():
         for need in needs:
             dependents[need].append(name)
-        is_gated = not needs or any(need not in tasks for need in needs)
-        gated[is_gated].append(name)
-        spec = TaskSpec(digest(salt, name), str(task.type), clock_entry(name), len(needs), task.quorum or len(needs))
-        spec.to, spec.subject, spec.gated = task.to and str(task.to), task.subject and str(task.subject), is_gated
-        spec.priority = None if task.priority is None else int(task.priority)
+        spec.gated = not needs or any(need not in tasks for need in needs)
+        gated[spec.gated].append(name)
         graph.specs += (name, _encode(spec).decode())
         if needs:
-            graph.needs += (name, _lines(needs))
-        if task.data != NULL:
-            graph.data += (name, bytes(task.data).decode())
+            graph.needs += (name, lines(needs))
     for need, names in dependents.items():
         if need in tasks:
-            graph.dependents += (need, _lines(names))
+            graph.dependents += (need, lines(names))
         elif is_whole or not _is_name(need):
             raise InvalidRequest(
                 f"'tasks': {shown(names[0])} needs {shown(need)}, which is not a task of this run"
                 + (f"; the nearest is {shown(near)}." if (near := nearest(need, list(tasks)[:1000])) else ".")
             )
         else:
-            graph.links.append(_Link(need, _lines(names)))
-    _refuse_cycles(tasks)
-    graph.names, graph.gated_bytes = _lines(gated[True] + gated[False]), len(_lines(gated[True]).encode())
+            graph.links.append(_Link(need, lines(names)))
+    graph.names, graph.gated_bytes = lines(gated[True] + gated[False]), len(lines(gated[True]).encode())
     return graph
 
 
-def _lines(names: list[str]) -> str:
+def lines(names: list[str]) -> str:
     return "".join(f"{name}\n" for name in names)
 
 
@@ -101,10 +143,32 @@ def _check_task(name: str, task: TaskRequest, needs: int, room: int) -> None:
         raise InvalidRequest(f"'tasks': the 'to' of {shown(name)} is a name that no subscription can have.")
     if task.quorum and task.quorum > needs:
         raise InvalidRequest(f"'tasks': the 'quorum' of {shown(name)} is {task.quorum}, but it has {needs} needs.")
-    if task.data != NULL:
-        check_size(len(task.data), f"The data of task {shown(name)}")
-    if len(task.data) > room:
-        raise TooLarge(f"The event of task {shown(name)} could be larger than this NATS server's max_payload.")
+    _check_data(task.data, f"task {shown(name)}", room)
+    if task.undo:
+        _check_data(task.undo.data, f"the 'undo' of task {shown(name)}", room)
+    if problem := _contradiction(task):
+        raise InvalidRequest(f"'tasks': {shown(name)} has {problem}.")
+
+
+def _check_data(data: Raw, whose: str, room: int) -> None:
+    if data != NULL:
+        check_size(len(data), f"The data of {whose}")
+    if len(data) > room:
+        raise TooLarge(f"The event of {whose} could be larger than this NATS server's max_payload.")
+
+
+def _contradiction(task: TaskRequest) -> str | None:
+    if task.cancel_rest and not task.quorum:
+        return "'cancel_rest', which goes with a 'quorum'"
+    if task.when is not When.DONE and task.quorum:
+        return f"a 'quorum', but with 'when': '{task.when}' it waits for all its needs"
+    if task.when is not When.DONE and not task.needs:
+        return f"'when': '{task.when}', but no 'needs' to wait for"
+    if task.manual and task.max_attempts:
+        return "'max_attempts', but a manual task has no attempts"
+    if task.undo and task.undo.to.startswith(SYSTEM_PREFIX):
+        return "an 'undo' whose 'to' is a name that no subscription can have"
+    return None
 
 
 def _refuse_cycles(tasks: dict[str, TaskRequest]) -> None:

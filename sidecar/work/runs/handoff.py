@@ -6,7 +6,7 @@ from msgspec import Raw, Struct
 
 from sidecar.api.openapi.shapes import about, by_name, maybe, shape
 from sidecar.api.openapi.values import JSON, payload
-from sidecar.core.errors import InvalidRequest
+from sidecar.core.errors import InvalidRequest, UpgradePending
 from sidecar.core.kernel import Kernel
 from sidecar.messaging.artifacts.handoff import links_in
 from sidecar.messaging.events.models import Event
@@ -16,12 +16,13 @@ from sidecar.messaging.queues.models import Claim, Delivery
 from sidecar.work.runs import store
 from sidecar.work.runs.clocks import clock_after
 from sidecar.work.runs.graph import lay_out
-from sidecar.work.runs.models import RunConflict, TaskRequest, needs_of, tasks_in_an_ack
+from sidecar.work.runs.models import EXTENDED, RunConflict, TaskRequest, are_extended, needs_of, tasks_in_an_ack
 
 _TASKS = about(maybe({"type": "object", "additionalProperties": shape(TaskRequest)}), "Added to the task's run.")
 _INPUTS = {
     "input": about(JSON, "For a task, its run's input."),
     "results": about(by_name(payload("A first draft."), "draft"), "For a task, those of its needs."),
+    "errors": about(by_name("timeout", "facts"), "For a task with `when`, why each of its other needs is not done."),
 }
 
 
@@ -42,7 +43,7 @@ class RunHandoff:
                 "tasks_part",
                 lambda value: needs_of(tasks_in_an_ack(value)),
                 _TASKS,
-                errors=[RunConflict],
+                errors=[RunConflict, UpgradePending],
             ),
             PublishStep(self._stamp_clock),
             DeliveryView(self._add_inputs, _INPUTS),
@@ -57,7 +58,10 @@ class RunHandoff:
             return None
         if not ack.claim.generation:
             raise InvalidRequest("'tasks': this delivery is not a task, so there is no run to add them to.")
-        return lay_out(tasks, ack.claim.head.id, self._kernel.log.largest_entry, is_whole=False)
+        graph = lay_out(tasks, ack.claim.head.id, self._kernel.log.largest_entry, is_whole=False)
+        if are_extended(tasks):
+            await self._kernel.formats.require(EXTENDED)
+        return graph
 
     async def _stamp_clock(self, event: Event) -> Event:
         ack: Ack | None = event.request_notes.get("ack")
@@ -83,6 +87,8 @@ class RunHandoff:
             pages.append(await self._kernel.scripts.call(store.TASK_INPUTS, args | {"from": pages[-1].next}))
         results = {need: orjson.Fragment(result) for page in pages for need, result in page.results}
         fields: dict[str, object] = {"input": orjson.Fragment(pages[0].input), "results": results}
+        if pages[0].errors is not None:
+            fields["errors"] = {need: error for page in pages for need, error in page.errors or ()}
         if uris := [uri for page in pages for listed in page.artifacts for uri in orjson.loads(listed)]:
             fields |= links_in(delivery, uris)
         return fields

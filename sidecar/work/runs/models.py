@@ -9,19 +9,35 @@ from msgspec import Meta, Raw, Struct
 from sidecar.api.openapi.shapes import maybe
 from sidecar.api.openapi.values import URIS
 from sidecar.api.policy.rights import ANY_NAME, Need, Right
-from sidecar.core.errors import SidecarError
+from sidecar.core.errors import InvalidRequest, SidecarError
 from sidecar.core.formats.documents import NULL
-from sidecar.core.formats.fields import Choice, Name, OwnType, Priority, Timeout
+from sidecar.core.formats.fields import Choice, Duration, Name, OwnType, Priority, Timeout
+from sidecar.core.formats.limits import NAME_BYTES
 from sidecar.core.formats.models import Model, decode
+from sidecar.core.formats.names import check_name, shown
 from sidecar.messaging.events.models import PUBLISH
 
 TASKS = Right("tasks")
+EXTENDED = "extended_runs"  # the feature that stands for all of this that needs format 2
+MOST_LABELS = 16
+
 _USUAL_TYPE = OwnType("task")
 
 
 class RunConflict(SidecarError):
     code = "run_conflict"
     status = 409
+
+
+class When(Choice):
+    DONE = "done"
+    ENDED = "ended"
+    FINALLY = "finally"
+
+
+class Undo(Model):
+    to: Name
+    data: Raw = NULL
 
 
 class TaskRequest(Model):
@@ -33,6 +49,24 @@ class TaskRequest(Model):
     type: OwnType = _USUAL_TYPE
     priority: Priority | None = None
     subject: Name | None = None
+    delay: Duration | None = None
+    timeout: Timeout | None = None
+    max_attempts: Annotated[int, Meta(ge=1, le=1_000_000)] | None = None
+    when: When = When.DONE
+    cancel_rest: bool = False
+    undo: Undo | None = None
+
+    def extensions(self) -> dict[str, object]:
+        """Its fields that need format 2, other than those that only spell out a default."""
+        fields = {
+            "delay": self.delay,
+            "timeout": self.timeout,
+            "max_attempts": self.max_attempts,
+            "when": self.when is not When.DONE and self.when,
+            "cancel_rest": self.cancel_rest,
+            "undo": self.undo,
+        }
+        return {name: value for name, value in fields.items() if value}
 
 
 class AddedTasks(Model):
@@ -44,6 +78,57 @@ class RunRequest(AddedTasks):
     input: Raw = NULL
     artifacts: Annotated[Raw, Meta(extra_json_schema=maybe(URIS))] = NULL
     deadline: Timeout | None = None
+    labels: dict[str, str] = msgspec.field(default_factory=dict)
+
+
+class ForkRequest(Model):
+    starts: list[str] = msgspec.field(default_factory=list, name="from")
+    id: Name | None = None
+    input: Raw = NULL
+
+
+class Forget(Choice):
+    LAST = "last"
+    NONE = "none"
+    CALLS = "calls"
+    ALL = "all"
+
+
+class TaskRetry(Model):
+    forget: Forget | None = None
+
+
+class RunRetry(TaskRetry):
+    tasks: list[str] | None = None
+
+
+def names_in(lines: str) -> list[str]:
+    return lines.split("\n")[:-1]
+
+
+def check_label(name: str, value: str) -> None:
+    try:
+        check_name(name)
+    except ValueError as error:
+        raise ValueError(f"the name {shown(name)} {error}") from None
+    if ":" in name:
+        raise ValueError(f"the name {shown(name)} has a colon, which in a search ends the name")
+    if len(value.encode()) > NAME_BYTES:
+        raise ValueError(f"the value of {shown(name)} is longer than {NAME_BYTES} bytes")
+
+
+def check_labels(labels: Mapping[str, str]) -> None:
+    if len(labels) > MOST_LABELS:
+        raise InvalidRequest(f"'labels': there are {len(labels)}, and the limit is {MOST_LABELS}.")
+    try:
+        for name, value in labels.items():
+            check_label(name, value)
+    except ValueError as error:
+        raise InvalidRequest(f"'labels': {error}.") from None
+
+
+def are_extended(tasks: Mapping[str, TaskRequest]) -> bool:
+    return any(task.extensions() for task in tasks.values())
 
 
 def tasks_in_an_ack(value: Raw) -> dict[str, TaskRequest]:
@@ -51,11 +136,18 @@ def tasks_in_an_ack(value: Raw) -> dict[str, TaskRequest]:
 
 
 def needs_of(tasks: Mapping[str, TaskRequest]) -> Iterator[Need]:
-    """The rights that it takes to add them. Whoever may add any task may add a manual one."""
+    """The rights that it takes to add them."""
     for task in tasks.values():
-        yield TASKS(task.to or ANY_NAME)
-        if task.type != _USUAL_TYPE:
-            yield PUBLISH(task.type)
+        yield from needs_of_one(task.to, task.type, task.undo.to if task.undo else None)
+
+
+def needs_of_one(to: str | None, event_type: str, undo_to: str | None) -> Iterator[Need]:
+    """Whoever may add any task may add a manual one."""
+    yield TASKS(to or ANY_NAME)
+    if event_type != _USUAL_TYPE:
+        yield PUBLISH(event_type)
+    if undo_to:
+        yield TASKS(undo_to)
 
 
 class Outcome(Choice):
@@ -67,6 +159,7 @@ class Resolution(Model):
     outcome: Outcome = Outcome.DONE
     result: Raw = NULL
     error: str | None = None
+    by: Name | None = None
 
 
 class Phase(Choice):
@@ -87,6 +180,12 @@ class TaskSpec(Struct, omit_defaults=True):
     priority: int | None = None
     # It may not start before it is armed. Only those that the end of a need might never reach are.
     gated: bool = False
+    delay_ms: int | None = None
+    timeout_ms: int | None = None
+    max_attempts: int | None = None
+    when: str | None = None  # None for `done`
+    cancel_rest: bool = False
+    undo: str | None = None  # its subscription; see `undo_field` for its data
 
 
 class Rejection(Struct):
@@ -95,6 +194,7 @@ class Rejection(Struct):
     at: int
     agent: str | None = None
     error: str | None = None
+    resolved_by: str | None = None
 
 
 class FailedAttempt(Struct):
@@ -120,6 +220,10 @@ class TaskState(Struct):
     retry_at: int | None = None
     rejections: list[Rejection] = []
     rejections_omitted: int = 0
+    has_started: bool = False
+    done_fence: str = "0"
+    delayed_until: int | None = None
+    resolved_by: str | None = None
 
 
 class StoredTask(Struct):
@@ -128,6 +232,7 @@ class StoredTask(Struct):
     now: str = "{}"
     needs: str = ""
     data: str | None = None
+    undo_data: str | None = None
     result: str | None = None
     artifacts: str | None = None
     no_subscriber: bool = False
@@ -156,6 +261,12 @@ class Failure(Struct):
     error: str | None = None
 
 
+class Parent(Struct):
+    run: str | None = None
+    task: str | None = None
+    step: str | None = None
+
+
 class RunState(Struct):
     id: str
     created: int  # a fence
@@ -171,3 +282,27 @@ class RunState(Struct):
     error: str | None = None
     stalled: Stall | None = None
     failure: Failure | None = None
+    incarnation: str = ""  # what its event ids derive from
+    ending: str | None = None  # the state that it is about to end in
+    deadline_ms: int | None = None
+    labels: dict[str, str] = {}
+    parent: Parent | None = None
+    undo: str | None = None  # the run that undoes it
+    is_undo: bool = False
+    forked_from: str | None = None
+
+
+class RunFilter(Struct):
+    """See `list_runs.lua`."""
+
+    state: Phase | None = None
+    stalled: bool | None = None
+    contains: str | None = None
+    labels: list[str] = []
+    parent: str | None = None
+    since: int | None = None
+    till: int | None = None
+
+    def has_terms_of(self, run: RunState) -> bool:
+        labels = {f"{name}:{value}" for name, value in run.labels.items()}
+        return labels.issuperset(self.labels) and self.parent in (None, run.parent and run.parent.run)

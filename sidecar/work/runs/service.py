@@ -2,12 +2,15 @@
 
 import hashlib
 import secrets
-from functools import partial
-from typing import Any
+from collections.abc import Awaitable, Callable
+from functools import cache, partial
+from typing import NamedTuple
 
 import msgspec
 import orjson
 
+from sidecar.api.call import Call
+from sidecar.api.policy.rights import Need
 from sidecar.core.errors import InvalidRequest, NotFound
 from sidecar.core.formats.documents import NULL, check_size
 from sidecar.core.formats.durations import milliseconds
@@ -22,14 +25,44 @@ from sidecar.messaging.artifacts.service import ArtifactService
 from sidecar.messaging.events.room import Room
 from sidecar.messaging.queues.settling import ERROR_CHARACTERS
 from sidecar.work.runs import store
-from sidecar.work.runs.graph import lay_out
-from sidecar.work.runs.models import Outcome, Phase, Resolution, RunRequest, RunState
+from sidecar.work.runs.forking import plan_fork
+from sidecar.work.runs.graph import MOST_TASKS, Graph, lay_out, lines
+from sidecar.work.runs.models import (
+    EXTENDED,
+    ForkRequest,
+    Outcome,
+    Resolution,
+    RunRequest,
+    RunRetry,
+    TaskRetry,
+    are_extended,
+    check_labels,
+    names_in,
+    needs_of,
+    needs_of_one,
+)
 from sidecar.work.runs.periods import LostRuns, Period
+from sidecar.work.runs.reading import RunReader
 from sidecar.work.runs.spans import parent_of_run
-from sidecar.work.runs.uploading import send_ahead
+from sidecar.work.runs.uploading import Upload, send_ahead
 from sidecar.work.runs.views import run_summary, task_view
 
 View = dict[str, object]
+
+_FORMAT_1_FIELDS = ("to", "manual", "needs", "quorum", "data", "type", "priority", "subject")
+
+
+class PreparedChild(NamedTuple):
+    value: View  # the `prepared` of `children.lua`
+    needs: list[Need]
+
+
+class _New(NamedTuple):
+    record: View
+    input: str
+    artifacts: str | None
+    period: Period
+    send_graph: Callable[[str], Awaitable[View]]  # given the run's incarnation
 
 
 class RunService:
@@ -43,6 +76,7 @@ class RunService:
         stale: float,
         probe_time: float,
     ) -> None:
+        self.reader = RunReader(kernel)
         self._lost_runs = lost_runs
         self._artifacts = artifacts
         self._tracer = tracer
@@ -59,43 +93,106 @@ class RunService:
         self, run_id: str, request: RunRequest, traceparent: str | None, receipt: str | None, is_id_fresh: bool
     ) -> bool:
         """False if the run exists already."""
+        new = await self._checked(run_id, request, traceparent)
+        if request.labels or are_extended(request.tasks):
+            await self._kernel.formats.require(EXTENDED)
+        return await self._create(new, receipt, is_id_fresh)
+
+    async def prepare_child(self, run_id: str, request: RunRequest) -> PreparedChild:
+        """Check a child run's body, and send a large graph ahead. `run_id` is used, whatever the request's `id`.
+
+        The caller checks the rights, and has a minute to give the value to `children.lua`.
+        """
+        new = await self._checked(run_id, request, None)
+        await self._kernel.formats.require(EXTENDED)
+        return PreparedChild(await self._arguments(new, new.period), list(dict.fromkeys(needs_of(request.tasks))))
+
+    async def fork(
+        self, source_id: str, run_id: str, request: ForkRequest, call: Call, receipt: str | None, is_id_fresh: bool
+    ) -> bool:
+        """False if the fork exists already."""
         check_size(len(request.input), "'input'")
+        source = await self.reader.run(source_id, whole=True)
+        fork, old = await plan_fork(self.reader, source, request.starts), source.record
+        if request.input != NULL and call.caller.has_policy:
+            # With an input of one's own, this is as good as submitting those tasks.
+            specs = fork.specs_to_work()
+            await call.caller.require(need for it in specs for need in needs_of_one(it.to, it.type, it.undo))
+        await self._room.require([])
+        await self._kernel.formats.require(EXTENDED)
+        record = self._record(run_id, call.traceparent, old.labels) | {
+            "fingerprint": _hash(["fork", old.incarnation, sorted(set(request.starts)), request.input]),
+            "deadline_ms": old.deadline_ms,
+            "forked_from": source_id,
+        }
+        run_input = source.input if request.input == NULL else bytes(request.input).decode()
+
+        async def send(incarnation: str) -> View:
+            return await fork.send(self.reader, Upload(self._scripts), incarnation)
+
+        return await self._create(_New(record, run_input, source.artifacts, self._period(), send), receipt, is_id_fresh)
+
+    async def _checked(self, run_id: str, request: RunRequest, traceparent: str | None) -> _New:
+        if not request.tasks:
+            raise InvalidRequest("'tasks': a run needs at least one task.")
+        check_size(len(request.input), "'input'")
+        check_labels(request.labels)
+        record = self._record(run_id, traceparent, request.labels) | {
+            "fingerprint": _fingerprint(request),
+            "deadline_ms": request.deadline and milliseconds(request.deadline),
+        }
+
+        @cache
+        def laid_out(incarnation: str) -> Graph:
+            return lay_out(request.tasks, incarnation, self._kernel.log.largest_entry, is_whole=True)
+
+        period = self._period()
+        laid_out(self._incarnation(record, period))  # before the gate, so that a bad graph is not told to try again
+        await self._kernel.gate.require_open()
+        await self._room.require([])
+        listed = None if request.artifacts == NULL else await self._artifacts.handoff.check_list(request.artifacts)
+        return _New(
+            record,
+            bytes(request.input).decode(),
+            str(listed["uris"]) if listed else None,
+            period,
+            lambda incarnation: send_ahead(self._scripts, laid_out(incarnation)),
+        )
+
+    def _record(self, run_id: str, traceparent: str | None, labels: dict[str, str]) -> View:
         if self._tracer:
             traceparent = parent_of_run(self._tracer, traceparent)
-        fingerprint, keep_ms = _fingerprint(request), self._terms["keep_ms"]
-        record = {
+        return {
             "id": run_id,
-            "fingerprint": fingerprint,
             "traceparent": traceparent or f"00-{secrets.token_hex(16)}-{secrets.token_hex(8)}-01",
-            "deadline_ms": request.deadline and milliseconds(request.deadline),
-            "input_bytes": len(request.input) + len(request.artifacts),
+            "labels": labels or None,
             **self._terms,
         }
 
-        def laid_out(period: Period) -> View:
-            incarnation = digest(self._kernel.namespace.name, run_id, fingerprint, *map(str, period))
-            graph = lay_out(request.tasks, incarnation, self._kernel.log.largest_entry, is_whole=True)
-            return {"record": record | {"incarnation": incarnation}, "graph": graph, "period": period}
+    def _period(self) -> Period:
+        return Period.at(self._kernel.now(), self._terms["keep_ms"])
 
-        args = laid_out(Period.at(self._kernel.now(), keep_ms)) | {"input": bytes(request.input).decode()}
-        await self._kernel.gate.require_open()
-        await self._room.require([])
-        if request.artifacts != NULL:
-            args["artifacts"] = await self._artifacts.handoff.check_list(request.artifacts)
+    def _incarnation(self, record: View, period: Period) -> str:
+        return digest(self._kernel.namespace.name, *map(str, (record["id"], record["fingerprint"], *period)))
+
+    async def _arguments(self, new: _New, period: Period) -> View:
+        """See `submission.lua`."""
+        incarnation, size = self._incarnation(new.record, period), len(f"{new.input}{new.artifacts or ''}".encode())
+        record = new.record | {"incarnation": incarnation, "input_bytes": size}
+        args: View = {"record": record, "input": new.input, "artifacts": new.artifacts, "period": period}
+        return args | await new.send_graph(incarnation)
+
+    async def _create(self, new: _New, receipt: str | None, is_id_fresh: bool) -> bool:
+        run_id = str(new.record["id"])
         log = self._kernel.log.latest_info or await self._kernel.log.info()
-        unsure = {} if is_id_fresh else {"dedup_ms": milliseconds(dedup_window_of(log))}
-        submitted = await self._send(args | unsure, receipt)
+        unsure: View = {} if is_id_fresh else {"dedup_ms": milliseconds(dedup_window_of(log))}
+        submitted = await self._scripts.call(store.SUBMIT, await self._arguments(new, new.period) | unsure, receipt)
         if submitted.needs_period:
-            period = await self._lost_runs.period_of(run_id) or Period.at(self._kernel.now(), keep_ms)
-            if period != args["period"]:
-                args |= laid_out(period)
-            submitted = await self._send(args, receipt)
+            period = await self._lost_runs.period_of(run_id) or self._period()
+            submitted = await self._scripts.call(store.SUBMIT, await self._arguments(new, period), receipt)
         if submitted.more:
             self._kernel.background.errand(self.advance(run_id))
         return submitted.created
-
-    async def _send(self, args: dict[str, Any], receipt: str | None) -> store.Submitted:
-        return await self._scripts.call(store.SUBMIT, args | await send_ahead(self._scripts, args["graph"]), receipt)
 
     async def advance(self, run_id: str) -> None:
         """Work off the run's agenda. Also serves its timer."""
@@ -114,17 +211,44 @@ class RunService:
     async def cancel(self, run_id: str, if_version: str | None, receipt: str | None) -> None:
         await self._change(store.CANCEL, run_id, {"if_version": if_version}, receipt)
 
-    async def retry(self, run_id: str, if_version: str | None, if_failed: int | None, receipt: str | None) -> None:
-        await self._change(store.RETRY, run_id, {"if_version": if_version, "if_failed": if_failed}, receipt)
+    async def retry(
+        self, run_id: str, request: RunRetry, if_version: str | None, if_failed: int | None, receipt: str | None
+    ) -> None:
+        args: View = {"if_version": if_version, "if_failed": if_failed, "forget": request.forget}
+        if request.tasks is not None:
+            args |= await self._only(run_id, list(dict.fromkeys(request.tasks)))
+        await self._change(store.RETRY, run_id, args, receipt)
 
-    async def retry_task(self, run_id: str, task: str, if_version: str | None, receipt: str | None) -> None:
-        await self._change(store.RETRY_TASK, run_id, {"task": task, "if_version": if_version}, receipt)
+    async def _only(self, run_id: str, names: list[str]) -> View:
+        """The arguments for a retry of these tasks, which are too many for its script to check."""
+        if not 1 <= len(names) <= MOST_TASKS:
+            raise InvalidRequest(f"'tasks': name 1 to {MOST_TASKS} tasks, or leave it out to retry all that failed.")
+        known = set(names_in((await self.reader.run(run_id, whole=True)).names))
+        if unknown := [name for name in names if name not in known]:
+            raise InvalidRequest(f"'tasks': the run has no task {shown(unknown[0])}.")
+        async for task in self.reader.tasks(run_id, names):
+            if (state := task_view(task)["state"]) != "failed":
+                # The script refuses, since a repeat with the same Idempotency-Key must get the first answer.
+                return {"objection": f"The task {shown(task.name)} is {state}, and only a failed one can be retried."}
+        await self._kernel.formats.require(EXTENDED)
+        return {"only": [lines(names[at : at + BATCH_ITEMS]) for at in range(0, len(names), BATCH_ITEMS)]}
+
+    async def retry_task(
+        self, run_id: str, task: str, request: TaskRetry, if_version: str | None, receipt: str | None
+    ) -> None:
+        args: View = {"task": task, "forget": request.forget, "if_version": if_version}
+        await self._change(store.RETRY_TASK, run_id, args, receipt)
 
     async def resolve(
         self, run_id: str, task: str, resolution: Resolution, if_version: str | None, receipt: str | None
     ) -> None:
         check_size(len(resolution.result), "'result'")
-        args: View = {"task": task, "outcome": resolution.outcome, "if_version": if_version}
+        args: View = {
+            "task": task,
+            "outcome": resolution.outcome,
+            "by": resolution.by and str(resolution.by),
+            "if_version": if_version,
+        }
         if resolution.outcome is Outcome.FAILED:
             args["error"] = (resolution.error or "It was resolved as failed.")[:ERROR_CHARACTERS]
         elif resolution.error is not None:
@@ -141,12 +265,11 @@ class RunService:
     async def show(self, run_id: str, wait: float, with_tasks: bool = True, with_results: bool = True) -> View:
         """The run, once it has ended or `wait` has passed."""
         if wait:
-            await self._kernel.waiters.until(f"run:{run_id}", partial(self._read, run_id, if_ended=True), wait)
-        stored = await self._read(run_id, whole=with_tasks)
-        assert stored
+            await self._kernel.waiters.until(f"run:{run_id}", partial(self.reader.if_ended, run_id), wait)
+        stored = await self.reader.run(run_id, whole=with_tasks)
         if not with_tasks:
             return run_summary(stored.record)
-        tasks = await self._tasks(run_id, stored.names.split("\n")[:-1], PAGE_BYTES if with_results else 0)
+        tasks = await self._tasks(run_id, names_in(stored.names), PAGE_BYTES if with_results else 0)
         return run_summary(stored.record) | {"input": orjson.Fragment(stored.input), "tasks": tasks}
 
     async def show_task(self, run_id: str, name: str) -> View:
@@ -154,49 +277,31 @@ class RunService:
             return {"run": run_id, "name": name, **view}
         raise NotFound(f"The run has no task {shown(name)}.")
 
-    async def _read(self, run_id: str, **options: bool) -> store.StoredRun | None:
-        await self._kernel.gate.require_open()
-        return await self._scripts.call(store.READ_RUN, {"id": run_id, **options})
-
     async def _tasks(
         self, run_id: str, names: list[str], room: int = PAGE_BYTES, with_data: bool = False
     ) -> dict[str, View]:
-        views, start = {}, 0
-        while start < len(names):
-            args = {"id": run_id, "names": names[start : start + BATCH_ITEMS], "room": room, "with_data": with_data}
-            page = await self._scripts.call(store.READ_TASKS, args)
-            start += page.covered
-            for task in page.tasks:
-                view = views[task.name] = task_view(task)
-                room -= len(f"{task.result or ''}{task.artifacts or ''}".encode())
-                if task.artifacts:
-                    view["artifacts"] = await self._artifacts.links(orjson.loads(task.artifacts))
+        views = {}
+        async for task in self.reader.tasks(run_id, names, room, with_data):
+            view = views[task.name] = task_view(task)
+            if task.artifacts:
+                view["artifacts"] = await self._artifacts.links(orjson.loads(task.artifacts))
         return views
-
-    async def page(
-        self, state: Phase | None, stalled: bool | None, contains: str | None, before: int, limit: int
-    ) -> tuple[list[RunState], int | None]:
-        runs: list[RunState] = []
-        cursor: int | None = before
-        while cursor is not None and len(runs) < limit:
-            args = {
-                "state": state,
-                "stalled": stalled,
-                "contains": contains,
-                "before": cursor,
-                "limit": limit - len(runs),
-            }
-            page = await self._scripts.call(store.LIST_RUNS, args)
-            runs, cursor = runs + page.records, page.cursor
-        return runs, cursor
 
     async def approvals(self, after: int, limit: int) -> store.ApprovalPage:
         return await self._scripts.call(store.LIST_APPROVALS, {"after": after, "limit": limit})
 
 
 def _fingerprint(request: RunRequest) -> str:
-    """The same for bodies that differ only in white space, in the order of fields or in spelt-out defaults."""
-    body = encode(
-        [request.input, request.artifacts, request.deadline, sorted(request.tasks.items(), key=lambda item: item[0])]
-    )
-    return hashlib.sha256(msgspec.json.format(body, indent=-1)).hexdigest()
+    """The same for bodies that differ only in white space, in the order of fields or in spelt-out defaults.
+
+    Format 1 stored it too, so a later field counts only where it is used.
+    """
+    tasks = [
+        (name, {field: getattr(task, field) for field in _FORMAT_1_FIELDS} | task.extensions())
+        for name, task in sorted(request.tasks.items(), key=lambda item: item[0])
+    ]
+    return _hash([request.input, request.artifacts, request.deadline, tasks, *sorted(request.labels.items())])
+
+
+def _hash(value: object) -> str:
+    return hashlib.sha256(msgspec.json.format(encode(value), indent=-1)).hexdigest()

@@ -16,6 +16,8 @@ class StoredRun(Struct):
     record: RunState
     input: str = "null"
     names: str = ""
+    artifacts: str | None = None
+    fence: int = 0
 
 
 class RunPage(Struct):
@@ -37,6 +39,7 @@ class InputPage(Struct):
     results: list[tuple[str, str]]
     artifacts: list[str]
     input: str = "null"
+    errors: list[tuple[str, str]] | None = None
     next: int | None = None
 
 

@@ -3,6 +3,7 @@
 import msgspec
 import orjson
 
+from sidecar.core.formats.durations import plain_seconds
 from sidecar.core.formats.times import format_time
 from sidecar.work.runs.models import Approval, FailedAttempt, Rejection, RunState, StoredTask, TaskSpec, TaskState
 
@@ -27,7 +28,12 @@ def _time(moment: int | None) -> str | None:
 
 
 def _timed(it: Rejection | FailedAttempt) -> dict[str, object]:
-    return msgspec.structs.asdict(it) | {"at": _time(it.at)}
+    fields = msgspec.structs.asdict(it) | {"at": _time(it.at)}
+    return {name: value for name, value in fields.items() if value or name != "resolved_by"}
+
+
+def _seconds(ms: int | None) -> object:
+    return ms and plain_seconds(ms / 1000)
 
 
 def run_summary(run: RunState) -> dict[str, object]:
@@ -46,6 +52,10 @@ def run_summary(run: RunState) -> dict[str, object]:
         "stalled": stall and {**msgspec.structs.asdict(stall), "detail": _ADVICE[stall.reason]},
         "failure": run.failure and msgspec.structs.asdict(run.failure),
         "version": f"{run.created}.{run.round}",
+        "labels": dict(sorted(run.labels.items())),
+        "parent": run.parent and msgspec.structs.asdict(run.parent),
+        "undo": run.undo,
+        "forked_from": run.forked_from,
     }
 
 
@@ -78,10 +88,21 @@ def task_view(task: StoredTask) -> dict[str, object]:
     }
     # An older sidecar clears neither `last_failure` nor `retry_at`, so each counts only while it fits the task's times.
     failure = now.last_failure if now.state in ("ready", "running") else None
+    failure = failure if failure and failure.at >= (now.ready_at or 0) else None
+    undo_data = {"data": orjson.Fragment(task.undo_data)} if task.undo_data else {}
     is_delayed = now.state == "ready" and now.started_at and (now.retry_at or 0) > now.started_at
     sometimes = {
         "version": task.version,
-        "last_failure": failure and failure.at >= (now.ready_at or 0) and _timed(failure),
+        "last_failure": failure and _timed(failure),
+        "last_error": failure and now.state == "ready" and failure.error,
+        "delay": _seconds(spec.delay_ms),
+        "delayed_until": now.state == "waiting" and _time(now.delayed_until),
+        "timeout": _seconds(spec.timeout_ms),
+        "max_attempts": spec.max_attempts,
+        "when": spec.when,
+        "cancel_rest": spec.cancel_rest,
+        "undo": spec.undo and {"to": spec.undo, **undo_data},
+        "resolved_by": now.state in ("done", "failed") and now.resolved_by,
         "retry_at": is_delayed and _time(now.retry_at),
         "rejections": list(map(_timed, now.rejections)),
         "rejections_omitted": now.rejections_omitted,

@@ -42,8 +42,27 @@ local function look_for_a_stall()
   run:announce("sidecar.run.stalled", tx.text(run.active_at), { task = found.task }, data)
 end
 
+-- End the delays and the timeouts that are due, as far as there is time.
+local function serve_due_tasks()
+  repeat
+    local first = redis.call("ZRANGE", run:key("due"), 0, 0, "WITHSCORES")
+    run.task_due = tonumber(first[2])
+    if (run.task_due or math.huge) > tx.now then return end
+    local task = use("task")(run, first[1])
+    task:set_due(nil)
+    if task:is_live() then
+      task:recall()
+      task:finish("failed", { error = "timeout" })
+    else
+      task:decide()
+    end
+  until not tx.has_time()
+  run.agenda_due = run.agenda_due or tx.now
+end
+
 if run.state ~= "running" then
-  local is_kept = run.expires_at > tx.now or has_dead_letters()
+  if run.agenda_due then return agenda.advance(run, true) end
+  local is_kept = run.expires_at > tx.now or (run.has_children and use("children").has_any(run)) or has_dead_letters()
   if is_kept == false then
     run:destroy()
     return false
@@ -56,8 +75,9 @@ end
 if run.ending then return agenda.advance(run, true) end
 
 if (run.deadline_at or math.huge) <= tx.now then
-  run.ending, run.ending_by, run.error = "failed", run.agent, "The run passed its deadline."
-  tx.acting_for(run.agent, agenda.add, run, "cancel")
+  tx.acting_for(run.agent, agenda.stop, run, "failed", "The run passed its deadline.")
+elseif (run.task_due or math.huge) <= tx.now then
+  tx.acting_for(run.agent, serve_due_tasks)
 elseif not run.is_quiet and run.active_at + run.stale_ms + (run.grace_ms or 0) <= tx.now then
   look_for_a_stall()
 end

@@ -4,8 +4,5 @@ local run = use("run").get(args.id)
 if not run then return use("run").not_found(args.id) end
 if not run:is_as_seen(args.if_version) then return end
 
-if run.state == "running" and not run.ending then
-  run.ending, run.ending_by = "cancelled", tx.agent
-  use("agenda").add(run, "cancel")
-end
+use("agenda").stop(run, "cancelled")
 return use("agenda").advance(run, true)

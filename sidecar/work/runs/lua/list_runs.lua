@@ -1,21 +1,59 @@
--- Runs, newest first.
--- Arguments: state, stalled (true, false or nil), contains (a part of the id), before (a creation fence), limit
+-- Runs, newest first. Each filter that has an index skips ahead to what the others have found, until all agree.
+-- Arguments: state, stalled (true, false or nil), contains (a part of the id), labels ("NAME:VALUE"), parent,
+--            since and till (times; the second is excluded), before (a creation fence), limit
 -- Result:    {records, cursor}; the cursor is nil at the end, and may be set on a short page
-local IDS_AT_ONCE = 1000
-local index = tx.key("runs", args.stalled and "stalled" or args.state)
-local from = args.before > 0 and "(" .. tx.text(args.before) or "+inf"
-local most = args.contains and IDS_AT_ONCE or args.limit
-local found = redis.call("ZRANGE", index, from, "-inf", "BYSCORE", "REV", "LIMIT", 0, most + 1, "WITHSCORES")
+--            Terms are hashes, so the caller checks the labels and the parent again.
+local IDS_AT_ONCE, FENCE_LEAD_MS = 1000, 1000 -- a fence runs ahead of the clock while many are taken
 
-local records = {}
-for i = 1, #found, 2 do
-  if i > 2 * most or #records == args.limit or (i > 1 and not tx.has_time()) then
-    return { records = records, cursor = tonumber(found[i - 1]) }
+local seekers = {}
+if args.labels[1] or args.parent then
+  for i, term in ipairs(use("run_index").terms(args.labels, args.parent)) do
+    seekers[i] = use("run_index").seeker(term, args.state)
   end
-  local run = use("contains")(found[i], args.contains) and use("run").get(found[i])
-  local fits = run
-    and (args.state or run.state) == run.state
+end
+
+local key = tx.key("runs", args.stalled and "stalled" or args.state)
+local at_once = seekers[1] and 1 or args.contains and IDS_AT_ONCE or args.limit + 1
+local found, at = {}, 1
+
+-- The newest run up to this fence: its fence, or 0, and its id.
+local function seek_id(most)
+  while found[at] and tonumber(found[at + 1]) > most do
+    at = at + 2
+  end
+  if not found[at] then
+    found = redis.call("ZRANGE", key, tx.text(most), "-inf", "BYSCORE", "REV", "LIMIT", 0, at_once, "WITHSCORES")
+    at = 1
+  end
+  return tonumber(found[at + 1]) or 0, found[at]
+end
+
+local function fits(run)
+  return (args.state or run.state) == run.state
     and (args.stalled == nil or args.stalled == (run.stalled ~= nil))
-  if fits then table.insert(records, use("summary")(run)) end
+    and run.created_at >= (args.since or 0)
+    and run.created_at < (args.till or math.huge)
+end
+
+local records, least = {}, math.max((args.since or 0) * 1000, 1)
+local most = math.min(args.before > 0 and args.before - 1 or math.huge, 2 ^ 53 - 1)
+most = math.min(most, ((args.till or math.huge) + FENCE_LEAD_MS) * 1000)
+while most >= least do
+  local fence, id = most, nil
+  for _, seek in ipairs(seekers) do
+    fence = seek(fence)
+  end
+  if fence == most or not seekers[2] then
+    local agreed = fence
+    fence, id = seek_id(fence)
+    if seekers[1] and fence ~= agreed then id = nil end
+  end
+  tx.spend(2)
+  if fence < least then break end
+  if id and #records == args.limit then return { records = records, cursor = fence + 1 } end
+  local run = id and use("contains")(id, args.contains) and use("run").get(id)
+  if run and fits(run) then table.insert(records, use("summary")(run)) end
+  most = id and fence - 1 or fence
+  if not tx.has_time() then return { records = records, cursor = most + 1 } end
 end
 return { records = records }

@@ -1,5 +1,5 @@
 -- Arguments: id, if_ended (answer nil while it runs), whole (add its input and its tasks' names)
--- Result:    {record, input, names}
+-- Result:    {record, input, names, artifacts, fence (no later than which all has happened that it shows)}
 local run = use("run").get(args.id)
 if not run then return use("run").not_found(args.id) end
 if args.if_ended then
@@ -8,4 +8,10 @@ if args.if_ended then
 end
 local record = use("summary")(run)
 if not args.whole then return { record = record } end
-return { record = record, input = redis.call("GET", run:key("input")), names = redis.call("GET", run:key("names")) }
+return {
+  record = record,
+  input = redis.call("GET", run:key("input")),
+  names = redis.call("GET", run:key("names")),
+  artifacts = run.has_artifacts and redis.call("HGET", run:key("artifacts"), "") or nil,
+  fence = tx.number("fence"),
+}

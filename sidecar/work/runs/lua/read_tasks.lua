@@ -1,6 +1,7 @@
 -- Arguments: id, names, room (how many bytes of results and artifacts to include), with_data
 -- Result:    {tasks, covered (how many of the names; the rest would take too long)}
---            A task is {name, spec, now, needs, data, result, artifacts, no_subscriber, version}; its parts are JSON.
+--            A task is {name, spec, now, needs, data, undo_data, result, artifacts, no_subscriber, version};
+--            its parts are JSON.
 local SCRIPT_BYTES = 1024 * 1024
 local run = use("run").get(args.id)
 if not run then return use("run").not_found(args.id) end
@@ -13,6 +14,8 @@ for i, name in ipairs(args.names) do
   local task = { name = name, spec = read("specs", name), now = read("tasks", name), needs = read("needs", name) }
   if args.with_data and task.spec then
     task.data, task.version = read("data", name), use("task")(run, name):version()
+    task.undo_data = read("data", name .. "\n")
+    bytes = bytes + #(task.data or "") + #(task.undo_data or "")
   end
   local now = task.now and cjson.decode(task.now) or {}
   tx.spend(10 + #(task.now or "") / 100)

@@ -1,5 +1,5 @@
 -- End a ready or running task from outside.
--- Arguments: id, task, outcome ("done" or "failed"), result (JSON), error, if_version (the task's)
+-- Arguments: id, task, outcome ("done" or "failed"), result (JSON), error, by, if_version (the task's)
 -- Result:    whether there is more on the agenda
 local run = use("run").get(args.id)
 if not run then return use("run").not_found(args.id) end
@@ -13,7 +13,7 @@ if not task:is_live() then
   )
 end
 
-args.resolution = { holder = task.now.state == "running" and task.now.agent or nil }
+args.resolution = { holder = task.now.state == "running" and task.now.agent or nil, by = args.by }
 task:recall()
 task.now.agent = tx.agent
 task:finish(args.outcome, args)

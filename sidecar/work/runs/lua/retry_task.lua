@@ -1,5 +1,5 @@
 -- Give one failed task another chance, whether or not it has a dead letter.
--- Arguments: id, task, if_version (the task's)
+-- Arguments: id, task, forget, if_version (the task's)
 -- Result:    whether there is more on the agenda
 local run = use("run").get(args.id)
 if not run then return use("run").not_found(args.id) end
@@ -11,5 +11,5 @@ if task.now.state ~= "failed" then
 end
 if run.state == "done" then return tx.refuse("run_conflict", "The run is done without this task.") end
 
-task:retry()
+task:retry(args.forget)
 return use("agenda").advance(run, true)

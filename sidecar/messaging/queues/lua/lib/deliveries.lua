@@ -112,7 +112,8 @@ end
 -- `failure` is {outcome, error, costs (an attempt), delay_ms, give_up}. True if it is dead.
 function deliveries.fail(sub, pointer, failure)
   pointer.attempts = pointer.claim.attempt - (failure.costs and 0 or 1)
-  local is_dead = failure.give_up or (failure.costs and pointer.attempts >= sub.rules.max_attempts)
+  local max_attempts = pointer.max_attempts or sub.rules.max_attempts
+  local is_dead = failure.give_up or (failure.costs and pointer.attempts >= max_attempts)
   deliveries.finish(sub, pointer, is_dead and "dead" or failure.outcome, failure.costs)
   deliveries.audit("delivery." .. failure.outcome, sub, pointer)
   if is_dead then

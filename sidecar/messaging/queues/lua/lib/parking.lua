@@ -31,7 +31,7 @@ end
 function parking.retry(sub, pointer, reason)
   unpark(sub, pointer, nil)
   deliveries.audit("delivery.expired", sub, pointer, pointer.claim.agent)
-  if pointer.attempts >= sub.rules.max_attempts then
+  if pointer.attempts >= (pointer.max_attempts or sub.rules.max_attempts) then
     queue.remove(sub, pointer)
     return use("dead").create(sub, pointer, reason)
   end

@@ -7,6 +7,6 @@ if not task then return end
 
 task.now.sequence = pointer.sequence
 task:save()
-pointer.handed_by = task.now.handed_by
-pointer.size = pointer.size + task.now.input_bytes + task.run.input_bytes
+pointer.handed_by, pointer.max_attempts = task.now.handed_by, task.spec.max_attempts
+pointer.size = pointer.size + task.now.input_bytes + task.run.input_bytes + (task.spec.undone_bytes or 0)
 accept()

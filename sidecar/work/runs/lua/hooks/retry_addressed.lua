@@ -3,11 +3,11 @@ local letter, accept = ...
 local head = use("queue").head(letter)
 local run = use("run").get(head.run)
 local task = run
-  and not run.ending
+  and not (run.ending or run.undo)
   and (run.state == "running" or run.state == "failed")
   and use("task")(run, head.task)
 if not task or task.now.letter ~= letter.id then return end
 
-task:retry()
+task:retry(letter.forget)
 use("agenda").advance(run)
 accept()

@@ -49,6 +49,7 @@ function graph.add(run, new)
   for _, part in ipairs({ "specs", "needs", "dependents", "data" }) do
     in_chunks("HSET", run:key(part), new[part])
   end
+  run.has_when = run.has_when or new.has_when or nil
   local start = redis.call("APPEND", run:key("names"), new.names) - #new.names
   run.total, run.counts.waiting = run.total + new.count, run.counts.waiting + new.count
 
@@ -60,6 +61,7 @@ function graph.add(run, new)
   in_chunks("HSET", run:key("dependents"), extended)
   in_chunks("HMGET", run:key("tasks"), needs, function(i, now)
     local step = now and STEP_FOR[string.match(now, '"state":"(%l+)"')]
+    if now and string.find(now, '"is_dropped":true', 1, true) then step = "need_lost" end
     if step then agenda.add(run, step, needs[i], #known[i], #extended[2 * i]) end
   end)
   agenda.add(run, "arm", nil, start, start + new.gated_bytes)

@@ -1,7 +1,7 @@
 -- The hashes of a graph that is too large for one script. They come ahead of its submission, which renames them.
 --   upload_PART:ID  hash  as `run_PART`
 local KEPT_MS = 60 * 1000
-local PARTS = { "specs", "needs", "dependents", "data" }
+local PARTS = { "specs", "needs", "dependents", "data", "tasks", "results", "artifacts" }
 local upload = {}
 
 local function key(id, part) return tx.key("upload_" .. part, id) end

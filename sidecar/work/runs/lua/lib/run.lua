@@ -7,6 +7,9 @@
 --   run_live:ID    set     tasks that are ready or running, other than manual ones
 --   run_spoilt:ID  set     tasks that are failed, skipped or cancelled
 --   run_agenda:ID  list    see `agenda`
+--   run_due:ID     sorted  tasks, by when their delay or their timeout ends
+--   run_held:ID    set     tasks that may start once the agenda is empty
+--   run_blamed:ID  set     `finally` tasks with a need that has ended and is not done
 --   runs, runs:STATE, runs:stalled  sorted  ids by creation
 local PARTS = {
   "input",
@@ -21,6 +24,12 @@ local PARTS = {
   "live",
   "spoilt",
   "agenda",
+  "due",
+  "held",
+  "blamed",
+  "children",
+  "undoable",
+  "undone",
 }
 local Run, runs, cache = {}, {}, {}
 Run.__index = Run
@@ -29,13 +38,13 @@ function Run:key(part) return tx.key("run_" .. part, self.id) end
 
 -- When the run's timer has something to do.
 local function next_due(run)
-  if run.state ~= "running" then return run.expires_at end
+  if run.state ~= "running" then return math.min(run.expires_at, run.agenda_due or math.huge) end
   if run.ending then return run.agenda_due end
   local due = math.min(
     run.deadline_at or math.huge,
     run.is_quiet and math.huge or run.active_at + run.stale_ms + (run.grace_ms or 0)
   )
-  return math.min(due, run.agenda_due or math.huge)
+  return math.min(due, run.agenda_due or math.huge, run.task_due or math.huge)
 end
 
 local function store(run)
@@ -70,6 +79,7 @@ end
 
 -- True, or a refusal.
 function Run:may_be_retried()
+  if self.undo then return tx.refuse("run_conflict", "The run's undo has begun, so it cannot be retried. Fork it.") end
   return not (self.ending or self.state == "cancelled")
     or tx.refuse("run_conflict", "A run that has been cancelled, or is just ending, cannot be retried.")
 end
@@ -85,7 +95,24 @@ function Run:announce(event_type, occasion, attributes, data)
   tx.announce(event_type, attributes, data, table.concat({ self.incarnation, self.round, event_type, occasion }, " "))
 end
 
+-- Keep the artifacts in this JSON list, if there is one, for as long as the run.
+function Run:keep_artifacts(uris)
+  local shas = {}
+  for sha in string.gmatch(uris or "", '"artifact://(%x+)') do
+    table.insert(shas, sha)
+  end
+  if shas[1] then tx.hook("run_names_artifacts", self.id, shas) end
+end
+
+-- Those that every task gets.
+function Run:give_artifacts(uris)
+  self.has_artifacts = true
+  redis.call("HSET", self:key("artifacts"), "", uris)
+  self:keep_artifacts(uris)
+end
+
 function Run:set_state(state)
+  if self.terms then use("run_index").move(self, self.state, state) end
   if self.state then redis.call("ZREM", tx.key("runs", self.state), self.id) end
   redis.call("ZADD", tx.key("runs", state), self.created, self.id)
   self.state = state
@@ -98,8 +125,10 @@ function Run:finish(state)
   self:set_state(state)
   self.ending, self.ending_by, self.ended_at, self.expires_at = nil, nil, tx.now, tx.now + self.keep_ms
   self:audit("run." .. state, {})
-  self:announce("sidecar.run." .. state, "", {}, { state = state, error = self.error })
+  self:announce("sidecar.run." .. state, "", {}, { state = state, error = self.error, task = self.error_task })
+  self.error_task = nil
   self:wake()
+  if self.attached_to then use("children").release(self) end
   tx.hook("run_ended", self)
 end
 
@@ -108,8 +137,12 @@ function Run:reopen()
   if self.state ~= "running" then
     self:set_state("running")
     self.error, self.ended_at, self.expires_at = nil, nil, nil
+    if self.attached_to then use("children").attach(self) end
     self.deadline_at = self.deadline_ms and tx.now + self.deadline_ms
     tx.hook("run_began", self, true)
+  end
+  if self.has_when then
+    self.holds_starts, self.agenda_due = true, self.agenda_due or tx.now
   end
   self.round = self.round + 1
   self:touch()
@@ -117,7 +150,9 @@ function Run:reopen()
 end
 
 function Run:destroy()
+  tx.hook("run_destroyed", self)
   cache[self.id] = false
+  if self.terms then use("run_index").move(self, self.state, nil) end
   for _, part in ipairs(PARTS) do
     redis.call("UNLINK", self:key(part))
   end
@@ -135,10 +170,21 @@ function runs.get(id)
   return cache[id] or nil
 end
 
+function runs.is_taken(id) return runs.get(id) ~= nil end
+
+local function terms_of(run)
+  local labels, parent = {}, run.parent and run.parent.run
+  for name, value in pairs(run.labels or {}) do
+    table.insert(labels, name .. ":" .. value)
+  end
+  return (labels[1] or parent) and table.concat(use("run_index").terms(labels, parent)) or nil
+end
+
 function runs.create(record)
   local run = setmetatable(record, Run)
   cache[run.id] = run
-  run.created, run.created_at, run.agent, run.round, run.total = tx.fence(), tx.now, tx.agent, 0, 0
+  run.created, run.created_at, run.agent, run.round, run.total = tx.fence(), tx.now, run.agent or tx.agent, 0, 0
+  run.terms = terms_of(run)
   run.counts = { waiting = 0, ready = 0, running = 0, done = 0, failed = 0, skipped = 0, cancelled = 0 }
   run.deadline_at = run.deadline_ms and tx.now + run.deadline_ms
   redis.call("ZADD", tx.key("runs"), run.created, run.id)

@@ -37,7 +37,7 @@ function Task:keep_rejection()
   local now = self.now
   local kept = now.rejections or {}
   if #kept > 0 and kept[#kept].at == now.ended_at then return end
-  table.insert(kept, { agent = now.agent, error = now.error, at = now.ended_at })
+  table.insert(kept, { agent = now.agent, error = now.error, at = now.ended_at, resolved_by = now.resolved_by })
   if #kept > MOST_REJECTIONS then
     table.remove(kept, 1)
     now.rejections_omitted = (now.rejections_omitted or 0) + 1
@@ -87,12 +87,12 @@ function Task:merge_clock(clock)
   now.clock = #entries <= MOST_CLOCK_ENTRIES and table.concat(entries, ",")
 end
 
--- `resolution` is {holder}, if the task was resolved by hand.
+-- `resolution` is {holder, by}, if the task was resolved by hand.
 function Task:report(state, resolution)
   local now = self.now
   local record, agent = { task = self.name, event = self.spec.id }, state ~= "ready" and now.agent or nil
   if resolution then
-    record.resolved, record.holder = true, resolution.holder
+    record.resolved, record.holder, record.resolved_by = true, resolution.holder, resolution.by
   elseif state == "cancelled" or not now.job then -- a job's end is its agent's, whichever sidecar hears of it
     record.holder, agent = agent ~= tx.actor() and agent or nil, nil
   end
@@ -142,6 +142,37 @@ function Task:recall()
   self.now.generation = nil
   self:save() -- first, so that the delivery's end finds that the task no longer expects it
   if sub then use("deliveries").cancel(sub, pointer) end
+  tx.hook("task_recalled", self.run, self)
+end
+
+-- True if it had not ended. A task is dropped if `cancel_rest` cancels it, and a retry then leaves it alone.
+function Task:cancel(is_dropped)
+  if self:is_live() then
+    self:recall()
+  elseif self.now.state ~= "waiting" then
+    return false
+  end
+  self.now.is_dropped = is_dropped
+  self:finish("cancelled", {})
+  return true
+end
+
+function Task:note_undo()
+  if not self.spec.undo then return end
+  redis.call("ZADD", self.run:key("undoable"), self.now.done_fence, self.name)
+  self.run.has_undoable = true
+end
+
+-- When its delay or its timeout ends; nil for never. See `advance_run`.
+function Task:set_due(due)
+  local run = self.run
+  if due then
+    redis.call("ZADD", run:key("due"), due, self.name)
+    run.task_due = math.min(run.task_due or due, due)
+    run:save()
+  elseif self.spec.delay_ms or self.spec.timeout_ms then
+    redis.call("ZREM", run:key("due"), self.name)
+  end
 end
 
 -- `outcome` is {result, artifacts} (JSON) or {error, letter}, and perhaps a `resolution`.
@@ -150,6 +181,8 @@ function Task:finish(state, outcome)
   self:set_state(state)
   now.ended_at, now.generation, now.error, now.letter = tx.now, nil, outcome.error, outcome.letter
   now.last_failure, now.retry_at = nil, nil
+  now.resolved_by = outcome.resolution and outcome.resolution.by
+  self:set_due(nil)
   if state == "failed" then run.failed_task = run.counts.failed > 1 and run.failed_task or self.name end
   if state == "failed" and outcome.resolution then self:keep_rejection() end
   if state == "done" then
@@ -157,52 +190,90 @@ function Task:finish(state, outcome)
     now.done_fence, now.result_bytes = tx.text(tx.fence()), #(outcome.result or "") + #(outcome.artifacts or "")
     if outcome.result then redis.call("HSET", run:key("results"), self.name, outcome.result) end
     if outcome.artifacts then redis.call("HSET", run:key("artifacts"), self.name, outcome.artifacts) end
+    self:note_undo()
   elseif outcome.result and now.job then
     now.result_bytes = #outcome.result
     redis.call("HSET", run:key("results"), self.name, outcome.result)
   end
   self:save()
   self:report(state, outcome.resolution)
-  if state ~= "cancelled" then agenda.add(run, state == "done" and "need_done" or "need_lost", self.name) end
+  if state ~= "cancelled" or now.is_dropped then
+    agenda.add(run, state == "done" and "need_done" or "need_lost", self.name)
+  end
 end
 
-function Task:can_start() return self.spec.needs - self.now.lost >= self.spec.quorum end
+function Task:can_start() return self.spec.when ~= nil or self.spec.needs - self.now.lost >= self.spec.quorum end
+
+function Task:release_needs()
+  local to = redis.call("HSTRLEN", self.run:key("needs"), self.name)
+  self.now.has_enough = true
+  agenda.push(self.run, { step = "release", task = self.name, part = "needs", to = to })
+end
+
+-- Whether every task that needs it has `cancel_rest`, and has met its quorum.
+function Task:is_unneeded()
+  if not self.now.released then return false end
+  local dependents = redis.call("HGET", self.run:key("dependents"), self.name)
+  tx.spend(#dependents / 30)
+  return select(2, string.gsub(dependents, "\n", "")) == self.now.released
+end
 
 -- Start or skip a waiting task, if its needs have decided that. It is stored either way.
 function Task:decide()
-  local now = self.now
-  if now.state ~= "waiting" or self.run.ending or (self.spec.gated and not now.armed) then return self:save() end
+  local run, spec, now = self.run, self.spec, self.now
+  if now.state ~= "waiting" or run.ending or (spec.gated and not now.armed) then return self:save() end
+  if self:is_unneeded() then return self:cancel(true) end
   if not self:can_start() then return self:finish("skipped", {}) end
-  if now.done < self.spec.quorum then return self:save() end
+  if now.done + (spec.when and now.lost or 0) < spec.quorum then
+    now.delayed_until = nil
+    return self:save()
+  end
+  if spec.cancel_rest and not now.has_enough then self:release_needs() end
+  if run.holds_starts then
+    redis.call("SADD", run:key("held"), self.name)
+    run.has_held, run.agenda_due = true, run.agenda_due or tx.now
+    return self:save()
+  end
+  now.delayed_until = now.delayed_until or (spec.delay_ms and tx.now + spec.delay_ms)
+  if (now.delayed_until or 0) > tx.now then
+    self:set_due(now.delayed_until)
+    return self:save()
+  end
   if now.input_bytes > MOST_INPUT_BYTES then return self:finish("failed", { error = "too_large" }) end
 
   self:set_state("ready")
   now.ready_at, now.has_started = tx.now, true
-  if self.spec.to then self:queue() end
+  if spec.when then now.inputs_through = tx.text(tx.fence()) end
+  self:set_due(spec.timeout_ms and tx.now + spec.timeout_ms)
+  if spec.to then self:queue() end
   self:save()
   self:report("ready")
 end
 
 -- Give a failed, skipped or cancelled task another chance.
-function Task:revive()
+function Task:revive(forget)
   local now = self.now
   local letter = now.letter and use("dead").get(now.letter)
   if letter then use("dead").remove(letter, "dead.retried") end
   -- An older sidecar may have taken the rejection, and kept nothing.
   if now.state == "failed" and not self.spec.to and now.agent then self:keep_rejection() end
   if now.state ~= "cancelled" then agenda.add(self.run, "need_revived", self.name) end
+  -- A task with `when` that has started is told the same on every attempt.
+  now.earlier_error = self.run.has_when and (now.error or now.state) or nil
+  now.resolved_by = nil
   self:set_state("waiting")
   now.error, now.letter, now.ended_at, now.started_at, now.ready_at, now.agent, now.attempt, now.result_bytes = nil
   redis.call("HDEL", self.run:key("results"), self.name)
   self.run:audit("task.retried", { task = self.name, event = self.spec.id })
+  tx.hook("task_retried", self.run, self, forget)
   self:decide()
 end
 
 -- Retry this failed task, and those that were skipped for it or cut off by a deadline.
-function Task:retry()
+function Task:retry(forget)
   self.run:reopen()
-  self:revive()
-  if self.run.counts.cancelled > 0 then agenda.add(self.run, "resume") end
+  self:revive(forget)
+  agenda.resume(self.run, forget)
 end
 
 return function(run, name)
