@@ -17,6 +17,7 @@ pytest.register_assert_rewrite(
     "tests.harness", "tests.work.jobs.calls", "tests.work.runs.graphs", "tests.work.state.calls"
 )
 
+from tests.harness import oracle  # noqa: E402
 from tests.harness.fleet import Fleet  # noqa: E402
 
 # What `make test-slow` runs and `make test` does not: failovers, installs, the last release and long generated runs.
@@ -44,6 +45,15 @@ settings.load_profile("seeded")
 # A shell's background job ignores Ctrl-C, and the commands under test would inherit that.
 if signal.getsignal(signal.SIGINT) == signal.SIG_IGN:
     signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+def pytest_addoption(parser):
+    parser.addoption("--durability", choices=("journal", "redis"), default="journal", help="of the `fleet` fixture")
+
+
+def _durability(request, usual):
+    marker = request.node.get_closest_marker("durability")
+    return marker.args[0] if marker else usual
 
 
 def pytest_itemcollected(item):
@@ -100,19 +110,22 @@ def patient(monkeypatch):
 
 
 @pytest.fixture
-async def fleet(shared_backends, tmp_path, no_errors_logged):
-    """A namespace on servers that other tests use too."""
-    fleet = Fleet(*shared_backends, tmp_path)
+async def fleet(request, shared_backends, tmp_path, no_errors_logged):
+    """A namespace on servers that other tests use too. In the end, its journal must add up to what Redis has."""
+    fleet = Fleet(*shared_backends, tmp_path, _durability(request, request.config.getoption("durability")))
     yield fleet
-    await fleet.close()
-    await fleet.remove_namespace()
+    try:
+        await fleet.close()
+        await oracle.check(fleet)
+    finally:
+        await fleet.remove_namespace()
 
 
 @pytest.fixture
-async def own_fleet(binaries, tmp_path, no_errors_logged):
+async def own_fleet(request, binaries, tmp_path, no_errors_logged):
     """A namespace on servers of its own, which the test may kill, freeze, fill or empty."""
     with NatsServer(binaries, tmp_path / "nats") as nats, RedisServer(binaries, tmp_path / "redis") as redis:
-        fleet = Fleet(nats, redis, tmp_path)
+        fleet = Fleet(nats, redis, tmp_path, _durability(request, "redis"))
         yield fleet
         await fleet.close()
         # Nothing reads their data again, so they need no time to save it.

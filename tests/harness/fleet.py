@@ -23,6 +23,7 @@ from sidecar.daemon import Daemon
 from sidecar.features import FEATURES
 from tests.harness import clock, forking
 from tests.harness.client import Client
+from tests.harness.scripts import Scripts
 from tests.harness.waiting import eventually
 
 SIDECAR = [sys.executable, "-m", "sidecar"]
@@ -78,7 +79,8 @@ class Process(Client):
 
 
 class Fleet:
-    def __init__(self, nats_server, redis_server, folder):
+    def __init__(self, nats_server, redis_server, folder, durability="redis"):
+        self.durability = durability  # of the sidecars that are given none
         self.nats = nats_server
         self.redis = redis_server
         self.namespace = Namespace(f"test-{secrets.token_hex(6)}")
@@ -95,6 +97,8 @@ class Fleet:
             "nats_url": self.nats.url,
             "redis_url": self.redis.url,
         }
+        if self.durability != "redis":
+            usual["durability"] = self.durability
         return {f"SIDECAR_{name.upper()}": str(value) for name, value in (usual | settings).items()} | (otel or {})
 
     async def start(self, agent="agent", *, ready=True, features=FEATURES, **settings):
@@ -173,8 +177,13 @@ class Fleet:
             await connection.close()
 
     def redis_client(self):
-        """Redis behind the sidecars' backs; use it with `async with`."""
+        """Redis behind the sidecars' backs, to read; use it with `async with`. The journal misses what this writes."""
         return redis.asyncio.Redis.from_url(self.redis.url)
+
+    async def write(self, *command):
+        """Run a Redis command behind the sidecars' backs, but not behind the journal's. Returns its answer."""
+        async with self.redis_client() as client:
+            return (await Scripts(client, self.key("")).call("run_commands", [command]))[0]
 
     def key(self, name):
         return self.namespace.key_prefix + name

@@ -40,8 +40,7 @@ async def announced(sidecar):
 
 
 async def spoil(fleet, key):
-    async with fleet.redis_client() as redis:
-        await redis.set(fleet.key(key), "of the wrong type")
+    await fleet.write("SET", fleet.key(key), "of the wrong type")
 
 
 @pytest.mark.parametrize(

@@ -44,9 +44,9 @@ async def start_on(fleet, bodies):
     """A sidecar whose namespace has this trail, and whose Redis knows its head."""
     await (await fleet.start()).stop()
     await replace_trail(fleet, bodies)
+    await fleet.write("DEL", fleet.key("audit_head"))
+    sidecar = await fleet.start()
     async with fleet.redis_client() as redis:
-        await redis.delete(fleet.key("audit_head"))
-        sidecar = await fleet.start()
         await eventually(lambda: redis.exists(fleet.key("audit_head")))
     return sidecar
 

@@ -209,8 +209,10 @@ async def test_a_listing_in_progress_outlasts_history_age(fleet, sidecar):
 
 
 async def test_only_so_many_empty_spaces_are_remembered_and_still_no_revision_is_reused(fleet, sidecar):
+    for first in range(0, 10_000, 2000):
+        members = (part for number in range(first, first + 2000) for part in (50, f"gone{number}"))
+        await fleet.write("ZADD", fleet.key("empty_spaces"), *members)
     async with fleet.redis_client() as redis:
-        await redis.zadd(fleet.key("empty_spaces"), {f"gone{number}": 50 for number in range(10_000)})
         await put(sidecar, "k", 1)
         removed = (await sidecar.delete("/v1/spaces/s")).ok()["revision"]
         assert await redis.zcard(fleet.key("empty_spaces")) == 10_000
