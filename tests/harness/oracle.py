@@ -20,10 +20,13 @@ _SHOWN = 12
 _READ_SUSPECTS = """
 local READ = { string = { "GET" }, hash = { "HGETALL" }, set = { "SMEMBERS" }, list = { "LRANGE", 0, -1 },
   zset = { "ZRANGE", 0, -1, "WITHSCORES" } }
+local clock = redis.call("TIME")
 local function read(key)
-  local kind = redis.call("TYPE", key).ok
+  local kind, deadline = redis.call("TYPE", key).ok, redis.call("PEXPIRETIME", key)
+  -- Redis keeps a key through the millisecond of its deadline, but removes one at once that is given that deadline.
+  if deadline >= 0 and deadline <= clock[1] * 1000 + clock[2] / 1000 then kind, deadline = "none", -2 end
   local value = READ[kind] and redis.call(READ[kind][1], key, unpack(READ[kind], 2)) or {}
-  return { kind, redis.call("PEXPIRETIME", key), value }
+  return { kind, deadline, value }
 end
 local function differs(how, name) return redis.call(how, ARGV[1] .. name) ~= redis.call(how, ARGV[2] .. name) end
 local seen, suspects = {}, {}
@@ -89,7 +92,7 @@ async def _step(scripts, status, **args):
     return await scripts.call(args.pop("script", "replay_journal"), about | args, unjournalled=True)
 
 
-async def wipe(scripts, head):
+async def _wipe(scripts, head):
     """Prepare for a replay from the snapshot that this message names."""
     status = await scripts.call("read_journal", {}, unjournalled=True)
     status = await _step(scripts, status, script="wipe_for_journal", generation=head.generation, base=head.base)
@@ -106,6 +109,19 @@ async def replay(scripts, first, bodies):
     while not await scripts.call("end_replay", unjournalled=True):
         pass
     return status
+
+
+async def assert_rebuilds(original, head, bodies):
+    """`bodies` are the messages from the start of the snapshot that `head` names."""
+    rebuilt, first = Scripts(original.redis, spare_prefix()), head.base.position
+    try:
+        await _wipe(rebuilt, head)
+        status = await replay(rebuilt, first, bodies)
+        is_through = status["is_whole"] and status["position"] == first + len(bodies) - 1
+        assert is_through, f"The journal cannot be replayed to its end: {status}"
+        await assert_alike(original.redis, original.prefix, rebuilt.prefix)
+    finally:
+        await remove_keys(original.redis, rebuilt.prefix)
 
 
 async def _stored_messages(fleet):
@@ -140,14 +156,5 @@ async def check(fleet):
         tail = await original.raw("read_tail", {"head": last, "previous": heads[-1].id}, unjournalled=True)
         if bytes(tail) != msgspec.msgpack.encode(None):
             bodies.append(bytes(tail))
-
-        rebuilt = Scripts(redis, spare_prefix())
-        try:
-            await wipe(rebuilt, last)
-            status = await replay(rebuilt, last.base.position, bodies)
-            is_through = status["is_whole"] and status["position"] == last.base.position + len(bodies) - 1
-            assert is_through, f"The journal cannot be replayed to its end: {status}"
-            await assert_alike(redis, fleet.key(""), rebuilt.prefix)
-        finally:
-            await remove_keys(redis, rebuilt.prefix)
+        await assert_rebuilds(original, last, bodies)
     return True

@@ -45,10 +45,10 @@ class Scripts:
         assert result.ran, f"{script} was refused: {result}"
         return result.value
 
-    async def batch(self, calls, *, unjournalled=False, takes=0, **about_journal):
+    async def batch(self, calls, *, unjournalled=False, most_bytes=2**18, can_append=False, **about_journal):
         encode, program = msgspec.msgpack.encode, self._program.when_full
         calls = [Call(name, msgspec.Raw(encode(args)), ungated=True, unjournalled=unjournalled) for name, args in calls]
-        journal = JournalRequest(secrets.token_hex(8), 0, takes, **about_journal)
+        journal = JournalRequest(secrets.token_hex(8), 0, most_bytes, can_append, **about_journal)
         request = Batch("test", "test", FORMATS[-1], calls, 0, cannot_switch=True, journal=journal)
         arguments = (1, f"{self.prefix}meta", encode(request))
         try:

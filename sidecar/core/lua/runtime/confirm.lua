@@ -3,11 +3,9 @@ local ask_for_confirmation
 
 if batch.confirm then
   local server, has_written, fence_before = redis, false, tx.meta.fence
-  local READS = " EXISTS GET HEXISTS HGET HGETALL HKEYS HLEN HMGET HSTRLEN LINDEX LLEN LRANGE SCARD SISMEMBER"
-    .. " SMEMBERS SRANDMEMBER STRLEN ZCARD ZCOUNT ZRANGE ZRANK ZSCORE "
 
   local function noting_writes(command, ...)
-    has_written = has_written or not string.find(READS, " " .. command .. " ", 1, true)
+    has_written = has_written or not use("reads")[command]
     return server.call(command, ...)
   end
   redis = setmetatable({ call = noting_writes }, { __index = server })

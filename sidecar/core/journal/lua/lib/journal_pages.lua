@@ -33,7 +33,11 @@ local function going_on(cursor) return cursor ~= "0" and cursor or nil end
 -- Each adds a part of the key, and returns the cursor to go on from, if there is more.
 local pagers = {}
 
-function pagers.string(key) extend("SET", key, redis.call("GET", key)) end
+function pagers.string(key)
+  local value = redis.call("GET", key)
+  add("SET", key, value)
+  tx.spend(#value / 100)
+end
 
 function pagers.hash(key, cursor)
   local found = redis.call("HSCAN", key, cursor or 0, "COUNT", LARGE_AT_ONCE)
@@ -59,14 +63,14 @@ function pagers.zset(key, cursor)
   return going_on(found[1])
 end
 
--- From the end, so that the rebuilt list is always the end of the real one. The cursor is how many items are paged.
+-- From the end. The cursor is how many items at the end of the rebuilt list are right; any before those are cut off.
 function pagers.list(key, paged, is_resumed)
-  if not paged then
+  paged = paged or 0
+  if paged == 0 then
     add("UNLINK", key)
   elseif is_resumed then
     add("LTRIM", key, -paged, -1)
   end
-  paged = paged or 0
   local length = redis.call("LLEN", key)
   local items = length > paged and redis.call("LRANGE", key, -paged - LARGE_AT_ONCE, -paged - 1) or {}
   for index = #items, 1, -1 do

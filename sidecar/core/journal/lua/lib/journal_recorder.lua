@@ -1,6 +1,7 @@
 -- Stands in for `redis.call`, and notes the effect of each write as {command, key without the prefix, arguments...}.
 -- A rebuild applies these to keys that a snapshot has only partly filled, and long after their deadlines. So an effect
 -- names the members that it adds or removes, counts a list from its end, and depends on no clock.
+-- Any other command, or use of options, is refused before it writes.
 local journal = use("journal")
 local redis, state, name_from = journal.redis, journal.state, #journal.prefix + 1
 local send, sub = redis.call, string.sub
@@ -32,17 +33,20 @@ local function note_each(command, key, members, step)
   end
 end
 
-local function note_length(key)
-  local length = redis.call("LLEN", key)
-  if length == 0 then return note("UNLINK", key) end
-  note("LTRIM", key, -length, -1)
-end
+local function refuse(command) error("the journal cannot record this use of " .. tostring(command), 0) end
 
-local function page_again(key)
-  if state.snapshot then redis.call("SADD", tx.key("journal", "unpaged"), key) end
+local function move(command, key, target, option, ...)
+  if key == target or ... or (option and option ~= "REPLACE") then refuse(command) end
+  builds_on(key)
+  local answer = option and send(command, key, target, option) or send(command, key, target)
+  if answer ~= 0 then
+    note(command, key, sub(target, name_from))
+    note_deadline(target)
+    -- A rebuild may have had only a part of the source, and the scan may be past the target.
+    if state.snapshot then redis.call("SADD", tx.key("journal", "unpaged"), target) end
+  end
+  return answer
 end
-
-local function unclassified(command) error("the journal cannot record this use of " .. tostring(command), 0) end
 
 -- For the writes that most batches do not make. Each case runs the command, notes its effect and returns its answer.
 local function call_other(command, key, ...)
@@ -63,98 +67,90 @@ local function call_other(command, key, ...)
     local members = redis.call("ZRANGE", key, ...)
     answer = send(command, key, ...)
     note_each("ZREM", key, members, 1)
-  elseif command == "LPOP" or (command == "LTRIM" and select(2, ...) == -1) then
+  elseif command == "LPOP" or (command == "LTRIM" and tonumber((select(2, ...))) == -1) then
     answer = send(command, key, ...)
-    if answer then note_length(key) end
+    local length = redis.call("LLEN", key)
+    if length > 0 then note("LTRIM", key, -length, -1) end
+    if length == 0 and answer then note("UNLINK", key) end
+  elseif command == "RPOP" then
+    answer = send(command, key, ...)
+    if answer then note(command, key, ...) end
+    -- The pager counts a list's items from its end.
+    local snapshot, count = state.snapshot, tonumber(... or 1)
+    if answer and snapshot and snapshot.key == key and snapshot.kind == "list" then
+      snapshot.cursor = math.max(snapshot.cursor - count, 0)
+    end
   elseif command == "PEXPIRE" or command == "PEXPIREAT" then
     builds_on(key)
     answer = send(command, key, ...)
     note_deadline(key)
   elseif command == "RENAME" or command == "COPY" then
-    local target = ...
-    builds_on(key)
-    answer = send(command, key, ...)
-    if answer ~= 0 then
-      note(command, key, sub(target, name_from))
-      note_deadline(target)
-      page_again(target)
-    end
+    answer = move(command, key, ...)
   elseif command == "HINCRBY" or command == "HSETNX" then
     local has_deadline, field = builds_on(key), ...
     answer = send(command, key, ...)
     note("HSET", key, field, redis.call("HGET", key, field))
     if has_deadline then note_deadline(key) end
-  elseif command == "LPUSH" or command == "RPOP" then
-    local has_deadline = builds_on(key)
-    answer = send(command, key, ...)
-    note(command, key, ...)
-    if has_deadline then note_deadline(key) end
-    -- A list is paged from its end, and these two break the count.
-    if state.snapshot and state.snapshot.key == key then state.snapshot.cursor = nil end
-  elseif command == "INFO" or command == "TIME" then
-    answer = key and send(command, key) or send(command)
   else
-    unclassified(command)
+    refuse(command)
   end
   return answer
 end
 
-local function set(key, value, option, ...)
-  local options = option and " " .. table.concat({ option, ... }, " ") .. " " or ""
-  local is_conditional = string.find(options, " NX ", 1, true)
-  if string.find(options, " XX ", 1, true) or (is_conditional and string.find(options, " GET ", 1, true)) then
-    unclassified("SET")
+local function set_with_options(key, value, ...)
+  local is_conditional, gets = false, false
+  for _, word in ipairs({ ... }) do
+    is_conditional, gets = is_conditional or word == "NX", gets or word == "GET"
+    if not (word == "PX" or word == "KEEPTTL" or word == "NX" or word == "GET" or word == "PXAT" or tonumber(word)) then
+      refuse("SET")
+    end
   end
-  local answer
-  if option then
-    answer = send("SET", key, value, option, ...)
-  else
-    answer = send("SET", key, value)
-  end
+  if is_conditional and gets then refuse("SET") end
+  local answer = send("SET", key, value, ...)
   if answer or not is_conditional then
     note("SET", key, value)
-    if option then note_deadline(key) end
+    note_deadline(key)
   end
   return answer
 end
 
--- A ZADD with options may change any of its members or none, so each is noted with the score that it has now.
-local function note_scores(key, arguments)
-  local first = 1
-  while string.find(" NX XX GT LT CH INCR ", " " .. arguments[first] .. " ", 1, true) do
-    first = first + 1
+-- It may change any of its members or none, so each is noted with the score that it has now.
+local function zadd_with_options(key, ...)
+  local arguments, first, counts_changes = { ... }, 1, false
+  while not tonumber(arguments[first]) do
+    local word = tostring(arguments[first])
+    if not string.find(" NX XX GT LT CH INCR ", " " .. word .. " ", 1, true) then refuse("ZADD") end
+    first, counts_changes = first + 1, counts_changes or word == "CH"
   end
+  local has_deadline = builds_on(key)
+  local answer = send("ZADD", key, ...)
+  if answer == 0 and counts_changes then return answer end
   for index = first + 1, #arguments, 2 do
     local score = redis.call("ZSCORE", key, arguments[index])
     if score then note("ZADD", key, score, arguments[index]) end
   end
+  if has_deadline then note_deadline(key) end
+  return answer
 end
 
-local READS, ADDS, REMOVES = 1, 2, 3
+-- The writes that are their own effect.
+local ADDS, REMOVES, REPLACES = 1, 2, 3
 local KINDS = {
-  EXISTS = READS, GET = READS, HEXISTS = READS, HGET = READS, HGETALL = READS, HKEYS = READS, HLEN = READS,
-  HMGET = READS, HSTRLEN = READS, LINDEX = READS, LLEN = READS, LRANGE = READS, PTTL = READS, SCARD = READS,
-  SISMEMBER = READS, SMEMBERS = READS, SRANDMEMBER = READS, STRLEN = READS, ZCARD = READS, ZCOUNT = READS,
-  ZRANGE = READS, ZRANK = READS, ZSCORE = READS,
-  APPEND = ADDS, HSET = ADDS, RPUSH = ADDS, SADD = ADDS, ZADD = ADDS,
+  APPEND = ADDS, HSET = ADDS, LPUSH = ADDS, RPUSH = ADDS, SADD = ADDS, ZADD = ADDS,
   HDEL = REMOVES, SREM = REMOVES, ZREM = REMOVES, ZREMRANGEBYSCORE = REMOVES,
+  SET = REPLACES,
 }
+local READS = use("reads")
 
 local function call(command, ...)
-  local kind = KINDS[command]
-  if kind == READS or state.phase ~= "open" then return send(command, ...) end
-  if command == "SET" then return set(...) end
+  if READS[command] or state.phase ~= "open" then return send(command, ...) end
+  local kind, key, first, second = KINDS[command], ...
   if not kind then return call_other(command, ...) end
-  local key, first, second = ...
+  if kind == REPLACES and second then return set_with_options(...) end
+  if command == "ZADD" and not tonumber(first) then return zadd_with_options(...) end
   local has_deadline = kind == ADDS and builds_on(key)
   local answer = send(command, ...)
-  if command == "ZADD" and not tonumber(first) then
-    if answer ~= 0 or second ~= "CH" then note_scores(key, { select(2, ...) }) end
-  elseif kind == ADDS or answer > 0 then
-    local effect = { command, ... }
-    effect[2] = sub(key, name_from)
-    commands[#commands + 1] = effect
-  end
+  if kind ~= REMOVES or answer > 0 then commands[#commands + 1] = { command, sub(key, name_from), select(2, ...) } end
   if has_deadline then note_deadline(key) end
   return answer
 end

@@ -13,7 +13,9 @@ local function apply(commands)
   for _, effect in ipairs(commands) do
     local command, key = effect[1], prefix .. effect[2]
     if command == "PEXPIREAT" then
-      if redis.call("PEXPIREAT", key, effect[3] + EXTENSION_MS) == 1 then redis.call("SADD", EXTENDED, key) end
+      if redis.call("PEXPIREAT", key, tx.text(effect[3] + EXTENSION_MS)) == 1 then
+        redis.call("SADD", EXTENDED, key)
+      end
     elseif command == "EXISTS" then
       if not state.filling and redis.call("EXISTS", key) == 0 then error("a key has expired too early", 0) end
     elseif command == "RENAME" or command == "COPY" then
@@ -108,7 +110,7 @@ function replay.end_extensions()
     local keys = redis.call("SPOP", EXTENDED, 100)
     for _, key in ipairs(keys) do
       local deadline = redis.call("PEXPIRETIME", key)
-      if deadline > EXTENSION_MS then redis.call("PEXPIREAT", key, deadline - EXTENSION_MS) end
+      if deadline > EXTENSION_MS then redis.call("PEXPIREAT", key, tx.text(deadline - EXTENSION_MS)) end
     end
     if not keys[1] then return true end
   until not tx.has_time()

@@ -1,0 +1,2 @@
+-- Make the next snapshot due.
+use("journal").state.snapshot_at = 0

@@ -1,0 +1,2 @@
+-- What a Redis does when it finds itself behind the journal.
+use("journal").close()
