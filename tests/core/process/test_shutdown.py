@@ -1,11 +1,13 @@
 import asyncio
 
+import pytest
 from aiohttp import web
 from aiohttp.test_utils import TestServer
 
 from tests.harness.waiting import eventually
 
 
+@pytest.mark.durability("redis")  # a journal adds a line to the log
 async def test_an_idle_sidecar_exits_0_and_its_log_is_json(fleet):
     sidecar = await fleet.spawn('a"b', namespce="x", drain_timeout="1h", fresh=True)
 

@@ -49,6 +49,7 @@ async def test_a_stored_duration_that_looks_like_a_unix_time_still_opens(fleet, 
 
 
 @pytest.mark.parametrize("event_type", [S3_TYPE, "https://example.com/events/v1#made"])
+@pytest.mark.durability("redis")  # it is about format 1
 async def test_a_wide_type_and_subject_are_routed_checked_and_read_back(sidecar, other, event_type):
     (await sidecar.put(f"/v1/schemas/{quote(event_type, safe='')}/1.0.0", {"type": "object"})).ok()
     await sidecar.subscribe("before", types=[event_type], order="subject")

@@ -28,6 +28,7 @@ async def test_records_are_shown_and_exported_across_pages(fleet, bare_cli, tmp_
     assert "Cannot write" in await bare_cli.fails("audit", "export", tmp_path / "no" / "folder")
 
 
+@pytest.mark.durability("redis")  # the trail starts empty
 async def test_verify_prints_the_head_and_fails_on_a_bad_block(fleet, sidecar, cli):
     await add_block(fleet, sidecar, "a")
     head = (await cli.run("audit", "verify", "--json")).json["head"]

@@ -43,5 +43,6 @@ async def test_a_repeated_block_hides_no_record_in_either_direction(fleet, copie
             assert [it["seq"] for it in await records(sidecar, limit=limit, **filters)] == expected
 
 
+@pytest.mark.durability("redis")  # the trail starts empty
 async def test_an_empty_trail_has_one_empty_page(sidecar):
     assert (await sidecar.get("/v1/audit/latest")).ok() == {"records": [], "cursor": None}

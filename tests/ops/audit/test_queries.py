@@ -31,6 +31,7 @@ async def test_a_handoff_is_on_record_with_its_trace_and_without_its_payload(fle
     assert [it["subscription"] for it in await records(sidecar, run="r", agent="second", limit=1)] == ["work"] * 2
 
 
+@pytest.mark.durability("redis")  # the trail starts empty
 async def test_the_cursor_moves_past_what_does_not_match(fleet, sidecar):
     assert (await sidecar.get("/v1/audit")).ok() == {"records": [], "cursor": "0"}
     await add_block(fleet, sidecar, "a")
@@ -38,6 +39,7 @@ async def test_the_cursor_moves_past_what_does_not_match(fleet, sidecar):
     assert (await sidecar.get("/v1/audit", cursor=7)).ok() == {"records": [], "cursor": "7"}
 
 
+@pytest.mark.durability("redis")  # the trail starts empty
 async def test_a_waiting_call_and_a_stream_get_new_records(fleet, sidecar, other):
     await add_block(fleet, sidecar, "a")
     waiting = asyncio.create_task(other.get("/v1/audit", event="b", wait=30))

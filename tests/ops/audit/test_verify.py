@@ -36,6 +36,7 @@ CHANGES = {
 }
 
 
+@pytest.mark.durability("redis")  # the trail starts empty
 async def test_a_whole_trail_is_verified_with_its_head_and_count(fleet, sidecar):
     assert await problems(sidecar) == []
     await add_block(fleet, sidecar, "a")
@@ -79,6 +80,7 @@ async def test_blocks_that_expired_are_not_missed_even_after_the_retention_is_ra
     assert await problems(await fleet.start(audit_retention="800d")) == []
 
 
+@pytest.mark.durability("redis")  # the trail starts empty
 async def test_the_chain_goes_on_after_all_of_it_has_expired(fleet, sidecar):
     await add_block(fleet, sidecar, "a")
     await reconfigure_stream(fleet, "audit", max_age=10**8, duplicate_window=10**8)

@@ -68,6 +68,7 @@ async def test_a_quiet_stream_tells_the_namespaces_time_and_ends_with_its_token(
         assert (message["data"]["code"], await stream.next()) == ("unauthorized", None)
 
 
+@pytest.mark.durability("redis")  # the trail starts empty
 async def test_the_status_names_what_the_policy_refuses(fleet, sidecar):
     async def status(of):
         async with of.stream("/v1/changes") as stream:
@@ -83,6 +84,7 @@ async def test_the_status_names_what_the_policy_refuses(fleet, sidecar):
     assert await fleet.audit() == []
 
 
+@pytest.mark.durability("redis")  # the trail starts empty
 async def test_what_is_not_audited_is_noticed_on_a_tick_but_only_while_someone_looks(fleet, monkeypatch):
     monkeypatch.setattr(timing, "CHANGES_TIME_SECONDS", 3600)
     looks, look = [], unaudited.look

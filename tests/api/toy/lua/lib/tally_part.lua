@@ -4,5 +4,8 @@ return {
     if (tonumber(redis.call("GET", tx.key("tally"))) or 0) + amount >= 0 then return true end
     return tx.refuse("overdrawn")
   end,
-  apply = function(amount, ack) ack.reply.tally = redis.call("INCRBY", tx.key("tally"), amount) end,
+  apply = function(amount, ack)
+    ack.reply.tally = (tonumber(redis.call("GET", tx.key("tally"))) or 0) + amount
+    redis.call("SET", tx.key("tally"), ack.reply.tally)
+  end,
 }
