@@ -26,6 +26,7 @@ from sidecar.work.leases.feature import LEASES
 from sidecar.work.once.feature import ONCE
 from sidecar.work.runs.feature import RUNS
 from sidecar.work.state.feature import STATE
+from sidecar.work.steps.feature import STEPS
 
 # Each is built after those that it uses. Lua hooks, publish steps, ack parts and declarations run in this order too.
 FEATURES = (
@@ -45,6 +46,7 @@ FEATURES = (
     STATE,
     PROVIDERS,
     JOBS,
+    STEPS,
     PROXY,
     WEBHOOKS,
     RECOVERY,

@@ -14,7 +14,11 @@ from sidecar.core import kernel, timing
 
 # Here, because the tests of other folders import these too.
 pytest.register_assert_rewrite(
-    "tests.harness", "tests.work.jobs.calls", "tests.work.runs.graphs", "tests.work.state.calls"
+    "tests.harness",
+    "tests.work.steps.calls",
+    "tests.work.jobs.calls",
+    "tests.work.runs.graphs",
+    "tests.work.state.calls",
 )
 
 from tests.harness import oracle  # noqa: E402

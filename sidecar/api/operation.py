@@ -12,6 +12,7 @@ from sidecar.api.openapi.shapes import Like
 from sidecar.api.params import Param
 from sidecar.api.policy.rights import PUBLIC, Fixed, Needs, Right
 from sidecar.core.errors import SidecarError
+from sidecar.core.formats.limits import REQUEST_BYTES
 
 JSON_TYPE = "application/json"
 
@@ -90,6 +91,9 @@ class Operation:
     # The request is for another server: it passes as it is, and the API token may come as an SDK's key.
     forwards: bool = False
     allows_head: bool = True
+    most_bytes: int = REQUEST_BYTES  # of the body
+    # Runs although its feature needs a format and is not in use yet. Its handler asks `kernel.formats` itself.
+    before_use: bool = False
 
     # The rest only describes.
     is_described: bool = True

@@ -36,7 +36,8 @@ class Endpoint:
 
     def __init__(self, operation: Operation, feature: str, services: Services) -> None:
         self.operation = operation
-        self._handler = services[Kernel].formats.guard(feature, operation.handler, operation.method == "GET")
+        guarded = services[Kernel].formats.guard(feature, operation.handler, operation.method == "GET")
+        self._handler = operation.handler if operation.before_use else guarded
         self.needs_format = self._handler is not operation.handler
         annotations, needs = operation.annotations, operation.needs
         self._variables = [(name, f"The {it.noun} in the path", it.parse) for name, it in operation.variables.items()]

@@ -59,7 +59,7 @@ def _handler(endpoint: Endpoint, caller: Enforcer, guard: Guard | None) -> Handl
                 guard.check(request, operation)
                 if "Content-Encoding" in headers and not forwards:
                     inflate_body(request)
-            read, traceparent = partial(read_bytes, request), traceparent_in(headers)
+            read, traceparent = partial(read_bytes, request, operation.most_bytes), traceparent_in(headers)
             call = Call(caller, request.method, request.rel_url, request.match_info, headers, read, traceparent)
             result = await endpoint.run(call, request)
             if isinstance(result, Answer):

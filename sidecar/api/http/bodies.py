@@ -12,11 +12,13 @@ _TOO_LARGE = f"The request is over the size limit of {REQUEST_BYTES} bytes (16 M
 _BODY_SECONDS = 30
 
 
-async def read_bytes(request: web.Request) -> bytes:
+async def read_bytes(request: web.Request, most: int = REQUEST_BYTES) -> bytes:
     if not request.body_exists:
         return b""
-    if (request.content_length or 0) > REQUEST_BYTES:
+    if (request.content_length or 0) > most:
         raise TooLarge(_TOO_LARGE)
+    if most > REQUEST_BYTES:
+        request._client_max_size = most + 1  # `clone` is the public way, and costs as much as the rest of the call
     try:
         if request.content.is_eof():
             return await request.read()

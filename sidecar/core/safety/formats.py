@@ -43,13 +43,16 @@ class Formats:
 
         return guarded
 
-    async def _require_to_read(self, feature: str) -> None:
+    async def has_been_used(self, feature: str) -> bool:
         """A read upgrades nothing, or else to open a dashboard would end the way back to the older release."""
         if feature not in self._gate.level.features:
             await self._gate.require_open()
             await self._gate.align_level()  # another sidecar may have used it
-            if feature not in self._gate.level.features:
-                raise NotFound(f"There is nothing to show: the feature {feature} has not been used in this namespace.")
+        return feature in self._gate.level.features
+
+    async def _require_to_read(self, feature: str) -> None:
+        if not await self.has_been_used(feature):
+            raise NotFound(f"There is nothing to show: the feature {feature} has not been used in this namespace.")
 
     async def require(self, feature: str) -> None:
         """Return once both backends say that the feature is in use. Raises `UpgradePending` if it cannot be yet."""

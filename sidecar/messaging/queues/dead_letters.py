@@ -16,7 +16,7 @@ from sidecar.core.log.entries import event_json
 from sidecar.core.redis.script_protocol import Address, Emitted
 from sidecar.messaging.queues import store
 from sidecar.messaging.queues.dead_groups import DeadGroups
-from sidecar.messaging.queues.models import Letter, NotRetryable, RetryAll
+from sidecar.messaging.queues.models import Forget, Letter, NotRetryable, RetryAll
 
 _UNREADABLE_BYTES = 64 * 1024
 
@@ -62,9 +62,9 @@ class DeadLetters:
         await self._fill_from_log(letters)
         return letters, ids
 
-    async def retry(self, letter_id: str, receipt: str | None) -> None:
+    async def retry(self, letter_id: str, forget: Forget, receipt: str | None) -> None:
         letters, _ = await self._read([letter_id])
-        await self._retry(letter_id, letters[0] if letters else None, receipt)
+        await self._retry(letter_id, letters[0] if letters else None, forget, receipt)
 
     async def retry_all(self, which: RetryAll, receipt: str | None) -> Retried:
         """The letters are chosen first, so that it ends even if they die again meanwhile."""
@@ -78,7 +78,7 @@ class DeadLetters:
 
         async def retry(letter: Letter) -> None:
             try:
-                await self._retry(letter.id, letter, None)
+                await self._retry(letter.id, letter, which.forget, None)
             except NotFound:
                 result.gone += 1
             except NotRetryable as refusal:
@@ -93,12 +93,12 @@ class DeadLetters:
                 wanted = unread
         return result
 
-    async def _retry(self, letter_id: str, letter: Letter | None, receipt: str | None) -> None:
+    async def _retry(self, letter_id: str, letter: Letter | None, forget: Forget, receipt: str | None) -> None:
         entry = None
         if letter and letter.head and letter.body:
             address = Address(letter.subscription, letter.incarnation, letter.origin)
             entry = Emitted(digest("retry", letter.id), letter.head.type, letter.body, to=address)
-        await self._scripts.call(store.RETRY_DEAD, {"id": letter_id, "entry": entry}, receipt)
+        await self._scripts.call(store.RETRY_DEAD, {"id": letter_id, "entry": entry, "forget": forget}, receipt)
 
     async def drop(self, letter_id: str, receipt: str | None) -> None:
         await self._scripts.call(store.DROP_DEAD, {"id": letter_id}, receipt)

@@ -158,10 +158,21 @@ class Outcome(Choice):
     DEAD = "dead"
 
 
+class Forget(Choice):
+    """What work forgets when it has failed: its last recorded model call, nothing, all calls, or its steps too."""
+
+    LAST = "last"
+    NONE = "none"
+    CALLS = "calls"
+    ALL = "all"
+
+
 class Nack(Model):
     error: str | None = None
     delay: Duration | None = None
     outcome: Outcome = Outcome.RETRY
+    forget: Forget | None = None  # `last`, or `none` if the outcome is `busy`
+    forget_steps: Annotated[list[Name], Meta(max_length=BATCH_ITEMS)] = msgspec.field(default_factory=list)
 
 
 class Extend(Model):
@@ -179,7 +190,11 @@ class LetterId(str, Field):
         return cls(value)
 
 
-class RetryAll(Model):
+class Retry(Model, kw_only=True):
+    forget: Forget = Forget.LAST
+
+
+class RetryAll(Retry):
     subscription: Name
     group: Name | None = None
     through: LetterId | None = None
@@ -241,6 +256,7 @@ class Status(Struct):
     oldest_at: int | None = None
     dispatchable: int = 0
     is_full: bool = False
+    suspended: int = 0
 
     @property
     def version(self) -> str:
@@ -264,6 +280,7 @@ class Claim(Struct):
     generation: str | None = None  # only a task has one
     progress: str | None = None
     size: int = 0  # of the payload, and of a task's inputs
+    work: str | None = None  # the id of its steps and recorded calls, if it had any when it was claimed
 
     @property
     def head(self) -> Head:

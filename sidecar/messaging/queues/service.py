@@ -12,6 +12,7 @@ from sidecar.messaging.queues.dead_letters import DeadLetters
 from sidecar.messaging.queues.dispatching import Dispatcher, topic_of
 from sidecar.messaging.queues.extensions import AckPart, DeliveryView
 from sidecar.messaging.queues.handouts import Handouts
+from sidecar.messaging.queues.losses import Losses
 from sidecar.messaging.queues.matching import Matcher
 from sidecar.messaging.queues.models import Subscription
 from sidecar.messaging.queues.settling import Settler
@@ -35,6 +36,7 @@ class Queues:
         self.handouts = Handouts(kernel)
         self.dispatcher = Dispatcher(kernel, self.handouts, views)
         self.settler = Settler(kernel, enforcer, self.handouts, parts)
+        self.losses = Losses(kernel)
         self.backlog_limit = BacklogLimit(kernel, definitions, matcher)
         self.dead_letters = DeadLetters(kernel)
 

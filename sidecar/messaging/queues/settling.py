@@ -17,7 +17,7 @@ from sidecar.core.kernel import Kernel
 from sidecar.messaging.queues import store
 from sidecar.messaging.queues.extensions import Ack, AckPart
 from sidecar.messaging.queues.handouts import Handouts
-from sidecar.messaging.queues.models import SUBSCRIPTIONS, Extend, Nack
+from sidecar.messaging.queues.models import SUBSCRIPTIONS, Extend, Forget, Nack, Outcome
 
 _DELIVERY_ID = re.compile(r"[0-9a-f]{32}")
 ERROR_CHARACTERS = 4096
@@ -60,7 +60,7 @@ class Settler:
 
     async def ack(self, delivery_id: str, fields: Fields, receipt: str | None = None) -> Reply:
         self.check_ack(fields)
-        await self._require_settleable(delivery_id)
+        await self.require_settleable(delivery_id)
         parts = [part for part in self._parts if fields.get(part.field, NULL) != NULL]
         # Here rather than in the operation, since callbacks and status requests are answered with acks too.
         if self._enforcer.has_policy:
@@ -116,13 +116,15 @@ class Settler:
         return replies
 
     async def nack(self, delivery_id: str, nack: Nack, receipt: str | None = None) -> Reply:
-        await self._require_settleable(delivery_id)
+        await self.require_settleable(delivery_id)
         args = {
             "id": delivery_id,
             "outcome": nack.outcome,
             "error": nack.error and nack.error[:ERROR_CHARACTERS],
             "delay_ms": None if nack.delay is None else milliseconds(nack.delay),
             "jitter": random.random(),
+            "forget": nack.forget or (Forget.NONE if nack.outcome is Outcome.BUSY else Forget.LAST),
+            "forget_steps": list(map(str, nack.forget_steps)),
         }
         return await self._scripts.call(store.NACK, args, receipt)
 
@@ -131,7 +133,7 @@ class Settler:
     ) -> int:
         if len(extend.progress) > _PROGRESS_BYTES:
             raise TooLarge(f"'progress' is {len(extend.progress)} bytes, over its size limit of {_PROGRESS_BYTES}.")
-        await self._require_settleable(delivery_id)
+        await self.require_settleable(delivery_id)
         args = {
             "id": delivery_id,
             "ttl_ms": extend.ttl and milliseconds(extend.ttl),
@@ -143,7 +145,7 @@ class Settler:
             self._handouts.add(extension.resumed, None)
         return extension.expires_at
 
-    async def _require_settleable(self, delivery_id: str) -> None:
+    async def require_settleable(self, delivery_id: str) -> None:
         if not _DELIVERY_ID.fullmatch(delivery_id):
             raise NotFound(f"{shown(delivery_id)} is not a delivery's id. Use the delivery's 'id', not its event's.")
         await self._gate.require_redis()

@@ -25,6 +25,7 @@ _LATE_OPERATIONS = {
     "expired": "expire",
     "released": "release",
     "cancelled": "cancel",
+    "suspended": "suspend",
 }
 
 

@@ -116,6 +116,7 @@ SUSPECT_DELIVERIES = Script("suspect_deliveries", Page[tuple[str, int]])
 SWEEP_QUEUE = Script("sweep_queue", bool)
 SUBSCRIPTION_OF = Script[str | None]("subscription_of", str | None)
 FIND_DELIVERY = Script[Claim | None]("find_delivery", Claim | None)
+WATCH_DELIVERY = Script[str | None]("watch_delivery", str | None)
 LIST_DELIVERIES = Script("list_deliveries", ClaimPage)
 
 DEAD_IDS = Script("dead_ids", list[str])

@@ -1,14 +1,18 @@
 """/v1/subscriptions/{name}/stream"""
 
 import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, nullcontext, suppress
 from typing import Annotated
 
 import orjson
 
 from sidecar.api.call import Streamed
 from sidecar.api.http.sse import OUTAGE_PAUSE_SECONDS, EventStream
+from sidecar.api.openapi.shapes import record, word
+from sidecar.api.openapi.values import A_DELIVERY
 from sidecar.api.operation import Operations, Reply, Requires
-from sidecar.api.params import a_count
+from sidecar.api.params import a_count, a_flag
 from sidecar.core import timing
 from sidecar.core.errors import BackendUnavailable, Draining, NotFound
 from sidecar.core.formats.limits import WAIT_SECONDS
@@ -20,6 +24,8 @@ from sidecar.messaging.queues.service import Queues
 from sidecar.messaging.transports.tether import Tether
 
 _SILENT = "The deliveries of this stream expired, and none was settled since. Connect again for more."
+_LOST = record(id=A_DELIVERY, reason=word("cancelled", "expired", "released", "moved", "unknown"))
+_EVENTS = {"delivery": shapes.DELIVERY, "lost": _LOST}
 
 operations = Operations(deliveries.TAG, gate=Requires.BOTH)
 
@@ -27,7 +33,7 @@ operations = Operations(deliveries.TAG, gate=Requires.BOTH)
 @operations(
     "GET /v1/subscriptions/{name}/stream",
     "streamDeliveries",
-    {200: Reply("They stay claimed only while the connection lasts.", events={"delivery": shapes.DELIVERY})},
+    {200: Reply("They stay claimed only while the connection lasts.", events=_EVENTS)},
     needs=SUBSCRIPTIONS.of("name"),
     errors=[NotFound, Draining],
 )
@@ -36,6 +42,7 @@ async def stream_deliveries(
     queues: Queues,
     name: SubscriptionName,
     max: Annotated[int, a_count("The most that are unsettled at a time.", 1, 1)],
+    notices: Annotated[bool, a_flag("Also send a `lost` event for each delivery that ends without being settled.")],
 ) -> Streamed:
     """Take deliveries as a stream.
 
@@ -46,8 +53,9 @@ async def stream_deliveries(
     await queues.subscriptions.status(name)
 
     async def serve(stream: EventStream) -> None:
-        tether = Tether(kernel, queues, name)
-        async with stream, tether.holding():
+        lost: asyncio.Queue[dict[str, str]] = asyncio.Queue()
+        tether = Tether(kernel, queues, name, lost.put_nowait if notices else None)
+        async with stream, tether.holding(), _telling(kernel, stream, lost) if notices else nullcontext():
             while tether.unsettled or not kernel.draining:
                 if tether.is_silent:
                     # An agent that has dropped a delivery, but still reads, shows life by connecting again.
@@ -62,3 +70,19 @@ async def stream_deliveries(
                     await asyncio.sleep(OUTAGE_PAUSE_SECONDS)
 
     return Streamed(serve)
+
+
+@asynccontextmanager
+async def _telling(kernel: Kernel, stream: EventStream, lost: asyncio.Queue[dict[str, str]]) -> AsyncIterator[None]:
+    """Sends notices beside the deliveries, whose loop may be waiting for work."""
+
+    async def tell() -> None:
+        with suppress(ConnectionError):
+            while True:
+                await stream.send(orjson.dumps(await lost.get()), event="lost")
+
+    telling = kernel.background.errand(tell())
+    try:
+        yield
+    finally:
+        telling.cancel()

@@ -17,7 +17,7 @@ from sidecar.core.formats.fields import Duration
 from sidecar.core.formats.limits import REQUEST_BYTES, VALUE_BYTES
 from sidecar.core.formats.signatures import signed_headers
 from sidecar.core.namespace import random_id
-from sidecar.messaging.queues.models import Delivery, Nack, Outcome
+from sidecar.messaging.queues.models import Delivery, Forget, Nack, Outcome
 
 _BUSY = (HTTPStatus.TOO_MANY_REQUESTS, HTTPStatus.SERVICE_UNAVAILABLE)
 _LONGEST_RETRY_AFTER = 3600
@@ -60,7 +60,7 @@ async def post(session: aiohttp.ClientSession, target: Target, delivery: Deliver
     except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError) as error:
         return Nack(error=f"The callback cannot be reached: {error}", outcome=Outcome.BUSY)
     except (aiohttp.ClientError, OSError, ValueError):
-        return Nack(error=BROKEN)
+        return Nack(error=BROKEN, forget=Forget.NONE)  # a crash
 
 
 def _interpret(status: int, body: bytes, retry_after: str, delivery: Delivery) -> Fields | Nack | None:

@@ -16,7 +16,7 @@ from sidecar.core.tasks.background import outlast_outages, pauses
 from sidecar.messaging.queues.models import Delivery, DeliveryLost, Nack, Outcome
 from sidecar.messaging.queues.service import Queues
 from sidecar.messaging.transports.callback_post import BROKEN, Target, is_hung, post
-from sidecar.messaging.transports.tether import Tether
+from sidecar.messaging.transports.tether import SETTLED, Tether
 
 _CONNECT_SECONDS = 5
 _OUTAGE_PAUSE_SECONDS = 0.5
@@ -102,7 +102,7 @@ class Pump:
             async with asyncio.timeout(None) as limit:
 
                 def give_up(outcome: "asyncio.Future[str]") -> None:
-                    is_settled = outcome.result() in ("acked", "nacked", "dead")
+                    is_settled = outcome.result() in SETTLED
                     with suppress(RuntimeError):  # the call has just ended by itself
                         limit.reschedule(loop.time() + (_ANSWER_GRACE_SECONDS if is_settled else 0))
 

@@ -6,7 +6,7 @@ An agent that lets one expire is silent until it shows life, by an ack, a nack o
 import asyncio
 import logging
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
 from functools import partial
 
@@ -21,13 +21,20 @@ from sidecar.messaging.queues.service import Queues
 
 log = logging.getLogger(__name__)
 
+# The ends of a delivery that are its agent's own doing. A last attempt that expires is "dead" too.
+SETTLED = ("acked", "nacked", "dead", "suspended")
 _CLOCK_DOUBT_SECONDS = 1.0  # how far `kernel.now()` may lag
 
 
+# Called with {id, reason} when a delivery that the agent was sent ends without being settled.
+OnLost = Callable[[dict[str, str]], None]
+
+
 class Tether:
-    def __init__(self, kernel: Kernel, queues: Queues, subscription: str) -> None:
+    def __init__(self, kernel: Kernel, queues: Queues, subscription: str, on_lost: OnLost | None = None) -> None:
         # Each unsettled delivery, with a future that gets its outcome.
         self.unsettled: dict[str, asyncio.Future[str]] = {}
+        self._on_lost = on_lost
         self._kernel = kernel
         self._queues = queues
         self._subscription = subscription
@@ -109,6 +116,7 @@ class Tether:
             self.end_silence()
 
     def _on_end(self, claim: Claim, outcome: str) -> None:
+        was_sent = claim.id not in self._unsent
         for ids in (self._untied, self._refill, self._unsent):
             ids.discard(claim.id)
         ended = self.unsettled.pop(claim.id, None)
@@ -116,11 +124,14 @@ class Tether:
             return
         # "dead" and "unknown" do not say whether time ran out.
         is_overdue = claim.expires_at / 1000 < self._kernel.now() + _CLOCK_DOUBT_SECONDS
-        if outcome == "expired" or (is_overdue and outcome in ("dead", "unknown")):
+        has_expired = outcome == "expired" or (is_overdue and outcome in ("dead", "unknown"))
+        if self._on_lost and was_sent and (has_expired or outcome not in SETTLED):
+            self._on_lost({"id": claim.id, "reason": "expired" if has_expired else outcome})
+        if has_expired:
             self._on_expiry(claim.id)
-        elif outcome in ("acked", "nacked", "dead"):
+        elif outcome in SETTLED:
             self.end_silence()
-        if outcome in ("acked", "nacked", "dead"):
+        if outcome in SETTLED:
             self._refill, self._last_end = set(), time.monotonic()
         ended.set_result(outcome)
         self._changed.set()

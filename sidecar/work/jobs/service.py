@@ -56,7 +56,10 @@ class JobService:
         return await self._scripts.call(store.REGISTER, registration, receipt)
 
     async def _prepare_parking(self, value: Raw, ack: Ack) -> object:
-        request = job_in_an_ack(value)
+        return self.registration_in(job_in_an_ack(value), ack)
+
+    def registration_in(self, request: JobRequest, ack: Ack) -> object:
+        """For a job that a delivery's work begins."""
         if self._tracer:
             ack = inside_attempt(self._tracer, ack)
         with about_the_job():

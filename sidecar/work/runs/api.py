@@ -36,6 +36,18 @@ STEERING = Duty("runs")
 _VERSION_PATTERN = r"[0-9]{1,16}\.[0-9a-f]{1,16}"
 _VERSION = about("1896082200000000.0", "For `if_version`.")
 _REJECTION = record(at=TIME, agent=maybe("editor"), error=maybe("Too long."), resolved_by=Sometimes("Ada"))
+WAITING_FOR = named(
+    "WaitingFor",
+    record(
+        step="payment",
+        kind=word("event", "sleep", "ask", "approval", "run", "job", "all", "any"),
+        since=about(TIME, "When the step began."),
+        until=about(maybe(TIME), "The end of its sleep, or its timeout."),
+        event=Sometimes(record(type="order.paid", subject=maybe("order-17"), run=unset(TEXT))),
+        run=Sometimes(about("r2", "The run that it ends with.")),
+        job=Sometimes(record(provider="openai", id="batch_42")),
+    ),
+)
 _TASK = named(
     "Task",
     record(
@@ -54,6 +66,7 @@ _TASK = named(
         clock=Sometimes("draft:1"),
         dead_letter=Sometimes(TEXT),
         job=Sometimes(record(provider="openai", id="batch_42")),
+        waiting_for=Sometimes(WAITING_FOR),
         no_subscriber=Sometimes(about(True, "It is ready, and its subscription does not exist.")),
         result_omitted=Sometimes(about(True, "The reply had no room for it; ask for the task alone.")),
         artifacts=Sometimes([LINK]),

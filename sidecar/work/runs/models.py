@@ -16,6 +16,7 @@ from sidecar.core.formats.limits import NAME_BYTES
 from sidecar.core.formats.models import Model, decode
 from sidecar.core.formats.names import check_name, shown
 from sidecar.messaging.events.models import PUBLISH
+from sidecar.messaging.queues.models import Forget
 
 TASKS = Right("tasks")
 EXTENDED = "extended_runs"  # the feature that stands for all of this that needs format 2
@@ -85,13 +86,6 @@ class ForkRequest(Model):
     starts: list[str] = msgspec.field(default_factory=list, name="from")
     id: Name | None = None
     input: Raw = NULL
-
-
-class Forget(Choice):
-    LAST = "last"
-    NONE = "none"
-    CALLS = "calls"
-    ALL = "all"
 
 
 class TaskRetry(Model):
@@ -204,6 +198,20 @@ class FailedAttempt(Struct):
     error: str | None = None
 
 
+class WaitingFor(Struct):
+    """The step that work is suspended on."""
+
+    step: str
+    kind: str
+    since: int
+    due: int | None = None
+    type: str | None = None
+    subject: str | None = None
+    run: str | None = None
+    provider: str | None = None
+    job: str | None = None
+
+
 class TaskState(Struct):
     state: str = "waiting"
     attempt: int = 0
@@ -211,6 +219,7 @@ class TaskState(Struct):
     error: str | None = None
     letter: str | None = None
     job: dict[str, str] | None = None  # the provider's job that it is or was parked on
+    waiting_for: WaitingFor | None = None
     clock: str | bool = ""
     result_bytes: int = 0
     ready_at: int | None = None

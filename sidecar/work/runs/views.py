@@ -5,7 +5,16 @@ import orjson
 
 from sidecar.core.formats.durations import plain_seconds
 from sidecar.core.formats.times import format_time
-from sidecar.work.runs.models import Approval, FailedAttempt, Rejection, RunState, StoredTask, TaskSpec, TaskState
+from sidecar.work.runs.models import (
+    Approval,
+    FailedAttempt,
+    Rejection,
+    RunState,
+    StoredTask,
+    TaskSpec,
+    TaskState,
+    WaitingFor,
+)
 
 _decode_spec = msgspec.json.Decoder(TaskSpec).decode
 _decode_state = msgspec.json.Decoder(TaskState).decode
@@ -71,6 +80,16 @@ def approval_view(approval: Approval) -> dict[str, object]:
     }
 
 
+def waiting_view(it: WaitingFor) -> dict[str, object]:
+    sometimes = {
+        "event": it.type and {"type": it.type, "subject": it.subject, "run": it.run},
+        "run": not it.type and it.run,
+        "job": it.job and {"provider": it.provider, "id": it.job},
+    }
+    view = {"step": it.step, "kind": it.kind, "since": _time(it.since), "until": _time(it.due)}
+    return {**view, **{name: value for name, value in sometimes.items() if value}}
+
+
 def task_view(task: StoredTask) -> dict[str, object]:
     spec, now = _decode_spec(task.spec), _decode_state(task.now)
     view: dict[str, object] = {
@@ -110,6 +129,7 @@ def task_view(task: StoredTask) -> dict[str, object]:
         "clock": now.state == "done" and now.clock,
         "dead_letter": now.letter,
         "job": now.job,
+        "waiting_for": now.waiting_for and waiting_view(now.waiting_for),
         "data": task.data and orjson.Fragment(task.data),
         "no_subscriber": task.no_subscriber,
         "result_omitted": now.result_bytes > 0 and task.result is None and task.artifacts is None,

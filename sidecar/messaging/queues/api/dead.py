@@ -13,7 +13,7 @@ from sidecar.core.formats.times import format_time
 from sidecar.messaging.events.shapes import EVENT
 from sidecar.messaging.queues.dead_groups import EXAMPLES, MOST_GROUPED, Group
 from sidecar.messaging.queues.dead_letters import DeadLetters, event_of
-from sidecar.messaging.queues.models import Letter, NotRetryable, RetryAll
+from sidecar.messaging.queues.models import Letter, NotRetryable, Retry, RetryAll
 
 DEAD = Duty("dead")
 
@@ -119,10 +119,17 @@ async def retry_all(service: DeadLetters, call: Call, body: RetryAll) -> object:
     return {"retried": result.count, "gone": result.gone, "refused": refused, "cursor": result.cursor}
 
 
-@operations("POST /v1/dead/{id}/retry", "retryDeadLetter", _RETRIED, needs=DEAD, errors=[NotFound, NotRetryable])
-async def retry(service: DeadLetters, call: Call, id: LetterId) -> object:
+@operations(
+    "POST /v1/dead/{id}/retry",
+    "retryDeadLetter",
+    _RETRIED,
+    needs=DEAD,
+    example={"forget": "last"},
+    errors=[NotFound, NotRetryable],
+)
+async def retry(service: DeadLetters, call: Call, id: LetterId, body: Retry) -> object:
     """Queue its event again, from attempt 1."""
-    await service.retry(id, call.receipt)
+    await service.retry(id, body.forget, call.receipt)
     return {"retried": 1}
 
 

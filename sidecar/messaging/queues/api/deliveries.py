@@ -9,7 +9,7 @@ import orjson
 from msgspec import Raw
 
 from sidecar.api.call import Answer, Call, granting
-from sidecar.api.openapi.shapes import page, record
+from sidecar.api.openapi.shapes import page, record, word
 from sidecar.api.openapi.values import A_DELIVERY, TIME, TIMEOUT, WAIT
 from sidecar.api.operation import Operations, Requires, Tag, ok
 from sidecar.api.params import Cursor, Limit, Param, a_count, a_name, a_wait, parse_wait
@@ -22,6 +22,7 @@ from sidecar.core.log.entries import format_sequence
 from sidecar.messaging.queues.api import shapes
 from sidecar.messaging.queues.api.subscriptions import SubscriptionName
 from sidecar.messaging.queues.dispatching import Ask, Dispatcher
+from sidecar.messaging.queues.losses import Losses
 from sidecar.messaging.queues.models import SUBSCRIPTIONS, Claim, Delivery, DeliveryLost, Extend, Nack
 from sidecar.messaging.queues.settling import Settler
 
@@ -62,7 +63,7 @@ async def take(
     return _with_deliveries({}, dispatcher, ask, await dispatcher.next(ask, wait))
 
 
-async def _to_settle(settler: Settler, id: str) -> Iterable[Need]:
+async def to_settle(settler: Settler, id: str) -> Iterable[Need]:
     return await settler.needs_for(id)
 
 
@@ -70,7 +71,7 @@ async def _to_settle(settler: Settler, id: str) -> Iterable[Need]:
     "POST /v1/deliveries/{id}/ack",
     "ack",
     ok(shapes.ack_reply),
-    needs=_to_settle,
+    needs=to_settle,
     gate=Requires.AFTER_CHECKS,
     body=shapes.ACK,
     example={
@@ -136,7 +137,7 @@ async def ack_all(
     "POST /v1/deliveries/{id}/nack",
     "nack",
     ok(record(duplicate=False, dead=False)),
-    needs=_to_settle,
+    needs=to_settle,
     gate=Requires.AFTER_CHECKS,
     example={"error": "The model timed out.", "delay": "30s"},
     errors=_GONE,
@@ -153,7 +154,7 @@ async def nack(settler: Settler, call: Call, id: DeliveryId, body: Nack) -> obje
     "POST /v1/deliveries/{id}/extend",
     "extend",
     ok(record(expires_at=TIME)),
-    needs=_to_settle,
+    needs=to_settle,
     gate=Requires.AFTER_CHECKS,
     example={"ttl": "2m", "progress": {"pages": 3}},
     errors=_GONE,
@@ -161,6 +162,25 @@ async def nack(settler: Settler, call: Call, id: DeliveryId, body: Nack) -> obje
 async def extend(settler: Settler, call: Call, id: DeliveryId, body: Extend) -> object:
     """Keep a delivery claimed."""
     return {"expires_at": format_time(await settler.extend(id, body, call.receipt))}
+
+
+@operations(
+    "GET /v1/deliveries/{id}",
+    "watchDelivery",
+    ok(record(state=word("claimed", "expired")), "It is still yours. One that has `expired` is, until it is replaced."),
+    needs=to_settle,
+    gate=Requires.AFTER_CHECKS,
+    errors=_GONE,
+)
+async def watch(
+    settler: Settler, losses: Losses, id: DeliveryId, wait: Annotated[float, a_wait("it is lost")]
+) -> object:
+    """Learn that a delivery is lost.
+
+    The 409 comes as soon as it is cancelled, replaced, settled or suspended.
+    """
+    await settler.require_settleable(id)
+    return {"state": await losses.watch(id, wait)}
 
 
 @operations(

@@ -22,7 +22,7 @@ for _, entry in ipairs(args.entries) do
   end
 end
 
-local function enqueue(entry)
+local function enqueue(entry, watermark)
   if not entry.head then return use("dead").create(UNREADABLE, entry, "This entry of the log is not an event.") end
   if entry.to then
     local sub = subscriptions.get(entry.to.subscription)
@@ -31,6 +31,7 @@ local function enqueue(entry)
   end
   -- The agent on record is the event's own, whichever sidecar admits it.
   if not args.partial then tx.audit_json("event.published", entry.agent, queue.audit_fields(entry)) end
+  if tx.meta.wait_shapes and not args.partial then tx.hook("logged", entry, watermark) end
   for _, name in ipairs(entry.subscriptions) do
     local sub = subscriptions.get(name)
     -- At or below `live_after`, the entry is the back-fill's to deliver.
@@ -51,7 +52,7 @@ local covered, has_news = 0, false
 for index, entry in (args.partial and ipairs or tx.in_time)(args.entries) do
   covered = index
   if entry.sequence > watermark and not (has_gap and redis.call("ZSCORE", above, entry.sequence)) then
-    enqueue(entry)
+    enqueue(entry, watermark)
     raise_top(entry.sequence, fingerprint(entry))
     has_news = true
     if entry.sequence == watermark + 1 and not args.partial then

@@ -1,5 +1,6 @@
 -- Give a delivery back.
--- Arguments: id, outcome ("retry", "busy" or "dead"), error, delay_ms (instead of the backoff), jitter (0 to 1)
+-- Arguments: id, outcome ("retry", "busy" or "dead"), error, delay_ms (instead of the backoff), jitter (0 to 1),
+--            forget (see `Forget`), forget_steps
 -- Result:    {duplicate, dead}
 local deliveries = use("deliveries")
 local sub, pointer, settled = deliveries.find_to_settle(args.id)
@@ -15,9 +16,11 @@ if pointer.claim.state == "nacked" then
   return { duplicate = true, dead = false }
 end
 
+if pointer.work then tx.hook("nacking", sub, pointer, args) end
+
 -- Busy answers are counted apart: they space out further ones, but do not lengthen the wait after a real failure.
 local backoff, attempt = sub.rules.backoff, pointer.claim.attempt
-local doublings = args.outcome == "busy" and pointer.tries - attempt or attempt - 1
+local doublings = args.outcome == "busy" and pointer.tries - (pointer.suspensions or 0) - attempt or attempt - 1
 local backoff_ms = 1000 * math.min(backoff.max, backoff.initial * 2 ^ math.min(doublings, 60))
 local is_dead = deliveries.fail(sub, pointer, {
   outcome = "nacked",

@@ -11,6 +11,7 @@ function read.subscription(name, add)
   add("backlog_age_seconds", status.oldest_age_ms / 1000, name)
   add("in_flight", status.in_flight, name)
   add("parked", status.parked, name)
+  add("suspended", status.suspended, name)
   add("dead_letters", status.dead, name)
   add("paused", sub.paused and 1 or 0, name)
 end

@@ -35,6 +35,7 @@ function dead.create(sub, pointer, reason)
     key = pointer.key,
     head = pointer.head,
     generation = pointer.generation,
+    work = pointer.work,
     attempts = pointer.attempts or 0,
     error = reason,
     died_at = tx.now,
@@ -68,6 +69,7 @@ function dead.remove(letter, action)
   redis.call("ZREM", tx.key("dead", letter.subscription), letter.id)
   redis.call("ZREM", tx.key("unburied"), letter.id)
   queue.audit(action, letter.subscription, letter)
+  if letter.work then tx.hook("letter_removed", letter, action == "dead.retried") end
 end
 
 -- Drop the letters of a deleted subscription, some now and the rest by timer.

@@ -1,5 +1,5 @@
 -- Deliveries. A pointer's latest one is its `claim`:
---   {id, state, attempt, fence, agent, instance, since, expires_at, held_until, free}
+--   {id, state, attempt, fence, agent, instance, since, expires_at, held_until, free, is_watched}
 -- `state` is "claimed", "lapsed" (ended by time or by its sidecar, and still open to a late ack) or "nacked".
 --   delivery:ID  string  {subscription, sequence} while it is the latest; then {outcome, reply, outbox} for repeats
 --   claims       sorted  the ids of all that are claimed, by fence
@@ -22,6 +22,13 @@ function deliveries.find(id)
   local sub = subscriptions.get(found.subscription)
   local pointer = sub and queue.load(sub.name, found.sequence)
   if pointer and pointer.claim and pointer.claim.id == id then return sub, pointer end
+end
+
+-- As `find`, but only while an ack could still complete the delivery.
+function deliveries.find_current(id)
+  local sub, pointer, settled = deliveries.find(id)
+  if sub and pointer.claim.state ~= "nacked" then return sub, pointer end
+  return nil, nil, settled
 end
 
 -- What the audit record of work done for this delivery names: {run, task, event, traceparent}. Or a refusal.
@@ -65,8 +72,14 @@ function deliveries.claim(sub, pointer, ttl_ms)
   end
 end
 
+-- Wake those who wait for a delivery's loss; see `watch_delivery`.
+function deliveries.wake_watchers(id) tx.wake("delivery:" .. id, 1000) end
+
 function deliveries.forget(pointer)
-  if pointer.claim then redis.call("DEL", index(pointer.claim.id)) end
+  local claim = pointer.claim
+  if not claim then return end
+  redis.call("DEL", index(claim.id))
+  if claim.is_watched then deliveries.wake_watchers(claim.id) end
 end
 
 -- Keep how a delivery was settled, so that a repeat gets the same answer.
@@ -81,17 +94,19 @@ local function end_claim(sub, pointer, outcome)
   end
   claim.state = outcome == "nacked" and "nacked" or "lapsed"
   claim.held_until = nil
+  if claim.is_watched then deliveries.wake_watchers(claim.id) end
   tx.hook("ended", sub, pointer, outcome)
 end
 
 -- End a delivery, and leave its pointer neither ready, delayed nor claimed.
--- `outcome` is "acked", "nacked", "expired", "released", "dead" or "cancelled". A lapsed delivery that is settled late
--- ends a second time.
+-- `outcome` is "acked", "nacked", "expired", "released", "dead", "cancelled" or "suspended". A lapsed delivery that is
+-- settled late ends a second time.
 function deliveries.finish(sub, pointer, outcome, is_failure)
   local claim = pointer.claim
   if sub.rules.breaker then
     local has_failed = is_failure and claim.state == "claimed"
-    use("breaker").ended(sub, claim, outcome == "acked" and "success" or has_failed and "failure" or nil)
+    local has_succeeded = outcome == "acked" or outcome == "suspended"
+    use("breaker").ended(sub, claim, has_succeeded and "success" or has_failed and "failure" or nil)
   end
   if claim.state == "claimed" then
     redis.call("ZREM", tx.key("claimed", sub.name), pointer.sequence)
@@ -118,7 +133,7 @@ function deliveries.fail(sub, pointer, failure)
   deliveries.audit("delivery." .. failure.outcome, sub, pointer)
   if is_dead then
     deliveries.forget(pointer)
-    queue.remove(sub, pointer)
+    queue.remove(sub, pointer, true)
     use("dead").create(sub, pointer, failure.error)
   else
     pointer.ready_at = failure.delay_ms and tx.now + failure.delay_ms
@@ -159,6 +174,7 @@ function deliveries.describe(sub, pointer)
     size = pointer.size,
     head = pointer.head,
     generation = pointer.generation,
+    work = pointer.work,
   }
 end
 

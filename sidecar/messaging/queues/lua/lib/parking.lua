@@ -32,7 +32,7 @@ function parking.retry(sub, pointer, reason)
   unpark(sub, pointer, nil)
   deliveries.audit("delivery.expired", sub, pointer, pointer.claim.agent)
   if pointer.attempts >= (pointer.max_attempts or sub.rules.max_attempts) then
-    queue.remove(sub, pointer)
+    queue.remove(sub, pointer, true)
     return use("dead").create(sub, pointer, reason)
   end
   pointer.artifacts = nil

@@ -3,6 +3,8 @@
 --   staging       set     the subscriptions that have any
 --   lanes:NAME    sorted  "<lane>\n<sequence>". Only the first of a lane is ready, delayed or claimed.
 --                         "<lane>\n!<sequence>" sorts before those: a delivery that was out when the layout changed.
+--                         "<lane>\n<ancestor>/<sequence>" sorts right after its ancestor's, and goes first while that
+--                         is suspended. The pointer has all before its own sequence as `behind`.
 --   bursts:NAME   hash    "<type>\n<subject>" -> the sequence of the latest event that is being debounced
 -- A change of `order` or `debounce` gives the subscription a new `layout`. A pointer is placed if it has that layout,
 -- and is new if its own is false.
@@ -15,14 +17,36 @@ local function lane_of(sub, head)
   return sub.rules.order == "strict" and "" or sub.rules.order == "subject" and head.subject or nil
 end
 
-local function lane_member(pointer) return string.format("%s\n%016d", pointer.lane, pointer.sequence) end
+local function lane_path(pointer) return string.format("%s%016d", pointer.behind or "", pointer.sequence) end
+
+local function lane_member(pointer) return pointer.lane .. "\n" .. lane_path(pointer) end
+
+local function sequence_of(member) return member and tonumber(string.sub(member, -16)) end
 
 local function blocker(pointer) return string.format("%s\n!%016d", pointer.blocks, pointer.sequence) end
 
 function placing.first_in_lane(sub, lane)
   local from, to = "[" .. lane .. "\n", "(" .. lane .. "\v"
-  local first = redis.call("ZRANGE", tx.key("lanes", sub.name), from, to, "BYLEX", "LIMIT", 0, 1)[1]
-  return first and tonumber(string.sub(first, -16))
+  while true do
+    local first, second = unpack(redis.call("ZRANGE", tx.key("lanes", sub.name), from, to, "BYLEX", "LIMIT", 0, 2))
+    local has_descendant = second and string.sub(second, 1, #first + 1) == first .. "/"
+    if not (has_descendant and redis.call("ZSCORE", tx.key("suspended", sub.name), sequence_of(first))) then
+      return sequence_of(first)
+    end
+    from = "[" .. second
+  end
+end
+
+-- The path of the pointer's nearest ancestor in its own lane, if it has one there.
+local function ancestor_path(sub, pointer)
+  local path
+  tx.hook("lineage", pointer, function(name, sequence)
+    local ancestor = not path and name == sub.name and queue.load(name, sequence)
+    if ancestor and ancestor.layout == sub.layout and ancestor.lane == pointer.lane then
+      path = lane_path(ancestor) .. "/"
+    end
+  end)
+  return path
 end
 
 -- Does the subscription's order let this pointer be claimed?
@@ -68,6 +92,7 @@ local function place(sub, pointer)
     pointer.ready_at = math.max(pointer.burst.notbefore or 0, quiet_at(sub, pointer))
   end
   pointer.layout, pointer.lane = sub.layout, lane_of(sub, head)
+  pointer.behind = pointer.lane and pointer.generation and ancestor_path(sub, pointer) or nil
   if pointer.lane then redis.call("ZADD", tx.key("lanes", sub.name), 0, lane_member(pointer)) end
   queue.save(sub.name, pointer)
   offer_unless_claimed(sub, pointer)
@@ -142,8 +167,30 @@ function placing.vacate(sub, pointer)
   elseif pointer.lane then
     redis.call("ZREM", tx.key("lanes", sub.name), lane_member(pointer))
     local first = placing.first_in_lane(sub, pointer.lane)
-    if first and first > pointer.sequence then offer_unless_claimed(sub, queue.load(sub.name, first)) end
+    if first and (pointer.behind or first > pointer.sequence) then
+      offer_unless_claimed(sub, queue.load(sub.name, first))
+    end
   end
+end
+
+-- The descendant that has the turn in a suspended pointer's lane, if any.
+local function stand_in(sub, pointer)
+  local first = pointer.lane and pointer.layout == sub.layout and placing.first_in_lane(sub, pointer.lane)
+  return first and first ~= pointer.sequence and queue.load(sub.name, first)
+end
+
+-- A pointer has been suspended, which lets its descendants go.
+function placing.lend_turn(sub, pointer)
+  local descendant = stand_in(sub, pointer)
+  if descendant then offer_unless_claimed(sub, descendant) end
+end
+
+-- A suspended pointer is about to wake. A descendant's delivery that is out ends first, as nothing may run beside it.
+function placing.reclaim_turn(sub, pointer)
+  local descendant = stand_in(sub, pointer)
+  if not descendant or descendant.blocks then return end
+  if descendant.claim and descendant.claim.state == "claimed" then return placing.block(sub, descendant) end
+  queue.withdraw(sub, descendant)
 end
 
 return placing

@@ -1,6 +1,6 @@
 -- A subscription's queue: pointers into the log. Each is ready, delayed, claimed, parked, or held back by `placing`.
 --   pointers:NAME   hash    sequence -> {sequence, key, head, size, origin, queued_at, priority, ready_at,
---                                        attempts, tries, claim}
+--                                        attempts, tries, claim, work (the id of its steps, if it has any)}
 --   unsettled:NAME  sorted  every sequence, by itself; plus `queue.OFFLOADED` once its event has a copy outside the log
 --   ready:NAME      sorted  sequences by priority, then by age
 --   delayed:NAME    sorted  sequences by when they become ready
@@ -27,8 +27,13 @@ function queue.room_in_flight(sub) return sub.rules.max_in_flight - queue.in_fli
 
 function queue.parked(name) return redis.call("ZCARD", tx.key("parked", name)) end
 
+function queue.suspended(name)
+  return use("level").has("steps") and redis.call("ZCARD", tx.key("suspended", name)) or 0
+end
+
 function queue.backlog(name)
-  return redis.call("ZCARD", tx.key("unsettled", name)) - queue.in_flight(name) - queue.parked(name)
+  local taken = queue.in_flight(name) + queue.parked(name) + queue.suspended(name)
+  return redis.call("ZCARD", tx.key("unsettled", name)) - taken
 end
 
 function queue.count_ready_above(name, priority)
@@ -114,11 +119,14 @@ function queue.add(sub, entry, is_early)
 end
 
 -- Forget a pointer that is neither ready, delayed nor claimed.
-function queue.remove(sub, pointer)
+function queue.remove(sub, pointer, is_dead)
   redis.call("HDEL", tx.key("pointers", sub.name), pointer.sequence)
   redis.call("ZREM", tx.key("unsettled", sub.name), pointer.sequence)
   if pointer.copy then tx.hook("copy_released", sub, pointer) end
-  if pointer.parked then redis.call("ZREM", tx.key("parked", sub.name), pointer.sequence) end
+  if pointer.parked then
+    redis.call("ZREM", tx.key(pointer.parked.step and "suspended" or "parked", sub.name), pointer.sequence)
+  end
+  if pointer.work then tx.hook("removed", sub, pointer, is_dead) end
   if pointer.lane or pointer.burst or pointer.layout ~= sub.layout then use("placing").vacate(sub, pointer) end
   queue.wake(sub.name)
 end
@@ -141,6 +149,7 @@ function queue.destroy(name)
     "delayed",
     "claimed",
     "parked",
+    "suspended",
     "finished",
     "staged",
     "lanes",

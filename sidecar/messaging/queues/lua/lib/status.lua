@@ -2,21 +2,26 @@
 local queue = use("queue")
 local LOOK_AT_MOST = 1000
 
--- When the oldest event that is waiting, rather than claimed or parked, was queued.
-local function oldest_waiting(name, taken)
-  local claimed, parked = tx.key("claimed", name), tx.key("parked", name)
+-- When the oldest event that is waiting, rather than claimed, parked or suspended, was queued.
+local function oldest_waiting(name, taken, has_suspended)
+  local function is_in(kind, sequence) return redis.call("ZSCORE", tx.key(kind, name), sequence) end
+  local function first_of(kind) return redis.call("ZRANGE", tx.key(kind, name), 0, 0)[1] end
   local candidates = redis.call("ZRANGE", tx.key("unsettled", name), 0, math.min(taken, LOOK_AT_MOST))
-  for i, sequence in ipairs(candidates) do
-    if i == #candidates or not (redis.call("ZSCORE", claimed, sequence) or redis.call("ZSCORE", parked, sequence)) then
-      return queue.load(name, sequence).queued_at
+  for _, it in ipairs(candidates) do
+    if not (has_suspended and is_in("suspended", it) or is_in("claimed", it) or is_in("parked", it)) then
+      return queue.load(name, it).queued_at
     end
   end
+  -- The last candidate is close, unless it has been suspended for days.
+  local sequence = not has_suspended and candidates[#candidates] or first_of("ready") or first_of("delayed")
+  return sequence and queue.load(name, sequence).queued_at
 end
 
 return function(sub)
   local in_flight, parked, backlog = queue.in_flight(sub.name), queue.parked(sub.name), queue.backlog(sub.name)
   local dispatchable, held_by = use("allowance")(sub)
-  local oldest_at = backlog > 0 and oldest_waiting(sub.name, in_flight + parked) or nil
+  local suspended = queue.suspended(sub.name)
+  local oldest_at = backlog > 0 and oldest_waiting(sub.name, in_flight + parked + suspended, suspended > 0) or nil
   local breaker = sub.rules.breaker and { use("breaker").state(sub) } or {}
   return {
     name = sub.name,
@@ -24,6 +29,7 @@ return function(sub)
     backlog = backlog,
     in_flight = in_flight,
     parked = parked,
+    suspended = suspended,
     dead = redis.call("ZCARD", tx.key("dead", sub.name)),
     oldest_at = oldest_at,
     oldest_age_ms = oldest_at and math.max(0, tx.now - oldest_at) or 0,

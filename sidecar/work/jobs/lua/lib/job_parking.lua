@@ -5,7 +5,7 @@ function job_parking.release(job, place)
   local sub = use("subscriptions").get(place.subscription)
   local pointer = sub and use("queue").load(sub.name, place.sequence)
   -- Its run may have been cancelled since, or its subscription deleted.
-  if not (pointer and pointer.parked and pointer.claim.fence == place.fence) then return end
+  if not (pointer and pointer.parked and pointer.parked.job and pointer.claim.fence == place.fence) then return end
 
   local problem = string.format("The job %s of %s ended as %s.", job.id, job.provider, job.outcome)
   if job.outcome == "timed_out" and job.on_timeout == "retry" then

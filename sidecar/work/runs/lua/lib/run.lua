@@ -185,6 +185,7 @@ function runs.create(record)
   cache[run.id] = run
   run.created, run.created_at, run.agent, run.round, run.total = tx.fence(), tx.now, run.agent or tx.agent, 0, 0
   run.terms = terms_of(run)
+  run.log_top = tx.number("top") -- its tasks' steps wait for the events after this one
   run.counts = { waiting = 0, ready = 0, running = 0, done = 0, failed = 0, skipped = 0, cancelled = 0 }
   run.deadline_at = run.deadline_ms and tx.now + run.deadline_ms
   redis.call("ZADD", tx.key("runs"), run.created, run.id)

@@ -21,7 +21,7 @@ end
 
 local stall = {}
 
--- {task, subscription, agent, reason}, or nil if the run waits only for people, and for jobs within their SLA.
+-- {task, subscription, agent, reason}, or nil if the run waits only for people, steps, and jobs within their SLA.
 -- Then also when the first of those SLAs ends.
 function stall.find(run)
   local found, patient_until
@@ -29,7 +29,7 @@ function stall.find(run)
     local task = use("task")(run, name)
     if (task.now.patient_until or 0) > tx.now then
       patient_until = math.min(patient_until or math.huge, task.now.patient_until)
-    else
+    elseif not task.now.waiting_for then
       found = describe(task)
       -- A task that is only waiting its turn is the least telling.
       if found.reason ~= "not_taken" and found.reason ~= "max_in_flight" then break end

@@ -49,7 +49,7 @@ function Task:set_state(state)
   local run, was_live, before = self.run, self:is_live(), self.now.state
   run.counts[before] = run.counts[before] - 1
   run.counts[state] = run.counts[state] + 1
-  self.now.state = state
+  self.now.state, self.now.waiting_for = state, nil
   if state == "ready" or state == "waiting" then
     self.now.job, self.now.patient_until = nil, nil
   end

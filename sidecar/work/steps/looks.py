@@ -1,0 +1,133 @@
+"""Fetches what steps wait for, from the log, a run or a job, once there is news of it; see `waits.lua`."""
+
+import asyncio
+from collections import defaultdict
+from contextlib import aclosing
+from typing import NamedTuple
+
+import orjson
+
+from sidecar.core.errors import NotFound
+from sidecar.core.formats.names import shown
+from sidecar.core.formats.patterns import Patterns
+from sidecar.core.kernel import Kernel
+from sidecar.core.log.entries import Entry, event_json
+from sidecar.work.runs.reading import ALL_RESULTS, RunReader
+from sidecar.work.steps import store
+from sidecar.work.steps.models import RESULT_BYTES, Look, Outcome, Step
+
+# A longer look reports its progress this often, so that no other sidecar takes it over.
+_EVENTS_PER_ROUND = 2000
+_WORKS_AT_ONCE = 32
+
+
+class _Finding(NamedTuple):
+    result: bytes | None = None  # None if nothing has come
+    error: str | None = None
+    through: int = 0  # how far the log was read
+
+
+# What steps that wait for the same thing share of a page of looks.
+_Shared = dict[tuple[object, ...], "asyncio.Future[_Finding]"]
+
+
+class Looker:
+    def __init__(self, kernel: Kernel, runs: RunReader) -> None:
+        self._kernel = kernel
+        self._runs = runs
+
+    async def on_timer(self, _: str) -> None:
+        await self._kernel.gate.require_open()
+        while looks := await self._kernel.scripts.call(store.TAKE_LOOKS):
+            by_work: dict[str, list[Look]] = defaultdict(list)
+            for look in sorted(looks, key=lambda it: it.step.serial):
+                by_work[look.member.removesuffix(look.step.name)].append(look)
+            shared: _Shared = {}
+            turns = asyncio.Semaphore(_WORKS_AT_ONCE)
+            await asyncio.gather(*(self._follow_in_order(it, shared, turns) for it in by_work.values()))
+
+    async def _follow_in_order(self, looks: list[Look], shared: _Shared, turns: asyncio.Semaphore) -> None:
+        """Of one work's steps, the earlier gets the earlier event."""
+        async with turns:
+            for look in looks:
+                key = _object_of(look)
+                if key not in shared:
+                    shared[key] = asyncio.ensure_future(self._find(look))
+                await self.follow(await self._report(look, await shared[key]))
+
+    async def follow(self, look: Look | None) -> None:
+        """Look until the step has ended, or has seen all that there is."""
+        while look:
+            look = await self._report(look, await self._find(look))
+
+    async def _report(self, look: Look, finding: _Finding) -> Look | None:
+        outcome: Outcome | None = None
+        if finding.result is not None:
+            outcome = await store.outcome_with(self._kernel.blobs, finding.result, finding.error)
+        args = {"member": look.member, "serial": look.step.serial, "is_looking": look.step.is_looking}
+        return await self._kernel.scripts.call(store.END_LOOK, {**args, "through": finding.through, "outcome": outcome})
+
+    async def _find(self, look: Look) -> _Finding:
+        step = look.step
+        if step.type:
+            return await self._find_event(step, step.type)
+        if look.job:
+            problem = f"The job {step.job} of {step.provider} ended as {look.job.outcome}."
+            return _Finding(look.job.data.encode(), None if look.job.outcome == "succeeded" else problem)
+        if step.job:
+            return _Finding()
+        run_id = step.child or step.run or ""
+        try:
+            return await self._find_run(step, run_id)
+        except NotFound:
+            return _Finding(b"null", f"The run {shown(run_id)} is gone.")
+
+    async def _find_event(self, step: Step, pattern: str) -> _Finding:
+        await self._kernel.gate.require_open()
+        log, types = self._kernel.log, Patterns([pattern])
+        after, through, seen = step.after, step.through or step.after, 0
+        if step.not_before:
+            after = max(after, await log.stream.last_before(step.not_before / 1000, (await log.info()).state))
+        async with aclosing(log.scan(after, through, pattern)) as entries:
+            async for entry in entries:
+                if _matches(step, types, entry):
+                    return _Finding(event_json(entry.body, entry.sequence), through=entry.sequence)
+                if (seen := seen + 1) == _EVENTS_PER_ROUND:
+                    return _Finding(through=entry.sequence)
+        return _Finding(through=through)
+
+    async def _find_run(self, step: Step, run_id: str) -> _Finding:
+        stored = await self._runs.run(run_id, whole=True)
+        run = stored.record
+        if run.created != step.created:
+            raise NotFound
+        if run.state == "running":
+            return _Finding()
+        error = None if run.state == "done" else run.error or f"The run {shown(run_id)} ended as {run.state}."
+        if step.kind != "run":
+            (task,) = [it async for it in self._runs.tasks(run_id, [step.name], ALL_RESULTS)]
+            return _Finding((task.result or "null").encode(), error and (orjson.loads(task.now).get("error") or error))
+
+        tasks = [it async for it in self._runs.tasks(run_id, stored.names.split("\n")[:-1])]
+        needed = {need for task in tasks for need in task.needs.split("\n")}
+        last = {it.name: now for it in tasks if it.name not in needed and (now := orjson.loads(it.now))}
+        done = [name for name, now in last.items() if now["state"] == "done"]
+        if sum(last[name].get("result_bytes", 0) for name in done) > RESULT_BYTES:
+            done, error = [], "too_large"
+        with_results = self._runs.tasks(run_id, done, ALL_RESULTS)
+        results = {it.name: orjson.Fragment(it.result or "null") async for it in with_results}
+        return _Finding(orjson.dumps({"id": run_id, "state": run.state, "results": results}), error)
+
+
+def _object_of(look: Look) -> tuple[object, ...]:
+    it = look.step
+    if it.type:
+        return it.type, it.subject, it.run, it.after, it.through, it.not_before
+    return it.created, it.provider, it.job, look.job is None
+
+
+def _matches(step: Step, types: Patterns, entry: Entry) -> bool:
+    head = entry.head
+    if head is None or entry.to:  # a task, or a dead letter's retry, is for one subscription alone
+        return False
+    return types.match(head.type) and step.subject in (None, head.subject) and step.run in (None, head.run)

@@ -1,0 +1,30 @@
+-- What a sidecar has found for a step that waits for an event, a run or a job.
+-- Arguments: member, serial; outcome (see `step.finish`; nil if nothing has come);
+--            for an event: through (the log has no match before it that is free; with an outcome, it is the event's);
+--            else: is_looking (as it was when the look began)
+-- Result:    the next look, if there is more to see
+local steps, waits = use("step"), use("waits")
+local work, step = steps.find_open(args.member)
+if not work or step.serial ~= args.serial then return nil end
+
+if args.outcome and (not step.type or waits.take(work, step, args.through)) then
+  step.is_looking = nil
+  return steps.finish(work, step, args.outcome)
+end
+
+if step.type then
+  step.after, step.not_before = math.max(step.after, args.through), nil
+  if (step.through or 0) <= step.after then step.through = nil end
+elseif step.is_looking == args.is_looking then
+  step.is_looking = nil
+end
+if step.through or step.is_looking then
+  steps.save(work, step)
+  waits.look_at(work, step, tx.now + waits.LOOK_MS)
+  return waits.describe(work, step)
+end
+redis.call("ZREM", waits.LOOKS, args.member)
+steps.save(work, step)
+if step.due and step.due <= tx.now and not waits.has_news(work, step) then
+  steps.finish(work, step, { state = "timed_out", error = "timeout" })
+end

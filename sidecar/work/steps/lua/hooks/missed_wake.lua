@@ -1,0 +1,3 @@
+local topic, report = ...
+local member = string.match(topic, "^step:(.+)")
+if member and not use("step").find_open(member) then report(1000) end

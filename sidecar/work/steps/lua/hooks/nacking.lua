@@ -1,0 +1,3 @@
+local _, pointer, nack = ...
+local work = use("work").get(pointer.work)
+if work then use("clearing").nacked(work, nack, pointer) end

@@ -1,0 +1,3 @@
+local run, task, forget = ...
+local work = run.has_work and use("work").get(use("work").id_of_task(tx.text(run.created), task.name))
+if work then use("clearing").retried(work, forget) end

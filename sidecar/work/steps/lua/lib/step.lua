@@ -1,0 +1,153 @@
+-- The steps of a piece of work; see `Step` for their fields.
+--   work:ID         hash  name -> the step; "\1" and its `serial` -> name
+--   work_values:ID  hash  name -> a small result (JSON); "\1" and a name -> that group's members; see also `waits`
+--   steps_due       sorted  "<work><name>" of each open step with a time, by that time
+-- The work's record counts its steps, those that are `open`, those with `blobs`, and their results' `bytes`.
+-- To forget or cancel many steps, `clearing` puts a mark in that record. `step.get` applies the marks to what it loads.
+local codec = use("compact")(
+  "kind state serial attempt began_at due ended_at rank size after type subject run through blob error replays"
+)
+local DUE, LEAD_MS = tx.key("steps_due"), 1800
+local steps = { MOST = 10000, DUE = DUE }
+
+function steps.member(work, step) return work.id .. step.name end
+
+function steps.save(work, step, ...) work:save(step.name, codec.pack(step, "name"), ...) end
+
+-- Only the sidecar that sets a timer shortly before its time looks on the dot, so a far one rings early and is set anew.
+function steps.set_timer(due) tx.timer("steps", "", due - tx.now > LEAD_MS + 200 and due - LEAD_MS or due) end
+
+function steps.set_due(work, step, due)
+  redis.call("ZADD", DUE, due, steps.member(work, step))
+  steps.set_timer(due)
+end
+
+function steps.audit(action, work, step, pointer)
+  pointer = pointer or select(2, work:pointer())
+  local own = { subscription = work.subscription, step = step.name, kind = step.kind, child = step.child }
+  if not pointer then
+    own.run, own.task = work.run, work.task
+    return tx.audit(action, own)
+  end
+  tx.audit_json(action, nil, string.sub(cjson.encode(own), 2, -2) .. "," .. use("queue").audit_fields(pointer))
+end
+
+-- A new step, which the caller goes on to `open` or `finish`.
+function steps.new(work, name, kind, attempt)
+  work.serial, work.count = work.serial + 1, work.count + 1
+  return { name = name, kind = kind, serial = work.serial, attempt = attempt, began_at = tx.now }
+end
+
+function steps.open(work, step, pointer)
+  step.state, work.open = "waiting", work.open + 1
+  if step.due then steps.set_due(work, step, step.due) end
+  steps.save(work, step, "\1" .. step.serial, step.name)
+  steps.audit("step.started", work, step, pointer)
+end
+
+-- Take an open step out of all that could end it.
+local function close(work, step, ending)
+  work.open = work.open - 1
+  if step.due then redis.call("ZREM", DUE, steps.member(work, step)) end
+  if step.kind == "all" or step.kind == "any" then
+    use("groups").leave(work, step)
+  elseif step.kind ~= "sleep" then
+    use("waits").leave(work, step)
+  end
+  if step.child and (ending == "timed_out" or (ending == "cancelled" and not step.detach)) then
+    use("clearing").cancel_child(step)
+  end
+end
+
+-- `outcome` is {state, error, result (JSON) or blob, size}.
+function steps.finish(work, step, outcome, pointer)
+  local was_open = step.state == "waiting"
+  if was_open then close(work, step, outcome.state) end
+  work.ends, work.bytes = work.ends + 1, work.bytes + (outcome.size or 0)
+  step.state, step.error, step.ended_at, step.rank = outcome.state, outcome.error, tx.now, work.ends
+  step.blob, step.size = outcome.blob, outcome.size
+  if outcome.result then redis.call("HSET", work:key("values"), step.name, outcome.result) end
+  if outcome.blob then
+    use("blobs").keep(outcome.blob)
+    work.blobs = work.blobs + 1
+  end
+  steps.save(work, step, "\1" .. step.serial, step.name)
+  steps.audit("step." .. step.state, work, step, pointer)
+  tx.hook("counted", "steps_ended", 1, step.kind, step.state)
+  tx.hook("step_ended", work, step)
+  if step.is_watched then steps.wake_watchers(work, step) end
+  if was_open and step.state ~= "cancelled" then
+    use("suspension").wake(work, step)
+    if work.groups then use("groups").member_ended(work, step) end
+  end
+end
+
+function steps.wake_watchers(work, step) tx.wake("step:" .. steps.member(work, step), 1000) end
+
+-- Remove a step, as if it had never begun.
+function steps.forget(work, step)
+  if step.state == "waiting" then close(work, step, "cancelled") end
+  if step.blob then
+    use("blobs").drop(step.blob)
+    work.blobs = work.blobs - 1
+  end
+  if step.sequence then use("waits").give_back(work, step) end
+  work.count, work.bytes = work.count - 1, work.bytes - (step.size or 0)
+  redis.call("HDEL", work:key(), step.name, "\1" .. step.serial)
+  if step.size then redis.call("HDEL", work:key("values"), step.name) end
+  work:save()
+  if not work.is_removed then steps.audit("step.forgotten", work, step) end
+end
+
+function steps.is_forgotten(work, step)
+  return step.serial <= (work.forgotten or 0) or (step.state ~= "done" and step.serial <= (work.retried or 0))
+end
+
+steps.unpack = codec.unpack
+
+function steps.get(work, name)
+  local packed = redis.call("HGET", work:key(), name)
+  if not packed then return nil end
+  local step = codec.unpack(packed)
+  step.name = name
+  if steps.is_forgotten(work, step) then return steps.forget(work, step) end
+  if step.state == "waiting" and step.serial <= (work.closed or 0) then
+    steps.finish(work, step, { state = "cancelled" })
+  end
+  return step
+end
+
+function steps.at(work, serial)
+  local name = redis.call("HGET", work:key(), "\1" .. serial)
+  return name and steps.get(work, name) or nil
+end
+
+-- The work and the step that a `member` names, if that is still open.
+function steps.find_open(member)
+  local work = use("work").get(string.sub(member, 1, 20))
+  local step = work and steps.get(work, string.sub(member, 21))
+  if step and step.state == "waiting" then return work, step end
+end
+
+-- For a reply: the step with its small result.
+function steps.with_result(work, step)
+  if step.size and not step.blob then step.result = redis.call("HGET", work:key("values"), step.name) end
+  return step
+end
+
+-- What an open step waits for; see `WaitingFor`.
+function steps.waiting_for(step)
+  return {
+    step = step.name,
+    kind = step.kind,
+    since = step.began_at,
+    due = step.due,
+    type = step.type,
+    subject = step.subject,
+    run = step.child or step.run,
+    provider = step.provider,
+    job = step.job,
+  }
+end
+
+return steps

@@ -1,0 +1,81 @@
+"""Taking a step: begin it or find it, then answer, wait or suspend."""
+
+from typing import Any
+
+from sidecar.core.errors import SidecarError
+from sidecar.core.formats.documents import Fields
+from sidecar.core.formats.durations import milliseconds
+from sidecar.core.kernel import Kernel
+from sidecar.messaging.queues.losses import Losses
+from sidecar.work.steps import store
+from sidecar.work.steps.looks import Looker
+from sidecar.work.steps.models import NAME, Taken
+from sidecar.work.steps.starts import Starts, read_waiting
+
+
+class StepService:
+    def __init__(self, kernel: Kernel, starts: Starts, looker: Looker, losses: Losses) -> None:
+        self._kernel = kernel
+        self._scripts = kernel.scripts
+        self._starts = starts
+        self._looker = looker
+        self._losses = losses
+
+    async def take(self, delivery_id: str, name: str, fields: Fields, receipt: str | None) -> Taken:
+        """The step once it has ended, or else with the work suspended or left to go on."""
+        waiting = read_waiting(fields)
+        at_last = "suspend" if waiting.suspend else None
+        args: dict[str, Any] = {"id": delivery_id, "name": name, "then_do": "watch" if waiting.wait else at_last}
+        taken = await self._begin(args, fields, receipt)
+        args["has_begun"] = not taken.replayed
+        args |= {"has_looked": True, "has_waited": True}
+        if taken.look:
+            await self._looker.follow(taken.look)
+            taken = await self._scripts.call(store.TAKE, args, receipt)
+        if taken.member:
+            ended = await self._wait_in_place(args, taken.member, waiting.wait, receipt)
+            taken = ended or await self._scripts.call(store.TAKE, args | {"then_do": at_last}, receipt)
+        return taken
+
+    async def _begin(self, args: dict[str, Any], fields: Fields, receipt: str | None) -> Taken:
+        """The body of a step that exists is not read, so a fault in it counts only if the step turns out to be new."""
+        start, fault = None, None
+        try:
+            request = await self._starts.read(args["name"], fields)
+            start = request.start
+        except SidecarError as error:
+            if not await self._kernel.formats.has_been_used(NAME):
+                raise
+            fault = error
+        await self._kernel.formats.require(NAME)
+        named = None if fault else request.named
+        taken = await self._scripts.call(store.TAKE, {**args, "start": start, "named": named}, receipt)
+        if not taken.missing:
+            return taken
+        if fault:
+            raise fault
+        start = await self._starts.complete(request, taken.missing)
+        return await self._scripts.call(store.TAKE, {**args, "start": start}, receipt)
+
+    async def _wait_in_place(self, args: dict[str, Any], member: str, wait: float, receipt: str | None) -> Taken | None:
+        async def if_ended() -> Taken | None:
+            await self._kernel.gate.require_redis()
+            taken = await self._scripts.call(store.TAKE, args, receipt)
+            return None if taken.member else taken
+
+        async def wake_on_loss() -> None:
+            await self._losses.until_lost(args["id"])
+            self._kernel.waiters.wake_all(topic)
+
+        topic, errand = f"step:{member}", self._kernel.background.errand
+        watching = errand(wake_on_loss())
+        try:
+            await self._scripts.call(store.HOLD, {"id": args["id"], "wait_ms": milliseconds(wait)})
+            return await self._kernel.waiters.until(topic, if_ended, wait)
+        finally:
+            watching.cancel()
+            errand(self._scripts.call(store.HOLD, {"id": args["id"]}))
+
+    async def on_timer(self, _: str) -> None:
+        while await self._scripts.call(store.TEND):
+            pass
