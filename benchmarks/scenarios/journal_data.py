@@ -54,14 +54,15 @@ class _Namespace:
     def wait_for_journal(self) -> None:
         self.driver.run(self._until("/v1/namespace", lambda it: it["durability"] == "journal"))
 
-    def rebuild(self, is_flushed: bool = True) -> float:
-        """The seconds from the loss until a call is answered. Unless Redis is flushed, it has to be wiped first."""
+    def rebuild(self, backlog: int, is_flushed: bool = True) -> float:
+        """The seconds from the loss until the backlog is back. Unless Redis is flushed, it has to be wiped first."""
         if is_flushed:
             self.redis.flushall(asynchronous=True)
         elif not self.redis.unlink(f"{Namespace('default').key_prefix}journal"):
             raise BenchmarkError("Redis had no record of its place in the journal.")
         start = time.monotonic()
-        self.driver.run(self._until(SUBSCRIPTION, bool))
+        # A publish does not wait for the journal, so the last events are queued again from the log.
+        self.driver.run(self._until(SUBSCRIPTION, lambda status: status["backlog"] >= backlog))
         return time.monotonic() - start
 
     async def _until(self, path: str, holds: Callable[[Any], bool]) -> None:
@@ -119,7 +120,7 @@ def _write_and_rebuild(outer: Lab, options: Options, kind: str, number: int) -> 
             "writing, s": namespace.write(_puts(values) if keys else publishes),
             "the journal, MiB": namespace.backends.of_journal()[JOURNAL_BYTES] / _MIB,
             "Redis, MiB": namespace.backends.redis_bytes() / _MIB,
-            "rebuilding, s": namespace.rebuild(),
+            "rebuilding, s": namespace.rebuild(events),
         }
         namespace.check(values, events)
     return figures
@@ -175,7 +176,7 @@ def snapshot(lab: Lab, options: Options) -> Result | None:
     for _ in range(min(options.rounds, MOST_REBUILDS)):
         for phase, is_flushed in (("a replay", True), ("a wipe and a replay", False)):
             with slowlog.watching(phase):
-                namespace.rebuild(is_flushed)
+                namespace.rebuild(events, is_flushed)
     namespace.check(values, events)
 
     least = {phase: min(times) for phase, times in slowlog.longest_ms.items()}
