@@ -28,6 +28,7 @@ from tests.harness.fleet import Fleet  # noqa: E402
 SLOW = (
     "tests/api/openapi/test_schemathesis.py",
     "tests/chaos/test_command.py",
+    "tests/cli/backup/test_topologies.py",
     "tests/cli/test_demo.py",
     "tests/core/faults/test_soak.py",
     "tests/core/faults/test_takeover.py",

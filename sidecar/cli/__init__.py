@@ -26,6 +26,9 @@ _COMMANDS = (
     "doctor",
     "durability",
     "recover",
+    "backup",
+    "restore",
+    "mirror",
 )
 
 

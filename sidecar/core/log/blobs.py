@@ -115,6 +115,8 @@ class Blobs:
         info = await self.stream.info()
         args: dict[str, object] = {"state": info and info.state}
         while doomed := await self._scripts.call(_DROPPED if name == "dropped" else _UNKEPT, args):
+            if doomed.sequences and await self._streams.is_being_saved():
+                return  # the timer fires again
             for start in range(0, len(doomed.sequences) if info else 0, _DELETES_AT_ONCE):
                 await asyncio.gather(*map(self.stream.delete, doomed.sequences[start : start + _DELETES_AT_ONCE]))
             args["done"] = doomed.done

@@ -173,11 +173,11 @@ class NatsLink:
             with suppress(*_CLIENT_ERRORS):
                 await subscription.unsubscribe()
 
-    async def hint(self, subject: str, payload: bytes = b"") -> None:
+    async def hint(self, subject: str, payload: bytes = b"", reply: str = "") -> None:
         """Send a message that may be lost: a tick makes up for it."""
         if self._client:
             with suppress(*_CLIENT_ERRORS):
-                await self._client.publish(subject, payload)
+                await self._client.publish(subject, payload, reply)
 
     async def sync(self) -> None:
         """Return once the server has seen everything sent so far, subscriptions included."""

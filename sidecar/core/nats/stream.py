@@ -266,7 +266,8 @@ class Stream:
         if "error" not in answer:
             return answer
         error = msgspec.convert(answer["error"], _ApiError)
-        if error.err_code in harmless:
+        # Amid a backup, NATS refuses a delete with the code that it has for a message which is gone.
+        if error.err_code in harmless and "snapshot in progress" not in error.description:
             return None
         if error.err_code == _NO_STREAM and self._is_clustered and await self.info():
             raise self._unsettled("is being restored")

@@ -4,7 +4,7 @@ import asyncio
 import logging
 import time
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -27,8 +27,12 @@ log = logging.getLogger(__name__)
 _DAY = 86400
 _NANOSECONDS = 10**9
 _ADVICE_SECONDS = 30
+_BACKUP_ANSWER_SECONDS = 1
 _EXPIRY_PAUSES = (0.01, 0.05, 0.2, 0.5, 1)
 _COMMON: dict[str, Any] = {"storage": "file", "retention": "limits", "discard": "new", "allow_direct": True}
+
+# A feature that no release has, so that every sidecar stays out while `sidecar restore` has it in the level.
+UNFINISHED_RESTORE = "unfinished_restore"
 
 SHORTER_DEDUP = "shorten SIDECAR_DEDUP_WINDOW, and the log's own window with `nats stream edit --dupe-window`"
 
@@ -121,12 +125,26 @@ class Streams:
         self.blobs = Stream(link, namespace.stream("blobs"))
         # By the feature that needs it. Until that is in use, the NATS user needs no right to the stream.
         self.of_features = {JOURNAL.feature: self.journal}
+        self.backup_subject = namespace.subject("backup")
         self._link = link
         self._advice, self._advice_until = "", 0.0
         self._namespace = namespace
         self._wanted = wanted
         self._wants_journal = wants_journal
         self._is_journal_sized = self._are_blobs_sized = False
+
+    @property
+    def all(self) -> list[Stream]:
+        """Every stream that the namespace may have. Found among the attributes, so that no backup misses a new one."""
+        return [it for it in vars(self).values() if isinstance(it, Stream)]
+
+    async def is_being_saved(self) -> bool:
+        """Whether a backup is under way. What is finished by now may be unfinished in the journal that it has saved."""
+        # NATS says at once that nobody listens, unless a subscriber to a wildcard does.
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_BACKUP_ANSWER_SECONDS):
+                return bool((await self._link.request(self.backup_subject)).data)
+        return False
 
     async def inventory(self) -> Inventory:
         return Inventory(await self.log.info(), await self.audit.info(), await self.copies.info())

@@ -14,7 +14,7 @@ from sidecar.core.log.log import Log
 from sidecar.core.namespace import Level, random_id
 from sidecar.core.nats.link import NatsLink
 from sidecar.core.nats.stream import StreamInfo, Unsettled
-from sidecar.core.nats.streams import Streams, label_of
+from sidecar.core.nats.streams import UNFINISHED_RESTORE, Streams, label_of
 from sidecar.core.redis.link import NO_REDIS, RedisLink
 from sidecar.core.redis.replication import Unconfirmed
 from sidecar.core.redis.script_protocol import Script
@@ -33,6 +33,7 @@ RECOPY = Script("recopy_records", bool, ungated=True)
 _CHECKING = "The backends are being checked."
 _RECOVER = "Nothing is dispatched until `sidecar recover` has been run."
 _OTHER_FORMAT = "The namespace is stored in a format that this release does not read: {}. Upgrade the sidecar."
+RESTORING = "A restore has begun and not yet finished. If it was interrupted, run `sidecar restore` again."
 _EVICTING = "Redis may evict keys (maxmemory-policy is {}), which would lose work. Set it to noeviction."
 _FORBIDDEN = "The Redis user may not run {}, so a script could stop halfway. docs/security.md has the rights."
 _ELECTION_SECONDS = 10.0
@@ -220,7 +221,7 @@ class Gate:
             self._log_fault = f"NATS has no log for this namespace, and none can be made yet. {redis_fault}"
         else:
             level = label_of(info).level
-            self._log_fault = None if self._scripts.can_run(level) else _OTHER_FORMAT.format(level)
+            self._log_fault = None if self._scripts.can_run(level) else _cannot_run(level)
 
     async def create_namespace(self) -> None:
         # Redis picks the epoch and says "creating" meanwhile, so two first starts do not look like data loss.
@@ -242,7 +243,7 @@ class Gate:
             # Written down, because new events would soon make the log look long enough again.
             await self._scripts.call(_MARK_CUT, {"opened": record.opened})
         loss = LOSSES.get(finding, "Redis and NATS have both lost this namespace's data.")
-        reason = _OTHER_FORMAT.format(diagnosis.level) if finding is Finding.OTHER_FORMAT else f"{loss} {_RECOVER}"
+        reason = _cannot_run(diagnosis.level) if finding is Finding.OTHER_FORMAT else f"{loss} {_RECOVER}"
         # A whole log can go on taking events: recovery queues them.
         self._log_fault = None if finding is Finding.REDIS_LOST and streams.log else reason
         return reason
@@ -260,6 +261,10 @@ class Gate:
         if was_open != (reason is None):
             for callback in self.on_change:
                 callback()
+
+
+def _cannot_run(level: Level) -> str:
+    return RESTORING if UNFINISHED_RESTORE in level.features else _OTHER_FORMAT.format(level)
 
 
 def _has_journal(diagnosis: Diagnosis) -> bool:

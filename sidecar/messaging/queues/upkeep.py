@@ -82,6 +82,8 @@ class Upkeep:
             # Not at once: if Redis loses its last writes, the acks that allowed this floor may go with them.
             if survey.floor_age_ms / 1000 < self._kernel.ticker.upkeep_period * 0.9:
                 return None
+            if await self._kernel.streams.is_being_saved():
+                return None
             await stream.purge_below(min(survey.floor, survey.needed_from))
             info = await self._kernel.log.info()
         if survey.needed_from <= max(survey.floor, info.state.first_seq):

@@ -8,10 +8,10 @@ import msgspec
 from sidecar.core.errors import BackendUnavailable
 from sidecar.core.kernel import Kernel
 from sidecar.core.namespace import random_id
-from sidecar.core.nats.streams import label_of
+from sidecar.core.nats.streams import UNFINISHED_RESTORE, label_of
 from sidecar.core.redis.script_protocol import Page, Script
 from sidecar.core.safety.diagnosis import LOSSES, Diagnosis, Finding, diagnose, fingerprint
-from sidecar.core.safety.gate import RECOPY
+from sidecar.core.safety.gate import RECOPY, RESTORING
 from sidecar.messaging.offload.service import Offloader
 from sidecar.messaging.queues.models import Subscription
 from sidecar.messaging.queues.upkeep import CHECKPOINT, Checkpoint, read_checkpoint
@@ -53,6 +53,8 @@ class RecoveryService:
         if closed := await self._kernel.gate.rebuild(await diagnose(self._scripts, self._streams)):
             raise BackendUnavailable(closed)
         diagnosis = await diagnose(self._scripts, self._streams)
+        if UNFINISHED_RESTORE in diagnosis.level.features:
+            raise BackendUnavailable(RESTORING)
         if diagnosis.finding is Finding.OTHER_FORMAT:
             raise BackendUnavailable("The namespace is stored in a newer format; recover it with that release.")
         if diagnosis.finding is Finding.WHOLE:

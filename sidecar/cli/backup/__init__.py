@@ -1,0 +1,1 @@
+"""Backups of a namespace, their restore, and mirrors for a standby."""
