@@ -18,6 +18,7 @@ from sidecar.core.nats.stream import Appended, Stream, StreamInfo
 from sidecar.core.nats.streams import UNFINISHED_RESTORE, Label, dedup_window_of, label_of
 
 _RESTART = "All is in place, but this NATS knows a repeated event only after a restart. Restart its servers."
+_NAME_IN_USE = 10130
 _UNPLACED = (10005, 10023, 10074)
 _AGAIN = "The namespace stays closed until `sidecar restore` has been run again."
 
@@ -128,15 +129,23 @@ class Restore:
         # A placement names the old servers.
         config = saved.config | changes | {"num_replicas": replicas, "placement": None}
         with Progress(f"Restoring {name}", self._backup.size(name)) as progress:
-            try:
-                await upload(session, Saved(config, saved.state), self._backup.open(name), progress.show)
-            except Refused as refusal:
-                if refusal.code not in _UNPLACED:
-                    raise
-                needs = f"It needs {counted(replicas, 'server')} with room; SIDECAR_NATS_REPLICAS sets how many."
-                raise Failure(f"{refusal.message} {needs}") from None
+            await session.patiently(partial(self._upload, Saved(config, saved.state), progress))
         state = (await session.patiently(self._streams[name].require_info)).state
         note(f"Restored {name}: {counted(state.messages, 'message')}")
+
+    async def _upload(self, saved: Saved, progress: Progress) -> None:
+        try:
+            await upload(self._session, saved, self._backup.open(saved.name), progress.show)
+        except Refused as refusal:
+            if refusal.code == _NAME_IN_USE:
+                # A cluster keeps the name of an interrupted restore for some seconds, and shows no such stream.
+                await self._streams[saved.name].remove()
+                raise BackendUnavailable(refusal.message) from None
+            if refusal.code in _UNPLACED:
+                servers = counted(saved.config["num_replicas"], "server")
+                needs = f"It needs {servers} with room; SIDECAR_NATS_REPLICAS sets how many."
+                raise Failure(f"{refusal.message} {needs}") from None
+            raise
 
     async def _mark_journal(self) -> None:
         """So that the Redis which is rebuilt from it skips the revisions that were handed out after the backup."""

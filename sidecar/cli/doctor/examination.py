@@ -13,6 +13,7 @@ from sidecar.cli.doctor.room_checks import check_forecasts, check_limits
 from sidecar.core.credentials import nats_login, redis_login
 from sidecar.core.errors import OUTAGES
 from sidecar.core.formats.hosts import is_loopback
+from sidecar.core.nats.streams import UNFINISHED_RESTORE
 from sidecar.core.safety.diagnosis import LOSSES, Finding, diagnose
 from sidecar.core.settings import Settings, SettingsError, load_settings
 from sidecar.daemon import Daemon, require_token_beyond_loopback
@@ -109,6 +110,8 @@ async def _check_namespace(daemon: Daemon, settings: Settings, areas: _Areas, ma
         found.warning(says, "Start one if none is running. Its /readyz shows the progress.")
     elif finding in LOSSES:
         found.error(LOSSES[finding], "Put the data back if you can; otherwise run `sidecar recover`.")
+    elif UNFINISHED_RESTORE in diagnosis.level.features:
+        found.error("A restore has begun and not yet finished.", "If it was interrupted, run `sidecar restore` again.")
     elif finding is Finding.OTHER_FORMAT:
         found.error(
             f"It is stored in a format that this release does not read: {diagnosis.level}.", "Upgrade the sidecar."

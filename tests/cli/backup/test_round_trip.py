@@ -9,11 +9,15 @@ import re
 import subprocess
 import tarfile
 
+import nats
+
 from tests.cli.backup.steps import PAGE, assert_is_back, at, fill, restore, stream_names, streams_in
+from tests.core.faults.test_trimming import upkeeps_pass
 from tests.harness import faults
 from tests.harness.fleet import SIDECAR, clean_environment
 from tests.harness.relay import Relay
 from tests.harness.waiting import eventually
+from tests.messaging.offload.test_offload import trimming, until_no_copies, until_trimmed
 from tests.work.leases.calls import acquire, release
 from tests.work.state.calls import put, value
 
@@ -162,3 +166,29 @@ async def test_a_terminal_gets_a_live_line_and_the_file_has_every_stream(site, f
     assert b"\rSaving sidecar_prod_log: 0% of " in shown
     with tarfile.open(file) as tar:
         assert set(tar.getnames()) >= names
+
+
+async def test_the_log_is_not_trimmed_and_no_blob_is_deleted_until_the_backup_has_ended(fleet):
+    sidecar = await trimming(fleet)
+    await sidecar.subscribe()
+    await sidecar.publish(notbefore="30d")
+    await until_trimmed(fleet, sidecar)
+    first = (await faults.stream_state(fleet)).first_seq
+    backup = await nats.connect(fleet.nats.url)
+
+    async def answer(question):
+        await question.respond(b"saving")
+
+    await backup.subscribe(fleet.namespace.subject("backup"), cb=answer)
+    await backup.flush()
+    await fleet.advance("30d")
+    await sidecar.ack(await sidecar.take())
+    await sidecar.publish("other.filler")
+    await fleet.advance("61s")
+    await upkeeps_pass(fleet, 4)
+    assert (await faults.stream_state(fleet)).first_seq == first
+    assert (await faults.stream_state(fleet, "blobs")).messages == 1
+
+    await backup.close()
+    await until_trimmed(fleet, sidecar)
+    await until_no_copies(fleet)
