@@ -47,6 +47,7 @@ async def download(session: Session, name: str, write: Callable[[bytes], None]) 
     chunks: asyncio.Queue[Msg] = asyncio.Queue(1)
     listener = Listener(session.inbox(), chunks.put)
     await session.nats.listen(listener)
+    subscription = listener.subscription
     try:
         request = {"deliver_subject": listener.subject, "no_consumers": True, "chunk_size": _chunk_bytes(session)}
         answer = await session.ask(
@@ -60,6 +61,8 @@ async def download(session: Session, name: str, write: Callable[[bytes], None]) 
                     raise Failure(f"A part of the snapshot of {name} was lost on its way.")
                 await session.nats.hint(chunk.reply)
             write(chunk.data)  # blocks, so that a slow disk holds up the socket and no memory fills
+        if listener.subscription is not subscription:  # the last chunks may have been sent in between
+            raise Failure(f"The connection to NATS was lost amid the snapshot of {name}.")
     except TimeoutError:
         raise Failure(f"NATS stopped sending the snapshot of {name}.") from None
     finally:

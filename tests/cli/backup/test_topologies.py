@@ -33,8 +33,11 @@ async def test_from_one_server_to_three_and_back(site, bare_cli, file):
     await put(sidecar, "later", 1)
     await bare_cli.run("backup", file, **at(cluster))
     # The others must have what was restored to the leader.
-    (await cluster.nats.leader("sidecar_prod_log", in_sync=2)).kill()
-    for name in await streams_in(cluster):
+    names = list(await streams_in(cluster))
+    for name in names:
+        await cluster.nats.leader(name, in_sync=2)
+    (await cluster.nats.leader("sidecar_prod_log")).kill()
+    for name in names:
         await cluster.nats.leader(name, in_sync=1)
     await assert_is_back(sidecar, filled)
 
@@ -52,8 +55,9 @@ async def test_a_standby_follows_by_mirrors_and_is_promoted_when_its_origin_is_g
     east, west = await site(nats=east_lines), await site(nats=west_lines)
     sidecar = await east.start(durability="journal", **small)
     (await sidecar.put("/v1/spaces/s", {"history": 1})).ok()
-    for number in range(3):  # so that its copy replaces others, which the mirror never sees
-        await sidecar.subscribe(max_attempts=number + 2)
+    if "Version:  2.9." not in west.nats.log_file.read_text():
+        for number in range(3):  # so that its copy replaces others, which the mirror never sees
+            await sidecar.subscribe(max_attempts=number + 2)
     await eventually(lambda: "Leafnode connection created" in west.nats.log_file.read_text())
     assert "sidecar_prod_journal is current" in (await bare_cli.run("mirror", "east", **at(west))).out
     assert "the namespace itself" in await bare_cli.fails("mirror", "west", **at(east))
