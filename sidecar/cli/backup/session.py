@@ -46,7 +46,7 @@ class Session:
             self.nats = NatsLink(nats_login(settings), "sidecar backup", namespace.subject("inbox"))
             self.redis = RedisLink(redis_login(settings) if needs_redis else None, f"{namespace.key_prefix}meta")
         logging.disable(logging.WARNING)  # the error says all that matters
-        self.streams = Streams(self.nats, namespace, Retention())
+        self.streams = Streams(self.nats, namespace, Retention(), wants_journal=False)
         self.journal = JournalStream(namespace, self.streams.journal)
         self._links: list[NatsLink | RedisLink] = [self.nats, self.redis] if needs_redis else [self.nats]
 

@@ -18,7 +18,7 @@ def at(fleet, **settings):
 
 
 def stream_names(fleet):
-    return [stream.name for stream in Streams(None, fleet.namespace, Retention()).all]
+    return [stream.name for stream in Streams(None, fleet.namespace, Retention(), wants_journal=False).all]
 
 
 async def streams_in(fleet):
