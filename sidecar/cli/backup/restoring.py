@@ -1,5 +1,7 @@
 """Puts a backup on empty servers. Sidecars are kept out by a feature that none has, until the very last step."""
 
+import asyncio
+import itertools
 import time
 from functools import partial
 from typing import Any
@@ -18,6 +20,8 @@ from sidecar.core.nats.stream import Appended, Stream, StreamInfo
 from sidecar.core.nats.streams import UNFINISHED_RESTORE, Label, dedup_window_of, label_of
 
 _RESTART = "All is in place, but this NATS knows a repeated event only after a restart. Restart its servers."
+_REPLICA_SECONDS = 0.5
+_REPLICATION_SECONDS = 3600
 _NAME_IN_USE = 10130
 _UNPLACED = (10005, 10023, 10074)
 _AGAIN = "The namespace stays closed until `sidecar restore` has been run again."
@@ -130,8 +134,23 @@ class Restore:
         config = saved.config | changes | {"num_replicas": replicas, "placement": None}
         with Progress(f"Restoring {name}", self._backup.size(name)) as progress:
             await session.patiently(partial(self._upload, Saved(config, saved.state), progress))
-        state = (await session.patiently(self._streams[name].require_info)).state
-        note(f"Restored {name}: {counted(state.messages, 'message')}")
+        info = await self._replicated(self._streams[name])
+        note(f"Restored {name}: {counted(info.state.messages, 'message')}")
+
+    async def _replicated(self, stream: Stream) -> StreamInfo:
+        """A cluster restores to one server, and the others then catch up from that."""
+        for waited in itertools.count():
+            if self._session.nats.is_clustered:
+                await asyncio.sleep(_REPLICA_SECONDS)
+            info = await self._session.patiently(stream.require_info)
+            behind = [peer.name for peer in (info.cluster.replicas if info.cluster else ()) if not peer.current]
+            if not behind:
+                break
+            if waited * _REPLICA_SECONDS > _REPLICATION_SECONDS:
+                raise Failure(f"{stream.name} has not reached {', '.join(behind)}.")
+            if waited % 20 == 4:
+                note(f"Waiting for {stream.name} to reach {', '.join(behind)}")
+        return info
 
     async def _upload(self, saved: Saved, progress: Progress) -> None:
         try:
