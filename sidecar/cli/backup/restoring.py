@@ -20,6 +20,8 @@ from sidecar.core.nats.stream import Appended, Stream, StreamInfo
 from sidecar.core.nats.streams import UNFINISHED_RESTORE, Label, dedup_window_of, label_of
 
 _RESTART = "All is in place, but this NATS knows a repeated event only after a restart. Restart its servers."
+_CLAIMED_AGAIN = 2
+_STALL_SECONDS = 7
 _REPLICA_SECONDS = 0.5
 _REPLICATION_SECONDS = 3600
 _NAME_IN_USE = 10130
@@ -31,7 +33,7 @@ _CLAIM = b"""
 local epoch, features = unpack(redis.call("HMGET", KEYS[1], "epoch", "features"))
 if (epoch or features) and features ~= ARGV[1] then return 0 end
 redis.call("HSET", KEYS[1], "epoch", ARGV[1], "features", ARGV[1], "format", 2, "restore", ARGV[2])
-return 1
+return features and 2 or 1
 """
 _RELEASE = b"""
 if redis.call("HMGET", KEYS[1], "restore")[1] ~= ARGV[2] then return 0 end
@@ -61,10 +63,13 @@ class Restore:
         if (session.settings.nats_replicas or 1) > 1 and not session.nats.is_clustered:
             raise Failure(f"NATS is a single server, and SIDECAR_NATS_REPLICAS is {session.settings.nats_replicas}.")
         leftovers = await self._leftovers()
-        if not await self._in_redis(_CLAIM):
+        if not (claim := await self._in_redis(_CLAIM)):
             raise Failure(f"Redis already has the namespace '{session.namespace.name}'. A restore needs empty servers.")
         try:
             if not await self._is_filled():
+                if session.nats.is_clustered and (claim == _CLAIMED_AGAIN or leftovers):
+                    # A cluster gives up an interrupted restore after 5 s, and then removes whatever has its name.
+                    await asyncio.sleep(_STALL_SECONDS)
                 await self._fill(leftovers)
             await self._open()
         except (Failure, SidecarError) as error:
@@ -97,6 +102,10 @@ class Restore:
         await self._relabel(self._closed_label(self._filled))
 
     async def _open(self) -> None:
+        for saved in self._backup.manifest.streams:
+            if not await self._session.info(self._streams[saved.name]):
+                await self._relabel(self._closed_label())
+                raise Failure(f"NATS has lost {saved.name} amid the restore.")
         if not await self._session.patiently(self._knows_duplicates):
             raise Failure(_RESTART)
         if not await self._in_redis(_RELEASE):
@@ -157,7 +166,7 @@ class Restore:
             await upload(self._session, saved, self._backup.open(saved.name), progress.show)
         except Refused as refusal:
             if refusal.code == _NAME_IN_USE:
-                # A cluster keeps the name of an interrupted restore for some seconds, and shows no such stream.
+                # A cluster can keep the name of an interrupted restore, and show no such stream.
                 await self._streams[saved.name].remove()
                 raise BackendUnavailable(refusal.message) from None
             if refusal.code in _UNPLACED:
@@ -172,12 +181,12 @@ class Restore:
         if end := await journal.end(await journal.stream.info()):
             await journal.mark(end.head.epoch, end.head.generation, self._token, is_restored=True)
 
-    async def _in_redis(self, script: bytes) -> bool:
+    async def _in_redis(self, script: bytes) -> int:
         arguments = (f"{self._session.namespace.key_prefix}meta", UNFINISHED_RESTORE, self._token)
         reply = await self._session.redis.execute(b"EVAL", script, b"1", *map(str.encode, arguments))
         if isinstance(reply, Exception):
             raise Failure(f"Redis refused the restore: {reply}. {RIGHTS}")
-        return bool(reply)
+        return int(reply)
 
 
 def _is_unfinished(log: StreamInfo) -> bool:
