@@ -5,6 +5,7 @@ A mutant that is named after a check must fail that one. The others break a rule
 
 import shutil
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,7 +13,6 @@ from chaos.backends import Backends
 from chaos.checks import judge
 from chaos.checks.facts import Facts
 from chaos.clusters import UnderSentinel
-from chaos.kinds import KINDS
 from chaos.stage import ROOT
 from chaos.trial import Plan, run_trial
 
@@ -23,9 +23,15 @@ class Mutation(NamedTuple):
     old: str
     new: str
     handoffs: int = 900
-    losses: tuple[str, ...] = ()  # the faults that it takes, if the usual two will not do
+    losses: tuple[str, ...] = ()  # the faults that it takes; without any, it runs with `redis` durability
     backends: type[Backends] = Backends
     also: tuple[tuple[str, str, str], ...] = ()  # more of `file`, `old` and `new`
+
+    def plan(self) -> Plan:
+        if not self.losses:
+            return Plan(SEED, self.handoffs, FAULTS, durability="redis", patience=PATIENCE)
+        kinds = tuple((action, "redis") for action in self.losses)
+        return Plan(SEED, self.handoffs, len(kinds), self.backends, kinds=kinds, patience=PATIENCE)
 
     def sources(self) -> dict[str, str]:
         """Of the files that it changes."""
@@ -230,9 +236,7 @@ def try_mutants(checks: Iterable[str], folder: Path, say: Callable[[str], None])
         package = shutil.copytree(ROOT / "sidecar", product / "sidecar")
         for file, source in mutation.sources().items():
             (package / file).write_text(source)
-        kinds = tuple((action, "redis") for action in mutation.losses) or tuple(KINDS)
-        count = len(mutation.losses) or FAULTS
-        plan = Plan(SEED, mutation.handoffs, count, mutation.backends, kinds=kinds, product=product, patience=PATIENCE)
+        plan = replace(mutation.plan(), product=product)
         findings = judge(Facts(run_trial(plan, product)))
         failed = [name for name, finding in findings.items() if finding.violations]
         if check in failed or (failed and check not in findings):

@@ -11,8 +11,9 @@ from chaos.stage import Stage
 from chaos.workload import LEDGER, SPACE
 
 
-async def settle(api: Api, stage: Stage, seconds: float) -> None:
-    unfinished = ["an answer from the sidecars"]
+async def settle(api: Api, stage: Stage, seconds: float) -> bool:
+    """Whether the sidecars answer, be the work done or not."""
+    unfinished = silence = ["an answer from the sidecars"]
     with suppress(TimeoutError):
         async with asyncio.timeout(seconds):
             for sidecar in stage.sidecars:
@@ -20,6 +21,7 @@ async def settle(api: Api, stage: Stage, seconds: float) -> None:
             while unfinished := await _unfinished(api, stage):  # noqa: ASYNC110
                 await asyncio.sleep(0.3)
     api.recorder.note("settled", unfinished=unfinished)
+    return unfinished is not silence
 
 
 async def _unfinished(api: Api, stage: Stage) -> list[str]:

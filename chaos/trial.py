@@ -97,7 +97,8 @@ async def _direct(plan: Plan, stage: Stage, recorder: Recorder) -> None:
                 await asyncio.wait([group.create_task(it) for it in work])
                 for task in tasks:
                     task.cancel()
-            await settle(api, stage, plan.patience)
+            if not await settle(api, stage, plan.patience):
+                return
             for agent in stage.agents:
                 agent.kill()
             async with asyncio.timeout(stall + plan.handoffs / 100):

@@ -31,18 +31,21 @@ def resumes(facts: Facts, finding: Finding) -> None:
 
 
 def no_500(facts: Facts, finding: Finding) -> None:
-    answers = 0
+    # The run's journal is so small that it is full for a while if faults keep breaking off its snapshot.
+    answers, allowed = 0, (503, 507) if facts.has_journal else (503,)
     for call in facts.history.calls:
         items = call.reply if call.op == "ack" and call.outcome == "acknowledged" else []
         answers += sum(status is not None for status in call.statuses)
         for status in {*call.statuses, *items}:
-            if status and status >= 500 and status != 503:
+            if status and status >= 500 and status not in allowed:
                 finding.violated(f"{call.who}: a {call.op} at {call.began:.3f} was answered with {status}")
         if call.outcome == "refused" and call.reply["code"] not in REFUSALS.get(call.op, ()):
             finding.violated(f"{call.who}: a correct {call.op} at {call.began:.3f} was refused: {call.reply}")
         if odd := [status for status in items if 400 <= status < 500 and status != 409]:
             finding.violated(f"{call.who}: a correct ack at {call.began:.3f} was refused with {odd[0]}")
     finding.rests_on("answers", answers, 100)
+    if facts.has_journal:
+        finding.rests_on("that the journal is full", sum(call.statuses.count(507) for call in facts.history.calls), 0)
 
 
 def no_traceback(facts: Facts, finding: Finding) -> None:

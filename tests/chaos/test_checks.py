@@ -219,6 +219,7 @@ CASES = [
     ("no_500", "with 500", [], [call("publish", status=500)], [call("publish", status=503)]),
     ("no_500", "with 500", [delivered("e", 1)], [call("ack", [500], fences=[1])], [call("ack", [503], fences=[1])]),
     ("no_500", "refused", [], *([call("take", {"code": it}, status=400)] for it in ("odd", "budget_exhausted"))),
+    ("no_500", "with 507", [call("publish", status=507)], [planned("redis")], [planned()]),
     ("no_traceback", "Traceback", [], [log(["Traceback (most recent call last)"])], [log()]),
     ("no_traceback", "ended by itself", [], [log(exits=[1])], [log()]),
 ]
