@@ -108,8 +108,8 @@ MUTATIONS = {
     "joins": Mutation(
         "a join starts after its first need",
         "work/runs/lua/lib/task.lua",
-        "if now.done < self.spec.quorum then",
-        "if now.done < math.min(1, self.spec.quorum) then",
+        "or 0) < spec.quorum then",
+        "or 0) < math.min(1, spec.quorum) then",
     ),
     "jobs": Mutation(
         "a second webhook is announced too",
@@ -200,9 +200,9 @@ MUTATIONS = {
     "unrecorded_command": Mutation(
         "HDEL is not recorded",
         "core/journal/lua/lib/journal_recorder.lua",
-        "  if kind == READS or ",
-        '  if kind == READS or command == "HDEL" or ',
-        losses=("flush",) * 2,
+        "  if READS[command] or ",
+        '  if READS[command] or command == "HDEL" or ',
+        losses=("flush",),
     ),
     "resumes": Mutation(
         "a job whose webhook is lost is never polled",
