@@ -25,6 +25,7 @@ from sidecar.work.jobs.feature import JOBS
 from sidecar.work.leases.feature import LEASES
 from sidecar.work.once.feature import ONCE
 from sidecar.work.runs.feature import RUNS
+from sidecar.work.schedules.feature import SCHEDULES
 from sidecar.work.state.feature import STATE
 from sidecar.work.steps.feature import STEPS
 
@@ -43,6 +44,7 @@ FEATURES = (
     WIDE_EVENTS,
     RUNS,
     EXTENDED_RUNS,
+    SCHEDULES,
     STATE,
     PROVIDERS,
     JOBS,

@@ -15,6 +15,7 @@ _COMMANDS = (
     "work",
     "lease",
     "run",
+    "schedule",
     "jobs",
     "publish",
     "tail",

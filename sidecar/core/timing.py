@@ -37,6 +37,9 @@ SILENT_STREAM_SECONDS = 30.0
 # Likewise a callback is left alone before each trial delivery: at first, and after many.
 SILENT_CALLBACK_SECONDS = (1.0, 300.0)
 
+# Sidecars have this long to say that they were running when a schedule's slot was due.
+ROLL_CALL_SECONDS = 0.3
+
 # A sidecar adds to the signals' tally this long after the fact.
 TALLY_FLUSH_SECONDS = 2.0
 # The dashboard hears of each burst of changes once more, after that flush.

@@ -34,14 +34,17 @@ class EventService:
         self._room = Room(kernel)
         self._storing = Coalescer(kernel.background, self._store)
 
-    async def prepare(self, event: Event) -> Entry:
-        """Everything short of a write: after this, the log will take the entry."""
+    async def prepare(self, event: Event, for_agent: str | None = None) -> Entry:
+        """Everything short of a write: after this, the log will take the entry.
+
+        `for_agent` is one whose right to publish it was checked earlier, perhaps at another sidecar.
+        """
         try:
-            if self._enforcer.has_policy:
+            if self._enforcer.has_policy and not for_agent:
                 await self._enforcer.require([PUBLISH(event.attributes["type"])])
             for step in self._steps:
                 event = await step.apply(event)
-            entry = event.to_entry(self._kernel.agent, await self._kernel.clock.read())
+            entry = event.to_entry(for_agent or self._kernel.agent, await self._kernel.clock.read())
             self._kernel.log.check_fits(entry)
         except SidecarError as error:
             if event.place is None or isinstance(error, OUTAGES):

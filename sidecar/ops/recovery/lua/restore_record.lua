@@ -5,6 +5,7 @@ if not recovery.is_current(args.token) then return recovery.superseded() end
 
 if args.kind ~= "dead" then
   use("definitions").put(args.kind, args.name, args.text)
+  tx.hook("definition_restored", args.kind, args.name)
   return true
 end
 

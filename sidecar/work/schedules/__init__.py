@@ -1,0 +1,1 @@
+"""Events and runs at fixed times, each once in the whole fleet."""

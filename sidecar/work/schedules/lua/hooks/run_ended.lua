@@ -1,0 +1,3 @@
+local run = ...
+local name = use("schedule").waiting_for(run.id)
+if name then tx.timer("schedule", name, tx.now) end
