@@ -132,11 +132,13 @@ class RunService:
 
         return await self._create(_New(record, run_input, source.artifacts, self._period(), send), receipt, is_id_fresh)
 
+    def check(self, request: RunRequest) -> None:
+        """Raise what a submit would for the body itself."""
+        _check_fields(request)
+        lay_out(request.tasks, digest(""), self._kernel.log.largest_entry, is_whole=True)
+
     async def _checked(self, run_id: str, request: RunRequest, traceparent: str | None) -> _New:
-        if not request.tasks:
-            raise InvalidRequest("'tasks': a run needs at least one task.")
-        check_size(len(request.input), "'input'")
-        check_labels(request.labels)
+        _check_fields(request)
         record = self._record(run_id, traceparent, request.labels) | {
             "fingerprint": _fingerprint(request),
             "deadline_ms": request.deadline and milliseconds(request.deadline),
@@ -289,6 +291,13 @@ class RunService:
 
     async def approvals(self, after: int, limit: int) -> store.ApprovalPage:
         return await self._scripts.call(store.LIST_APPROVALS, {"after": after, "limit": limit})
+
+
+def _check_fields(request: RunRequest) -> None:
+    if not request.tasks:
+        raise InvalidRequest("'tasks': a run needs at least one task.")
+    check_size(len(request.input), "'input'")
+    check_labels(request.labels)
 
 
 def _fingerprint(request: RunRequest) -> str:

@@ -10,7 +10,7 @@ from sidecar.work.schedules.service import ScheduleService
 
 def build(kernel: Kernel, events: EventService, runs: RunService) -> Parts:
     firer = Firer(kernel, events, runs)
-    service = ScheduleService(kernel, firer)
+    service = ScheduleService(kernel, runs, firer)
     return Parts(
         [service], timers={"schedule": firer.on_timer}, declares={"schedules": Applier(service.put, service.check)}
     )

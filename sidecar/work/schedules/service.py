@@ -7,14 +7,15 @@ from sidecar.core.formats.names import check_name, digest, shown
 from sidecar.core.kernel import Kernel
 from sidecar.core.log.definitions import page_of_names
 from sidecar.core.namespace import random_id
-from sidecar.work.runs.graph import lay_out
+from sidecar.work.runs.service import RunService
 from sidecar.work.schedules import store
 from sidecar.work.schedules.firing import Firer
 from sidecar.work.schedules.models import LONGEST_NAME, Firing, Schedule, ScheduleSettings, id_of
 
 
 class ScheduleService:
-    def __init__(self, kernel: Kernel, firer: Firer) -> None:
+    def __init__(self, kernel: Kernel, runs: RunService, firer: Firer) -> None:
+        self._runs = runs
         self._kernel = kernel
         self._scripts = kernel.scripts
         self._firer = firer
@@ -27,9 +28,7 @@ class ScheduleService:
         settings.check()
         if settings.run != NULL:
             try:
-                if not (tasks := settings.new_run().tasks):
-                    raise InvalidRequest("'tasks': a run needs at least one task.")
-                lay_out(tasks, digest(name), self._kernel.log.largest_entry, is_whole=True)
+                self._runs.check(settings.new_run())
             except SidecarError as error:
                 raise type(error)(f"'run': {error.detail}") from None
 

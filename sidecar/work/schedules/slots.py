@@ -49,10 +49,8 @@ class Cron(NamedTuple):
 
         if moment >= _LAST_SLOT:
             return
-        times = CronSim(
-            _ALIASES.get(self.line, self.line), datetime.fromtimestamp(moment // 1000, ZoneInfo(self.timezone))
-        )
-        for time in times:
+        start = datetime.fromtimestamp(moment // 1000, ZoneInfo(self.timezone))
+        for time in CronSim(_ALIASES.get(self.line, self.line), start):
             slot = int(time.timestamp()) * 1000
             if slot >= _LAST_SLOT:
                 return
@@ -85,10 +83,9 @@ def check_cron(line: str) -> str:
         fires = list(islice(Cron(line, "UTC").after(0), 1))
     except CronSimError as error:
         field = str(error).lower().removeprefix("bad ").replace("day-of-week", "weekday")
-        never = ", or none of its months has that day, so it never fires" if field == "day-of-month" else ""
-        raise ValueError(
-            f"{shown(line)} has a bad {field.replace('day-of-month', 'day of the month')}{never}"
-        ) from None
+        if field == "day-of-month":
+            field = "day of the month, or none of its months has that day, so it never fires"
+        raise ValueError(f"{shown(line)} has a bad {field}") from None
     if not fires:
         raise ValueError(f"{shown(line)} never fires")
     return line

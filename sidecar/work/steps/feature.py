@@ -18,6 +18,7 @@ def build(
 ) -> Parts:
     looker, reader = Looker(kernel, runs.reader), StepReader(kernel, runs, views)
     service = StepService(kernel, Starts(kernel, enforcer, runs, jobs), looker, losses)
+    kernel.streams.of_features[STEPS.name] = kernel.streams.blobs
     return Parts(
         [service, reader, DeliveryView(reader.of_delivery, api.IN_A_DELIVERY)],
         timers={"steps": service.on_timer, "looks": looker.on_timer},
