@@ -5,7 +5,7 @@ from typing import Annotated
 
 from sidecar.api.call import Answer, Call, created
 from sidecar.api.openapi.shapes import about, maybe, named, page, record, unset, word
-from sidecar.api.openapi.values import DELETED, JSON, TEXT, TIME
+from sidecar.api.openapi.values import DELETED, TEXT, TIME, payload
 from sidecar.api.operation import Operations, Requires, Tag, made, ok
 from sidecar.api.params import Limit, NameCursor, Param, a_name, page_by_name
 from sidecar.api.policy.rights import VIEW, Need
@@ -33,8 +33,8 @@ _SCHEDULE = named(
         cron=maybe("0 3 * * *"),
         every=unset(60.0),
         timezone="Europe/Berlin",
-        event=JSON,
-        run=JSON,
+        event=payload(None),
+        run=payload({"tasks": {"report": {"to": "writer"}}}),
         overlap=word("skip", "allow", "queue", "cancel"),
         catch_up=word("last", "all", "none"),
         agent=about("writer", "Who last changed it. Its events are that agent's."),

@@ -8,7 +8,7 @@ import msgspec
 import orjson
 from msgspec import Meta, Raw, Struct
 
-from sidecar.api.openapi.shapes import about
+from sidecar.api.openapi.shapes import about, maybe
 from sidecar.api.policy.rights import Need, Right
 from sidecar.core.errors import InvalidRequest, SidecarError, TooLarge
 from sidecar.core.formats.documents import NULL
@@ -18,6 +18,7 @@ from sidecar.core.formats.limits import NAME_BYTES
 from sidecar.core.formats.models import Model, decode, decode_stored, encode
 from sidecar.core.formats.times import format_time
 from sidecar.messaging.events.models import PUBLISH, Event, parse_event
+from sidecar.messaging.events.shapes import NEW_EVENT
 from sidecar.work.runs.models import RunRequest, needs_of
 from sidecar.work.schedules.slots import Cron, Every, Slots, check_cron, check_timezone
 
@@ -60,8 +61,8 @@ class ScheduleSettings(Model):
     cron: CronLine | None = None
     every: Timeout | None = None
     timezone: Timezone = Timezone("UTC")
-    event: Annotated[Raw, Meta(description="As for `POST /v1/events`, without `id`.")] = NULL
-    run: Annotated[Raw, Meta(description="As for `POST /v1/runs`, without `id`.")] = NULL
+    event: Annotated[Raw, Meta(extra_json_schema=about(maybe(NEW_EVENT), "Without `id`."))] = NULL
+    run: Annotated[Raw, Meta(extra_json_schema=about(maybe(RunRequest), "Without `id`."))] = NULL
     overlap: Overlap = Overlap.SKIP
     catch_up: CatchUp = CatchUp.LAST
 

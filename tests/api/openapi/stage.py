@@ -10,7 +10,7 @@ from tests.work.jobs.calls import post, signed
 
 SHORT_WAIT = 0.01
 
-_NAMES = ("writer", "report", "invoice-17", "models", "r1", "plans", "batch_42", "research.done")
+_NAMES = ("writer", "report", "invoice-17", "models", "r1", "plans", "batch_42", "research.done", "nightly")
 _numbers = itertools.count()
 
 
@@ -107,6 +107,7 @@ _STEPS = {
     "artifacts": (_upload,),
     "state": (_write,),
     "jobs": ("registerJob",),
+    "schedules": ("putSchedule",),
     "schemas": ("putSchema",),
     "audit": ("publish", _audited),
     "fleet": (*_DELIVERY, "ack"),
