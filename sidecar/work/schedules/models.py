@@ -18,7 +18,6 @@ from sidecar.core.formats.limits import NAME_BYTES
 from sidecar.core.formats.models import Model, decode, decode_stored, encode
 from sidecar.core.formats.times import format_time
 from sidecar.messaging.events.models import PUBLISH, Event, parse_event
-from sidecar.messaging.events.shapes import NEW_EVENT
 from sidecar.work.runs.models import RunRequest, needs_of
 from sidecar.work.schedules.slots import Cron, Every, Slots, check_cron, check_timezone
 
@@ -57,12 +56,16 @@ class CatchUp(Choice):
     NONE = "none"
 
 
+def _body_of(route: str) -> Meta:
+    return Meta(extra_json_schema=about(maybe({"type": "object"}), f"As for `{route}`, without `id`."))
+
+
 class ScheduleSettings(Model):
     cron: CronLine | None = None
     every: Timeout | None = None
     timezone: Timezone = Timezone("UTC")
-    event: Annotated[Raw, Meta(extra_json_schema=about(maybe(NEW_EVENT), "Without `id`."))] = NULL
-    run: Annotated[Raw, Meta(extra_json_schema=about(maybe(RunRequest), "Without `id`."))] = NULL
+    event: Annotated[Raw, _body_of("POST /v1/events")] = NULL
+    run: Annotated[Raw, _body_of("POST /v1/runs")] = NULL
     overlap: Overlap = Overlap.SKIP
     catch_up: CatchUp = CatchUp.LAST
 
