@@ -20,6 +20,7 @@ CORRECTIONS: dict[str, str] = {
     "* / detail: was *1 to 256 bytes*, is *1 to 2048 bytes": "Likewise for a source or a subject.",
     "* / detail: was *, is *or a time such as * or 1896082200": "Likewise for a time.",
     "components / responses / delivery_lost-job_timed_out-*: is gone": "It is named by its codes, and has gained one.",
+    "values.yaml / agents: was *, is *'settings': {'durability': 'journal', 'subs": "The quick start has the journal.",
     "components / responses / lease_lost-patch_mismatch: is gone": "Likewise.",
 }
 

@@ -7,7 +7,7 @@ from sidecar.core import timing
 from sidecar.ops.audit.service import AuditService
 from tests.core.ha.load import Load, announcements, start_sidecars
 from tests.harness.clusters import NatsCluster
-from tests.harness.doctor import troubles, until_doctor_says
+from tests.harness.doctor import findings, troubles, until_doctor_says
 from tests.harness.faults import assert_chain_is_whole, insist, start, until_audited
 from tests.harness.waiting import eventually
 
@@ -37,6 +37,7 @@ async def test_the_leader_is_killed_under_load_and_then_the_quorum_is_lost(fleet
     artifact = await use_every_stream(sidecars[0])
     assert await replicas(fleet) == [3] * 5
     assert "cluster" not in await troubles(fleet, nats_replicas=3)
+    assert any("With 3 replicas, the journal" in it.says for it in await findings(fleet, durability="journal"))
 
     async with Load(sidecars) as load:
         leader.kill()

@@ -96,6 +96,7 @@ async def test_a_user_that_may_not_wait_is_told_so(own_fleet):
 
 async def test_the_doctor_weighs_the_setting_against_the_replicas_and_writes_nothing(own_fleet, replica):
     assert "warning A failover can lose" in await troubles(own_fleet)
+    assert "A failover can lose" not in await troubles(own_fleet, durability="journal")
     said = await troubles(own_fleet, redis_min_replicas=1)
     assert ("warning Each write waits for all" in said, "error" in said) == (True, False)
     assert await command(own_fleet.redis, "KEYS", "*") == []

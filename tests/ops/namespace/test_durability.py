@@ -166,3 +166,20 @@ async def test_a_full_journal_shows_everywhere_and_can_be_left(own_fleet):
     assert (metrics.value("journal_full"), metrics.value("store_full_in_seconds", store="journal")) == (1, 0)
     (await change(sidecar, "redis")).ok()
     await put(sidecar, "more", 1)
+
+
+async def test_a_journal_at_its_limit_still_says_so_and_can_be_left(own_fleet):
+    sidecar = await own_fleet.start(durability="journal")
+    await put(sidecar, "key", "x" * 400_000)
+    await sidecar.stop()
+    stored = (await faults.stream_state(own_fleet, "journal")).bytes
+    await faults.reconfigure_stream(own_fleet, "journal", max_bytes=int(stored / 0.955))
+    sidecar = await own_fleet.start(ready=False)
+
+    view = await until_namespace(sidecar, lambda it: it["journal"]["full"])
+
+    assert "has reached its limit" in view["journal"]["full"]
+    assert (await scrape(sidecar)).value("journal_full") == 1
+    assert (await change(sidecar, "redis")).ok()["durability"] == "redis"
+    await faults.back_in_service(sidecar)
+    assert await value(sidecar, "key") == "x" * 400_000
