@@ -1,13 +1,13 @@
 """Whatever is written between the pages of a snapshot, a replay ends with the same keys, values and expiries."""
 
 import random
-from itertools import pairwise
 
 import msgspec
 import pytest
 
 from tests.core.journal.random_writes import RandomWrites
 from tests.harness import oracle
+from tests.harness.waiting import eventually
 
 KEYS, SNAPSHOTS, MOST_PAGES = 7, 15, 2000
 
@@ -59,12 +59,29 @@ async def test_random_writes_amid_snapshots_are_rebuilt_from_nothing_and_caught_
 
 
 async def test_a_string_that_a_rename_and_the_scan_both_lead_to_is_rebuilt(toy):
-    names = [f"{toy.prefix}name{number}" for number in range(20)]  # so that the scan has some of them first
-    await toy.call("run_commands", [["SET", names[0], "value"]])
-    for source, target in pairwise(names):
-        await toy.call("age_snapshot")
-        await toy.batch([("tend_journal", {"purged": toy.base}), ("run_commands", [["RENAME", source, target]])])
-        await toy.assert_rebuilds()
+    source, target, meta, timers = (toy.prefix + name for name in ("source", "target", "meta", "timers"))
+    fields = [part.decode() for field in (await toy.redis.hgetall(meta)).items() for part in field]
+    # As the only key, it is paged twice in a row.
+    commands = [["UNLINK", meta, timers], ["SET", source, "value"], ["RENAME", source, target]]
+    await toy.batch([("tend_journal", {}), ("run_commands", commands)])
+    await toy.call("run_commands", [["HSET", meta, *fields]])
+    await toy.assert_rebuilds()
+
+
+async def test_a_key_that_expires_before_its_page_is_not_rebuilt(toy):
+    key = f"{toy.prefix}key"
+    await toy.call("run_commands", [["HSET", key, "early", 1]])
+    await toy.append()
+    await page(toy, ["PEXPIRE", key, 30], ["HSET", key, "late", 2])
+
+    async def has_expired():
+        return not await toy.redis.exists(key)
+
+    await eventually(has_expired)
+    async for _ in snapshot_steps(toy):
+        await page(toy)
+        await toy.append()
+    await toy.assert_rebuilds()
 
 
 async def test_a_snapshot_gets_past_a_long_list_that_is_worked_at_both_ends(toy):
