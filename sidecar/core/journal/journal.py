@@ -38,6 +38,11 @@ class _Closed(Exception):
     """Redis cannot open yet. Its argument says why."""
 
 
+def _outline(info: StreamInfo) -> tuple[int, ...]:
+    """What appends leave as it is, and a purge, a deletion or a new limit does not."""
+    return limit_of(info), info.state.first_seq, info.state.last_seq - info.state.messages
+
+
 class Journal:
     def __init__(
         self,
@@ -57,6 +62,7 @@ class Journal:
         self._rebuilder = rebuilder
         self._rivals = rivals
         self._checking = asyncio.Lock()
+        self._found_whole: tuple[int, ...] | None = None
         self._next_reconnect = 0.0
 
     @property
@@ -78,10 +84,15 @@ class Journal:
     async def looks_whole(self) -> bool:
         """Appends go on after a purge or a changed limit, so only a look at the stream shows those."""
         info = await self.stream.stream.info()
+        if info and self._found_whole == (outline := _outline(info)):
+            return True  # spares an idle sidecar the request to Redis
         status = await self.status()
-        return status.phase != "open" or (
-            info is not None and limit_of(info) == status.limit and (not status.base or is_kept(status.base, info))
-        )
+        if status.phase != "open":
+            return True
+        if not (info and limit_of(info) == status.limit and (not status.base or is_kept(status.base, info))):
+            return False
+        self._found_whole = outline
+        return True
 
     async def reconcile(self, epoch: str | None, report: Report = lambda _: None) -> str | None:
         """Why Redis must stay closed, if it must. `epoch` is the log's, and `report` hears of a rebuild's progress."""

@@ -1,4 +1,4 @@
-"""An idle sidecar makes at most 0.2 backend requests a second: 12 for each five ticks of 12 s."""
+"""An idle sidecar makes at most 0.2 backend requests a second: 12 for each five ticks of 12 s. A journal adds 1."""
 
 import asyncio
 
@@ -16,13 +16,14 @@ async def test_once_its_last_work_is_on_record_it_asks_only_for_ticks_and_upkeep
     scripts, link, asked = count_scripts(sidecar), sidecar.daemon.kernel.nats, []
     request_all = link.request_all
     link.request_all = lambda requests: asked.extend(requests) or request_all(requests)
+    most = 13 if fleet.durability == "journal" else 12
 
     async def is_within_budget():
         scripts.clear()
         asked.clear()
         await eventually(lambda: scripts["survey"] == 2, interval=0.01)
         upkeep = scripts.total() + len(asked) - 2 * scripts["tick"]
-        return scripts.keys() == {"tick", "survey"} and upkeep <= 2 * (12 - 2 * TICKS_PER_UPKEEP)
+        return scripts.keys() == {"tick", "survey"} and upkeep <= 2 * (most - 2 * TICKS_PER_UPKEEP)
 
     await eventually(is_within_budget)
     waiting.cancel()
