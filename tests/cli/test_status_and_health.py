@@ -87,4 +87,5 @@ async def test_status_shows_the_day_on_which_a_store_is_full(cli, fleet, sidecar
     (row,) = [line for line in (await cli.run("status")).out.splitlines() if line.startswith("log ")]
     assert all(part in row for part in ("4.0 GiB", "full on 20", "SIDECAR_LOG_MAX_BYTES"))
     stores = (await cli.run("status", "--json")).json["stores"]
-    assert [it["name"] for it in stores] == ["log", "audit", "copies", "redis"]
+    journal = ["journal"] if fleet.durability == "journal" else []
+    assert [it["name"] for it in stores] == ["log", "audit", "copies", "redis", *journal]
