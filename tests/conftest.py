@@ -34,6 +34,8 @@ SLOW = (
     "tests/core/faults/test_takeover.py",
     "tests/core/ha/",
     "tests/core/journal/test_acknowledged.py",
+    "tests/core/journal/test_nats_faults.py",
+    "tests/core/journal/test_two_primaries.py",
     "tests/examples/test_readme.py",
     "tests/ops/stores/test_dropping.py",
     "tests/release/",

@@ -203,6 +203,7 @@ class Journal:
     async def _discard(self, status: Status) -> None:
         """The journal was lost amid a rebuild, and a part of a namespace is of no use."""
         if not (status.is_wiping and status.position is None):
+            log.warning("NATS has lost the journal amid a rebuild, so the part that Redis has is removed")
             status = await self._scripts.call(WIPE, {"seen": status.seen})
         status = await self._rebuilder.wipe(await self._rebuilder.step(status))
         if status.phase == "closed":

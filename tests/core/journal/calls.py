@@ -72,11 +72,14 @@ async def markers(fleet):
     return (info.state.subjects or {}).get(subject, 0)
 
 
-async def kill_amid_a_rebuild(fleet, relay):
-    """Leaves Redis with half of `put_bulk(20)`. Returns what /readyz said then."""
+async def kill_amid_a_rebuild(fleet, relay, in_snapshot=False):
+    """Leaves Redis with a part of `put_bulk(20)`, which is in the snapshot or after it. Returns what /readyz said."""
+    writer = await fleet.start(durability="redis" if in_snapshot else "journal")
+    await writer.subscribe()
+    await put_bulk(writer, 20)
+    await writer.stop()
     process = await fleet.spawn(durability="journal", redis_url=relay.url)
-    await process.subscribe()
-    await put_bulk(process, 20)
+    await until_in_force(process)
     trap = relay.trap(b"bulk-0010;")
     await faults.flush_redis(fleet)
     await process.get(path("bulk-0"))

@@ -18,6 +18,7 @@ async def test_what_was_answered_stands_when_redis_loses(own_fleet, provider, lo
     await plain.publish("before.migration")
     if loss == "all since before the migration":
         copy = await faults.back_up(fleet.redis)
+        await faults.back_in_service(plain)
     await plain.stop()
     first = await start_with_provider(fleet.spawn, provider, durability="journal")
     await until_in_force(first)

@@ -8,6 +8,7 @@ import pytest
 from sidecar.core import timing
 from tests.core.journal.calls import (
     assert_has_bulk,
+    insist_on_put,
     kill_amid_a_rebuild,
     lose_redis,
     put_bulk,
@@ -20,9 +21,10 @@ from tests.harness.waiting import eventually
 from tests.work.state.calls import path, put, value
 
 
-async def test_a_rebuild_shows_its_progress_takes_events_and_is_finished_by_another_sidecar(own_fleet):
+@pytest.mark.parametrize("in_snapshot", [True, False], ids=["amid the snapshot", "after it"])
+async def test_a_rebuild_shows_its_progress_takes_events_and_is_finished_by_another_sidecar(own_fleet, in_snapshot):
     async with Relay(own_fleet.redis) as relay:
-        reason = await kill_amid_a_rebuild(own_fleet, relay)
+        reason = await kill_amid_a_rebuild(own_fleet, relay, in_snapshot)
     assert re.fullmatch(r"Redis is being rebuilt from the journal: \d+%\.", reason)
 
     sidecar = await own_fleet.start()
@@ -62,6 +64,20 @@ async def test_a_dead_sidecars_append_is_finished_before_its_write_is_shown(own_
     await lose_redis(own_fleet, other)
     assert await value(other, "k") == "unanswered"
     assert await put(other, "k", 2) == 2
+
+
+async def test_a_snapshot_that_fails_spoils_no_record(own_fleet):
+    process = await own_fleet.spawn(durability="journal", tick=0.2)
+    async with own_fleet.redis_client() as redis:
+        await redis.xadd(own_fleet.key("not-a-sidecars"), {"a": 1})
+    await own_fleet.advance("25h")  # after which a snapshot is due
+    await eventually(lambda: any(it["message"] == "a script failed" for it in process.logs()))
+    await insist_on_put(process, "k", 1)
+    process.kill()
+    process.log_file.write_text("")
+
+    await faults.flush_redis(own_fleet)
+    assert await value(await own_fleet.start(), "k") == 1
 
 
 async def test_a_lost_claim_is_dispatched_again_and_its_first_delivery_gets_a_409(own_fleet, monkeypatch):

@@ -3,16 +3,19 @@
 import pytest
 
 from tests.core.journal.calls import (
+    assert_has_bulk,
     delete_stream,
     insist_on_put,
     kill_amid_a_rebuild,
     lose_redis,
+    rollbacks,
     status,
     until_in_force,
     until_started_afresh,
 )
 from tests.harness import faults
 from tests.harness.relay import Relay
+from tests.harness.waiting import eventually
 from tests.work.state.calls import path, put, value
 
 
@@ -98,19 +101,34 @@ async def test_a_whole_redis_keeps_its_writes_when_nats_loses(own_fleet, loss):
 
 
 @pytest.mark.parametrize("loss", ["the journal", "everything"])
-async def test_half_a_rebuild_is_never_served_when_nats_loses(own_fleet, loss):
+async def test_half_a_snapshot_is_never_served_when_nats_loses(own_fleet, loss, caplog):
     async with Relay(own_fleet.redis) as relay:
-        await kill_amid_a_rebuild(own_fleet, relay)
+        await kill_amid_a_rebuild(own_fleet, relay, in_snapshot=True)
     await (delete_stream(own_fleet) if loss == "the journal" else faults.wipe(own_fleet.nats))
 
     sidecar = await own_fleet.start(ready=False, durability="journal", tick=0.2)
-    report = await faults.recover(sidecar)
+    if loss == "the journal":  # otherwise both backends are empty now, which is a first start
+        assert (await faults.recover(sidecar))["gone"]
 
-    assert report["gone"]
     await until_in_force(sidecar)
+    assert "amid a rebuild" in caplog.text
+    assert [it for it in range(20) if await value(sidecar, f"bulk-{it}")] == []
     await put(sidecar, "k", 1)
     await lose_redis(own_fleet, sidecar)
     assert await value(sidecar, "k") == 1
+
+
+async def test_a_rebuild_that_loses_the_journal_after_its_snapshot_is_an_announced_rollback(own_fleet):
+    async with Relay(own_fleet.redis) as relay:
+        await kill_amid_a_rebuild(own_fleet, relay)
+    await delete_stream(own_fleet)
+
+    sidecar = await own_fleet.start()
+
+    assert [it["data"]["evidence"] for it in await eventually(lambda: rollbacks(sidecar))] == ["journal"]
+    await assert_has_bulk(sidecar, 5)
+    assert await value(sidecar, "bulk-19") is None
+    assert await put(sidecar, "k", 1) > 20
 
 
 async def test_a_redis_that_is_behind_is_not_wiped_for_a_journal_that_cannot_rebuild_it(own_fleet):

@@ -10,7 +10,7 @@ from tests.work.state.calls import put, value
 
 
 def emits(count):
-    return [{"type": "part.made", "id": f"p{it}", "data": f"part-{it:04};" * 100_000} for it in range(count)]
+    return [{"type": "part.made", "id": f"p{it}", "data": f"part-{it:04};" * 50_000} for it in range(count)]
 
 
 async def test_an_ack_of_16_mb_stands(own_fleet, patient):
@@ -19,13 +19,13 @@ async def test_an_ack_of_16_mb_stands(own_fleet, patient):
     await sidecar.publish()
     delivery = await sidecar.take()
     writes = [{"space": "s", "key": f"k{it}", "value": f"{it:05}" * 50_000} for it in range(24)]
-    await sidecar.ack(delivery, state=writes, emit=emits(10))
+    await sidecar.ack(delivery, state=writes, emit=emits(20))
 
     await lose_redis(own_fleet, sidecar)
 
     assert [it["key"] for it in writes if await value(sidecar, it["key"]) != it["value"]] == []
     assert (await sidecar.ack(delivery))["duplicate"]
-    assert await faults.logged(sidecar, types="part.made") == [f"p{it}" for it in range(10)]
+    assert await faults.logged(sidecar, types="part.made") == [f"p{it}" for it in range(20)]
 
 
 async def test_a_record_that_is_cut_between_its_pieces_has_no_effect(own_fleet):

@@ -43,6 +43,12 @@ function terms.lost(fence, evidence)
   tx.timer("rollback", "", tx.now)
 end
 
+-- A rebuild has ended early, since NATS has lost the journal. So all that came after what Redis has now is gone.
+function terms.cut_short()
+  begin(use("server").history_id())
+  terms.lost(tx.fence(), "journal")
+end
+
 local function is_lost(id, fence)
   for index, term in ipairs(list) do
     if term.id == id then return fence > (list[index + 1] and list[index + 1].found or tx.number("fence")) end

@@ -62,6 +62,7 @@ local function next_generation(above) return math.max(tx.now, state.generation +
 
 -- Have the journal started afresh, from a snapshot of this Redis.
 function journal.restart(above)
+  if (state.is_wiped or state.replayed) and not state.is_marked then use("terms").cut_short() end
   local is_migration = state.phase == "none" or state.phase == "off" or state.is_migration
   journal.reset({ generation = next_generation(above), limit = state.limit, is_migration = is_migration or nil })
   journal.begin_term("starting")
