@@ -102,6 +102,7 @@ class Operation:
     headers: Mapping[str, Param] = field(default_factory=dict)
     body: Like | None = None  # unless the handler's is a model
     media_type: str = JSON_TYPE
+    is_body_optional: bool = False
     example: object = None  # of the body
     more_examples: Mapping[str, object] = field(default_factory=dict)
     # Besides those that any operation has. A function is given services, to name the errors of extensions.

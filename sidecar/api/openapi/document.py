@@ -117,7 +117,7 @@ def _request_body(operation: Operation) -> Schema | None:
         return None
     examples = {"usual": operation.example, **operation.more_examples}
     media = {"schema": shape(body), "examples": {name: {"value": it} for name, it in examples.items()}}
-    is_required = operation.media_type == JSON_TYPE and operation.method != "DELETE"
+    is_required = operation.media_type == JSON_TYPE and operation.method != "DELETE" and not operation.is_body_optional
     return {"required": is_required, "content": _also_as_json({operation.media_type: media})}
 
 

@@ -264,6 +264,7 @@ async def cancel(service: RunService, call: Call, id: RunId, if_version: IfRunVe
     "retryRun",
     ok(_RUN),
     needs=STEERING,
+    is_body_optional=True,
     example={},
     errors=[NotFound, RunConflict, UpgradePending],
 )

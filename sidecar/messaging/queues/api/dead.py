@@ -124,6 +124,7 @@ async def retry_all(service: DeadLetters, call: Call, body: RetryAll) -> object:
     "retryDeadLetter",
     _RETRIED,
     needs=DEAD,
+    is_body_optional=True,
     example={"forget": "last"},
     errors=[NotFound, NotRetryable],
 )
