@@ -94,7 +94,8 @@ class Log:
                 if message and message.headers.get(KEY_HEADER, "") == wanted[index][1]:
                     bodies[index] = message.body
                 for look_up in self.other_places:
-                    bodies[index] = bodies[index] or await look_up(*wanted[index])
+                    if bodies[index] is None:
+                        bodies[index] = await look_up(*wanted[index])
         return bodies
 
     async def scan(self, after: int, through: int, covering: str = ">") -> AsyncGenerator[Entry, None]:
