@@ -19,7 +19,7 @@ from chaos.stage import Stage
 from sidecar.cli.local.servers import Server
 from tests.harness.clusters import command
 
-# For so long before a loss, NATS is slow. Redis then has records that the journal lacks.
+# For up to so long before a loss, NATS is slow. Redis then has records that the journal lacks.
 TAIL_SECONDS = 0.35
 REBUILD_SECONDS = 10  # for a sidecar to begin one
 # In the arguments of a script that replays, and no other.
@@ -85,7 +85,7 @@ class Losses:
 
     async def _roll_back_to_fork(self, fault: Fault, primary: Server) -> None:
         """The copy has records that the journal never got, under numbers that it has since given to others."""
-        async with self._losing(fault):
+        async with self._losing(fault, share=1):
             copy = await self._copy(primary)
             await command(primary, "FLUSHALL")
         await self._until_back()
@@ -136,17 +136,21 @@ class Losses:
             await asyncio.sleep(fault.seconds)
 
     @asynccontextmanager
-    async def _losing(self, fault: Fault) -> AsyncIterator[None]:
-        """Around the step that loses writes. It makes sure of some, and of calls that are under way."""
+    async def _losing(self, fault: Fault, share: float | None = None) -> AsyncIterator[None]:
+        """Around the step that loses writes. It makes sure of some, and of calls that are under way.
+
+        `share` is of TAIL_SECONDS. Without it, the fault decides.
+        """
         await ledger.write(self._api)
         self._cursor = (await self._api.get("/v1/events?after=now"))["cursor"]
         links = self._stage.links["nats"]
         async with self._stage.turns_of(relays[0] for relays in links):
             await self._load.publish_extra()
             slow = [relay for relays in links for relay in relays]
+            delay = TAIL_SECONDS * ((fault.which % 3) / 2 if share is None else share)
             for relay in slow:
-                relay.delay = TAIL_SECONDS * (fault.which % 3) / 2
-            await asyncio.sleep(TAIL_SECONDS * (fault.which % 3) / 2)
+                relay.delay = delay
+            await asyncio.sleep(delay)
             self._api.recorder.note("loss", action=fault.action, after=int(self._cursor))
             yield
             self._api.recorder.note("lost")

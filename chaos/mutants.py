@@ -195,7 +195,7 @@ MUTATIONS = {
         "core/journal/lua/lib/journal_replay.lua",
         "if known > 0 and not has_same_pieces(message, known) then",
         "if false then",
-        losses=("rollback-forked",) * 3,
+        losses=("rollback-forked",) * 5,
     ),
     "unrecorded_command": Mutation(
         "HDEL is not recorded",
@@ -240,7 +240,8 @@ def try_mutants(checks: Iterable[str], folder: Path, say: Callable[[str], None])
         findings = judge(Facts(run_trial(plan, product)))
         failed = [name for name, finding in findings.items() if finding.violations]
         if check in failed or (failed and check not in findings):
-            violations = findings[check if check in failed else failed[0]].violations
+            # Most checks fail if the namespace stays closed, and `reopens` says why.
+            violations = findings[next(it for it in (check, "reopens", *failed) if it in failed)].violations
             say(f"caught    {check}: {mutation.effect} (by {', '.join(failed)})")
             say(f"          {violations[0][:150]} ({len(violations)} in all)")
             shutil.rmtree(product)
