@@ -40,6 +40,7 @@ SLOW = (
     "tests/ops/stores/test_dropping.py",
     "tests/release/",
     "tests/test_packaging.py",
+    "tests/work/runs/test_large_runs.py",
 )
 
 # Container images often switch the bytecode cache off. Each worker and each command would then compile all it imports.

@@ -76,6 +76,7 @@ class _Work:
             f"break a lease with {self._permits:,} holders and as many waiters": self._break_lease,
             f"delete a budget with {self._permits:,} waiters": self._delete_budget,
             f"submit a run of {self._tasks:,} tasks, work on it and cancel it": self._run,
+            f"fork a run of {self._tasks:,} done tasks, and undo it": self._fork_and_undo,
             f"add {self._tasks // 2:,} tasks to a run in an ack": self._extend_run,
             "add tasks with 16 MB of data in an ack": self._extend_run_with_data,
             "submit a run with 16 MB of data": self._run_with_data,
@@ -220,6 +221,15 @@ class _Work:
         await self._call("POST", "/v1/acks", [{"id": it["id"], "result": 1} for it in taken])
         await self._call("GET", path)
         await self._call("POST", f"{path}/cancel")
+
+    async def _fork_and_undo(self) -> None:
+        parts = {f"part-{it}": {"undo": {"to": "nobody"}} for it in range(self._tasks - 1)}
+        path = await self._submit("saga", {**parts, "sign": {"manual": True}})
+        for first in range(0, len(parts), BATCH):
+            taken = await self._take(self._queue("saga"), min(BATCH, len(parts) - first))
+            await self._call("POST", "/v1/acks", [{"id": it["id"], "result": 1} for it in taken])
+        fork = await self._call("POST", f"{path}/fork", {})
+        await self._call("POST", f"/v1/runs/{fork['id']}/cancel")
 
     async def _extend_run(self) -> None:
         chain = {f"old-{it}": {"needs": ["first"]} for it in range(self._tasks // 2 - 1)}

@@ -37,6 +37,7 @@ CALLS = [
     ("subscriptions", "GET", "/v1/subscriptions/work", None),
     ("subscriptions", "POST", "/v1/acks?next=0&subscription=work", []),
     ("tasks", "POST", "/v1/runs", {"tasks": {"a": {"to": "work"}, "b": {"manual": True}}}),
+    ("tasks", "POST", "/v1/runs", {"tasks": {"a": {"to": "mine:1", "undo": {"to": "work"}}}}),
     ("publish", "POST", "/v1/runs", {"tasks": {"a": {"to": "mine:1", "type": "job.a"}}}),
     ("leases", "POST", "/v1/leases/work", None),
     ("once", "POST", "/v1/once/work", None),

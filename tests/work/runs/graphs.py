@@ -1,5 +1,7 @@
 """Shorthands for tests of runs."""
 
+from urllib.parse import urlencode
+
 from tests.harness.client import segment
 from tests.harness.waiting import eventually
 
@@ -50,3 +52,29 @@ async def complete(sidecar, *names):
 
 async def announcements(sidecar, types="sidecar.task.*,sidecar.run.*"):
     return [(event["type"].removeprefix("sidecar."), event.get("task")) for event in await sidecar.events(types=types)]
+
+
+async def fail(sidecar, delivery, error="No ink"):
+    await sidecar.nack(delivery, outcome="dead", error=error)
+
+
+async def fork(sidecar, starts, id="f", source="r", **fields):
+    return (await sidecar.post(f"/v1/runs/{segment(source)}/fork", {"from": starts, "id": id, **fields})).ok(201)
+
+
+async def until_states(sidecar, id="r", **expected):
+    async def matches():
+        return expected.items() <= (await states(sidecar, id)).items()
+
+    await eventually(matches)
+
+
+async def listed(sidecar, *labels, **query):
+    """The ids on all pages."""
+    path = "/v1/runs?" + urlencode([("label", it) for it in labels] + list(query.items()))
+    page = (await sidecar.get(path)).ok()
+    runs = page["runs"]
+    while page["cursor"]:
+        page = (await sidecar.get(f"{path}&cursor={page['cursor']}")).ok()
+        runs += page["runs"]
+    return [run["id"] for run in runs]

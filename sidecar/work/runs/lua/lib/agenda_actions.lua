@@ -62,10 +62,11 @@ function actions.cancel(run)
   return for_each(run, function(task) task:cancel() end)
 end
 
--- For the needs of a task with `cancel_rest` whose quorum is met.
-function actions.release(run)
+-- For the needs of a task; see `Task:release_needs`.
+function actions.release(run, by_name)
+  local cancels_rest = load_task(run, by_name).spec.cancel_rest
   return for_each(run, function(task)
-    task.now.released = (task.now.released or 0) + 1
+    task.now.released, task.now.is_rest = (task.now.released or 0) + 1, task.now.is_rest or cancels_rest
     if not (task:is_unneeded() and task:cancel(true)) then task:save() end
   end)
 end
@@ -80,7 +81,7 @@ function actions.inherit(run)
     task:save()
     task:note_undo()
     run:keep_artifacts(now.result_bytes > 0 and redis.call("HGET", run:key("artifacts"), task.name))
-    if now.has_enough then task:release_needs() end
+    if now.has_released then task:release_needs() end
     use("agenda").add(run, "need_done", task.name)
   end)
 end

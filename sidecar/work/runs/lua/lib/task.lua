@@ -153,6 +153,7 @@ function Task:cancel(is_dropped)
     return false
   end
   self.now.is_dropped = is_dropped
+  if is_dropped and not self.now.has_released then self:release_needs() end
   self:finish("cancelled", {})
   return true
 end
@@ -204,15 +205,16 @@ end
 
 function Task:can_start() return self.spec.when ~= nil or self.spec.needs - self.now.lost >= self.spec.quorum end
 
+-- Tell its needs that it no longer waits for them: it has `cancel_rest` and its quorum, or it is dropped.
 function Task:release_needs()
   local to = redis.call("HSTRLEN", self.run:key("needs"), self.name)
-  self.now.has_enough = true
-  agenda.push(self.run, { step = "release", task = self.name, part = "needs", to = to })
+  self.now.has_released = true
+  if to > 0 then agenda.push(self.run, { step = "release", task = self.name, part = "needs", to = to }) end
 end
 
--- Whether every task that needs it has `cancel_rest`, and has met its quorum.
+-- Whether every task that needs it has released it, and one of them has `cancel_rest`.
 function Task:is_unneeded()
-  if not self.now.released then return false end
+  if not self.now.is_rest then return false end
   local dependents = redis.call("HGET", self.run:key("dependents"), self.name)
   tx.spend(#dependents / 30)
   return select(2, string.gsub(dependents, "\n", "")) == self.now.released
@@ -228,7 +230,7 @@ function Task:decide()
     now.delayed_until = nil
     return self:save()
   end
-  if spec.cancel_rest and not now.has_enough then self:release_needs() end
+  if spec.cancel_rest and not now.has_released then self:release_needs() end
   if run.holds_starts then
     redis.call("SADD", run:key("held"), self.name)
     run.has_held, run.agenda_due = true, run.agenda_due or tx.now
