@@ -37,7 +37,8 @@ def run(lab: Lab, options: Options) -> Result | None:
         made = total
         driver.run(client.call("POST", "/v1/runs/r0/cancel"))
         costs.append({name: driver.run(_time(client, *search)) for name, search in _SEARCHES.items()})
-        result.figures += [Figure(f"ms among {total:,} runs", name, values) for name, values in costs[-1].items()]
+        title = f"among {total:,}: times a read of one run"
+        result.figures += [Figure(title, name, values) for name, values in costs[-1].items()]
     ratio = max(median(costs[1][name]) / median(costs[0][name]) for name in _SEARCHES if name != _WORST)
     result.targets.append(Target(f"a search among {made:,} runs over {FEW:,}", ratio, "at most", MOST_COST_RATIO))
     return result
@@ -49,11 +50,14 @@ def _submission(number: int) -> Request:
 
 
 async def _time(client: Client, query: str, expected: int) -> list[float]:
-    times = []
+    """Over a read of one run just before, since the two sizes are minutes apart and the machine's load changes."""
+    ratios = []
     for _ in range(_REPEATS):
         start = now()
+        await client.call("GET", "/v1/runs/r0?tasks=false")
+        middle = now()
         page = await client.call("GET", f"/v1/runs?limit={_PAGE}&{query}")
-        times.append((now() - start) / 1e6)
+        ratios.append((now() - middle) / (middle - start))
         if len(page["runs"]) != expected:
             raise BenchmarkError(f"{query} found {len(page['runs'])} runs, not {expected}.")
-    return times
+    return ratios

@@ -57,6 +57,19 @@ async def test_a_failed_undo_stops_the_rest_and_can_be_retried_but_its_parent_ca
     assert [(await show(sidecar, id))["state"] for id in ("r", undo)] == ["failed", "done"]
 
 
+async def test_an_undo_gets_its_tasks_artifacts_and_keeps_them(fleet, sidecar):
+    uri = (await sidecar.post("/v1/artifacts", b"ticket")).ok(201)["uri"]
+    await submit(sidecar, SAGA)
+    await sidecar.ack(await sidecar.take(), artifacts=[uri])
+    await fail(sidecar, await sidecar.take())
+
+    undoing = await sidecar.take()
+
+    assert [it["uri"] for it in undoing["artifacts"]] == [uri]
+    async with fleet.redis_client() as redis:
+        assert await redis.sismember(fleet.key(f"artifact_runs:{uri[-64:]}"), undoing["event"]["run"])
+
+
 async def test_a_run_with_nothing_to_undo_has_no_child_and_can_be_retried(sidecar):
     await submit(sidecar, {"book": SAGA["book"]})
     await fail(sidecar, await sidecar.take())

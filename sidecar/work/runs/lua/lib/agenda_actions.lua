@@ -86,6 +86,11 @@ function actions.inherit(run)
   end)
 end
 
+-- For the tasks of a new undo run, which may outlast the run that their artifacts came from.
+function actions.keep_undone(run)
+  return function(name) run:keep_artifacts(redis.call("HGET", run:key("undone"), name .. "\n")) end
+end
+
 -- What a deadline cut off: cancelled tasks, and skipped ones whose needs had just been retried.
 local function was_cut_off(task)
   local now = task.now

@@ -27,7 +27,9 @@ local function plan_task(run, plan, name)
   put("specs", name, cjson.encode(spec))
   put("data", name, read("data", name .. "\n"))
   put("undone", name, read("results", name))
-  put("undone", name .. "\n", read("artifacts", name))
+  local artifacts = read("artifacts", name)
+  put("undone", name .. "\n", artifacts)
+  plan.has_artifacts = plan.has_artifacts or artifacts ~= false
   if plan.last then
     put("needs", name, plan.last .. "\n")
     put("dependents", plan.last, name .. "\n")
@@ -78,6 +80,7 @@ function undo.create(run)
   if run.has_artifacts then child:give_artifacts(redis.call("HGET", run:key("artifacts"), "")) end
   child.total, child.counts.waiting = plan.count, plan.count
   use("agenda").add(child, "arm", nil, 0, #plan.first + 1)
+  if plan.has_artifacts then use("agenda").add(child, "keep_undone") end
   child:audit("run.created", { tasks = plan.count, parent = run.id })
   run.undo, run.undo_plan, run.has_undoable = id, nil, nil
   run:audit("run.undoing", { undo = id, tasks = plan.count })
