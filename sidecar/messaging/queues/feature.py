@@ -34,7 +34,17 @@ def build(
         trace_view(kernel, tracer),
     ]
     return Parts(
-        [queues, service, queues.dispatcher, queues.settler, queues.losses, letters, upkeep, *extensions],
+        [
+            queues,
+            service,
+            queues.dispatcher,
+            queues.settler,
+            queues.losses,
+            queues.handouts,
+            letters,
+            upkeep,
+            *extensions,
+        ],
         timers={
             "catch_up": admitter.on_timer,
             "backfill": queues.backfiller.run_once,

@@ -58,6 +58,8 @@ METRICS = {
         "Time that proxied calls took, by the class of their status.", "provider", "status"
     ),
     "proxy_tokens": _counter("Tokens that providers reported through the proxy.", "provider", "direction"),
+    "proxy_replays": _counter("Proxied calls that were answered from a recording.", "provider"),
+    "proxy_recordings": _counter("Replies under a delivery: recorded, or else why not.", "provider", "result"),
     "state_reads": _counter("Reads of state that may be stale, by whether the cache had it.", "result"),
     "state_divergences": _counter("Times that a mirror of state was found behind, and repaired."),
     "ready": _gauge("1 while /readyz passes."),

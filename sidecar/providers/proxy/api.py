@@ -1,6 +1,5 @@
-"""/v1/proxy"""
+"""/v1/proxy, and the same under a delivery."""
 
-from collections.abc import Iterator
 from typing import Annotated
 
 from aiohttp import web
@@ -8,16 +7,21 @@ from aiohttp import web
 from sidecar.api.call import Call
 from sidecar.api.http.app import GUARD
 from sidecar.api.openapi.values import BYTES, DURATION, FLAG, NAME, PLAIN_TYPE, PRIORITY, TEXT, TIMEOUT, WAIT, one_of
-from sidecar.api.operation import Operations, Replies, Reply, Requires, Tag
+from sidecar.api.operation import Handler, Operations, Replies, Reply, Requires, Tag
 from sidecar.api.params import TRACING, Param, a_name
 from sidecar.api.policy.rights import Need
-from sidecar.core.errors import Draining, NotFound
+from sidecar.core.errors import Draining, NotFound, UpgradePending
 from sidecar.messaging.budgets.api import BUDGETS
 from sidecar.messaging.budgets.models import BudgetExhausted
 from sidecar.messaging.events.models import PUBLISH
+from sidecar.messaging.queues.api.deliveries import DeliveryId
+from sidecar.messaging.queues.models import DeliveryLost
+from sidecar.messaging.queues.settling import Settler
 from sidecar.providers.proxy.models import JobNotRegistered, ProviderBrokeOff, ProviderTimeout, ProviderUnreachable
+from sidecar.providers.proxy.options import read_under
 from sidecar.providers.proxy.service import ProxyService
 from sidecar.work.jobs.models import PROVIDERS, OnTimeout
+from sidecar.work.steps.api import StepName
 
 _HEADERS = {
     "Sidecar-Budget": a_name("The budget to use, instead of the provider's."),
@@ -29,24 +33,31 @@ _HEADERS = {
     "Sidecar-Job-Sla": Param(DURATION, "That job's `sla`."),
     "Sidecar-Job-Deadline": Param(TIMEOUT, "That job's `deadline`."),
     "Sidecar-Job-On-Timeout": Param(one_of(OnTimeout), "That job's `on_timeout`."),
+    "Sidecar-Delivery": Param(TEXT, "The delivery that the call is under, which records and replays it."),
+    "Sidecar-Step": a_name("Under a delivery, the step that the call is inside."),
     **TRACING,
 }
 _REPLIES: Replies = {
     "2XX": Reply(
         "The provider's reply, streamed as it is.",
         raw="*/*",
-        headers={"Sidecar-Job-Id": "With `Sidecar-Job`, the job's id, percent-encoded."},
+        headers={
+            "Sidecar-Job-Id": "With `Sidecar-Job`, the job's id, percent-encoded.",
+            "Sidecar-Replayed": "`true` if this is a recording, and nothing was sent.",
+            "Sidecar-Not-Recorded": "Under a delivery, why this reply has no recording, if that was known in time.",
+        },
     ),
     "default": Reply("The provider's error or redirect. It may have one of the statuses here too.", raw="*/*"),
 }
 _PATH = Param(
     TEXT, "The path at the provider, with its slashes not encoded. It may be empty.", "v1/responses", pattern=r"[\s\S]*"
 )
+Path = Annotated[str, _PATH]
 ProviderName = Annotated[str, Param(NAME, "A configured provider.", "openai")]
 
 operations = Operations(
     Tag("proxy", "A provider's API under a shared budget. An SDK needs only another base URL."),
-    gate=Requires.NOTHING,  # only a call with a budget or a job needs a backend
+    gate=Requires.NOTHING,  # only a call with a budget, a job or a delivery needs a backend
     forwards=True,
     takes_key=False,
     headers=_HEADERS,
@@ -56,6 +67,8 @@ operations = Operations(
         NotFound,
         BudgetExhausted,
         Draining,
+        DeliveryLost,
+        UpgradePending,
         ProviderUnreachable,
         ProviderBrokeOff,
         JobNotRegistered,
@@ -64,38 +77,95 @@ operations = Operations(
 )
 
 
-def _to_forward(call: Call, provider: str) -> Iterator[Need]:
-    yield PROVIDERS(provider)
+async def _to_forward(settler: Settler, call: Call, provider: str) -> list[Need]:
+    needs = [PROVIDERS(provider)]
     for right, header in ((BUDGETS, "Sidecar-Budget"), (PUBLISH, "Sidecar-Job-Type")):
         if name := call.headers.get(header, "").strip():
-            yield right(name)
+            needs.append(right(name))
+    if under := read_under(call.headers, call.variables.get("id")):
+        needs += await settler.needs_for(under.delivery)
+    return needs
+
+
+async def _pass_on(
+    service: ProxyService,
+    request: web.Request,
+    provider: str,
+    depth: int,
+    id: str | None = None,
+    step: str | None = None,
+) -> web.StreamResponse:
+    """The provider's path follows `depth` segments. It is taken from the URL, since a variable has been decoded."""
+    raw_path = "/" + "/".join(request.rel_url.raw_path.split("/")[depth + 1 :])
+    under = read_under(request.headers, id, step)
+    return await service.forward(provider, raw_path, request, request.app[GUARD].is_token, under)
 
 
 async def forward(
-    service: ProxyService, request: web.Request, provider: ProviderName, path: Annotated[str, _PATH]
+    service: ProxyService, request: web.Request, provider: ProviderName, path: Path
 ) -> web.StreamResponse:
     """Forward a call to a provider.
 
     Any method, query and body pass as they are, with no size limit and no retry. The sidecar adds the key, waits for
     the budget and settles it. Its own errors also have `error`, in the form that the SDKs read.
     """
-    # `path` itself has been decoded.
-    raw_path = "/" + "/".join(request.rel_url.raw_path.split("/")[4:])
-    return await service.forward(provider, raw_path, request, request.app[GUARD].is_token)
+    return await _pass_on(service, request, provider, 3)
 
 
-for _method in ("GET", "POST", "PUT", "PATCH", "DELETE", "*"):
-    operations(
-        f"{_method} /v1/proxy/{{provider}}/{{path}}",
-        f"proxy{_method.title()}",
-        _REPLIES,
-        needs=_to_forward,
-        is_described=_method != "*",
-        summary=f"Forward a {_method} to a provider",
-        body=BYTES if _method.startswith("P") else None,
-    )(forward)
+async def forward_under_delivery(
+    service: ProxyService, request: web.Request, id: DeliveryId, provider: ProviderName, path: Path
+) -> web.StreamResponse:
+    """Forward a call under a delivery.
+
+    A whole 2xx reply to a POST is recorded with the delivery's work, and answers the same request in a later dispatch.
+    An open call keeps the delivery from expiring, and is cut off if the delivery is lost.
+    """
+    return await _pass_on(service, request, provider, 5, id)
 
 
-@operations("* /v1/proxy/{provider}", "proxyRoot", _REPLIES, needs=_to_forward, is_described=False)
+async def forward_in_step(
+    service: ProxyService, request: web.Request, id: DeliveryId, name: StepName, provider: ProviderName, path: Path
+) -> web.StreamResponse:
+    """Forward a call inside a step.
+
+    As under a delivery, but its recording answers only a call inside a step of the same name.
+    """
+    return await _pass_on(service, request, provider, 7, id, name)
+
+
 async def forward_to_root(service: ProxyService, request: web.Request, provider: ProviderName) -> web.StreamResponse:
     return await forward(service, request, provider, "")
+
+
+async def forward_to_root_under_delivery(
+    service: ProxyService, request: web.Request, id: DeliveryId, provider: ProviderName
+) -> web.StreamResponse:
+    return await forward_under_delivery(service, request, id, provider, "")
+
+
+async def forward_to_root_in_step(
+    service: ProxyService, request: web.Request, id: DeliveryId, name: StepName, provider: ProviderName
+) -> web.StreamResponse:
+    return await forward_in_step(service, request, id, name, provider, "")
+
+
+def _declare(prefix: str, id: str, where: str, handler: Handler, root_handler: Handler) -> None:
+    for method in ("GET", "POST", "PUT", "PATCH", "DELETE", "*"):
+        operations(
+            f"{method} {prefix}/proxy/{{provider}}/{{path}}",
+            f"proxy{method.title()}{id}",
+            _REPLIES,
+            needs=_to_forward,
+            is_described=method != "*",
+            summary=f"Forward a {method} {where}",
+            body=BYTES if method.startswith("P") else None,
+        )(handler)
+    route = f"* {prefix}/proxy/{{provider}}"
+    operations(route, f"proxyRoot{id}", _REPLIES, needs=_to_forward, is_described=False)(root_handler)
+
+
+_declare("/v1", "", "to a provider", forward, forward_to_root)
+_declare(
+    "/v1/deliveries/{id}", "UnderDelivery", "under a delivery", forward_under_delivery, forward_to_root_under_delivery
+)
+_declare("/v1/deliveries/{id}/steps/{name}", "InStep", "inside a step", forward_in_step, forward_to_root_in_step)

@@ -18,6 +18,7 @@ from sidecar.core.formats.names import shown
 from sidecar.core.tasks.background import Background
 from sidecar.messaging.budgets.models import BudgetExhausted
 from sidecar.messaging.budgets.service import BudgetService
+from sidecar.messaging.queues.models import DeliveryLost
 from sidecar.providers.provider import Provider
 from sidecar.providers.proxy import metering
 from sidecar.providers.proxy.account import Account
@@ -34,7 +35,7 @@ from sidecar.providers.proxy.upstream import Exchange
 from sidecar.providers.usage import UsageFormat
 
 # How much of an error, or of a new job, may be read before the caller is answered.
-_HELD_BYTES = 1024 * 1024
+HELD_BYTES = 1024 * 1024
 # A gateway gave up, and the model behind it may have run all the same.
 _MAY_HAVE_RUN = (502, 504, 524)
 _LONGEST_MODEL = 128
@@ -68,20 +69,25 @@ class Call:
         self._held = b""  # of the reply: read, and not yet passed on
         self._reply_headers: CIMultiDict[str] = CIMultiDict()
         self._registering: asyncio.Task[object] | None = None
+        self._reads_reply = self._account is not None or options.job is not None
+        self._response: web.StreamResponse | None = None  # once the caller may have its status
 
     async def serve(self, is_token: Callable[[str], bool]) -> web.StreamResponse:
-        reads_reply = self._account is not None or self._options.job is not None
-        headers = for_provider(self._provider, self._request.headers, is_token, reads_reply)
+        headers = for_provider(self._provider, self._request.headers, is_token, self._reads_reply)
         try:
-            await self._admit()
-            await (self._open_even_if_left(headers) if self._registers else self._open(headers))
-            return await self._relay()
+            return await self._answer(headers)
         except SidecarError as error:
+            if self._response is not None:
+                # Too late for a status. A close before the last chunk, or short of the length, fails any client.
+                self._record.error = error.code
+                if self._request.transport:
+                    self._request.transport.close()
+                return self._response
             self._record.status, self._record.error = error.status, error.code
             reply = problem_reply(error, for_an_sdk=True)
             # Anthropic's SDK would sleep through a Retry-After of weeks.
             is_far_off = isinstance(error, BudgetExhausted) and (error.retry_after or 0) > WAIT_SECONDS
-            if is_far_off or (self._exchange.was_sent and self._creates_job):
+            if is_far_off or isinstance(error, DeliveryLost) or (self._exchange.was_sent and self._creates_job):
                 reply.headers["x-should-retry"] = "false"
             return reply
         except (asyncio.CancelledError, ConnectionError):
@@ -92,6 +98,19 @@ class Call:
                 self._registering.add_done_callback(lambda _: self._finish())
             else:
                 self._finish()
+
+    async def _answer(self, headers: CIMultiDict[str]) -> web.StreamResponse:
+        await self._admit()
+        return await self._forward(headers)
+
+    async def _forward(self, headers: CIMultiDict[str]) -> web.StreamResponse:
+        await (self._open_even_if_left(headers) if self._registers else self._open(headers))
+        return await self._relay()
+
+    @property
+    def _model(self) -> str | None:
+        model = self._target.inference and (self._target.model or self._upload.fields.get("model"))
+        return model[:_LONGEST_MODEL] if isinstance(model, str) else None
 
     @property
     def _creates_job(self) -> bool:
@@ -161,7 +180,7 @@ class Call:
         body = b""
         try:
             await self._hold()
-            body = inflated_start(self._held, reply.headers.get("Content-Encoding", ""), _HELD_BYTES)
+            body = inflated_start(self._held, reply.headers.get("Content-Encoding", ""), HELD_BYTES)
         finally:
             # Its headers alone are reason enough, should its body break.
             is_limited = reply.status == HTTPStatus.TOO_MANY_REQUESTS
@@ -176,7 +195,7 @@ class Call:
         """Some providers repeat the key that they refuse, and the caller is not meant to have it."""
         headers = CIMultiDict((name, self._provider.redact(value)) for name, value in self._reply_headers.items())
         hidden = self._provider.redact_body(body)
-        if hidden != body and self._exchange.is_whole and len(body) < _HELD_BYTES:
+        if hidden != body and self._exchange.is_whole and len(body) < HELD_BYTES:
             self._held = hidden
             headers.popall("Content-Encoding", None)
             headers["Content-Length"] = str(len(self._held))
@@ -208,8 +227,8 @@ class Call:
         return await self._facilities.registrar.register(self._provider, self._target.job_kind, found_id, self._options)
 
     async def _hold(self, until: Callable[[], bool] = bool) -> None:
-        held = bytearray()
-        while not (self._exchange.is_whole or len(held) >= _HELD_BYTES or until()):
+        held = bytearray(self._held)
+        while not (self._exchange.is_whole or len(held) >= HELD_BYTES or until()):
             held += await self._read()
         self._held = bytes(held)
 
@@ -219,39 +238,38 @@ class Call:
             self._reader.feed(piece)
         return piece
 
+    async def _next_piece(self) -> bytes:
+        """What the caller gets next."""
+        return await self._read()
+
     async def _relay(self) -> web.StreamResponse:
         exchange, request, headers = self._exchange, self._request, self._reply_headers
         reply = exchange.reply
         assert reply
         if not exchange.is_whole and reply.content.is_eof():
-            self._held += await self._read()
+            piece = await self._next_piece()
+            self._held += piece
         self._record.status = reply.status
         if exchange.is_whole:
             # Its headers and body leave in one write.
             return web.Response(status=reply.status, reason=reply.reason, headers=headers, body=self._held or None)
-        response = web.StreamResponse(status=reply.status, reason=reply.reason, headers=headers)
+        self._response = response = web.StreamResponse(status=reply.status, reason=reply.reason, headers=headers)
         try:
             await response.prepare(request)
             piece, self._held = self._held, b""
             if piece:
                 await response.write(piece)
             while not exchange.is_whole:
-                await response.write(await self._read())
-        except SidecarError as error:
-            # Too late for a status. Closing without the last chunk, or short of the length, is an error to any client.
-            self._record.error = error.code
-            if request.transport:
-                request.transport.close()
+                await response.write(await self._next_piece())
         except ConnectionError:
             self._record.error = "caller_left"  # a write can find that out before aiohttp cancels this handler
         return response
 
     def _finish(self) -> None:
-        record, inference = self._record, self._target.inference
+        record = self._record
         self._exchange.close()
-        if inference:
-            model = self._target.model or self._upload.fields.get("model")
-            record.model = model[:_LONGEST_MODEL] if isinstance(model, str) else None
+        self._upload.close()
+        record.model = self._model
         record.usage = self._usage()
         if record.usage and (path := self._target.unlisted_path):
             self._facilities.recent_usage.note(self._provider.name, path, record.usage)

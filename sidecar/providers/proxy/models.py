@@ -52,6 +52,7 @@ class CallRecord:
     status: int | None = None  # as the caller got it; None if it left before that
     error: str | None = None  # the code of the sidecar's own error, or "caller_left"
     usage: Usage | None = None
+    is_replayed: bool = False
     # Seconds from the start.
     admitted_after: float | None = None
     answered_after: float | None = None

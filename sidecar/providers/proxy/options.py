@@ -30,6 +30,25 @@ class Options(NamedTuple):
     traceparent: str | None
 
 
+class Under(NamedTuple):
+    """The delivery that a call is under."""
+
+    delivery: str
+    step: str | None
+
+
+def read_under(headers: Mapping[str, str], delivery: str | None = None, step: str | None = None) -> Under | None:
+    """`delivery` and `step` are those of the path."""
+    in_header = headers.get("Sidecar-Delivery", "").strip()
+    if delivery and in_header and delivery != in_header:
+        raise InvalidRequest("The path and the Sidecar-Delivery header name different deliveries.")
+    if not (delivery := delivery or in_header):
+        return None
+    if name := headers.get("Sidecar-Step", "").strip():
+        step = checked("The Sidecar-Step header", Name.parse, name)
+    return Under(delivery, step and str(step))
+
+
 def read_options(headers: Mapping[str, str], settings: ProviderSettings) -> Options:
     def read(name: str, parse: Callable[[str], T], default: T) -> T:
         value = headers.get(name, "").strip()

@@ -16,17 +16,17 @@ _SPLITTERS: dict[str, type[EventSplitter | FrameSplitter]] = {
 }
 
 
-def _media_type(headers: Mapping[str, str]) -> str:
+def media_type(headers: Mapping[str, str]) -> str:
     return headers.get("Content-Type", "").partition(";")[0].strip().lower()
 
 
 def is_event_stream(headers: Mapping[str, str]) -> bool:
-    return _media_type(headers) in _SPLITTERS
+    return media_type(headers) in _SPLITTERS
 
 
 def is_media(headers: Mapping[str, str]) -> bool:
     """Such a body has no fields, and would be slow to scan."""
-    return _media_type(headers).startswith(("audio/", "image/", "video/", "application/octet-stream"))
+    return media_type(headers).startswith(("audio/", "image/", "video/", "application/octet-stream"))
 
 
 class BodyReader:
@@ -34,7 +34,7 @@ class BodyReader:
         self.is_readable = True
         self._wanted = _wanted(paths)
         self._inflater = Inflater(headers.get("Content-Encoding", ""))
-        self._events = _SPLITTERS[_media_type(headers)]() if is_event_stream(headers) else None
+        self._events = _SPLITTERS[media_type(headers)]() if is_event_stream(headers) else None
         self._picker = Picker(self._wanted)
         self._in_events: dict[str, Scalar] = {}
 

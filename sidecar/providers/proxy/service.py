@@ -13,8 +13,11 @@ from sidecar.core.tracing.tracer import Tracer
 from sidecar.messaging.budgets.service import BudgetService
 from sidecar.providers.provider import Providers
 from sidecar.providers.proxy.call import Call, Facilities
+from sidecar.providers.proxy.delivery import Deliveries, UnderDelivery
 from sidecar.providers.proxy.metering import RecentUsage
 from sidecar.providers.proxy.models import CallRecord
+from sidecar.providers.proxy.options import Under
+from sidecar.providers.proxy.recorded_call import RecordedCall
 from sidecar.providers.proxy.registering import Registrar
 from sidecar.providers.proxy.spans import CallSpans
 from sidecar.providers.proxy.target import find_target
@@ -26,7 +29,13 @@ log = logging.getLogger(__name__)
 
 class ProxyService:
     def __init__(
-        self, kernel: Kernel, providers: Providers, budgets: BudgetService, jobs: JobService, tracer: Tracer | None
+        self,
+        kernel: Kernel,
+        providers: Providers,
+        budgets: BudgetService,
+        jobs: JobService,
+        deliveries: Deliveries,
+        tracer: Tracer | None,
     ) -> None:
         self.on_call: list[Callable[[CallRecord], None]] = [_log_call, self._measure]
         if tracer:
@@ -38,6 +47,7 @@ class ProxyService:
         self._background = kernel.background
         self._providers = providers
         self._budgets = budgets
+        self._deliveries = deliveries
         self._registrar = Registrar(kernel, jobs)
         self._facilities: Facilities | None = None
 
@@ -55,16 +65,21 @@ class ProxyService:
                 self._facilities = None
 
     async def forward(
-        self, name: str, path: str, request: web.Request, is_token: Callable[[str], bool]
+        self, name: str, path: str, request: web.Request, is_token: Callable[[str], bool], under: Under | None
     ) -> web.StreamResponse:
         """`is_token` recognises the sidecar's API token, which must stay here."""
         provider = self._providers.named(name)
         if self._facilities is None:
             raise Draining
         target = find_target(provider, request.method, path, request.rel_url.raw_query_string, is_token)
+        if under:
+            delivery = UnderDelivery(self._deliveries, *under)
+            call: Call = RecordedCall(self._facilities, provider, target, request, path, delivery)
+        else:
+            call = Call(self._facilities, provider, target, request)
         self._under_way += 1
         try:
-            return await Call(self._facilities, provider, target, request).serve(is_token)
+            return await call.serve(is_token)
         finally:
             self._under_way -= 1
             if not self._under_way:
@@ -76,6 +91,9 @@ class ProxyService:
             await self._all_ended.wait()
 
     def _measure(self, record: CallRecord) -> None:
+        if record.is_replayed:  # its time says nothing of the provider
+            self._meter.count("proxy_replays", record.provider)
+            return
         status = f"{record.status // 100}xx" if record.status else "none"
         self._meter.observe("proxy_call_seconds", record.ended_after, record.provider, status)
         if usage := record.usage:

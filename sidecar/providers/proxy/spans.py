@@ -29,6 +29,7 @@ class CallSpans:
             "sidecar.proxy.operation": call.operation,
             "sidecar.proxy.admitted_after": call.admitted_after,
             "sidecar.proxy.answered_after": call.answered_after,
+            "sidecar.proxy.replayed": call.is_replayed or None,
         }
         if any(inference.name == call.operation for inference in provider.adapter.inference):
             operation = _OPERATIONS.get(call.operation, call.operation)

@@ -1,18 +1,34 @@
-"""A caller's body on its way to the provider. Only its start is ever held."""
+"""A caller's body on its way to the provider. Only its start is ever held in memory."""
 
 import asyncio
+import tempfile
 from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager, suppress
+from typing import IO
 
 from aiohttp import web
 from aiohttp.http import HttpProcessingError
 
 from sidecar.api.http.inflating import inflated_start
-from sidecar.core.errors import InvalidRequest
+from sidecar.core.errors import InvalidRequest, StorageFull, TooLarge
 from sidecar.providers.proxy.picking import Scalar
 from sidecar.providers.proxy.reading import BodyReader
 
 _START_BYTES = 1024 * 1024
 _START_SECONDS = 60
+_SPOOLED_BYTES = 1024**3
+_PIECE_BYTES = 256 * 1024
+
+
+@asynccontextmanager
+async def _arriving(part: str) -> AsyncIterator[None]:
+    try:
+        async with asyncio.timeout(_START_SECONDS):
+            yield
+    except TimeoutError:
+        raise InvalidRequest(f"The {part} of the body did not arrive within {_START_SECONDS} s.") from None
+    except (web.RequestPayloadError, HttpProcessingError):
+        raise InvalidRequest("The body cannot be read as its Transfer-Encoding says.") from None
 
 
 class Upload:
@@ -22,6 +38,8 @@ class Upload:
         self._start = b""
         self._reader = BodyReader(paths, request.headers)
         self._fields: dict[str, Scalar] | None = None
+        self._spool: IO[bytes] | None = None
+        self._spooled = 0  # bytes that are still to be read from there
 
     @property
     def fields(self) -> dict[str, Scalar]:
@@ -35,17 +53,42 @@ class Upload:
         return self._reader.is_readable
 
     async def read_start(self) -> None:
-        pieces, size = [], 0
-        try:
-            async with asyncio.timeout(_START_SECONDS):
-                while not self.is_read and size < _START_BYTES:
-                    pieces.append(await self._read())
-                    size += len(pieces[-1])
-        except TimeoutError:
-            raise InvalidRequest(f"The start of the body did not arrive within {_START_SECONDS} s.") from None
-        except (web.RequestPayloadError, HttpProcessingError):
-            raise InvalidRequest("The body cannot be read as its Transfer-Encoding says.") from None
+        pieces, size = [self._start], len(self._start)
+        async with _arriving("start"):
+            while not self.is_read and size < _START_BYTES:
+                pieces.append(await self._read())
+                size += len(pieces[-1])
         self._start = b"".join(pieces)
+
+    async def spool(self, see: Callable[[bytes], None]) -> None:
+        """Show the whole body to `see` before any of it is sent. All but its start waits in a temporary file."""
+        await self.read_start()
+        see(self._start)
+        if self.is_read:
+            return
+        content = self._request.content
+        try:
+            self._spool = spool = tempfile.TemporaryFile()  # noqa: SIM115
+            while not content.at_eof():
+                async with _arriving("next part"):
+                    piece = await content.readany()
+                self._spooled += len(piece)
+                if max(len(self._start) + self._spooled, self._request.content_length or 0) > _SPOOLED_BYTES:
+                    raise TooLarge("A body under a delivery may be 1 GiB. Send this call without the delivery.")
+                see(piece)
+                await asyncio.to_thread(spool.write, piece)
+            spool.seek(0)
+        except ConnectionError:
+            raise
+        except OSError as error:
+            raise StorageFull(
+                f"A body over 1 MiB under a delivery needs room in the sidecar's TMPDIR: {error.strerror}."
+            ) from None
+
+    def close(self) -> None:
+        if self._spool:
+            with suppress(OSError):  # it flushes first, which fails again on a full disk
+                self._spool.close()
 
     def sample(self) -> tuple[bytes, int]:
         """The start, inflated, and how many more bytes there are at least."""
@@ -65,8 +108,13 @@ class Upload:
                 yield piece
 
     async def _read(self) -> bytes:
-        piece = await self._request.content.readany()
-        self.is_read = self._request.content.at_eof()
+        if self._spool:
+            piece = await asyncio.to_thread(self._spool.read, _PIECE_BYTES)
+            self._spooled -= len(piece)
+            self.is_read = not self._spooled
+        else:
+            piece = await self._request.content.readany()
+            self.is_read = self._request.content.at_eof()
         self._reader.feed(piece)
         self._fields = None
         return piece

@@ -1,5 +1,5 @@
 -- Forgetting, cancelling and removing steps, which may be too many for one script.
---   steps_to_clear  list  what is left to do: {work}, {child, by}, or {owner, is_run} for a set of `works`
+--   steps_to_clear  list  what is left to do: {work}, {calls}, {child, by}, or {owner, is_run} for a set of `works`
 -- The marks in a work's record are serials. Up to `forgotten` all steps go, up to `retried` those that are not done, and
 -- up to `closed` the open ones are cancelled. A sweep loads each step, which applies them; `swept` is how far it is.
 local works, steps = use("work"), use("step")
@@ -19,6 +19,8 @@ local function mark(work, name)
 end
 
 function clearing.cancel_child(step) add({ child = step.child, created = step.created, by = tx.actor() }) end
+
+function clearing.drop_calls(name) add({ calls = name }) end
 
 function clearing.cancel_open(work)
   if work.open > 0 then mark(work, "closed") end
@@ -108,6 +110,8 @@ function clearing.go_on()
     local is_through
     if item.work then
       is_through = sweep(works.get(item.work))
+    elseif item.calls then
+      is_through = use("calls").drop(item.calls)
     else
       is_through = (item.child and cancel or disown)(item)
     end
