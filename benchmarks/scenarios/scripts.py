@@ -224,7 +224,7 @@ class _Work:
 
     async def _fork_and_undo(self) -> None:
         parts = {f"part-{it}": {"undo": {"to": "nobody"}} for it in range(self._tasks - 1)}
-        path = await self._submit("saga", {**parts, "sign": {"manual": True}})
+        path = await self._submit("saga", {**parts, "last": {"needs": list(parts)}})
         for first in range(0, len(parts), BATCH):
             taken = await self._take(self._queue("saga"), min(BATCH, len(parts) - first))
             await self._call("POST", "/v1/acks", [{"id": it["id"], "result": 1} for it in taken])

@@ -1,7 +1,5 @@
 """What a search by label costs among a hundred times as many runs."""
 
-from statistics import median
-
 from benchmarks.agents.over_http import Client
 from benchmarks.driver import Driver, Request, call_all
 from benchmarks.errors import BenchmarkError
@@ -13,7 +11,7 @@ from benchmarks.workload import now
 FEW, MANY = 1000, 100_000
 MOST_COST_RATIO = 1.5
 
-_CALLERS, _REPEATS, _PAGE = 64, 40, 20
+_CALLERS, _SECONDS, _PAGE = 64, 1, 20
 _WORST = "two common labels that never meet"
 # Each search, and how many runs it finds.
 _SEARCHES = {
@@ -37,9 +35,10 @@ def run(lab: Lab, options: Options) -> Result | None:
         made = total
         driver.run(client.call("POST", "/v1/runs/r0/cancel"))
         costs.append({name: driver.run(_time(client, *search)) for name, search in _SEARCHES.items()})
-        title = f"among {total:,}: times a read of one run"
+        title = f"ms among {total:,} runs"
         result.figures += [Figure(title, name, values) for name, values in costs[-1].items()]
-    ratio = max(median(costs[1][name]) / median(costs[0][name]) for name in _SEARCHES if name != _WORST)
+    # The two sizes are minutes apart, and whatever else runs on the machine can only add to a time.
+    ratio = max(min(costs[1][name]) / min(costs[0][name]) for name in _SEARCHES if name != _WORST)
     result.targets.append(Target(f"a search among {made:,} runs over {FEW:,}", ratio, "at most", MOST_COST_RATIO))
     return result
 
@@ -50,14 +49,10 @@ def _submission(number: int) -> Request:
 
 
 async def _time(client: Client, query: str, expected: int) -> list[float]:
-    """Over a read of one run just before, since the two sizes are minutes apart and the machine's load changes."""
-    ratios = []
-    for _ in range(_REPEATS):
-        start = now()
-        await client.call("GET", "/v1/runs/r0?tasks=false")
-        middle = now()
+    times, end = [], now() + _SECONDS * 1e9
+    while (start := now()) < end:
         page = await client.call("GET", f"/v1/runs?limit={_PAGE}&{query}")
-        ratios.append((now() - middle) / (middle - start))
+        times.append((now() - start) / 1e6)
         if len(page["runs"]) != expected:
             raise BenchmarkError(f"{query} found {len(page['runs'])} runs, not {expected}.")
-    return ratios
+    return times

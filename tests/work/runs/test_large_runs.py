@@ -14,7 +14,7 @@ async def until_counts(sidecar, id="r", **expected):
         run = await show(sidecar, id, tasks="false")
         return expected.items() <= run["counts"].items() and run
 
-    return await eventually(matches, timeout=120, interval=0.2)
+    return await eventually(matches, timeout=50, interval=0.2)
 
 
 async def test_a_run_is_forked_and_undone_in_order_although_its_sidecar_is_killed(fleet, sidecar):
@@ -56,6 +56,7 @@ async def kill_during(process, call, condition):
 async def test_tasks_are_delayed_timed_out_retried_cancelled_by_a_race_and_tolerated(fleet, sidecar):
     tasks = {name: task(to="nobody", delay="1h", timeout="1h") for name in NAMES[1:]} | {NAMES[0]: {"manual": True}}
     await submit(sidecar, tasks | {"race": task(*NAMES, quorum=1, cancel_rest=True)})
+    await until_counts(sidecar, ready=1)  # the manual task is last, so every delay has begun
     await fleet.advance("1h")
     await until_counts(sidecar, ready=len(NAMES))
     await fleet.advance("1h")
