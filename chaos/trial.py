@@ -88,13 +88,16 @@ async def _direct(plan: Plan, stage: Stage, recorder: Recorder) -> None:
                 stage.start_agents(plan.seed)
                 for agent in stage.agents:
                     await stage.until_up(agent)
+                has_snapshot = asyncio.Event()
                 beside = [_extend_while_moving(deadline, load, stall)]
                 if plan.durability == "journal":
-                    beside += [load.write_ballast(), _note_snapshots(stage.backends, recorder)]
+                    beside += [load.write_ballast(), _note_snapshots(stage.backends, recorder, has_snapshot)]
                 tasks = [group.create_task(it) for it in beside]
                 faults = Faults(stage, recorder, Losses(stage, api, load, plan.patience))
                 work = [faults.run(plan.deal(), load, plan.handoffs), load.run(plan.handoffs)]
                 await asyncio.wait([group.create_task(it) for it in work])
+                if plan.durability == "journal":
+                    await has_snapshot.wait()  # a short run's faults may have broken each one off
                 for task in tasks:
                     task.cancel()
             if not await settle(api, stage, plan.patience):
@@ -114,7 +117,7 @@ async def _extend_while_moving(deadline: asyncio.Timeout, load: Load, seconds: f
         deadline.reschedule(asyncio.get_running_loop().time() + seconds)
 
 
-async def _note_snapshots(backends: Backends, recorder: Recorder) -> None:
+async def _note_snapshots(backends: Backends, recorder: Recorder, has_one: asyncio.Event) -> None:
     """Those after the first, which is of an empty namespace."""
     latest = None
     while True:
@@ -123,5 +126,6 @@ async def _note_snapshots(backends: Backends, recorder: Recorder) -> None:
             if position > (latest or 0):
                 if latest:
                     recorder.note("snapshot", position=position)
+                    has_one.set()
                 latest = position
         await asyncio.sleep(0.5)
