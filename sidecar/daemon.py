@@ -165,6 +165,7 @@ def _build_kernel(settings: Settings, features: Sequence[Feature], switched_on: 
             settings.artifact_max_bytes,
             settings.journal_max_bytes,
             settings.blob_max_bytes,
+            settings.archive_max_bytes,
         ),
         durability=settings.durability,
         min_replicas=settings.redis_min_replicas,

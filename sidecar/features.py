@@ -20,6 +20,7 @@ from sidecar.ops.ui.feature import UI
 from sidecar.providers.feature import PROVIDERS
 from sidecar.providers.proxy.feature import PROXY
 from sidecar.providers.webhooks.feature import WEBHOOKS
+from sidecar.work.archive.feature import ARCHIVE
 from sidecar.work.extended_runs.feature import EXTENDED_RUNS
 from sidecar.work.jobs.feature import JOBS
 from sidecar.work.leases.feature import LEASES
@@ -42,6 +43,7 @@ FEATURES = (
     LEASES,
     ARTIFACTS,
     WIDE_EVENTS,
+    ARCHIVE,
     RUNS,
     EXTENDED_RUNS,
     SCHEDULES,

@@ -50,6 +50,7 @@ class Retention:
     artifact_max_bytes: int | None = None
     journal_max_bytes: int | None = None
     blob_max_bytes: int | None = None
+    archive_max_bytes: int | None = None
 
 
 class Label(Struct):
@@ -123,6 +124,7 @@ class Streams:
         self.artifacts = Stream(link, f"OBJ_{namespace.stream('artifacts')}")
         self.journal = Stream(link, namespace.stream("journal"))
         self.blobs = Stream(link, namespace.stream("blobs"))
+        self.archive = Stream(link, namespace.stream("archive"))
         # By the feature that needs it. Until that is in use, the NATS user needs no right to the stream.
         self.of_features = {JOURNAL.feature: self.journal}
         self.backup_subject = namespace.subject("backup")
@@ -131,7 +133,8 @@ class Streams:
         self._namespace = namespace
         self._wanted = wanted
         self._wants_journal = wants_journal
-        self._is_journal_sized = self._are_blobs_sized = False
+        self._is_journal_sized = False
+        self._sized: set[str] = set()
 
     @property
     def all(self) -> list[Stream]:
@@ -233,18 +236,24 @@ class Streams:
         return await self.journal.require_info()
 
     async def open_blobs(self) -> StreamInfo:
+        return await self._open(self.blobs, "blob.>", self._wanted.blob_max_bytes, "SIDECAR_BLOB_MAX_BYTES")
+
+    async def open_archive(self) -> StreamInfo:
+        return await self._open(self.archive, "archive", self._wanted.archive_max_bytes, "SIDECAR_ARCHIVE_MAX_BYTES")
+
+    async def _open(self, stream: Stream, subject: str, size: int | None, setting: str) -> StreamInfo:
         """Make the stream on first use, as large as the log unless this sidecar has a limit for it."""
-        info, size = await self.blobs.info(), self._wanted.blob_max_bytes
-        if info and (self._are_blobs_sized or not size):
+        info = await stream.info()
+        if info and (stream.name in self._sized or not size):
             return info
         if info:
-            await _change(self.blobs, info, _resized(info, size, "SIDECAR_BLOB_MAX_BYTES"))
+            await _change(stream, info, _resized(info, size, setting))
         else:
             like = await self.log.require_info()
-            own = {"subjects": [self._namespace.subject("blob.>")], "max_bytes": int(size or like.config["max_bytes"])}
-            await self.blobs.create(_COMMON | own | {"num_replicas": like.replicas})
-        self._are_blobs_sized = True
-        return await self.blobs.require_info()
+            own = {"subjects": [self._namespace.subject(subject)], "max_bytes": int(size or like.config["max_bytes"])}
+            await stream.create(_COMMON | own | {"num_replicas": like.replicas})
+        self._sized.add(stream.name)
+        return await stream.require_info()
 
     async def relabel(self, info: StreamInfo, epoch: str, kept: int) -> None:
         label = msgspec.structs.replace(label_of(info), epoch=epoch, kept=kept)

@@ -72,6 +72,8 @@ class Scripts:
         self.on_connect: list[Callable[[], None]] = []
         # Awaited with what a script has emitted, before its caller gets the result.
         self.on_outbox: list[Callable[[OutboxItem], Awaitable[None]]] = []
+        # By a refusal's code: what removes its cause, given its fields. `call` then runs the script again.
+        self.remedies: dict[str, Callable[[dict[str, Any]], Awaitable[None]]] = {}
         self._link = link
         self.library = library
         self.program = library.join()
@@ -141,7 +143,9 @@ class Scripts:
 
     async def call(self, script: Script[T], args: object = None, receipt: str | None = None) -> T:
         """Run a script and put what it emits into the log. With `receipt`, a repeat gets the first result."""
-        return await self.finish(script, await self.submit(script, args, receipt))
+        while (result := await self.submit(script, args, receipt)).refusal and result.refusal.code in self.remedies:
+            await self.remedies[result.refusal.code](result.refusal.fields)
+        return await self.finish(script, result)
 
     async def pages(self, script: Script[P], args: dict[str, Any]) -> list[P]:
         """Run a script again from each page's cursor, until it is through. Other scripts run in between."""

@@ -38,6 +38,7 @@ METRICS = {
     "duplicates_suppressed": _counter("Repeats that changed nothing.", "kind", first="event ack call once webhook"),
     "calls_forbidden": _counter("Calls that the policy refused.", "right"),
     "gate_closures": _counter("Times that dispatch closed because a backend was away or in doubt."),
+    "runs_archived": _counter("Runs that left Redis for the archive."),
     "schedule_slots": _counter("Slots of schedules, by what became of them.", "outcome"),
     "rebuilds": _counter("Times that Redis was rebuilt from the journal. The sidecar that announces one counts it."),
     "journal_wait_seconds": _histogram("Time that a batch's answers were held until NATS had its writes."),

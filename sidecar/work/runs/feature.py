@@ -7,6 +7,7 @@ from sidecar.core.tracing.tracer import Tracer
 from sidecar.messaging.artifacts.service import ArtifactService
 from sidecar.messaging.transports.watchdog import ANSWER_SECONDS
 from sidecar.work.runs import api
+from sidecar.work.runs.archived import RunArchive
 from sidecar.work.runs.handoff import RunHandoff
 from sidecar.work.runs.models import TASKS
 from sidecar.work.runs.periods import LostRuns
@@ -15,10 +16,17 @@ from sidecar.work.runs.spans import end_run
 
 
 def build(
-    kernel: Kernel, settings: Settings, artifacts: ArtifactService, lost: LostRuns, tracer: Tracer | None
+    kernel: Kernel,
+    settings: Settings,
+    artifacts: ArtifactService,
+    lost: LostRuns,
+    archive: RunArchive,
+    tracer: Tracer | None,
 ) -> Parts:
     probe_time = settings.watchdog_tick + ANSWER_SECONDS
-    service = RunService(kernel, artifacts, lost, tracer, settings.run_retention, settings.watchdog_stale, probe_time)
+    service = RunService(
+        kernel, artifacts, lost, archive, tracer, settings.run_retention, settings.watchdog_stale, probe_time
+    )
     if tracer:
         kernel.signals.on("run_traced", partial(end_run, tracer))
     return Parts(

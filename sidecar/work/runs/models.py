@@ -312,6 +312,9 @@ class RunFilter(Struct):
     since: int | None = None
     till: int | None = None
 
+    def has_time_of(self, run: RunState) -> bool:
+        return (self.since or 0) <= run.created_at and (self.till is None or run.created_at < self.till)
+
     def has_terms_of(self, run: RunState) -> bool:
         labels = {f"{name}:{value}" for name, value in run.labels.items()}
         return labels.issuperset(self.labels) and self.parent in (None, run.parent and run.parent.run)

@@ -7,19 +7,24 @@ from msgspec.structs import asdict
 from sidecar.core.formats.limits import BATCH_ITEMS
 from sidecar.core.kernel import Kernel
 from sidecar.work.runs import store
+from sidecar.work.runs.archived import RunArchive
 from sidecar.work.runs.models import RunFilter, RunState, StoredTask
 
 ALL_RESULTS = 2**50  # as the `room` of `RunReader.tasks`
 
 
 class RunReader:
-    def __init__(self, kernel: Kernel) -> None:
+    def __init__(self, kernel: Kernel, archive: RunArchive) -> None:
+        self._archive = archive
         self._kernel = kernel
         self._scripts = kernel.scripts
 
-    async def run(self, run_id: str, whole: bool = False) -> store.StoredRun:
-        """Raises `NotFound`. Only the `whole` has the input and the tasks' names."""
-        stored = await self._read({"id": run_id, "whole": whole})
+    async def run(self, run_id: str, whole: bool = False, hold: bool = False) -> store.StoredRun:
+        """Raises `NotFound`. Only the `whole` has the input and the tasks' names.
+
+        `hold` keeps it in Redis for some seconds, for scripts that read what other features keep for it.
+        """
+        stored = await self._read({"id": run_id, "whole": whole, "hold": hold})
         assert stored
         return stored
 
@@ -49,6 +54,10 @@ class RunReader:
         while cursor is not None and len(runs) < limit:
             args = asdict(wanted) | {"before": cursor, "limit": limit - len(runs)}
             page = await self._scripts.call(store.LIST_RUNS, args)
-            runs += filter(wanted.has_terms_of, page.records)
+            found = page.records
+            if page.stubs:
+                archived = filter(wanted.has_time_of, await self._archive.records(page.stubs))
+                found = sorted([*found, *archived], key=lambda run: -run.created)
+            runs += filter(wanted.has_terms_of, found)
             cursor = page.cursor
         return runs, cursor

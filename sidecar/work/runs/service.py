@@ -25,6 +25,7 @@ from sidecar.messaging.artifacts.service import ArtifactService
 from sidecar.messaging.events.room import Room
 from sidecar.messaging.queues.settling import ERROR_CHARACTERS
 from sidecar.work.runs import store
+from sidecar.work.runs.archived import RunArchive
 from sidecar.work.runs.forking import plan_fork
 from sidecar.work.runs.graph import MOST_TASKS, Graph, lay_out, lines
 from sidecar.work.runs.models import (
@@ -71,12 +72,13 @@ class RunService:
         kernel: Kernel,
         artifacts: ArtifactService,
         lost_runs: LostRuns,
+        archive: RunArchive,
         tracer: Tracer | None,
         retention: float,
         stale: float,
         probe_time: float,
     ) -> None:
-        self.reader = RunReader(kernel)
+        self.reader = RunReader(kernel, archive)
         self._lost_runs = lost_runs
         self._artifacts = artifacts
         self._tracer = tracer

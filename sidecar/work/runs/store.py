@@ -3,6 +3,7 @@
 from msgspec import Struct
 
 from sidecar.core.redis.script_protocol import Script
+from sidecar.work.runs.archived import Stub
 from sidecar.work.runs.models import Approval, RunState, StoredTask
 
 
@@ -22,6 +23,7 @@ class StoredRun(Struct):
 
 class RunPage(Struct):
     records: list[RunState]
+    stubs: list[Stub]
     cursor: int | None = None
 
 

@@ -75,7 +75,7 @@ class StepReader:
         steps: list[Step] = []
         work, room = None, SHOWN_BYTES
         cursor = after if await self._kernel.formats.has_been_used(NAME) else None
-        owner = {"created": str((await self._runs.reader.run(run_id)).record.created), "task": task}
+        owner = {"created": str((await self._runs.reader.run(run_id, hold=True)).record.created), "task": task}
         while cursor is not None and len(steps) < limit:
             args = {**owner, "cursor": cursor, "limit": limit - len(steps), "room": room}
             page = await self._scripts.call(store.READ, args)

@@ -3,7 +3,7 @@
 -- Result:    whether any may be left
 local runs = tx.key("artifact_runs", args.sha)
 for _, run in ipairs(redis.call("SRANDMEMBER", runs, 1000)) do
-  if redis.call("EXISTS", tx.key("run", run)) == 1 then return true end
+  if redis.call("ZSCORE", tx.key("runs"), run) then return true end
   redis.call("SREM", runs, run)
 end
 return redis.call("EXISTS", runs) == 1

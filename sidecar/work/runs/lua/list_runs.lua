@@ -1,8 +1,8 @@
 -- Runs, newest first. Each filter that has an index skips ahead to what the others have found, until all agree.
 -- Arguments: state, stalled (true, false or nil), contains (a part of the id), labels ("NAME:VALUE"), parent,
 --            since and till (times; the second is excluded), before (a creation fence), limit
--- Result:    {records, cursor}; the cursor is nil at the end, and may be set on a short page
---            Terms are hashes, so the caller checks the labels and the parent again.
+-- Result:    {records, stubs (of archived runs), cursor}; the cursor is nil at the end, and may be set on a short page
+--            Terms are hashes, so the caller checks the labels and the parent again, and a stub's time.
 local IDS_AT_ONCE, FENCE_LEAD_MS = 1000, 1000 -- a fence runs ahead of the clock while many are taken
 
 local seekers = {}
@@ -16,15 +16,23 @@ local key = tx.key("runs", args.stalled and "stalled" or args.state)
 local at_once = seekers[1] and 1 or args.contains and IDS_AT_ONCE or args.limit + 1
 local found, at = {}, 1
 
+-- Archived runs are in `runs`, but not in `runs:STATE`.
+local seek_archived, id_at
+if args.state and args.state ~= "running" and not args.stalled then
+  tx.hook("runs_sought", args.state, function(...) seek_archived, id_at = ... end)
+end
+
 -- The newest run up to this fence: its fence, or 0, and its id.
 local function seek_id(most)
   while found[at] and tonumber(found[at + 1]) > most do
     at = at + 2
   end
-  if not found[at] then
+  if not found[at] and not (found.is_last and seek_archived) then
     found = redis.call("ZRANGE", key, tx.text(most), "-inf", "BYSCORE", "REV", "LIMIT", 0, at_once, "WITHSCORES")
-    at = 1
+    at, found.is_last = 1, #found < 2 * at_once
   end
+  local archived = seek_archived and seek_archived(most) or 0
+  if archived > (tonumber(found[at + 1]) or 0) then return archived, id_at(archived) end
   return tonumber(found[at + 1]) or 0, found[at]
 end
 
@@ -35,7 +43,7 @@ local function fits(run)
     and run.created_at < (args.till or math.huge)
 end
 
-local records, least = {}, math.max((args.since or 0) * 1000, 1)
+local records, stubs, least = {}, {}, math.max((args.since or 0) * 1000, 1)
 local most = math.min(args.before > 0 and args.before - 1 or math.huge, 2 ^ 53 - 1)
 most = math.min(most, ((args.till or math.huge) + FENCE_LEAD_MS) * 1000)
 while most >= least do
@@ -50,10 +58,12 @@ while most >= least do
   end
   tx.spend(2)
   if fence < least then break end
-  if id and #records == args.limit then return { records = records, cursor = fence + 1 } end
-  local run = id and use("contains")(id, args.contains) and use("run").get(id)
+  if id and #records + #stubs == args.limit then return { records = records, stubs = stubs, cursor = fence + 1 } end
+  local is_named = id and use("contains")(id, args.contains)
+  local run = is_named and use("run").get(id)
+  if is_named and not run then stubs[#stubs + 1] = use("run").stub(id, fence) end
   if run and fits(run) then table.insert(records, use("summary")(run)) end
   most = id and fence - 1 or fence
-  if not tx.has_time() then return { records = records, cursor = most + 1 } end
+  if not tx.has_time() then return { records = records, stubs = stubs, cursor = most + 1 } end
 end
-return { records = records }
+return { records = records, stubs = stubs }

@@ -1,9 +1,11 @@
 -- Create a run and start its first tasks, unless it exists.
 -- Arguments: see `submission`; and on a first call, if the id may have been used before: dedup_ms
 -- Result:    {created, more (on its agenda)} | {needs_period}
-local run = use("run").get(args.record.id)
+local run = use("run").get(args.record.id) or use("run").stub(args.record.id)
 if run then
-  if run.fingerprint == args.record.fingerprint then return { created = false, more = false } end
+  -- A stub has the start of the fingerprint.
+  local is_same = run.fingerprint and string.sub(args.record.fingerprint, 1, #run.fingerprint) == run.fingerprint
+  if is_same then return { created = false, more = false } end
   return tx.refuse("run_conflict", "A run with this id exists, and its body differs. Choose another id.")
 end
 if not use("submission").check(args) then return end

@@ -3,9 +3,9 @@
 local run_id, shas = ...
 for _, sha in ipairs(shas) do
   local runs = tx.key("artifact_runs", sha)
-  -- No sweep looks at an artifact that stays in use. Only once in a batch, whose new runs are not stored until its end.
+  -- No sweep looks at an artifact that stays in use. Once in a batch is enough.
   for _, other in ipairs(tx.first(runs) and redis.call("SRANDMEMBER", runs, 3) or {}) do
-    if redis.call("EXISTS", tx.key("run", other)) == 0 then redis.call("SREM", runs, other) end
+    if not redis.call("ZSCORE", tx.key("runs"), other) then redis.call("SREM", runs, other) end
   end
   redis.call("SADD", runs, run_id)
 end

@@ -2,6 +2,10 @@
 local letter, accept = ...
 local head = use("queue").head(letter)
 local run = use("run").get(head.run)
+local stub = not run and use("run").stub(head.run)
+if stub then tx.refuse("run_archived", nil, stub) end
+if stub or (run and not run:has_ancestors_at_hand()) then return accept() end -- so that the refusal stands
+
 local task = run
   and not (run.ending or run.undo)
   and (run.state == "running" or run.state == "failed")

@@ -69,6 +69,7 @@ function children.release(run)
   local above = run.state ~= "running" and not children.has_any(run) and holder_of(run)
   if not above then return end
   redis.call("SREM", above:key("children"), run.id)
+  if above.state ~= "running" then above:save() end -- it may be ready for the archive now
   return children.release(above)
 end
 

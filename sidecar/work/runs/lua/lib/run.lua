@@ -31,6 +31,18 @@ local PARTS = {
   "undoable",
   "undone",
 }
+-- For the archive: the parts that are not hashes. The agenda is empty by then.
+local KINDS = {
+  input = "string",
+  names = "string",
+  live = "set",
+  spoilt = "set",
+  held = "set",
+  blamed = "set",
+  children = "set",
+  due = "sorted",
+  undoable = "sorted",
+}
 local Run, runs, cache = {}, {}, {}
 Run.__index = Run
 
@@ -47,17 +59,19 @@ local function next_due(run)
   return math.min(due, run.agenda_due or math.huge, run.task_due or math.huge)
 end
 
-local function store(run)
-  if not cache[run.id] then return end
+local function store(id)
+  local run = cache[id]
+  if not run then return end
   local due = next_due(run)
   if due < (run.due or math.huge) then
     run.due = due
     tx.timer("run", run.id, due)
   end
   redis.call("SET", tx.key("run", run.id), cmsgpack.pack(run))
+  if run.state ~= "running" then tx.hook("ended_run_stored", run) end
 end
 
-function Run:save() tx.finally("run:" .. self.id, store, self) end
+function Run:save() tx.finally("run:" .. self.id, store, self.id) end
 
 -- Something has happened, so it is not stalled.
 function Run:touch()
@@ -77,8 +91,18 @@ function Run:is_as_seen(version)
   return tx.refuse("run_conflict", change .. " since you looked, so nothing was changed.")
 end
 
+-- True, or a refusal that brings back an archived ancestor: a cancel must reach a retried run through each of them.
+function Run:has_ancestors_at_hand()
+  if self.state == "running" or not self.attached_to then return true end
+  local above = runs.get(self.parent.run)
+  if above then return above.created ~= self.attached_to or above:has_ancestors_at_hand() end
+  local stub = runs.stub(self.parent.run, self.attached_to)
+  return not stub or tx.refuse("run_archived", nil, stub)
+end
+
 -- True, or a refusal.
 function Run:may_be_retried()
+  if not self:has_ancestors_at_hand() then return end
   if self.undo then return tx.refuse("run_conflict", "The run's undo has begun, so it cannot be retried. Fork it.") end
   return not (self.ending or self.state == "cancelled")
     or tx.refuse("run_conflict", "A run that has been cancelled, or is just ending, cannot be retried.")
@@ -161,6 +185,36 @@ function Run:destroy()
   redis.call("ZREM", tx.key("runs", self.state), self.id)
 end
 
+-- Take the record out of Redis, for the archive. The run stays in `runs` and under its terms.
+function Run:evict()
+  cache[self.id] = false
+  redis.call("DEL", tx.key("run", self.id))
+  redis.call("ZREM", tx.key("runs", self.state), self.id)
+  tx.clear_timer("run", self.id)
+end
+
+function runs.reinstate(record)
+  local run = setmetatable(record, Run)
+  cache[run.id] = run
+  redis.call("ZADD", tx.key("runs", run.state), run.created, run.id)
+  run:save()
+  return run
+end
+
+function runs.each_key(id, visit)
+  for _, part in ipairs(PARTS) do
+    visit(KINDS[part] or "hash", tx.key("run_" .. part, id))
+  end
+end
+
+-- What is left of a run that is archived; see `stubs`.
+function runs.stub(id, created)
+  local stub
+  tx.hook("run_missing", id, created, function(it) stub = it end)
+  return stub
+end
+
+-- Nil also for an archived run, which has ended and has nothing running beneath it.
 function runs.get(id)
   if cache[id] == nil then
     local packed = redis.call("GET", tx.key("run", id))
@@ -170,7 +224,7 @@ function runs.get(id)
   return cache[id] or nil
 end
 
-function runs.is_taken(id) return runs.get(id) ~= nil end
+function runs.is_taken(id) return runs.get(id) ~= nil or runs.stub(id) ~= nil end
 
 local function terms_of(run)
   local labels, parent = {}, run.parent and run.parent.run
@@ -193,6 +247,11 @@ function runs.create(record)
   return run
 end
 
-function runs.not_found(id) return tx.refuse("not_found", "There is no run " .. cjson.encode(id) .. ".") end
+-- If the run is archived, the sidecar brings it back and calls the script again.
+function runs.not_found(id)
+  local stub = runs.stub(id)
+  if stub then return tx.refuse("run_archived", nil, stub) end
+  return tx.refuse("not_found", "There is no run " .. cjson.encode(id) .. ".")
+end
 
 return runs

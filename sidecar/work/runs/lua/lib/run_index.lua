@@ -57,6 +57,17 @@ local function remove(entry)
   redis.call("ZREM", BOUNDS, bound)
 end
 
+-- The archive has entries of its own.
+index.add, index.remove = add, remove
+
+-- The first entries with this prefix: at least one if there is any, and at most `count`.
+function index.starting_with(prefix, count)
+  local from, to = "[" .. prefix, "(" .. prefix .. "\255"
+  local entries = redis.call("ZRANGE", page(bound_below(from)), from, to, "BYLEX", "LIMIT", 0, count)
+  local bound = not entries[1] and redis.call("ZRANGE", BOUNDS, "(" .. prefix, to, "BYLEX", "LIMIT", 0, 1)[1]
+  return bound and redis.call("ZRANGE", page(bound), from, to, "BYLEX", "LIMIT", 0, count) or entries
+end
+
 local function entry_of(prefix, fence) return prefix .. string.format("%014x", fence) end
 
 -- File a run under another state. `from` is nil for a new run, and `to` for one that goes.

@@ -1,0 +1,3 @@
+local run = ...
+if run.archived then use("archive").drop_copy(run.archived.stub) end
+redis.call("ZREM", use("archive").QUEUE, run.id)

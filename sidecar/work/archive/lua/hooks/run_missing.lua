@@ -1,0 +1,3 @@
+local id, created, give = ...
+if created then return give(use("stubs").at(created, id)) end
+give(use("stubs").get(id))

@@ -1,0 +1,3 @@
+local state, give = ...
+local stubs = use("stubs")
+give(use("run_index").seeker(stubs.TERM, state), stubs.id_at)
