@@ -2,22 +2,19 @@
 
 import asyncio
 from collections import defaultdict
-from contextlib import aclosing
 from typing import NamedTuple
 
 import orjson
 
 from sidecar.core.errors import NotFound
 from sidecar.core.formats.names import shown
-from sidecar.core.formats.patterns import Patterns
 from sidecar.core.kernel import Kernel
-from sidecar.core.log.entries import Entry, event_json
+from sidecar.core.log.entries import event_json
 from sidecar.work.runs.reading import ALL_RESULTS, RunReader
 from sidecar.work.steps import store
 from sidecar.work.steps.models import RESULT_BYTES, Look, Outcome, Step
+from sidecar.work.steps.searching import Searcher
 
-# A longer look reports its progress this often, so that no other sidecar takes it over.
-_EVENTS_PER_ROUND = 2000
 _WORKS_AT_ONCE = 32
 
 
@@ -35,6 +32,7 @@ class Looker:
     def __init__(self, kernel: Kernel, runs: RunReader) -> None:
         self._kernel = kernel
         self._runs = runs
+        self._searcher = Searcher(kernel.log)
 
     async def on_timer(self, _: str) -> None:
         await self._kernel.gate.require_open()
@@ -84,17 +82,13 @@ class Looker:
 
     async def _find_event(self, step: Step, pattern: str) -> _Finding:
         await self._kernel.gate.require_open()
-        log, types = self._kernel.log, Patterns([pattern])
-        after, through, seen = step.after, step.through or step.after, 0
+        log, after = self._kernel.log, step.after
         if step.not_before:
             after = max(after, await log.stream.last_before(step.not_before / 1000, (await log.info()).state))
-        async with aclosing(log.scan(after, through, pattern)) as entries:
-            async for entry in entries:
-                if _matches(step, types, entry):
-                    return _Finding(event_json(entry.body, entry.sequence), through=entry.sequence)
-                if (seen := seen + 1) == _EVENTS_PER_ROUND:
-                    return _Finding(through=entry.sequence)
-        return _Finding(through=through)
+        found = await self._searcher.first(step, pattern, after, step.through or step.after)
+        if isinstance(found, int):
+            return _Finding(through=found)
+        return _Finding(event_json(found.body, found.sequence), through=found.sequence)
 
     async def _find_run(self, step: Step, run_id: str) -> _Finding:
         stored = await self._runs.run(run_id, whole=True)
@@ -124,10 +118,3 @@ def _object_of(look: Look) -> tuple[object, ...]:
     if it.type:
         return it.type, it.subject, it.run, it.after, it.through, it.not_before
     return it.created, it.provider, it.job, look.job is None
-
-
-def _matches(step: Step, types: Patterns, entry: Entry) -> bool:
-    head = entry.head
-    if head is None or entry.to:  # a task, or a dead letter's retry, is for one subscription alone
-        return False
-    return types.match(head.type) and step.subject in (None, head.subject) and step.run in (None, head.run)

@@ -90,6 +90,10 @@ async def _write(stage):
     (await stage.sidecar.put(f"/v1/state/{stage.live['plans']}/outline", {"value": {"sections": 1}})).ok()
 
 
+async def _take_step(stage):
+    (await stage.sidecar.post(f"/v1/deliveries/{stage.live[A_DELIVERY]}/steps/charge", {"result": 1})).ok()
+
+
 async def _audited(stage):
     await stage.sidecar.get("/v1/audit", wait=10)
 
@@ -104,6 +108,7 @@ _STEPS = {
     "once": (_token_from("claimOnce", "token"),),
     "budgets": ("putBudget", _token_from("takeBudget", "ticket")),
     "runs": _DELIVERY,
+    "steps": (*_DELIVERY, _take_step),
     "artifacts": (_upload,),
     "state": (_write,),
     "jobs": ("registerJob",),

@@ -59,7 +59,7 @@ async def history(sidecar, task="a", run="r"):
 
 async def until_nothing_is_kept(fleet):
     """Wait until Redis has no key of any step."""
-    patterns = ("work:*", "work_*", "works:*", "wait*", "looks", "steps_*", "suspended*", "blobs")
+    patterns = ("work:*", "work_*", "works:*", "wait*", "look*", "steps_*", "suspended*", "blobs")
     left = []
 
     async def is_clean():

@@ -5,6 +5,7 @@ import asyncio
 import pytest
 
 from sidecar.core.formats.times import format_time
+from tests.harness.faults import until_audited
 from tests.harness.waiting import eventually
 from tests.work.runs.graphs import show, submit, task
 from tests.work.steps.calls import (
@@ -45,9 +46,10 @@ async def test_a_sleep_ends_the_delivery_and_costs_no_attempt(fleet, sidecar, ot
     assert await step(other, second, "nap", sleep="3d") == done(replayed=True)
     await other.ack(second)
     await until_nothing_is_kept(fleet)
+    await until_audited(fleet, "delivery.acked", 2)
     actions = [it["action"] for it in await fleet.audit() if it.get("event") == first["event"]["id"]]
     wanted = ["delivery.dispatched", "step.started", "delivery.suspended", "step.done", "event.woken"]
-    assert actions[1:6] == wanted[: len(actions[1:6])]
+    assert actions[1:6] == wanted
 
 
 async def test_a_sleep_may_name_its_end(fleet, sidecar):

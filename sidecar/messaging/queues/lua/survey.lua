@@ -15,6 +15,7 @@ local page = subscriptions.page(args.cursor, function(name, add)
     if oldest and queue.is_waiting(sub, oldest) then table.insert(waiting, { name, oldest.sequence }) end
   end
 end)
+tx.hook("log_needed", function(sequence) needed_from = math.min(needed_from, sequence) end)
 local unburied = redis.call("ZRANGE", tx.key("unburied"), 0, 0, "WITHSCORES")[2]
 
 tx.answer_early() -- a floor is purged to only after `record_upkeep`, which waits

@@ -23,7 +23,7 @@ if step.through or step.is_looking then
   waits.look_at(work, step, tx.now + waits.LOOK_MS)
   return waits.describe(work, step)
 end
-redis.call("ZREM", waits.LOOKS, args.member)
+waits.stop_looking(work, step)
 steps.save(work, step)
 if step.due and step.due <= tx.now and not waits.has_news(work, step) then
   steps.finish(work, step, { state = "timed_out", error = "timeout" })

@@ -3,6 +3,7 @@
 --   waits       sorted  "<bucket><work><name>". A bucket is a hash of what is waited for.
 --   wait_news   sorted  buckets with news, by a sequence up to which the log has no event for them
 --   looks       sorted  "<work><name>", by when a sidecar is to look
+--   look_starts sorted  the same for events, by where in the log the look starts
 --   wait_shapes hash    shape -> how many steps wait with it. The meta hash has the shapes as `wait_shapes`.
 --   work_values:ID      "\2<sequence>" for each event that a step of the work has had;
 --                       "\3<bucket>" -> "<sequence> <returns>": all of that bucket up to there have been had
@@ -11,6 +12,7 @@
 -- An event step has had all its matches up to `after`. It has `through` while the log is to be read up to there.
 local steps = use("step")
 local WAITS, NEWS, LOOKS, SHAPES = tx.key("waits"), tx.key("wait_news"), tx.key("looks"), tx.key("wait_shapes")
+local STARTS = tx.key("look_starts")
 local MOST_SHAPES, AT_ONCE, LOOK_MS = 100, 100, 3000
 local waits = { LOOKS = LOOKS, LOOK_MS = LOOK_MS }
 
@@ -45,7 +47,22 @@ end
 
 function waits.look_at(work, step, moment)
   redis.call("ZADD", LOOKS, moment, steps.member(work, step))
+  if step.type then redis.call("ZADD", STARTS, step.after, steps.member(work, step)) end
   tx.timer("looks", "", moment)
+end
+
+function waits.stop_looking(work, step)
+  if redis.call("ZREM", LOOKS, steps.member(work, step)) == 1 then redis.call("ZREM", STARTS, steps.member(work, step)) end
+end
+
+-- Report each sequence from which news or a look still needs the log.
+function waits.report_needs(report)
+  local walk = string.match(tx.meta.wait_walk or "", "^%x+ (%d+)")
+  if walk then report(walk + 1) end
+  for _, key in ipairs({ NEWS, STARTS }) do
+    local after = redis.call("ZRANGE", key, 0, 0, "WITHSCORES")[2]
+    if after then report(after + 1) end
+  end
 end
 
 function waits.join(work, step)
@@ -56,13 +73,14 @@ function waits.join(work, step)
   local sequence, returns = string.match(had or "", "(%d+) (%d+)")
   if tonumber(returns) == (work.returns or 0) then step.after = math.max(step.after, tonumber(sequence)) end
   -- Each event above `top` is yet to be admitted, and will find the step in its bucket.
-  if tx.number("top") > step.after then step.through = tx.number("top") end
+  local top = tx.number("top")
+  step.after, step.through = math.min(step.after, top), top > step.after and top or nil
   step.returns = work.returns
 end
 
 function waits.leave(work, step)
   redis.call("ZREM", WAITS, bucket_of(step) .. steps.member(work, step))
-  redis.call("ZREM", LOOKS, steps.member(work, step))
+  waits.stop_looking(work, step)
   if step.type then count_shape(step, -1) end
   step.through = nil
 end
@@ -93,7 +111,7 @@ local function tell(of, after)
 end
 
 -- `kind` is "run" or "job".
-function waits.ended(kind, name) tell(bucket("", kind, name), 0) end
+function waits.ended(kind, name) tell(bucket("", kind, name), tx.number("watermark")) end
 
 -- The one pattern of this shape that matches the type, if there is one.
 local function pattern_for(mask, event_type)
@@ -128,12 +146,16 @@ end
 local function make_look(member, after)
   local work, step = steps.find_open(member)
   if not work then return end
-  if not (step.through or step.is_looking) then waits.look_at(work, step, tx.now) end
-  if step.type then
-    step.after, step.through = step.through and step.after or math.max(step.after, after), tx.number("top")
-  else
+  local was_looking, opened = step.through or step.is_looking, tx.number("opened")
+  if not step.type then
     step.is_looking = (step.is_looking or 0) + 1
+  elseif (step.opened or step.began_at * 1000 + 1000) < opened then -- a recovery may have cut the log below `after`
+    step.after, step.opened = math.min(step.after, after), opened
+  elseif not was_looking then
+    step.after = math.max(step.after, after)
   end
+  step.through = step.type and tx.number("top")
+  if not was_looking then waits.look_at(work, step, tx.now) end
   steps.save(work, step)
 end
 

@@ -1,0 +1,3 @@
+-- An event that a step is to have stays in the log until the step has its copy.
+local report = ...
+use("waits").report_needs(report)
