@@ -11,7 +11,7 @@ from tests.core.journal.calls import lose_redis
 from tests.harness import faults
 from tests.harness.waiting import eventually
 from tests.work.runs.graphs import show, submit, task
-from tests.work.steps.calls import call, one, start, states, step, suspend, until_nothing_is_kept
+from tests.work.steps.calls import call, start, states, step, suspend, until_nothing_is_kept
 
 
 async def test_each_step_has_one_result_while_sidecars_are_killed(fleet):
@@ -108,7 +108,9 @@ async def test_with_redis_durability_a_recovery_dispatches_suspended_work_afresh
 
 async def test_a_wait_finds_its_event_in_a_log_that_a_recovery_has_cut(own_fleet):
     sidecar = await own_fleet.start()
-    delivery = await one(sidecar)
+    await sidecar.subscribe()
+    await submit(sidecar, {"a": task()})
+    delivery = await sidecar.take()
     copy = await faults.back_up(own_fleet.nats)
     await faults.back_in_service(sidecar)
     await sidecar.publish_many(20, "other.filler")
@@ -116,4 +118,6 @@ async def test_a_wait_finds_its_event_in_a_log_that_a_recovery_has_cut(own_fleet
     await faults.restore(own_fleet.nats, copy)
     await faults.recover(sidecar)
     await sidecar.publish("paid")
-    assert states(await sidecar.take()) == {"paid": "done"}
+    delivery = await sidecar.take()
+    assert list(states(delivery)) == ["paid"]
+    assert (await step(sidecar, delivery, "paid", wait=10))["state"] == "done"

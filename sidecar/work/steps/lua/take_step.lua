@@ -17,8 +17,8 @@ local replayed = step ~= nil and not args.has_begun
 if not step and not args.start then
   tx.no_receipt()
   local is_used = work and args.named and redis.call("HGET", work:key("values"), "\4" .. args.named) == args.name
-  local next_serial = work and work.serial + 1 or 1
-  return { missing = { claim = deliveries.describe(sub, pointer), serial = next_serial, is_id_used = is_used or false } }
+  local serial = work and work.serial + 1 or 1
+  return { missing = { claim = deliveries.describe(sub, pointer), serial = serial, is_id_used = is_used or false } }
 elseif not step then
   args.start.name = args.name
   work, step = use("starting")(sub, pointer, work, args.start)

@@ -1,7 +1,8 @@
 -- Forgetting, cancelling and removing steps, which may be too many for one script.
 --   steps_to_clear  list  what is left to do: {work}, {calls}, {child, by}, or {owner, is_run} for a set of `works`
--- The marks in a work's record are serials. Up to `forgotten` all steps go, up to `retried` those that are not done, and
--- up to `closed` the open ones are cancelled. A sweep loads each step, which applies them; `swept` is how far it is.
+-- The marks in a work's record are serials. Up to `forgotten` all steps go, up to `retried` those that are not done,
+-- and up to `closed` the open ones are cancelled. A sweep loads each step, which applies them. `swept` is how far it
+-- is, and no step is left up to `gone`.
 local works, steps = use("work"), use("step")
 local TO_CLEAR = tx.key("steps_to_clear")
 local clearing = {}

@@ -1,6 +1,7 @@
 -- MessagePack with numbers for the names of known fields. Redis keeps a hash in half the memory while no value in it is
 -- over 64 bytes. A field's number is its place in the list, so a list may only grow at its end.
-return function(list)
+-- The `left_out` fields are the caller's to store.
+return function(list, left_out)
   local names, numbers = {}, {}
   for name in string.gmatch(list, "%S+") do
     names[#names + 1] = name
@@ -16,9 +17,12 @@ return function(list)
   end
 
   return {
-    pack = function(record, implied)
+    numbers = numbers,
+    pack = function(record)
       local copy = renamed(record, numbers)
-      copy[implied] = nil
+      for name in string.gmatch(left_out, "%S+") do
+        copy[name] = nil
+      end
       return cmsgpack.pack(copy)
     end,
     unpack = function(packed)

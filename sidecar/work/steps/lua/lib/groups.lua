@@ -2,29 +2,33 @@
 -- A group names only steps that exist, and is forgotten with any of them while it is open, so groups form no cycle.
 local steps = use("step")
 local MOST_OPEN, MOST_BYTES, AT_ONCE = 100, 1024 * 1024, 500
+local NOT_YET = 2 ^ 50 -- the rank of a step that is about to be cancelled
 local groups = {}
 
 local function field(name) return "\1" .. name end
 
 -- How many of these steps are open, and which was the first to end. Or a refusal.
 function groups.survey(work, kind, names)
-  local survey, bytes, count, lowest = { left = 0, members = "\n" .. table.concat(names, "\n") .. "\n" }, 0, 0, math.huge
+  local survey = { left = 0, members = "\n" .. table.concat(names, "\n") .. "\n" }
+  local bytes, count, lowest = 0, 0, math.huge
   for from = 1, #names, AT_ONCE do
     local last = math.min(from + AT_ONCE - 1, #names)
     local found = work and redis.call("HMGET", work:key(), unpack(names, from, last)) or {}
     for index = from, last do
-      local step = found[index - from + 1] and steps.unpack(found[index - from + 1])
-      if not step or steps.is_forgotten(work, step) then
+      local state, serial, rank
+      if found[index - from + 1] then
+        state, serial, rank = steps.glance(found[index - from + 1])
+      end
+      if not state or steps.is_forgotten(work, state, serial) then
         local detail = "'%s': this work has no step %s. Start it first, with \"suspend\": false."
         return tx.refuse("invalid_request", string.format(detail, kind, cjson.encode(names[index])))
-      elseif step.state ~= "waiting" or step.serial <= (work.closed or 0) then
-        if (step.rank or 2 ^ 50) < lowest then
-          survey.first, lowest = names[index], step.rank or 2 ^ 50
-        end
-      else
+      elseif state == "waiting" and serial > (work.closed or 0) then
         survey.left = survey.left + 1
+      elseif (rank or NOT_YET) < lowest then
+        survey.first, lowest = names[index], rank or NOT_YET
       end
     end
+    tx.spend(2 * (last - from))
   end
   survey.has_ended = survey.left == 0 or (kind == "any" and survey.first ~= nil)
   for _, size in pairs(work and work.groups or {}) do

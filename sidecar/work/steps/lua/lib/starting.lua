@@ -1,5 +1,5 @@
 -- How each kind of step begins. `start` is {kind, timeout_ms, detach} and that kind's own fields; see `Starts`.
--- A kind's `check(start, work, pointer)` writes nothing, and its work may be nil. It gives a value for `begin`, or refuses.
+-- A kind's `check` writes nothing, and its work may be nil. It gives a value for `begin`, or refuses.
 local steps = use("step")
 local kinds = {}
 
@@ -56,7 +56,9 @@ local function parent_of(start, pointer)
 end
 
 kinds.run = {
-  check = function(start, _, pointer) return start.run or use("children").check(parent_of(start, pointer), start.child) end,
+  check = function(start, _, pointer)
+    return start.run or use("children").check(parent_of(start, pointer), start.child)
+  end,
   begin = function(work, step, start, pointer)
     if start.run then
       step.run, step.created, step.is_looking = start.run, start.created, 1
@@ -76,7 +78,7 @@ kinds.ask, kinds.approval = kinds.run, kinds.run
 return function(sub, pointer, work, start)
   local kind = kinds[start.kind]
   if work and work.count >= steps.MOST and not work.swept then
-    return tx.refuse("too_large", "This work has 10,000 steps, which is the limit. Go on in a child run, or a new event.")
+    return tx.refuse("too_large", "This work has 10,000 steps, which is the limit. Go on in a child run.")
   end
   local checked = not kind.check or kind.check(start, work, pointer)
   if not checked then return end

@@ -1,20 +1,26 @@
 -- The steps of a piece of work; see `Step` for their fields.
---   work:ID         hash  name -> the step; "\1" and its `serial` -> name
+--   work:ID         hash  name -> the step; "\1" and its `serial` -> name;
+--                         "\2", "\3" or "\4" and a name -> its `type`, `subject` or `run`; see `compact`
 --   work_values:ID  hash  name -> a small result (JSON); "\1" and a name -> that group's members; see also `waits`
 --   steps_due       sorted  "<work><name>" of each open step with a time, by that time
--- The work's record counts its steps, those that are `open`, those with `blobs`, and their results' `bytes`.
+-- The work's record counts its steps, those that are `open`, those with `blobs`, and all `ends` so far.
 -- To forget or cancel many steps, `clearing` puts a mark in that record. `step.get` applies the marks to what it loads.
 local codec = use("compact")(
-  "kind state serial attempt began_at due ended_at rank size after type subject run through blob error replays"
+  "kind state serial attempt began_at due ended_at rank size after through is_watched is_cut_short replays replayed_at",
+  "name type subject run"
 )
 local DUE, LEAD_MS = tx.key("steps_due"), 1800
 local steps = { MOST = 10000, DUE = DUE }
 
+local APART = { "type", "subject", "run" }
+
+local function apart(name) return "\2" .. name, "\3" .. name, "\4" .. name end
+
 function steps.member(work, step) return work.id .. step.name end
 
-function steps.save(work, step, ...) work:save(step.name, codec.pack(step, "name"), ...) end
+function steps.save(work, step, ...) work:save(step.name, codec.pack(step), ...) end
 
--- Only the sidecar that sets a timer shortly before its time looks on the dot, so a far one rings early and is set anew.
+-- Only a timer that is set shortly before its time rings on the dot, so a far one rings early and is set anew.
 function steps.set_timer(due) tx.timer("steps", "", due - tx.now > LEAD_MS + 200 and due - LEAD_MS or due) end
 
 function steps.set_due(work, step, due)
@@ -41,7 +47,13 @@ end
 function steps.open(work, step, pointer)
   step.state, work.open = "waiting", work.open + 1
   if step.due then steps.set_due(work, step, step.due) end
-  steps.save(work, step, "\1" .. step.serial, step.name)
+  local fields = { "\1" .. step.serial, step.name }
+  for index, field in ipairs({ apart(step.name) }) do
+    if step[APART[index]] then
+      fields[#fields + 1], fields[#fields + 2] = field, step[APART[index]]
+    end
+  end
+  steps.save(work, step, unpack(fields))
   steps.audit("step.started", work, step, pointer)
 end
 
@@ -63,7 +75,7 @@ end
 function steps.finish(work, step, outcome, pointer)
   local was_open = step.state == "waiting"
   if was_open then close(work, step, outcome.state) end
-  work.ends, work.bytes = work.ends + 1, work.bytes + (outcome.size or 0)
+  work.ends = work.ends + 1
   step.state, step.error, step.ended_at, step.rank = outcome.state, outcome.error, tx.now, work.ends
   step.blob, step.size = outcome.blob, outcome.size
   if outcome.result then redis.call("HSET", work:key("values"), step.name, outcome.result) end
@@ -92,25 +104,29 @@ function steps.forget(work, step)
     work.blobs = work.blobs - 1
   end
   if step.sequence then use("waits").give_back(work, step) end
-  work.count, work.bytes = work.count - 1, work.bytes - (step.size or 0)
-  redis.call("HDEL", work:key(), step.name, "\1" .. step.serial)
+  work.count = work.count - 1
+  redis.call("HDEL", work:key(), step.name, "\1" .. step.serial, apart(step.name))
   if step.size then redis.call("HDEL", work:key("values"), step.name) end
   work:save()
   if not work.is_removed then steps.audit("step.forgotten", work, step) end
 end
 
-function steps.is_forgotten(work, step)
-  return step.serial <= (work.forgotten or 0) or (step.state ~= "done" and step.serial <= (work.retried or 0))
+function steps.is_forgotten(work, state, serial)
+  return serial <= (work.forgotten or 0) or (state ~= "done" and serial <= (work.retried or 0))
 end
 
-steps.unpack = codec.unpack
+-- The state, serial and rank of a stored step, for a loop that has no time to load each of 10,000.
+function steps.glance(packed)
+  local fields, numbers = cmsgpack.unpack(packed), codec.numbers
+  return fields[numbers.state], fields[numbers.serial], fields[numbers.rank]
+end
 
 function steps.get(work, name)
-  local packed = redis.call("HGET", work:key(), name)
-  if not packed then return nil end
-  local step = codec.unpack(packed)
-  step.name = name
-  if steps.is_forgotten(work, step) then return steps.forget(work, step) end
+  local found = redis.call("HMGET", work:key(), name, apart(name))
+  if not found[1] then return nil end
+  local step = codec.unpack(found[1])
+  step.name, step.type, step.subject, step.run = name, found[2] or nil, found[3] or nil, found[4] or nil
+  if steps.is_forgotten(work, step.state, step.serial) then return steps.forget(work, step) end
   if step.state == "waiting" and step.serial <= (work.closed or 0) then
     steps.finish(work, step, { state = "cancelled" })
   end

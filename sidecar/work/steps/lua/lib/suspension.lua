@@ -1,6 +1,6 @@
 -- Work that waits for a step without a worker. Its pointer is parked with {step, at}, and has no claim.
 --   suspended:NAME     sorted  sequences
---   suspended_in_runs  sorted  "<run>\n<work>", for those whose event has a run
+--   suspended_in_runs  sorted  "<run>\n<work>", for those whose event has a run, which work:ID has as "\5"
 local queue, deliveries = use("queue"), use("deliveries")
 local IN_RUNS = tx.key("suspended_in_runs")
 local suspension = { IN_RUNS = IN_RUNS }
@@ -16,8 +16,8 @@ function suspension.suspend(sub, pointer, work, step)
   queue.save(sub.name, pointer)
   redis.call("ZADD", tx.key("suspended", sub.name), pointer.sequence, pointer.sequence)
   if run then
-    work.listed_in = run
-    work:save()
+    work.is_listed = true
+    work:save("\5", run)
     redis.call("ZADD", IN_RUNS, 0, run .. "\n" .. work.id)
   end
   if pointer.lane then use("placing").lend_turn(sub, pointer) end
@@ -31,9 +31,9 @@ function suspension.suspend(sub, pointer, work, step)
 end
 
 function suspension.unlist(work)
-  if not work.listed_in then return end
-  redis.call("ZREM", IN_RUNS, work.listed_in .. "\n" .. work.id)
-  work.listed_in = nil
+  if not work.is_listed then return end
+  redis.call("ZREM", IN_RUNS, redis.call("HGET", work:key(), "\5") .. "\n" .. work.id)
+  work.is_listed = nil
   work:save()
 end
 

@@ -1,14 +1,16 @@
--- Steps that wait for an event, a run or a job. News of what they wait for only makes each of them a look: a sidecar then
--- reads the log, the run or the job, and brings back the result, which may be too large for Redis.
+-- Steps that wait for an event, a run or a job. News of what they wait for only makes each of them a look: a sidecar
+-- then reads the log, the run or the job, and brings back the result, which may be too large for Redis.
 --   waits       sorted  "<bucket><work><name>". A bucket is a hash of what is waited for.
 --   wait_news   sorted  buckets with news, by a sequence up to which the log has no event for them
 --   looks       sorted  "<work><name>", by when a sidecar is to look
 --   look_starts sorted  the same for events, by where in the log the look starts
 --   wait_shapes hash    shape -> how many steps wait with it. The meta hash has the shapes as `wait_shapes`.
 --   work_values:ID      "\2<sequence>" for each event that a step of the work has had;
+--                       "\4<id>" -> the step that has had a child with that id of the caller's choosing;
 --                       "\3<bucket>" -> "<sequence> <returns>": all of that bucket up to there have been had
--- A shape says what an event's bucket is made from: its type ("=") or those tokens of it that are "=" in a pattern such as
--- "=*=>", then "s" for the subject and "r" for the run. The meta hash has the bucket that is being walked as `wait_walk`.
+-- A shape says what an event's bucket is made from: its type ("=") or those tokens of it that are "=" in a mask such
+-- as "=*=>", then "s" for the subject and "r" for the run. The meta hash has the bucket whose news is being passed on
+-- as `wait_walk`.
 -- An event step has had all its matches up to `after`. It has `through` while the log is to be read up to there.
 local steps = use("step")
 local WAITS, NEWS, LOOKS, SHAPES = tx.key("waits"), tx.key("wait_news"), tx.key("looks"), tx.key("wait_shapes")
@@ -42,7 +44,7 @@ end
 function waits.has_room_for(filter)
   return redis.call("HEXISTS", SHAPES, shape_of(filter)) == 1
     or redis.call("HLEN", SHAPES) < MOST_SHAPES
-    or tx.refuse("too_large", "'event.type': open steps already have wildcards in 100 arrangements, which is the limit.")
+    or tx.refuse("too_large", "'event.type': open steps have wildcards in 100 arrangements, which is the limit.")
 end
 
 function waits.look_at(work, step, moment)
@@ -52,7 +54,8 @@ function waits.look_at(work, step, moment)
 end
 
 function waits.stop_looking(work, step)
-  if redis.call("ZREM", LOOKS, steps.member(work, step)) == 1 then redis.call("ZREM", STARTS, steps.member(work, step)) end
+  local member = steps.member(work, step)
+  if redis.call("ZREM", LOOKS, member) == 1 then redis.call("ZREM", STARTS, member) end
 end
 
 -- Report each sequence from which news or a look still needs the log.

@@ -1,17 +1,17 @@
--- A piece of work, through all its attempts: a task of one run, or an event in one subscription. Its record is made when
--- something is first kept for it, and the pointer then has its id as `work`.
+-- A piece of work, through all its attempts: a task of one run, or an event in one subscription. Its record is made
+-- when something is first kept for it, and the pointer then has its id as `work`.
 --   work:ID       hash  "" -> the record; `step` has the other fields
 --   work_PART:ID        whatever is kept for it
 --   works:OWNER   set   ids, by the subscription's incarnation and by the run's `created`
 -- The record has `subscription` and `sequence` (of its latest pointer), and a task's has `run` and `task`.
-local codec = use("compact")("subscription sequence serial count open blobs bytes ends run task")
+local codec = use("compact")("subscription sequence serial count open blobs ends is_listed run task", "id")
 local Work, works, cache = {}, {}, {}
 Work.__index = Work
 
 function Work:key(part) return tx.key(part and "work_" .. part or "work", self.id) end
 
 -- Store the record, with any other fields and values of its hash.
-function Work:save(...) redis.call("HSET", self:key(), "", codec.pack(self, "id"), ...) end
+function Work:save(...) redis.call("HSET", self:key(), "", codec.pack(self), ...) end
 
 function Work:destroy()
   cache[self.id] = false
@@ -52,7 +52,7 @@ function works.of(sub, pointer)
   local work = pointer.work and works.get(pointer.work)
   if work then return work end
   local id, run = id_of(sub, pointer)
-  work = works.get(id) or setmetatable({ id = id, serial = 0, count = 0, open = 0, blobs = 0, bytes = 0, ends = 0 }, Work)
+  work = works.get(id) or setmetatable({ id = id, serial = 0, count = 0, open = 0, blobs = 0, ends = 0 }, Work)
   cache[id], pointer.work = work, id
   work.subscription, work.sequence, work.is_removed = sub.name, pointer.sequence, nil
   if run then
