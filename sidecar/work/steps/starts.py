@@ -86,7 +86,7 @@ def _document(fields: Fields) -> Raw:
 
 
 def read_waiting(fields: Fields) -> Waiting:
-    given = {name: fields[name] for name in ("wait", "suspend") if name in fields}
+    given: Fields = {name: fields[name] for name in ("wait", "suspend") if name in fields}
     return decode(Waiting, _document(given)) if given else _AT_ONCE
 
 

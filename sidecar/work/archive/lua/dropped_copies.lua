@@ -18,11 +18,14 @@ for _, member in ipairs(redis.call("ZRANGE", archive.DROPPED, "-inf", tx.now, "B
   for sequence = first, through do
     table.insert(sequences, { sequence, tonumber(token) })
   end
-  table.insert(done, { member = member, rest = through < last and string.format("%d %d %s", through + 1, last, token) or nil })
+  local rest = through < last and string.format("%d %d %s", through + 1, last, token) or nil
+  table.insert(done, { member = member, rest = rest })
 end
 
 tx.clear_timer("archive", "dropped")
 local next_due = tonumber(redis.call("ZRANGE", archive.DROPPED, 0, 0, "WITHSCORES")[2])
 -- `archive.drop` leaves a pending timer alone, so this one is never far off.
-if next_due then tx.chore("archive", "dropped", math.min(math.max(next_due, tx.now + RETRY_MS), tx.now + archive.DROP_MS)) end
+if next_due then
+  tx.chore("archive", "dropped", math.min(math.max(next_due, tx.now + RETRY_MS), tx.now + archive.DROP_MS))
+end
 return done[1] and { sequences = sequences, done = done } or nil

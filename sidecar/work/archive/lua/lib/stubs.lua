@@ -13,7 +13,8 @@ local function hex(number) return string.format("%014x", number) end
 function stubs.fingerprint(whole) return string.sub(whole or "------------", 1, 12) end
 
 local function file(stub, change)
-  local packed = struct.pack(LAYOUT, STATES[stub.state], stub.first, stub.last, stub.token, stub.expires_at, stub.fingerprint)
+  local packed =
+    struct.pack(LAYOUT, STATES[stub.state], stub.first, stub.last, stub.token, stub.expires_at, stub.fingerprint)
   change("~" .. hex(stub.created) .. packed)
   change("}" .. hex(stub.expires_at) .. hex(stub.created))
   tx.spend(20)
@@ -53,7 +54,9 @@ function stubs.get(id)
 end
 
 -- The id of the run, archived or not, with this creation fence.
-function stubs.id_at(created) return redis.call("ZRANGE", tx.key("runs"), tx.text(created), tx.text(created), "BYSCORE")[1] end
+function stubs.id_at(created)
+  return redis.call("ZRANGE", tx.key("runs"), tx.text(created), tx.text(created), "BYSCORE")[1]
+end
 
 -- Some of those whose retention has ended; and if there are none, when the next one's does.
 function stubs.expired(most)
