@@ -13,6 +13,7 @@ _COMMANDS = (
     "dev",
     "serve",
     "work",
+    "step",
     "lease",
     "run",
     "schedule",

@@ -58,6 +58,7 @@ class Client:
         self._headers = {"Authorization": f"Bearer {token}"} if token else {}
         self._socket_path = self._prefix = ""
         self.url = url
+        self.token = token
         if url.startswith("unix:"):
             self._socket_path = str(Path(url.removeprefix("unix:").removeprefix("//")).expanduser())
             return
@@ -75,6 +76,13 @@ class Client:
     def find(cls, url: str | None) -> Self:
         return cls(url or find_url(), find_token())
 
+    @property
+    def plain_url(self) -> str:
+        """For another process: with a scheme, with no final slash, and good in any working directory."""
+        if self._socket_path:
+            return f"unix:{Path(self._socket_path).absolute()}"
+        return f"{self._scheme}://{self._authority}{self._prefix}"
+
     def exchange(
         self,
         method: str,
@@ -88,7 +96,7 @@ class Client:
     ) -> Reply:
         """Any reply, whatever its status. `key` is the Idempotency-Key."""
         given = {name: value for name, value in (query or {}).items() if value is not None}
-        target = self._prefix + path + (f"?{urlencode(given, errors='surrogateescape')}" if given else "")
+        target = self._prefix + path + (f"?{urlencode(given, doseq=True, errors='surrogateescape')}" if given else "")
         headers = self._headers | ({"Idempotency-Key": key} if key else {})
         content = None if body is None else msgspec.json.encode(body)
         with closing(self._connection(min(timeout, TIMEOUT_SECONDS))) as connection:

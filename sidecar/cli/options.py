@@ -30,6 +30,10 @@ def _patterns(text: str) -> list[str]:
     return [check_pattern(pattern.strip()) for pattern in text.split(",")]
 
 
+def _names(text: str) -> list[str]:
+    return [check_name(name.strip()) for name in text.split(",")]
+
+
 def _moment(text: str) -> str:
     parse_moment(text)
     return text
@@ -38,6 +42,8 @@ def _moment(text: str) -> str:
 DURATION = _Checked("duration", parse_duration)
 MOMENT = _Checked("when", _moment)
 NAME = _Checked("name", check_name)
+NAMES = _Checked("names", _names)
+PATTERN = _Checked("pattern", check_pattern)
 REFERENCE = _Checked("name", check_reference)
 OWN_TYPE = _Checked("type", check_own_type)
 
@@ -45,6 +51,11 @@ url_option = click.option(
     "--url", metavar="URL", help="http://HOST:PORT or unix:PATH. Default: SIDECAR_URL, else http://127.0.0.1:7400."
 )
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, for scripts.")
+forget_option = click.option(
+    "--forget",
+    type=click.Choice(["last", "none", "calls", "all"], case_sensitive=False),
+    help="Which recorded model calls are made again; all is steps too. Default: last.",
+)
 
 
 def types_option(help: str) -> Callable[[Callable[..., None]], Callable[..., None]]:

@@ -2,6 +2,7 @@ from sidecar.api.feature import Feature, Parts
 from sidecar.core.kernel import Kernel
 from sidecar.core.settings import Settings
 from sidecar.core.tracing.tracer import Tracer
+from sidecar.providers import api
 from sidecar.providers.planning import ProviderPlanner
 from sidecar.providers.poller import Poller, can_poll
 from sidecar.providers.provider import Providers
@@ -14,4 +15,4 @@ def build(kernel: Kernel, settings: Settings, tracer: Tracer | None) -> Parts:
     return Parts([providers, ProviderPlanner(providers)], loops=[poller.run for poller in pollers])
 
 
-PROVIDERS = Feature("providers", build, tables={"providers": ProviderSettings})
+PROVIDERS = Feature("providers", build, [api.operations], tables={"providers": ProviderSettings})

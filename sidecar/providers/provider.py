@@ -37,6 +37,10 @@ class Provider:
         """`path` begins with a slash, and is sent as it is."""
         return URL(f"{self.base_url}{path}", encoded=True)
 
+    @property
+    def has_version(self) -> bool:
+        return any(_VERSION.fullmatch(f"/{part}") for part in URL(self.base_url or "").parts)
+
     def status_path(self, kind: JobKind) -> str | None:
         """A vendor's own path begins with a version, which gives way to one at the end of `base_url`."""
         is_vendors = self.settings.kind is not Kind.GENERIC and kind.name not in self.settings.status_paths

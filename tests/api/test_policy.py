@@ -48,6 +48,7 @@ CALLS = [
     ("providers", "POST", "/v1/jobs", {"provider": "work", "id": "a"}),
     ("publish", "POST", "/v1/jobs", {"provider": "WORK", "id": "a", "type": "job.a"}),
     ("providers", "GET", "/v1/proxy/work/v1/models", None),
+    ("providers", "GET", "/v1/providers/work", None),
 ]
 
 

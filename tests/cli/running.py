@@ -43,6 +43,10 @@ class Command:
     def json(self):
         return json.loads(self.out)
 
+    @property
+    def out_bytes(self):
+        return self._out_file.read_bytes()
+
     async def says(self, text, timeout=30):
         await eventually(lambda: text in self.out + self.err, timeout)
 

@@ -13,7 +13,7 @@ from sidecar.cli.options import NAME, json_option, url_option
 from sidecar.cli.output import Failure, note, plain, print_json, say
 from sidecar.cli.payloads import as_text
 from sidecar.cli.runs.following import changes, until_ended
-from sidecar.cli.runs.inputs import read_result, read_run
+from sidecar.cli.runs.inputs import read_run, read_value
 from sidecar.cli.runs.listing import HEADINGS, run_rows
 from sidecar.cli.runs.models import CALL_SECONDS, Run, Snapshot, Task, run_path
 from sidecar.cli.runs.wording import change_line, headline
@@ -198,7 +198,7 @@ def resolve(
         raise Failure("--result goes with --outcome done, and --error with --outcome failed.")
     body = {
         "outcome": outcome,
-        "result": None if result is None else read_result(result),
+        "result": None if result is None else read_value(result, "--result"),
         "error": error and as_text(os.fsencode(error), "--error"),
     }
     client = Client.find(url)

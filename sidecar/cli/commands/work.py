@@ -18,6 +18,15 @@ from sidecar.core.formats.names import shown
 @click.argument("argv", metavar="-- CMD...", nargs=-1, required=True)
 @types_option("The patterns that the subscription takes. Its other settings stay as they are.")
 @click.option("--emit", type=OWN_TYPE, help="Also publish the output, as the data of an event of this type.")
+@click.option("--ack", "prints_ack", is_flag=True, help="Stdout is the ack's whole body, as a JSON object.")
+@click.option(
+    "--proxy",
+    "providers",
+    type=NAME,
+    metavar="PROVIDER",
+    multiple=True,
+    help="Point CMD's SDK at this provider through the sidecar, which records its calls. Repeatable.",
+)
 @click.option(
     "--concurrency", type=click.IntRange(1, BATCH_ITEMS), default=1, metavar="N", help="Commands at once. Default: 1."
 )
@@ -28,6 +37,8 @@ def command(
     argv: tuple[str, ...],
     types: list[str],
     emit: str | None,
+    prints_ack: bool,
+    providers: tuple[str, ...],
     concurrency: int,
     timeout: float,
     url: str | None,
@@ -35,9 +46,11 @@ def command(
     """Make any command an agent of the subscription NAME.
 
     CMD runs once for each delivery, with the delivery's JSON on stdin. Exit 0 acks, with stdout as the result (JSON if
-    it parses, else text). Any other exit nacks, with the end of stderr as the error. Stderr is shown as
-    it comes. The claim is extended while CMD
-    runs, and the subscription is created if it is missing.
+    it parses, else text). Any other exit nacks, with the end of stderr as the error. Stderr is shown as it comes. The
+    claim is extended while CMD runs, and the subscription is created if it is missing.
+
+    CMD gets SIDECAR_URL and SIDECAR_DELIVERY, so it can use `sidecar step`, or settle the delivery itself. With
+    --proxy, the model calls that it made before a crash are answered from the record.
 
     SIGTERM or Ctrl-C lets running commands finish and starts no more. A second one stops them.
 
@@ -45,9 +58,12 @@ def command(
     Examples:
       sidecar work counter --types note.written --emit note.counted -- jq '.event.data.text | length'
       sidecar work writer --types 'research.*' --concurrency 4 --timeout 10m -- python writer.py
+      sidecar work researcher --proxy openai -- python agent.py
     """
     if timeout <= 0:
         raise Failure("--timeout: must be more than 0")
+    if prints_ack and emit:
+        raise Failure("--emit does not go with --ack. Put `emit` into the body that the command prints.")
     if shutil.which(argv[0]) is None:
         raise Failure(f"Cannot run {shown(argv[0])}: it is not found, or not executable.")
-    Worker(Client.find(url), name, Recipe(argv, emit, timeout), concurrency).run(types)
+    Worker(Client.find(url), name, Recipe(argv, emit, timeout, prints_ack, providers), concurrency).run(types)

@@ -1,4 +1,4 @@
-"""What the user hands to `submit` and `resolve`, with its payloads unchanged."""
+"""What the user hands to a run or a step, with its payloads unchanged."""
 
 import secrets
 import sys
@@ -29,9 +29,9 @@ def read_run(path: str, run_id: str | None) -> dict[str, object]:
     return {**fields}
 
 
-def read_result(argument: str) -> Raw | str:
+def read_value(argument: str, flag: str) -> Raw | str:
     try:
         payload = read_payload(argument)
     except ValueError as error:
-        raise Failure(f"--result is not valid JSON: {error}. To send it as text, make it a JSON string.") from None
-    return payload if isinstance(payload, Raw) else as_text(payload, "--result")
+        raise Failure(f"{flag} is not valid JSON: {error}. To send it as text, make it a JSON string.") from None
+    return payload if isinstance(payload, Raw) else as_text(payload, flag)

@@ -10,15 +10,13 @@ import socket
 import subprocess
 import threading
 import traceback
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from multiprocessing.connection import Connection, Pipe, wait
 
 from sidecar.cli.leasing.terms import now
 from sidecar.cli.process_tree import Tree, die_with_parent, reap, wake_on_sigchld
-
-_TERM_SECONDS = 2.0
 
 
 class Launcher:
@@ -29,17 +27,19 @@ class Launcher:
         with theirs:
             self._pid = _fork(self._requests, partial(_launch, theirs, argv))
 
-    def start(self, stdio: Sequence[int]) -> Connection:
-        """Run the command on these three descriptors, or raise OSError.
+    def start(self, stdio: Sequence[int], variables: Mapping[str, str]) -> Connection:
+        """Run the command on these three descriptors and with these further variables, or raise OSError.
 
-        Its exit code comes over the connection. Send whether to stop what is left of it, which ends the connection.
+        Its exit code comes over the connection. To end that, send the seconds in which what is left of it must stop, or
+        None to leave it.
         """
         ours, theirs = Pipe()
         with theirs, self._sending:
             socket.send_fds(self._requests, [b"."], [theirs.fileno(), *stdio])
         try:
+            ours.send(variables)
             error = ours.recv()
-        except EOFError:
+        except (EOFError, ConnectionError):
             error = OSError(0, "its parent process could not be started")
         if error:
             ours.close()
@@ -79,6 +79,10 @@ def _supervise(argv: Sequence[str], to_worker: int, *stdio: int) -> None:
     line, tree, child_ended = Connection(to_worker), Tree(is_just_forked=True), wake_on_sigchld()
     stdin, stdout, stderr = stdio
     try:
+        os.environ.update(line.recv())
+    except (EOFError, ConnectionError):  # the worker has been killed
+        return None
+    try:
         command = subprocess.Popen(
             argv, stdin=stdin, stdout=stdout, stderr=stderr, start_new_session=True, preexec_fn=die_with_parent
         )
@@ -92,7 +96,7 @@ def _supervise(argv: Sequence[str], to_worker: int, *stdio: int) -> None:
             os.read(child_ended, 4096)
         if code is not None:
             line.send(code)
-        if line.recv():
-            tree.stop(now() + _TERM_SECONDS)
+        if grace := line.recv():
+            tree.stop(now() + grace)
     except (EOFError, ConnectionError):  # the worker has been killed
         tree.kill()

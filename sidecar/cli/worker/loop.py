@@ -17,6 +17,7 @@ from msgspec import Raw, Struct
 from sidecar.cli.client import TIMEOUT_SECONDS, Client, Outage, Unreachable, segment
 from sidecar.cli.output import Failure, counted, note
 from sidecar.cli.worker.claim import LONGEST_TTL, SHORTEST_TTL, Claim
+from sidecar.cli.worker.environment import Environment
 from sidecar.cli.worker.job import GIVE_BACK, Job, Recipe
 from sidecar.cli.worker.launcher import Launcher
 from sidecar.cli.worker.shutdown import Shutdown
@@ -61,11 +62,11 @@ class Worker:
         for number in (signal.SIGTERM, signal.SIGINT):
             signal.signal(number, self._shutdown.on_signal)
         with closing(Launcher(self._recipe.argv)) as launcher:
-            self._subscribe(types)
+            environment = self._prepare(types)
             try:
-                while room := self._await_room():
+                while environment and (room := self._await_room()):
                     for delivery in self._take(room):
-                        self._start(delivery, launcher)
+                        self._start(delivery, launcher, environment)
             except Failure as failure:
                 self._shutdown.begin(failure)
             self._finish()
@@ -74,10 +75,12 @@ class Worker:
         if self._shutdown.is_forced:
             raise Failure("Stopped by a second signal.")
 
-    def _subscribe(self, types: list[str]) -> None:
+    def _prepare(self, types: list[str]) -> Environment | None:
+        """Check the providers, then subscribe. None if the worker is stopped first."""
         deadline = time.monotonic() + _START_SECONDS
         while not self._shutdown.has_begun:
             try:
+                environment = Environment(self._client, self._recipe.providers)
                 settings = ensure_subscription(self._client, self._name, types)
             except Unreachable:
                 if time.monotonic() >= deadline:
@@ -91,7 +94,8 @@ class Worker:
                 _log(
                     f"Working on {self._name}, which takes {', '.join(settings['types']) or 'no types (see --types)'}."
                 )
-                return
+                return environment
+        return None
 
     def _await_room(self) -> int:
         """0 once the worker is stopping."""
@@ -131,26 +135,32 @@ class Worker:
         self._is_cut_off = True
         time.sleep(_PAUSE_SECONDS)
 
-    def _start(self, document: Raw, launcher: Launcher) -> None:
+    def _start(self, document: Raw, launcher: Launcher, environment: Environment) -> None:
         delivery = msgspec.json.decode(document, type=_Delivery)
         with self._changed:
-            if claim := self._claims.get(delivery.event):
-                claim.replace(delivery.id)
+            if (claim := self._claims.get(delivery.event)) and claim.replace(delivery.id):
                 return
             claim = self._claims[delivery.event] = Claim(self._client, delivery.id, self._ttl)
             self._running += 1
         job = Job(
-            self._recipe, document, claim, self._shutdown, launcher, lambda line: _log(f"{delivery.event.id} | {line}")
+            self._recipe,
+            document,
+            environment.of(delivery.id),
+            claim,
+            self._shutdown,
+            launcher,
+            lambda line: _log(f"{delivery.event.id} | {line}"),
         )
-        threading.Thread(target=self._see_through, args=[job, delivery], daemon=True).start()
+        threading.Thread(target=self._see_through, args=[job, claim, delivery], daemon=True).start()
 
-    def _see_through(self, job: Job, delivery: _Delivery) -> None:
+    def _see_through(self, job: Job, claim: Claim, delivery: _Delivery) -> None:
         event = delivery.event
         try:
             outcome = job.run()
             with self._changed:
-                unused_id = self._claims.pop(event).unused_id
-            if unused_id:
+                if self._claims.get(event) is claim:
+                    del self._claims[event]
+            if unused_id := claim.unused_id:
                 with suppress(Failure):
                     self._client.call("POST", f"/v1/deliveries/{segment(unused_id)}/nack", GIVE_BACK, into=Raw)
             if not self._shutdown.error:  # which is then the one line to read

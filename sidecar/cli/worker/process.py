@@ -4,13 +4,15 @@ import os
 import selectors
 import signal
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import ExitStack, suppress
 from functools import partial
 
 from sidecar.cli.worker.echo import Echo
 from sidecar.cli.worker.launcher import Launcher
-from sidecar.core.formats.limits import VALUE_BYTES
+
+# Between SIGTERM and SIGKILL.
+TERM_SECONDS = 2.0
 
 # Leaves room for a heading within the 4096 characters that a nack's error may have.
 _STDERR_BYTES = 3800
@@ -20,10 +22,18 @@ _LINGER_SECONDS = 1.0
 
 
 class Process:
-    def __init__(self, launcher: Launcher, stdin: bytes, show_stderr: Callable[[str], None]) -> None:
-        self.stdout = bytearray()  # whole only if `stdout_size` is within the limit
+    def __init__(
+        self,
+        launcher: Launcher,
+        stdin: bytes,
+        variables: Mapping[str, str],
+        most_bytes: int,
+        show_stderr: Callable[[str], None],
+    ) -> None:
+        self.stdout = bytearray()  # whole only if `stdout_size` is within `most_bytes`
         self.stdout_size = 0
         self.stderr_end = b""
+        self._most_bytes = most_bytes
         self._echo = Echo(show_stderr)
         self._unsent = memoryview(stdin)
         self._status: int | None = None
@@ -33,7 +43,7 @@ class Process:
             for our_end, its_end in ((self._stdin, its_stdin), (stdout, its_stdout), (stderr, its_stderr)):
                 on_failure.callback(os.close, our_end)
                 theirs.callback(os.close, its_end)
-            self._parent = launcher.start([its_stdin, its_stdout, its_stderr])
+            self._parent = launcher.start([its_stdin, its_stdout, its_stderr], variables)
             on_failure.pop_all()
         self._outputs = (stdout, stderr)
         os.set_blocking(self._stdin, False)
@@ -42,9 +52,13 @@ class Process:
         self._pipes.register(stderr, selectors.EVENT_READ, partial(self._read, stderr, self._keep_stderr))
         self._pipes.register(self._parent, selectors.EVENT_READ, self._hear_parent)
 
-    def wait(self, should_stop: Callable[[], bool]) -> int | None:
-        """The exit status, or None if the command had to be stopped. Unless it succeeded, nothing of it is left."""
-        while self._status is None and not should_stop():
+    def wait(self, time_to_stop: Callable[[], float | None]) -> int | None:
+        """The exit status, or None if the command had to be stopped. Unless it succeeded, nothing of it is left.
+
+        Once `time_to_stop` gives a number, the command has so many seconds between SIGTERM and SIGKILL.
+        """
+        grace = None
+        while self._status is None and (grace := time_to_stop()) is None:
             self._pump()
         if (status := self._status) is not None:
             self._close(self._stdin)
@@ -53,7 +67,7 @@ class Process:
             while self._has_output_open() and time.monotonic() < deadline:
                 self._pump()
         with suppress(OSError):
-            self._parent.send(status != 0 or self._has_output_open())
+            self._parent.send((grace or TERM_SECONDS) if status != 0 or self._has_output_open() else None)
         while not self._parent.closed:
             self._pump()
         for descriptor in (self._stdin, *self._outputs):
@@ -100,7 +114,7 @@ class Process:
 
     def _keep_stdout(self, chunk: bytes) -> None:
         self.stdout_size += len(chunk)
-        if self.stdout_size <= VALUE_BYTES:
+        if self.stdout_size <= self._most_bytes:
             self.stdout += chunk
 
     def _keep_stderr(self, chunk: bytes) -> None:

@@ -15,7 +15,7 @@ from sidecar.core.settings.model import SECRETS, Settings, split_list
 
 _PREFIX = "SIDECAR_"
 # Variables that are not settings. `url` tells the command line's clients where the sidecar is.
-_OTHER_VARIABLES = ("config", "url")
+_OTHER_VARIABLES = ("config", "url", "delivery")
 
 Values = dict[str, Any]
 Tables = Mapping[str, type[Model]]

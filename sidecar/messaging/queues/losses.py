@@ -23,10 +23,11 @@ class Losses:
 
         async def state() -> str:
             await self._kernel.gate.require_redis()
-            if found := await self._kernel.scripts.call(store.WATCH_DELIVERY, args):
+            found = await self._kernel.scripts.call(store.WATCH_DELIVERY, args)
+            if found in ("claimed", "expired"):
                 args["has_waited"] = True
                 return found
-            raise DeliveryLost
+            raise DeliveryLost(reason=found) if found else DeliveryLost
 
         async def check() -> None:
             await state()

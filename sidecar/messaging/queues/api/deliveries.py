@@ -177,7 +177,8 @@ async def watch(
 ) -> object:
     """Learn that a delivery is lost.
 
-    The 409 comes as soon as it is cancelled, replaced, settled or suspended.
+    The 409 comes as soon as it is cancelled, replaced, settled or suspended. After the last two, its `reason` is
+    `acked`, `nacked`, `dead` or `suspended`, for as long as that is known.
     """
     await settler.require_settleable(id)
     return {"state": await losses.watch(id, wait)}

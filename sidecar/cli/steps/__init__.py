@@ -1,0 +1,1 @@
+"""What `sidecar step` does: record a command's output, or wait for something."""

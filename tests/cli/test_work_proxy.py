@@ -1,0 +1,83 @@
+"""`sidecar work --proxy`"""
+
+import json
+
+import pytest
+
+from tests.harness.waiting import eventually
+from tests.providers.proxy.standin import StandIn
+
+TOKEN = "a-token-that-is-long-enough"
+UNSET = dict.fromkeys(("OPENAI_API_KEY", "OPENAI_API_BASE", "ANTHROPIC_API_KEY", "GOOGLE_API_KEY"), "")
+
+
+@pytest.fixture
+async def upstream():
+    async with StandIn() as upstream:
+        yield upstream
+
+
+@pytest.fixture
+async def start(fleet, bare_cli, upstream):
+    async def start(**settings):
+        usual = {"base_url": upstream.url, "api_key": "the-providers-key"}
+        providers = {kind: {"kind": kind, **usual} for kind in ("openai", "anthropic", "gemini")}
+        providers["versioned"] = {"kind": "openai", **usual, "base_url": f"{upstream.url}/api/v1"}
+        providers["keyless"] = {"kind": "openai", "base_url": upstream.url}
+        providers["hooks"] = {"kind": "generic"}
+        sidecar = await fleet.start(providers=json.dumps(providers), **settings)
+        bare_cli.variables |= UNSET | {"SIDECAR_URL": sidecar.url, "SIDECAR_API_TOKEN": settings.get("api_token", "")}
+        await sidecar.subscribe(backoff={"initial": 0.01})
+        return sidecar
+
+    return start
+
+
+async def variables_of(cli, sidecar, *options, **own):
+    await sidecar.publish()
+    count = len(await sidecar.events(types="seen"))
+    worker = await cli.start("work", "work", "--emit", "seen", *options, "--", "env", **own)
+    await worker.says("acked")
+    await worker.stop()
+
+    async def emitted():
+        return (await sidecar.events(types="seen"))[count:]
+
+    (event,) = await eventually(emitted)
+    return dict(line.partition("=")[::2] for line in event["data"].splitlines())
+
+
+async def test_each_kind_gets_its_own_variables(start, bare_cli):
+    sidecar = await start(api_token=TOKEN)
+    options = ["--proxy", "openai", "--proxy", "anthropic", "--proxy", "gemini", "--url", f"{sidecar.url[7:]}/"]
+    own = {"OPENAI_API_BASE": "stale", "GOOGLE_API_KEY": "own", "HTTP_PROXY": "set", "no_proxy": "a"}
+
+    seen = await variables_of(bare_cli, sidecar, *options, **own)
+
+    proxy = f"{sidecar.url}/v1/deliveries/{seen['SIDECAR_DELIVERY']}/proxy"
+    assert seen["SIDECAR_URL"] == sidecar.url
+    assert seen["OPENAI_BASE_URL"] == seen["OPENAI_API_BASE"] == f"{proxy}/openai/v1"
+    assert (seen["ANTHROPIC_BASE_URL"], seen["GOOGLE_GEMINI_BASE_URL"]) == (f"{proxy}/anthropic", f"{proxy}/gemini")
+    assert {seen[f"{it}_API_KEY"] for it in ("OPENAI", "ANTHROPIC", "GEMINI", "GOOGLE")} == {TOKEN}
+    assert seen["NO_PROXY"] == seen["no_proxy"] == "a,127.0.0.1"
+
+
+async def test_a_version_is_not_doubled_and_an_own_key_stays_only_where_it_is_needed(start, bare_cli):
+    sidecar = await start()
+    seen = await variables_of(bare_cli, sidecar, "--proxy", "versioned", OPENAI_API_KEY="own")
+    assert (seen["OPENAI_BASE_URL"].rpartition("/")[2], seen["OPENAI_API_KEY"]) == ("versioned", "sidecar")
+    seen = await variables_of(bare_cli, sidecar, "--proxy", "keyless", OPENAI_API_KEY="own")
+    assert seen["OPENAI_API_KEY"] == "own"
+
+
+async def test_a_provider_that_cannot_be_reached_is_an_error_at_the_start(start, bare_cli, tmp_path):
+    sidecar = await start(api_token=TOKEN)
+    for options, complaint in (
+        (["--proxy", "opnai"], "no provider 'opnai', only openai"),
+        (["--proxy", "hooks"], "no 'base_url'"),
+        (["--proxy", "openai", "--proxy", "versioned"], "both set OPENAI_BASE_URL"),
+        (["--proxy", "keyless"], "OPENAI_API_KEY cannot hold both"),
+        (["--proxy", "openai", "--url", f"unix:{tmp_path}/socket"], "cannot name a Unix socket"),
+    ):
+        assert complaint in await bare_cli.fails("work", "new", *options, "--", "true", OPENAI_API_KEY="own")
+    (await sidecar.get("/v1/subscriptions/new")).problem(404)
