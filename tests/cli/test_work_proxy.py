@@ -1,9 +1,12 @@
 """`sidecar work --proxy`"""
 
 import json
+import shlex
+import sys
 
 import pytest
 
+from tests.harness.fleet import SIDECAR
 from tests.harness.waiting import eventually
 from tests.providers.proxy.standin import StandIn
 
@@ -81,3 +84,33 @@ async def test_a_provider_that_cannot_be_reached_is_an_error_at_the_start(start,
     ):
         assert complaint in await bare_cli.fails("work", "new", *options, "--", "true", OPENAI_API_KEY="own")
     (await sidecar.get("/v1/subscriptions/new")).problem(404)
+
+
+ASKS = """
+import http.client, os, sys, urllib.parse
+url = urllib.parse.urlsplit(os.environ["OPENAI_BASE_URL"])
+api = http.client.HTTPConnection(url.netloc)
+api.request("POST", f"{url.path}/chat/completions", "{}", {"Authorization": f"Bearer {os.environ['OPENAI_API_KEY']}"})
+reply = api.getresponse()
+assert b"hello" in reply.read()
+print("replayed" if reply.getheader("Sidecar-Replayed") else "sent", file=sys.stderr)
+"""
+
+
+async def test_only_a_deliberate_failure_forgets_a_call_and_a_step_keeps_its_own(start, bare_cli, upstream):
+    sidecar = await start(api_token=TOKEN)
+    await sidecar.subscribe(max_attempts=9, backoff={"initial": 0.01, "max": 0.01})
+    await sidecar.publish()
+    ask, step = shlex.join([sys.executable, "-S", "-c", ASKS]), shlex.join([*map(str, SIDECAR), "step"])
+    # The step's call equals the other, which is first made when the step is skipped.
+    script = f"""attempt=$(grep -o '"attempt":[0-9]' | tail -c 2)
+        if [ $attempt = 1 ]; then {step} tool -- {ask}; kill -9 $$; fi
+        {ask}
+        case $attempt in 2) kill -9 $$;; 3) exit 143;; 4) sleep 600;; 5) exit 1;; esac"""
+    worker = await bare_cli.start("work", "work", "--proxy", "openai", "--timeout", "5s", "--", "sh", "-c", script)
+    await worker.says("(attempt 6) acked", 60)
+
+    said = [line.rpartition(" | ")[2] for line in worker.err.splitlines() if " | " in line]
+    assert said == ["sent", "sent", "replayed", "replayed", "replayed", "sent"]
+    calls = [(it.target, it.headers["Authorization"]) for it in upstream.seen]
+    assert calls == [("/v1/chat/completions", "Bearer the-providers-key")] * 3

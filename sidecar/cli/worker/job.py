@@ -25,7 +25,7 @@ GIVE_BACK = {"outcome": "busy", "delay": 0}
 _SIGNAL_STATUSES = range(129, 160)
 # Between SIGTERM and SIGKILL, so that a command is gone within a second of a cancel.
 _CANCEL_TERM_SECONDS = 0.4
-# For a command that has suspended or nacked its delivery to exit by itself.
+# For a command that has suspended or settled its delivery to exit by itself.
 _EXIT_SECONDS = 5.0
 _ENDINGS = {
     "suspended": "suspended until its step ends",
@@ -120,8 +120,7 @@ class Job:
         loss, now = self._claim.loss, time.monotonic()
         if loss and not loss.reason:
             return _CANCEL_TERM_SECONDS
-        # After an ack, no other attempt can come to run beside it.
-        is_lingering = loss and loss.reason != "acked" and now - loss.at > _EXIT_SECONDS
+        is_lingering = loss and now - loss.at > _EXIT_SECONDS
         is_over = is_lingering or self._shutdown.is_forced or now - started > self._recipe.timeout
         return TERM_SECONDS if is_over else None
 
