@@ -6,7 +6,7 @@ import click
 
 from sidecar.cli.output import Failure
 from sidecar.core.formats.durations import parse_duration
-from sidecar.core.formats.names import check_name, check_reference
+from sidecar.core.formats.names import check_name, check_reference, shown
 from sidecar.core.formats.patterns import check_own_type, check_pattern
 from sidecar.core.formats.times import parse_moment
 
@@ -34,12 +34,20 @@ def _names(text: str) -> list[str]:
     return [check_name(name.strip()) for name in text.split(",")]
 
 
+def _label(text: str) -> str:
+    # The API would take an empty one for no filter at all.
+    if ":" not in text:
+        raise ValueError(f"{shown(text)} is not NAME:VALUE")
+    return text
+
+
 def _moment(text: str) -> str:
     parse_moment(text)
     return text
 
 
 DURATION = _Checked("duration", parse_duration)
+LABEL = _Checked("label", _label)
 MOMENT = _Checked("when", _moment)
 NAME = _Checked("name", check_name)
 NAMES = _Checked("names", _names)

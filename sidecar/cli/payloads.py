@@ -42,3 +42,7 @@ def as_text(content: bytes, what: str) -> str:
         return content.decode()
     except UnicodeDecodeError:
         raise Failure(f"{what} must be UTF-8 text.") from None
+
+
+def present(**fields: object) -> dict[str, object]:
+    return {name: value for name, value in fields.items() if value is not None}

@@ -6,6 +6,7 @@ import sys
 from tests.cli.running import EXACT, HOSTILE
 from tests.harness.faults import until_audited
 from tests.harness.waiting import eventually
+from tests.work.steps.calls import states, step, suspend
 
 CHAIN = {"a": {"to": "work"}, "b": {"to": "work", "needs": ["a"]}}
 MANUAL = {"ask": {"manual": True}}
@@ -40,6 +41,7 @@ async def test_bad_input_fails_with_one_line(cli, tmp_path):
     for content, complaint in (("{", "not valid JSON"), ("[]", "must be a JSON object"), (cycle, "cycle")):
         assert complaint in await cli.fails("run", "submit", "-", input=content)
     assert "404" in await cli.fails("run", "show", "absent", "--watch")
+    assert "is not NAME:VALUE" in await cli.fails("run", "list", "--label", "")
     assert "--result goes with" in await cli.fails("run", "resolve", "r", "a", "--result", "1", "--error", "no")
     assert "not valid JSON" in await cli.fails("run", "resolve", "r", "a", "--result", "{no}")
 
@@ -135,3 +137,63 @@ async def test_stalled_runs_are_shown_listed_and_in_the_status(fleet, bare_cli):
     assert "over  cancelled" in (await bare_cli.run("run", "list", "--state", "cancelled")).out
     status = (await bare_cli.run("status")).out
     assert ("stalled at a: no_subscriber" in status, "asking" in status, "over" in status) == (True, True, False)
+
+
+async def test_runs_are_searched_retried_in_part_and_forked(cli, sidecar):
+    tasks = {"a": {"to": "work"}, "b": {"to": "work"}, "ok": {"manual": True}}
+    labels = {"customer": "a,b: c&d", "note": HOSTILE}
+    (await sidecar.post("/v1/runs", {"id": "r", "tasks": tasks, "labels": labels})).ok(201)
+    await submit(sidecar, MANUAL, "plain")
+    await sidecar.subscribe()
+    for _ in "ab":
+        delivery = await sidecar.take()
+        await step(sidecar, delivery, "kept", result=1)
+        await sidecar.nack(delivery, outcome="dead")
+    assert "resolved by QA desk" in (await cli.run("run", "resolve", "r", "ok", "--by", "QA desk")).out
+
+    assert "409" in await cli.fails("run", "retry", "r", "ok")
+    retried = (await cli.run("run", "retry", "r", "b", "--forget", "ALL", "--json")).json
+    assert [it["state"] for it in retried["tasks"].values()] == ["failed", "ready", "done"]
+    assert states(await sidecar.take()) == {}
+    await cli.run("dead", "retry", retried["tasks"]["a"]["dead_letter"], "--forget", "all")
+    assert states(await sidecar.take()) == {}
+
+    assert "absent" in await cli.fails("run", "fork", "r", "--from", "ok,absent")
+    forked = await cli.run("run", "fork", "r", "--from", "ok", "--id", "f", "--input", EXACT, "--json")
+    assert (forked.json["tasks"]["ok"]["state"], EXACT in forked.out) == ("ready", True)
+    shown = (await cli.run("run", "show", "f")).out.splitlines()
+    assert shown[1:3] == [r"Labels: customer:a,b: c&d, note:[bold red]x[/] \x1b[2J\x9b", "Forked from: run r"]
+
+    async def listed(*options):
+        return [run["id"] for run in (await cli.run("run", "list", "--json", *options)).json["runs"]]
+
+    both = ["--label", "customer:a,b: c&d", "--label", f"note:{HOSTILE}"]
+    assert await listed(*both, "--since", "1h") == ["f", "r"]
+    assert await listed(*both, "--label", "customer:other") == await listed("--until", "1h") == []
+
+
+async def test_a_run_shows_what_it_waits_for_and_the_runs_that_it_is_tied_to(cli, sidecar):
+    tasks = {
+        "done": {"manual": True, "undo": {"to": "nobody"}},
+        "asks": {"to": "work"},
+        "fails": {"to": "other"},
+        "later": {"manual": True, "delay": "3h"},
+    }
+    await submit(sidecar, tasks)
+    await sidecar.subscribe()
+    await sidecar.subscribe("other")
+    (await sidecar.post("/v1/runs/r/tasks/done/resolve", {})).ok()
+    await suspend(sidecar, await sidecar.take(), "review", approval=None)
+    await sidecar.nack(await sidecar.take("other"), error="out of paper", delay="1h")
+
+    (child,) = (await cli.run("run", "list", "--parent", "r", "--json")).json["runs"]
+    shown = (await cli.run("run", "show", "r")).out
+    for remark in (
+        f"waits for step review (approval in run {child['id']})",
+        "last error: out of paper",
+        "starts in 2h",
+    ):
+        assert remark in shown
+    assert "Parent: run r, task asks, step review\n" in (await cli.run("run", "show", child["id"])).out
+    undo = (await cli.run("run", "cancel", "r", "--json")).json["undo"]
+    assert f"Undo: run {undo}\n" in (await cli.run("run", "show", "r")).out

@@ -5,8 +5,9 @@ import msgspec
 from msgspec import Raw, Struct
 
 from sidecar.cli.client import Client, segment
-from sidecar.cli.options import NAME, json_option, run_subcommand_or, url_option
+from sidecar.cli.options import NAME, forget_option, json_option, run_subcommand_or, url_option
 from sidecar.cli.output import Failure, counted, json_line, plain_fields, print_json, say, shortened
+from sidecar.cli.payloads import present
 from sidecar.cli.tables import print_table, rough_duration, seconds_until
 from sidecar.core.formats.names import shown
 
@@ -100,9 +101,12 @@ def show(letter_id: str, as_json: bool, url: str | None) -> None:
 @command.command("retry")
 @click.argument("letter_ids", metavar="[ID]...", type=NAME, nargs=-1)
 @click.option("-s", "--subscription", type=NAME, help="Retry all of this subscription's dead letters.")
+@forget_option
 @json_option
 @url_option
-def retry(letter_ids: tuple[str, ...], subscription: str | None, as_json: bool, url: str | None) -> None:
+def retry(
+    letter_ids: tuple[str, ...], subscription: str | None, forget: str | None, as_json: bool, url: str | None
+) -> None:
     """Dispatch dead letters afresh, each to its own subscription only.
 
     \b
@@ -114,10 +118,10 @@ def retry(letter_ids: tuple[str, ...], subscription: str | None, as_json: bool, 
         raise Failure("Give either the ids of dead letters or --subscription.")
     client = Client.find(url)
     if subscription:
-        body = {"subscription": subscription}
+        body = present(subscription=subscription, forget=forget)
         count = client.call("POST", "/v1/dead/retry", body, into=_Retried, timeout=_RETRY_ALL_SECONDS).retried
     else:
-        count = _for_each(client, letter_ids, "POST", "/retry")
+        count = _for_each(client, letter_ids, "POST", "/retry", present(forget=forget) or None)
     if as_json:
         print_json({"retried": count})
     else:
@@ -142,11 +146,11 @@ def drop(letter_ids: tuple[str, ...], as_json: bool, url: str | None) -> None:
         say(f"Dropped {counted(count, 'dead letter')}.")
 
 
-def _for_each(client: Client, letter_ids: tuple[str, ...], method: str, suffix: str = "") -> int:
+def _for_each(client: Client, letter_ids: tuple[str, ...], method: str, suffix: str = "", body: object = None) -> int:
     distinct = dict.fromkeys(letter_ids)
     for done, letter_id in enumerate(distinct):
         try:
-            client.call(method, f"/v1/dead/{segment(letter_id)}{suffix}", into=Raw)
+            client.call(method, f"/v1/dead/{segment(letter_id)}{suffix}", body, into=Raw)
         except Failure as failure:
             if done:
                 raise Failure(f"Stopped at {letter_id}, with those before it done: {failure.message}") from failure

@@ -1,17 +1,18 @@
 """sidecar run"""
 
 import os
+import secrets
 from collections.abc import Iterator
-from itertools import islice
+from itertools import chain, islice
 
 import click
 import msgspec
 from msgspec import Raw
 
 from sidecar.cli.client import Client, Outage, Unreachable, segment
-from sidecar.cli.options import NAME, json_option, url_option
+from sidecar.cli.options import LABEL, MOMENT, NAME, NAMES, forget_option, json_option, url_option
 from sidecar.cli.output import Failure, note, plain, print_json, say
-from sidecar.cli.payloads import as_text
+from sidecar.cli.payloads import as_text, present
 from sidecar.cli.runs.following import changes, until_ended
 from sidecar.cli.runs.inputs import read_run, read_value
 from sidecar.cli.runs.listing import HEADINGS, run_rows
@@ -22,6 +23,7 @@ from sidecar.core.formats.limits import PAGE_ITEMS
 
 _id_argument = click.argument("run_id", metavar="ID", type=NAME)
 _all_option = click.option("--all", "unfold", is_flag=True, help="A row for every task, however many there are.")
+_wait_option = click.option("--wait", is_flag=True, help="Wait for its end, then show it. Exits 1 unless it is done.")
 _watch_option = click.option("--watch", is_flag=True, help="Follow it live until it ends. Exits 1 unless it is done.")
 
 
@@ -42,14 +44,12 @@ def command() -> None:
 @command.command("submit")
 @click.argument("file")
 @click.option("--id", "run_id", type=NAME, metavar="ID", help="Replaces the file's id. Default: a random one.")
-@click.option("--wait", is_flag=True, help="Wait for its end, then show it. Exits 1 unless it is done.")
+@_wait_option
 @_watch_option
 @_all_option
 @json_option
 @url_option
-def submit(
-    file: str, run_id: str | None, wait: bool, watch: bool, unfold: bool, as_json: bool, url: str | None
-) -> None:
+def submit(file: str, run_id: str | None, url: str | None, **showing: bool) -> None:
     """Start the run in FILE, which is JSON; - is stdin.
 
     Submitting the same run under the same id again starts nothing. Ctrl-C stops the waiting, and not the run.
@@ -66,24 +66,39 @@ def submit(
       sidecar run submit report.json --id r1 --watch
       ./plan.py | sidecar run submit - --wait --json | jq .tasks.check.result
     """
-    client, body = Client.find(url), read_run(file, run_id)
-    try:
-        reply = client.exchange("POST", "/v1/runs", body, timeout=CALL_SECONDS)
-        snapshot = Snapshot.of(client.accept(reply, Raw))
-    except Unreachable:
-        raise
-    except Outage as outage:
-        advice = f"To repeat this without starting it twice, use --id {plain(Raw(msgspec.json.encode(body['id'])))}"
-        raise Failure(f"{outage.message} {advice}") from outage
-    outcome = f"{'Submitted' if reply.status == 201 else 'Duplicate: already submitted'} run {snapshot.run.id}"
-    if wait or watch:
-        note(outcome)
-        snapshot = snapshot if watch else until_ended(client, snapshot)
-        _require_done(_watch(client, snapshot, not unfold, as_json))
-    elif as_json:
-        print_json(snapshot.document)
-    else:
-        say(outcome)
+    _start(Client.find(url), "/v1/runs", read_run(file, run_id), **showing)
+
+
+@command.command("fork")
+@_id_argument
+@click.option("--from", "starts", type=NAMES, metavar="TASK,...", multiple=True, help="Work these afresh.")
+@click.option("--id", "new_id", type=NAME, metavar="ID", help="The new run's id. Default: a random one.")
+@click.option("--input", "new_input", metavar="DATA", help="Another input: JSON if it parses, else text. - is stdin.")
+@_wait_option
+@_watch_option
+@_all_option
+@json_option
+@url_option
+def fork(
+    run_id: str,
+    starts: tuple[list[str], ...],
+    new_id: str | None,
+    new_input: str | None,
+    url: str | None,
+    **showing: bool,
+) -> None:
+    """Start a new run from this one, which stays as it is.
+
+    The tasks in --from, undone ones and all after them are worked afresh. Other done tasks keep their results.
+
+    \b
+    Example:
+      sidecar run fork r1 --from merge --id r2 --input '{"tone": "dry"}' --watch
+    """
+    body: dict[str, object] = {"id": new_id or secrets.token_hex(8), "from": list(chain(*starts))}
+    if new_input is not None:
+        body["input"] = read_value(new_input, "--input")
+    _start(Client.find(url), f"{run_path(run_id)}/fork", body, **showing)
 
 
 @command.command("show")
@@ -118,25 +133,34 @@ def show(run_id: str, watch: bool, unfold: bool, as_json: bool, url: str | None)
 @command.command("list")
 @click.option("--state", type=click.Choice(["running", "done", "failed", "cancelled"], case_sensitive=False))
 @click.option("--stalled", is_flag=True, help="Only runs that the watchdog has found stuck.")
+@click.option(
+    "--label", "labels", type=LABEL, metavar="NAME:VALUE", multiple=True, help="Only runs with it. Repeatable."
+)
+@click.option("--parent", type=NAME, metavar="ID", help="Only this run's children.")
+@click.option("--since", type=MOMENT, metavar="WHEN", help="Created then or later: an RFC 3339 time, or 2h for 2h ago.")
+@click.option("--until", type=MOMENT, metavar="WHEN", help="Created before then.")
 @click.option("--limit", type=click.IntRange(1, 10**9), default=PAGE_ITEMS, metavar="N", help="Default: 100.")
 @json_option
 @url_option
-def list_runs(state: str | None, stalled: bool, limit: int, as_json: bool, url: str | None) -> None:
+def list_runs(
+    stalled: bool, labels: tuple[str, ...], limit: int, as_json: bool, url: str | None, **filters: str | None
+) -> None:
     """List runs, newest first.
 
     \b
     Examples:
-      sidecar run list --state failed
+      sidecar run list --state failed --label customer:acme --since 7d
       sidecar run list --stalled --json | jq '.runs[] | {id, stalled}'
     """
-    found = Client.find(url).items("/v1/runs", "runs", state=state, stalled="true" if stalled else None)
+    query = {**filters, "stalled": "true" if stalled else None, "label": labels or None}
+    found = Client.find(url).items("/v1/runs", "runs", **query)
     runs = list(islice(found, limit))
     if as_json:
         print_json({"runs": runs})
     elif runs:
         print_table(HEADINGS, (row for run in runs for row in run_rows(run)))
     else:
-        say(f"There are no {'such ' if state or stalled else ''}runs.")
+        say(f"There are no {'such ' if any(query.values()) else ''}runs.")
     if next(found, None) is not None:
         note("There are more; raise --limit to see them.")
 
@@ -152,23 +176,26 @@ def cancel(run_id: str, as_json: bool, url: str | None) -> None:
     Example:
       sidecar run cancel r1
     """
-    _steer(run_id, "cancel", as_json, url)
+    _steer(run_id, "cancel", None, as_json, url)
 
 
 @command.command("retry")
 @_id_argument
+@click.argument("tasks", metavar="[TASK]...", type=NAME, nargs=-1)
+@forget_option
 @json_option
 @url_option
-def retry(run_id: str, as_json: bool, url: str | None) -> None:
+def retry(run_id: str, tasks: tuple[str, ...], forget: str | None, as_json: bool, url: str | None) -> None:
     """Run the failed and skipped tasks again.
 
-    Tasks that are done keep their results.
+    With TASK, only those failed tasks, and what was skipped for them. Tasks that are done keep their results.
 
     \b
-    Example:
+    Examples:
       sidecar run retry r1 && sidecar run show r1 --watch
+      sidecar run retry r1 facts style --forget calls
     """
-    _steer(run_id, "retry", as_json, url)
+    _steer(run_id, "retry", present(tasks=tasks or None, forget=forget) or None, as_json, url)
 
 
 @command.command("resolve")
@@ -181,16 +208,24 @@ def retry(run_id: str, as_json: bool, url: str | None) -> None:
 )
 @click.option("--result", metavar="DATA", help="For the tasks that need it: JSON if it parses, else text. - is stdin.")
 @click.option("--error", metavar="TEXT", help="Why it has failed.")
+@click.option("--by", type=NAME, metavar="PERSON", help="Who has decided, for the task and the audit trail.")
 @json_option
 @url_option
 def resolve(
-    run_id: str, task: str, outcome: str | None, result: str | None, error: str | None, as_json: bool, url: str | None
+    run_id: str,
+    task: str,
+    outcome: str | None,
+    result: str | None,
+    error: str | None,
+    by: str | None,
+    as_json: bool,
+    url: str | None,
 ) -> None:
     """Approve, reject or repair a ready or running task.
 
     \b
     Examples:
-      sidecar run resolve r1 approve --result '{"note": "ship it"}'
+      sidecar run resolve r1 approve --result '{"note": "ship it"}' --by "$USER"
       sidecar run resolve r1 approve --outcome failed --error 'The figures are out of date.'
     """
     outcome = outcome or ("done" if error is None else "failed")
@@ -200,6 +235,7 @@ def resolve(
         "outcome": outcome,
         "result": None if result is None else read_value(result, "--result"),
         "error": error and as_text(os.fsencode(error), "--error"),
+        **present(by=by),  # an older sidecar refuses the field
     }
     client = Client.find(url)
     reply = client.exchange("POST", f"{run_path(run_id)}/tasks/{segment(task)}/resolve", body, timeout=CALL_SECONDS)
@@ -209,8 +245,30 @@ def resolve(
         say(change_line(task, client.accept(reply, Task)))
 
 
-def _steer(run_id: str, verb: str, as_json: bool, url: str | None) -> None:
-    document = Client.find(url).call("POST", f"{run_path(run_id)}/{verb}", into=Raw, timeout=CALL_SECONDS)
+def _start(
+    client: Client, path: str, body: dict[str, object], *, wait: bool, watch: bool, unfold: bool, as_json: bool
+) -> None:
+    try:
+        reply = client.exchange("POST", path, body, timeout=CALL_SECONDS)
+        snapshot = Snapshot.of(client.accept(reply, Raw))
+    except Unreachable:
+        raise
+    except Outage as outage:
+        advice = f"To repeat this without starting it twice, use --id {plain(Raw(msgspec.json.encode(body['id'])))}"
+        raise Failure(f"{outage.message} {advice}") from outage
+    outcome = f"{'Submitted' if reply.status == 201 else 'Duplicate: already submitted'} run {snapshot.run.id}"
+    if wait or watch:
+        note(outcome)
+        snapshot = snapshot if watch else until_ended(client, snapshot)
+        _require_done(_watch(client, snapshot, not unfold, as_json))
+    elif as_json:
+        print_json(snapshot.document)
+    else:
+        say(outcome)
+
+
+def _steer(run_id: str, verb: str, body: object, as_json: bool, url: str | None) -> None:
+    document = Client.find(url).call("POST", f"{run_path(run_id)}/{verb}", body, into=Raw, timeout=CALL_SECONDS)
     if as_json:
         print_json(document)
     else:

@@ -7,14 +7,14 @@ from sidecar.cli.output import encodable, printable
 from sidecar.cli.runs.edges import GLYPHS, TO_ASCII
 from sidecar.cli.runs.models import Run
 from sidecar.cli.runs.rows import Row, rows_of
-from sidecar.cli.runs.wording import headline, stall_line
+from sidecar.cli.runs.wording import context_lines, headline, stall_line
 
 _HEADINGS = Row("", "TASK", "STATE", "TO", "AGENT", "ATTEMPT", "TIME")
 _COLOURS = {"done": "green", "running": "cyan", "ready": "yellow", "failed": "bold red"}
 
 
 def draw(run: Run, fold: bool) -> Text:
-    lines = [Text(_as_text(headline(run)), "bold")]
+    lines = [Text(_as_text(headline(run)), "bold"), *(Text(_as_text(line)) for line in context_lines(run))]
     if run.stalled:
         lines.append(Text(_as_text(stall_line(run.stalled)), "bold yellow"))
     alphabet = {} if encodable(GLYPHS) == GLYPHS else TO_ASCII

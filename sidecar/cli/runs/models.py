@@ -20,6 +20,23 @@ class Stall(Struct):
     agent: str | None = None
 
 
+class Awaited(Struct):
+    """The step that a task is suspended on."""
+
+    step: str
+    kind: str
+    until: str | None = None
+    event: dict[str, str | None] | None = None
+    run: str | None = None
+    job: dict[str, str] | None = None
+
+
+class Parent(Struct):
+    run: str | None = None
+    task: str | None = None
+    step: str | None = None
+
+
 class Task(Struct):
     state: str
     needs: list[str] = []
@@ -34,6 +51,10 @@ class Task(Struct):
     ready_at: str | None = None
     started_at: str | None = None
     ended_at: str | None = None
+    delayed_until: str | None = None
+    waiting_for: Awaited | None = None
+    last_error: str | None = None
+    resolved_by: str | None = None
 
 
 class Run(Struct):
@@ -48,6 +69,10 @@ class Run(Struct):
     error: str | None = None
     stalled: Stall | None = None
     tasks: dict[str, Task] = {}  # a list of runs leaves them out
+    labels: dict[str, str] = {}
+    parent: Parent | None = None
+    undo: str | None = None
+    forked_from: str | None = None
 
     @property
     def has_ended(self) -> bool:

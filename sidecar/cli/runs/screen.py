@@ -55,4 +55,4 @@ def _narrate(last: Run, runs: Iterator[Run], fold: bool) -> Run:
 
 
 def _gist(task: Task | None) -> object:
-    return task and (task.state, task.attempt, task.no_subscriber)
+    return task and (task.state, task.attempt, task.no_subscriber, task.waiting_for)

@@ -1,10 +1,10 @@
 """Runs and tasks in words."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from datetime import UTC, datetime
 
 from sidecar.cli.output import shortened
-from sidecar.cli.runs.models import Run, Stall, Task
+from sidecar.cli.runs.models import Awaited, Run, Stall, Task
 from sidecar.cli.tables import rough_duration, seconds_until
 
 _STATES = ("done", "running", "ready", "waiting", "failed", "skipped", "cancelled")
@@ -32,6 +32,19 @@ def headline(run: Run) -> str:
     return f"{line} {run.error}" if run.error else line
 
 
+def context_lines(run: Run) -> Iterator[str]:
+    """Its labels, and the runs that it is tied to."""
+    if run.labels:
+        yield "Labels: " + ", ".join(f"{name}:{value}" for name, value in run.labels.items())
+    if it := run.parent:
+        parts = {"run": it.run, "task": it.task, "step": it.step}
+        yield "Parent: " + ", ".join(f"{noun} {name}" for noun, name in parts.items() if name)
+    if run.forked_from:
+        yield f"Forked from: run {run.forked_from}"
+    if run.undo:
+        yield f"Undo: run {run.undo}"
+
+
 def stall_line(stall: Stall) -> str:
     holder = f", held by {stall.agent}" if stall.agent else ""
     return f"Stalled at {stall.task} (to {stall.subscription}{holder}): {stall.reason}. {stall.detail}"
@@ -49,6 +62,12 @@ def task_remarks(task: Task) -> str:
         remarks.append("no_subscriber: its subscription does not exist")
     if task.to is None and task.state == "ready":
         remarks.append("waits for `sidecar run resolve`")
+    if task.waiting_for:
+        remarks.append(_awaited(task.waiting_for))
+    if task.delayed_until:
+        remarks.append(f"starts in {rough_duration(seconds_until(task.delayed_until))}")
+    if task.resolved_by:
+        remarks.append(f"resolved by {task.resolved_by}")
     if task.quorum:
         remarks.append(f"needs {task.quorum} of {len(task.needs)}")
     if task.job:
@@ -57,7 +76,21 @@ def task_remarks(task: Task) -> str:
         remarks.append(f"dead letter {task.dead_letter}")
     if task.error:
         remarks.append(shortened(task.error, _ERROR_CHARACTERS))
+    if task.last_error:
+        remarks.append(f"last error: {shortened(task.last_error, _ERROR_CHARACTERS)}")
     return "; ".join(remarks)
+
+
+def _awaited(it: Awaited) -> str:
+    what = it.kind
+    if it.event:
+        what += f" {it.event['type']}" + (f" about {it.event['subject']}" if it.event["subject"] else "")
+    elif it.job:
+        what += f" {it.job['id']} of {it.job['provider']}"
+    elif it.run:
+        what = f"run {it.run}" if it.kind == "run" else f"{it.kind} in run {it.run}"
+    left = f", {rough_duration(seconds_until(it.until))} left" if it.until else ""
+    return f"waits for step {it.step} ({what}{left})"
 
 
 def change_line(name: str, task: Task) -> str:

@@ -9,7 +9,7 @@ from typing import Any
 from msgspec import Raw
 
 from sidecar.cli.output import Failure
-from sidecar.cli.payloads import as_json
+from sidecar.cli.payloads import as_json, present
 from sidecar.cli.runs.inputs import read_value
 
 _KINDS = ("sleep", "event", "ask", "approval", "run", "job", "all", "any")
@@ -41,17 +41,17 @@ def kind_of(options: Options, has_command: bool) -> str | None:
 
 
 def body_of(kind: str, options: Options) -> dict[str, object]:
-    rest = _present(timeout=options["timeout"], wait=options["wait"])
+    rest = present(timeout=options["timeout"], wait=options["wait"])
     return {kind: _value(kind, options), **rest, "suspend": not options["no_suspend"], "detach": options["detach"]}
 
 
 def _value(kind: str, options: Options) -> object:
     value = options[kind]
     if kind == "event":
-        return _present(type=value, subject=options["subject"], run=options["in_run"])
+        return present(type=value, subject=options["subject"], run=options["in_run"])
     if kind == "ask":
         data = None if options["data"] is None else read_value(options["data"], "--data")
-        return _present(to=value, subject=options["subject"], data=data)
+        return present(to=value, subject=options["subject"], data=data)
     if kind == "approval":
         return read_value(value, "--approval")
     if kind in ("run", "job"):
@@ -70,10 +70,6 @@ def _read_body(argument: str, flag: str) -> Raw:
         raise Failure(f"{flag} takes a JSON object or a file, and cannot read {argument}: {error.strerror}.") from None
     except ValueError as error:
         raise Failure(f"{flag} is not valid JSON: {error}.") from None
-
-
-def _present(**fields: object) -> dict[str, object]:
-    return {name: value for name, value in fields.items() if value is not None}
 
 
 def _flag(name: str) -> str:
