@@ -56,10 +56,20 @@ class Backends:
         async with Redis.from_url((await self._primary()).url) as redis, redis.pipeline() as commands:
             commands.hget(PREFIX + "meta", "watermark")
             commands.exists(PREFIX + "outbox")
-            commands.exists(PREFIX + "audit")
-            watermark, outbox, audit = await commands.execute()
-        owed = {"events to admit": int(watermark or 0) < log_end, "emits to log": outbox, "records to log": audit}
+            watermark, outbox = await commands.execute()
+        owed = {"events to admit": int(watermark or 0) < log_end, "emits to log": outbox}
         return [f"there are {what}" for what, is_owed in owed.items() if is_owed]
+
+    async def owes_records(self) -> bool:
+        """To the audit trail, which is nearly always so while agents are calling."""
+        async with Redis.from_url((await self._primary()).url) as redis:
+            return bool(await redis.exists(PREFIX + "audit"))
+
+    async def archived(self) -> int:
+        """How many copies of runs the archive has got. The API shows a run alike wherever it is."""
+        async with Redis.from_url((await self._primary()).url) as redis, redis.pipeline() as commands:
+            commands.hget(PREFIX + "meta", "archive_top")
+            return int((await commands.execute())[0] or 0)
 
     async def last_snapshot(self) -> int | None:
         """Where in the journal it begins."""

@@ -104,7 +104,10 @@ class Clusters(Backends):
         return self.network.parted(self._other(primary), primary, self._announced[primary])
 
     async def until_replaced(self, primary: Server) -> None:
-        while (await command(self._other(primary), "ROLE"))[0] != "master":  # noqa: ASYNC110
+        while True:
+            with suppress(RedisError):  # Sentinel closes every connection of the server that it promotes
+                if (await command(self._other(primary), "ROLE"))[0] == "master":
+                    return
             await asyncio.sleep(0.1)
 
     @asynccontextmanager

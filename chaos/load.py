@@ -1,4 +1,4 @@
-"""Makes the work: events, runs, jobs and artifacts, no faster than the agents and the faults can follow."""
+"""Makes the work: events, runs, flows, jobs and artifacts, no faster than the agents and the faults can follow."""
 
 import asyncio
 import hashlib
@@ -14,6 +14,7 @@ MIX = {"plain": 63, "emitting": 16, "ordered": 14, "called": 4, "debounced": 3}
 PUBLISHERS, MOST_BACKLOG = 3, 600
 # One of each for so many handoffs.
 JOB_EVERY, RUN_EVERY, ARTIFACT_EVERY, MISFIT_EVERY = 60, 150, 150, 100
+FLOW_EVERY, SAGA_EVERY = 100, 150
 PRIORITISED, DELAYED = 0.1, 0.03
 BALLAST_BYTES = 160_000
 REPUBLISH_EVERY = 10  # batches; not by chance, which could leave a short run with none
@@ -24,6 +25,7 @@ class Load:
         self.made = 0  # handoffs that the accepted work will take
         self.allowed = 0  # raised by the faults, so that the last of them still meets traffic
         self.moved = asyncio.Event()  # set by each publish that is answered
+        self.runs: list[str] = []  # that were accepted
         self._api = api
         self._provider = provider
         self._chance = chance
@@ -39,6 +41,8 @@ class Load:
             for every, make in (
                 (JOB_EVERY, self._job),
                 (RUN_EVERY, self._run),
+                (FLOW_EVERY, self._flow),
+                (SAGA_EVERY, self._saga),
                 (ARTIFACT_EVERY, self._artifact),
                 (MISFIT_EVERY, self._misfit),
             ):
@@ -121,8 +125,28 @@ class Load:
             await self._publish([{"type": "chaos.parking", "id": id}])
 
     async def _run(self, number: int) -> None:
-        run = {"id": f"run-{number}", "tasks": workload.TASKS}
-        await self._api.call("submit", "/v1/runs", run, args={"id": run["id"]}, keep=lambda _: None)
+        await self._submit("submit", {"id": f"run-{number}", "tasks": workload.TASKS})
+
+    async def _submit(self, op: str, run: dict[str, Any]) -> None:
+        if (await self._api.call(op, "/v1/runs", run, args={"id": run["id"]}, keep=lambda _: None)).ok:
+            self.runs.append(run["id"])
+
+    async def _flow(self, number: int) -> None:
+        """Two signals come before their steps. One that is logged before the flow's own event must match none."""
+        name = f"flow-{number}"
+        too_soon, *early = ({"type": "chaos.plain", "id": f"{name}.{it}", "subject": name} for it in range(3))
+        if number % 2:
+            await self._submit("submit_flow", {"id": name, "tasks": {"flow": {"to": "flows", "subject": name}}})
+            await self._publish(early)
+        else:
+            await self._publish([too_soon, {"type": "chaos.flows", "id": name, "subject": name}, *early])
+
+    async def _saga(self, number: int) -> None:
+        id, fails = f"saga-{number}", number % 2 == 0
+        await self._submit("submit_saga", workload.saga(id, fails))
+        if not fails:
+            await asyncio.sleep(self._chance.uniform(0, 1))
+            await self._api.call("cancel", f"/v1/runs/{id}/cancel", args={"id": id}, keep=lambda _: None)
 
     async def _artifact(self, _: int) -> None:
         content = self._chance.randbytes(self._chance.choice((100, 20_000, 300_000)))

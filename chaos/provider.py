@@ -1,10 +1,11 @@
-"""A stand-in provider on loopback, whose webhooks are lost, doubled and early."""
+"""A stand-in provider on loopback. Its webhooks are lost, doubled and early, and its model never repeats itself."""
 
 import asyncio
 import base64
 import random
+import secrets
 from collections.abc import AsyncIterator, Sequence
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from datetime import UTC, datetime
 from typing import Any
 
@@ -13,7 +14,7 @@ from aiohttp import web
 from standardwebhooks import Webhook
 
 from chaos.api import BROKEN, Api
-from chaos.workload import PROVIDER
+from chaos.workload import FENCE_HEADER, PROVIDER
 from sidecar.cli.local.ports import HOST
 
 SECRET = "whsec_" + base64.b64encode(b"the stand-in provider's key").decode()
@@ -46,6 +47,7 @@ class Provider:
         app = web.Application()
         app.router.add_get("/jobs/{id}", self._answer_poll)
         app.router.add_post("/calls/{id}", self._answer_call)
+        app.router.add_post("/model", self._answer_as_model)
         runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.1)
         await runner.setup()
         try:
@@ -70,6 +72,25 @@ class Provider:
     async def _answer_call(self, request: web.Request) -> web.Response:
         self._api.recorder.note("proxied", id=request.match_info["id"])
         return web.json_response({"id": request.match_info["id"]})
+
+    async def _answer_as_model(self, request: web.Request) -> web.StreamResponse:
+        try:
+            asked = await request.json()
+        except ConnectionError:
+            return web.Response(status=400)
+        words = [orjson.dumps({"text": secrets.token_hex(8)}).decode() for _ in range(3)]
+        pieces = words[:1] if asked["kind"] == "plain" else [f"data: {it}\n\n" for it in (*words, "[DONE]")]
+        fence = int(request.headers[FENCE_HEADER])
+        self._api.recorder.note("model_answered", **asked, fence=fence, text="".join(pieces))
+        if asked["kind"] == "plain":
+            return web.json_response(text=pieces[0])
+        response = web.StreamResponse(headers={"Content-Type": "text/event-stream"})
+        with suppress(ConnectionError):
+            await response.prepare(request)
+            for piece in pieces:
+                await asyncio.sleep(0.02)
+                await response.write(piece.encode())
+        return response
 
     async def _send(self, id: str, payload: dict[str, Any]) -> None:
         """Once only: one that a fault swallows is one more lost webhook."""

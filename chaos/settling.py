@@ -7,12 +7,15 @@ from typing import Any
 
 from chaos.api import Api
 from chaos.history import History
+from chaos.revisiting import revisit
 from chaos.stage import Stage
 from chaos.workload import LEDGER, SPACE
 
+READERS = 8
+
 
 async def settle(api: Api, stage: Stage, seconds: float) -> bool:
-    """Whether the sidecars answer, be the work done or not."""
+    """It ends the agents. Returns whether the sidecars answer, be the work done or not."""
     unfinished = silence = ["an answer from the sidecars"]
     with suppress(TimeoutError):
         async with asyncio.timeout(seconds):
@@ -20,6 +23,12 @@ async def settle(api: Api, stage: Stage, seconds: float) -> bool:
                 await stage.until_up(sidecar, "/readyz")
             while unfinished := await _unfinished(api, stage):  # noqa: ASYNC110
                 await asyncio.sleep(0.3)
+            stage.stop_agents()
+            unfinished = ["there are records to log"]
+            while await stage.backends.owes_records():  # noqa: ASYNC110
+                await asyncio.sleep(0.1)
+            unfinished = []
+    stage.stop_agents()
     api.recorder.note("settled", unfinished=unfinished)
     return unfinished is not silence
 
@@ -28,11 +37,11 @@ async def _unfinished(api: Api, stage: Stage) -> list[str]:
     end = (await api.get("/v1/events?after=now"))["cursor"]
     owed, found = await stage.backends.owed(int(end)), []
     for it in (await api.get("/v1/subscriptions"))["subscriptions"]:
-        kinds = ("backlog", "in_flight", "parked", "dead")
+        kinds = ("backlog", "in_flight", "parked", "suspended", "dead")
         found += [f"{it['name']} has {kind} {it[kind]}" for kind in kinds if it[kind]]
     found += [f"{run['id']} is running" for run in (await api.get("/v1/runs?state=running"))["runs"]]
     found += [f"{job['id']} is open" for job in (await api.get("/v1/jobs?state=open"))["jobs"]]
-    found += owed
+    found += owed if await stage.backends.archived() else [*owed, "no run has been archived"]
     if not found:
         found += _lagging_watchers(stage, (await api.get(f"/v1/spaces/{SPACE}"))["revision"])
     if not found and (await api.get("/v1/events?after=now"))["cursor"] != end:
@@ -64,12 +73,23 @@ async def take_stock(api: Api, stage: Stage) -> None:
         note("results", items=[(key, reply.body.get("result"))])
     async for runs in _pages(api, "/v1/runs?", "runs"):
         note("runs", items=[(run["id"], run["state"]) for run in runs])
+        await asyncio.gather(*(_revisit_each(api, runs[start::READERS]) for start in range(READERS)))
+    note("archived", copies=await stage.backends.archived())
     async for letters in _pages(api, "/v1/dead?", "dead"):
         note("dead", items=letters)
     async for records in _pages(api, "/v1/audit?", "records"):
         note("audited", items=[(it["subscription"], it["event"]) for it in records if it["action"] == "delivery.acked"])
         note("debounced", items=[it["event"] for it in records if it["action"] == "event.debounced"])
+        stepped = [it for it in records if it["action"].startswith(("step.", "delivery.suspended", "event.woken"))]
+        note("stepped", items=[(it["event"], it["action"], it["step"] if "kind" in it else None) for it in stepped])
+        note("tasks_done", items=[(it["run"], it["task"]) for it in records if it["action"] == "task.done"])
+        note("fired", items=[it["run"] or it["event"] for it in records if it["action"] == "schedule.fired"])
     note("verified", **await api.get("/v1/audit/verify"))
+
+
+async def _revisit_each(api: Api, runs: list[dict[str, Any]]) -> None:
+    for run in runs:
+        await revisit(api, run["id"])
 
 
 async def _pages(api: Api, path: str, plural: str, parameter: str = "cursor") -> AsyncIterator[list[Any]]:

@@ -136,6 +136,10 @@ class Stage:
 
             self.agents.append(self._start(Child(arguments, ROOT, self.folder / f"{name}.log", {})))
 
+    def stop_agents(self) -> None:
+        for agent in self.agents:
+            agent.kill()
+
     async def until_up(self, victim: Victim, probe: str = "/livez") -> None:
         """A server is up when its `start` returns; a child only some time later."""
         async with asyncio.timeout(START_SECONDS), aiohttp.ClientSession() as session:

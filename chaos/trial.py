@@ -18,6 +18,8 @@ from chaos.kinds import Fault, Kind, deal, kinds_for
 from chaos.load import Load
 from chaos.losses import Losses
 from chaos.provider import Provider
+from chaos.revisiting import keep_revisiting
+from chaos.schedules import start_schedules, stop_schedules
 from chaos.settling import settle, take_stock
 from chaos.stage import ROOT, Stage
 
@@ -88,22 +90,23 @@ async def _direct(plan: Plan, stage: Stage, recorder: Recorder) -> None:
                 stage.start_agents(plan.seed)
                 for agent in stage.agents:
                     await stage.until_up(agent)
+                await start_schedules(api)
                 has_snapshot = asyncio.Event()
                 beside = [_extend_while_moving(deadline, load, stall)]
+                beside += [keep_revisiting(api, random.Random(f"{plan.seed} visits"), load.runs)]
                 if plan.durability == "journal":
                     beside += [load.write_ballast(), _note_snapshots(stage.backends, recorder, has_snapshot)]
                 tasks = [group.create_task(it) for it in beside]
                 faults = Faults(stage, recorder, Losses(stage, api, load, plan.patience))
                 work = [faults.run(plan.deal(), load, plan.handoffs), load.run(plan.handoffs)]
                 await asyncio.wait([group.create_task(it) for it in work])
+                await stop_schedules(api)
                 if plan.durability == "journal":
                     await has_snapshot.wait()  # a short run's faults may have broken each one off
                 for task in tasks:
                     task.cancel()
             if not await settle(api, stage, plan.patience):
                 return
-            for agent in stage.agents:
-                agent.kill()
             async with asyncio.timeout(stall + plan.handoffs / 100):
                 await take_stock(api, stage)
         except TimeoutError:

@@ -6,8 +6,8 @@ NAMESPACE = "chaos"
 ACK_TIMEOUT = 3
 SUBJECTS = {"ordered": 40, "debounced": 3}
 
-# Each takes the events of the type `chaos.<name>`; `tasks` gets those of runs.
-SUBSCRIPTIONS = ("plain", "emitting", "ordered", "called", "debounced", "result", "parking", "tasks")
+# Each takes the events of the type `chaos.<name>`; `tasks` gets those of TASKS, and `chores` the other runs' tasks.
+SUBSCRIPTIONS = ("plain", "emitting", "ordered", "called", "debounced", "result", "parking", "tasks", "flows", "chores")
 # Their acks emit a `chaos.result`, and count themselves in SPACE.
 WITH_EFFECTS = ("emitting", "ordered", "called")
 SPACE = "tally"
@@ -32,6 +32,35 @@ ADDED_TASKS: dict[str, dict[str, Any]] = {
     "extra": {"to": "tasks"},
     "all": {"to": "tasks", "needs": ["extra", "both", "either"]},
 }
+
+# A flow is an event or a task that `agent/flows.py` handles. Its signals are plain events with its name as subject.
+SIGNAL_STEPS = ("first", "second", "third")
+WAITS = ("nap", *SIGNAL_STEPS, "answer", "both")
+NAP, SIGNAL_TIMEOUT = 0.2, 1
+FENCE_HEADER = "Chaos-Fence"  # tells the provider whose call it is; a header is no part of what a recording matches
+
+SCHEDULES: dict[str, dict[str, Any]] = {
+    "events": {"every": 1, "catch_up": "all", "event": {"type": "chaos.plain"}},
+    "runs": {"every": 2, "catch_up": "all", "overlap": "allow", "run": {"tasks": {"chore": {"to": "chores"}}}},
+}
+
+
+def saga(id: str, fails: bool) -> dict[str, Any]:
+    """A run that is undone. Nobody resolves its last task, so that times out or the run is cancelled."""
+    needs = {"book": [], "pay": ["book"], "pack": ["book"], "ship": ["pay", "pack"]}
+    tasks = {name: {"to": "chores", "needs": it, "undo": {"to": "chores", "data": id}} for name, it in needs.items()}
+    last = {"manual": True, "needs": ["ship"]} | ({"timeout": 0.1} if fails else {})
+    return {"id": id, "tasks": {**tasks, "sign": last}}
+
+
+def ending(step: dict[str, Any]) -> list[Any]:
+    """What the history keeps of a step that has ended. An event, or a flow's own result, is known by its id."""
+    result = step["result"]
+    return [step["state"], result["id"] if isinstance(result, dict) else result]
+
+
+def endings(steps: dict[str, Any]) -> dict[str, list[Any]]:
+    return {name: ending(step) for name, step in steps.items() if step["state"] != "waiting"}
 
 
 def definitions(callback_url: str) -> dict[str, dict[str, Any]]:

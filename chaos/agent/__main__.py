@@ -13,7 +13,7 @@ from chaos.agent import limits, watching
 from chaos.agent.working import Worker
 from chaos.api import Api
 from chaos.history import Recorder
-from chaos.workload import LEASE_PERMITS
+from chaos.workload import LEASE_PERMITS, SUBSCRIPTIONS
 
 
 async def main(folder: str, name: str, seed: str, callback_port: str, *urls: str) -> None:
@@ -23,8 +23,9 @@ async def main(folder: str, name: str, seed: str, callback_port: str, *urls: str
     await worker.take_callbacks(int(callback_port))
     api.recorder.note("started")
     async with asyncio.TaskGroup() as group:
-        for subscription in ("plain", "emitting", "ordered", "debounced", "result", "parking", "tasks"):
-            group.create_task(worker.poll(subscription))
+        for subscription in SUBSCRIPTIONS:
+            if subscription != "called":
+                group.create_task(worker.poll(subscription))
         for subscription in ("emitting", "ordered"):
             group.create_task(worker.stream(subscription))
         group.create_task(worker.retry_dead_letters())

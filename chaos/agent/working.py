@@ -9,12 +9,14 @@ from typing import Any
 from aiohttp import web
 
 from chaos import workload
+from chaos.agent.flows import Flow
 from chaos.api import Api
 from sidecar.cli.local.ports import HOST
 
 Delivery = dict[str, Any]
 NACKED, DROPPED, EXTENDED, ACKED_TWICE = 0.01, 0.001, 0.01, 0.05
 BURIED = 0.3  # of the nacks in `emitting`
+AT_ONCE = {"tasks": 2, "flows": 2, "chores": 4}
 
 
 class Worker:
@@ -23,7 +25,7 @@ class Worker:
         self._chance = chance
 
     async def poll(self, subscription: str) -> None:
-        path = f"/v1/subscriptions/{subscription}/next?wait=1.5&max={2 if subscription == 'tasks' else 50}"
+        path = f"/v1/subscriptions/{subscription}/next?wait=1.5&max={AT_ONCE.get(subscription, 50)}"
         while True:
             reply = await self._api.call("next", path, keep=lambda _: None)
             await self._work(reply.body["deliveries"], "poll")
@@ -75,10 +77,12 @@ class Worker:
             path, args = f"/v1/deliveries/{delivery['id']}", {"fence": delivery["fence"]}
             if self._chance.random() < EXTENDED:
                 await self._api.call("extend", f"{path}/extend", args=args)
+            if delivery["subscription"] == "flows" and not await Flow(self._api, self._chance, delivery).follow():
+                continue
             luck = self._chance.random()
             if luck < NACKED:
                 buries = delivery["subscription"] == "emitting" and luck < NACKED * BURIED
-                body = {"outcome": "dead", "error": workload.GIVEN_UP} if buries else None
+                body = {"outcome": "dead", "error": workload.GIVEN_UP} if buries else {"forget": "none"}
                 await self._api.call("nack", f"{path}/nack", body, args=args)
             elif luck > NACKED + DROPPED:
                 done.append(delivery)
@@ -101,7 +105,10 @@ class Worker:
 def ack_body(delivery: Delivery) -> dict[str, Any]:
     """Every effect names the attempt's fence, so that the checks can tell whose it is."""
     subscription, event, fence = delivery["subscription"], delivery["event"], delivery["fence"]
-    if subscription == "tasks":
+    if event.get("task") == "answer":
+        signal = {"type": "chaos.plain", "id": f"{event['subject']}.late", "subject": event["subject"]}
+        return {"result": fence, "emit": [signal]}
+    if "task" in event:
         return {"result": fence} | ({"tasks": workload.ADDED_TASKS} if event["task"] == "plan" else {})
     if subscription == "parking":
         return {"job": workload.job(event["id"])}
@@ -120,13 +127,18 @@ def _summary(delivery: Delivery) -> dict[str, Any]:
         "event": event["id"],
         "sequence": int(event["sequence"]),
         "fence": delivery["fence"],
+        "subject": event.get("subject"),
         "expires_at": datetime.fromisoformat(delivery["expires_at"]).timestamp(),
     }
     if "notbefore" in event:
         summary["notbefore"] = datetime.fromisoformat(event["notbefore"]).timestamp()
+    if "steps" in delivery:
+        summary["steps"] = workload.endings(delivery["steps"])
     if "task" in event:
-        return summary | {"run": event["run"], "task": event["task"], "results": delivery["results"]}
-    return summary | {"subject": event.get("subject")}
+        # Only an undo has data: the id of its saga.
+        summary |= {"run": event["run"], "task": event["task"], "undoes": event.get("data")}
+        summary["results"] = delivery["results"]
+    return summary
 
 
 def _statuses(reply: dict[str, Any]) -> list[int]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from chaos.checks import durability, features, handoffs, health, limits
+from chaos.checks import durability, features, handoffs, health, limits, runs, steps
 from chaos.checks.facts import Facts
 from chaos.checks.finding import Finding
 
@@ -25,6 +25,13 @@ CHECKS: dict[str, Callable[[Facts, Finding], None]] = {
         features.schemas,
         features.artifacts,
         features.audit,
+        steps.steps,
+        steps.waits,
+        steps.early_events,
+        steps.replays,
+        runs.slots,
+        runs.undos,
+        runs.archives,
         durability.writes_stand,
         durability.reads_stand,
         durability.rebuilds,

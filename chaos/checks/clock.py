@@ -6,6 +6,8 @@ from itertools import pairwise
 from chaos.clocks import STEP_SECONDS
 from chaos.history import History
 
+CLOCK_STEP = 0.001  # it is read in whole milliseconds
+
 
 class RedisClock:
     def __init__(self, history: History) -> None:
@@ -20,6 +22,11 @@ class RedisClock:
         """When, from `since` on, it can first have shown this or more."""
         moments = [(max(start, since, reading - offset), end) for start, end, offset in self._spans]
         return min(moment for moment, end in moments if moment <= end)
+
+    def earliest_end(self, began: float, seconds: float) -> float:
+        """Of a span on this clock that was not begun before `began`."""
+        end = began + seconds - CLOCK_STEP
+        return min([end, *(max(began, since) for since, until, _ in self.leaps() if until >= began)])
 
     def leaps(self) -> list[tuple[float, float, float]]:
         """Its steps forward: between which times, and by how many seconds."""

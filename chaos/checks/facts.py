@@ -32,10 +32,13 @@ class Attempt:
     run: str | None = None
     task: str | None = None
     results: dict[str, Any] = field(default_factory=dict)
+    undoes: str | None = None  # a saga
+    steps: dict[str, Any] = field(default_factory=dict)  # that have ended
     ack: Outcome | None = None
     ack_sent_at: float = math.inf
-    was_nacked: bool = False
-    was_confirmed: bool = False  # by a 2xx to its ack, nack or extend
+    ack_answered_at: float = math.inf  # with a 2xx
+    was_given_up: bool = False  # perhaps, by a nack or a suspension
+    was_confirmed: bool = False  # by a 2xx to its ack, nack, extend or step
 
     @property
     def may_have_completed(self) -> bool:
@@ -69,8 +72,12 @@ class Facts:
 
     def _match_acks(self) -> None:
         for call in self.history.of("nack"):
-            self.by_fence[call.args["fence"]].was_nacked = True
+            self.by_fence[call.args["fence"]].was_given_up = True
             self.by_fence[call.args["fence"]].was_confirmed |= call.outcome == "acknowledged"
+        for call in self.history.of("step"):
+            attempt, is_answered = self.by_fence[call.args["fence"]], call.outcome == "acknowledged"
+            attempt.was_given_up |= call.reply.get("suspended", False) if is_answered else call.args["may_suspend"]
+            attempt.was_confirmed |= is_answered
         for call in self.history.of("extend", "acknowledged"):
             self.by_fence[call.args["fence"]].expires_at = expiry(call)
             self.by_fence[call.args["fence"]].was_confirmed = True
@@ -81,4 +88,5 @@ class Facts:
                 # A repeat of an ack that took effect is acknowledged, so a refusal settles any doubt before it.
                 if attempt.ack in (None, "unknown"):
                     attempt.ack = outcome_of(call.reply[position]) if call.outcome == "acknowledged" else call.outcome
-                attempt.was_confirmed |= attempt.ack == "acknowledged"
+                if attempt.ack == "acknowledged":
+                    attempt.was_confirmed, attempt.ack_answered_at = True, min(attempt.ack_answered_at, call.ended)

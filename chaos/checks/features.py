@@ -11,7 +11,7 @@ _LEAST_SKIP = 10_000  # without the journal, revisions skip by more if Redis res
 
 def joins(facts: Facts, finding: Finding) -> None:
     graph = TASKS | ADDED_TASKS
-    attempts = [attempt for attempt in facts.attempts if attempt.task]
+    attempts = [attempt for attempt in facts.attempts if attempt.subscription == "tasks"]
     starts = defaultdict(set)
     for attempt in attempts:
         starts[attempt.run, attempt.task].add(attempt.sequence)
@@ -106,7 +106,11 @@ def audit(facts: Facts, finding: Finding) -> None:
         if not report["ok"]:
             finding.violated(f"the chain does not verify: {report['problems'][:3]}")
     acks = Counter((subscription, id) for subscription, id in facts.history.items("audited"))
+    cancelled = {call.args["id"] for call in facts.history.of("cancel")}
     for subscription, id in sorted(facts.completed):
-        if acks[subscription, id] != 1:
+        # A cancel may have come before an ack whose outcome is unknown.
+        attempts = facts.handoffs[subscription, id]
+        is_in_doubt = attempts[0].run in cancelled and all(it.ack != "acknowledged" for it in attempts)
+        if acks[subscription, id] not in ((0, 1) if is_in_doubt else (1,)):
             finding.violated(f"the trail has {acks[subscription, id]} acks of {id} in {subscription}")
     finding.rests_on("records", sum(report["records"] for report in reports), 100)

@@ -47,7 +47,7 @@ def no_repeat(facts: Facts, finding: Finding) -> None:
         for later in others:
             again = f"{later.event} was dispatched under fence {later.fence}"
             # Only a polled claim is sure to last: the others end with their connection.
-            is_claimed = earlier.way == "poll" and not earlier.was_nacked
+            is_claimed = earlier.way == "poll" and not earlier.was_given_up
             is_claimed = is_claimed and later.received_at < facts.clock.earliest(earlier.expires_at)
             if (is_claimed or earlier.ack == "acknowledged") and lost_claims.is_stale(later):
                 excused["claims at an old primary"] += 1

@@ -8,6 +8,8 @@ REFUSALS = {
     "ack": {"delivery_lost"},
     "nack": {"delivery_lost"},
     "extend": {"delivery_lost"},
+    "step": {"delivery_lost"},
+    "model": {"delivery_lost"},
     "retry": {"not_found"},
     "misfit": {"schema_violation"},
     "proxy": {"budget_exhausted"},

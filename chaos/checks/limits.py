@@ -11,11 +11,10 @@ from collections.abc import Iterator
 from itertools import accumulate
 from typing import NamedTuple
 
+from chaos.checks.clock import CLOCK_STEP
 from chaos.checks.facts import Facts, expiry
 from chaos.checks.finding import Finding
 from chaos.workload import BUDGET_BURST, BUDGET_RATE, LEASE_PERMITS, PROXY_BURST, PROXY_RATE
-
-CLOCK_STEP = 0.001  # Redis's clock is read in whole milliseconds
 
 
 class Hold(NamedTuple):
