@@ -1,5 +1,7 @@
 """Each check finds what it is for, and lets pass the nearest history that the guarantees allow."""
 
+from dataclasses import replace
+
 import pytest
 
 from chaos.checks import CHECKS
@@ -92,6 +94,60 @@ def soon_again(subscription="plain"):
     return [delivered("e", 1, subscription), delivered("e", 2, subscription, at=2)]
 
 
+def flow(fence, at=0, **steps):
+    return delivered("e", fence, "flows", at, 5, subject="s", steps=steps)
+
+
+def step(name, fence, at=0, result=None, state="done", until=None):
+    reply = {"suspended": True} if state == "waiting" else {"ending": [state, result]}
+    return call("step", reply, at, until, fence=fence, name=name, may_suspend=True)
+
+
+def stepped(*actions, name=None):
+    return note("stepped", *(("e", action, name) for action in actions))
+
+
+def child(fence, run="c", at=0):
+    return delivered(run, fence, "chores", at, subject="s", run=run, task="answer")
+
+
+def signal(id, sequence, at=0):
+    return [call("publish", [sequence], at, ids=[id]), logged(id, sequence)]
+
+
+def model(fence, text, at=0, statuses=(200,)):
+    return replace(call("model", text, at, fence=fence, kind="plain"), statuses=list(statuses))
+
+
+def answered(fence, text, flow="s"):
+    return note("model_answered", flow=flow, kind="plain", fence=fence, text=text)
+
+
+def slot_range(name):
+    return [note(op, name=name, slot=0) for op in ("first_slot", "last_slot")]
+
+
+def undo(task, fence, at, result, sequence=None):
+    fields = {"run": "u", "task": task, "undoes": "r", "results": {task: result}}
+    return [delivered(task, fence, "chores", at, sequence or fence, **fields), ack(fence, at + 0.5)]
+
+
+def shown(at=9, state="failed", **tasks):
+    return call("show", {"state": state, "undo": None, "tasks": tasks}, at, id="r")
+
+
+PICKED = [flow(1), step("pick", 1, result=1)]
+NAPPED = [flow(1), stepped("step.done", name="nap")]
+ASKED = [flow(1), child(2), stepped("step.done", name="answer"), step("answer", 1, 3, 2)]
+SIGNALS = [flow(1), *signal("old", 4), *signal("a", 6), *signal("b", 7)]
+TIMED_OUT = [flow(1), step("first", 1, 1, state="timed_out", until=3)]
+CALLED = [flow(1), answered(1, "a"), model(1, "a"), flow(2, 4)]
+RECORDED = [*CALLED, step("pick", 1, 1)]
+EVENT_SLOT, RUN_SLOT = "events@1970-01-01T00:00:00Z", "runs@1970-01-01T00:00:00Z"
+EVENT_FIRED = [*slot_range("events"), note("fired", EVENT_SLOT)]
+RUN_FIRED = [*slot_range("runs"), note("fired", RUN_SLOT), delivered("t", 1, "chores", run=RUN_SLOT)]
+SAGA = [call("submit_saga", id="r"), note("tasks_done", ("r", "a"), ("r", "b")), *undo("b", 3, 2, 2)]
+BOTH_DONE = [*SAGA, shown(a=["done", 1], b=["done", 2])]
 ENTERED = note("entered", ("a", 1), ("b", 1))
 AFTER_ITS_ACK = [planned(is_clustered=True), *DONE, delivered("e", 2, at=2)]
 
@@ -172,6 +228,57 @@ CASES = [
     ("audit", "does not verify", [], [verified(False)], [verified(True)]),
     ("audit", "0 acks", DONE, [], [note("audited", ("plain", "e"))]),
     ("audit", "2 acks", [*DONE, note("audited", ("plain", "e"))], [note("audited", ("plain", "e"))], []),
+    ("audit", "0 acks", [task("t", 1, 0), ack(1, status=None)], [], [call("cancel", id="r")]),
+    ("audit", "0 acks", [task("t", 1, 0), call("cancel", id="r")], [ack(1)], [ack(1, status=None)]),
+    ("no_repeat", "was claimed", [flow(1), flow(2, 1)], [step("nap", 1)], [step("nap", 1, state="waiting")]),
+    ("steps", "has had the results", [*PICKED, flow(2, pick=["done", 1])], *([step("pick", 2, 1, n)] for n in (2, 1))),
+    ("steps", "has had the results", PICKED, *([call("list_steps", {"pick": ["done", n]}, id="s")] for n in (2, 1))),
+    ("steps", "none of its dispatches", [flow(1)], [step("pick", 1, result=7)], [step("pick", 1, result=1)]),
+    ("steps", "came without it", [*PICKED, step("nap", 2)], [flow(2)], [flow(2, pick=["done", 1])]),
+    ("waits", "has ended as", [*NAPPED, step("nap", 1, until=1)], [flow(2, 2, nap=["timed_out", None])], []),
+    ("waits", "2 ends", [*NAPPED, step("nap", 1, until=1)], [stepped("step.timed_out", name="nap")], []),
+    ("waits", "0 ends", [flow(1)], [ack(1)], []),
+    ("waits", "woken 2", [flow(1), stepped("delivery.suspended", "event.woken")], [stepped("event.woken")], []),
+    ("waits", "before its time", NAPPED, [step("nap", 1, until=0.1)], [step("nap", 1, until=0.2)]),
+    ("waits", "before its time", [*NAPPED, step("nap", 1, until=0.1)], [], [clock(3, 0)]),
+    ("waits", "2 child runs", [*ASKED, ack(2)], [child(3, "d")], [child(3)]),
+    ("waits", "no completion", ASKED, [ack(2, status=409)], [ack(2)]),
+    (
+        "waits",
+        "before its child",
+        [*ASKED, stepped("step.done", name="both"), step("both", 1, 1)],
+        [ack(2, 2)],
+        [ack(2)],
+    ),
+    ("early_events", "missed a", TIMED_OUT, signal("a", 6), signal("a", 4)),
+    ("early_events", "missed a", TIMED_OUT, signal("a", 6, at=1.9), signal("a", 6, at=2.1)),
+    ("early_events", "missed s.late", [*TIMED_OUT, child(2), logged("s.late", 6)], [ack(2, 1.5)], [ack(2, 2.5)]),
+    ("early_events", "got b", SIGNALS, [step("first", 1, 1, "b")], [step("first", 1, 1, "a")]),
+    ("early_events", "got old", SIGNALS, [step("first", 1, 1, "old")], [step("first", 1, 1, "a")]),
+    ("early_events", "got a", [*SIGNALS, step("first", 1, 1, "a")], *([step("second", 1, 2, it)] for it in "ab")),
+    ("replays", "sent again", RECORDED, [answered(2, "b"), model(2, "b", 4)], [model(2, "a", 4)]),
+    ("replays", "sent again", [*CALLED, answered(2, "b"), model(2, "b", 4)], [step("pick", 1, 1)], []),
+    ("replays", "sent again", [*RECORDED, answered(2, "b")], [model(2, "b", 4)], [model(2, "b", 4, (None, 200))]),
+    ("replays", "never gave", [*RECORDED, answered(3, "b", flow="t")], [model(2, "b", 4)], [model(2, "a", 4)]),
+    ("replays", "never gave", RECORDED, [model(2, "", 4)], [model(2, "a", 4)]),
+    ("slots", "made work 0", EVENT_FIRED, [], [logged(EVENT_SLOT)]),
+    ("slots", "fired 2", [*EVENT_FIRED, logged(EVENT_SLOT)], [note("fired", EVENT_SLOT)], []),
+    ("slots", "made work 2", RUN_FIRED, *([delivered("t", 2, "chores", 4, n, run=RUN_SLOT)] for n in (2, 1))),
+    ("slots", "before its time", RUN_FIRED, [clock(-3, -5)], []),
+    ("undos", "started 0", BOTH_DONE, [], undo("a", 4, 3, 1)),
+    ("undos", "started 2", [*BOTH_DONE, *undo("a", 4, 3, 1)], undo("a", 5, 4, 1), undo("a", 5, 4, 1, sequence=4)),
+    ("undos", "is cancelled", [*SAGA, shown(b=["done", 2], c=["cancelled", None])], undo("c", 4, 1, None), []),
+    ("undos", "undone before b", BOTH_DONE, undo("a", 4, 2.2, 1), undo("a", 4, 3, 1)),
+    ("undos", "task's result", BOTH_DONE, undo("a", 4, 3, 2), undo("a", 4, 3, 1)),
+    ("undos", "never completed", BOTH_DONE, undo("a", 4, 3, 1)[:1], undo("a", 4, 3, 1)),
+    ("undos", "is gone", [call("submit_saga", id="r")], [], [shown()]),
+    (
+        "archives",
+        "had ended as",
+        [shown(a=["done", None])],
+        *([shown(1, it, a=["done", 1])] for it in ("failed", "running")),
+    ),
+    ("archives", "was acked", [task("a", 1, 0), ack(1), note("archived", copies=1)], [], [shown(a=["done", 1])]),
     # The exception for claims, and its bounds.
     ("no_repeat", "was claimed", [planned(), *soon_again()], [], lost(1)),
     ("no_repeat", "was claimed", [planned(), *soon_again()], lost(-0.5), lost(1)),
