@@ -41,6 +41,7 @@ def build(
             queues.settler,
             queues.losses,
             queues.handouts,
+            admitter,
             letters,
             upkeep,
             *extensions,

@@ -4,6 +4,7 @@ from sidecar.api.feature import Feature, Parts
 from sidecar.api.policy.enforcer import Enforcer
 from sidecar.core.kernel import Kernel
 from sidecar.core.tracing.tracer import Tracer
+from sidecar.messaging.queues.admitting import Admitter
 from sidecar.messaging.queues.extensions import DeliveryView
 from sidecar.messaging.queues.losses import Losses
 from sidecar.work.jobs.service import JobService
@@ -21,13 +22,14 @@ def build(
     kernel: Kernel,
     enforcer: Enforcer,
     losses: Losses,
+    admitter: Admitter,
     runs: RunService,
     jobs: JobService,
     views: list[HistoryView],
     tracer: Tracer | None,
 ) -> Parts:
     looker, reader = Looker(kernel, runs.reader), StepReader(kernel, runs, views)
-    service = StepService(kernel, Starts(kernel, enforcer, runs, jobs), looker, losses)
+    service = StepService(kernel, Starts(kernel, enforcer, runs, jobs), looker, losses, admitter)
     kernel.streams.of_features[STEPS.name] = kernel.streams.blobs
     if tracer:
         kernel.signals.on("step_traced", partial(end_step, tracer))

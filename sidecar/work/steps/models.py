@@ -135,6 +135,12 @@ class Taken(Struct):
     member: str | None = None  # if it is being watched
 
 
+class Tended(Struct):
+    has_more: bool  # to do now
+    at: int
+    watermark: int | None = None  # if a wait for an event is to time out once the log is admitted from there
+
+
 class StepPage(Struct):
     items: list[Step]
     room: int

@@ -6,6 +6,7 @@ from sidecar.core.errors import SidecarError
 from sidecar.core.formats.documents import Fields
 from sidecar.core.formats.durations import milliseconds
 from sidecar.core.kernel import Kernel
+from sidecar.messaging.queues.admitting import Admitter
 from sidecar.messaging.queues.losses import Losses
 from sidecar.work.steps import store
 from sidecar.work.steps.looks import Looker
@@ -14,12 +15,13 @@ from sidecar.work.steps.starts import Starts, read_waiting
 
 
 class StepService:
-    def __init__(self, kernel: Kernel, starts: Starts, looker: Looker, losses: Losses) -> None:
+    def __init__(self, kernel: Kernel, starts: Starts, looker: Looker, losses: Losses, admitter: Admitter) -> None:
         self._kernel = kernel
         self._scripts = kernel.scripts
         self._starts = starts
         self._looker = looker
         self._losses = losses
+        self._admitter = admitter
 
     async def take(self, delivery_id: str, name: str, fields: Fields, receipt: str | None) -> Taken:
         """The step once it has ended, or else with the work suspended or left to go on."""
@@ -31,6 +33,8 @@ class StepService:
         args |= {"has_looked": True, "has_waited": True}
         if taken.look:
             await self._looker.follow(taken.look)
+            if (due := taken.look.step.due) and due <= milliseconds(self._kernel.now()):
+                await self.on_timer("")  # spares the work a suspension
             taken = await self._scripts.call(store.TAKE, args, receipt)
         if taken.member:
             ended = await self._wait_in_place(args, taken.member, waiting.wait, receipt)
@@ -77,5 +81,7 @@ class StepService:
             errand(self._scripts.call(store.HOLD, {"id": args["id"]}))
 
     async def on_timer(self, _: str) -> None:
-        while await self._scripts.call(store.TEND):
-            pass
+        args: dict[str, object] = {}
+        while (tended := await self._scripts.call(store.TEND, args)).has_more:
+            if tended.watermark is not None:
+                args = {"admitted": {"at": tended.at, "through": await self._admitter.catch_up(tended.watermark)}}

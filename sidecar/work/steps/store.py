@@ -2,7 +2,7 @@
 
 from sidecar.core.log.blobs import Blobs
 from sidecar.core.redis.script_protocol import Page, Script
-from sidecar.work.steps.models import SMALL_RESULT_BYTES, Look, Outcome, Step, StepPage, Suspended, Taken
+from sidecar.work.steps.models import SMALL_RESULT_BYTES, Look, Outcome, Step, StepPage, Suspended, Taken, Tended
 
 # None of them `grows`: like an ack, a step is how work that has begun gets to its end.
 TAKE = Script("take_step", Taken)
@@ -10,7 +10,7 @@ HOLD = Script("hold_for_step", bool)
 READ_ONE = Script[Step | None]("read_step", Step | None)
 READ = Script("read_steps", StepPage)
 LIST_SUSPENDED = Script("list_suspended", Page[Suspended])
-TEND = Script("tend_steps", bool)
+TEND = Script("tend_steps", Tended)
 TAKE_LOOKS = Script("take_looks", list[Look])
 END_LOOK = Script[Look | None]("end_look", Look | None)
 

@@ -120,6 +120,24 @@ async def test_a_timeout_ends_the_wait_but_spares_an_event_that_came_before(flee
     assert await event_of(sidecar, delivery, "next") == "late"
 
 
+@pytest.mark.parametrize("is_early", [False, True])
+async def test_a_timeout_spares_an_event_that_is_logged_but_not_yet_admitted(fleet, is_early):
+    """As one is that was accepted while Redis was away."""
+    sidecar = await fleet.start("alone", tick="1h")
+    delivery = await one(sidecar)
+    await sidecar.publish("order.noted")  # so that the step begins with a look
+    if not is_early:
+        await suspend(sidecar, delivery, "paid", event=PAID, timeout="1m")
+    body = b'{"specversion":"1.0","id":"in-time","type":"order.paid","agent":"a","source":"a"}'
+    await sidecar.daemon.kernel.log.append([Entry("k", Head("in-time", "order.paid", "a"), body)])
+    if is_early:
+        ended = await step(sidecar, delivery, "paid", event=PAID, timeout=0.001, wait=10)
+    else:
+        await fleet.advance("1m")
+        ended = (await sidecar.take())["steps"]["paid"]
+    assert (ended["state"], ended["result"] and ended["result"]["id"]) == ("done", "in-time")
+
+
 async def test_one_event_wakes_all_that_wait_for_it(fleet, sidecar):
     await sidecar.subscribe()
     ids = await sidecar.publish_many(450)

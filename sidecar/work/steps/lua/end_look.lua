@@ -25,6 +25,4 @@ if step.through or step.is_looking then
 end
 waits.stop_looking(work, step)
 steps.save(work, step)
-if step.due and step.due <= tx.now and not waits.has_news(work, step) then
-  steps.finish(work, step, { state = "timed_out", error = "timeout" })
-end
+if step.due and step.due <= tx.now then steps.set_due(work, step, tx.now) end

@@ -1,7 +1,10 @@
 -- End the steps whose time has come, and go on with what transitions have left. Serves the timer "steps".
--- Result:    whether there is more to do now
+-- Arguments: admitted ({at, through}: what the log had at that time ends there, and has been admitted)
+-- Result:    see `Tended`
 local steps = use("step")
 local AT_ONCE, NEWS_MS = 200, 250
+local tended, watermark = { at = tx.now }, tx.number("watermark")
+local admitted_at = args.admitted and args.admitted.through <= watermark and args.admitted.at or 0
 
 local function pass_time(member)
   local work, step = steps.find_open(member)
@@ -11,6 +14,11 @@ local function pass_time(member)
   if (step.type or step.job or step.created) and use("waits").has_news(work, step) then
     return steps.set_due(work, step, tx.now + NEWS_MS)
   end
+  -- So does an event that the log has and Redis has not heard of, such as one accepted while Redis was away.
+  if step.type and step.due > admitted_at then
+    tended.watermark = watermark
+    return
+  end
   steps.finish(work, step, { state = "timed_out", error = "timeout" })
 end
 
@@ -19,8 +27,9 @@ for _, member in tx.in_time(redis.call("ZRANGE", steps.DUE, "-inf", tx.now, "BYS
 end
 local has_more = use("tending").go_on()
 local due = tonumber(redis.call("ZRANGE", steps.DUE, 0, 0, "WITHSCORES")[2])
-if has_more or (due and due <= tx.now) then return true end
+tended.has_more = has_more or (due ~= nil and due <= tx.now)
+if tended.has_more then return tended end
 
 tx.clear_timer("steps", "")
 if due then steps.set_timer(due) end
-return false
+return tended
