@@ -101,6 +101,7 @@ async def _direct(plan: Plan, stage: Stage, recorder: Recorder) -> None:
                 work = [faults.run(plan.deal(), load, plan.handoffs), load.run(plan.handoffs)]
                 await asyncio.wait([group.create_task(it) for it in work])
                 await stop_schedules(api)
+                load.moved.set()
                 if plan.durability == "journal":
                     await has_snapshot.wait()  # a short run's faults may have broken each one off
                 for task in tasks:
