@@ -22,6 +22,7 @@ _HEADER_BYTES = 512
 # With this much room to spare, the stream's figures serve for a second.
 _ROOMY_BYTES = 256 * MIB
 _DELETES_AT_ONCE = 64
+_CHECKS_AT_ONCE = 16
 _FULL = (
     "JetStream has no room for more step results, recorded calls or waiting events. "
     "Finish or cancel work that has them, drop its dead letters, or raise SIDECAR_BLOB_MAX_BYTES."
@@ -34,6 +35,7 @@ class BlobMissing(SidecarError):
 
 class _Doomed(Struct):
     sequences: list[int]
+    doubtful: list[tuple[int, str]] = []  # sequences to delete only if the message is still of this blob
     done: list[str] | int | None = None  # for the next call, once those are deleted
 
 
@@ -115,11 +117,18 @@ class Blobs:
         info = await self.stream.info()
         args: dict[str, object] = {"state": info and info.state}
         while doomed := await self._scripts.call(_DROPPED if name == "dropped" else _UNKEPT, args):
-            if doomed.sequences and await self._streams.is_being_saved():
+            if (doomed.sequences or doomed.doubtful) and await self._streams.is_being_saved():
                 return  # the timer fires again
             for start in range(0, len(doomed.sequences) if info else 0, _DELETES_AT_ONCE):
                 await asyncio.gather(*map(self.stream.delete, doomed.sequences[start : start + _DELETES_AT_ONCE]))
+            for start in range(0, len(doomed.doubtful) if info else 0, _CHECKS_AT_ONCE):
+                await asyncio.gather(*(self._delete_of(*it) for it in doomed.doubtful[start : start + _CHECKS_AT_ONCE]))
             args["done"] = doomed.done
+
+    async def _delete_of(self, sequence: int, blob: str) -> None:
+        message = await self._get(sequence)
+        if message and message.headers.get(ID_HEADER) == blob:
+            await self.stream.delete(sequence)
 
 
 class BlobWriter:

@@ -46,3 +46,10 @@ async def listed(sidecar, **query):
         if not page["cursor"]:
             return runs
         cursor = {"cursor": page["cursor"]}
+
+
+async def chat(sidecar, delivery):
+    """A proxied call under the delivery."""
+    reply = await sidecar.post(f"/v1/deliveries/{delivery['id']}/proxy/openai/v1/chat/completions", {"model": "m"})
+    reply.ok()
+    return reply

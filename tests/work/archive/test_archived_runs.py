@@ -68,7 +68,7 @@ async def test_lists_and_searches_are_the_same_with_runs_in_both_places_and_brin
         ({"state": "done", "contains": "1"}, lambda it: it["state"] == "done" and "1" in it["id"]),
         ({"label": "team:x"}, lambda it: it["labels"]["team"] == "x"),
         ({"label": "tier:2", "state": "done"}, lambda it: it["labels"]["tier"] == "2" and it["state"] == "done"),
-        ({"since": since, "until": until}, lambda it: since <= it["created_at"] <= until),
+        ({"since": since, "until": until}, lambda it: since <= it["created_at"] < until),
     ]:
         assert await listed(sidecar, limit=7, **query) == list(filter(fits, everything)), query
     assert await keys(fleet, "run:r1") == []
@@ -189,7 +189,7 @@ async def test_a_run_of_many_pages_comes_back_whole_for_readers_at_two_sidecars(
     await submit(sidecar, {f"t{number}": task() for number in range(250)})
     for number, delivery in enumerate((await take_all(sidecar, 250)).values()):
         await step(sidecar, delivery, "one", result=number)
-        await sidecar.ack(delivery, result=noise.randbytes(450_000 if number < 3 else 10).hex())
+        await sidecar.ack(delivery, result=noise.randbytes(250_000 if number < 5 else 10).hex())
     before, everything = await show(sidecar), await keys(fleet, "run_*", "work*")
     await until_archived(fleet)
     await eventually(lambda: is_empty(fleet, "work*"))

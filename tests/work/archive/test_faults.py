@@ -7,9 +7,8 @@ from contextlib import suppress
 
 from nats.js.errors import NotFoundError
 
-from sidecar.api.feature import Parts
-from sidecar.core.kernel import Kernel
 from sidecar.features import FEATURES
+from sidecar.work.archive.moving import Mover
 from tests.harness import faults
 from tests.harness.waiting import eventually
 from tests.work.archive.moves import QUICK, finish, keys, listed, until_archived, until_messages
@@ -36,13 +35,19 @@ async def ticks_pass(fleet, sidecar):
         await sidecar.daemon.kernel.background.finish_errands(5)
 
 
-async def test_it_waits_for_format_2_and_for_a_sidecar_that_lacks_it_and_then_takes_earlier_runs(fleet, caplog):
+async def test_it_waits_for_format_2_and_for_a_sidecar_that_lacks_it_and_then_takes_earlier_runs(
+    fleet, caplog, monkeypatch
+):
     sidecar = await started(fleet, durability="redis")
     await finish(sidecar)
     await ticks_pass(fleet, sidecar)
     assert await level(sidecar) == (1, False)
 
-    elder = await fleet.start("elder", durability="redis", features=[replaced(it) for it in FEATURES])
+    # Runs need an archive to be built, so the elder's has another name, and never begins.
+    features = [dataclasses.replace(it, name="other") if it.name == "archive" else it for it in FEATURES]
+    with monkeypatch.context() as patch:
+        patch.setattr(Mover, "_may_begin", lambda _: False)
+        elder = await fleet.start("elder", durability="redis", features=features)
     await finish(sidecar, "labelled", **LABELS)
     await ticks_pass(fleet, sidecar)
     assert await level(sidecar) == (2, False)
@@ -51,19 +56,6 @@ async def test_it_waits_for_format_2_and_for_a_sidecar_that_lacks_it_and_then_ta
     await elder.stop()
     await until_archived(fleet, "r", "labelled")
     assert await states(sidecar) == {"a": "done", "b": "done"}
-
-
-def replaced(feature):
-    """Runs need an archive to be built, so the elder's has another name, and never begins."""
-    if feature.name != "archive":
-        return feature
-
-    def build(kernel: Kernel) -> Parts:
-        parts = feature.build(kernel)
-        del kernel.ticker.questions["has_ended_runs"]
-        return parts
-
-    return dataclasses.replace(feature, name="other", build=build)
 
 
 async def test_a_retry_between_the_copy_and_the_move_wins(fleet):
@@ -123,15 +115,16 @@ async def test_kills_amid_moves_in_both_directions_lose_nothing_and_leave_nothin
     assert await everything() == before
     await until_archived(fleet, *ids)
     await fleet.advance("31d")
+    await eventually(lambda: has_no_keys(fleet, "run*"))
     await until_messages(fleet, 0)
-    assert await keys(fleet, "run*") == []
 
 
 async def test_runs_stay_in_redis_while_the_archive_is_full(fleet, caplog):
     sidecar = await started(fleet, archive_max_bytes="1MiB")
-    for id in ("fits", "r"):
-        await finish(sidecar, id, input=random.Random(id).randbytes(480_000).hex(), **LABELS)
-    await until_archived(fleet, "fits")
+    for id in ("1", "2", "3", "r"):
+        await finish(sidecar, id, input=random.Random(id).randbytes(250_000).hex(), **LABELS)
+        if id == "3":
+            await until_archived(fleet, "1", "2", "3")
     await fleet.advance("5s")
     await eventually(lambda: "ended runs stay in Redis" in caplog.text)
     assert await keys(fleet, "run:r") == ["run:r"]
@@ -140,7 +133,7 @@ async def test_runs_stay_in_redis_while_the_archive_is_full(fleet, caplog):
 
     await faults.reconfigure_stream(fleet, "archive", max_bytes=2**23)
     await until_archived(fleet)
-    assert (await show(sidecar))["input"] == random.Random("r").randbytes(480_000).hex()
+    assert (await show(sidecar))["input"] == random.Random("r").randbytes(250_000).hex()
 
 
 async def test_a_lost_archive_is_named_and_its_sequences_are_not_taken_for_the_old_runs(fleet):

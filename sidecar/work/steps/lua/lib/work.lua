@@ -25,13 +25,21 @@ function Work:pointer()
   if pointer and pointer.work == self.id then return sub, pointer end
 end
 
+-- A miss is not cached, since the archive may bring the record back within the batch.
 function works.get(id)
-  if cache[id] == nil then
+  if not cache[id] then
     local packed = redis.call("HGET", tx.key("work", id), "")
     cache[id] = packed and setmetatable(codec.unpack(packed), Work)
     if packed then cache[id].id = id end
   end
   return cache[id] or nil
+end
+
+-- For the archive, which may go on to delete the record.
+function works.peek(id)
+  local work = works.get(id)
+  cache[id] = nil
+  return work
 end
 
 local function hashed(text) return string.sub(redis.sha1hex(text), 1, 20) end
