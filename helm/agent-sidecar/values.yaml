@@ -77,6 +77,7 @@ trial:
   nats:
     image: nats:2.11-alpine
     # Nine tenths of it are for streams, whose default limits reserve 13.5 GiB with the journal.
+    # Blobs and the archive share what is left, unless their limits are set.
     storage: 16Gi
     resources:
       requests: {cpu: 50m, memory: 128Mi}

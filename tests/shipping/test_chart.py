@@ -52,6 +52,7 @@ def test_the_images_tag_is_this_release(helm):
         (settings(policies={"writer": {}}), "none for the agent echo"),
         (settings(log_max_bytes="8GiB"), "storage must be at least 23Gi"),
         (settings(journal_max_bytes="8GiB"), "storage must be at least 22Gi"),
+        (settings(blob_max_bytes="4GiB", archive_max_bytes="4GiB"), "storage must be at least 24Gi"),
         ({"trial": {"nats": {"storage": "14Gi"}}}, "storage must be at least 15Gi"),
         ({"trial": {"nats": {"storage": "12Gi"}}, "agents": [{"name": "a", "image": "a"}]}, "at least 13Gi"),
         ({"trial": {"enabled": False}}, "set sidecar.settings.nats_url"),

@@ -28,11 +28,27 @@
 {{- $audit := include "agent-sidecar.bytes" ($settings.audit_max_bytes | default "2GiB") -}}
 {{- $artifacts := include "agent-sidecar.bytes" ($settings.artifact_max_bytes | default "4GiB") -}}
 {{- $reserved := add $log (max (div $log 4) 16777216) $audit (max (div $audit 4) 1048576) $artifacts -}}
-{{- if or $settings.journal_max_bytes (eq ($settings.durability | default "" | toString | trim | lower) "journal") -}}
-  {{- $journal := $settings.journal_max_bytes | default (max (div $log 2) 67108864) -}}
-  {{- $reserved = add $reserved (include "agent-sidecar.bytes" $journal) -}}
+{{- $unset := list -}}
+{{- range $name := list "blob_max_bytes" "archive_max_bytes" -}}
+  {{- if get $settings $name -}}
+    {{- $reserved = add $reserved (include "agent-sidecar.bytes" (get $settings $name)) -}}
+  {{- else -}}
+    {{- $unset = append $unset $name -}}
+  {{- end -}}
 {{- end -}}
-{{- if gt $reserved (include "agent-sidecar.fileStore" (first .) | int64) -}}
+{{- $store := include "agent-sidecar.fileStore" (first .) | int64 -}}
+{{- $journal := include "agent-sidecar.bytes" ($settings.journal_max_bytes | default (max (div $log 2) 67108864)) -}}
+{{- /* Blobs and the archive share the rest. The journal counts, since another sidecar's settings may start it. */ -}}
+{{- range $name := $unset -}}
+  {{- $share := div (sub $store (add $reserved $journal)) (len $unset) -}}
+  {{- if and (ge $share 1048576) (lt $share (int64 $log)) -}}
+    {{- $_ := set $settings $name (printf "%dMiB" (div $share 1048576)) -}}
+  {{- end -}}
+{{- end -}}
+{{- if or $settings.journal_max_bytes (eq ($settings.durability | default "" | toString | trim | lower) "journal") -}}
+  {{- $reserved = add $reserved $journal -}}
+{{- end -}}
+{{- if gt $reserved $store -}}
   {{- $needed := divf $reserved 0.9 1073741824 | ceil | int -}}
   {{- fail (printf "trial.nats.storage must be at least %dGi, for the limits that the streams reserve" $needed) -}}
 {{- end -}}

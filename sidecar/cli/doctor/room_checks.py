@@ -1,8 +1,9 @@
 """Does NATS have room for the namespace's streams, and when will each store be full?"""
 
 from sidecar.cli.doctor.findings import Finding, Findings
+from sidecar.core.nats.link import NotPermitted
 from sidecar.core.nats.sizes import describe_size
-from sidecar.core.nats.streams import Streams
+from sidecar.core.nats.streams import Streams, label_of
 from sidecar.ops.stores.service import StoreService
 
 _SOON_SECONDS = 14 * 86400  # as in the alert rules
@@ -11,13 +12,26 @@ _TITLES = {
     "audit": "The audit trail",
     "copies": "Copies",
     "artifacts": "Artifacts",
+    "blobs": "Blobs",
+    "archive": "The archive",
     "redis": "Redis",
     "journal": "The journal",
+}
+_WITHOUT = {
+    "blobs": "large step results are refused, calls are not recorded, and work that waits holds the log",
+    "archive": "ended runs stay in Redis, and those that have left it cannot be read",
 }
 
 
 async def check_limits(found: Findings, streams: Streams, was_refused: bool) -> None:
     found.all += [Finding(found.area, *verdict) for verdict in await streams.judge_room(was_refused)]
+    log = await streams.log.info()
+    for role, stream in streams.optional.items() if log and label_of(log).format >= 2 else ():
+        try:
+            await streams.info_if_permitted(stream)
+        except NotPermitted:
+            says = f"The NATS user may not use {stream.name}, so {_WITHOUT[role]}."
+            found.warning(says, "Grant the rights of format 2 in docs/security.md.")
 
 
 async def check_forecasts(found: Findings, service: StoreService) -> None:

@@ -15,8 +15,12 @@ _SETTINGS = (
     "SIDECAR_AUDIT_MAX_BYTES",
     "SIDECAR_ARTIFACT_MAX_BYTES",
     "SIDECAR_JOURNAL_MAX_BYTES",
+    "SIDECAR_BLOB_MAX_BYTES",
+    "SIDECAR_ARCHIVE_MAX_BYTES",
 )
-_LEAST = Sizes(MIB, MIB, MIB, 16 * MIB)
+_OF_FORMAT_2 = ("journal", "blobs", "archive")
+_COUNTS = {5: "five", 6: "six", 7: "seven", 8: "eight"}
+_LEAST = Sizes(MIB, MIB, MIB, 16 * MIB, MIB, MIB)
 _SUM = f"1.25 times {_SETTINGS[0]} and {_SETTINGS[1]}, plus {_SETTINGS[2]}"
 
 
@@ -36,7 +40,7 @@ class Layout:
 
     @property
     def _all(self) -> tuple[str, ...]:
-        return (*_VITAL, *_LATER, *(["journal"] if self.sizes.journal else []))
+        return (*_VITAL, *_LATER, *(role for role in _OF_FORMAT_2 if getattr(self.sizes, role)))
 
     @property
     def _vital(self) -> tuple[str, ...]:
@@ -62,12 +66,12 @@ class Layout:
         if account.usage.tiers and self.replicas not in account.tiers:
             return [self._judge_tiers(account)]
         if self._fits(quota, self._all):
-            verdict = Verdict(
-                "ok", f"The NATS account's limits leave room for all {'six' if self.sizes.journal else 'five'} streams."
-            )
+            verdict = Verdict("ok", f"The NATS account's limits leave room for all {_COUNTS[len(self._all)]} streams.")
         else:
             may_start = self._fits(quota, self._vital)
             outcome = "Uploads may be refused, or audit queries slow." if may_start else "No sidecar becomes ready."
+            if may_start and (self.sizes.blobs or self.sizes.archive):
+                outcome += " Large step results and recordings may be refused too, and ended runs stay in Redis."
             if may_start and self._shuts_out_journal(quota):
                 outcome = "The journal cannot start or grow."
             says = f"The NATS account leaves this namespace {_describe(quota)}. {self._needs()} {outcome}"
@@ -101,8 +105,8 @@ class Layout:
         room = sum(it.config["max_bytes"] * it.replicas for it in self.existing.values()) // self.replicas
         if sizes := self._fitting(quota._replace(bytes=room, streams=math.inf), roles):
             return Verdict("error", says, f"{mend}, or set {_as_settings(sizes)}.")
-        journal = f" and {_SETTINGS[3]}" if self.sizes.journal else ""
-        return Verdict("error", says, f"{mend}, or lower the settings: the streams reserve {_SUM}{journal}.")
+        more = "".join(f" and {name}" for name, size in zip(_SETTINGS[3:], self.sizes[3:], strict=True) if size)
+        return Verdict("error", says, f"{mend}, or lower the settings: the streams reserve {_SUM}{more}.")
 
     def _unknown(self, what: str, subject: str) -> Verdict:
         says = f"NATS does not tell this user {what}. {self._needs()}"
@@ -112,9 +116,11 @@ class Layout:
         limits = self._limits()
         first, later = sum(limits[role] for role in _VITAL), limits["index"] + limits["artifacts"]
         journal = f"the journal {describe_size(self.sizes.journal)}, " if self.sizes.journal else ""
+        optional = self.sizes.blobs + self.sizes.archive
+        more = f" Blobs and the archive reserve {describe_size(optional)} once they are used." if optional else ""
         return (
             f"Three streams reserve {describe_size(first)} from the start, {journal}"
-            f"and the audit index and artifacts {describe_size(later)} later."
+            f"and the audit index and artifacts {describe_size(later)} later.{more}"
         )
 
     def _mend(self, quota: Quota) -> str:
@@ -128,11 +134,10 @@ class Layout:
         return " ".join(steps)
 
     def _limits(self) -> dict[str, int]:
-        log, audit, artifacts, journal = self.sizes
-        limits = {"copies": copies_bytes(log), "index": index_bytes(audit)}
+        limits = {"copies": copies_bytes(self.sizes.log), "index": index_bytes(self.sizes.audit)}
         if "log" in self.existing:  # then the copies' limit is never lowered, and the index's only as it next grows
             limits = {role: max(size, self._limit_now(role)) for role, size in limits.items()}
-        return limits | {"log": log, "audit": audit, "artifacts": artifacts, "journal": journal}
+        return limits | self.sizes._asdict()
 
     def _limit_now(self, role: str) -> int:
         return int(self.existing[role].config["max_bytes"]) if role in self.existing else 0
@@ -154,7 +159,7 @@ class Layout:
         # Twice what is stored is the least that a limit can be lowered to, and the store grows meanwhile.
         stored = [3 * in_use[role].state.bytes if role in in_use else 0 for role in Sizes._fields]
         wanted = [int(min(size, quota.stream_bytes)) for size in self.sizes]
-        least = _LEAST if self.sizes.journal else _LEAST._replace(journal=0)
+        least = [floor if size else 0 for floor, size in zip(_LEAST, self.sizes, strict=True)]
         # First without lowering a limit, then without raising one: NATS takes the changes one by one.
         for floors, ceilings in (
             (now, wanted),

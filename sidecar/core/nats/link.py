@@ -30,6 +30,10 @@ _REFUSED = re.compile('permissions violation for publish to "(.+?)"', re.IGNOREC
 Request = tuple[str | None, bytes, dict[str, str] | None]
 
 
+class NotPermitted(BackendUnavailable):
+    """The NATS user lacks a right, so waiting does not help."""
+
+
 @dataclass(eq=False)
 class Listener:
     subject: str
@@ -209,12 +213,13 @@ class NatsLink:
     def _give_up(self, replies: dict[str, "asyncio.Future[Msg]"], requests: list[Request]) -> None:
         since = time.monotonic() - 2 * timing.BACKEND_DEADLINE_SECONDS
         refused = [it for it, _, _ in requests if it and self._refused_at.get(it.lower(), since) > since]
-        detail = "NATS did not answer in time. The outcome is unknown; repeat the call."
+        kind, detail = BackendUnavailable, "NATS did not answer in time. The outcome is unknown; repeat the call."
         if refused:
+            kind = NotPermitted
             detail = f"The NATS user may not publish to {refused[0]}. docs/security.md has the rights."
         for reply in replies.values():
             if not reply.done():
-                reply.set_exception(BackendUnavailable(detail))
+                reply.set_exception(kind(detail))
         # A refused request gets no answer from a sound server either, and other calls need the connection.
         if not refused and time.monotonic() - self._last_heard > timing.BACKEND_DEADLINE_SECONDS * 0.9:
             self.leave("NATS did not answer in time.")

@@ -22,7 +22,10 @@ class Sizes(NamedTuple):
     log: int = 4 * GIB
     audit: int = 2 * GIB
     artifacts: int = 4 * GIB
-    journal: int = 0  # none
+    # 0 for a stream that the namespace is not expected to have.
+    journal: int = 0
+    blobs: int = 0
+    archive: int = 0
 
 
 def copies_bytes(log_bytes: int) -> int:

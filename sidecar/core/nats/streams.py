@@ -18,7 +18,7 @@ from sidecar.core.journal import JOURNAL
 from sidecar.core.namespace import Level, Namespace
 from sidecar.core.nats.account import read_account
 from sidecar.core.nats.fitting import Layout, Verdict
-from sidecar.core.nats.link import NatsLink
+from sidecar.core.nats.link import NatsLink, NotPermitted
 from sidecar.core.nats.sizes import Sizes, copies_bytes, journal_bytes, may_resize
 from sidecar.core.nats.stream import Stream, StreamInfo, Unplaced
 
@@ -27,6 +27,7 @@ log = logging.getLogger(__name__)
 _DAY = 86400
 _NANOSECONDS = 10**9
 _ADVICE_SECONDS = 30
+_REFUSAL_SECONDS = 60
 _BACKUP_ANSWER_SECONDS = 1
 _EXPIRY_PAUSES = (0.01, 0.05, 0.2, 0.5, 1)
 _COMMON: dict[str, Any] = {"storage": "file", "retention": "limits", "discard": "new", "allow_direct": True}
@@ -127,6 +128,8 @@ class Streams:
         self.archive = Stream(link, namespace.stream("archive"))
         # By the feature that needs it. Until that is in use, the NATS user needs no right to the stream.
         self.of_features = {JOURNAL.feature: self.journal}
+        # By role. A user without the right to one of these loses only the features that need it.
+        self.optional = {"blobs": self.blobs, "archive": self.archive}
         self.backup_subject = namespace.subject("backup")
         self._link = link
         self._advice, self._advice_until = "", 0.0
@@ -135,6 +138,7 @@ class Streams:
         self._wants_journal = wants_journal
         self._is_journal_sized = False
         self._sized: set[str] = set()
+        self._refusals: dict[str, tuple[float, str]] = {}  # by stream: until when it stands, and its detail
 
     @property
     def all(self) -> list[Stream]:
@@ -152,6 +156,26 @@ class Streams:
     async def inventory(self) -> Inventory:
         return Inventory(await self.log.info(), await self.audit.info(), await self.copies.info())
 
+    async def info_if_permitted(self, stream: Stream) -> StreamInfo | None:
+        """A `NotPermitted` stands for a while, since each costs a call's whole deadline and a line in NATS's log."""
+        until, detail = self._refusals.get(stream.name, (0, ""))
+        if time.monotonic() < until:
+            raise NotPermitted(detail)
+        try:
+            return await stream.info()
+        except NotPermitted as refusal:
+            self._refusals[stream.name] = time.monotonic() + _REFUSAL_SECONDS, refusal.detail
+            raise
+
+    async def optional_infos(self, log_info: StreamInfo) -> dict[str, StreamInfo]:
+        """By role, the optional streams that are in use, and that this user may see."""
+        in_use, found = [self.of_features.get(name) for name in label_of(log_info).level.features], {}
+        for role, stream in self.optional.items():
+            with suppress(NotPermitted):
+                if stream in in_use and (info := await self.info_if_permitted(stream)):
+                    found[role] = info
+        return found
+
     async def judge_room(self, was_refused: bool, for_journal: bool = False) -> list[Verdict]:
         """Whether NATS has room for the streams as this sidecar's settings would have them."""
         wanted = self._wanted
@@ -166,6 +190,13 @@ class Streams:
         if for_journal or self._wants_journal or "journal" in existing:
             size = _size_to_be(wanted.journal_max_bytes, existing.get("journal"), journal_bytes(sizes.log))
             sizes = sizes._replace(journal=size)
+        existing |= await self.optional_infos(existing["log"]) if "log" in existing else {}
+        has_format_2 = sizes.journal or ("log" in existing and label_of(existing["log"]).format >= 2)
+        default = sizes.log if has_format_2 else 0
+        sizes = sizes._replace(
+            blobs=_size_to_be(wanted.blob_max_bytes, existing.get("blobs"), default),
+            archive=_size_to_be(wanted.archive_max_bytes, existing.get("archive"), default),
+        )
         replicas = max([wanted.replicas or 1, *(info.replicas for info in existing.values())])
         return Layout(sizes, replicas, existing).judge(await read_account(self._link, existing.values()), was_refused)
 
@@ -243,7 +274,7 @@ class Streams:
 
     async def _open(self, stream: Stream, subject: str, size: int | None, setting: str) -> StreamInfo:
         """Make the stream on first use, as large as the log unless this sidecar has a limit for it."""
-        info = await stream.info()
+        info = await self.info_if_permitted(stream)
         if info and (stream.name in self._sized or not size):
             return info
         if info:
@@ -337,10 +368,12 @@ class Streams:
         log_info = await self.log.require_info()
         if replicas < log_info.replicas:
             log.warning("Ignoring SIDECAR_NATS_REPLICAS: the namespace has more, and other agents may rely on them.")
-        in_use = [stream for name, stream in self.of_features.items() if name in label_of(log_info).level.features]
-        for stream in (*self.vital, self.index, self.artifacts, *in_use):
+        journal = [self.journal] if JOURNAL.feature in label_of(log_info).level.features else []
+        for stream in (*self.vital, self.index, self.artifacts, *journal):
             if info := await stream.info():
                 await stream.replicate(info, replicas)
+        for role, info in (await self.optional_infos(log_info)).items():
+            await self.optional[role].replicate(info, replicas)
 
     def _description(self, label: Label) -> Any:
         retention = self._wanted.log_retention or label.retention

@@ -80,6 +80,7 @@ class MetricService:
                     gauges[metric][tuple(labels)] = value
                 for it in await self._stores.forecasts():
                     gauges["store_full_in_seconds"][it.name,] = math.inf if it.full_in is None else it.full_in
-                    if it.name == "audit":
-                        gauges["audit_bytes"][()], gauges["audit_limit_bytes"][()] = it.bytes, it.limit_bytes or -1
+                    if it.name in ("audit", "blobs", "archive"):
+                        gauges[f"{it.name}_bytes"][()] = it.bytes
+                        gauges[f"{it.name}_limit_bytes"][()] = it.limit_bytes or -1
         return render(self._meter, gauges, self._kernel.namespace.name)

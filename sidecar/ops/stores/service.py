@@ -19,11 +19,14 @@ from sidecar.ops.stores.forecast import DAY, Sample, Usage
 from sidecar.ops.stores.models import Store
 
 _SHARES = {"log": PUBLISHERS_SHARE, "audit": BRIM, "copies": RECORDS_SHARE, "artifacts": CHUNKS_SHARE, "redis": 1}
+_SHARES |= {"blobs": CHUNKS_SHARE, "archive": CHUNKS_SHARE}
 _PREFIXES = {"log": "SIDECAR_LOG", "audit": "SIDECAR_AUDIT", "artifacts": "SIDECAR_ARTIFACT"}
 _WITHOUT_RETENTION = {
     "copies": "Retry or drop dead letters, or raise SIDECAR_LOG_MAX_BYTES, of which the copies get a quarter.",
     "redis": "Raise maxmemory, or work off backlogs, drop dead letters and delete state.",
     "journal": "Raise SIDECAR_JOURNAL_MAX_BYTES, or work off backlogs, drop dead letters and purge state.",
+    "blobs": "Raise SIDECAR_BLOB_MAX_BYTES, finish work that waits, or shorten SIDECAR_RUN_RETENTION.",
+    "archive": "Raise SIDECAR_ARCHIVE_MAX_BYTES, or shorten SIDECAR_RUN_RETENTION.",
 }
 _decode_samples = msgspec.json.Decoder(dict[str, Sample]).decode
 
@@ -76,6 +79,7 @@ class StoreService:
         infos["copies"] = await streams.copies.require_info()
         if artifacts := await streams.artifacts.info():
             infos["artifacts"] = artifacts
+        infos |= await streams.optional_infos(infos["log"])
         return _Survey(reading, infos, await self._kernel.journal.status())
 
     async def forecasts(self) -> list[Store]:

@@ -1,6 +1,7 @@
 """A reply on its way into blobs, and back out. It is stored inflated, so that any later caller can read it."""
 
 import asyncio
+import logging
 import re
 import zlib
 from collections.abc import AsyncIterator, Callable
@@ -12,8 +13,11 @@ from multidict import CIMultiDict
 from sidecar.api.http.inflating import READABLE_CODINGS, Inflater
 from sidecar.core.errors import OUTAGES, BackendUnavailable, StorageFull
 from sidecar.core.log.blobs import Blobs
+from sidecar.core.nats.link import NotPermitted
 from sidecar.core.tasks.background import pauses
 from sidecar.providers.proxy.endings import Ending
+
+log = logging.getLogger(__name__)
 
 REPLY_BYTES = 32 * 1024 * 1024
 # How long a caller is kept waiting for a backend that is away.
@@ -86,6 +90,9 @@ class Recording:
                     try:
                         self._refs.append(await put())
                         break
+                    except NotPermitted as refusal:
+                        log.warning("a call was not recorded", extra={"reason": refusal.detail})
+                        raise
                     except BackendUnavailable:
                         await asyncio.sleep(pause)
         except (TimeoutError, *OUTAGES) as error:

@@ -28,7 +28,7 @@ ROOT = Path(__file__).parents[3]
 PAGE = (ROOT / "docs" / "security.md").read_text()
 REDIS_USER, NATS_RIGHTS = re.findall(r"```text\n(.*?)```", PAGE, re.DOTALL)
 JOURNAL_COMMANDS = re.search(r"\[The journal\].* needs `(.*?)`", PAGE)[1]
-JOURNAL_SUBJECTS = re.search(r"```conf\n(.*?)```", PAGE, re.DOTALL)[1]
+JOURNAL_SUBJECTS, BLOB_SUBJECTS, ARCHIVE_SUBJECTS = re.search(r"```conf\n(.*?)```", PAGE, re.DOTALL)[1].splitlines(True)
 
 
 def issue(authority, path, name="127.0.0.1"):
@@ -144,7 +144,7 @@ def commands_in(paths):
 
 @pytest.mark.parametrize(
     ("guarded", "durability"),
-    [(("", ""), "redis"), ((JOURNAL_COMMANDS, JOURNAL_SUBJECTS), "journal")],
+    [(("", ""), "redis"), ((JOURNAL_COMMANDS, JOURNAL_SUBJECTS + ARCHIVE_SUBJECTS), "journal")],
     indirect=["guarded"],
 )
 async def test_the_documented_rights_are_enough(guarded, durability):
@@ -163,7 +163,8 @@ async def test_the_documented_rights_are_enough(guarded, durability):
             (await sidecar.post(path)).ok()
         for path in ("/v1/signals", "/v1/agents", "/v1/audit?run=r&wait=5", "/v1/audit/verify", "/v1/recovery"):
             (await sidecar.get(path)).ok()
-        assert len((await sidecar.get("/v1/stores")).ok()["stores"]) == 5 + (durability == "journal")
+        stores = {it["name"] for it in (await sidecar.get("/v1/stores")).ok()["stores"]}
+        assert len(stores - {"archive"}) == 5 + (durability == "journal")
         assert (await namespace(sidecar))["durability"] == durability
         await sidecar.stop()
     await assert_nothing_was_refused(fleet)
