@@ -6,6 +6,7 @@ from benchmarks.lab import Lab
 from benchmarks.options import Options
 from benchmarks.results import Result
 from benchmarks.scenarios import (
+    archive,
     artifact,
     backlog,
     calls,
@@ -55,6 +56,7 @@ SCENARIOS: dict[str, Callable[[Lab, Options], Result | None]] = {
     "jobs": jobs.run,
     "proxy": proxy.run,
     "storage": storage.run,
+    "archive": archive.run,
     "memory": memory.run,
     "polling": polling.run,
     "tenfold": tenfold.run,
