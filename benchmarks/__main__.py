@@ -39,7 +39,7 @@ _FILE = click.Path(dir_okay=False, path_type=Path)
 @click.option("--idle-seconds", default=246.0, type=click.FloatRange(1, 86400), help="How long to count requests.")
 @click.option("--watch-seconds", default=60.0, type=click.FloatRange(3, 3600), help="The window of watch-load.")
 @click.option("--size", default=1.0, type=click.FloatRange(0.01, 10), help="Scales the scenarios that store much.")
-@click.option("--durability", default="redis", type=click.Choice(DURABILITIES), help="But in the journal-* scenarios.")
+@click.option("--durability", default="redis", type=click.Choice(DURABILITIES), help="But in journal-* and steps-*.")
 @click.option("--json", "json_path", type=_FILE, help="Also write JSON here.")
 @click.option("--figures", type=_FILE, help="Also put the results into this Markdown page.")
 @click.option(
@@ -92,7 +92,7 @@ def _arguments() -> list[str]:
 
 def _able_to_run(chosen: tuple[str, ...], scenarios: tuple[str, ...]) -> tuple[str, ...]:
     names = dict.fromkeys(chosen or CONTENDERS)
-    if not {"latency", "throughput"}.isdisjoint(scenarios):
+    if not {"latency", "throughput", "steps-latency", "steps-throughput"}.isdisjoint(scenarios):
         for name in list(names):
             if obstacle := CONTENDERS[name].prepare():
                 if chosen:

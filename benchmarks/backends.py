@@ -1,6 +1,7 @@
 """What Redis and NATS have served, by their own counters. Relays would not keep up with a large fleet."""
 
 import json
+import time
 from collections import Counter
 
 import redis
@@ -14,6 +15,17 @@ from sidecar.core.namespace import Namespace
 REDIS, TO_NATS, FROM_NATS = "Redis requests", "messages to NATS", "messages from NATS"
 REDIS_KIB, REDIS_CPU, NATS_CPU = "KiB to Redis", "Redis CPU ms", "NATS CPU ms"
 APPENDS, JOURNAL_BYTES = "journal appends", "journal bytes"
+
+_EXPIRE = """
+local page = redis.call("SCAN", ARGV[1], "MATCH", "*:delivery:*", "COUNT", 5000)
+for _, key in ipairs(page[2]) do
+  local left = redis.call("TTL", key)
+  if left >= 0 and left <= 15 * 60 then redis.call("DEL", key) end
+end
+return page[1]
+"""
+# For Redis to shrink its tables.
+_SHRINK_SECONDS = 1
 
 
 class Backends:
@@ -51,6 +63,20 @@ class Backends:
     def redis_bytes(self) -> int:
         with redis.Redis.from_url(self._lab.redis.url) as client:
             return int(client.info("memory")["used_memory"])
+
+    def redis_data_bytes(self) -> int:
+        """Without the buffers of its clients and of its append-only file."""
+        with redis.Redis.from_url(self._lab.redis.url) as client:
+            info = client.info("memory")
+        return int(info["used_memory"] - info["mem_clients_normal"] - info["mem_not_counted_for_evict"])
+
+    def expire_receipts(self) -> None:
+        """Remove the keys that would expire within the 15 minutes for which a repeated call gets the same answer."""
+        with redis.Redis.from_url(self._lab.redis.url) as client:
+            cursor = None
+            while cursor != b"0":
+                cursor = client.eval(_EXPIRE, 0, cursor or 0)
+        time.sleep(_SHRINK_SECONDS)
 
     def of_nats(self) -> dict[str, int]:
         connections = json.loads(call(self._port, "GET", "/connz?state=all&limit=100000")[1])["connections"]

@@ -1,7 +1,9 @@
 """A stand-in for a provider's chat call, which answers at once. Its argument is the port."""
 
 import asyncio
+import random
 import sys
+from collections.abc import Iterator
 
 import orjson
 import uvloop
@@ -11,6 +13,7 @@ from sidecar.cli.local.ports import HOST
 
 PATH = "/v1/chat/completions"
 TOKENS = 300
+LARGE_PATH, LARGE_MIB = "/v1/audio/speech", 32
 
 _USAGE = {"prompt_tokens": 250, "completion_tokens": 50, "total_tokens": TOKENS}
 _REPLY = orjson.dumps({"choices": [{"message": {"content": "word " * 200}}], "usage": _USAGE})
@@ -30,7 +33,20 @@ async def _chat(request: web.Request) -> web.StreamResponse:
     return response
 
 
+def large_reply() -> Iterator[bytes]:
+    noise = random.Random(0).randbytes(2**20 - 8)
+    return (number.to_bytes(8) + noise for number in range(LARGE_MIB))
+
+
+async def _large(request: web.Request) -> web.StreamResponse:
+    response = web.StreamResponse(headers={"Content-Type": "audio/wav"})
+    await response.prepare(request)
+    for block in large_reply():
+        await response.write(block)
+    return response
+
+
 if __name__ == "__main__":
     app = web.Application()
-    app.add_routes([web.post(PATH, _chat)])
+    app.add_routes([web.post(PATH, _chat), web.post(LARGE_PATH, _large)])
     web.run_app(app, host=HOST, port=int(sys.argv[1]), access_log=None, print=None, loop=uvloop.new_event_loop())

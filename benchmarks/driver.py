@@ -15,6 +15,8 @@ from benchmarks.lab import Lab
 
 # Beyond its own length, for any one step.
 PATIENCE_SECONDS = 180
+# The API's limit, for events, deliveries and acks in one call.
+MOST_AT_ONCE = 500
 
 T = TypeVar("T")
 Request = tuple[str, str, object]
@@ -43,7 +45,9 @@ class Driver:
         daemons = [Daemon(self._lab, agent, self._lab.nats.url, self._lab.redis.url, **settings) for agent in agents]
         for daemon in daemons:
             daemon.wait_until_ready()
+        return self.connect(daemons)
 
+    def connect(self, daemons: Sequence[Daemon]) -> list[Client]:
         async def connect() -> list[Client]:
             return [Client(daemon.url) for daemon in daemons]
 
@@ -51,6 +55,17 @@ class Driver:
         for client in clients:
             self.at_end(client.close)
         return clients
+
+
+async def take(client: Client, queue: str, number: int, options: str = "") -> list[Any]:
+    """That many deliveries of the subscription at this path."""
+    taken: list[Any] = []
+    while len(taken) < number:
+        path = f"{queue}/next?wait=30&max={min(MOST_AT_ONCE, number - len(taken))}{options}"
+        if not (deliveries := (await client.call("POST", path))["deliveries"]):
+            raise BenchmarkError(f"{queue} gave {len(taken):,} of {number:,} deliveries.")
+        taken += deliveries
+    return taken
 
 
 async def call_all(client: Client, requests: Iterable[Request], callers: int) -> None:

@@ -39,8 +39,8 @@ class Route:
         values = {f"p{rank}": percentile(answer["latencies_ns"], rank) / 1e6 for rank in (50, 99)}
         return Slice(count, values, cpu)
 
-    def flood(self, seconds: float, load: Load) -> Slice:
-        count, answer, cpu = self._run(do="flood", seconds=seconds, callers=load.callers, batch=load.batch)
+    def flood(self, seconds: float, load: Load, most: int | None = None) -> Slice:
+        count, answer, cpu = self._run(do="flood", seconds=seconds, callers=load.callers, batch=load.batch, most=most)
         return Slice(count, {"rate": count / answer["seconds"]}, cpu)
 
     def wait_until_open(self) -> None:

@@ -13,5 +13,5 @@ from benchmarks.ledger import Ledger
 from benchmarks.workload import Load
 
 if __name__ == "__main__":
-    module, address, ledger, callers, batch = sys.argv[1:]
-    uvloop.run(importlib.import_module(module).consume(address, Load(int(callers), int(batch)), Ledger(Path(ledger))))
+    module, address, ledger, *load = sys.argv[1:]
+    uvloop.run(importlib.import_module(module).consume(address, Load(*map(int, load)), Ledger(Path(ledger))))

@@ -9,7 +9,7 @@ from aiohttp import ClientSession, ClientTimeout, TCPConnector
 from benchmarks.agents.sender import Sender
 from benchmarks.errors import BenchmarkError
 from benchmarks.ledger import Ledger
-from benchmarks.workload import Load, payload
+from benchmarks.workload import Load, payload, take_step
 
 TYPE = "bench.handoff"
 NAME = "bench"
@@ -73,11 +73,19 @@ async def consume(url: str, load: Load, ledger: Ledger) -> None:
             raise BenchmarkError(f"An ack was refused: {refused[0]}")
         return reply
 
+    async def handle(delivery: Any) -> int:
+        data, recorded = delivery["event"]["data"], delivery.get("steps", {})
+        for name in map("step-{}".format, range(load.steps)):
+            path = f"/v1/deliveries/{delivery['id']}/steps/{name}"
+            step = recorded.get(name) or await client.call("POST", path, {"result": await take_step(data["n"])})
+            data = step["result"]
+        return int(data["n"])
+
     async def work() -> None:
         while True:
             reply = await client.call("POST", f"{SUBSCRIPTION}/next?wait={WAIT_SECONDS}&max={load.batch}")
             while deliveries := reply["deliveries"]:
-                ledger.note([delivery["event"]["data"]["n"] for delivery in deliveries])
+                ledger.note([await handle(delivery) for delivery in deliveries])
                 reply = await ack_and_take(deliveries)
 
     await asyncio.gather(*(work() for _ in range(load.callers)))

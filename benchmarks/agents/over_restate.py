@@ -9,7 +9,7 @@ from hypercorn.config import Config
 from benchmarks.agents.over_http import Client
 from benchmarks.agents.sender import Sender
 from benchmarks.ledger import Ledger
-from benchmarks.workload import Load, payload
+from benchmarks.workload import Load, payload, take_step
 
 _UNLIMITED = 2**31 - 1
 
@@ -36,10 +36,12 @@ async def consume(address: str, load: Load, ledger: Ledger) -> None:
 
     @service.handler()
     async def handle(context: restate.Context, data: dict[str, Any]) -> None:
+        for name in map("step-{}".format, range(load.steps)):
+            data = await context.run_typed(name, take_step, number=data["n"])
         ledger.note([data["n"]])
 
     config = Config()
     config.bind = [address]
     # By default Hypercorn closes connections now and then, which makes Restate retry.
     config.keep_alive_max_requests = config.keep_alive_timeout = _UNLIMITED
-    await serve(restate.app([service], protocol="request_response"), config)
+    await serve(restate.app([service], protocol="bidi" if load.steps else "request_response"), config)

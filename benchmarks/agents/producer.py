@@ -46,13 +46,13 @@ class Producer:
         await self._all_settle()
         return {"sent": self._sent, "latencies_ns": latencies}
 
-    async def flood(self, seconds: float, callers: int, batch: int) -> dict[str, Any]:
-        """As many events as the callers can send, timed until the last is acked."""
+    async def flood(self, seconds: float, callers: int, batch: int, most: int | None) -> dict[str, Any]:
+        """As many events as the callers can send, or else `most`, timed until the last is acked."""
         start = now()
-        firsts = itertools.count(FIRST_NUMBER + self._sent, batch)
+        firsts, turns = itertools.count(FIRST_NUMBER + self._sent, batch), itertools.count(0, batch)
 
         def next_batch() -> range | None:
-            if now() - start > seconds * 1e9:
+            if next(turns) >= most if most else now() - start > seconds * 1e9:
                 return None
             first = next(firsts)
             return range(first, first + batch)

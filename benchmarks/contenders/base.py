@@ -1,6 +1,7 @@
 """What the scenarios need of a contender."""
 
 from abc import ABC, abstractmethod
+from dataclasses import astuple
 from pathlib import Path
 
 from benchmarks.lab import Lab
@@ -34,4 +35,4 @@ class Contender(ABC):
 
     def _consumer(self, lab: Lab, module: str, address: str, load: Load) -> Child:
         arguments = ["benchmarks.agents.consumer", module, address, str(self._ledger(lab))]
-        return lab.spawn(f"{self.name}-consumer", [*arguments, str(load.callers), str(load.batch)])
+        return lab.spawn(f"{self.name}-consumer", [*arguments, *map(str, astuple(load))])

@@ -63,7 +63,8 @@ class Restate(Contender):
             admin,
             "POST",
             "/deployments",
-            json.dumps({"uri": f"http://{HOST}:{service}", "use_http_11": True}),
+            # Over HTTP/1.1 each step would suspend the handler, and replay all the earlier ones.
+            json.dumps({"uri": f"http://{HOST}:{service}", "use_http_11": not load.steps}),
         )
         if status != 201:
             raise BenchmarkError(f"Restate answered the service's registration with {status}: {body}")

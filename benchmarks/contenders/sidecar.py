@@ -16,7 +16,8 @@ from sidecar.cli.local.servers import RedisServer
 class Sidecar(Contender):
     name = "sidecar"
 
-    def __init__(self, module: Sequence[str] = SERVE, tree: Path | None = None) -> None:
+    def __init__(self, module: Sequence[str] = SERVE, tree: Path | None = None, **settings: object) -> None:
+        self._settings = settings
         self._tree = tree
         self._module = module
         self.daemons: list[Daemon] = []
@@ -24,7 +25,8 @@ class Sidecar(Contender):
     def start(self, lab: Lab, load: Load) -> Route:
         return self._start(lab, load, lab.redis)
 
-    def _start(self, lab: Lab, load: Load, redis: RedisServer, **settings: str) -> Route:
+    def _start(self, lab: Lab, load: Load, redis: RedisServer, **own: str) -> Route:
+        settings = self._settings | own
         sending, receiving = self.daemons = [
             Daemon(lab, agent, lab.nats.url, redis.url, self._module, self._tree, namespace=self.name, **settings)
             for agent in ("producer", "consumer")

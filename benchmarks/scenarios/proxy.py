@@ -1,17 +1,18 @@
 """What the proxy adds to a call and to a stream's first byte, beside calling the provider directly."""
 
-from contextlib import closing, suppress
+from contextlib import suppress
 from functools import partial
-from http.client import HTTPConnection
 
 import orjson
 from aiohttp import ClientSession
 
 from benchmarks.chat_provider import PATH, TOKENS
+from benchmarks.daemons import Daemon
 from benchmarks.driver import Driver
 from benchmarks.errors import BenchmarkError
 from benchmarks.lab import Lab
 from benchmarks.options import Options
+from benchmarks.probes import call
 from benchmarks.results import Figure, Result, Target
 from benchmarks.rounds import SHORT_SLICE, figures, interleave
 from benchmarks.route import Slice
@@ -32,13 +33,14 @@ def run(lab: Lab, options: Options) -> Result | None:
     if "sidecar" not in options.contenders:
         return None
     driver = Driver(lab)
-    provider, sidecar = _start(lab)
+    provider, daemon = start(lab)
+    sidecar = daemon.url
     urls = {
         _DIRECT: provider + PATH,
         "proxy": f"{sidecar}/v1/proxy/free{PATH}",
         "proxy with a budget": f"{sidecar}/v1/proxy/metered{PATH}",
     }
-    session = driver.run(_connect())
+    session = driver.run(connect())
     driver.at_end(session.close)
     calls = dict.fromkeys(urls, 0)
 
@@ -49,8 +51,7 @@ def run(lab: Lab, options: Options) -> Result | None:
 
     result = Result("The proxy", [])
     for what, is_stream in (("a call", False), ("a stream's first byte", True)):
-        messages = [{"role": "user", "content": "word " * 187}]
-        ask = orjson.dumps({"model": "m", "messages": messages, "max_tokens": 500, "stream": is_stream})
+        ask = chat_request(is_stream)
         _, expected = driver.run(_call(session, urls[_DIRECT], ask, is_stream))
         entrants = {name: partial(timed, name, ask, is_stream, expected) for name in urls}
         slices = interleave(entrants, options.rounds, options.slice_seconds * SHORT_SLICE)
@@ -61,37 +62,34 @@ def run(lab: Lab, options: Options) -> Result | None:
             added = Figure(f"{what}: ms added", name, differences)
             result.figures.append(added)
             result.targets.append(Target(f"ms added to {what} by the {name}", added.median, "at most", MOST_ADDED_MS))
-    driver.run(_check_budget(session, sidecar, calls["proxy with a budget"]))
+    driver.run(check_budget(session, sidecar, calls["proxy with a budget"]))
     return result
 
 
-def _start(lab: Lab) -> tuple[str, str]:
-    """The URLs of the provider and of a sidecar that is configured with it."""
-    provider_port = free_port()
-    provider = lab.spawn("provider", ["benchmarks.chat_provider", str(provider_port)])
-    provider.wait_until(lambda: _status(provider_port, PATH) is not None)
+def start(lab: Lab) -> tuple[str, Daemon]:
+    """The provider's URL, and a sidecar that has it as `free`, and as `metered` with a budget."""
     port = free_port()
-    free = {"kind": "openai", "base_url": f"http://{HOST}:{provider_port}", "api_key": "benchmark-key"}
-    env = {
-        "SIDECAR_AGENT": "caller",
-        "SIDECAR_LISTEN": f"{HOST}:{port}",
-        "SIDECAR_NATS_URL": lab.nats.url,
-        "SIDECAR_REDIS_URL": lab.redis.url,
-        "SIDECAR_PROVIDERS": orjson.dumps({"free": free, "metered": free | {"budget": "bench"}}).decode(),
-        "SIDECAR_BUDGETS": orjson.dumps({"bench": {"limits": {"requests": _LIMIT, "tokens": _LIMIT}}}).decode(),
-    }
-    lab.spawn("sidecar", ["sidecar", "serve"], env).wait_until(lambda: _status(port, "/readyz") == 200)
-    return free["base_url"], f"http://{HOST}:{port}"
+    lab.spawn("provider", ["benchmarks.chat_provider", str(port)]).wait_until(partial(_answers, port))
+    free = {"kind": "openai", "base_url": f"http://{HOST}:{port}", "api_key": "benchmark-key"}
+    providers = orjson.dumps({"free": free, "metered": free | {"budget": "bench"}}).decode()
+    budgets = orjson.dumps({"bench": {"limits": {"requests": _LIMIT, "tokens": _LIMIT}}}).decode()
+    daemon = Daemon(lab, "caller", lab.nats.url, lab.redis.url, providers=providers, budgets=budgets)
+    daemon.wait_until_ready()
+    return free["base_url"], daemon
 
 
-def _status(port: int, path: str) -> int | None:
-    with suppress(OSError), closing(HTTPConnection(HOST, port, timeout=10)) as connection:
-        connection.request("GET", path)
-        return connection.getresponse().status
-    return None
+def _answers(port: int) -> bool:
+    with suppress(OSError):
+        return bool(call(port, "GET", PATH))
+    return False
 
 
-async def _connect() -> ClientSession:
+def chat_request(is_stream: bool, turn: int = 0) -> bytes:
+    messages = [{"role": "user", "content": f"{turn:4} " + "word " * 186}]
+    return orjson.dumps({"model": "m", "messages": messages, "max_tokens": 500, "stream": is_stream})
+
+
+async def connect() -> ClientSession:
     return ClientSession(headers=_HEADERS)
 
 
@@ -114,7 +112,7 @@ async def _repeat(
     return Slice(len(times), {"p50": percentile(times, 50)}, {})
 
 
-async def _check_budget(session: ClientSession, sidecar: str, calls: int) -> None:
+async def check_budget(session: ClientSession, sidecar: str, calls: int) -> None:
     async with session.get(f"{sidecar}/v1/budgets/bench") as reply:
         remaining = (await reply.json())["remaining"]
     if remaining != {"requests": _AMPLE - calls, "tokens": _AMPLE - calls * TOKENS}:

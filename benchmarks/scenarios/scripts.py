@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable, Iterable
 from itertools import count
 from typing import Any
 
-from benchmarks.driver import Driver, Request, call_all
+from benchmarks.driver import Driver, Request, call_all, take
 from benchmarks.errors import BenchmarkError
 from benchmarks.lab import Lab, allow_files
 from benchmarks.options import Options
@@ -15,7 +15,7 @@ from benchmarks.slowlog import MOST_SCRIPT_MS, SlowLog
 
 MOST_ROUNDS = 2
 # The API's limits.
-BATCH, PERMITS, TASKS = 500, 1000, 10_000
+BATCH, PERMITS, TASKS, STEPS, RESULT_BYTES = 500, 1000, 10_000, 10_000, 16 * 2**20
 LARGE_VALUE, LARGE_VALUES = "x" * 500_000, 32
 
 _CALLERS = 32
@@ -57,6 +57,7 @@ class _Work:
             options.sized(10 * it, BATCH // 5) for it in (tenfold.EVENTS, tenfold.SUBSCRIPTIONS, tenfold.KEYS)
         )
         self._permits, self._tasks = options.sized(PERMITS, 2), options.sized(TASKS, 2 * BATCH)
+        self._steps = options.sized(STEPS, BATCH)
         (self._client,) = driver.start_sidecars(["agent"])
         self._call = self._client.call
         self._rounds = count()
@@ -82,6 +83,10 @@ class _Work:
             "submit a run with 16 MB of data": self._run_with_data,
             f"write and list {self._keys:,} keys": self._write_keys,
             "write, patch and list 16 MB of state": self._write_large_values,
+            f"take {self._steps:,} steps, wait for them all, and forget them": self._take_steps,
+            f"ack work with {self._steps:,} open steps": self._cancel_steps,
+            "record and replay a step's result of 16 MiB": self._take_large_step,
+            f"end {self._steps:,} waits with one event": self._end_waits,
         }
 
     def begin_round(self) -> None:
@@ -108,13 +113,7 @@ class _Work:
             await self._call("POST", "/v1/events", events[first : first + BATCH])
 
     async def _take(self, queue: str, number: int, options: str = "") -> list[Any]:
-        taken: list[Any] = []
-        while len(taken) < number:
-            path = f"{queue}/next?wait=30&max={min(BATCH, number - len(taken))}{options}"
-            if not (deliveries := (await self._call("POST", path))["deliveries"]):
-                raise BenchmarkError(f"{queue} gave {len(taken):,} of {number:,} deliveries.")
-            taken += deliveries
-        return taken
+        return await take(self._client, queue, number, options)
 
     async def _subscribe(self) -> None:
         def settings(index: int) -> object:
@@ -260,3 +259,46 @@ class _Work:
         await self._all(("PUT", f"{space}/k{it}", {"value": {"text": LARGE_VALUE}}) for it in range(LARGE_VALUES))
         await self._all(("PATCH", f"{space}/k{it}", {"incr": {"count": 1}}) for it in range(LARGE_VALUES))
         await self._read_pages(space)
+
+    async def _begin_work(self, suffix: str, number: int = 1) -> list[str]:
+        """The paths of that many deliveries."""
+        await self._call("PUT", self._queue(suffix), {"types": [f"{self._name}.{suffix}"], "max_in_flight": 10**6})
+        await self._publish(suffix, number)
+        return [f"/v1/deliveries/{it['id']}" for it in await self._take(self._queue(suffix), number)]
+
+    async def _take_steps(self) -> None:
+        (path,) = await self._begin_work("long")
+        names = [f"step-{it}" for it in range(self._steps - 2)]
+        await self._all(("POST", f"{path}/steps/{name}", {"result": LARGE_VALUE[:1000]}) for name in names)
+        await self._call("POST", f"{path}/steps/go", {"event": {"type": f"{self._name}.go"}, "suspend": False})
+        await self._call("POST", f"{path}/steps/all", {"all": [*names, "go"]})
+        await self._publish("go", 1)
+        (delivery,) = await self._take(self._queue("long"), 1)
+        if [it["state"] for it in delivery["steps"].values()] != ["done"] * self._steps:
+            raise BenchmarkError(f"The work came back without its {self._steps:,} done steps.")
+        await self._call("POST", f"/v1/deliveries/{delivery['id']}/nack", {"forget": "all", "delay": 0})
+        (delivery,) = await self._take(self._queue("long"), 1)
+        await self._call("POST", f"/v1/deliveries/{delivery['id']}/ack")
+
+    async def _cancel_steps(self) -> None:
+        (path,) = await self._begin_work("wide")
+        body = {"sleep": "1d", "suspend": False}
+        await self._all(("POST", f"{path}/steps/step-{it}", body) for it in range(self._steps))
+        await self._call("POST", f"{path}/ack")
+        await asyncio.sleep(1)  # no route shows when the steps are gone
+
+    async def _take_large_step(self) -> None:
+        (path,) = await self._begin_work("heavy")
+        result = "x" * (RESULT_BYTES - len('""'))
+        await self._call("POST", f"{path}/steps/large", {"result": result})
+        if (await self._call("POST", f"{path}/steps/large", {}))["result"] != result:
+            raise BenchmarkError("A step's replay differs from its result.")
+        await self._call("POST", f"{path}/ack")
+
+    async def _end_waits(self) -> None:
+        body = {"event": {"type": f"{self._name}.start"}}
+        await self._all(("POST", f"{it}/steps/start", body) for it in await self._begin_work("crowd", self._steps))
+        await self._publish("start", 1)
+        await self._until(self._queue("crowd"), lambda status: status["backlog"] == self._steps)
+        await self._call("DELETE", self._queue("crowd"))
+        await asyncio.sleep(1)  # likewise
