@@ -5,7 +5,7 @@ INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c c
 # More workers than cores, since a test spends much of its time waiting; ARGS="-n 8" overrides it.
 PYTEST := $(BIN)/python -m pytest --dist worksteal
 
-.PHONY: demo test test-slow test-tools chaos fuzz image-test lint bench install constraints
+.PHONY: demo test test-slow test-tools chaos fuzz image-test lint bench install frameworks constraints
 
 demo: $(VENV)/.installed  ## Watch agents hand work to each other and survive a kill -9
 	$(BIN)/sidecar demo
@@ -16,7 +16,7 @@ test: $(VENV)/.installed-dev  ## Run the tests, on real servers; ARGS go to pyte
 test-slow: $(VENV)/.installed-dev  ## Run the tests of failovers, installs, upgrades and the demo, and the long runs
 	$(PYTEST) -n 3 -m "slow and not tools" $(ARGS)
 
-test-tools: $(VENV)/.installed-dev  ## Run the tests that need other programs; .ci/run lists those
+test-tools: $(VENV)/.installed-dev frameworks  ## Run the tests that need other programs; .ci/run lists those
 	$(PYTEST) -n 3 -m tools $(ARGS)
 
 image-test: $(VENV)/.installed-dev  ## Build the image and run it on real servers; needs root, buildah and debootstrap
@@ -40,6 +40,8 @@ bench: $(VENV)/.installed-bench  ## Measure beside Celery, Restate and bare JetS
 
 install: $(VENV)/.installed
 
+frameworks: $(VENV)/frameworks/.installed $(VENV)/frameworks-node/.installed  ## Install what examples/frameworks uses; needs npm
+
 constraints:  ## Pin the newest versions that pyproject.toml allows
 	rm -rf $(VENV)/pinning
 	$(PYTHON) -m venv $(VENV)/pinning
@@ -57,4 +59,16 @@ $(VENV)/.installed: pyproject.toml constraints.txt | $(BIN)/pip
 
 $(VENV)/.installed-%: pyproject.toml constraints.txt | $(BIN)/pip
 	$(INSTALL) -e '.[$*]'
+	@touch $@
+
+$(VENV)/frameworks/.installed: examples/frameworks/requirements.txt | $(BIN)/pip
+	$(PYTHON) -m venv --clear --without-pip $(@D)
+	$(BIN)/python -m pip --python $(@D)/bin/python install --quiet --disable-pip-version-check --no-compile --no-deps -r $<
+	@touch $@
+
+# The link is for Node, which looks for a module's imports only beside and above it.
+$(VENV)/frameworks-node/.installed: examples/frameworks/package.json examples/frameworks/package-lock.json
+	mkdir -p $(@D) && cp $^ $(@D)
+	cd $(@D) && npm ci --loglevel=error --no-audit --no-fund --no-update-notifier --ignore-scripts
+	ln -sfn $(abspath $(@D))/node_modules $(<D)/node_modules
 	@touch $@

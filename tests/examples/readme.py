@@ -7,14 +7,18 @@ ROOT = Path(__file__).parents[2]
 README = ROOT / "examples" / "README.md"
 
 
-def _blocks(language):
-    return re.findall(rf"```{language}\n(.*?)```", README.read_text(), re.DOTALL)
+def _blocks(language, page=README):
+    return re.findall(rf"```{language}\n(.*?)```", page.read_text(), re.DOTALL)
 
 
 def _commands(block):
     return [line.partition(" #")[0].strip() for line in block.replace("\\\n", "").splitlines()]
 
 
-(RUN_PIPELINE, RUN_MODELS), PIPELINE_BY_HAND, REAL_MODEL = map(_commands, _blocks("sh"))
+def commands(page):
+    return [_commands(block) for block in _blocks("sh", page)]
+
+
+(RUN_PIPELINE, RUN_MODELS), PIPELINE_BY_HAND, REAL_MODEL = commands(README)
 PIPELINE_OUTPUT, MODELS_OUTPUT = _blocks("text")
 AGENTS = dict(zip(["python", "javascript", "go", "shell"], PIPELINE_BY_HAND[1:-1], strict=True))

@@ -124,7 +124,8 @@ async def test_the_lines_for_a_real_model_use_its_key_and_send_no_traces(termina
 
 
 def test_the_readmes_links_lead_to_files():
-    links = re.findall(r"\]\(([^)#]+)", readme.README.read_text())
+    pages = [readme.README, *readme.README.parent.glob("*/README.md")]
+    links = [page.parent / link for page in pages for link in re.findall(r"\]\(([^)#]+)", page.read_text())]
 
     assert links
-    assert [link for link in links if not (readme.README.parent / link).exists()] == []
+    assert [link for link in links if not link.exists()] == []
