@@ -23,7 +23,12 @@ operations = Operations(Tag("providers", "The providers that this sidecar is con
 
 
 @operations(
-    "GET /v1/providers/{provider}", "getProvider", ok(_PROVIDER), needs=PROVIDERS.of("provider"), errors=[NotFound]
+    "GET /v1/providers/{provider}",
+    "getProvider",
+    ok(_PROVIDER),
+    needs=PROVIDERS.of("provider"),
+    viewers=True,
+    errors=[NotFound],
 )
 async def show(providers: Providers, provider: Annotated[str, Param(NAME, "Its name.", "openai")]) -> object:
     """Show what it takes to point an SDK at a provider."""

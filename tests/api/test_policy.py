@@ -176,6 +176,7 @@ async def test_an_empty_policy_allows_next_to_nothing_and_a_viewer_only_reads(fl
             path = path.replace("{", "").replace("}", "")
             body = {"/v1/events": {"type": "a"}, "/v1/runs": {"tasks": {"a": {"manual": True}}}}.get(path, {})
             body = {"provider": "a", "id": "a"} if path == "/v1/jobs" else body
+            body = {"every": "1h", "event": {"type": "a"}} if route == "PUT /v1/schedules/{name}" else body
             async with client.session.request(method, client.url + path, json=body) as reply:
                 found[route] = reply.status
         return found
