@@ -55,17 +55,17 @@ class Provider:
         with_key = {str(name): f"Bearer {key}" if name.lower() == "authorization" else str(key) for name in names}
         return self.settings.headers | with_key
 
-    def redact(self, text: str) -> str:
+    def redact(self, text: str, shortest: int = _SHORTEST_SECRET) -> str:
         """For whatever the provider says that is stored or logged: some repeat the key that they refuse."""
         in_headers = (value for name, value in self.settings.headers.items() if _SECRET_HEADER.search(name))
         for secret in (self.settings.api_key or "", *(value.rpartition(" ")[2] for value in in_headers)):
-            if len(secret) >= _SHORTEST_SECRET:
+            if len(secret) >= shortest:
                 for form in {secret, secret.replace("/", r"\/"), quote(secret), quote(secret, safe="")}:
                     text = text.replace(form, "[key]")
         return text
 
-    def redact_body(self, body: bytes) -> bytes:
-        return self.redact(body.decode("latin-1")).encode("latin-1")
+    def redact_body(self, body: bytes, shortest: int = _SHORTEST_SECRET) -> bytes:
+        return self.redact(body.decode("latin-1"), shortest).encode("latin-1")
 
 
 class Providers:

@@ -52,6 +52,8 @@ class Facilities(NamedTuple):
 
 
 class Call:
+    """Every call, recorded or not, passes `_reserve` before it is sent, and `_settle` once, however it ends."""
+
     def __init__(self, facilities: Facilities, provider: Provider, target: Target, request: web.Request) -> None:
         self._facilities = facilities
         self._provider = provider
@@ -134,16 +136,20 @@ class Call:
             await self._upload.read_start()
         if self._registers:
             await self._facilities.registrar.require_ready()
-        if self._account:
-            settings, cost = self._provider.settings, {"requests": 1}
-            if inference := self._target.inference:
-                self._estimate = metering.estimate(inference, settings, self._upload.fields, *self._upload.sample())
-            elif path := self._target.unlisted_path:
-                self._estimate = self._facilities.recent_usage.estimate(self._provider.name, path)
-            if self._estimate:
-                cost |= metering.token_cost(self._estimate)
-            await self._account.take(cost, self._options, self._options.budget == settings.budget)
+        await self._reserve()
         self._record.admitted_after = time.monotonic() - self._began
+
+    async def _reserve(self) -> None:
+        if not self._account:
+            return
+        settings, cost = self._provider.settings, {"requests": 1}
+        if inference := self._target.inference:
+            self._estimate = metering.estimate(inference, settings, self._upload.fields, *self._upload.sample())
+        elif path := self._target.unlisted_path:
+            self._estimate = self._facilities.recent_usage.estimate(self._provider.name, path)
+        if self._estimate:
+            cost |= metering.token_cost(self._estimate)
+        await self._account.take(cost, self._options, self._options.budget == settings.budget)
 
     async def _open_even_if_left(self, headers: CIMultiDict[str]) -> None:
         """Once the provider has the request, hanging up would not stop the job, but only lose its id."""
@@ -273,10 +279,14 @@ class Call:
         record.usage = self._usage()
         if record.usage and (path := self._target.unlisted_path):
             self._facilities.recent_usage.note(self._provider.name, path, record.usage)
-        if self._account:
-            self._account.settle(self._corrections())
+        self._settle()
         record.ended_after = time.monotonic() - self._began
         self._facilities.report(record)
+
+    def _settle(self) -> None:
+        """The record has its usage by now. A replay was never sent, so whatever was reserved for it goes back."""
+        if self._account:
+            self._account.settle(self._corrections())
 
     def _usage(self) -> Usage | None:
         if not self._reader:

@@ -14,6 +14,7 @@ from sidecar.core.formats.fields import Timeout
 from sidecar.core.kernel import Kernel
 from sidecar.core.namespace import random_id
 from sidecar.core.tasks.background import outlast_outages
+from sidecar.core.tracing.tracer import Tracer
 from sidecar.messaging.queues.handouts import Handouts
 from sidecar.messaging.queues.losses import Losses
 from sidecar.messaging.queues.models import DeliveryLost, Extend
@@ -36,6 +37,7 @@ class Deliveries(NamedTuple):
     settler: Settler
     losses: Losses
     handouts: Handouts
+    tracer: Tracer | None
 
 
 class UnderDelivery:
@@ -44,7 +46,8 @@ class UnderDelivery:
         self.blobs = deliveries.kernel.blobs
         self.recording: asyncio.Task[object] | None = None
         self.fault: str | None = "backend_unavailable"  # why the reply is not recorded; None once it is
-        self._kernel, self._settler, self._losses, self._handouts = deliveries
+        self.traceparent: str | None = None  # names the delivery's span, after `begin` and with traces on
+        self._kernel, self._settler, self._losses, self._handouts, self._tracer = deliveries
         self._scripts = self._kernel.scripts
         self._id = delivery_id
         self._call = random_id()[:16]
@@ -52,7 +55,6 @@ class UnderDelivery:
         self._started_at = 0
         self._renew_at, self._ttl = 0.0, _SHORTEST_TTL_SECONDS
         self._scope = asyncio.timeout(None)
-        self._alarm: asyncio.TimerHandle | None = None
         self._watchers: list[asyncio.Task[object]] = []
 
     @property
@@ -63,9 +65,10 @@ class UnderDelivery:
 
     @asynccontextmanager
     async def held(self) -> AsyncIterator[None]:
-        """After `begin`, the delivery does not expire inside this, and its loss interrupts it with `DeliveryLost`."""
+        """The delivery does not expire inside this, and its loss interrupts it with `DeliveryLost`."""
         await self._settler.require_settleable(self._id)
         await self._kernel.formats.require(NAME)
+        alarm = asyncio.get_running_loop().call_later(_UNWATCHED_SECONDS, self._watch)
         try:
             async with self._scope:
                 yield
@@ -74,21 +77,24 @@ class UnderDelivery:
                 raise DeliveryLost from None
             raise
         finally:
-            if self._alarm:
-                self._alarm.cancel()
+            alarm.cancel()
             for watcher in self._watchers:
                 watcher.cancel()
 
     async def begin(self, digest: str | None = None, about: About | None = None) -> Entry | None:
         """The recording that answers this call, if there is one."""
         self._digest, self._started_at = digest, milliseconds(self._kernel.now())
+        return await self._ask(digest, about)
+
+    async def _ask(self, digest: str | None = None, about: About | None = None) -> Entry | None:
         args = {"id": self._id, "call": self._call, "digest": digest, "about": about}
         begun = await self._scripts.call(calls.BEGIN, args)
+        if self._tracer:
+            self.traceparent = self._tracer.beneath(begun.traceparent, self._id).own.traceparent
         loop, left = asyncio.get_running_loop(), begun.left_ms / 1000
         self._renew_at, self._ttl = loop.time() + left / 2, max(begun.ttl_ms / 1000, _SHORTEST_TTL_SECONDS)
         if left < _SHORTEST_TTL_SECONDS / 2:
             await self._renew()
-        self._alarm = self._alarm or loop.call_later(_UNWATCHED_SECONDS, self._watch)
         return begun.entry
 
     def _watch(self) -> None:
@@ -100,6 +106,8 @@ class UnderDelivery:
 
     async def _keep_claimed(self) -> None:
         with suppress(DeliveryLost):
+            if not self._renew_at:  # the request's body is still arriving
+                await outlast_outages(self._ask)
             while True:
                 await asyncio.sleep(self._renew_at - asyncio.get_running_loop().time())
                 await outlast_outages(self._renew)

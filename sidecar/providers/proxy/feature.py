@@ -23,7 +23,8 @@ def build(
     handouts: Handouts,
     tracer: Tracer | None,
 ) -> Parts:
-    service = ProxyService(kernel, providers, budgets, jobs, Deliveries(kernel, settler, losses, handouts), tracer)
+    deliveries = Deliveries(kernel, settler, losses, handouts, tracer)
+    service = ProxyService(kernel, providers, budgets, jobs, deliveries, tracer)
     return Parts([service, history_view(kernel.scripts)], loops=[service.run], drain=service.drain)
 
 

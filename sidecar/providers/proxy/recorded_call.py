@@ -123,7 +123,7 @@ class RecordedCall(Call):
                 key = self._request.headers.get(name, "").rpartition(" ")[2]
                 if len(key) >= _SHORTEST_KEY:
                     data = data.replace(key.encode(errors="replace"), b"[key]")
-        return self._provider.redact_body(data)
+        return self._provider.redact_body(data, _SHORTEST_KEY)
 
     async def _read(self) -> bytes:
         piece = await super()._read()
@@ -168,6 +168,7 @@ class RecordedCall(Call):
             await asyncio.wait([self._delivery.recording], timeout=PATIENCE_SECONDS)
 
     def _finish(self) -> None:
+        self._record.traceparent = self._record.traceparent or self._delivery.traceparent
         if self._may_have_recording:
             self._delivery.give_back()
         super()._finish()

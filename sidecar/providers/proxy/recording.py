@@ -53,9 +53,9 @@ class Recording:
     @property
     def is_cut_short(self) -> bool:
         """Although HTTP says that the body is whole."""
-        if self.ending and self.ending.is_failure:
-            return True
-        return not self.fault and self._inflater.is_midway and not self.has_last_event
+        if self.fault:  # it was not read to its end
+            return False
+        return bool(self.ending and self.ending.is_short) or (self._inflater.is_midway and not self.has_last_event)
 
     async def feed(self, data: bytes) -> None:
         if self.fault:

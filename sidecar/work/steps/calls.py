@@ -41,6 +41,7 @@ class Entry(About, kw_only=True):
 class Begun(Struct):
     left_ms: int  # of the claim
     ttl_ms: int  # for which it was last granted
+    traceparent: str | None = None  # of the work's event
     entry: Entry | None = None
 
 

@@ -14,9 +14,14 @@ local function for_each(ref, visit)
   end
 end
 
+-- Messages may be written that nobody will keep, so a sweep must come.
+function blobs.expect()
+  if tx.first("blobs expected") then tx.chore("blobs", "unkept", tx.now + SWEEP_MS) end
+end
+
 function blobs.keep(ref)
   for_each(ref, function(sequence, member) redis.call("ZADD", KEPT, sequence, member) end)
-  if tx.first("blobs kept") then tx.chore("blobs", "unkept", tx.now + SWEEP_MS) end
+  blobs.expect()
 end
 
 -- Not at once: a reader may be amid it, and Redis may lose this write.

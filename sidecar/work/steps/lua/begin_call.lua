@@ -1,5 +1,6 @@
 -- A proxied call begins under a delivery. Give it the next recording of its request, if there is one.
--- Arguments: id (of the delivery), call (an id of its own), digest (nil if it is no POST), about (see `About`)
+-- Arguments: id (of the delivery), call (an id of its own), digest (nil if it is no POST, or not yet read),
+--            about (see `About`)
 -- Result:    see `Begun`
 local deliveries = use("deliveries")
 local sub, pointer, settled = deliveries.find_current(args.id)
@@ -12,6 +13,7 @@ local claim = pointer.claim
 local begun = {
   left_ms = claim.state == "claimed" and claim.expires_at - tx.now or 0,
   ttl_ms = claim.expires_at - (claim.heard_at or claim.since),
+  traceparent = use("queue").head(pointer).traceparent,
 }
 if args.digest then
   local calls = use("calls").of(sub, pointer)
@@ -28,6 +30,7 @@ if args.digest then
     deliveries.audit("call.replayed", sub, pointer)
   else
     calls:note_miss(claim, args.about)
+    use("blobs").expect() -- its reply may break off, or prove too large, when parts of it are stored
   end
   calls:save()
 end

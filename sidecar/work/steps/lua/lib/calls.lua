@@ -72,6 +72,7 @@ local function drop_blobs(entry)
   end
 end
 
+-- True if it had a recording.
 function Calls:forget(serial)
   local entry = self:get(serial)
   if not entry.blobs then return end
@@ -87,6 +88,7 @@ function Calls:forget(serial)
   drop_blobs(entry)
   entry.blobs, entry.state = nil, "forgotten"
   self:put(serial, entry)
+  return true
 end
 
 -- The caller saves or destroys the work's record.
