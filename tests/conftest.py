@@ -15,6 +15,7 @@ from sidecar.core import kernel, timing
 # Here, because the tests of other folders import these too.
 pytest.register_assert_rewrite(
     "tests.harness",
+    "tests.providers.proxy.recorded",
     "tests.work.steps.calls",
     "tests.work.jobs.calls",
     "tests.work.runs.graphs",

@@ -114,3 +114,26 @@ async def test_proxied_calls_follow_the_genai_conventions_beneath_the_attempt(fl
     assert (refused.attributes["error.type"], refused.has_failed) == ("404", True)
     assert b"confidential" not in receiver.bytes
     assert KEY.encode() not in receiver.bytes
+
+
+async def test_a_call_under_a_delivery_is_beneath_its_attempt_unasked_and_a_replay_says_so(fleet, receiver):
+    async def model(request):
+        return web.json_response({"usage": {"prompt_tokens": 7, "completion_tokens": 3}})
+
+    async with serving("/{path:.*}", model) as url:
+        providers = json.dumps({"le": {"kind": "mistral", "base_url": url}})
+        sidecar = await fleet.start(providers=providers, otel=receiver.variables())
+        first = await take_task(sidecar)
+        (await sidecar.settle("proxy/le/v1/chat/completions", first, {"model": "large"})).ok()
+        await sidecar.nack(first, delay=0, forget="none")
+        second = await sidecar.take()
+        (await sidecar.settle("proxy/le/v1/chat/completions", second, {"model": "large"})).ok()
+        await sidecar.ack(second)
+        await receiver.final_outline(sidecar)
+
+    shown = ("sidecar.proxy.replayed", "gen_ai.usage.input_tokens")
+    assert {it.parent: tuple(map(it.attributes.get, shown)) for it in receiver.named("chat large")} == {
+        first["traceparent"].split("-")[2]: (None, 7),
+        second["traceparent"].split("-")[2]: (True, None),
+    }
+    assert first["id"].encode() not in receiver.bytes

@@ -11,6 +11,8 @@ from hypothesis import strategies as st
 from sidecar.api.http.inflating import Inflater
 from sidecar.providers.adapter import dig
 from sidecar.providers.proxy.aws_events import FrameSplitter
+from sidecar.providers.proxy.endings import Ending
+from sidecar.providers.proxy.matching import RequestDigest
 from sidecar.providers.proxy.metering import reported_usage, usage_paths
 from sidecar.providers.proxy.picking import Picker, Wanted
 from sidecar.providers.proxy.reading import BodyReader
@@ -160,3 +162,23 @@ def test_a_small_body_that_inflates_hugely_comes_in_bounded_pieces():
     lengths = [len(piece) for piece in Inflater("gzip").pieces(gzip.compress(bytes(2**23 + 1)))]
 
     assert (sum(lengths), max(lengths)) == (2**23 + 1, 2**16)
+
+
+@given(st.lists(st.lists(st.sampled_from([b"", b"-", b"--x", b"ab"]), max_size=3), min_size=2, max_size=2), sizes)
+def test_multipart_requests_are_equal_if_their_parts_are_whatever_their_boundaries(bodies, sizes):
+    def digest(parts, boundary, sizes):
+        digest = RequestDigest(("openai",), f"multipart/form-data; boundary={boundary}")
+        for piece in cut(b"".join(b"--%s\r\n%s\r\n" % (boundary.encode(), it) for it in parts), sizes):
+            digest.feed(piece)
+        return digest.finish()
+
+    assert (digest(bodies[0], "one", sizes) == digest(bodies[1], "another", [999])) == (bodies[0] == bodies[1])
+
+
+@given(sizes, st.integers(1, 6))
+def test_a_stream_is_whole_only_with_its_last_event_whatever_its_text_says(sizes, count):
+    text = json.dumps('{"type": "message_stop"}\n\ndata: [DONE]\n\n{"error": {}}').encode()
+    ending = Ending(is_one_answer=True)
+    for piece in cut(b"".join(messages({"stream": True})[:count]).replace(b'"hello"', text), sizes):
+        ending.feed(piece)
+    assert (ending.has_come, ending.is_short) == (count == 6, count < 6)
