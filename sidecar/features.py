@@ -29,6 +29,7 @@ from sidecar.work.runs.feature import RUNS
 from sidecar.work.schedules.feature import SCHEDULES
 from sidecar.work.state.feature import STATE
 from sidecar.work.steps.feature import STEPS
+from sidecar.work.tenants.feature import TENANTS
 
 # Each is built after those that it uses. Lua hooks, publish steps, ack parts and declarations run in this order too.
 FEATURES = (
@@ -39,6 +40,7 @@ FEATURES = (
     SCHEMAS,
     QUEUES,
     OFFLOAD,
+    TENANTS,
     TRANSPORTS,
     LEASES,
     ARTIFACTS,

@@ -67,6 +67,7 @@ ANYONE = Fixed(lambda _: ())
 # Not even the token.
 PUBLIC = Fixed(lambda _: ())
 VIEW = Duty("view")
+TENANTS = Right("tenants")
 
 
 def policy_model(rights: Iterable[Right | Duty]) -> type[Model]:

@@ -6,13 +6,14 @@ from urllib.parse import quote, unquote
 
 import msgspec
 import orjson
-from msgspec import Meta, Struct
+from msgspec import Meta, Raw, Struct
 
 from sidecar.core.errors import SidecarError
-from sidecar.core.formats.documents import read_document
+from sidecar.core.formats.documents import NULL, read_document
 from sidecar.core.formats.limits import NESTING
 from sidecar.core.formats.names import check_name, check_reference, digest
 from sidecar.core.formats.patterns import check_type
+from sidecar.core.formats.tenants import tenant_name
 from sidecar.core.formats.times import format_time, parse_time
 from sidecar.core.formats.uris import source_of
 from sidecar.core.nats.stream import Message
@@ -34,6 +35,7 @@ class Head(Struct, omit_defaults=True):
     traceparent: str | None = None
     priority: Annotated[int, Meta(ge=0, le=9)] | None = None
     notbefore: str | None = None
+    tenant: str | None = None
 
     def pack(self) -> str:
         """JSON that scripts mostly pass on unread, with the names that it has as part of an audit record."""
@@ -49,9 +51,20 @@ class _PackedHead(Head, rename={"id": "event", "agent": "producer"}):
     agent: str
 
 
+class _LoggedHead(Head):
+    tenant: Raw = NULL  # type: ignore[assignment]
+
+
 _encode = msgspec.json.Encoder().encode
-_decode_head = msgspec.json.Decoder(Head).decode
+_decode_logged_head = msgspec.json.Decoder(_LoggedHead).decode
 _decode_packed_head = msgspec.json.Decoder(_PackedHead).decode
+
+
+def _decode_head(body: bytes | Raw) -> Head:
+    *fields, tenant = msgspec.structs.astuple(_decode_logged_head(body))
+    head = Head(*fields)
+    head.tenant = tenant_name(bytes(tenant))
+    return head
 
 
 @dataclass(slots=True)

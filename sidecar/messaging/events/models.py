@@ -19,6 +19,7 @@ from sidecar.core.formats.documents import NULL, as_object, check_size
 from sidecar.core.formats.fields import Pattern, Priority, text
 from sidecar.core.formats.names import check_name, check_reference, shown, unknown
 from sidecar.core.formats.patterns import check_own_type
+from sidecar.core.formats.tenants import tenant_name
 from sidecar.core.formats.times import format_time, parse_moment, parse_time
 from sidecar.core.formats.traceparents import is_traceparent
 from sidecar.core.formats.uris import parse_uris, source_of
@@ -32,7 +33,7 @@ EXTENSION_NAME = re.compile(r"[a-z0-9]{1,64}")
 
 STAMPED = ("agent", "sequence")
 RESERVED = ("expires", "replyto", "parent")
-_OPTIONAL_IN_HEAD = Head.__struct_fields__[3:]
+_OPTIONAL_IN_HEAD = Head.__struct_fields__[3:-1]
 
 _decode_text = msgspec.json.Decoder(str).decode
 
@@ -50,6 +51,10 @@ class Event:
     # The `agent` that it came with, as one does that was read from the log.
     earlier_agent: str | None = None
 
+    @property
+    def tenant(self) -> str | None:
+        return tenant_name(orjson.dumps(self.attributes["tenant"])) if "tenant" in self.attributes else None
+
     def known_source(self, agent: str) -> str:
         """The source in its identity. For one that was made from an agent's name, that is the name as it stands."""
         source: str = self.attributes.get("source", agent)
@@ -65,6 +70,7 @@ class Event:
         if self.data is not None:
             attributes["data"] = orjson.Fragment(self.data)
         head = Head(attributes["id"], attributes["type"], agent, *map(attributes.get, _OPTIONAL_IN_HEAD))
+        head.tenant = self.tenant
         return Entry(dedup_key(self.known_source(agent), head.type, head.id), head, orjson.dumps(attributes))
 
 

@@ -18,7 +18,7 @@ from sidecar.messaging.events.spans import EventSpans
 from sidecar.messaging.queues.extensions import Ack, AckPart, no_more_rights
 from sidecar.messaging.queues.spans import inside_attempt
 
-_SCHEMA = about(maybe(batch(NEW_EVENT)), "Events to publish. They get `cause`, and inherit `run` and the trace.")
+_SCHEMA = about(maybe(batch(NEW_EVENT)), "Events to publish. They get `cause`, and inherit `run`, `tenant` and trace.")
 
 
 def emit_part(kernel: Kernel, events: EventService, spans: EventSpans | None) -> AckPart:
@@ -36,7 +36,7 @@ def emit_part(kernel: Kernel, events: EventService, spans: EventSpans | None) ->
                 slot = digest(claim.incarnation, origin, cause.id, str(position))
                 attributes["id"] = id_for_slot(slot, event.known_source(kernel.agent), attributes["type"])
             attributes["cause"] = cause.id
-            for inherited, known in (("run", cause.run), ("traceparent", cause.traceparent)):
+            for inherited, known in (("run", cause.run), ("tenant", cause.tenant), ("traceparent", cause.traceparent)):
                 if known:
                     attributes.setdefault(inherited, known)
             event.is_emitted, event.request_notes = True, notes

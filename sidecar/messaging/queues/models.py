@@ -27,6 +27,7 @@ from sidecar.core.formats.times import format_time, parse_moment
 from sidecar.core.log.entries import Head, event_json
 
 SUBSCRIPTIONS = Right("subscriptions")
+TENANTS_FEATURE = "tenants"  # has the Lua for `fair` and `ageing`
 LONGEST_URL = 2048
 _USUAL_LONGEST_BACKOFF = 300
 
@@ -114,6 +115,11 @@ class Breaker(Model):
     cooldown: Timeout = Timeout(30)
 
 
+class Fair(Model):
+    max_in_flight: Annotated[int, Meta(ge=1, le=1_000_000)] | None = None
+    max_backlog: Annotated[int, Meta(ge=1, le=10**12)] | None = None
+
+
 class Order(Choice):
     NONE = "none"
     SUBJECT = "subject"
@@ -135,6 +141,8 @@ class SubscriptionSettings(Model):
     order: Order = Order.NONE
     debounce: Duration | None = None
     secret: SigningSecret | None = None
+    fair: Fair | None = None
+    ageing: Timeout | None = None
 
     def __post_init__(self) -> None:
         self.debounce = self.debounce or None

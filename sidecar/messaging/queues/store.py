@@ -27,12 +27,14 @@ class Admission(Struct, omit_defaults=True):
     priority: int | None = None
     notbefore: int | None = None
     logged_at: int | None = None
+    tenant: str | None = None
 
     @classmethod
     def of(cls, entry: Entry, subscriptions: tuple[str, ...] = ()) -> "Admission":
         admission = cls(entry.sequence, entry.key, len(entry.body), zlib.crc32(entry.body), subscriptions, to=entry.to)
         if head := entry.head:
             admission.head, admission.agent, admission.priority = head.pack(), head.agent, head.priority
+            admission.tenant = head.tenant
             if head.notbefore:
                 admission.notbefore = math.ceil(round(parse_time(head.notbefore) * 1000, 2))
             if entry.logged_at:
@@ -45,6 +47,11 @@ class Admitted(Struct, array_like=True):
     covered: int  # how many of the entries the script had time for
     has_news: bool  # whether any of those was yet to be admitted
     term: str
+
+
+class Backlog(Struct):
+    name: str
+    tenant: str | None = None
 
 
 class CatchUpOrder(Struct):
@@ -103,7 +110,7 @@ DELETE_SUBSCRIPTION = Script("delete_subscription", bool)
 RESTAGE = Script("restage", bool)
 CANCEL_DELIVERIES = Script("cancel_deliveries", bool)
 SUBSCRIPTION_STATUS = Script("subscription_status", Page[Status])
-FULL_BACKLOGS = Script("full_backlogs", Page[str])
+FULL_BACKLOGS = Script("full_backlogs", Page[Backlog])
 BACKFILL = Script[BackfillState | None]("backfill", BackfillState | None, grows=True)
 
 CLAIM = Script("claim", list[Claim])

@@ -21,6 +21,7 @@ from sidecar.messaging.queues import store
 from sidecar.messaging.queues.admitting import Admitter
 from sidecar.messaging.queues.backfill import Backfiller
 from sidecar.messaging.queues.models import (
+    TENANTS_FEATURE,
     Start,
     Status,
     Subscription,
@@ -102,7 +103,10 @@ class SubscriptionService:
         self, name: str, settings: SubscriptionSettings, receipt: str | None, **options: object
     ) -> store.PutResult:
         await self._kernel.gate.require_open()
-        shown_to_all = asdict(settings)
+        if settings.fair or settings.ageing:
+            await self._kernel.formats.require(TENANTS_FEATURE)
+        # Left out while unset, since a sidecar of format 1 could not PATCH settings that name them.
+        shown_to_all = {name: it for name, it in asdict(settings).items() if it or name not in ("fair", "ageing")}
         args = {
             "name": name,
             "secret": shown_to_all.pop("secret") and str(settings.secret),

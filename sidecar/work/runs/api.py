@@ -103,6 +103,7 @@ _SUMMARY = named(
         failure=unset(record(task="draft", error=maybe(TEXT))),
         version=_VERSION,
         labels=by_name("acme", "customer"),
+        tenant=unset("acme"),
         parent=unset(record(run=maybe("r0"), task=maybe("plan"), step=maybe("research"))),
         undo=about(unset(TEXT), "The child run that undoes its tasks."),
         forked_from=unset(TEXT),
@@ -212,6 +213,7 @@ async def index(
         ),
     ],
     parent: Annotated[str | None, a_name("Only this run's children.")],
+    tenant: Annotated[str | None, a_name("Only this tenant's.")],
     since: Annotated[str | float | None, _a_moment("Only those created then or later.")],
     until: Annotated[str | float | None, _a_moment("Only those created before then.")],
     cursor: Cursor,
@@ -221,7 +223,7 @@ async def index(
     labels, now = list(dict.fromkeys(label or ())), kernel.now()
     if len(labels) > MOST_LABELS:
         raise InvalidRequest(f"The query parameter 'label': no run has more than {MOST_LABELS}.")
-    wanted = RunFilter(state, stalled, contains, labels, parent, _in_ms(since, now), _in_ms(until, now))
+    wanted = RunFilter(state, stalled, contains, labels, parent, _in_ms(since, now), _in_ms(until, now), tenant)
     runs, last = await service.reader.page(wanted, cursor, limit)
     return {"runs": list(map(run_summary, runs)), "cursor": str(last) if last else None}
 

@@ -15,6 +15,7 @@ from sidecar.core.formats.fields import Choice, Duration, Name, OwnType, Priorit
 from sidecar.core.formats.limits import NAME_BYTES
 from sidecar.core.formats.models import Model, decode
 from sidecar.core.formats.names import check_name, shown
+from sidecar.core.formats.tenants import TenantName
 from sidecar.messaging.events.models import PUBLISH
 from sidecar.messaging.queues.models import Forget
 
@@ -80,6 +81,7 @@ class RunRequest(AddedTasks):
     artifacts: Annotated[Raw, Meta(extra_json_schema=maybe(URIS))] = NULL
     deadline: Timeout | None = None
     labels: dict[str, str] = msgspec.field(default_factory=dict)
+    tenant: TenantName | None = None
 
 
 class ForkRequest(Model):
@@ -295,6 +297,7 @@ class RunState(Struct):
     ending: str | None = None  # the state that it is about to end in
     deadline_ms: int | None = None
     labels: dict[str, str] = {}
+    tenant: str | None = None
     parent: Parent | None = None
     undo: str | None = None  # the run that undoes it
     is_undo: bool = False
@@ -311,10 +314,12 @@ class RunFilter(Struct):
     parent: str | None = None
     since: int | None = None
     till: int | None = None
+    tenant: str | None = None
 
     def has_time_of(self, run: RunState) -> bool:
         return (self.since or 0) <= run.created_at and (self.till is None or run.created_at < self.till)
 
     def has_terms_of(self, run: RunState) -> bool:
         labels = {f"{name}:{value}" for name, value in run.labels.items()}
-        return labels.issuperset(self.labels) and self.parent in (None, run.parent and run.parent.run)
+        is_in_family = self.parent in (None, run.parent and run.parent.run)
+        return labels.issuperset(self.labels) and is_in_family and self.tenant in (None, run.tenant)

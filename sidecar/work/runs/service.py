@@ -23,6 +23,7 @@ from sidecar.core.redis.script_protocol import Script
 from sidecar.core.tracing.tracer import Tracer
 from sidecar.messaging.artifacts.service import ArtifactService
 from sidecar.messaging.events.room import Room
+from sidecar.messaging.queues.models import TENANTS_FEATURE
 from sidecar.messaging.queues.settling import ERROR_CHARACTERS
 from sidecar.work.runs import store
 from sidecar.work.runs.archived import RunArchive
@@ -126,6 +127,7 @@ class RunService:
             "fingerprint": _hash(["fork", old.incarnation, sorted(set(request.starts)), request.input]),
             "deadline_ms": old.deadline_ms,
             "forked_from": source_id,
+            "tenant": old.tenant,
         }
         run_input = source.input if request.input == NULL else bytes(request.input).decode()
 
@@ -144,6 +146,7 @@ class RunService:
         record = self._record(run_id, traceparent, request.labels) | {
             "fingerprint": _fingerprint(request),
             "deadline_ms": request.deadline and milliseconds(request.deadline),
+            "tenant": request.tenant and str(request.tenant),
         }
 
         @cache
@@ -154,6 +157,8 @@ class RunService:
         laid_out(self._incarnation(record, period))  # before the gate, so that a bad graph is not told to try again
         await self._kernel.gate.require_open()
         await self._room.require([])
+        if request.tenant:
+            await self._kernel.formats.require(TENANTS_FEATURE)
         listed = None if request.artifacts == NULL else await self._artifacts.handoff.check_list(request.artifacts)
         return _New(
             record,
@@ -311,7 +316,8 @@ def _fingerprint(request: RunRequest) -> str:
         (name, {field: getattr(task, field) for field in _FORMAT_1_FIELDS} | task.extensions())
         for name, task in sorted(request.tasks.items(), key=lambda item: item[0])
     ]
-    return _hash([request.input, request.artifacts, request.deadline, tasks, *sorted(request.labels.items())])
+    later = [*sorted(request.labels.items()), *filter(None, [request.tenant])]
+    return _hash([request.input, request.artifacts, request.deadline, tasks, *later])
 
 
 def _hash(value: object) -> str:

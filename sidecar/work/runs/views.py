@@ -62,6 +62,7 @@ def run_summary(run: RunState) -> dict[str, object]:
         "failure": run.failure and msgspec.structs.asdict(run.failure),
         "version": f"{run.created}.{run.round}",
         "labels": dict(sorted(run.labels.items())),
+        "tenant": run.tenant,
         "parent": run.parent and msgspec.structs.asdict(run.parent),
         "undo": run.undo,
         "forked_from": run.forked_from,

@@ -11,7 +11,7 @@ from sidecar.api.openapi.values import DELETED, TEXT, TIME
 from sidecar.api.operation import Operations, Requires, Tag, made, ok
 from sidecar.api.params import Limit, NameCursor, Param, a_choice, a_flag, a_name, checked, page_by_name, parse_cursor
 from sidecar.api.policy.rights import VIEW, Duty, Need
-from sidecar.core.errors import NotFound
+from sidecar.core.errors import NotFound, UpgradePending
 from sidecar.core.formats.models import decode
 from sidecar.core.formats.times import format_time
 from sidecar.messaging.budgets.api import BUDGETS
@@ -47,6 +47,8 @@ _SUBSCRIPTION = named(
         breaker=unset(record(failures=5, cooldown=30.0)),
         order=word(*Order),
         debounce=unset(2.0),
+        fair=Sometimes(record(max_in_flight=unset(5), max_backlog=unset(1000))),
+        ageing=Sometimes(60.0),
         signed=Sometimes(about(True, "Only if it has a `secret`, which is never shown.")),
     ),
 )
@@ -134,7 +136,7 @@ def _to_change(name: str, body: Raw) -> Iterator[Need]:
     more_examples={
         "flow control": {"types": ["doc.*"], "order": "subject", "debounce": "2s", "breaker": {"failures": 3}}
     },
-    errors=[],
+    errors=[UpgradePending],
 )
 async def put(service: SubscriptionService, call: Call, name: SubscriptionName, body: SubscriptionSettings) -> Answer:
     """Create a subscription, or replace its settings.
@@ -153,7 +155,7 @@ async def put(service: SubscriptionService, call: Call, name: SubscriptionName, 
     body=SubscriptionChanges,
     example={"types": ["research.done"], "max_attempts": 3},
     more_examples={"a part, and a reset": {"backoff": {"max": "1m"}, "budget": None}},
-    errors=[],
+    errors=[UpgradePending],
 )
 async def patch(service: SubscriptionService, call: Call, name: SubscriptionName, body: Raw) -> Answer:
     """Create a subscription, or change only the settings that are given.

@@ -7,8 +7,8 @@ if not sub or pointer.claim.state == "nacked" then return tx.refuse("delivery_lo
 
 local has_lapsed = pointer.claim.state == "lapsed"
 if has_lapsed then
-  local has_room = queue.room_in_flight(sub) > 0 and use("placing").has_turn(sub, pointer)
-  if not has_room then return tx.refuse("delivery_lost") end
+  local has_room = queue.room_in_flight(sub) > 0 and use("ready").has_room_for(sub, pointer)
+  if not (has_room and use("placing").has_turn(sub, pointer)) then return tx.refuse("delivery_lost") end
   queue.withdraw(sub, pointer)
   pointer.claim.instance = tx.instance
   deliveries.audit("delivery.resumed", sub, pointer)

@@ -31,7 +31,9 @@ if rules.budget and rules.budget ~= before.budget then
     return tx.refuse("invalid_request", string.format(detail, cjson.encode(rules.budget)))
   end
 end
-local has_new_layout = sub and (rules.order ~= before.order or rules.debounce ~= before.debounce)
+local function turns_in(it) return tostring(it.fair and (tonumber(it.fair.max_in_flight) or 0)) .. type(it.ageing) end
+local has_new_layout = sub
+  and (rules.order ~= before.order or rules.debounce ~= before.debounce or turns_in(rules) ~= turns_in(before))
 if has_new_layout and not use("restaging").can_begin(sub.name) then
   if tx.full then return tx.refuse("storage_full", tx.full) end -- the back-fill waits for room
   tx.no_receipt()

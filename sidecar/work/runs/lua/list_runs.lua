@@ -1,13 +1,13 @@
 -- Runs, newest first. Each filter that has an index skips ahead to what the others have found, until all agree.
--- Arguments: state, stalled (true, false or nil), contains (a part of the id), labels ("NAME:VALUE"), parent,
+-- Arguments: state, stalled (true, false or nil), contains (a part of the id), labels ("NAME:VALUE"), parent, tenant,
 --            since and till (times; the second is excluded), before (a creation fence), limit
 -- Result:    {records, stubs (of archived runs), cursor}; the cursor is nil at the end, and may be set on a short page
---            Terms are hashes, so the caller checks the labels and the parent again, and a stub's time.
+--            Terms are hashes, so the caller checks them again, and a stub's time.
 local IDS_AT_ONCE, FENCE_LEAD_MS = 1000, 1000 -- a fence runs ahead of the clock while many are taken
 
 local seekers = {}
-if args.labels[1] or args.parent then
-  for i, term in ipairs(use("run_index").terms(args.labels, args.parent)) do
+if args.labels[1] or args.parent or args.tenant then
+  for i, term in ipairs(use("run_index").terms(args.labels, args.parent, args.tenant)) do
     seekers[i] = use("run_index").seeker(term, args.state)
   end
 end

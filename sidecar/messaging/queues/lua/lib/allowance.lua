@@ -8,7 +8,7 @@ local COME_MS = 250 -- how long a request is kept from takers of lower priority,
 local function requests_for(sub, budget)
   -- Callers in the budget's line go first, unless an event has a higher priority.
   local first = budget.line:range(0, 0)[1]
-  local entitled = first and queue.count_ready_above(sub.name, first.priority) or math.huge
+  local entitled = first and use("ready").count_above(sub.name, first.priority) or math.huge
   local due, reserved = tx.now + budget:delay_ms(ONE_REQUEST), budget.state.reserved
   if due > tx.now then
     tx.timer("queue", sub.name, due)
@@ -29,8 +29,8 @@ end
 
 return function(sub)
   if sub.paused then return 0, "paused" end
-  local allowed = redis.call("ZCARD", tx.key("ready", sub.name))
-  if allowed == 0 then return 0 end
+  local count, allowed = use("ready").count(sub)
+  if count == 0 then return 0 end
 
   -- The event that replaces a ready one may be on the back-fill's next page, or be placed by the next script.
   if sub.rules.debounce and (use("subscriptions").backfill_cursor(sub.name) or use("placing").is_behind(sub.name)) then

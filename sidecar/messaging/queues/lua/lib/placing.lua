@@ -6,8 +6,8 @@
 --                         "<lane>\n<ancestor>/<sequence>" sorts right after its ancestor's, and goes first while that
 --                         is suspended. The pointer has all before its own sequence as `behind`.
 --   bursts:NAME   hash    "<type>\n<subject>" -> the sequence of the latest event that is being debounced
--- A change of `order` or `debounce` gives the subscription a new `layout`. A pointer is placed if it has that layout,
--- and is new if its own is false.
+-- A change of `order`, `debounce` or how turns are taken gives the subscription a new `layout`. A pointer is placed if
+-- it has that layout, and is new if its own is false.
 local subscriptions, queue = use("subscriptions"), use("queue")
 local AT_ONCE, LONGEST_BURST = 500, 10
 local PLACE_WORK = 35

@@ -1,13 +1,11 @@
--- A subscription's queue: pointers into the log. Each is ready, delayed, claimed, parked, or held back by `placing`.
+-- A subscription's queue: pointers into the log. Each is `ready`, delayed, claimed, parked, or held back by `placing`.
 --   pointers:NAME   hash    sequence -> {sequence, key, head, size, origin, queued_at, priority, ready_at,
---                                        attempts, tries, claim, work (the id of its steps, if it has any)}
+--                                        attempts, tries, claim, tenant, work (the id of its steps, if it has any)}
 --   unsettled:NAME  sorted  every sequence, by itself; plus `queue.OFFLOADED` once its event has a copy outside the log
---   ready:NAME      sorted  sequences by priority, then by age
 --   delayed:NAME    sorted  sequences by when they become ready
 --   claimed:NAME    sorted  sequences by when their claim runs out
-local subscriptions = use("subscriptions")
+local subscriptions, ready = use("subscriptions"), use("ready")
 local TOPIC_PREFIX, HINTED = "queue:", 16
-local USUAL_PRIORITY, PRIORITY_STEP = 5, 2 ^ 48
 local FAR_MS = 60 * 1000
 local queue = { OFFLOADED = 2 ^ 50 }
 
@@ -18,6 +16,7 @@ function queue.load(name, sequence)
 end
 
 function queue.save(name, pointer)
+  if ready.loads then ready.loads.count(subscriptions.get(name), pointer) end
   redis.call("HSET", tx.key("pointers", name), pointer.sequence, cmsgpack.pack(pointer))
 end
 
@@ -34,10 +33,6 @@ end
 function queue.backlog(name)
   local taken = queue.in_flight(name) + queue.parked(name) + queue.suspended(name)
   return redis.call("ZCARD", tx.key("unsettled", name)) - taken
-end
-
-function queue.count_ready_above(name, priority)
-  return redis.call("ZCOUNT", tx.key("ready", name), "-inf", (9 - priority) * PRIORITY_STEP)
 end
 
 -- How many deliveries a claim could make now.
@@ -74,20 +69,19 @@ function queue.offer(sub, pointer)
     redis.call("ZADD", tx.key("delayed", sub.name), pointer.ready_at, pointer.sequence)
     tx.timer("queue", sub.name, pointer.ready_at)
   else
-    local rank = (9 - (pointer.priority or USUAL_PRIORITY)) * PRIORITY_STEP + pointer.sequence
-    redis.call("ZADD", tx.key("ready", sub.name), rank, pointer.sequence)
+    ready.add(sub, pointer)
   end
 end
 
 -- The opposite of `offer`.
 function queue.withdraw(sub, pointer)
-  redis.call("ZREM", tx.key("ready", sub.name), pointer.sequence)
+  ready.remove(sub, pointer)
   redis.call("ZREM", tx.key("delayed", sub.name), pointer.sequence)
 end
 
 -- Take the next ready pointer.
 function queue.pop(sub)
-  local sequence = redis.call("ZPOPMIN", tx.key("ready", sub.name))[1]
+  local sequence = ready.pop(sub)
   return sequence and queue.load(sub.name, sequence)
 end
 
@@ -101,6 +95,7 @@ function queue.add(sub, entry, is_early)
     origin = entry.to and entry.to.origin,
     queued_at = tx.now,
     priority = entry.priority,
+    tenant = entry.tenant,
     ready_at = entry.notbefore,
     layout = sub.layout,
     attempts = 0,
@@ -122,6 +117,7 @@ end
 function queue.remove(sub, pointer, is_dead)
   redis.call("HDEL", tx.key("pointers", sub.name), pointer.sequence)
   redis.call("ZREM", tx.key("unsettled", sub.name), pointer.sequence)
+  if pointer.counted then ready.loads.count(sub, pointer, true) end
   if pointer.copy then tx.hook("copy_released", sub, pointer) end
   if pointer.parked then
     redis.call("ZREM", tx.key(pointer.parked.step and "suspended" or "parked", sub.name), pointer.sequence)
@@ -145,7 +141,6 @@ function queue.destroy(name)
   for _, kind in ipairs({
     "pointers",
     "unsettled",
-    "ready",
     "delayed",
     "claimed",
     "parked",
@@ -158,6 +153,8 @@ function queue.destroy(name)
   }) do
     redis.call("UNLINK", tx.key(kind, name))
   end
+  ready.clear(name)
+  if ready.loads then ready.loads.clear(name) end
   redis.call("HDEL", tx.key("backfills"), name)
   redis.call("HDEL", tx.key("restages"), name)
   redis.call("SREM", tx.key("saturated"), name)

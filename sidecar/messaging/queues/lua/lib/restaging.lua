@@ -49,7 +49,8 @@ function restaging.can_begin(name)
 end
 
 function restaging.begin(sub)
-  redis.call("UNLINK", tx.key("lanes", sub.name), tx.key("ready", sub.name), tx.key("delayed", sub.name))
+  redis.call("UNLINK", tx.key("lanes", sub.name), tx.key("delayed", sub.name))
+  use("ready").clear(sub.name)
   return go_on(sub, 0)
 end
 

@@ -109,13 +109,13 @@ function Run:may_be_retried()
 end
 
 function Run:audit(action, record, agent)
-  record.run, record.traceparent = self.id, self.traceparent
+  record.run, record.tenant, record.traceparent = self.id, self.tenant, self.traceparent
   tx.audit(action, record, agent)
 end
 
 -- The key makes a transition that is made again, after Redis has lost it, the same event.
 function Run:announce(event_type, occasion, attributes, data)
-  attributes.run, attributes.traceparent, data.run = self.id, self.traceparent, self.id
+  attributes.run, attributes.tenant, attributes.traceparent, data.run = self.id, self.tenant, self.traceparent, self.id
   tx.announce(event_type, attributes, data, table.concat({ self.incarnation, self.round, event_type, occasion }, " "))
 end
 
@@ -231,7 +231,7 @@ local function terms_of(run)
   for name, value in pairs(run.labels or {}) do
     table.insert(labels, name .. ":" .. value)
   end
-  return (labels[1] or parent) and table.concat(use("run_index").terms(labels, parent)) or nil
+  return (labels[1] or parent or run.tenant) and table.concat(use("run_index").terms(labels, parent, run.tenant)) or nil
 end
 
 function runs.create(record)

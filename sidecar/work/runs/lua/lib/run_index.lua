@@ -1,4 +1,4 @@
--- Finds runs by label or parent. A term is the hash of one of those, and a run's `terms` are all of its own, joined.
+-- Finds runs by label, parent or tenant. A term is the hash of one of those, and a run's `terms` are its own, joined.
 -- An entry is a term, a letter for the run's state and its creation fence; `runs` gives the id for that.
 -- One large sorted set would take over 100 bytes for each entry. Pages that Redis keeps as listpacks take about 35.
 --   runs_index        sorted  the lower bound of each page but the first, whose bound is ""
@@ -10,9 +10,10 @@ local index = {}
 
 local function term(text) return string.sub(redis.sha1hex(text), 1, TERM_BYTES) end
 
--- `labels` are "NAME:VALUE". No name is empty, so none is taken for a parent.
-function index.terms(labels, parent)
+-- `labels` are "NAME:VALUE". No name is empty or has a line break, so none is taken for a parent or a tenant.
+function index.terms(labels, parent, tenant)
   local terms = { parent and term(":" .. parent) or nil }
+  if tenant then table.insert(terms, term("\n" .. tenant)) end
   for _, label in ipairs(labels) do
     table.insert(terms, term(label))
   end

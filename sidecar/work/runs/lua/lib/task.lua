@@ -117,6 +117,7 @@ function Task:queue()
     run = run.id,
     task = self.name,
     subject = spec.subject,
+    tenant = run.tenant,
     priority = spec.priority,
     clock = now.clock or nil,
     traceparent = run.traceparent,

@@ -63,6 +63,7 @@ function undo.create(run)
     agent = run.agent,
     traceparent = run.traceparent,
     labels = run.labels,
+    tenant = run.tenant,
     parent = { run = run.id },
     depth = (run.depth or 0) + 1,
     is_undo = true,

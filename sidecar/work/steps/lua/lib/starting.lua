@@ -51,8 +51,10 @@ kinds.job = {
 }
 
 local function parent_of(start, pointer)
-  local traceparent = use("queue").head(pointer).traceparent
-  return { run = pointer.run, task = pointer.task, step = start.name, detach = start.detach, traceparent = traceparent }
+  local head = use("queue").head(pointer)
+  local parent = { run = pointer.run, task = pointer.task, step = start.name, detach = start.detach }
+  parent.tenant, parent.traceparent = head.tenant, head.traceparent
+  return parent
 end
 
 kinds.run = {

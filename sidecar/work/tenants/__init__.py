@@ -1,0 +1,1 @@
+"""Tenants: their settings, their work in the queues, and the turns that they take there."""

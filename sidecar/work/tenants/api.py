@@ -1,0 +1,77 @@
+"""/v1/tenants"""
+
+from typing import Annotated
+
+from sidecar.api.call import Answer, Call, created
+from sidecar.api.openapi.shapes import about, named, page, record
+from sidecar.api.openapi.values import DELETED
+from sidecar.api.operation import Operations, Requires, Tag, made, ok
+from sidecar.api.params import Limit, NameCursor, a_name, page_by_name
+from sidecar.api.policy.rights import TENANTS, VIEW, Duty
+from sidecar.core.errors import NotFound, UpgradePending
+from sidecar.work.tenants.models import TenantSettings
+from sidecar.work.tenants.service import TenantService
+
+STEERING = Duty("tenants")
+
+_TENANT = named(
+    "Tenant",
+    record(
+        name="acme",
+        weight=about(2.0, "Its own, or else the default."),
+        defined=about(True, "Whether it has settings of its own."),
+        backlog=about(3, "Its events that wait, summed over all subscriptions."),
+        in_flight=1,
+    ),
+)
+Name = Annotated[str, a_name("The tenant, or `*` for the defaults.", "acme")]
+
+operations = Operations(
+    Tag("tenants", "The customers whom work is done for. A tenant needs no set-up."),
+    gate=Requires.BOTH,
+    before_use=True,
+)
+
+
+@operations("GET /v1/tenants", "listTenants", ok(page("tenants", _TENANT)), needs=VIEW)
+async def index(service: TenantService, cursor: NameCursor, limit: Limit) -> object:
+    """List the tenants that have settings or work."""
+    tenants, last = await service.page(cursor, limit)
+    return page_by_name("tenants", [tenant.view() for tenant in tenants], last)
+
+
+@operations(
+    "PUT /v1/tenants/{name}",
+    "putTenant",
+    made(_TENANT),
+    needs=STEERING,
+    gate=Requires.AFTER_CHECKS,
+    example={"weight": 2},
+    errors=[UpgradePending],
+)
+async def put(service: TenantService, call: Call, name: Name, body: TenantSettings) -> Answer:
+    """Replace a tenant's settings.
+
+    What it leaves out comes from the tenant `*`.
+    """
+    is_new = await service.put(name, body, call.receipt)
+    return created((await service.show(name)).view(), is_new)
+
+
+@operations("GET /v1/tenants/{name}", "getTenant", ok(_TENANT), needs=TENANTS.of("name"), viewers=True)
+async def show(service: TenantService, name: Name) -> object:
+    """Show a tenant.
+
+    One that is not known has the defaults.
+    """
+    return (await service.show(name)).view()
+
+
+@operations("DELETE /v1/tenants/{name}", "deleteTenant", ok(DELETED), needs=STEERING, errors=[NotFound])
+async def delete(service: TenantService, call: Call, name: Name) -> object:
+    """Put a tenant back to the defaults.
+
+    Its work and its data stay.
+    """
+    await service.delete(name, call.receipt)
+    return {"deleted": True}
