@@ -42,6 +42,7 @@ class EventService:
         try:
             if self._enforcer.has_policy and not for_agent:
                 await self._enforcer.require([PUBLISH(event.attributes["type"])])
+                await self._bind(event)
             for step in self._steps:
                 event = await step.apply(event)
             entry = event.to_entry(for_agent or self._kernel.agent, await self._kernel.clock.read())
@@ -51,6 +52,13 @@ class EventService:
                 raise
             raise error.about_item(*event.place) from None
         return entry
+
+    async def _bind(self, event: Event) -> None:
+        """Hold the event to the policy's tenants, unless it has that of its cause."""
+        named, ack = event.tenant, event.request_notes.get("ack")
+        is_inherited = named and ack and named == ack.claim.head.tenant
+        if not is_inherited and (tenant := await self._enforcer.tenant_for(named)) != named:
+            event.attributes["tenant"] = str(tenant)
 
     async def publish(self, events: list[Event]) -> list[Published]:
         await self._kernel.gate.require_log()

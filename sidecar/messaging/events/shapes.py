@@ -24,6 +24,7 @@ _KINDS: dict[str, Schema] = {
     "type": TYPE,
     "source": REFERENCE,
     "subject": REFERENCE,
+    "tenant": {"type": ["string", "number", "boolean"]},
     "specversion": {"type": "string", "enum": ["1.0"]},
     "dataschema": TEXT,
     "data_base64": matching("(?:[A-Za-z0-9+/]{4})*(?:[A-Za-z0-9+/]{2}==|[A-Za-z0-9+/]{3}=)?"),

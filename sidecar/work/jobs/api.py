@@ -26,6 +26,7 @@ _SUMMARY = named(
         error=about(unset(record(status=maybe(503), message=TEXT)), "Why the last poll told nothing."),
         run=maybe("r1"),
         task=unset(TEXT),
+        tenant=unset("acme"),
         type=unset(TEXT),
         agent="writer",
         on_timeout=word(*OnTimeout),
@@ -56,6 +57,7 @@ operations = Operations(Tag("jobs", "Long work at a provider. Its end becomes ex
 )
 async def register(service: JobService, call: Call, body: JobRequest) -> Answer:
     """Register a provider's job."""
+    body.tenant = await call.caller.tenant_for(body.tenant)
     registered = await service.register(body, call.traceparent, call.receipt)
     return created(registered.job.whole_view(), registered.is_new)
 

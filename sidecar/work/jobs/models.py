@@ -12,6 +12,7 @@ from sidecar.core.errors import SidecarError
 from sidecar.core.formats.documents import as_object
 from sidecar.core.formats.fields import Choice, Duration, Name, OwnType, Timeout
 from sidecar.core.formats.models import Model, decode
+from sidecar.core.formats.tenants import TenantName
 from sidecar.core.formats.times import format_time
 from sidecar.messaging.events.models import PUBLISH
 
@@ -52,6 +53,7 @@ class JobRequest(Model):
     sla: Duration | None = None
     deadline: Timeout | None = None
     on_timeout: OnTimeout | None = None
+    tenant: TenantName | None = None
 
     def needs(self) -> Iterator[Need]:
         yield PROVIDERS(self.provider)
@@ -139,6 +141,7 @@ class Job(Struct):
     polls: int
     run: str | None = None
     task: str | None = None
+    tenant: str | None = None
     type: str | None = None
     status: str | None = None
     trouble: Trouble | None = None
@@ -164,6 +167,7 @@ class Job(Struct):
         plain = ("provider", "id", "kind", "outcome", "via", "failed_items", "status", "run", "task", "type", "agent")
         return {
             **{name: getattr(self, name) for name in plain},
+            "tenant": self.tenant,
             "state": Phase.ENDED if self.outcome else Phase.OPEN,
             "error": self.trouble and {"status": self.trouble.status, "message": self.trouble.message},
             "on_timeout": self.on_timeout,

@@ -8,6 +8,7 @@ from msgspec import Raw
 
 from sidecar.api.openapi.shapes import Sometimes, about, maybe, record
 from sidecar.api.openapi.values import TEXT
+from sidecar.api.policy.enforcer import Enforcer
 from sidecar.core.formats.durations import milliseconds
 from sidecar.core.kernel import Kernel
 from sidecar.core.tracing.tracer import Tracer
@@ -30,7 +31,13 @@ class Planner(Protocol):
 
 class JobService:
     def __init__(
-        self, kernel: Kernel, planner: Planner, tracer: Tracer | None, watchdog_tick: float, retention: float
+        self,
+        kernel: Kernel,
+        enforcer: Enforcer,
+        planner: Planner,
+        tracer: Tracer | None,
+        watchdog_tick: float,
+        retention: float,
     ) -> None:
         self.ack_part = AckPart(
             "job",
@@ -41,6 +48,7 @@ class JobService:
             adds={"job": record(provider="openai", id="batch_42", outcome=Sometimes(maybe(TEXT)))},
             errors=[JobTimedOut],
         )
+        self._enforcer = enforcer
         self._tracer = tracer
         self._kernel = kernel
         self._scripts = kernel.scripts
@@ -56,10 +64,11 @@ class JobService:
         return await self._scripts.call(store.REGISTER, registration, receipt)
 
     async def _prepare_parking(self, value: Raw, ack: Ack) -> object:
-        return self.registration_in(job_in_an_ack(value), ack)
+        return await self.registration_in(job_in_an_ack(value), ack)
 
-    def registration_in(self, request: JobRequest, ack: Ack) -> object:
+    async def registration_in(self, request: JobRequest, ack: Ack) -> object:
         """For a job that a delivery's work begins."""
+        request.tenant = await self._enforcer.tenant_for(request.tenant, ack.claim.head.tenant)
         if self._tracer:
             ack = inside_attempt(self._tracer, ack)
         with about_the_job():
@@ -80,6 +89,7 @@ class JobService:
         }
         usual = {
             "id": str(request.id),
+            "tenant": request.tenant and str(request.tenant),
             **of_kind,
             "sla_ms": milliseconds(plan.sla),
             "deadline_ms": milliseconds(_DEADLINE_SECONDS),

@@ -13,7 +13,7 @@ from sidecar.api.http.sse import OUTAGE_PAUSE_SECONDS, EventStream
 from sidecar.api.openapi.shapes import maybe, named, page, record
 from sidecar.api.openapi.values import A_TOKEN, FENCE, NAME, TIME, TIMEOUT, WAIT, between
 from sidecar.api.operation import Operations, Reply, Requires, Tag, ok
-from sidecar.api.params import Limit, NameCursor, Param, a_name, page_by_name
+from sidecar.api.params import Limit, NameCursor, Param, a_flag, a_name, page_by_name
 from sidecar.api.policy.rights import VIEW, Duty, Right
 from sidecar.core import timing
 from sidecar.core.errors import BackendUnavailable, Draining, NotFound
@@ -112,10 +112,11 @@ async def hold(
     max_hold: Annotated[str | None, Param(TIMEOUT, "When to lose it at the latest.", "1h")],
     permits: Annotated[str | None, Param(between(1, MOST_PERMITS) | {"default": 1}, "How many may hold it at once.")],
     delivery: Annotated[str | None, Param(NAME, "A delivery that it ends with.")],
+    detect_deadlock: Annotated[bool, a_flag("Refuse at once if the holders wait for what that delivery holds.")],
 ) -> Streamed:
     """Hold a lease while connected."""
     terms = convert(Acquire, {"wait": wait, "max_hold": max_hold, "permits": permits, "delivery": delivery})
-    terms.ttl = Timeout(timing.HOLD_SECONDS)
+    terms.ttl, terms.detect_deadlock = Timeout(timing.HOLD_SECONDS), detect_deadlock
 
     async def serve(stream: EventStream) -> None:
         # Without a wait, a refusal is a plain reply. With one, the headers cannot wait for it.

@@ -40,6 +40,7 @@ class Acquire(Model):
     permits: Annotated[int, Meta(ge=1, le=MOST_PERMITS)] = 1
     max_hold: Timeout | None = None
     delivery: Name | None = None
+    detect_deadlock: bool = False
 
 
 class Renew(Model):

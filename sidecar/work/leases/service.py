@@ -6,6 +6,7 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
+from sidecar.core.errors import InvalidRequest
 from sidecar.core.formats.durations import milliseconds
 from sidecar.core.kernel import Kernel
 from sidecar.core.redis.script_protocol import Script
@@ -14,6 +15,7 @@ from sidecar.work.leases.models import MOST_PERMITS, Acquire, Grant, LeaseHeld, 
 
 _USUAL_MAX_HOLD = 9 * 60
 _SHOWN_IN_A_LIST = 20
+_DEADLOCK = "Its holders wait for what this delivery holds, so the wait would never end. Release that, or nack."
 
 
 class _Page(Struct):
@@ -44,6 +46,8 @@ class LeaseService:
 
         A `watched` lease has no limit unless it asks for one, and its end is signalled to this sidecar.
         """
+        if request.detect_deadlock and not request.delivery:
+            raise InvalidRequest("'detect_deadlock' needs 'delivery', which tells what else the caller holds.")
         max_hold = request.max_hold or (None if watched else max(_USUAL_MAX_HOLD, request.ttl))
         args = {
             "permits": request.permits,
@@ -51,6 +55,7 @@ class LeaseService:
             "max_hold_ms": max_hold and milliseconds(max_hold),
             "delivery": request.delivery and str(request.delivery),
             "watched": watched,
+            "detect_deadlock": request.detect_deadlock,
         }
         began = time.monotonic()
         answer, asked_at = await self._lines.until(_CONTEST, name, args, request.wait, receipt)
@@ -59,6 +64,8 @@ class LeaseService:
         )
         if "held" in answer:
             state = msgspec.convert(answer["held"], LeaseState).view()
+            if cycle := answer.get("deadlock"):
+                raise LeaseHeld(_DEADLOCK, holders=state["holders"], waiting=state["waiting"], deadlock=cycle)
             raise LeaseHeld(holders=state["holders"], waiting=state["waiting"])
         grant = Grant(**answer)
         return grant, asked_at + grant.left_ms / 1000

@@ -192,6 +192,7 @@ async def submit(service: RunService, call: Call, wait: UntilEnded, body: RunReq
     """
     given_id, receipt = body.id or call.idempotency_key, call.receipt
     run_id = str(given_id or random_id())
+    body.tenant = await call.caller.tenant_for(body.tenant)
     is_new = await service.submit(run_id, body, call.traceparent, receipt and f"{receipt}.{run_id}", not given_id)
     return created(await service.show(run_id, wait), is_new)
 

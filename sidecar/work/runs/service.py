@@ -117,17 +117,20 @@ class RunService:
         check_size(len(request.input), "'input'")
         source = await self.reader.run(source_id, whole=True)
         fork, old = await plan_fork(self.reader, source, request.starts), source.record
+        tenant = await call.caller.tenant_for(old.tenant)
         if request.input != NULL and call.caller.has_policy:
             # With an input of one's own, this is as good as submitting those tasks.
             specs = fork.specs_to_work()
             await call.caller.require(need for it in specs for need in needs_of_one(it.to, it.type, it.undo))
         await self._room.require([])
         await self._kernel.formats.require(EXTENDED)
+        if tenant:
+            await self._kernel.formats.require(TENANTS_FEATURE)
         record = self._record(run_id, call.traceparent, old.labels) | {
             "fingerprint": _hash(["fork", old.incarnation, sorted(set(request.starts)), request.input]),
             "deadline_ms": old.deadline_ms,
             "forked_from": source_id,
-            "tenant": old.tenant,
+            "tenant": tenant and str(tenant),
         }
         run_input = source.input if request.input == NULL else bytes(request.input).decode()
 

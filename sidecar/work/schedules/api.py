@@ -96,6 +96,8 @@ async def put(service: ScheduleService, call: Call, name: Name, body: ScheduleSe
 
     It has `cron` or `every`, and `event` or `run`. Repeating this moves no slot, and ends no pause.
     """
+    if call.caller.has_policy and (tenant := await call.caller.tenant_for(body.tenant)) != body.tenant:
+        body.give_to(str(tenant))
     schedule, is_new = await service.put(name, body, call.receipt)
     return created(schedule.view(), is_new)
 

@@ -11,7 +11,7 @@ from msgspec import Meta, Raw, Struct
 from sidecar.api.openapi.shapes import about, maybe
 from sidecar.api.policy.rights import Need, Right
 from sidecar.core.errors import InvalidRequest, SidecarError, TooLarge
-from sidecar.core.formats.documents import NULL
+from sidecar.core.formats.documents import NULL, as_object
 from sidecar.core.formats.durations import milliseconds
 from sidecar.core.formats.fields import Choice, Field, Timeout, text
 from sidecar.core.formats.limits import NAME_BYTES
@@ -101,6 +101,14 @@ class ScheduleSettings(Model):
 
     def new_run(self) -> RunRequest:
         return decode(RunRequest, self.run)
+
+    @property
+    def tenant(self) -> str | None:
+        return self.new_event().tenant if self.run == NULL else self.new_run().tenant
+
+    def give_to(self, tenant: str) -> None:
+        what = "event" if self.run == NULL else "run"
+        setattr(self, what, Raw(msgspec.json.encode({**as_object(getattr(self, what)), "tenant": tenant})))
 
     def slots(self) -> Slots:
         return Cron(self.cron, self.timezone) if self.cron else Every(milliseconds(self.every or 0))

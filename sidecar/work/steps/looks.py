@@ -116,5 +116,5 @@ class Looker:
 def _object_of(look: Look) -> tuple[object, ...]:
     it = look.step
     if it.type:
-        return it.type, it.subject, it.run, it.after, it.through, it.not_before
+        return it.type, it.subject, it.run, it.tenant, it.after, it.through, it.not_before
     return it.created, it.provider, it.job, look.job is None

@@ -94,6 +94,7 @@ class Step(Struct):
     replayed_at: int | None = None
     type: str | None = None
     subject: str | None = None
+    tenant: str | None = None  # its work's, which sees no other tenant's events
     after: int = 0
     through: int | None = None
     not_before: int | None = None

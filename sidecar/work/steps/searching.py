@@ -97,4 +97,6 @@ def _matches(step: Step, types: Patterns, entry: Entry) -> bool:
     head = entry.head
     if head is None or entry.to:  # a task, or a dead letter's retry, is for one subscription alone
         return False
+    if step.tenant and head.tenant not in (None, step.tenant):
+        return False
     return types.match(head.type) and step.subject in (None, head.subject) and step.run in (None, head.run)

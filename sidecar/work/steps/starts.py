@@ -175,8 +175,9 @@ class Starts:
         await self._kernel.gate.require_open()
         start, body, claim = _options(request.kind, request.body), request.body, missing.claim
         if body.job:
-            return start | {"registration": self._jobs.registration_in(body.job, Ack(claim, {}))}
+            return start | {"registration": await self._jobs.registration_in(body.job, Ack(claim, {}))}
         if isinstance(request.run, RunRequest):
+            request.run.tenant = await self._enforcer.tenant_for(request.run.tenant, claim.head.tenant)
             child = await self._runs.prepare_child(_child_id(request, missing), request.run)
             return start | {"child": child.value, "named": request.named}
         if request.run is None:

@@ -1,6 +1,7 @@
 -- Grant a permit if one is free and nobody is ahead in the line.
--- Arguments: name, waiter, permits, ttl_ms, max_hold_ms (nil for no limit), delivery (an id), watched (signal its end)
--- Result:    {token, fence, expires_at, left_ms} | {held = the lease's view} | the waiter's place
+-- Arguments: name, waiter, permits, ttl_ms, max_hold_ms (nil for no limit), delivery (an id), watched (signal its end),
+--            detect_deadlock
+-- Result:    {token, fence, expires_at, left_ms} | {held = the lease's view, deadlock} | the waiter's place
 local PRIORITY, SHOWN = 5, 100
 local lease, waiter = use("lease")(args.name), args.waiter
 
@@ -35,6 +36,7 @@ if lease.line:is_within(args.permits - lease.count, waiter, PRIORITY) then
     since = tx.now,
     limit_at = args.max_hold_ms and tx.now + args.max_hold_ms,
     ttl_ms = args.ttl_ms,
+    delivery = args.delivery,
     watcher = args.watched and tx.instance or nil,
   }
   if pointer then
@@ -48,7 +50,8 @@ if lease.line:is_within(args.permits - lease.count, waiter, PRIORITY) then
   return grant
 end
 
-if waiter.wait_ms > 0 then
+local deadlock = args.detect_deadlock and use("deadlock")(args.delivery, lease.name) or nil
+if waiter.wait_ms > 0 and not deadlock then
   local place = lease.line:join(waiter, PRIORITY)
   if pointer then use("lease_ties").tie(sub, pointer, lease.name, waiter.id) end
   lease:advance()
@@ -57,4 +60,4 @@ end
 
 give_up()
 tx.no_receipt()
-return { held = lease:view(SHOWN) }
+return { held = lease:view(SHOWN), deadlock = deadlock }

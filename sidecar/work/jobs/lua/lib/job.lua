@@ -25,7 +25,7 @@ function Job:read_payload() return redis.call("GET", tx.key("job_payload", self.
 
 function Job:audit(action, record)
   record.provider, record.job, record.run, record.task = self.provider, self.id, self.run, self.task
-  record.event, record.traceparent = self.cause, self.traceparent
+  record.event, record.tenant, record.traceparent = self.cause, self.tenant, self.traceparent
   tx.audit(action, record)
 end
 
@@ -33,6 +33,7 @@ end
 function Job:announce(event_type, occasion, data)
   local attributes =
     { subject = self.id, run = self.run, task = self.task, cause = self.cause, traceparent = self.traceparent }
+  attributes.tenant = self.tenant
   local notice = { time = tx.now, agent = self.agent, attributes = attributes, data = data }
   tx.emit({ key = "job " .. occasion .. "\n" .. self.name, type = event_type, notice = notice })
 end

@@ -1,5 +1,6 @@
 -- A lease: up to `permits` holders, and a line of waiters.
---   holders:NAME  hash    token -> {token, agent, fence, since, expires_at, limit_at, ttl_ms, watcher}; "" -> permits
+--   holders:NAME  hash    token -> {token, agent, fence, since, expires_at, limit_at, ttl_ms, watcher, delivery};
+--                         "" -> permits
 --   expiry:NAME   sorted  tokens by when they expire
 --   leases        sorted  the names of those with a holder or a waiter
 local Lease = {}

@@ -1,6 +1,6 @@
 -- Runs that a piece of work starts. All of this needs format 2, which `RunService.prepare_child` has seen to.
--- `prepared` is that method's value. `parent` is {run, task, step, detach, tenant, traceparent}, of which the first
--- three are names. For a plain event `run` and `task` are nil, and `traceparent` is the event's, if it has one.
+-- `prepared` is that method's value. `parent` is {run, task, step, detach, traceparent}, of which the first three are
+-- names. For a plain event `run` and `task` are nil, and `traceparent` is the event's, if it has one.
 --   run_children:ID  set  undetached children that are running, or have such children themselves
 -- An undetached child's `attached_to` is the creation fence of its parent, whose id may be used again.
 local runs, agenda = use("run"), use("agenda")
@@ -26,9 +26,6 @@ function children.check(parent, prepared)
   if above and (above.depth or 0) >= MOST_DEPTH then
     return tx.refuse("invalid_request", "A child run may be " .. MOST_DEPTH .. " deep, and this would be deeper.")
   end
-  if parent.tenant and (record.tenant or parent.tenant) ~= parent.tenant then
-    return tx.refuse("invalid_request", "'tenant': a child has its parent's, " .. cjson.encode(parent.tenant) .. ".")
-  end
   if runs.is_taken(record.id) then
     return tx.refuse("run_conflict", "A run with the id " .. cjson.encode(record.id) .. " exists. Choose another id.")
   end
@@ -46,7 +43,6 @@ function children.start(parent, prepared)
   record.parent = { run = parent.run, task = parent.task, step = parent.step }
   record.depth, record.labels = (above and above.depth or 0) + 1, labels_of(above, record)
   record.traceparent = above and above.traceparent or parent.traceparent or record.traceparent
-  record.tenant = parent.tenant or record.tenant
   record.attached_to = above and not parent.detach and above.created or nil
   local run = use("submission").create(prepared)
   children.attach(run)

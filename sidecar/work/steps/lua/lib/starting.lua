@@ -34,6 +34,7 @@ kinds.event = {
   begin = function(work, step, start, pointer)
     local run = work.run and use("run").get(work.run)
     step.type, step.subject, step.run = start.type, start.subject, start.run
+    step.tenant = use("queue").head(pointer).tenant
     step.after = run and (run.log_top or 0) or pointer.origin or pointer.sequence
     step.not_before = run and not run.log_top and run.created_at or nil -- an older release made the run
     wait(work, step, pointer)
@@ -51,10 +52,8 @@ kinds.job = {
 }
 
 local function parent_of(start, pointer)
-  local head = use("queue").head(pointer)
-  local parent = { run = pointer.run, task = pointer.task, step = start.name, detach = start.detach }
-  parent.tenant, parent.traceparent = head.tenant, head.traceparent
-  return parent
+  local traceparent = use("queue").head(pointer).traceparent
+  return { run = pointer.run, task = pointer.task, step = start.name, detach = start.detach, traceparent = traceparent }
 end
 
 kinds.run = {

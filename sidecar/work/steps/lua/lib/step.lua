@@ -6,7 +6,8 @@
 -- The work's record counts its steps, those that are `open`, those with `blobs`, and all `ends` so far.
 -- To forget or cancel many steps, `clearing` puts a mark in that record. `step.get` applies the marks to what it loads.
 local codec = use("compact")(
-  "kind state serial attempt began_at due ended_at rank size after through is_watched is_cut_short replays replayed_at",
+  "kind state serial attempt began_at due ended_at rank size after through is_watched is_cut_short replays replayed_at"
+    .. " tenant",
   "name type subject run"
 )
 local DUE, LEAD_MS = tx.key("steps_due"), 1800
