@@ -127,16 +127,11 @@ async def take(
     fields, receipt = as_object(body), call.receipt
     await settler.require_settleable(id)
     taken = await service.take(id, name, fields, receipt)
+    if taken.is_stored:
+        return {"state": "done", "result": orjson.Fragment(bytes(fields["result"])), "error": None, "replayed": False}
     step = taken.step
     if step is None or step.state == "waiting":
         return json_answer({"state": "waiting", "suspended": taken.suspended}, 202)
-    if step.blob and not taken.replayed and "result" in fields:
-        return {
-            "state": step.state,
-            "result": orjson.Fragment(bytes(fields["result"])),
-            "error": None,
-            "replayed": False,
-        }
     return await reader.view(step) | {"replayed": taken.replayed}
 
 

@@ -51,19 +51,20 @@ class Looker:
                 key = _object_of(look)
                 if key not in shared:
                     shared[key] = asyncio.ensure_future(self._find(look))
-                await self.follow(await self._report(look, await shared[key]))
+                report = await self._report(look, await shared[key])
+                while further := await self._kernel.scripts.call(store.END_LOOK, report):
+                    report = await self.make(further)
 
-    async def follow(self, look: Look | None) -> None:
-        """Look until the step has ended, or has seen all that there is."""
-        while look:
-            look = await self._report(look, await self._find(look))
+    async def make(self, look: Look) -> dict[str, object]:
+        """What the look has found, as the arguments of `end_look`."""
+        return await self._report(look, await self._find(look))
 
-    async def _report(self, look: Look, finding: _Finding) -> Look | None:
+    async def _report(self, look: Look, finding: _Finding) -> dict[str, object]:
         outcome: Outcome | None = None
         if finding.result is not None:
             outcome = await store.outcome_with(self._kernel.blobs, finding.result, finding.error)
         args = {"member": look.member, "serial": look.step.serial, "is_looking": look.step.is_looking}
-        return await self._kernel.scripts.call(store.END_LOOK, {**args, "through": finding.through, "outcome": outcome})
+        return {**args, "through": finding.through, "outcome": outcome}
 
     async def _find(self, look: Look) -> _Finding:
         step = look.step

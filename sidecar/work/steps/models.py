@@ -130,6 +130,7 @@ class Missing(Struct):
 class Taken(Struct):
     step: Step | None = None
     replayed: bool = False
+    is_stored: bool = False  # the caller's own result, which it need not be told
     suspended: bool = False
     missing: Missing | None = None
     look: Look | None = None  # to be made before the work waits

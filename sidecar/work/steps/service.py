@@ -1,5 +1,6 @@
 """Taking a step: begin it or find it, then answer, wait or suspend."""
 
+import asyncio
 from typing import Any
 
 from sidecar.core.errors import SidecarError
@@ -10,7 +11,7 @@ from sidecar.messaging.queues.admitting import Admitter
 from sidecar.messaging.queues.losses import Losses
 from sidecar.work.steps import store
 from sidecar.work.steps.looks import Looker
-from sidecar.work.steps.models import NAME, Taken
+from sidecar.work.steps.models import NAME, Look, Taken
 from sidecar.work.steps.starts import Starts, read_waiting
 
 
@@ -28,15 +29,13 @@ class StepService:
         waiting = read_waiting(fields)
         at_last = "suspend" if waiting.suspend else None
         args: dict[str, Any] = {"id": delivery_id, "name": name, "then_do": "watch" if waiting.wait else at_last}
-        taken = await self._begin(args, fields, receipt)
-        args["has_begun"] = not taken.replayed
-        args |= {"has_looked": True, "has_waited": True}
-        if taken.look:
-            await self._looker.follow(taken.look)
-            if (due := taken.look.step.due) and due <= milliseconds(self._kernel.now()):
-                await self.on_timer("")  # spares the work a suspension
-            taken = await self._scripts.call(store.TAKE, args, receipt)
+        # A receipt must hold the result, since a repeat may come with another body.
+        taken = await self._begin(args | {"has_result": not receipt}, fields, receipt)
+        args |= {"has_begun": not taken.replayed, "has_waited": True}
+        while taken.look:
+            taken = await self._look_and_take(taken.look, args, receipt)
         if taken.member:
+            args["has_looked"] = True
             ended = await self._wait_in_place(args, taken.member, waiting.wait, receipt)
             taken = ended or await self._scripts.call(store.TAKE, args | {"then_do": at_last}, receipt)
         return taken
@@ -60,6 +59,15 @@ class StepService:
             raise fault
         start = await self._starts.complete(request, taken.missing)
         return await self._scripts.call(store.TAKE, {**args, "start": start}, receipt)
+
+    async def _look_and_take(self, look: Look, args: dict[str, Any], receipt: str | None) -> Taken:
+        report, call = await self._looker.make(look), self._scripts.call
+        if look.step.due and look.step.due <= milliseconds(self._kernel.now()):
+            await call(store.END_LOOK, report)
+            await self.on_timer("")  # spares the work a suspension
+            return await call(store.TAKE, args, receipt)
+        # Scripts run in the order of their calls, so the two can share a round trip.
+        return (await asyncio.gather(call(store.END_LOOK, report), call(store.TAKE, args, receipt)))[1]
 
     async def _wait_in_place(self, args: dict[str, Any], member: str, wait: float, receipt: str | None) -> Taken | None:
         async def if_ended() -> Taken | None:

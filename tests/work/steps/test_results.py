@@ -44,10 +44,10 @@ async def test_of_concurrent_calls_one_records_its_result(sidecar, other):
 
 async def test_a_repeat_with_the_same_key_gets_the_first_answer(sidecar):
     delivery = await one(sidecar)
-    for _ in range(2):
-        assert (await sidecar.post(path(delivery, "a"), {"result": 1}, headers={"Idempotency-Key": "k"})).ok() == done(
-            1
-        )
+    for name, first in (("small", 1), ("large", "x" * 10_000)):
+        for result in (first, first, "another"):
+            reply = await sidecar.post(path(delivery, name), {"result": result}, headers={"Idempotency-Key": "k"})
+            assert reply.ok() == done(first)
 
 
 async def test_a_result_of_16_mib_is_kept_outside_redis_and_omitted_from_the_delivery(fleet, sidecar, patient):

@@ -1,7 +1,8 @@
 -- Begin a step unless it exists, and say how it stands.
 -- Arguments: id (of the delivery), name, start (see `starting`; nil only to ask);
 --            then_do ("suspend", "watch" or nil, if it is open); named (the id that the caller has chosen for a child);
---            has_looked, has_waited and has_begun (it was this request that began it)
+--            has_looked, has_waited and has_begun (it was this request that began it);
+--            has_result (the caller answers with a new `result` from its own copy)
 -- Result:    see `Taken`
 local deliveries, steps = use("deliveries"), use("step")
 local sub, pointer, settled = deliveries.find_current(args.id)
@@ -24,6 +25,7 @@ elseif not step then
   work, step = use("starting")(sub, pointer, work, args.start)
   if not work then return end
   tx.hook("extended", sub, pointer) -- a new step shows that a run is not stalled
+  if step.kind == "result" and args.has_result then return { is_stored = true } end
 elseif step.state ~= "waiting" and replayed and not args.has_waited then
   tx.hook("counted", "steps_replayed", 1)
   if work.run then -- only a task's steps are listed

@@ -7,24 +7,22 @@ return function(list, left_out)
     names[#names + 1] = name
     numbers[name] = #names
   end
+  for name in string.gmatch(left_out, "%S+") do
+    numbers[name] = false
+  end
 
   local function renamed(record, keys)
     local copy = {}
     for key, value in pairs(record) do
-      copy[keys[key] or key] = value
+      local new = keys[key]
+      if new ~= false then copy[new or key] = value end
     end
     return copy
   end
 
   return {
     numbers = numbers,
-    pack = function(record)
-      local copy = renamed(record, numbers)
-      for name in string.gmatch(left_out, "%S+") do
-        copy[name] = nil
-      end
-      return cmsgpack.pack(copy)
-    end,
+    pack = function(record) return cmsgpack.pack(renamed(record, numbers)) end,
     unpack = function(packed)
       tx.spend(4)
       return renamed(cmsgpack.unpack(packed), names)
