@@ -49,7 +49,7 @@ class Dashboard:
         await self.press(name)
         dialog = self.page.get_by_role("dialog")
         if text:
-            await dialog.get_by_role("textbox").fill(text)
+            await dialog.get_by_role("textbox").first.fill(text)
         await dialog.get_by_role("button", name=name, exact=True).click()
 
     def assert_it_behaved(self):

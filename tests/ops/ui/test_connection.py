@@ -97,11 +97,11 @@ async def test_behind_a_proxy_it_is_live_only_while_that_is_true_and_asks_for_a_
 
         await dashboard.link("Approvals").click()
         await dashboard.press("Reject")
-        await page.get_by_role("textbox").fill("Half a thought")
+        await page.get_by_role("textbox").first.fill("Half a thought")
         token.write_text("new")
         await dashboard.shows("The token has been changed.")
         await sign_in("new")
-        await expect(page.get_by_role("dialog").get_by_role("textbox")).to_have_value("Half a thought")
+        await expect(page.get_by_role("dialog").get_by_role("textbox").first).to_have_value("Half a thought")
         await page.keyboard.press("Enter")
         await dashboard.shows("Nothing waits for approval")
 

@@ -44,12 +44,12 @@ async def test_a_click_meets_the_row_that_it_was_aimed_at_and_acts_once(sidecar,
     assert (await aimed.bounding_box())["y"] == before["y"]
 
     await aimed.dblclick()
-    await dialog.get_by_role("textbox").fill("Too dear")
+    await dialog.get_by_role("textbox").first.fill("Too dear")
     dashboard.expects_failed_requests = True
     await page.context.set_offline(True)
     await page.keyboard.press("Enter")
     await expect(dialog.get_by_role("alert")).to_contain_text("does not answer")
-    await expect(dialog.get_by_role("textbox")).to_have_value("Too dear")
+    await expect(dialog.get_by_role("textbox").first).to_have_value("Too dear")
     await page.context.set_offline(False)
     await page.keyboard.press("Enter")
     await expect(dialog).to_have_count(0)

@@ -107,10 +107,10 @@ async def test_an_approval_on_a_phone_hits_the_task_that_was_shown(fleet, dashbo
     (await sidecar.post("/v1/runs/second/tasks/approve/resolve", {"outcome": "failed", "error": "Too dear"})).ok()
     (await sidecar.post("/v1/runs/second/retry")).ok()
     dashboard.expects_failed_requests = True
-    await dialog.get_by_role("textbox").fill("Fine by me")
+    await dialog.get_by_role("textbox").first.fill("Fine by me")
     await dialog.get_by_role("button", name="Approve").click()
     await expect(dialog).to_contain_text("The task has changed since you looked")
-    await expect(dialog.get_by_role("textbox")).to_have_value("Fine by me")
+    await expect(dialog.get_by_role("textbox").first).to_have_value("Fine by me")
     assert [await states(sidecar, it) for it in ("second", long)] == [{"approve": "ready"}] * 2
     await dialog.get_by_role("button", name="Back").click()
     await dashboard.shows("Rejected before: Too dear")
@@ -145,7 +145,7 @@ async def test_failures_are_explained_and_retried_as_they_were_shown(fleet, dash
     await expect(panel).to_contain_text(re.compile("Next attemptin 59 min.*Attempt 1 failed.*Try later"))
     await dashboard.confirm("Mark done", '{"rows": 3')
     await expect(dialog).to_contain_text("That begins like JSON")
-    await dialog.get_by_role("textbox").fill('{"rows": 12345678901234567890123}')
+    await dialog.get_by_role("textbox").first.fill('{"rows": 12345678901234567890123}')
     await page.keyboard.press("Enter")
     await expect(dialog).to_have_count(0)
     assert (await sidecar.get("/v1/runs/Report-17/tasks/c")).ok()["result"] == {"rows": 12345678901234567890123}

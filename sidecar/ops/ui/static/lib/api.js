@@ -18,8 +18,10 @@ const encode = (name) => encodeURIComponent(name).replace(/[!'()*]/g, (it) => `%
 /** A template tag that percent-encodes names. */
 export const path = (parts, ...names) => String.raw(parts, ...names.map(encode));
 
+/** A list repeats its parameter. */
 export function queryString(query) {
-  const text = new URLSearchParams(Object.entries(query).filter(([, it]) => it != null && it !== "")).toString();
+  const pairs = Object.entries(query).flatMap(([name, value]) => [value].flat().map((it) => [name, it]));
+  const text = new URLSearchParams(pairs.filter(([, it]) => it != null && it !== "")).toString();
   return text && `?${text}`;
 }
 

@@ -3,7 +3,10 @@ import { queryString } from "./api.js";
 
 export function here() {
   const [, view, query] = location.hash.match(/^#?\/?([^?]*)\??(.*)$/);
-  return { view: view || "fleet", params: Object.fromEntries(new URLSearchParams(query)) };
+  const given = new URLSearchParams(query);
+  // `label` alone may be repeated, and so is a list.
+  const labels = given.has("label") && { label: [...new Set(given.getAll("label"))] };
+  return { view: view || "fleet", params: { ...Object.fromEntries(given), ...labels } };
 }
 
 export const link = (view, params = {}) => `#/${view}${queryString(params)}`;

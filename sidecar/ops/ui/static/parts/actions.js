@@ -17,7 +17,7 @@ function toast({ tone, text }) {
 // By the second click of a double click, or the repeat of a held key, another button may be there: a dialog's too.
 function ignoreRepeat(event) {
   const isRepeat = event.detail > 1 || (event.repeat && event.key === "Enter");
-  if (!isRepeat || !event.target.closest("[data-action], dialog :is(button, input)")) return;
+  if (!isRepeat || !event.target.closest("[data-action], dialog :is(button, input:not([type=checkbox]))")) return;
   event.preventDefault();
   event.stopPropagation();
 }
@@ -25,16 +25,16 @@ addEventListener("click", ignoreRepeat, { capture: true });
 addEventListener("keydown", ignoreRepeat, { capture: true });
 
 /**
- * `run(answer)` does it, after the `question` if there is one: `{title, text, facts, field}`.
+ * `run(answer, values)` does it, after the `question` if there is one: `{title, text, facts, field, form}`.
  * `done` says what happened: a string, `{tone, text}`, or a function from the result of `run` to either.
  * `right` is `[operation, ...names in its path]`. If the policy would refuse that, there is no button.
  */
 export function action(label, { run, done, question, style, right, key }) {
   if (right && !may(...right)) return null;
 
-  async function perform(answer, isAsking = () => false) {
+  async function perform(answer, values, isAsking = () => false) {
     try {
-      const result = await run(answer);
+      const result = await run(answer, values);
       const outcome = typeof done === "function" ? done(result) : done;
       if (outcome) toast(typeof outcome === "string" ? { tone: "good", text: outcome } : outcome);
     } catch (problem) {

@@ -1,7 +1,7 @@
 // Small pieces that most views use.
 import { address, token } from "../lib/api.js";
 import { h } from "../lib/dom.js";
-import { relative, shorten, words } from "../lib/format.js";
+import { number, relative, shorten, words } from "../lib/format.js";
 import { indent, readable, textOf } from "../lib/json.js";
 import { link } from "../lib/route.js";
 import { icon } from "./icons.js";
@@ -9,10 +9,11 @@ import { icon } from "./icons.js";
 const [PREVIEW_CHARACTERS, NAME_CHARACTERS] = [80, 40];
 export const HEADING_CHARACTERS = 80;
 const TONES = {
-  good: ["done", "succeeded", "live", "active", "acked", "granted", "recovered"],
+  good: ["done", "succeeded", "live", "active", "acked", "granted", "recovered", "fired"],
   busy: ["running", "open", "dispatched"],
   warn: ["ready", "stalled", "paused", "overdue", "draining", "nacked", "expired", "saturated", "opened", "unknown"],
   bad: ["failed", "dead", "timed_out", "broken", "poll_failed"],
+  paused: ["suspended"],
 };
 
 export const toneOf = (state) => Object.keys(TONES).find((tone) => TONES[tone].includes(state)) ?? "quiet";
@@ -41,6 +42,12 @@ export const taskLink = (id, task) => task && h("a", { href: link("run", { id, t
 export const agentLink = (agent) => agent && h("a", { href: link("audit", { agent }) }, name(agent));
 export const subscriptionLink = (it) => it && h("a", { href: link("subscription", { name: it }) }, name(it));
 export const joined = (items) => items.map((it, index) => [index > 0 && ", ", it]);
+
+/** The first few of a list, or null if it is empty. */
+export function some(items, show, most = 20) {
+  if (!items?.length) return null;
+  return [joined(items.slice(0, most).map(show)), items.length > most && ` and ${number(items.length - most)} more`];
+}
 
 export function card(title, body, tools) {
   const head = h("div.card-head", h("h2", name(title, HEADING_CHARACTERS)), h("div.actions", tools));

@@ -4,8 +4,11 @@ import { facts as factList } from "./basics.js";
 
 const dialogs = document.getElementById("dialogs");
 
-/** `submit` gets what was typed, and a check of whether the dialog is still there. It stays until that succeeds. */
-export function ask({ title, text, facts = [], field }, label, style, submit) {
+/**
+ * `form(paint)` describes any inputs beside the `field`. `submit` gets what was typed into the field, the form's values
+ * by name, and a check of whether the dialog is still there. It stays until that succeeds.
+ */
+export function ask({ title, text, facts = [], field, form: inputs }, label, style, submit) {
   const { label: fieldLabel, parse = (typed) => typed } = typeof field === "string" ? { label: field } : (field ?? {});
   const dialog = document.createElement("dialog");
   let [isBusy, failure] = [false, null];
@@ -16,7 +19,9 @@ export function ask({ title, text, facts = [], field }, label, style, submit) {
     [isBusy, failure] = [true, null];
     paint();
     try {
-      await submit(parse(dialog.querySelector("input")?.value.trim() ?? ""), () => dialog.isConnected);
+      const typed = [...new FormData(event.target)].map(([name, value]) => [name, String(value).trim()]);
+      const { answer = "", ...values } = Object.fromEntries(typed);
+      await submit(parse(answer), values, () => dialog.isConnected);
       dialog.close();
     } catch (problem) {
       [isBusy, failure] = [false, problem.message];
@@ -31,7 +36,8 @@ export function ask({ title, text, facts = [], field }, label, style, submit) {
       h("h2", { id: "question" }, title),
       facts.length > 0 && factList(facts),
       h("p.muted", text),
-      fieldLabel && h("label", fieldLabel, h("input", { autocomplete: "off", autofocus: true })),
+      fieldLabel && h("label", fieldLabel, h("input", { name: "answer", autocomplete: "off", autofocus: true })),
+      inputs?.(paint),
       failure && h("p.error", { role: "alert" }, failure),
       h(
         "div.actions",

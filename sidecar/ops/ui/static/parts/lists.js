@@ -41,11 +41,12 @@ export function pager(cursor) {
   return steps(`Page ${cursors.length + 1}`, previous, cursor && to([...cursors, cursor]));
 }
 
+export const pageLink = (label, href) =>
+  h("a.button", { key: label, href: href || null, "aria-disabled": !href && "true" }, label);
+
 export function steps(position, previous, next, labels = ["Previous", "Next"]) {
   if (!previous && !next) return null;
-  const step = (label, href) =>
-    h("a.button", { key: label, href: href || null, "aria-disabled": !href && "true" }, label);
-  return h("div.pager", h("span.muted", position), step(labels[0], previous), step(labels[1], next));
+  return h("div.pager", h("span.muted", position), pageLink(labels[0], previous), pageLink(labels[1], next));
 }
 
 /** Links that set one parameter. An option is `[value, label]`. */
@@ -60,14 +61,17 @@ export function choices(label, name, options, usual = "", resets = { page: null 
   return h("div.choices", { role: "group", "aria-label": label }, options.map(option));
 }
 
-/** Text fields that set parameters. `fields` has the label of each. */
+/** Text fields that set parameters. `fields` has the label of each, or `{label, ...attributes}`. */
 export function search(fields, verb = "Filter", target = (values) => linkWith({ ...values, page: null })) {
   function onsubmit(event) {
     event.preventDefault();
     for (const input of event.target.querySelectorAll("input")) input.value = input.value.trim();
-    location.hash = target(Object.fromEntries(new FormData(event.target)));
+    location.hash = target(Object.fromEntries(new FormData(event.target)), event.target);
   }
-  const field = ([name, label]) =>
-    h("input", { name, type: "search", placeholder: label, "aria-label": label, value: here().params[name] });
+  function field([name, given]) {
+    const { label, ...more } = typeof given === "string" ? { label: given } : given;
+    const value = here().params[name];
+    return h("input", { name, type: "search", placeholder: label, "aria-label": label, value, ...more });
+  }
   return h("form.search", { onsubmit }, Object.entries(fields).map(field), h("button.button", verb));
 }

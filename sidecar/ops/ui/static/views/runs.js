@@ -2,19 +2,31 @@
 import { get } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { elapsed, number, sum, words } from "../lib/format.js";
-import { cursorOf } from "../lib/route.js";
-import { agentLink, ago, badge, empty, muted, runLink } from "../parts/basics.js";
+import { cursorOf, here, linkWith } from "../lib/route.js";
+import { agentLink, ago, badge, empty, muted, name, runLink } from "../parts/basics.js";
 import { progress } from "../parts/charts.js";
+import { icon } from "../parts/icons.js";
 import { PAGE_ITEMS, choices, nothingHere, pager, search, table } from "../parts/lists.js";
 import { reasonOf } from "./run/failures.js";
+import { labelLinks, labelsOf, originOf } from "./run/family.js";
 
 const FILTERS = ["All", "Running", "Stalled", "Done", "Failed", "Cancelled"].map((label, index) => [
   index ? label.toLowerCase() : "",
   label,
 ]);
 
+const MOST_LABELS = 3;
+const LABEL_FIELD = { label: "Label", placeholder: "label:value", pattern: "[^:]+:.*", title: "A label is name:value." };
+
+/** `toLabel` gives the address that a label leads to. Beneath its `parent`, a run shows only the labels that it adds. */
+function identity(run, { toLabel, parent }) {
+  const inherited = parent ? labelsOf(parent) : [];
+  const own = labelsOf(run).filter((it) => !inherited.includes(it));
+  const [origin, labels] = [originOf(run), labelLinks(own, toLabel, MOST_LABELS)];
+  return [h("strong", runLink(run.id)), origin && h("p.sub", origin), labels && h("p.labels", labels)];
+}
+
 const COLUMNS = [
-  ["Run", (it) => h("strong", runLink(it.id)), "name"],
   ["State", (it) => badge(it.stalled ? "stalled" : it.state)],
   ["Tasks", (it) => h("div.beside", progress(it.counts), muted(doneOf(it.counts)))],
   ["Reason", (it) => (it.stalled ? `${it.stalled.task}: ${words(it.stalled.reason)}` : (reasonOf(it) ?? ""))],
@@ -25,6 +37,31 @@ const COLUMNS = [
 
 const doneOf = (counts) => `${number(counts.done ?? 0)} of ${number(sum(Object.values(counts)))}`;
 
+export const runTable = (runs, options) =>
+  table(runs, (it) => it.id, [["Run", (it) => identity(it, options), "name wide"], ...COLUMNS]);
+
+/** This list, narrowed by one more label. */
+const withLabel = (text, changes = {}) =>
+  linkWith({ ...changes, label: [...new Set([...(here().params.label ?? []), text])], page: null });
+
+function find({ contains, another }, form) {
+  form.elements.another.value = "";
+  return withLabel(another, { contains });
+}
+
+function narrowedBy({ label = [], parent }) {
+  const chip = (text, changes) =>
+    h(
+      "a.chip",
+      { key: text, href: linkWith({ ...changes, page: null }), "aria-label": `Remove the filter ${text}` },
+      h("span", name(text)),
+      icon("close"),
+    );
+  const chips = label.map((text) => chip(text, { label: label.filter((it) => it !== text) }));
+  if (parent) chips.push(chip(`children of ${parent}`, { parent: null }));
+  return chips.length > 0 && h("div.filters", h("span.badges", chips));
+}
+
 function nothing() {
   const example = { tasks: { draft: { to: "writer" }, approve: { manual: true, needs: ["draft"] } } };
   return empty("runs", "No runs yet", "A run is a graph of tasks. Submit one:", ["POST", "runs", example]);
@@ -33,22 +70,25 @@ function nothing() {
 export default {
   title: () => "Runs",
   about: "Task graphs, newest first.",
-  load: ({ show, contains, page }) =>
+  load: ({ show, contains, label, parent, page }) =>
     get("runs", {
       ...(show === "stalled" ? { stalled: true } : { state: show }),
       contains,
+      label,
+      parent,
       cursor: cursorOf(page),
       limit: PAGE_ITEMS,
     }),
-  render: ({ runs, cursor }) =>
+  render: ({ runs, cursor }, params) =>
     h(
       "div.card",
       h(
         "div.card-head",
         choices("State", "show", FILTERS),
-        search({ contains: "Part of a run id" }, "Find"),
+        search({ contains: "Part of a run id", another: LABEL_FIELD }, "Find", find),
       ),
-      runs.length ? table(runs, (it) => it.id, COLUMNS) : nothingHere(nothing),
+      narrowedBy(params),
+      runs.length ? runTable(runs, { toLabel: withLabel }) : nothingHere(nothing),
       pager(cursor),
     ),
 };

@@ -3,12 +3,20 @@ import { h } from "../../lib/dom.js";
 import { count, gist, LINE_CHARACTERS, number } from "../../lib/format.js";
 import { linkWith } from "../../lib/route.js";
 import { notice, prose, taskLink } from "../../parts/basics.js";
-import { wasFailedByHand } from "./resolve.js";
+import { decider, wasFailedByHand } from "./resolve.js";
 
 const [MOST_ERRORS, MOST_NAMES, UNFOLDED_LINES] = [10, 5, 4];
 
-export function reasonOf({ id, state, error, failure, counts }) {
-  if (error || state === "done" || state === "cancelled" || !counts.failed) return error;
+/** The failure that a run's error repeats, if it does. */
+function blamedIn(error) {
+  const [, task, cause] = error?.match(/^The task ("(?:[^"\\]|\\.)*") failed: (.*)$/s) ?? [];
+  return task && { task: JSON.parse(task), error: cause };
+}
+
+export function reasonOf({ id, state, error, failure: anyFailure, counts }) {
+  const blamed = blamedIn(error);
+  if ((error && !blamed) || state === "done" || state === "cancelled" || !counts.failed) return error;
+  const failure = blamed ?? anyFailure;
   if (!failure) return `${count(counts.failed, "task")} failed`;
   const others = counts.failed > 1 && ` (and ${number(counts.failed - 1)} more)`;
   return [taskLink(id, failure.task), ": ", gist(failure.error), others];
@@ -24,7 +32,7 @@ function showError(error) {
 export function failureNotice(run, shape) {
   const failed = shape.list.filter((it) => it.state === "failed");
   if (run.state !== "failed" && !(run.state === "running" && failed.length > 0)) return null;
-  const verb = (it) => (wasFailedByHand(it) ? ` ${it.manual ? "rejected" : "marked failed"} by ${it.agent}` : "");
+  const verb = (it) => (wasFailedByHand(it) ? ` ${it.manual ? "rejected" : "marked failed"} by ${decider(it)}` : "");
   const groups = [...Map.groupBy(failed, (it) => `${verb(it)}\n${it.error}`).values()];
   const line = (tasks) =>
     h(
@@ -38,7 +46,7 @@ export function failureNotice(run, shape) {
   const all = isCut && h("a.button", { href: linkWith({ state: "failed", from: null }) }, "List them in the timeline");
   const tally = failed.length ? `${count(failed.length, "task")} failed.` : "";
   const text = [
-    run.error && h("span.problem", run.error),
+    run.error && !blamedIn(run.error) && h("span.problem", run.error),
     groups.slice(0, MOST_ERRORS).map(line),
     groups.length > MOST_ERRORS && `And ${count(groups.length - MOST_ERRORS, "other error")}.`,
   ];

@@ -1,17 +1,18 @@
 // A run's graph. A long one is shown some stages at a time.
 import { graph } from "../../graph/drawing.js";
 import { layOut } from "../../graph/layout.js";
-import { elapsed, number } from "../../lib/format.js";
+import { elapsed, number, relative } from "../../lib/format.js";
 import { linkWith } from "../../lib/route.js";
 import { card, toneOf } from "../../parts/basics.js";
 import { describeCounts } from "../../parts/charts.js";
 import { steps } from "../../parts/lists.js";
-import { countStates, hasEnded } from "./shape.js";
+import { linkToTask } from "./steps.js";
+import { countStates, hasEnded, lookOf } from "./shape.js";
 
 const SIZE = { width: 172, height: 48, gap: 48 };
 const [WHOLE_UP_TO, STAGES_AT_ONCE] = [12, 5];
 // A group looks like the first of these that any of its tasks is.
-const URGENCY = ["failed", "running", "ready", "waiting", "cancelled", "skipped", "done"];
+const URGENCY = ["failed", "running", "ready", "suspended", "waiting", "cancelled", "skipped", "done"];
 
 /** Without a wanted stage, a long graph opens at the chosen task, or else where the work is. */
 export function planGraph({ tasks, list, stages }, wanted, chosen) {
@@ -30,11 +31,14 @@ export function planGraph({ tasks, list, stages }, wanted, chosen) {
 
 function summarise(node, column) {
   const counts = countStates(node.members);
-  return { ...node, column, counts, state: URGENCY.find((state) => counts[state]) };
+  const looks = new Set(node.members.map(lookOf));
+  return { ...node, column, counts, state: URGENCY.find((state) => looks.has(state)) };
 }
 
 function describeTask(task) {
   if (task.no_subscriber) return "no subscriber";
+  if (lookOf(task) === "suspended") return `waits at ${task.waiting_for.step}`;
+  if (task.delayed_until) return `delayed, ready ${relative(task.delayed_until)}`;
   if (task.state === "ready" && task.last_failure) return `try ${task.last_failure.attempt} failed`;
   if (task.state === "ready") return task.manual ? "waits for approval" : `queued for ${task.to}`;
   if (!task.started_at) return `${task.state} · ${task.to ?? "manual"}`;
@@ -47,7 +51,7 @@ export function runGraph({ layout, first, width, total }, params) {
     const [task] = members;
     const look = { icon: state === "ready" && task.manual ? "approvals" : state, tone: toneOf(state) };
     if (members.length === 1) {
-      const [detail, href] = [describeTask(task), linkWith({ task: task.name })];
+      const [detail, href] = [describeTask(task), linkToTask(task.name)];
       const isSelected = params.task === task.name;
       return { ...look, title: task.name, detail, href, isSelected, label: `${task.name}, ${state}, ${detail}` };
     }

@@ -12,19 +12,23 @@ import {
   json,
   muted,
   notice,
+  runLink,
   subscriptionLink,
   taskLink,
 } from "../../parts/basics.js";
 import { describeCounts, progress } from "../../parts/charts.js";
 import { recordTable } from "../../parts/records.js";
+import { runTable } from "../runs.js";
+import { loadEntries } from "./entries.js";
 import { failureNotice } from "./failures.js";
+import { labelLinks, labelsOf, originOf } from "./family.js";
 import { planGraph, runGraph } from "./graph.js";
 import { shapeOf } from "./shape.js";
 import { runActions } from "./steer.js";
 import { taskPanel } from "./task.js";
 import { timeline } from "./timeline.js";
 
-const [LARGE_RUN, RECORDS, SHOWN_RECORDS] = [500, 300, 10];
+const [LARGE_RUN, RECORDS, SHOWN_RECORDS, SHOWN_CHILDREN] = [500, 300, 10, 10];
 
 const markOf = (run) => JSON.stringify([run.version, run.active_at, run.counts]);
 
@@ -38,16 +42,20 @@ async function loadRun(id, earlier) {
   return { run, shape: shapeOf(run.tasks) };
 }
 
-async function load({ id = "", task: name, stage }, earlier) {
-  const [{ run, shape }, latest, task] = await Promise.all([
+async function load(params, earlier) {
+  const { id = "", task: name, stage } = params;
+  const audit = get("audit/latest", { run: id, limit: RECORDS });
+  const [{ run, shape }, latest, children, task, history] = await Promise.all([
     loadRun(id, earlier),
-    get("audit/latest", { run: id, limit: RECORDS }),
+    audit,
+    get("runs", { parent: id, limit: SHOWN_CHILDREN }),
     name && get(path`runs/${id}/tasks/${name}`, {}, { result: 1, data: 1 }).catch(absent),
+    name && audit.then(({ records }) => loadEntries(params, records[0], earlier?.history)),
   ]);
   // The trail also has the records of earlier runs with this id.
   const records = latest.records.filter((it) => it.time >= run.created_at);
   const trail = { records, isWhole: !latest.cursor || records.length < latest.records.length };
-  return { run, shape, trail, task, plan: planGraph(shape, stage, name) };
+  return { run, shape, trail, children, task, history, plan: planGraph(shape, stage, name) };
 }
 
 function stallNotice({ id, stalled }) {
@@ -60,6 +68,16 @@ function stallNotice({ id, stalled }) {
   return notice("warn", `Stalled: ${words(stalled.reason)}`, text);
 }
 
+function undoNotice({ undo }) {
+  const text = ["The run ", runLink(undo), " takes back what was done. This one cannot be retried, but it can be forked."];
+  return notice("warn", "It has an undo run.", text);
+}
+
+function childrenCard({ run, children: { runs, cursor } }) {
+  const all = h("a", { href: link("runs", { parent: run.id }) }, cursor ? "All of them" : "As a list");
+  return runs.length > 0 && card("Child runs", runTable(runs, { parent: run }), all);
+}
+
 function summary(run) {
   const pairs = [
     ["State", badge(run.stalled ? "stalled" : run.state)],
@@ -68,8 +86,10 @@ function summary(run) {
     ["Duration", elapsed(run.created_at, run.ended_at)],
     ["Deadline", !run.ended_at && run.deadline_at && ago(run.deadline_at)],
     ["Submitted by", agentLink(run.agent)],
+    ["Origin", originOf(run)],
     ["Trace", h("code", run.trace_id)],
     ["Input", json(run.input, "Show")],
+    ["Labels", labelLinks(labelsOf(run))],
   ];
   return h("div.card.padded", facts(pairs));
 }
@@ -81,12 +101,14 @@ function render(data, params) {
   return [
     run.stalled && stallNotice(run),
     failureNotice(run, shape),
+    run.undo && undoNotice(run),
     summary(run),
     h(
       "div.split",
       h("div.stack", runGraph(data.plan, params), timeline(data, params)),
       task && taskPanel(data),
     ),
+    childrenCard(data),
     records.length > 0 && card("Latest activity", recordTable(records.slice(0, SHOWN_RECORDS)), whole),
   ];
 }

@@ -1,5 +1,6 @@
 // What a person can do to one task. Each request names the version that was shown.
 import { path, queryString, send } from "../../lib/api.js";
+import { h } from "../../lib/dom.js";
 import { clock } from "../../lib/format.js";
 import { action } from "../../parts/actions.js";
 import { jsonBlock, muted, naming, prose } from "../../parts/basics.js";
@@ -11,8 +12,18 @@ const post = ({ run, name, version }, verb, body) =>
 export const wasFailedByHand = ({ state, manual, agent, rejections, ended_at }) =>
   state === "failed" && (manual ? Boolean(agent) : rejections?.at(-1).at === ended_at);
 
-export const rejectionOf = (task) => ({ agent: task.agent, error: task.error, at: task.ended_at });
-export const showRejection = ({ agent, error, at }) => [prose(error), " ", muted(`(${agent}, ${clock(at)})`)];
+/** For a task or a rejection. */
+export const decider = ({ agent, resolved_by }) => (resolved_by ? `${resolved_by} through ${agent}` : agent);
+
+export const rejectionOf = (task) => ({ ...task, at: task.ended_at });
+export const showRejection = (it) => [prose(it.error), " ", muted(`(${decider(it)}, ${clock(it.at)})`)];
+
+const askName = () => h("label", "Your name, for the record (optional)", h("input", { name: "by", autocomplete: "name" }));
+
+function standing(task) {
+  if (task.waiting_for) return `suspended at the step ${task.waiting_for.step}. Its open steps and their child runs are cancelled.`;
+  return task.state === "running" ? `running, held by ${task.agent}` : `queued for ${task.to}`;
+}
 
 const factsOf = (task, ...more) => [
   ["Run", task.run],
@@ -22,7 +33,7 @@ const factsOf = (task, ...more) => [
 ];
 
 /** JSON text. What is JSON already is passed on as it was typed, so that it keeps every digit. */
-function asResult(typed) {
+export function asJson(typed) {
   try {
     JSON.parse(typed || "null");
     return typed || "null";
@@ -39,7 +50,7 @@ export function resolveActions(task) {
   const [didYes, didNo] = manual ? ["approved", "rejected"] : ["marked done", "marked failed"];
   const facts = factsOf(
     task,
-    ["State", !manual && (task.state === "running" ? `running, held by ${task.agent}` : `queued for ${task.to}`)],
+    ["State", !manual && standing(task)],
     ["Rejected before", manual && rejection && showRejection(rejection)],
   );
   const right = ["resolveTask", run, name];
@@ -51,9 +62,11 @@ export function resolveActions(task) {
         title: naming`${yes}: ${name} in ${run}`,
         text: "The tasks that need it can then start.",
         facts,
-        field: { label: "Result, as text or JSON (optional)", parse: asResult },
+        field: { label: "Result, as text or JSON (optional)", parse: asJson },
+        form: askName,
       },
-      run: (result) => post(task, "resolve", `{"outcome":"done","result":${result}}`),
+      run: (result, { by }) =>
+        post(task, "resolve", `{"outcome":"done","result":${result}${by && `,"by":${JSON.stringify(by)}`}}`),
       done: `${name} in ${run} is ${didYes}.`,
     }),
     action(no, {
@@ -64,11 +77,13 @@ export function resolveActions(task) {
         text: "What cannot start without it is skipped.",
         facts,
         field: "Reason (optional)",
+        form: askName,
       },
-      run: (reason) =>
+      run: (reason, { by }) =>
         post(task, "resolve", {
           outcome: "failed",
           error: reason || `${manual ? "Rejected" : "Failed"} in the dashboard.`,
+          by: by || undefined,
         }),
       done: `${name} in ${run} is ${didNo}.`,
     }),
@@ -86,7 +101,7 @@ export function retryAction(task) {
       title: naming`${manual && isDecided ? "Reopen" : "Retry"} ${name} in ${run}?`,
       text: isDecided
         ? "This overrides a person's decision, which stays in the task's history."
-        : "It starts again, and the tasks that were skipped for it follow.",
+        : "It starts again, with those of its steps that are done, and the tasks that were skipped for it follow.",
       facts: factsOf(task, isDecided ? [decision, showRejection(rejectionOf(task))] : ["Error", prose(task.error)]),
     },
     run: () => post(task, "retry"),

@@ -5,6 +5,9 @@ const [WIDEST_STAGE, MOST_GROUPS] = [10, 8];
 
 export const hasEnded = (task) => !["waiting", "ready", "running"].includes(task.state);
 
+/** A task's state, but for a running one that waits for a step. */
+export const lookOf = (task) => (task.state === "running" && task.waiting_for ? "suspended" : task.state);
+
 /** `stages` has the graph's nodes, `{id, members}`. Each task gets its `stage`, and the id of its `node`. */
 export function shapeOf(views) {
   const tasks = new Map(Object.entries(views).map(([name, task]) => [name, { ...task, name }]));

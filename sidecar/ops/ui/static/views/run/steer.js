@@ -3,14 +3,18 @@ import { path, queryString, send } from "../../lib/api.js";
 import { h } from "../../lib/dom.js";
 import { clock, count, gist, number } from "../../lib/format.js";
 import { action } from "../../parts/actions.js";
-import { json, name, naming } from "../../parts/basics.js";
+import { json, name, naming, some } from "../../parts/basics.js";
 import { describeCounts } from "../../parts/charts.js";
+import { isUndo } from "./family.js";
+import { forkAction } from "./fork.js";
 import { rejectionOf, showRejection, wasFailedByHand } from "./resolve.js";
 
 const MOST_LISTED = 10;
 
 const post = (run, verb, conditions) =>
   send("POST", path`runs/${run.id}/${verb}` + queryString({ if_version: run.version, ...conditions }));
+
+const isRunning = (run) => run.state === "running";
 
 const factsOf = (run) => [
   ["Run", run.id],
@@ -31,7 +35,8 @@ function retry(run, shape) {
   const overriding =
     `This also reopens ${count(decided.length, "task")} that a person rejected or marked failed. Each decision stays ` +
     "in its task's history. To leave them as they are, go back and retry the other tasks one by one.";
-  const cutOff = run.counts.cancelled ? ` and ${number(run.counts.cancelled)} that the deadline cut off` : "";
+  const wasCutOff = run.counts.cancelled && run.error === "The run passed its deadline.";
+  const cutOff = wasCutOff ? ` and ${number(run.counts.cancelled)} that the deadline cut off` : "";
   return action("Retry failed tasks", {
     right: ["retryRun", run.id],
     style: "primary",
@@ -52,14 +57,20 @@ function retry(run, shape) {
   });
 }
 
-function cancel(run) {
+const childrenFact = ({ runs, cursor }) => [
+  `${cursor ? "Among the latest child runs" : "Child runs"} still running`,
+  some(runs.filter(isRunning), (it) => name(it.id)),
+];
+
+function cancel(run, shape, children) {
+  const undoable = shape.list.filter((it) => it.state === "done" && it.undo);
   return action("Cancel run", {
     right: ["cancelRun", run.id],
     style: "danger",
     question: {
       title: naming`Cancel ${run.id}?`,
-      text: "Tasks that have not ended are cancelled. This cannot be undone.",
-      facts: factsOf(run),
+      text: "Tasks that have not ended are cancelled, and so are child runs that are not detached. This is final.",
+      facts: [...factsOf(run), childrenFact(children), ["Done, and will be undone", some(undoable, (it) => name(it.name))]],
     },
     run: () => post(run, "cancel"),
     done: ({ state }) =>
@@ -69,7 +80,11 @@ function cancel(run) {
   });
 }
 
-export function runActions({ run, shape }) {
-  const canRetry = run.state === "failed" || (run.state === "running" && run.counts.failed > 0);
-  return [canRetry && retry(run, shape), run.state === "running" && cancel(run)];
+export function runActions({ run, shape, children, task }) {
+  const canRetry = !run.undo && (run.state === "failed" || (isRunning(run) && run.counts.failed > 0));
+  return [
+    canRetry && retry(run, shape),
+    !isUndo(run) && forkAction(run, shape, task),
+    isRunning(run) && cancel(run, shape, children),
+  ];
 }
