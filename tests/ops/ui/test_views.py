@@ -13,6 +13,8 @@ EMPTY = {
     "Fleet": "No work has been handed over in this window",
     "Runs": "No runs yet",
     "Approvals": "Nothing waits for approval",
+    "Suspended": "No work is suspended",
+    "Schedules": "No schedules yet",
     "Subscriptions": "No subscriptions yet",
     "Dead letters": "No dead letters",
     "Leases": "No lease is held",

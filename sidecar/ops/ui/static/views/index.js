@@ -12,13 +12,15 @@ import key from "./key.js";
 import leases, { lease } from "./leases.js";
 import run from "./run/page.js";
 import runs from "./runs.js";
+import schedules from "./schedules.js";
 import space from "./space.js";
 import state from "./state.js";
 import subscription from "./subscription.js";
 import subscriptions from "./subscriptions.js";
+import suspended from "./suspended.js";
 
 export const MENU = [
-  ["Work", { fleet, runs, approvals }],
+  ["Work", { fleet, runs, approvals, suspended, schedules }],
   ["Queues", { subscriptions, dead }],
   ["Resources", { leases, budgets, jobs }],
   ["Records", { state, audit }],

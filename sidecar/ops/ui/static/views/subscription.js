@@ -7,7 +7,10 @@ import { cursorOf, link } from "../lib/route.js";
 import { agentLink, ago, card, facts, json, name, note, notice, runLink, tile } from "../parts/basics.js";
 import { backlogPlot } from "../parts/charts.js";
 import { PAGE_ITEMS, nothingHere, pager, table } from "../parts/lists.js";
+import { suspendedTable } from "../parts/waits.js";
 import { condition, pauseOrResume, trialTime } from "./subscriptions.js";
+
+const SHOWN_SUSPENDED = 10;
 
 const COLUMNS = [
   ["Event", ({ event }) => [name(event.type), [event.id, event.subject].map((it) => h("p.sub", name(it)))], "name"],
@@ -26,7 +29,8 @@ async function load({ name = "", page }) {
     get(path`signals/backlog/${name}`),
     get("deliveries", { subscription: name, cursor: cursorOf(page), limit: PAGE_ITEMS }, { progress: 3 }),
   ]);
-  return { subscription, samples, ...held };
+  const waiting = subscription.suspended && (await get("suspended", { subscription: name, limit: SHOWN_SUSPENDED }));
+  return { subscription, samples, suspended: waiting.suspended ?? [], ...held };
 }
 
 function settings(it) {
@@ -47,12 +51,13 @@ function settings(it) {
   ]);
 }
 
-function render({ subscription: it, samples, deliveries, cursor }) {
+function render({ subscription: it, samples, suspended, deliveries, cursor }) {
   const held = deliveries.length
     ? table(deliveries, (row) => row.id, COLUMNS)
     : nothingHere(note("Nothing is claimed now."));
   const isFull = it.details.troubles.includes("full");
   const limit = `Its backlog has reached the limit of ${number(it.max_backlog)}.`;
+  const allSuspended = link("suspended", { subscription: it.name });
   return [
     isFull && notice("bad", "Events of its types are refused, for every subscription that takes them.", limit),
     h(
@@ -61,10 +66,13 @@ function render({ subscription: it, samples, deliveries, cursor }) {
       tile("Oldest", elapsed(it.details.oldest_at)),
       tile("In flight", number(it.in_flight)),
       tile("Parked on jobs", number(it.parked)),
+      tile("Suspended", number(it.suspended), allSuspended),
       tile("Dead letters", number(it.dead), link("dead", { subscription: it.name }), it.dead > 0 && "bad"),
     ),
     card("Backlog", backlogPlot(samples, true)),
     card("Who holds what", [held, pager(cursor)]),
+    suspended.length > 0 &&
+      card("Suspended", suspendedTable(suspended), h("a", { href: allSuspended }, `All ${number(it.suspended)}`)),
     card("Settings", h("div.padded", settings(it))),
   ];
 }

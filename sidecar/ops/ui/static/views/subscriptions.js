@@ -82,6 +82,11 @@ const COLUMNS = [
   ["Oldest", (it) => elapsed(it.details.oldest_at), "number"],
   ["In flight", (it) => number(it.in_flight), "number"],
   [
+    "Suspended",
+    (it) => (it.suspended ? h("a", { href: link("suspended", { subscription: it.name }) }, number(it.suspended)) : 0),
+    "number",
+  ],
+  [
     "Dead",
     (it) => (it.dead ? h("a.error", { href: link("dead", { subscription: it.name }) }, number(it.dead)) : 0),
     "number",
