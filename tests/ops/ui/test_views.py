@@ -25,6 +25,7 @@ EMPTY = {
 }
 
 
+@pytest.mark.durability("redis")  # switching the journal on is itself in the audit trail
 async def test_empty_views_say_what_to_try_on_a_phone_and_in_either_theme(sidecar, dashboard):
     page = dashboard.page
     await page.set_viewport_size({"width": 360, "height": 700})
