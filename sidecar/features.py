@@ -10,6 +10,7 @@ from sidecar.messaging.schemas.feature import SCHEMAS
 from sidecar.messaging.transports.feature import TRANSPORTS
 from sidecar.messaging.wide_events.feature import WIDE_EVENTS
 from sidecar.ops.audit.feature import AUDIT
+from sidecar.ops.erasure.feature import ERASURE
 from sidecar.ops.metrics.feature import METRICS
 from sidecar.ops.namespace.feature import NAMESPACE
 from sidecar.ops.presence.feature import PRESENCE
@@ -55,6 +56,7 @@ FEATURES = (
     STEPS,
     PROXY,
     WEBHOOKS,
+    ERASURE,
     RECOVERY,
     PRESENCE,
     NAMESPACE,

@@ -28,6 +28,11 @@ class Enforcer:
         # A policy that lists no tenants leaves its agent free, as it was before tenants had a meaning.
         self._tenants = rights.listed(TENANTS) if rights else []
 
+    @property
+    def is_bound(self) -> bool:
+        """Whether it may name only some tenants."""
+        return bool(self._tenants) and "*" not in self._tenants
+
     def may(self, need: Need) -> bool:
         return self._rights is None or self._rights.has(*need)
 
@@ -45,7 +50,7 @@ class Enforcer:
             if named not in (None, inherited):
                 raise InvalidRequest(f"'tenant': this is part of the work of {shown(inherited)}, and not another's.")
             return TenantName(inherited)
-        if self._tenants and "*" not in self._tenants:
+        if self.is_bound:
             if named is None and len(self._tenants) == 1 and not self._tenants[0].endswith("*"):
                 return TenantName(self._tenants[0])
             if named is None:

@@ -1,12 +1,14 @@
 """The journal's timers: snapshots, the purges that they allow, and the announcement of a rebuild."""
 
+import asyncio
 import logging
 from collections.abc import Callable
 
 from msgspec import Struct
 
+from sidecar.core.journal import JOURNAL
 from sidecar.core.journal.messages import Base, limit_of
-from sidecar.core.journal.status import READ
+from sidecar.core.journal.status import READ, Status
 from sidecar.core.nats.stream import Stream
 from sidecar.core.redis.script_protocol import Script
 from sidecar.core.redis.scripts import Scripts
@@ -20,6 +22,8 @@ class _Step(Struct):
 
 
 _TEND = Script("tend_journal", _Step, ungated=True)
+_ASK = Script("ask_for_snapshot", Status)
+_LOOK_SECONDS = 0.1
 _ANNOUNCE = Script[dict[str, bool | int] | None]("announce_rebuild", dict[str, bool | int] | None)
 
 
@@ -44,6 +48,22 @@ class Snapshots:
             elif due.step == "purge" and due.base:
                 await self._stream.purge_below(due.base.position)
                 args["purged"] = due.base
+
+    async def forget_the_past(self) -> None:
+        """Return once the stream has nothing that was written before now."""
+        if JOURNAL.feature not in self._scripts.program.features:
+            return
+        begun = None
+        while True:
+            status = await self._scripts.call(_ASK, {"after": begun and begun.position})
+            if begun is None or begun.generation != status.generation or begun.position is None:
+                begun = await self._scripts.call(READ, {})  # by now the stream has all that the first call saw
+            info = await self._stream.info()
+            if info is None and status.phase in ("none", "off"):
+                return
+            if info and begun.position is not None and info.state.first_seq > begun.position:
+                return
+            await asyncio.sleep(_LOOK_SECONDS)
 
     async def announce_rebuild(self, _: str = "") -> None:
         if rebuilt := await self._scripts.call(_ANNOUNCE):

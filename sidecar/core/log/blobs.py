@@ -3,22 +3,26 @@
 import asyncio
 import time
 from collections.abc import AsyncIterator
+from urllib.parse import quote, unquote
 
+import msgspec
 from msgspec import Struct
 
 from sidecar.core.errors import BackendUnavailable, SidecarError, StorageFull
+from sidecar.core.log.entries import Entry
 from sidecar.core.namespace import Namespace, random_id
 from sidecar.core.nats.link import NatsLink
 from sidecar.core.nats.sizes import CHUNKS_SHARE, MIB
 from sidecar.core.nats.stream import OVERHEAD_BYTES, Message
 from sidecar.core.nats.streams import Streams
-from sidecar.core.redis.script_protocol import Script
+from sidecar.core.redis.script_protocol import Page, Script
 from sidecar.core.redis.scripts import Scripts
 
 ID_HEADER = "Sidecar-Blob"
+_OWNER_HEADER = "Sidecar-Owner"
 
 _CHUNK_BYTES = 512 * 1024
-_HEADER_BYTES = 512
+_HEADER_BYTES = 4096
 # With this much room to spare, the stream's figures serve for a second.
 _ROOMY_BYTES = 256 * MIB
 _DELETES_AT_ONCE = 64
@@ -33,6 +37,25 @@ class BlobMissing(SidecarError):
     detail = "NATS has lost a stored body that this call needs."
 
 
+class Owner(Struct, frozen=True, omit_defaults=True):
+    """Whose data a blob is, so that an erasure knows it also where Redis has no reference."""
+
+    run: str | None = None
+    tenant: str | None = None
+    sequence: int | None = None  # where the event that it is for was first logged
+
+    @classmethod
+    def of(cls, entry: Entry) -> "Owner":
+        head, origin = entry.head, entry.to.origin if entry.to else None
+        return cls(head.run, head.tenant, origin or entry.sequence) if head else cls()
+
+    def headers(self) -> dict[str, str]:
+        return {_OWNER_HEADER: quote(msgspec.json.encode(self))} if self.run or self.tenant else {}
+
+
+NOBODY = Owner()
+
+
 class _Doomed(Struct):
     sequences: list[int]
     doubtful: list[tuple[int, str]] = []  # sequences to delete only if the message is still of this blob
@@ -40,6 +63,7 @@ class _Doomed(Struct):
 
 
 _DROPPED = Script[_Doomed | None]("dropped_blobs", _Doomed | None)
+_UNNEEDED = Script("unneeded_blobs", Page[int])
 _UNKEPT = Script[_Doomed | None]("unkept_blobs", _Doomed | None)
 
 
@@ -65,11 +89,11 @@ class Blobs:
         self._room, self._room_until = 0.0, 0.0
         self._has_answered = False
 
-    def writer(self) -> "BlobWriter":
-        return BlobWriter(self, min(_CHUNK_BYTES, self._link.max_payload - _HEADER_BYTES))
+    def writer(self, owner: Owner = NOBODY) -> "BlobWriter":
+        return BlobWriter(self, owner, min(_CHUNK_BYTES, self._link.max_payload - _HEADER_BYTES))
 
-    async def put(self, data: bytes) -> str:
-        writer = self.writer()
+    async def put(self, data: bytes, owner: Owner = NOBODY) -> str:
+        writer = self.writer(owner)
         await writer.write(data)
         return await writer.close()
 
@@ -125,6 +149,18 @@ class Blobs:
                 await asyncio.gather(*(self._delete_of(*it) for it in doomed.doubtful[start : start + _CHECKS_AT_ONCE]))
             args["done"] = doomed.done
 
+    async def unneeded(self) -> AsyncIterator[list[tuple[Owner, Message]]]:
+        """The messages with an owner that have been dropped, or have not been kept so far."""
+        info = await self.stream.info()
+        sequences = await self._scripts.collect(_UNNEEDED, {"state": info.state}) if info else []
+        for start in range(0, len(sequences), _CHECKS_AT_ONCE):
+            found = filter(None, await self.stream.get_all(sequences[start : start + _CHECKS_AT_ONCE]))
+            yield [
+                (msgspec.json.decode(unquote(message.headers[_OWNER_HEADER]), type=Owner), message)
+                for message in found
+                if _OWNER_HEADER in message.headers
+            ]
+
     async def _delete_of(self, sequence: int, blob: str) -> None:
         message = await self._get(sequence)
         if message and message.headers.get(ID_HEADER) == blob:
@@ -134,11 +170,12 @@ class Blobs:
 class BlobWriter:
     """Holds at most a chunk. One that is never closed leaves chunks that a timer sweeps."""
 
-    def __init__(self, blobs: Blobs, chunk_bytes: int) -> None:
+    def __init__(self, blobs: Blobs, owner: Owner, chunk_bytes: int) -> None:
         self.size = 0
         self._blobs = blobs
         self._chunk_bytes = chunk_bytes
         self._id = new_id()
+        self._headers = {ID_HEADER: self._id, **owner.headers()}
         self._buffer = bytearray()
         self._sequences: list[int] = []
 
@@ -158,4 +195,4 @@ class BlobWriter:
 
     async def _flush(self) -> None:
         chunk, self._buffer = bytes(self._buffer), bytearray()
-        self._sequences += await self._blobs.append([("chunk", chunk, {ID_HEADER: self._id})])
+        self._sequences += await self._blobs.append([("chunk", chunk, self._headers)])

@@ -166,6 +166,12 @@ class Stream:
     async def delete(self, sequence: int) -> None:
         await self._ask("MSG.DELETE", {"seq": sequence, "no_erase": True}, *_ALREADY_DELETED)
 
+    async def erase(self, sequences: list[int]) -> None:
+        """Delete these, and have NATS overwrite them on its disks."""
+        for start in range(0, len(sequences), _GETS_AT_ONCE):
+            part = sequences[start : start + _GETS_AT_ONCE]
+            await asyncio.gather(*(self._ask("MSG.DELETE", {"seq": it}, *_ALREADY_DELETED) for it in part))
+
     async def append(
         self, subject: str, body: bytes, headers: dict[str, str] | None = None, share: float = BRIM
     ) -> Appended:

@@ -42,7 +42,7 @@ class Page(Struct, Generic[T], kw_only=True):
     """What one script had time for; see `pages.lua`."""
 
     items: list[T]
-    cursor: int | str | None = None
+    cursor: int | str | dict[str, int] | None = None
 
 
 class Call(Struct, omit_defaults=True):

@@ -61,6 +61,18 @@ class Sweeper:
         if old:
             await self._remove_unnamed(old, survey, now - retention, excess)
 
+    async def remove_unless_named(self, shas: list[str]) -> int:
+        """For an erasure, so whatever their age. Any event in the log counts as naming one. Returns how many went."""
+        found = [await self._bucket.object(sha) for sha in shas] if shas and await self._bucket.info() else []
+        objects = {stored.value.name: stored for stored in found if stored}
+        named = await self._named(set(objects), store.Survey(0, 0)) if objects else set()
+        removed = 0
+        for sha, stored in objects.items():
+            if sha not in named and not await self._scripts.call(store.IS_IN_RUN, {"sha": sha}):
+                await self._remove(stored)
+                removed += 1
+        return removed
+
     async def _now(self) -> float:
         """On NATS's clock, which the bucket's times are on."""
         return await self._kernel.copies.write_note("clock", b"")

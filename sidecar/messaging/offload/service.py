@@ -9,7 +9,7 @@ from msgspec import Struct
 from sidecar.core.errors import OUTAGES, UpgradePending
 from sidecar.core.formats.names import digest
 from sidecar.core.kernel import Kernel
-from sidecar.core.log.blobs import ID_HEADER, new_id, reference
+from sidecar.core.log.blobs import ID_HEADER, Owner, new_id, reference
 from sidecar.core.log.entries import KEY_HEADER, Entry, entry_from_message
 from sidecar.core.nats.stream import Message, StreamMissing
 from sidecar.core.redis.script_protocol import Script
@@ -109,5 +109,5 @@ def _subject(sequence: int, key: str) -> str:
 def _copy_of(entry: Entry, blob: str, name: str, incarnation: str) -> tuple[str, bytes, dict[str, str]]:
     headers = entry.headers()
     owner = f"{entry.sequence} {incarnation} {quote(name)}"
-    headers |= {_KEY_HEADER: headers.pop(KEY_HEADER), ID_HEADER: blob, _OWNER_HEADER: owner}
+    headers |= {_KEY_HEADER: headers.pop(KEY_HEADER), ID_HEADER: blob, _OWNER_HEADER: owner} | Owner.of(entry).headers()
     return _subject(entry.sequence, entry.key), entry.body, headers

@@ -12,6 +12,7 @@ import msgspec
 from sidecar.core.formats.durations import milliseconds
 from sidecar.core.formats.fields import Timeout
 from sidecar.core.kernel import Kernel
+from sidecar.core.log.blobs import NOBODY
 from sidecar.core.namespace import random_id
 from sidecar.core.tasks.background import outlast_outages
 from sidecar.core.tracing.tracer import Tracer
@@ -44,6 +45,7 @@ class UnderDelivery:
     def __init__(self, deliveries: Deliveries, delivery_id: str, step: str | None) -> None:
         self.step = step
         self.blobs = deliveries.kernel.blobs
+        self._owner = NOBODY
         self.recording: asyncio.Task[object] | None = None
         self.fault: str | None = "backend_unavailable"  # why the reply is not recorded; None once it is
         self.traceparent: str | None = None  # names the delivery's span, after `begin` and with traces on
@@ -89,6 +91,7 @@ class UnderDelivery:
     async def _ask(self, digest: str | None = None, about: About | None = None) -> Entry | None:
         args = {"id": self._id, "call": self._call, "digest": digest, "about": about}
         begun = await self._scripts.call(calls.BEGIN, args)
+        self._owner = begun.owner
         if self._tracer:
             self.traceparent = self._tracer.beneath(begun.traceparent, self._id).own.traceparent
         loop, left = asyncio.get_running_loop(), begun.left_ms / 1000
@@ -96,6 +99,9 @@ class UnderDelivery:
         if left < _SHORTEST_TTL_SECONDS / 2:
             await self._renew()
         return begun.entry
+
+    async def put_blob(self, data: bytes) -> str:
+        return await self.blobs.put(data, self._owner)
 
     def _watch(self) -> None:
         self._watchers = [self._kernel.background.errand(it) for it in (self._keep_claimed(), self._await_loss())]

@@ -107,7 +107,7 @@ class RecordedCall(Call):
             return
         is_sse = media_type(reply.headers) == "text/event-stream"
         ending = Ending(self._target.inference is not None) if is_sse else None
-        self._recording = Recording(self._delivery.blobs, self._reply_headers, ending, self._without_keys)
+        self._recording = Recording(self._delivery.put_blob, self._reply_headers, ending, self._without_keys)
         await super()._take_success(reply)
         is_small = reply.content_length is not None and reply.content_length <= HELD_BYTES
         if (is_small and not is_event_stream(reply.headers)) or reply.content.is_eof():

@@ -4,7 +4,7 @@ import asyncio
 import logging
 import re
 import zlib
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
 from functools import partial
 
 import orjson
@@ -32,12 +32,16 @@ _NOT_RECORDED = re.compile(r"set-cookie|date|content-length|alt-svc|server|cf-.*
 
 class Recording:
     def __init__(
-        self, blobs: Blobs, headers: CIMultiDict[str], ending: Ending | None, redact: Callable[[bytes], bytes]
+        self,
+        put: Callable[[bytes], Awaitable[str]],
+        headers: CIMultiDict[str],
+        ending: Ending | None,
+        redact: Callable[[bytes], bytes],
     ) -> None:
         self.ending = ending
         self.size = 0
         self.fault: str | None = None  # why it cannot be kept
-        self._blobs = blobs
+        self._put = put
         self._redact = redact
         self._headers = headers  # read when the first part is stored, by which time they name any job
         coding = headers.get("Content-Encoding", "").strip().lower()
@@ -83,7 +87,7 @@ class Recording:
     async def _store(self, kept_back: int, patience: float) -> None:
         data = self._redact(bytes(self._buffer))
         end = max(0, len(data) - kept_back)
-        put = partial(self._blobs.put, data[:end] if self._refs else self._header_line() + data[:end])
+        put = partial(self._put, data[:end] if self._refs else self._header_line() + data[:end])
         try:
             async with asyncio.timeout(patience):
                 for pause in pauses():

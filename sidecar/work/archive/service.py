@@ -1,16 +1,19 @@
 """Reads archived runs, brings them back, and removes them in the end."""
 
 import asyncio
+from collections.abc import Awaitable, Callable
 
 import msgspec
 
 from sidecar.core.kernel import Kernel
 from sidecar.work.archive import store
 from sidecar.work.archive.copies import ArchiveLost, RunCopies, lost, owner_of
+from sidecar.work.archive.moving import NAME
 from sidecar.work.runs.archived import RunArchive, Stub
 from sidecar.work.runs.models import RunState
 
 _decode_record = msgspec.msgpack.Decoder(RunState).decode
+_ERASED_AT_ONCE = 32
 _TASK_STATES = ("waiting", "ready", "running", "done", "failed", "skipped", "cancelled")
 
 
@@ -69,6 +72,20 @@ class Archive(RunArchive):
                 return  # the timer fires again
             await asyncio.gather(*map(stream.delete, unused))
             done = dropped.done
+
+    async def erase_copies(self, covers: Callable[[list[tuple[int, int]]], Awaitable[list[bool]]]) -> None:
+        """Delete at once those of the unused messages whose (created, token) an erasure covers."""
+        stream = self._copies.stream
+        if not (self._kernel.formats.is_in_use(NAME) and (info := await stream.info())):
+            return
+        stretches = await self._scripts.collect(store.DOUBTFUL, {"last": info.state.last_seq})
+        sequences = sorted(
+            {it for first, last in stretches for it in range(max(first, info.state.first_seq), last + 1)}
+        )
+        for start in range(0, len(sequences), _ERASED_AT_ONCE):
+            if found := list(filter(None, await stream.get_all(sequences[start : start + _ERASED_AT_ONCE]))):
+                verdicts = await covers([owner_of(message) for message in found])
+                await stream.erase([it.sequence for it, is_covered in zip(found, verdicts, strict=True) if is_covered])
 
 
 def _remains(stub: Stub) -> RunState:

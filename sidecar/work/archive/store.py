@@ -2,7 +2,7 @@
 
 from msgspec import Raw, Struct
 
-from sidecar.core.redis.script_protocol import Script
+from sidecar.core.redis.script_protocol import Page, Script
 from sidecar.work.runs.archived import Stub
 
 
@@ -31,3 +31,4 @@ RESTORE = Script[int | None]("restore_run", int | None)
 EXPIRED = Script("expired_runs", list[Stub])
 DROPPED = Script[Dropped | None]("dropped_copies", Dropped | None)
 UNUSED = Script("unused_copies", list[int])
+DOUBTFUL = Script("doubtful_copies", Page[tuple[int, int]])

@@ -5,6 +5,7 @@ from msgspec import Struct
 from sidecar.api.openapi.shapes import about, maybe, named, record, unset, word
 from sidecar.api.openapi.values import TEXT, TIME
 from sidecar.core.formats.times import format_time
+from sidecar.core.log.blobs import Owner
 from sidecar.core.redis.script_protocol import Page, Script
 from sidecar.core.redis.scripts import Scripts
 from sidecar.work.steps.reading import HistoryView, View
@@ -41,6 +42,7 @@ class Entry(About, kw_only=True):
 class Begun(Struct):
     left_ms: int  # of the claim
     ttl_ms: int  # for which it was last granted
+    owner: Owner
     traceparent: str | None = None  # of the work's event
     entry: Entry | None = None
 

@@ -9,6 +9,7 @@ import orjson
 from sidecar.core.errors import NotFound
 from sidecar.core.formats.names import shown
 from sidecar.core.kernel import Kernel
+from sidecar.core.log.blobs import Owner
 from sidecar.core.log.entries import event_json
 from sidecar.work.runs.reading import ALL_RESULTS, RunReader
 from sidecar.work.steps import store
@@ -22,6 +23,7 @@ class _Finding(NamedTuple):
     result: bytes | None = None  # None if nothing has come
     error: str | None = None
     through: int = 0  # how far the log was read
+    event: Owner | None = None
 
 
 # What steps that wait for the same thing share of a page of looks.
@@ -61,10 +63,11 @@ class Looker:
 
     async def _report(self, look: Look, finding: _Finding) -> dict[str, object]:
         outcome: Outcome | None = None
+        source = finding.event or Owner(look.step.child or look.step.run)
         if finding.result is not None:
-            outcome = await store.outcome_with(self._kernel.blobs, finding.result, finding.error)
+            outcome = await store.outcome_with(self._kernel.blobs, finding.result, source, finding.error)
         args = {"member": look.member, "serial": look.step.serial, "is_looking": look.step.is_looking}
-        return {**args, "through": finding.through, "outcome": outcome}
+        return {**args, "through": finding.through, "outcome": outcome, "source": source}
 
     async def _find(self, look: Look) -> _Finding:
         step = look.step
@@ -89,7 +92,7 @@ class Looker:
         found = await self._searcher.first(step, pattern, after, step.through or step.after)
         if isinstance(found, int):
             return _Finding(through=found)
-        return _Finding(event_json(found.body, found.sequence), through=found.sequence)
+        return _Finding(event_json(found.body, found.sequence), through=found.sequence, event=Owner.of(found))
 
     async def _find_run(self, step: Step, run_id: str) -> _Finding:
         stored = await self._runs.run(run_id, whole=True)

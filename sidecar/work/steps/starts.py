@@ -16,6 +16,7 @@ from sidecar.core.formats.limits import NAME_BYTES
 from sidecar.core.formats.models import Model, decode
 from sidecar.core.formats.names import digest, shown
 from sidecar.core.kernel import Kernel
+from sidecar.core.log.blobs import NOBODY, Owner
 from sidecar.messaging.events.models import READ
 from sidecar.messaging.queues.extensions import Ack
 from sidecar.work.jobs.models import JobRequest
@@ -167,8 +168,8 @@ class Starts:
             return {"names": names}
         return None
 
-    async def _result(self, body: _Body) -> Start:
-        return {"outcome": await store.outcome_with(self._kernel.blobs, bytes(body.result))}
+    async def _result(self, body: _Body, owner: Owner = NOBODY) -> Start:
+        return {"outcome": await store.outcome_with(self._kernel.blobs, bytes(body.result), owner)}
 
     async def complete(self, request: Request, missing: Missing) -> Start:
         """The `start` of a request that has none yet."""
@@ -181,7 +182,7 @@ class Starts:
             child = await self._runs.prepare_child(_child_id(request, missing), request.run)
             return start | {"child": child.value, "named": request.named}
         if request.run is None:
-            return start | await self._result(body)
+            return start | await self._result(body, Owner(claim.head.run, claim.head.tenant, claim.origin))
         run_id = str(request.run.id)
         if claim.generation and run_id == claim.head.run:
             raise InvalidRequest(f"'run': this task is part of {shown(run_id)}, so to wait for that is a cycle.")

@@ -72,7 +72,7 @@ local function run()
     local script = find_script(request.script)[1] or error("there is no script " .. request.script)
     value = script(request.args)
     if request.receipt and not (call.refusal or call.no_receipt) then
-      receipt = cmsgpack.pack({ value = value, outbox = call.outbox or call.earlier_outbox })
+      receipt = cmsgpack.pack({ value = value, outbox = call.outbox or call.earlier_outbox, concerns = call.concerns })
       redis.call("SET", tx.receipt_key(request.receipt), receipt, "PX", RECEIPT_MS)
       call.has_receipt = true
     end

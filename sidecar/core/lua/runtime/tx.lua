@@ -226,6 +226,12 @@ function tx.no_receipt() call.no_receipt = true end
 -- Let the caller have this script's result before the journal has its writes. It must show nothing that may not vanish.
 function tx.answer_early() call.is_early = true end
 
+-- Say whose data the result may have, so that an erasure finds its receipt. `head` is JSON with `run` and `tenant`.
+function tx.concerns(head) call.concerns = head end
+
+-- Whether an erasure under way covers this {run, tenant, sequence or created}.
+function tx.is_erased(owner) return tx.meta.erasing ~= nil and tx.ask("erased", owner) end
+
 -- Receipts are the agent's own: another agent's call with the same key is another call.
 function tx.receipt_key(receipt) return tx.key("receipt", receipt .. ":" .. tx.agent) end
 

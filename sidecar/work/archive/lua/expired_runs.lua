@@ -5,11 +5,7 @@ local AT_ONCE, RETRY_MS = 16, 4000
 local archive, stubs = use("archive"), use("stubs")
 for _, id in tx.in_time(args.lost) do
   local stub = stubs.get(id)
-  if stub and stub.expires_at <= tx.now and archive.clear(stub) then
-    stubs.remove(stub)
-    redis.call("ZREM", tx.key("runs"), id)
-    archive.drop_copy(stub)
-  end
+  if stub and stub.expires_at <= tx.now then archive.forget_lost(stub) end
 end
 
 local expired, next_due = stubs.expired(AT_ONCE)

@@ -14,6 +14,7 @@ local begun = {
   left_ms = claim.state == "claimed" and claim.expires_at - tx.now or 0,
   ttl_ms = claim.expires_at - (claim.heard_at or claim.since),
   traceparent = use("queue").head(pointer).traceparent,
+  owner = use("queue").owner(pointer),
 }
 if args.digest then
   local calls = use("calls").of(sub, pointer)

@@ -1,5 +1,5 @@
 -- What a sidecar has found for a step that waits for an event, a run or a job.
--- Arguments: member, serial; outcome (see `step.finish`; nil if nothing has come);
+-- Arguments: member, serial; outcome (see `step.finish`; nil if nothing has come) and its source (see `Owner`);
 --            for an event: through (the log has no match before it that is free; with an outcome, it is the event's);
 --            else: is_looking (as it was when the look began)
 -- Result:    the next look, if there is more to see
@@ -7,9 +7,18 @@ local steps, waits = use("step"), use("waits")
 local work, step = steps.find_open(args.member)
 if not work or step.serial ~= args.serial then return nil end
 
-if args.outcome and (not step.type or waits.take(work, step, args.through)) then
+local outcome, source = args.outcome, args.source or {}
+if outcome and tx.is_erased(source) then outcome = not step.type and { state = "failed", error = "erased" } end
+if outcome and (not step.type or waits.take(work, step, args.through)) then
   step.is_looking = nil
-  return steps.finish(work, step, args.outcome)
+  if step.type then
+    step.of_run, step.of_tenant = source.run, source.tenant
+  end
+  -- A child leads an erasure to its parent by itself.
+  local run = work.run and not step.child and use("run").get(work.run)
+  if run and (source.run or run.id) ~= run.id then run:note_copy("run", source.run) end
+  if run and source.tenant and source.tenant ~= run.tenant then run:note_copy("tenant", source.tenant) end
+  return steps.finish(work, step, outcome)
 end
 
 if step.type then

@@ -9,6 +9,7 @@
 --   last, stored       the numbers of the last piece, and of the last that JetStream is known to have
 --   position, head     the sequence and the id of the last message that has been taken in
 --   base               the last finished snapshot: {position (where a rebuild starts), total (there), size}
+--   wanted_after       a snapshot is due while the base is not beyond this position
 --   total, purged      bytes that the stream has ever had, and those of them that have been purged
 --   appender, append_until, waiting (sidecar -> the piece that it waits for)
 local ID_BYTES, PIECE_BYTES, MESSAGE_OVERHEAD = 16, 60 * 1024, 300

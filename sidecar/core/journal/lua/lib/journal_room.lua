@@ -43,7 +43,7 @@ function room.is_purge_due() return state.base and state.purged < state.base.tot
 
 function room.is_snapshot_due()
   local base = state.base
-  if not base or room.is_purge_due() then return true end
+  if not base or room.is_purge_due() or base.position <= (state.wanted_after or 0) then return true end
   local by_size = math.max(LEAST_BYTES, GROWTH * base.size)
   local by_limit = math.max(state.limit / 4, base.size + state.limit / 20)
   if state.total - base.total >= math.min(by_size, by_limit) then return true end

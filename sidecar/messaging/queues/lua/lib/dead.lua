@@ -48,9 +48,11 @@ function dead.create(sub, pointer, reason)
 
   -- Announcing the death of an announcement could go on for ever.
   if head.type ~= ANNOUNCEMENT then
+    local attributes = { subject = sub.name, cause = head.event, traceparent = head.traceparent }
+    attributes.run, attributes.task, attributes.tenant = head.run, head.task, head.tenant
     tx.announce(
       ANNOUNCEMENT,
-      { subject = sub.name, cause = head.event, run = head.run, task = head.task, traceparent = head.traceparent },
+      attributes,
       {
         id = letter.id,
         subscription = sub.name,

@@ -21,7 +21,9 @@ function deliveries.find(id)
   if not found or found.outcome then return nil, nil, found or nil end
   local sub = subscriptions.get(found.subscription)
   local pointer = sub and queue.load(sub.name, found.sequence)
-  if pointer and pointer.claim and pointer.claim.id == id then return sub, pointer end
+  if not (pointer and pointer.claim and pointer.claim.id == id) or queue.is_erased(pointer) then return end
+  tx.concerns(pointer.head)
+  return sub, pointer
 end
 
 -- As `find`, but only while an ack could still complete the delivery.
@@ -31,12 +33,12 @@ function deliveries.find_current(id)
   return nil, nil, settled
 end
 
--- What the audit record of work done for this delivery names: {run, task, event, traceparent}. Or a refusal.
+-- What the audit record of work done for this delivery names: {run, task, tenant, event, traceparent}.
 function deliveries.cause_of(id)
   local _, pointer = deliveries.find(id)
   if not pointer then return tx.refuse("delivery_lost") end
   local head = queue.head(pointer)
-  return { run = head.run, task = head.task, event = head.event, traceparent = head.traceparent }
+  return { run = head.run, task = head.task, tenant = head.tenant, event = head.event, traceparent = head.traceparent }
 end
 
 -- Tell the sidecars that the agent with this delivery is alive, where the delivery's end does not show it; see `Tether`.

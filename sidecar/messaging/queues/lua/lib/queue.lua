@@ -102,6 +102,7 @@ function queue.add(sub, entry, is_early)
     tries = 0,
     generation = entry.to and entry.to.generation,
   }
+  if queue.is_erased(pointer) then return end
   if pointer.generation and not tx.ask("addressed", pointer) then return end
   if redis.call("ZADD", tx.key("unsettled", sub.name), entry.sequence, entry.sequence) == 0 then return end
   if is_early or sub.rules.order ~= "none" or sub.rules.debounce then
@@ -188,6 +189,14 @@ end
 -- The attributes of a log entry, pointer or dead letter: {event (its id), type, producer, run, task, subject, ...}.
 -- They are stored as JSON, since the usual handoff only passes them on.
 function queue.head(pointer) return pointer.head and cjson.decode(pointer.head) or {} end
+
+-- Whose data a pointer or a dead letter is; see `Owner`.
+function queue.owner(pointer)
+  local head = queue.head(pointer)
+  return { run = head.run, tenant = head.tenant, sequence = pointer.origin or pointer.sequence }
+end
+
+function queue.is_erased(pointer) return tx.meta.erasing ~= nil and tx.is_erased(queue.owner(pointer)) end
 
 -- What a recovery knows a finished entry by. The event's id is part of it, because a cut log reuses sequences.
 function queue.mark(pointer) return tx.text(pointer.sequence) .. " " .. queue.head(pointer).event end

@@ -63,6 +63,14 @@ function archive.clear(stub)
   return is_through
 end
 
+-- Remove a run whose copy NATS does not have, as far as there is time.
+function archive.forget_lost(stub)
+  if not archive.clear(stub) then return end
+  use("stubs").remove(stub)
+  redis.call("ZREM", tx.key("runs"), stub.id)
+  archive.drop_copy(stub)
+end
+
 -- `copy` is {first, last, token}.
 function archive.move_out(run, copy)
   local stubs = use("stubs")

@@ -1,6 +1,6 @@
 -- A guard for one side effect.
 --   once:KEY    hash    token, agent, claimed_at, expires_at, keep_ms, replaced (by a retry), cause (for the audit
---                       trail); then done_at and result.
+--                       trail); then done_at and result. With `is_erased`, it keeps no result.
 --                       It is forgotten `keep_ms` after the claim has run out or is done.
 --   once_open   sorted  those that are not done, as "<expires_at> <key>"
 local COLLECT_MS = 30 * 1000 -- for which those who were waiting can fetch a result, however short `keep` is
@@ -68,7 +68,8 @@ end
 function Once:finish(result)
   self.done_at = tx.now
   redis.call("ZREM", tx.key("once_open"), self:listing())
-  redis.call("HSET", self.record, "done_at", tx.now, "result", result)
+  redis.call("HSET", self.record, "done_at", tx.now)
+  if redis.call("HEXISTS", self.record, "is_erased") == 0 then redis.call("HSET", self.record, "result", result) end
   redis.call("PEXPIRE", self.record, math.max(self.keep_ms, self.line.size > 0 and COLLECT_MS or 0))
   self:audit("once.done")
 end

@@ -28,6 +28,7 @@ return function(run)
     state = culprit and "failed" or "done"
   end
   if state == "done" or not run.has_undoable then return run:finish(state) end
+  if tx.is_erased({ run = run.id, tenant = run.tenant, created = run.created }) then return run:finish(state) end
 
   if not use("undo").plan(run) then
     run.ending, run.agenda_due = state, tx.now

@@ -43,6 +43,7 @@ local KINDS = {
   due = "sorted",
   undoable = "sorted",
 }
+local MOST_COPY_TERMS = 16
 local Run, runs, cache = {}, {}, {}
 Run.__index = Run
 
@@ -143,6 +144,16 @@ function Run:set_state(state)
   self:touch()
 end
 
+-- One of its steps has a copy of what belongs to another run or tenant, and an erasure of that must find it.
+function Run:note_copy(kind, name)
+  local index, is_many = use("run_index"), (self.copied or 0) >= MOST_COPY_TERMS
+  local term = is_many and index.term_of("copies", "any") or index.term_of("copies " .. kind, name)
+  if string.find(self.terms or "", term, 1, true) then return end
+  index.move({ terms = term, created = self.created }, nil, self.state)
+  self.terms, self.copied = (self.terms or "") .. term, (self.copied or 0) + 1
+  self:save()
+end
+
 function Run:wake() tx.wake("run:" .. self.id, 1000) end
 
 function Run:finish(state)
@@ -180,6 +191,7 @@ function Run:destroy()
   for _, part in ipairs(PARTS) do
     redis.call("UNLINK", self:key(part))
   end
+  if self.undo_plan then use("undo").abandon(self) end
   redis.call("DEL", tx.key("run", self.id))
   redis.call("ZREM", tx.key("runs"), self.id)
   redis.call("ZREM", tx.key("runs", self.state), self.id)
@@ -231,7 +243,9 @@ local function terms_of(run)
   for name, value in pairs(run.labels or {}) do
     table.insert(labels, name .. ":" .. value)
   end
-  return (labels[1] or parent or run.tenant) and table.concat(use("run_index").terms(labels, parent, run.tenant)) or nil
+  if not (labels[1] or parent or run.tenant or run.forked_from) then return nil end
+  local terms = table.concat(use("run_index").terms(labels, parent, run.tenant))
+  return run.forked_from and terms .. use("run_index").term_of("fork", run.forked_from) or terms
 end
 
 function runs.create(record)

@@ -51,6 +51,12 @@ function undo.plan(run)
   return false
 end
 
+function undo.abandon(run)
+  for _, part in ipairs(PARTS) do
+    redis.call("UNLINK", run:key("undo_" .. part))
+  end
+end
+
 -- Make the planned run. The caller advances it.
 function undo.create(run)
   local runs, plan = use("run"), run.undo_plan

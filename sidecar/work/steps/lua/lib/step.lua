@@ -7,7 +7,7 @@
 -- To forget or cancel many steps, `clearing` puts a mark in that record. `step.get` applies the marks to what it loads.
 local codec = use("compact")(
   "kind state serial attempt began_at due ended_at rank size after through is_watched is_cut_short replays replayed_at"
-    .. " tenant",
+    .. " tenant of_run of_tenant",
   "name type subject run"
 )
 local DUE, LEAD_MS = tx.key("steps_due"), 1800
@@ -97,17 +97,27 @@ end
 
 function steps.wake_watchers(work, step) tx.wake("step:" .. steps.member(work, step), 1000) end
 
--- Remove a step, as if it had never begun.
-function steps.forget(work, step)
-  if step.state == "waiting" then close(work, step, "cancelled") end
+-- Whose data the step's result is a copy of, if anyone's; see `Owner`.
+function steps.source(step)
+  if step.sequence then return { run = step.of_run, tenant = step.of_tenant, sequence = step.sequence } end
+  return step.created and { run = step.child or step.run }
+end
+
+function steps.drop_result(work, step)
   if step.blob then
     use("blobs").drop(step.blob)
     work.blobs = work.blobs - 1
   end
+  if step.size then redis.call("HDEL", work:key("values"), step.name) end
+end
+
+-- Remove a step, as if it had never begun.
+function steps.forget(work, step)
+  if step.state == "waiting" then close(work, step, "cancelled") end
+  steps.drop_result(work, step)
   if step.sequence then use("waits").give_back(work, step) end
   work.count = work.count - 1
   redis.call("HDEL", work:key(), step.name, "\1" .. step.serial, apart(step.name))
-  if step.size then redis.call("HDEL", work:key("values"), step.name) end
   work:save()
   if not work.is_removed then steps.audit("step.forgotten", work, step) end
 end

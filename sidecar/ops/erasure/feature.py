@@ -1,0 +1,17 @@
+from sidecar.api.feature import Feature, Parts
+from sidecar.core.kernel import Kernel
+from sidecar.messaging.artifacts.service import ArtifactService
+from sidecar.ops.erasure import api
+from sidecar.ops.erasure.models import NAME
+from sidecar.ops.erasure.removing import Stores
+from sidecar.ops.erasure.service import ErasureService
+from sidecar.work.archive.service import Archive
+from sidecar.work.state.service import StateService
+
+
+def build(kernel: Kernel, artifacts: ArtifactService, archive: Archive, state: StateService) -> Parts:
+    service = ErasureService(kernel, Stores(artifacts.sweeper, archive, state))
+    return Parts([service], timers={"erasure": service.go_on})
+
+
+ERASURE = Feature(NAME, build, [api.operations], rights=[api.ERASING], format=2)

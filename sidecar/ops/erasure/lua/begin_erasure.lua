@@ -1,0 +1,17 @@
+-- Arguments: id, run, tenant, spaces
+-- Result:    the erasure
+local MOST, RESUME_MS = 20, 5000 -- every pointer that is queued or settled is held against each of them
+if #use("erasure").ids_in_force() >= MOST then
+  return tx.refuse("too_many_erasures", MOST .. " erasures are under way, which is the limit. Wait for one to end.")
+end
+
+local erasure = use("erasure").create(args)
+erasure.agent, erasure.phase, erasure.created_at, erasure.counts = tx.agent, "beginning", tx.now, { runs = 0 }
+erasure:set_in_force(true)
+erasure:save()
+if erasure.run then
+  erasure:note("runs", erasure.run, redis.call("ZSCORE", tx.key("runs"), erasure.run) or 0)
+end
+tx.timer("erasure", erasure.id, tx.now + RESUME_MS)
+tx.audit("erasure.began", { erasure = erasure.id, run = erasure.run, tenant = erasure.tenant })
+return erasure

@@ -1,0 +1,1 @@
+return tx.ask("erasure_leftovers")
