@@ -16,12 +16,14 @@ from benchmarks.lab import Lab
 from benchmarks.options import Options
 from benchmarks.processes import peak_rss_mib, rss_mib
 from benchmarks.results import Figure, Result, Target
-from benchmarks.rounds import SHORT_SLICE, figures, interleave, ratios
+from benchmarks.rounds import figures, interleave, ratios
 from benchmarks.route import Slice
 from benchmarks.scenarios import proxy
 from benchmarks.workload import Load, now
 
 CALLS_A_DELIVERY = 10
+# The first bytes are a few percent apart, which shows only in turns that follow each other closely.
+TURNS_A_ROUND, TURN_SHARE = 3, 1 / 12
 MOST_ADDED_MIB = LARGE_MIB // 4
 
 _QUEUE = "/v1/subscriptions/agent"
@@ -39,7 +41,7 @@ def run(lab: Lab, options: Options) -> Result | None:
     provider, daemon = proxy.start(lab)
     route = Sidecar().start(lab, Load())
     route.wait_until_open()
-    agent = _Agent(driver, *driver.connect([daemon]), provider, daemon.url, settle)
+    agent = _Agent(driver, driver.connect([daemon])[0], provider, daemon.url, settle)
     entrants = {
         _HANDOFF: partial(route.pace, settle=settle),
         _CALL: partial(agent.time_calls, "free", False, False),
@@ -48,10 +50,11 @@ def run(lab: Lab, options: Options) -> Result | None:
         _STREAM: partial(agent.time_calls, "free", True, True),
         _BOTH: partial(agent.time_calls, "metered", True, True),
     }
-    slices = interleave(entrants, options.rounds, options.slice_seconds * SHORT_SLICE)
+    turns = options.rounds * TURNS_A_ROUND
+    slices = interleave(entrants, turns, options.slice_seconds * TURN_SHARE)
     driver.run(proxy.check_budget(agent.session, daemon.url, agent.sent["metered"]))
 
-    rounds = [{name: own[it].values for name, own in slices.items()} for it in range(options.rounds)]
+    rounds = [{name: own[it].values for name, own in slices.items()} for it in range(turns)]
     added = [(it[_RECORDED]["p50"] - it[_CALL]["p50"]) / it[_HANDOFF]["p50"] for it in rounds]
     replays = [it[_RECORDED]["replay"] / it[_HANDOFF]["p50"] for it in rounds]
     judged = [

@@ -64,7 +64,8 @@ def run(lab: Lab, options: Options) -> Result | None:
     _judge_handoff(result, routes, load, options)
     for name, wake in (("a sleep", _wake_sleepers), ("an event", _wake_waiters)):
         late = driver.run(wake(*clients))
-        result.figures += [Figure(f"ms late, p{it}", f"a wake by {name}", [percentile(late, it)]) for it in (50, 99)]
+        ranks = {"p50": 50, "p99": 99, "at most": 100}
+        result.figures += [Figure(f"ms late, {it}", f"a wake by {name}", [percentile(late, ranks[it])]) for it in ranks]
         result.targets.append(
             Target(f"ms late at p99: a wake by {name}", percentile(late, 99), "at most", MOST_LATE_MS)
         )
