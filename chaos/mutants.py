@@ -1,6 +1,7 @@
 """Shows that each check can fail: one small change to a copy of the product, for each.
 
-A mutant that is named after a check must fail that one. The others break a rule of the journal, and may fail any.
+A mutant that is named after a check must fail that one. The others break a rule of the journal, and may fail any,
+so the unchanged product must get through the same run.
 """
 
 import shutil
@@ -10,7 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from chaos.backends import Backends
-from chaos.checks import judge
+from chaos.checks import CHECKS, judge
 from chaos.checks.facts import Facts
 from chaos.clusters import UnderSentinel
 from chaos.stage import ROOT
@@ -31,7 +32,7 @@ class Mutation(NamedTuple):
         if not self.losses:
             return Plan(SEED, self.handoffs, FAULTS, durability="redis", patience=PATIENCE)
         kinds = tuple((action, "redis") for action in self.losses)
-        return Plan(SEED, self.handoffs, len(kinds), self.backends, kinds=kinds, patience=PATIENCE)
+        return Plan(SEED, self.handoffs, len(kinds), self.backends, kinds=kinds, patience=PATIENCE_WITH_LOSSES)
 
     def sources(self) -> dict[str, str]:
         """Of the files that it changes."""
@@ -272,7 +273,7 @@ MUTATIONS = {
         '        except SidecarError as error:\n            log.exception("refused")\n',
     ),
 }
-PATIENCE = 20
+PATIENCE, PATIENCE_WITH_LOSSES = 20, 45
 # The seed's first faults are outages, which the mutant of `no_500` needs.
 SEED, FAULTS = 236, 2
 
@@ -286,11 +287,13 @@ def try_mutants(checks: Iterable[str], folder: Path, say: Callable[[str], None])
         for file, source in mutation.sources().items():
             (package / file).write_text(source)
         plan = replace(mutation.plan(), product=product)
-        findings = judge(Facts(run_trial(plan, product)))
-        failed = [name for name, finding in findings.items() if finding.violations]
-        if check in failed or (failed and check not in findings):
+        failed = _violations(plan, product)
+        if failed and check not in CHECKS and (anyway := _violations(mutation.plan(), product / "unchanged")):
+            say(f"UNSURE    {check}: the unchanged product fails {', '.join(anyway)} in the same run")
+            survivors += 1
+        elif check in failed or (failed and check not in CHECKS):
             # Most checks fail if the namespace stays closed, and `reopens` says why.
-            violations = findings[next(it for it in (check, "reopens", *failed) if it in failed)].violations
+            violations = failed[next(it for it in (check, "reopens", *failed) if it in failed)]
             say(f"caught    {check}: {mutation.effect} (by {', '.join(failed)})")
             say(f"          {violations[0][:150]} ({len(violations)} in all)")
             shutil.rmtree(product)
@@ -298,3 +301,9 @@ def try_mutants(checks: Iterable[str], folder: Path, say: Callable[[str], None])
             say(f"SURVIVED  {check}: {mutation.effect}")
             survivors += 1
     return not survivors
+
+
+def _violations(plan: Plan, folder: Path) -> dict[str, list[str]]:
+    folder.mkdir(exist_ok=True)
+    findings = judge(Facts(run_trial(plan, folder)))
+    return {name: finding.violations for name, finding in findings.items() if finding.violations}

@@ -88,7 +88,7 @@ class Provider:
         with suppress(ConnectionError):
             await response.prepare(request)
             for piece in pieces:
-                await asyncio.sleep(0.02)
+                await asyncio.sleep(self._chance.choice((0, 0.02, 0.2)))
                 await response.write(piece.encode())
         return response
 

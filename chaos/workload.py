@@ -36,7 +36,7 @@ ADDED_TASKS: dict[str, dict[str, Any]] = {
 # A flow is an event or a task that `agent/flows.py` handles. Its signals are plain events with its name as subject.
 SIGNAL_STEPS = ("first", "second", "third")
 WAITS = ("nap", *SIGNAL_STEPS, "answer", "both")
-NAP, SIGNAL_TIMEOUT = 0.2, 1
+NAP = 0.2
 FENCE_HEADER = "Chaos-Fence"  # tells the provider whose call it is; a header is no part of what a recording matches
 
 SCHEDULES: dict[str, dict[str, Any]] = {

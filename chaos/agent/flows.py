@@ -10,6 +10,7 @@ from chaos.api import Api
 
 IN_PLACE, LARGE = 0.3, 0.3  # of the waits; of the results, which then go to JetStream
 SKIPPED = 0.5  # of the steps that a delivery shows as ended
+TIMEOUTS = (1, 1, 4, 15)  # the longer ones span a fault
 
 
 class Flow:
@@ -23,7 +24,7 @@ class Flow:
     async def follow(self) -> bool:
         """Whether it got to the end. If not, the work is suspended or the delivery is lost."""
         result = {"id": self._fence, "padding": "x" * 10_000 * (self._chance.random() < LARGE)}
-        signal = {"event": {"type": "chaos.plain", "subject": self._name}, "timeout": workload.SIGNAL_TIMEOUT}
+        signal = {"event": {"type": "chaos.plain", "subject": self._name}, "timeout": self._chance.choice(TIMEOUTS)}
         # The child's ack emits the last signal, which so races the timeout of `third`.
         ask = {"to": "chores", "subject": self._name, "delay": self._chance.choice((0.01, 0.5, 0.9, 1.2))}
         return (
@@ -44,7 +45,7 @@ class Flow:
         may_suspend = "result" not in body and body.get("suspend", True)
         if may_suspend and self._chance.random() < IN_PLACE:
             body = body | {"wait": 0.3}
-        args = {"fence": self._fence, "name": name, "may_suspend": may_suspend}
+        args = {"fence": self._fence, "name": name, "may_suspend": may_suspend, "timeout": body.get("timeout")}
         reply = await self._api.call("step", f"{self._path}/steps/{name}", body, args=args, keep=_outcome)
         return reply.ok and not reply.body.get("suspended")
 

@@ -8,7 +8,7 @@ from chaos.checks.facts import Attempt, Facts
 from chaos.checks.finding import Finding
 from chaos.checks.lost_claims import LostClaims
 from chaos.history import Call
-from chaos.workload import NAP, SIGNAL_STEPS, SIGNAL_TIMEOUT, WAITS
+from chaos.workload import NAP, SIGNAL_STEPS, WAITS
 
 Step = tuple[str, str]  # a flow, and the step's name
 Ending = tuple[str, Any]  # a state, and a result
@@ -130,7 +130,9 @@ def early_events(facts: Facts, finding: Finding) -> None:
             if state == "done":
                 free.pop(0)
                 early, late = early + (came_at < began), late + (came_at >= began)
-            elif came_at < facts.clock.earliest_end(began, SIGNAL_TIMEOUT):
+            elif all(
+                came_at < facts.clock.earliest_end(call.began, call.args["timeout"]) for call in flows.calls[flow, name]
+            ):
                 finding.violated(f"{flow}/{name} missed {due}, accepted {came_at - began:+.3f} s from its start")
     finding.rests_on("that came before their step", early, 3)
     finding.rests_on("after it", late, 0)

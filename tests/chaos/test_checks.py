@@ -100,7 +100,7 @@ def flow(fence, at=0, **steps):
 
 def step(name, fence, at=0, result=None, state="done", until=None):
     reply = {"suspended": True} if state == "waiting" else {"ending": [state, result]}
-    return call("step", reply, at, until, fence=fence, name=name, may_suspend=True)
+    return call("step", reply, at, until, fence=fence, name=name, may_suspend=True, timeout=1)
 
 
 def stepped(*actions, name=None):
