@@ -7,7 +7,7 @@ from tests.providers.proxy.rig import providers
 from tests.providers.proxy.standin import StandIn
 from tests.work.archive.moves import QUICK, chat, finish, keys, listed, until_archived, until_messages
 from tests.work.runs.graphs import complete, show, states, submit, task
-from tests.work.steps.calls import history, step, until_nothing_is_kept
+from tests.work.steps.calls import history, one, start, step, suspend, until_nothing_is_kept
 
 
 async def until_blobs_have_settled(fleet):
@@ -123,3 +123,19 @@ async def test_after_a_recovery_the_copies_of_lost_runs_go_and_their_ids_are_fre
     await until_archived(fleet)
     await until_messages(fleet, 1, step="1h")
     assert await states(sidecar) == {"other": "cancelled"}
+
+
+async def test_a_descendant_passes_suspended_work_in_an_order_although_the_run_between_them_is_archived(fleet):
+    sidecar = await fleet.start(**QUICK)
+    parent = await one(sidecar, order="strict")
+    await sidecar.subscribe("planner", types=[])
+    await start(sidecar, parent, "plan", run={"id": "between", "tasks": {"a": {"to": "planner"}}})
+    planner, last = await sidecar.take("planner"), {"go": {"manual": True}, "a": task("go")}
+    await start(sidecar, planner, "hand-on", run={"id": "last", "tasks": last}, detach=True)
+    await sidecar.ack(planner)
+    await suspend(sidecar, parent, "end", run={"id": "last"})
+    await until_archived(fleet, "between")
+
+    (await sidecar.post("/v1/runs/last/tasks/go/resolve", {})).ok()
+    await complete(sidecar, "a")
+    assert (await sidecar.take())["steps"]["end"]["state"] == "done"

@@ -72,6 +72,7 @@ function undo.create(run)
     tenant = run.tenant,
     parent = { run = run.id },
     depth = (run.depth or 0) + 1,
+    lineage = run.lineage,
     is_undo = true,
     input_bytes = run.input_bytes,
     keep_ms = run.keep_ms,

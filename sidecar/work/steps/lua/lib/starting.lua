@@ -65,9 +65,9 @@ kinds.run = {
       step.run, step.created, step.is_looking = start.run, start.created, 1
       return wait(work, step, pointer)
     end
+    local above = work.run and use("run").get(work.run)
+    start.child.record.lineage = work.id .. (above and above.lineage or "")
     local child = use("children").start(parent_of(start, pointer), start.child)
-    child.parent_work = work.id
-    child:save()
     step.child, step.created, step.detach = child.id, child.created, start.detach or nil
     if start.named then redis.call("HSET", work:key("values"), "\4" .. start.named, step.name) end
     wait(work, step, pointer)
