@@ -9,6 +9,8 @@ import psutil
 from tests.cli.running import EXACT, has_ended
 from tests.harness.fleet import SIDECAR
 from tests.harness.waiting import eventually
+from tests.work.jobs import calls as jobs
+from tests.work.jobs.provider import standing_in
 from tests.work.steps.calls import again, one, step
 
 STEP = shlex.join([*map(str, SIDECAR), "step"])
@@ -69,6 +71,18 @@ async def test_waits_run_side_by_side_and_exit_by_how_they_ended(fleet, cli, sid
     assert (await cli.run("step", "ask", *waits["ask"])).out == f"{EXACT}\n"
     assert (await cli.run("step", "run", *waits["run"], code=3)).json["state"] == "failed"
     assert "timed out" in (await cli.run("step", "event", *waits["event"], code=124)).err
+
+
+async def test_a_job_suspends_the_work_and_its_end_is_printed(fleet, bare_cli):
+    async with standing_in() as provider:
+        sidecar = await jobs.start(fleet, provider)
+        bare_cli.variables["SIDECAR_URL"] = sidecar.url
+        embed = ("step", "embed", "--job", '{"provider": "openai", "id": "j"}')
+        assert (await bare_cli.run(*embed, code=75, SIDECAR_DELIVERY=(await one(sidecar))["id"])).out == ""
+        await jobs.hook(sidecar, jobs.ended("j"))
+        ended = await bare_cli.run(*embed, SIDECAR_DELIVERY=(await sidecar.take())["id"])
+        (event,) = await eventually(lambda: jobs.announced(sidecar))
+        assert ended.json == event["data"]
 
 
 async def test_bad_input_fails_with_one_line_and_the_delivery_stays_claimed(cli, sidecar):
