@@ -50,7 +50,7 @@ async def variables_of(cli, sidecar, *options, **own):
     return dict(line.partition("=")[::2] for line in event["data"].splitlines())
 
 
-async def test_each_kind_gets_its_own_variables(start, bare_cli):
+async def test_each_kind_gets_its_own_variables(start, bare_cli, upstream):
     sidecar = await start(api_token=TOKEN)
     options = ["--proxy", "openai", "--proxy", "anthropic", "--proxy", "gemini", "--url", f"{sidecar.url[7:]}/"]
     own = {"OPENAI_API_BASE": "stale", "GOOGLE_API_KEY": "own", "HTTP_PROXY": "set", "no_proxy": "a"}
@@ -61,8 +61,18 @@ async def test_each_kind_gets_its_own_variables(start, bare_cli):
     assert seen["SIDECAR_URL"] == sidecar.url
     assert seen["OPENAI_BASE_URL"] == seen["OPENAI_API_BASE"] == f"{proxy}/openai/v1"
     assert (seen["ANTHROPIC_BASE_URL"], seen["GOOGLE_GEMINI_BASE_URL"]) == (f"{proxy}/anthropic", f"{proxy}/gemini")
-    assert {seen[f"{it}_API_KEY"] for it in ("OPENAI", "ANTHROPIC", "GEMINI", "GOOGLE")} == {TOKEN}
     assert seen["NO_PROXY"] == seen["no_proxy"] == "a,127.0.0.1"
+
+    # The key opens nothing but the proxy under its own delivery, which is over.
+    (key,) = {seen[f"{it}_API_KEY"] for it in ("OPENAI", "ANTHROPIC", "GEMINI", "GOOGLE")}
+    assert TOKEN not in key
+    await sidecar.publish()
+    own, other = (f"/v1/deliveries/{it}" for it in (seen["SIDECAR_DELIVERY"], (await sidecar.take())["id"]))
+    headers = {"Authorization": f"Bearer {key}"}
+    (await sidecar.get(f"{own}/proxy/openai/v1/models", headers=headers)).problem(409, "delivery_lost")
+    for path in (own, f"{own}/steps/a", f"{other}/proxy/openai/v1/models", "/v1/proxy/openai/v1/models"):
+        (await sidecar.get(path, headers=headers)).problem(401)
+    assert not upstream.seen
 
 
 async def test_a_version_is_not_doubled_and_an_own_key_stays_only_where_it_is_needed(start, bare_cli):
@@ -90,7 +100,8 @@ ASKS = """
 import http.client, os, sys, urllib.parse
 url = urllib.parse.urlsplit(os.environ["OPENAI_BASE_URL"])
 api = http.client.HTTPConnection(url.netloc)
-api.request("POST", f"{url.path}/chat/completions", "{}", {"Authorization": f"Bearer {os.environ['OPENAI_API_KEY']}"})
+key = os.environ["OPENAI_API_KEY"]
+api.request("POST", f"{url.path}/chat/completions?key={key}", "{}", {"Authorization": f"Bearer {key}"})
 reply = api.getresponse()
 assert b"hello" in reply.read()
 print("replayed" if reply.getheader("Sidecar-Replayed") else "sent", file=sys.stderr)

@@ -1,6 +1,7 @@
 """Who may call the API. Above all, a web page must not be able to drive a sidecar."""
 
 import hmac
+from collections.abc import Callable
 from urllib.parse import unquote
 
 from aiohttp import web
@@ -8,6 +9,7 @@ from aiohttp import web
 from sidecar.api.operation import Operation
 from sidecar.api.policy.rights import PUBLIC
 from sidecar.core.errors import Forbidden, InvalidRequest, Unauthorized
+from sidecar.core.formats.delivery_keys import delivery_key
 from sidecar.core.formats.hosts import is_loopback_authority
 from sidecar.core.formats.names import shown
 
@@ -41,7 +43,8 @@ class Guard:
             if headers.get("Sec-Fetch-Site", "none") not in ("none", "same-origin"):
                 raise Forbidden("The request comes from a foreign origin, and web pages may not call a sidecar.")
             if self._token and forwards:
-                if not any(self.is_token(headers.get(name, "")) for name in SDK_KEY_HEADERS):
+                is_token = self.token_test(request)
+                if not any(is_token(headers.get(name, "")) for name in SDK_KEY_HEADERS):
                     raise Unauthorized(_NO_TOKEN_AS_KEY)
             elif self._token and not (operation and operation.has_own_token):
                 self._check_token(self._token, headers.get("Authorization", ""))
@@ -51,12 +54,17 @@ class Guard:
             except UnicodeDecodeError:
                 raise InvalidRequest("The URL's percent-encoding is not UTF-8.") from None
 
-    def is_token(self, value: str) -> bool:
-        """Whether this is the API token, alone or after "Bearer"."""
-        if self._token is None:
-            return False
-        presented = value[7:] if value[:7].lower() == "bearer " else value
-        return hmac.compare_digest(presented.strip().encode(errors="replace"), self._token)
+    def token_test(self, request: web.Request) -> Callable[[str], bool]:
+        """Knows the API token, and the key of a delivery in a proxied call's path, alone or after "Bearer"."""
+        tokens = [self._token] if self._token else []
+        if self._token and (delivery_id := request.match_info.get("id")):
+            tokens.append(delivery_key(self._token, delivery_id).encode())
+
+        def is_token(value: str) -> bool:
+            presented = (value[7:] if value[:7].lower() == "bearer " else value).strip().encode(errors="replace")
+            return any(hmac.compare_digest(presented, token) for token in tokens)
+
+        return is_token
 
     @staticmethod
     def _check_token(token: bytes, authorization: str) -> None:

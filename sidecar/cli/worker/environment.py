@@ -9,6 +9,7 @@ from msgspec import Struct
 
 from sidecar.cli.client import Client, segment
 from sidecar.cli.output import Failure
+from sidecar.core.formats.delivery_keys import delivery_key
 from sidecar.core.formats.names import shown
 
 # An SDK refuses to start without a key.
@@ -46,22 +47,25 @@ class Environment:
         self._url = client.plain_url
         self._fixed = {"SIDECAR_URL": self._url}
         self._paths: dict[str, str] = {}  # by variable, after a delivery's `/proxy/`
+        self._keys: list[str] = []  # the variables that get the delivery's key
+        self._token = client.token
         if providers and self._url.startswith("unix:"):
             raise Failure(
                 "--proxy: an SDK's base URL cannot name a Unix socket."
                 " Let the sidecar listen on a port too (SIDECAR_LISTEN), and give that as --url."
             )
         for name in dict.fromkeys(providers):
-            self._add(client.call("GET", f"/v1/providers/{segment(name)}", into=_Provider), client.token)
+            self._add(client.call("GET", f"/v1/providers/{segment(name)}", into=_Provider))
         if providers:
             self._fixed |= _without_web_proxy(urlsplit(self._url).hostname or "")
 
     def of(self, delivery_id: str) -> dict[str, str]:
         proxy = f"{self._url}/v1/deliveries/{segment(delivery_id)}/proxy/"
         urls = {name: proxy + path for name, path in self._paths.items()}
-        return {**self._fixed, "SIDECAR_DELIVERY": delivery_id, **urls}
+        key = delivery_key(self._token.encode(), delivery_id) if self._token else _ANY_KEY
+        return {**self._fixed, "SIDECAR_DELIVERY": delivery_id, **urls, **dict.fromkeys(self._keys, key)}
 
-    def _add(self, provider: _Provider, token: str | None) -> None:
+    def _add(self, provider: _Provider) -> None:
         sdk, name = _SDKS.get(provider.kind, _OPENAI), shown(provider.name)
         if not provider.has_base_url:
             raise Failure(f"--proxy: the provider {name} has no 'base_url' to forward to.")
@@ -70,12 +74,12 @@ class Environment:
         path = provider.name + ("" if provider.has_version else sdk.version)
         self._paths |= dict.fromkeys(_in_use(sdk.urls), path)
 
-        own_key = next((it for it in sdk.keys if os.environ.get(it, "") not in ("", token)), None)
+        own_key = next((it for it in sdk.keys if os.environ.get(it, "") not in ("", self._token)), None)
         if provider.has_key or not own_key:
-            self._fixed |= dict.fromkeys(_in_use(sdk.keys), token or _ANY_KEY)
-        elif token:
+            self._keys += _in_use(sdk.keys)
+        elif self._token:
             raise Failure(
-                f"--proxy: {own_key} cannot hold both the provider's key and the sidecar's token."
+                f"--proxy: {own_key} cannot hold both the provider's key and one for the sidecar."
                 f" Give the provider {name} its 'api_key' in the sidecar's settings, or unset {own_key}."
             )
 
@@ -85,7 +89,7 @@ def _in_use(variables: Sequence[str]) -> list[str]:
 
 
 def _without_web_proxy(host: str) -> dict[str, str]:
-    """An SDK obeys HTTP_PROXY even for loopback, and would send the token there."""
+    """An SDK obeys HTTP_PROXY even for loopback, and would send its key there."""
     if not any(name.lower() in ("http_proxy", "https_proxy", "all_proxy") for name in os.environ):
         return {}
     exempt = os.environ.get("no_proxy") or os.environ.get("NO_PROXY") or ""

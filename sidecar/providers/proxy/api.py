@@ -98,7 +98,7 @@ async def _pass_on(
     """The provider's path follows `depth` segments. It is taken from the URL, since a variable has been decoded."""
     raw_path = "/" + "/".join(request.rel_url.raw_path.split("/")[depth + 1 :])
     under = read_under(request.headers, id, step)
-    return await service.forward(provider, raw_path, request, request.app[GUARD].is_token, under)
+    return await service.forward(provider, raw_path, request, request.app[GUARD].token_test(request), under)
 
 
 async def forward(
