@@ -104,7 +104,7 @@ REFUSALS = [
     ("PUT", "/v1/subscriptions/%FF", None, 400, "UTF-8"),
     ("PUT", "/v1/subscriptions/sidecar.log", None, 400, "system"),
     ("GET", "/v1/subscriptions?cursor=zz", None, 400, "'cursor'"),
-    ("POST", "/v1/runs", {"tasks": {"a": {"timeout": 1}}}, 400, "the known ones are 'tasks.a.to', 'tasks.a.manual'"),
+    ("POST", "/v1/runs", {"tasks": {"a": {"urgency": 1}}}, 400, "the known ones are 'tasks.a.to', 'tasks.a.manual'"),
     ("POST", "/v1/runs", {"tasks": {"draft": {"to": "w", "needs": ["outline"]}}}, 400, "not a task of this run."),
     ("PUT", SUBSCRIPTION, {"timeout": 1}, 400, "nearest known one is 'ack_timeout'"),
     ("PUT", SUBSCRIPTION, {"backoff": {"min": 1}}, 400, "the known ones are 'backoff.initial', 'backoff.max'."),

@@ -109,6 +109,7 @@ _STEPS = {
     "budgets": ("putBudget", _token_from("takeBudget", "ticket")),
     "runs": _DELIVERY,
     "steps": (*_DELIVERY, _take_step),
+    "proxy": _DELIVERY,
     "artifacts": (_upload,),
     "state": (_write,),
     "jobs": ("registerJob",),

@@ -4,6 +4,7 @@ import random
 
 import pytest
 
+from tests.harness.faults import stream_state, until_flushed
 from tests.ops.audit.trails import add_block, chain, records, replace_trail, start_on, until_indexed, verdict
 
 
@@ -37,7 +38,10 @@ async def test_an_answer_costs_no_more_from_a_trail_a_hundred_times_as_long(flee
     for size in (35, 4096 + 35):
         sidecar = await start_on(fleet, chain(haystack(size)))
         await until_indexed(fleet)
-        costs.append(await traffic(sidecar, run="needle"))
+        await until_flushed(fleet)
+        answer, requests, read = await traffic(sidecar, run="needle")
+        # The sidecar's own records make a varying number of blocks, which are too young to be indexed.
+        costs.append((answer, requests - ((await stream_state(fleet, "audit")).last_seq - size), read))
         print(size, "blocks:", costs[-1][1:], "after a cursor:", (await traffic(sidecar, after=50, limit=1))[1:])
         assert (await traffic(sidecar, after=50, limit=1))[1] <= size.bit_length() + 3
         assert (await traffic(sidecar, event=f"{size - 10}-0"))[0] == [(size - 10) * 4 + 1]
