@@ -116,11 +116,11 @@ class Operation:
         if self.needs is not PUBLIC and tuple(self.listeners) != (Listener.API,):
             raise TypeError(f"{self.id}: only the API's listener checks a token, so any other serves what is PUBLIC")
 
-    @property
+    @cached_property
     def method(self) -> str:
         return self.route.split()[0]
 
-    @property
+    @cached_property
     def path(self) -> str:
         return self.route.split()[1]
 
@@ -128,11 +128,11 @@ class Operation:
     def annotations(self) -> dict[str, Any]:
         return {name: it.annotation for name, it in inspect.signature(self.handler).parameters.items()}
 
-    @property
+    @cached_property
     def variables(self) -> dict[str, Param]:
         return {name: param for name, param in self._params() if f"{{{name}}}" in self.path}
 
-    @property
+    @cached_property
     def query(self) -> dict[str, Param]:
         return {name: param for name, param in self._params() if f"{{{name}}}" not in self.path}
 

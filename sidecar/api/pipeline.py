@@ -13,7 +13,7 @@ from sidecar.api.call import Answer, Call, Streamed, Undo, json_answer
 from sidecar.api.operation import Operation, Requires
 from sidecar.api.params import Param, checked
 from sidecar.api.policy.rights import PUBLIC, VIEW, Fixed
-from sidecar.api.services import Services
+from sidecar.api.services import Services, signature_of
 from sidecar.core.errors import InvalidRequest, SidecarError
 from sidecar.core.formats.documents import read_document
 from sidecar.core.formats.models import Model, decode
@@ -139,7 +139,7 @@ def _bound(
 ) -> Callable[[dict[str, object]], Awaitable[Any] | Any]:
     """`needs`, as a function of the handler's arguments."""
     with_services = partial(needs, **services.arguments_for(needs, from_the_call))
-    wanted = from_the_call.intersection(inspect.signature(needs).parameters)
+    wanted = from_the_call.intersection(signature_of(needs).parameters)
     return lambda arguments: with_services(**{name: arguments[name] for name in wanted})
 
 

@@ -3,10 +3,14 @@
 import inspect
 from collections import defaultdict
 from collections.abc import Callable, Collection
+from functools import cache
 from types import UnionType
 from typing import Any, TypeVar, get_args, get_origin
 
 T = TypeVar("T")
+
+# Several operations share a function, and reading a signature is slow.
+signature_of = cache(inspect.signature)
 
 
 class Services:
@@ -30,7 +34,7 @@ class Services:
 
     def arguments_for(self, function: Callable[..., object], besides: Collection[str] = ()) -> dict[str, object]:
         """By the parameters' types: `T` is the one such value, `T | None` may be absent, and `list[T]` is all."""
-        parameters = inspect.signature(function).parameters.values()
+        parameters = signature_of(function).parameters.values()
         try:
             return {it.name: self._find(it.annotation) for it in parameters if it.name not in besides}
         except LookupError as error:
