@@ -3,6 +3,7 @@ import logging
 import os
 import signal
 import sys
+from functools import cache
 from pathlib import Path
 
 import pytest
@@ -78,13 +79,14 @@ def pytest_collection_finish():
 
 @pytest.fixture(scope="session", autouse=True)
 def lua_read_once():
-    """Reading the package's Lua is a quarter of a sidecar's start. A test's own Lua is read each time."""
+    """Reading and joining the package's Lua is much of a sidecar's start. A test's own Lua is read each time."""
     read, package, libraries = kernel.LuaLibrary, Path(kernel.__file__).parents[1], {}
 
     def cached(folders, *rest):
         key = repr((folders, rest))
         if key not in libraries or not all(folder.is_relative_to(package) for folder in folders):
-            libraries[key] = read(folders, *rest)
+            libraries[key] = library = read(folders, *rest)
+            library.join = cache(library.join)
         return libraries[key]
 
     with pytest.MonkeyPatch.context() as patch:

@@ -8,12 +8,16 @@ from contextlib import suppress
 
 import psutil
 
+from tests.harness import forking
 from tests.harness.fleet import SIDECAR, clean_environment
 from tests.harness.waiting import eventually
 
 # Everything here would change in a round trip through Python's own JSON types.
 EXACT = '{"z":1.0,"a":123456789012345678901234567890,"e":1E2,"s":"\\u00e9"}'
 HOSTILE = "[bold red]x[/] \x1b[2J\x9b"
+
+# These import nearly all of the daemon, so `Cli.run` forks them. `Cli.start` always takes a new interpreter.
+_HEAVY = ("backup", "restore", "doctor", "recover")
 
 
 def has_ended(process):
@@ -63,6 +67,12 @@ class Command:
         return psutil.Process(self.process.pid).children(recursive=True)
 
 
+class _Fork(forking.Fork):
+    async def wait(self):
+        await eventually(lambda: self.poll() is not None, 180)
+        return self.poll()
+
+
 class Cli:
     def __init__(self, folder):
         self.variables = {}
@@ -70,9 +80,20 @@ class Cli:
         self._commands = []
         self._numbers = itertools.count()
 
-    async def start(self, *arguments, stdin=asyncio.subprocess.DEVNULL, stdout=None, **variables):
+    def _files(self, *names):
         number = next(self._numbers)
-        out_file, err_file = (self._folder / f"command-{number}.{name}" for name in ("out", "err"))
+        return [self._folder / f"command-{number}.{name}" for name in names]
+
+    async def _fork(self, arguments, input, variables):
+        await asyncio.to_thread(forking.prepare)
+        out_file, err_file, in_file = self._files("out", "err", "in")
+        in_file.write_text(input)
+        process = _Fork(list(map(str, arguments)), clean_environment(**variables), out_file, err_file, in_file)
+        self._commands.append(Command(process, out_file, err_file))
+        return self._commands[-1]
+
+    async def start(self, *arguments, stdin=asyncio.subprocess.DEVNULL, stdout=None, **variables):
+        out_file, err_file = self._files("out", "err")
         with out_file.open("wb") as out, err_file.open("wb") as err:
             process = await asyncio.create_subprocess_exec(
                 *SIDECAR,
@@ -86,8 +107,11 @@ class Cli:
         return self._commands[-1]
 
     async def run(self, *arguments, input="", code=0, **variables):
-        command = await self.start(*arguments, stdin=asyncio.subprocess.PIPE, **variables)
-        await command.process.communicate(input.encode())
+        if arguments[0] in _HEAVY and forking.can_run(self.variables | variables):
+            command = await self._fork(arguments, input, self.variables | variables)
+        else:
+            command = await self.start(*arguments, stdin=asyncio.subprocess.PIPE, **variables)
+            await command.process.communicate(input.encode())
         return await command.exits(code)
 
     async def fails(self, *arguments, **options):

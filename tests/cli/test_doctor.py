@@ -10,7 +10,7 @@ from tests.harness.doctor import troubles
 
 async def test_it_passes_fit_backends_and_creates_nothing(own_fleet, bare_cli):
     bare_cli.variables |= own_fleet.variables("writer")
-    report = (await bare_cli.run("doctor")).out
+    report = (await (await bare_cli.start("doctor")).exits()).out
     assert all(part in report for part in ("never evicts", "append-only", "will create it", "0 errors, 2 warnings"))
     async with own_fleet.redis_client() as redis:
         assert await redis.keys() == []

@@ -50,15 +50,14 @@ class Process(Client):
         super().__init__(f"http://{variables['SIDECAR_LISTEN']}")
         self.variables = variables
         self.log_file = log_file
-        # Only a new interpreter reads PYTHONPATH and its like.
-        self._is_fresh = fresh or any(name.startswith("PYTHON") for name in variables)
+        self._is_fresh = fresh or not forking.can_run(variables)
         self.launch()
 
     def launch(self):
         """Also starts it again, on the same port."""
         environment = clean_environment(**self.variables)
         if not self._is_fresh:
-            self.process = forking.Fork(environment, self.log_file)
+            self.process = forking.Fork(["serve"], environment, self.log_file, self.log_file)
             return
         with self.log_file.open("ab") as log:
             self.process = subprocess.Popen([*SIDECAR, "serve"], env=environment, stdout=log, stderr=log)

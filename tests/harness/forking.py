@@ -1,8 +1,9 @@
-"""Runs `sidecar serve` in a fork of a process that has imported it, which spares each start a second of CPU time."""
+"""Runs `sidecar` in a fork of a process that has imported the daemon, which spares each start a second of CPU time."""
 
 import multiprocessing
 import os
 import signal
+import sys
 from functools import cache
 
 from sidecar.cli import main
@@ -20,23 +21,31 @@ def prepare():
     process.join()
 
 
-def _serve(environment, log_file, waits):
+def _run(arguments, environment, files, waits):
     vars(timing).update(waits)
     os.environ.clear()
     os.environ.update(environment)
-    with log_file.open("ab") as log:
-        for descriptor in (1, 2):
-            os.dup2(log.fileno(), descriptor)
-    main(["serve"], prog_name="sidecar")
+    for descriptor, path in enumerate(files):
+        os.dup2(os.open(path, os.O_WRONLY | os.O_APPEND if descriptor else os.O_RDONLY), descriptor)
+    sys.stdin = os.fdopen(0, closefd=False)  # multiprocessing has put another in its place
+    main(arguments, prog_name="sidecar")
+
+
+def can_run(variables):
+    """Only a new interpreter reads PYTHONPATH and its like."""
+    return not any(name.startswith("PYTHON") for name in variables)
 
 
 class Fork:
     """Has as much of `subprocess.Popen` as the tests use. What the test has changed in `timing` holds in it too."""
 
-    def __init__(self, environment, log_file):
-        log_file.touch()
+    def __init__(self, arguments, environment, out_file, err_file, in_file=os.devnull):
+        out_file.touch()
+        err_file.touch()
         waits = {name: value for name, value in vars(timing).items() if name.isupper()}
-        self._process = _context.Process(target=_serve, args=(environment, log_file, waits))
+        self._process = _context.Process(
+            target=_run, args=(arguments, environment, (in_file, out_file, err_file), waits)
+        )
         self._process.start()
         self.pid = self._process.pid
 
