@@ -156,12 +156,12 @@ async def test_the_doctor_tells_the_format(fleet, current):
 
 async def test_the_description_has_the_refusal_for_just_the_calls_that_may_upgrade(current):
     paths = (await (await current()).get("/openapi.json")).ok()["paths"]
+    methods = ("Get", "Post", "Put", "Patch", "Delete")
 
     assert {it["operationId"] for path in paths.values() for it in path.values() if "upgrade_pending" in str(it)} == {
-        "useCounter",
-        "putDurability",
-        "ack",
-        "publish",
+        *("useCounter", "putDurability", "ack", "publish", "putSubscription", "patchSubscription", "putTenant"),
+        *("submitRun", "retryRun", "forkRun", "putSchedule", "triggerSchedule", "takeStep", "beginErasure"),
+        *(f"proxy{method}{where}" for method in methods for where in ("", "UnderDelivery", "InStep")),
     }
 
 
