@@ -94,6 +94,10 @@ async def _take_step(stage):
     (await stage.sidecar.post(f"/v1/deliveries/{stage.live[A_DELIVERY]}/steps/charge", {"result": 1})).ok()
 
 
+async def _erase(stage):
+    stage.live[BY_ID["getErasure"].examples("path")["id"]] = (await stage.do("beginErasure"))["id"]
+
+
 async def _audited(stage):
     await stage.sidecar.get("/v1/audit", wait=10)
 
@@ -114,6 +118,7 @@ _STEPS = {
     "state": (_write,),
     "jobs": ("registerJob",),
     "schedules": ("putSchedule",),
+    "erasures": (_erase,),
     "schemas": ("putSchema",),
     "audit": ("publish", _audited),
     "fleet": (*_DELIVERY, "ack"),

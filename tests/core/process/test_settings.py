@@ -27,7 +27,7 @@ def test_the_example_is_valid_and_shows_every_setting(tmp_path):
 
     assert Daemon(load(CONFIG=EXAMPLE)).settings.agent == "writer"
     assert load(CONFIG=uncommented).model_fields_set == {*Settings.model_fields, *TABLES}
-    assert [name for name in TABLES if not load(CONFIG=EXAMPLE).table(name)] == []
+    assert [name for name in TABLES if not load(CONFIG=uncommented).table(name)] == []
 
 
 def test_every_setting_is_documented():
