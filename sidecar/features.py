@@ -28,9 +28,11 @@ from sidecar.work.leases.feature import LEASES
 from sidecar.work.once.feature import ONCE
 from sidecar.work.runs.feature import RUNS
 from sidecar.work.schedules.feature import SCHEDULES
+from sidecar.work.spending.feature import SPENDING
 from sidecar.work.state.feature import STATE
 from sidecar.work.steps.feature import STEPS
 from sidecar.work.tenants.feature import TENANTS
+from sidecar.work.usage.feature import USAGE
 
 # Each is built after those that it uses. Lua hooks, publish steps, ack parts and declarations run in this order too.
 FEATURES = (
@@ -54,6 +56,8 @@ FEATURES = (
     PROVIDERS,
     JOBS,
     STEPS,
+    USAGE,
+    SPENDING,
     PROXY,
     WEBHOOKS,
     ERASURE,

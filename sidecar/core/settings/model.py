@@ -144,6 +144,7 @@ class Settings(BaseSettings):
 
     state_cache_bytes: _StoreSize = ByteSize(16 * 1024 * 1024)
     run_retention: Annotated[float, _at_least(1)] = 30 * 86400
+    usage_retention: Annotated[float, _at_least(86400)] = 90 * 86400
     job_retention: Annotated[float, _at_least(1)] = 7 * 86400
     watchdog_tick: Annotated[float, _at_least(0.05)] = 60
     watchdog_stale: Annotated[float, _at_least(0.1)] = 300

@@ -19,6 +19,7 @@ from sidecar.messaging.queues.handouts import Handouts, OnEnd
 from sidecar.messaging.queues.models import Claim, Delivery
 
 _CLAIMS_PER_SCRIPT = 100
+_AGAIN = "claim_again"  # the script has used its time to set capped work aside
 
 
 class Ask(NamedTuple):
@@ -41,6 +42,7 @@ class Dispatcher:
         self._kernel = kernel
         self._handouts = handouts
         self._views = views
+        kernel.scripts.remedies[_AGAIN] = lambda _: asyncio.sleep(0)
 
     async def next(self, ask: Ask, wait: float) -> list[Delivery]:
         if self._kernel.draining:
@@ -65,7 +67,10 @@ class Dispatcher:
             args["hold_ms"] = milliseconds(timing.HOLD_SECONDS)
         reply = self._kernel.scripts.submit(store.CLAIM, args, receipt)
         try:
-            claims = await self._kernel.scripts.finish(store.CLAIM, await reply)
+            if (result := await reply).refusal and result.refusal.code == _AGAIN:
+                claims = await self._kernel.scripts.call(store.CLAIM, args, receipt)
+            else:
+                claims = await self._kernel.scripts.finish(store.CLAIM, result)
             for claim in claims:
                 self._handouts.add(claim, tied)
             if len(claims) == _CLAIMS_PER_SCRIPT:

@@ -265,6 +265,7 @@ class Status(Struct):
     dispatchable: int = 0
     is_full: bool = False
     suspended: int = 0
+    capped: int = 0
 
     @property
     def version(self) -> str:

@@ -30,6 +30,7 @@ from sidecar.work.runs.models import (
 )
 from sidecar.work.runs.service import RunService
 from sidecar.work.runs.views import approval_view, run_summary
+from sidecar.work.usage.shapes import USAGE
 
 STEERING = Duty("runs")
 
@@ -62,6 +63,7 @@ _TASK = named(
         ready_at=maybe(TIME),
         started_at=maybe(TIME),
         ended_at=unset(TIME),
+        usage=USAGE,
         quorum=Sometimes(2),
         clock=Sometimes("draft:1"),
         dead_letter=Sometimes(TEXT),
@@ -107,10 +109,13 @@ _SUMMARY = named(
         parent=unset(record(run=maybe("r0"), task=maybe("plan"), step=maybe("research"))),
         undo=about(unset(TEXT), "The child run that undoes its tasks."),
         forked_from=unset(TEXT),
+        usage=USAGE,
+        max_cost=about(unset(5.0), "The cap on its `usage`, which includes that of its descendants."),
+        capped=about(False, "It has reached its cap, and its work waits for a higher one."),
     ),
 )
 _INPUT = JSON | {"examples": [{"topic": "tides"}]}
-_RUN = named("Run", record(_SUMMARY, input=Sometimes(_INPUT), tasks=Sometimes(by_name(_TASK, "draft"))))
+RUN = named("Run", record(_SUMMARY, input=Sometimes(_INPUT), tasks=Sometimes(by_name(_TASK, "draft"))))
 _APPROVAL = record(
     run="r1",
     task="approve",
@@ -173,7 +178,7 @@ operations = Operations(Tag("runs", "Graphs of tasks, each queued once its needs
 @operations(
     "POST /v1/runs",
     "submitRun",
-    made(_RUN),
+    made(RUN),
     needs=lambda body: needs_of(body.tasks),
     gate=Requires.AFTER_CHECKS,
     headers=TRACING,
@@ -203,6 +208,8 @@ async def index(
     kernel: Kernel,
     state: Annotated[Phase | None, a_choice(Phase, "Only those in this state.", "running")],
     stalled: Annotated[bool | None, a_flag("Only those that are stalled, or are not.", None)],
+    capped: Annotated[bool | None, a_flag("Only those that have reached their cap, or have not.", None)],
+    has_cap: Annotated[bool | None, a_flag("Only those that are running with a `max_cost`, or the others.", None)],
     contains: Annotated[str | None, a_part("Only those whose id has this, whatever the case of A to Z.")],
     label: Annotated[
         list[str] | None,
@@ -224,13 +231,14 @@ async def index(
     labels, now = list(dict.fromkeys(label or ())), kernel.now()
     if len(labels) > MOST_LABELS:
         raise InvalidRequest(f"The query parameter 'label': no run has more than {MOST_LABELS}.")
-    wanted = RunFilter(state, stalled, contains, labels, parent, _in_ms(since, now), _in_ms(until, now), tenant)
+    times = _in_ms(since, now), _in_ms(until, now)
+    wanted = RunFilter(state, stalled, contains, labels, parent, *times, tenant, capped, has_cap)
     runs, last = await service.reader.page(wanted, cursor, limit)
     return {"runs": list(map(run_summary, runs)), "cursor": str(last) if last else None}
 
 
 # To know a run's id is what it takes to read it.
-@operations("GET /v1/runs/{id}", "getRun", ok(_RUN), needs=ANYONE, errors=[NotFound])
+@operations("GET /v1/runs/{id}", "getRun", ok(RUN), needs=ANYONE, errors=[NotFound])
 async def show(
     service: RunService,
     id: RunId,
@@ -255,7 +263,7 @@ async def approvals(service: RunService, cursor: Cursor, limit: Limit) -> object
     return {"approvals": list(map(approval_view, found.approvals)), "cursor": found.cursor and str(found.cursor)}
 
 
-@operations("POST /v1/runs/{id}/cancel", "cancelRun", ok(_RUN), needs=STEERING, errors=[NotFound, RunConflict])
+@operations("POST /v1/runs/{id}/cancel", "cancelRun", ok(RUN), needs=STEERING, errors=[NotFound, RunConflict])
 async def cancel(service: RunService, call: Call, id: RunId, if_version: IfRunVersion) -> object:
     """Cancel a run."""
     await service.cancel(id, if_version, call.receipt)
@@ -265,7 +273,7 @@ async def cancel(service: RunService, call: Call, id: RunId, if_version: IfRunVe
 @operations(
     "POST /v1/runs/{id}/retry",
     "retryRun",
-    ok(_RUN),
+    ok(RUN),
     needs=STEERING,
     is_body_optional=True,
     example={},
@@ -293,7 +301,7 @@ async def retry(
 @operations(
     "POST /v1/runs/{id}/fork",
     "forkRun",
-    made(_RUN),
+    made(RUN),
     needs=STEERING,
     headers=TRACING,
     example={"from": ["draft"], "id": "r2"},
@@ -303,6 +311,7 @@ async def fork(service: RunService, call: Call, id: RunId, wait: UntilEnded, bod
     """Make a new run from this one.
 
     The tasks in `from`, undone ones and all after them are worked afresh. Other done tasks keep their results.
+    It has the same cap, with nothing spent, so to fork a run that is under one takes the duty `caps` too.
     """
     given_id, receipt = body.id or call.idempotency_key, call.receipt
     run_id = str(given_id or random_id())

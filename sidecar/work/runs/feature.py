@@ -9,7 +9,7 @@ from sidecar.messaging.transports.watchdog import ANSWER_SECONDS
 from sidecar.work.runs import api
 from sidecar.work.runs.archived import RunArchive
 from sidecar.work.runs.handoff import RunHandoff
-from sidecar.work.runs.models import TASKS
+from sidecar.work.runs.models import CAPS, TASKS
 from sidecar.work.runs.periods import LostRuns
 from sidecar.work.runs.service import RunService
 from sidecar.work.runs.spans import end_run
@@ -35,4 +35,4 @@ def build(
     )
 
 
-RUNS = Feature("runs", build, [api.operations], rights=[TASKS, api.STEERING])
+RUNS = Feature("runs", build, [api.operations], rights=[TASKS, api.STEERING, CAPS])

@@ -8,7 +8,7 @@ from msgspec import Meta, Raw, Struct
 
 from sidecar.api.openapi.shapes import maybe
 from sidecar.api.openapi.values import URIS
-from sidecar.api.policy.rights import ANY_NAME, Need, Right
+from sidecar.api.policy.rights import ANY_NAME, Duty, Need, Right
 from sidecar.core.errors import InvalidRequest, SidecarError
 from sidecar.core.formats.documents import NULL
 from sidecar.core.formats.fields import Choice, Duration, Name, OwnType, Priority, Timeout
@@ -18,8 +18,10 @@ from sidecar.core.formats.names import check_name, shown
 from sidecar.core.formats.tenants import TenantName
 from sidecar.messaging.events.models import PUBLISH
 from sidecar.messaging.queues.models import Forget
+from sidecar.work.usage.models import Dollars, Usage
 
 TASKS = Right("tasks")
+CAPS = Duty("caps")
 EXTENDED = "extended_runs"  # the feature that stands for all of this that needs format 2
 MOST_LABELS = 16
 
@@ -82,12 +84,14 @@ class RunRequest(AddedTasks):
     deadline: Timeout | None = None
     labels: dict[str, str] = msgspec.field(default_factory=dict)
     tenant: TenantName | None = None
+    max_cost: Dollars | None = None
 
 
 class ForkRequest(Model):
     starts: list[str] = msgspec.field(default_factory=list, name="from")
     id: Name | None = None
     input: Raw = NULL
+    max_cost: Dollars | None = None
 
 
 class TaskRetry(Model):
@@ -248,6 +252,7 @@ class StoredTask(Struct):
     artifacts: str | None = None
     no_subscriber: bool = False
     version: str | None = None
+    usage: Usage = Usage()
 
 
 class Approval(Struct):
@@ -302,6 +307,10 @@ class RunState(Struct):
     undo: str | None = None  # the run that undoes it
     is_undo: bool = False
     forked_from: str | None = None
+    usage: Usage = Usage()
+    max_cost: int | None = None  # in nano-dollars
+    capped: bool = False
+    cap_above: str | None = None  # see `children.lua`
 
 
 class RunFilter(Struct):
@@ -315,6 +324,8 @@ class RunFilter(Struct):
     since: int | None = None
     till: int | None = None
     tenant: str | None = None
+    capped: bool | None = None
+    has_cap: bool | None = None
 
     def has_time_of(self, run: RunState) -> bool:
         return (self.since or 0) <= run.created_at and (self.till is None or run.created_at < self.till)

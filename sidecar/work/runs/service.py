@@ -30,12 +30,14 @@ from sidecar.work.runs.archived import RunArchive
 from sidecar.work.runs.forking import plan_fork
 from sidecar.work.runs.graph import MOST_TASKS, Graph, lay_out, lines
 from sidecar.work.runs.models import (
+    CAPS,
     EXTENDED,
     ForkRequest,
     Outcome,
     Resolution,
     RunRequest,
     RunRetry,
+    RunState,
     TaskRetry,
     are_extended,
     check_labels,
@@ -48,6 +50,7 @@ from sidecar.work.runs.reading import RunReader
 from sidecar.work.runs.spans import parent_of_run
 from sidecar.work.runs.uploading import Upload, send_ahead
 from sidecar.work.runs.views import run_summary, task_view
+from sidecar.work.usage.models import SPENDING
 
 View = dict[str, object]
 
@@ -122,12 +125,19 @@ class RunService:
             # With an input of one's own, this is as good as submitting those tasks.
             specs = fork.specs_to_work()
             await call.caller.require(need for it in specs for need in needs_of_one(it.to, it.type, it.undo))
+        max_cost = await self._nearest_cap(old)
+        if max_cost is not None:
+            await call.caller.require([CAPS.need])  # the fork may spend all of it again
         await self._room.require([])
         await self._kernel.formats.require(EXTENDED)
+        own_cap = [] if request.max_cost is None else [request.max_cost.nanos]
+        if own_cap:
+            await self._kernel.formats.require(SPENDING)
         if tenant:
             await self._kernel.formats.require(TENANTS_FEATURE)
         record = self._record(run_id, call.traceparent, old.labels) | {
-            "fingerprint": _hash(["fork", old.incarnation, sorted(set(request.starts)), request.input]),
+            "fingerprint": _hash(["fork", old.incarnation, sorted(set(request.starts)), request.input, *own_cap]),
+            "max_cost": own_cap[0] if own_cap else max_cost,
             "deadline_ms": old.deadline_ms,
             "forked_from": source_id,
             "tenant": tenant and str(tenant),
@@ -138,6 +148,20 @@ class RunService:
             return await fork.send(self.reader, Upload(self._scripts), incarnation)
 
         return await self._create(_New(record, run_input, source.artifacts, self._period(), send), receipt, is_id_fresh)
+
+    async def _nearest_cap(self, run: RunState) -> int | None:
+        """The `max_cost` of the run, or else of its nearest ancestor that has one."""
+        while run.max_cost is None and run.parent and self._kernel.formats.is_in_use(SPENDING):
+            if run.is_undo or not (above_id := run.parent.run or run.cap_above):
+                break
+            try:
+                above = (await self.reader.run(above_id)).record
+            except NotFound:
+                break
+            if above.created > run.created:  # a later run has taken the id
+                break
+            run = above
+        return run.max_cost
 
     def check(self, request: RunRequest) -> None:
         """Raise what a submit would for the body itself."""
@@ -150,6 +174,7 @@ class RunService:
             "fingerprint": _fingerprint(request),
             "deadline_ms": request.deadline and milliseconds(request.deadline),
             "tenant": request.tenant and str(request.tenant),
+            "max_cost": None if request.max_cost is None else request.max_cost.nanos,
         }
 
         @cache
@@ -162,6 +187,8 @@ class RunService:
         await self._room.require([])
         if request.tenant:
             await self._kernel.formats.require(TENANTS_FEATURE)
+        if request.max_cost is not None:
+            await self._kernel.formats.require(SPENDING)
         listed = None if request.artifacts == NULL else await self._artifacts.handoff.check_list(request.artifacts)
         return _New(
             record,
@@ -320,6 +347,7 @@ def _fingerprint(request: RunRequest) -> str:
         for name, task in sorted(request.tasks.items(), key=lambda item: item[0])
     ]
     later = [*sorted(request.labels.items()), *filter(None, [request.tenant])]
+    later += [] if request.max_cost is None else [f"max_cost\n{request.max_cost.nanos}"]
     return _hash([request.input, request.artifacts, request.deadline, tasks, *later])
 
 

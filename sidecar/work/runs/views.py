@@ -15,6 +15,7 @@ from sidecar.work.runs.models import (
     TaskState,
     WaitingFor,
 )
+from sidecar.work.usage.models import NANO
 
 _decode_spec = msgspec.json.Decoder(TaskSpec).decode
 _decode_state = msgspec.json.Decoder(TaskState).decode
@@ -66,6 +67,9 @@ def run_summary(run: RunState) -> dict[str, object]:
         "parent": run.parent and msgspec.structs.asdict(run.parent),
         "undo": run.undo,
         "forked_from": run.forked_from,
+        "usage": run.usage.view(),
+        "max_cost": run.max_cost and run.max_cost / NANO,
+        "capped": run.capped,
     }
 
 
@@ -105,6 +109,7 @@ def task_view(task: StoredTask) -> dict[str, object]:
         "ready_at": _time(now.ready_at),
         "started_at": _time(now.started_at),
         "ended_at": _time(now.ended_at),
+        "usage": task.usage.view(),
     }
     # An older sidecar clears neither `last_failure` nor `retry_at`, so each counts only while it fits the task's times.
     failure = now.last_failure if now.state in ("ready", "running") else None

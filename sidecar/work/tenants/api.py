@@ -3,8 +3,8 @@
 from typing import Annotated
 
 from sidecar.api.call import Answer, Call, created
-from sidecar.api.openapi.shapes import about, named, page, record
-from sidecar.api.openapi.values import DELETED
+from sidecar.api.openapi.shapes import about, named, page, record, unset, word
+from sidecar.api.openapi.values import DELETED, TIME
 from sidecar.api.operation import Operations, Requires, Tag, made, ok
 from sidecar.api.params import Limit, NameCursor, a_name, page_by_name
 from sidecar.api.policy.rights import TENANTS, VIEW, Duty
@@ -22,6 +22,10 @@ _TENANT = named(
         defined=about(True, "Whether it has settings of its own."),
         backlog=about(3, "Its events that wait, summed over all subscriptions."),
         in_flight=1,
+        max_cost=about(unset(record(usd=50.0, per=word("day", "month"))), "Its own, or else the default."),
+        spent=about(12.5, "Dollars in the present period of its cap; without one, in this month."),
+        capped=about(False, "It has reached its cap, and its work waits."),
+        period_ends_at=about(unset(TIME), "When `spent` starts from nothing again."),
     ),
 )
 Name = Annotated[str, a_name("The tenant, or `*` for the defaults.", "acme")]
@@ -35,7 +39,7 @@ operations = Operations(
 
 @operations("GET /v1/tenants", "listTenants", ok(page("tenants", _TENANT)), needs=VIEW)
 async def index(service: TenantService, cursor: NameCursor, limit: Limit) -> object:
-    """List the tenants that have settings or work."""
+    """List the tenants that have settings or work, or have spent something this month."""
     tenants, last = await service.page(cursor, limit)
     return page_by_name("tenants", [tenant.view() for tenant in tenants], last)
 

@@ -5,13 +5,27 @@ from typing import Annotated, Any
 import orjson
 from msgspec import Meta, Struct
 
+from sidecar.core.formats.fields import Choice
 from sidecar.core.formats.models import Model
+from sidecar.core.formats.times import format_time
+from sidecar.work.usage.models import NANO, Dollars
 
 DEFAULTS = "*"
 
 
+class CapPeriod(Choice):
+    DAY = "day"
+    MONTH = "month"
+
+
+class TenantCap(Model):
+    usd: Dollars
+    per: CapPeriod
+
+
 class TenantSettings(Model, omit_defaults=True):
     weight: Annotated[float, Meta(ge=0.001, le=1000)] | None = None
+    max_cost: TenantCap | None = None
 
 
 class Load(Struct, array_like=True):
@@ -26,7 +40,12 @@ class Tenant(Struct):
     is_defined: bool = False
     backlog: int = 0
     in_flight: int = 0
+    spent: int = 0  # in nano-dollars
+    capped: bool = False
+    period_ends_at: int | None = None
 
     def view(self) -> dict[str, Any]:
         figures = {"defined": self.is_defined, "backlog": self.backlog, "in_flight": self.in_flight}
-        return {"name": self.name, "weight": 1, **orjson.loads(self.settings), **figures}
+        ends_at = self.period_ends_at and format_time(self.period_ends_at)
+        spending = {"spent": self.spent / NANO, "capped": self.capped, "period_ends_at": ends_at}
+        return {"name": self.name, "weight": 1, "max_cost": None, **orjson.loads(self.settings), **figures, **spending}

@@ -8,6 +8,7 @@ from sidecar.core.log.definitions import page_of_names
 from sidecar.core.redis.script_protocol import Page, Script
 from sidecar.messaging.queues.models import TENANTS_FEATURE
 from sidecar.work.tenants.models import Load, Tenant, TenantSettings
+from sidecar.work.usage.models import SPENDING
 
 _KIND = "tenant"
 _PUT = Script("put_tenant", str)
@@ -25,6 +26,8 @@ class TenantService:
     ) -> bool:
         """True if it had no settings of its own before."""
         await self._kernel.formats.require(TENANTS_FEATURE)
+        if settings.max_cost:
+            await self._kernel.formats.require(SPENDING)
         await self._kernel.gate.require_open()
         args = {"name": name, "settings": encode(settings).decode(), "only_if_absent": only_if_absent}
         outcome = await self._scripts.call(_PUT, args, receipt)
@@ -44,7 +47,7 @@ class TenantService:
         return (await self._described([name], await self._scripts.collect(_LOADS, {"name": name})))[0]
 
     async def page(self, after: str, limit: int) -> tuple[list[Tenant], str | None]:
-        """Those with settings or with work, in order of name, and the name to go on after."""
+        """Those with settings, work or spending, in order of name, and the name to go on after."""
         if not await self._kernel.formats.has_been_used(TENANTS_FEATURE):
             return [], None
         defined, _ = await page_of_names(self._scripts, _KIND, after, limit + 1)

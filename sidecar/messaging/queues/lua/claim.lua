@@ -14,7 +14,9 @@ if timer and (tonumber(timer) <= tx.now or use("placing").is_behind(sub.name)) t
 local claims, bytes = {}, 0
 for i = 1, math.min(args.max, queue.dispatchable(sub.name)) do
   if bytes >= args.max_bytes then break end
-  local pointer = queue.pop(sub)
+  local pointer, is_cut_short = queue.pop(sub)
+  if is_cut_short and i == 1 then return tx.refuse("claim_again") end -- other work may be behind the capped
+  if not pointer then break end
   deliveries.forget(pointer)
   pointer.tries = pointer.tries + 1
   pointer.claim = {

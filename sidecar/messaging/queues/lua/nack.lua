@@ -16,7 +16,8 @@ if pointer.claim.state == "nacked" then
   return { duplicate = true, dead = false }
 end
 
-if pointer.work then tx.hook("nacking", sub, pointer, args) end
+local is_capped = pointer.claim.is_capped -- it waits for its cap, and has done nothing wrong
+if pointer.work and not is_capped then tx.hook("nacking", sub, pointer, args) end
 
 -- Busy answers are counted apart: they space out further ones, but do not lengthen the wait after a real failure.
 local backoff, attempt = sub.rules.backoff, pointer.claim.attempt
@@ -27,7 +28,7 @@ local is_dead = deliveries.fail(sub, pointer, {
   error = args.error,
   costs = args.outcome ~= "busy",
   give_up = args.outcome == "dead",
-  delay_ms = args.delay_ms or math.ceil(backoff_ms * (1 - args.jitter / 4)),
+  delay_ms = args.delay_ms or not is_capped and math.ceil(backoff_ms * (1 - args.jitter / 4)) or nil,
 })
 if is_dead then
   deliveries.remember(args.id, { outcome = "dead", outbox = tx.outbox() })

@@ -12,6 +12,7 @@ function read.subscription(name, add)
   add("in_flight", status.in_flight, name)
   add("parked", status.parked, name)
   add("suspended", status.suspended, name)
+  add("capped_events", status.capped, name)
   add("dead_letters", status.dead, name)
   add("paused", sub.paused and 1 or 0, name)
 end
@@ -29,6 +30,8 @@ function read.totals(_, add)
   for _, state in ipairs({ "running", "stalled" }) do
     add("runs", redis.call("ZCARD", tx.key("runs", state)), state)
   end
+  add("capped", redis.call("ZCARD", tx.key("runs", "capped")), "run")
+  add("capped", redis.call("ZCARD", tx.key("capped_tenants")), "tenant")
   add("jobs_open", redis.call("ZCARD", tx.key("jobs", "open")))
 end
 

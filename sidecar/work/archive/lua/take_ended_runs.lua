@@ -23,6 +23,8 @@ local function take(id)
     archive.clear(stub)
   elseif not (run and archive.is_ready(run)) then
     redis.call("ZREM", archive.QUEUE, id)
+  elseif (run.cost_changed or 0) / 1000 + archive.CHARGED_MS > tx.now then
+    archive.look_in(id, math.ceil(run.cost_changed / 1000) + archive.CHARGED_MS - tx.now)
   elseif run.archived and run.archived.version == archive.version(run) then
     archive.move_out(run, run.archived.stub)
   else

@@ -22,6 +22,13 @@ local function has_dead_letters()
   run.checked_for, run.checked_to = run.expires_at, from
 end
 
+-- A detached descendant is under a cap only through the runs in between.
+local function holds_a_cap_over_children()
+  if not (run.max_cost or run.cap_above) then return false end
+  local index = use("run_index")
+  return index.seeker(index.terms({}, run.id)[1])(2 ^ 53 - 1) > run.created
+end
+
 local function look_for_a_stall()
   local found, patient_until = use("stall").find(run)
   if patient_until and not found then
@@ -62,7 +69,10 @@ end
 
 if run.state ~= "running" then
   if run.agenda_due then return agenda.advance(run, true) end
-  local is_kept = run.expires_at > tx.now or (run.has_children and use("children").has_any(run)) or has_dead_letters()
+  local is_kept = run.expires_at > tx.now
+    or (run.has_children and use("children").has_any(run))
+    or holds_a_cap_over_children()
+    or has_dead_letters()
   if is_kept == false then
     run:destroy()
     return false

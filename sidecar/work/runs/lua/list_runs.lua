@@ -1,5 +1,6 @@
 -- Runs, newest first. Each filter that has an index skips ahead to what the others have found, until all agree.
--- Arguments: state, stalled (true, false or nil), contains (a part of the id), labels ("NAME:VALUE"), parent, tenant,
+-- Arguments: state, stalled, capped and has_cap (each true, false or nil),
+--            contains (a part of the id), labels ("NAME:VALUE"), parent, tenant,
 --            since and till (times; the second is excluded), before (a creation fence), limit
 -- Result:    {records, stubs (of archived runs), cursor}; the cursor is nil at the end, and may be set on a short page
 --            Terms are hashes, so the caller checks them again, and a stub's time.
@@ -12,13 +13,14 @@ if args.labels[1] or args.parent or args.tenant then
   end
 end
 
-local key = tx.key("runs", args.stalled and "stalled" or args.state)
+local listed = args.capped and "capped" or args.stalled and "stalled" or args.has_cap and "with_cap"
+local key = tx.key("runs", listed or args.state)
 local at_once = seekers[1] and 1 or args.contains and IDS_AT_ONCE or args.limit + 1
 local found, at = {}, 1
 
 -- Archived runs are in `runs`, but not in `runs:STATE`.
 local seek_archived, id_at
-if args.state and args.state ~= "running" and not args.stalled then
+if args.state and args.state ~= "running" and not listed then
   tx.hook("runs_sought", args.state, function(...) seek_archived, id_at = ... end)
 end
 
@@ -39,6 +41,8 @@ end
 local function fits(run)
   return (args.state or run.state) == run.state
     and (args.stalled == nil or args.stalled == (run.stalled ~= nil))
+    and (args.capped == nil or args.capped == (run.capped or false))
+    and (args.has_cap == nil or args.has_cap == (run.state == "running" and run.max_cost ~= nil))
     and run.created_at >= (args.since or 0)
     and run.created_at < (args.till or math.huge)
 end

@@ -1,7 +1,7 @@
 -- Arguments: id, names, room (how many bytes of results and artifacts to include), with_data
 -- Result:    {tasks, covered (how many of the names; the rest would take too long)}
---            A task is {name, spec, now, needs, data, undo_data, result, artifacts, no_subscriber, version};
---            its parts are JSON.
+--            A task is {name, spec, now, needs, data, undo_data, result, artifacts, no_subscriber, version, usage};
+--            its parts are JSON, but for the usage.
 local SCRIPT_BYTES = 1024 * 1024
 local run = use("run").get(args.id)
 if not run then return use("run").not_found(args.id) end
@@ -17,6 +17,7 @@ for i, name in ipairs(args.names) do
     task.undo_data = read("data", name .. "\n")
     bytes = bytes + #(task.data or "") + #(task.undo_data or "")
   end
+  task.usage = run.usage and use("usage").read(run:key("usage"), name)
   local now = task.now and cjson.decode(task.now) or {}
   tx.spend(10 + #(task.now or "") / 100)
   local size = now.result_bytes or 0

@@ -9,5 +9,7 @@ if tx.full and not before then return tx.refuse("storage_full", tx.full) end
 
 local outcome = not before and "created" or args.settings and "changed" or "removed"
 use("tenant").define(args.name, args.settings)
-tx.audit("tenant." .. outcome, { tenant = args.name })
+local cap = args.settings and cjson.decode(args.settings).max_cost
+tx.audit("tenant." .. outcome, { tenant = args.name, max_cost = cap and cap.usd, per = cap and cap.per })
+tx.hook("tenant_defined", args.name)
 return outcome

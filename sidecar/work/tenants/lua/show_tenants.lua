@@ -2,6 +2,9 @@
 -- Result:    a page of `Tenant`, with the settings that are in force
 local tenant = use("tenant")
 return use("pages").of_list(args.names, args.cursor, function(name, add)
-  local settings = { weight = tenant.setting(name, "weight") }
-  add({ name = name, settings = cjson.encode(settings), is_defined = use("definitions").get("tenant", name) ~= nil })
+  local settings = { weight = tenant.setting(name, "weight"), max_cost = tenant.setting(name, "max_cost") }
+  local view = { name = name, settings = cjson.encode(settings) }
+  view.is_defined = use("definitions").get("tenant", name) ~= nil
+  tx.hook("tenant_shown", view)
+  add(view)
 end)

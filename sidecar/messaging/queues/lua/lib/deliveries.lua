@@ -1,5 +1,5 @@
 -- Deliveries. A pointer's latest one is its `claim`:
---   {id, state, attempt, fence, agent, instance, since, expires_at, held_until, free, is_watched}
+--   {id, state, attempt, fence, agent, instance, since, expires_at, held_until, free, is_watched, is_capped (it got a 402)}
 -- `state` is "claimed", "lapsed" (ended by time or by its sidecar, and still open to a late ack) or "nacked".
 --   delivery:ID  string  {subscription, sequence} while it is the latest; then {outcome, reply, outbox} for repeats
 --   claims       sorted  the ids of all that are claimed, by fence
@@ -128,6 +128,9 @@ end
 -- End a delivery without success: the event is offered again after `delay_ms`, or becomes a dead letter.
 -- `failure` is {outcome, error, costs (an attempt), delay_ms, give_up}. True if it is dead.
 function deliveries.fail(sub, pointer, failure)
+  if pointer.claim.is_capped and not failure.give_up then
+    failure = { outcome = failure.outcome, error = failure.error, delay_ms = failure.delay_ms }
+  end
   pointer.attempts = pointer.claim.attempt - (failure.costs and 0 or 1)
   local max_attempts = pointer.max_attempts or sub.rules.max_attempts
   local is_dead = failure.give_up or (failure.costs and pointer.attempts >= max_attempts)

@@ -1,4 +1,4 @@
--- A subscription's queue: pointers into the log. Each is `ready`, delayed, claimed, parked, or held back by `placing`.
+-- A subscription's queue: pointers into the log. Each is `ready`, delayed, claimed, parked, capped, or held back by `placing`.
 --   pointers:NAME   hash    sequence -> {sequence, key, head, size, origin, queued_at, priority, ready_at,
 --                                        attempts, tries, claim, tenant, work (the id of its steps, if it has any)}
 --   unsettled:NAME  sorted  every sequence, by itself; plus `queue.OFFLOADED` once its event has a copy outside the log
@@ -30,8 +30,10 @@ function queue.suspended(name)
   return use("level").has("steps") and redis.call("ZCARD", tx.key("suspended", name)) or 0
 end
 
+function queue.capped(name) return use("level").has("spending") and redis.call("ZCARD", tx.key("capped", name)) or 0 end
+
 function queue.backlog(name)
-  local taken = queue.in_flight(name) + queue.parked(name) + queue.suspended(name)
+  local taken = queue.in_flight(name) + queue.parked(name) + queue.suspended(name) + queue.capped(name)
   return redis.call("ZCARD", tx.key("unsettled", name)) - taken
 end
 
@@ -63,6 +65,7 @@ function queue.wake(name) tx.finally(TOPIC_PREFIX .. name, wake_if_dispatchable,
 -- Make a pointer that is neither ready, delayed nor claimed one of the first two, unless it must wait for its turn.
 function queue.offer(sub, pointer)
   queue.wake(sub.name)
+  if pointer.capped_by then use("capped_work").remove(sub, pointer) end
   if pointer.layout ~= sub.layout or pointer.parked then return end
   if pointer.lane and use("placing").first_in_lane(sub, pointer.lane) ~= pointer.sequence then return end
   if (pointer.ready_at or 0) > tx.now then
@@ -76,13 +79,20 @@ end
 -- The opposite of `offer`.
 function queue.withdraw(sub, pointer)
   ready.remove(sub, pointer)
+  if pointer.capped_by then use("capped_work").remove(sub, pointer) end
   redis.call("ZREM", tx.key("delayed", sub.name), pointer.sequence)
 end
 
--- Take the next ready pointer.
+-- Take the next ready pointer, and set aside the capped ones before it. The second result is true if time ran out.
 function queue.pop(sub)
-  local sequence = ready.pop(sub)
-  return sequence and queue.load(sub.name, sequence)
+  repeat
+    local sequence = ready.pop(sub)
+    local pointer = sequence and queue.load(sub.name, sequence)
+    local cap = pointer and use("capped_work").cap_over(pointer)
+    if not cap then return pointer end
+    use("capped_work").add(sub, pointer, cap)
+  until not tx.has_time()
+  return nil, true
 end
 
 -- `entry` is an `Admission`. Adding it again changes nothing. If it `is_early`, it waits for the watermark to pass it.
@@ -146,6 +156,7 @@ function queue.destroy(name)
     "claimed",
     "parked",
     "suspended",
+    "capped",
     "finished",
     "staged",
     "lanes",
@@ -164,9 +175,10 @@ function queue.destroy(name)
   tx.clear_timer("backfill", name)
 end
 
--- Whether a pointer waits on purpose: for a job, a step or a far time, or in an order behind one that does.
+-- Whether a pointer waits on purpose: for a job, a step, a cap or a far time, or in an order behind one that does.
 function queue.is_waiting(sub, pointer)
   if pointer.parked or (pointer.ready_at or 0) > tx.now + FAR_MS then return true end
+  if pointer.capped_by and use("capped_work").has(sub.name, pointer.sequence) then return true end
   local first = pointer.lane and use("placing").first_in_lane(sub, pointer.lane)
   return first and first ~= pointer.sequence and queue.is_waiting(sub, queue.load(sub.name, first)) or false
 end

@@ -13,6 +13,7 @@ local archive = {
   DROPPED = DROPPED,
   SETTLE_MS = 3000, -- from a run's end, so that those who waited for it read it from Redis
   HOLD_MS = 15 * 1000, -- for a sidecar that moves a run, and for whoever has asked for one
+  CHARGED_MS = 60 * 1000, -- from a charge, so that a detached child's calls do not each cause a new copy
   WRITE_MS = 3600 * 1000, -- a copy that has taken longer than this is not accepted
   DROP_MS = 60 * 1000, -- a reader may be amid the messages, and Redis may lose the write that dropped them
 }
@@ -30,11 +31,14 @@ end
 
 -- A run that is not ready is stored again once it is.
 function archive.is_ready(run)
-  return run.state ~= "running" and not run.agenda_due and run.expires_at > tx.now and not use("children").has_any(run)
+  local has_ended = run.state ~= "running" and not run.agenda_due
+  return has_ended and not run.capped and run.expires_at > tx.now and not use("children").has_any(run)
 end
 
--- Only a retry changes the keys of a run that is ready. The times tell two ends apart if Redis has lost the first.
-function archive.version(run) return string.format("%s %d %d", run:version(), run.active_at, run.ended_at or 0) end
+-- Only a retry or a charge changes a run that is ready. The times tell two ends apart if Redis has lost the first.
+function archive.version(run)
+  return string.format("%s %d %d %d", run:version(), run.active_at, run.ended_at or 0, run.cost_changed or 0)
+end
 
 -- The run, if it is still as it was when its copy was begun.
 function archive.unchanged(id, version)

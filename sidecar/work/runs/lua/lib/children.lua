@@ -1,6 +1,7 @@
 -- Runs that a piece of work starts. All of this needs format 2, which `RunService.prepare_child` has seen to.
--- `prepared` is that method's value. `parent` is {run, task, step, detach, traceparent}, of which the first three are
+-- `prepared` is that method's value. `parent` is {run, task, step, detach, traceparent, about}, of which the first three are
 -- names. For a plain event `run` and `task` are nil, and `traceparent` is the event's, if it has one.
+-- `about` is the run that such an event names. A child's `cap_above` is the nearest run above it that had a cap as it began.
 --   run_children:ID  set  undetached children that are running, or have such children themselves
 -- An undetached child's `attached_to` is the creation fence of its parent, whose id may be used again.
 local runs, agenda = use("run"), use("agenda")
@@ -19,11 +20,22 @@ local function labels_of(above, record)
   return count > 0 and labels or nil, count
 end
 
+-- The run whose caps the child is under, if any; or nil and its stub.
+local function payer_of(parent, record)
+  if parent.run then return runs.get(parent.run) end
+  local id = use("level").has("spending") and parent.about
+  local run = id and runs.get(id)
+  if id and not run then return nil, runs.stub(id) end
+  return run and run.tenant == record.tenant and (run.max_cost or run.cap_above) and run or nil
+end
+
 -- True, or a refusal.
 function children.check(parent, prepared)
   local above, record = parent.run and runs.get(parent.run), prepared.record
   if parent.run and (not above or above.ending or above.state ~= "running") then return tx.refuse("delivery_lost") end
-  if above and (above.depth or 0) >= MOST_DEPTH then
+  local payer, stub = payer_of(parent, record)
+  if stub then return tx.refuse("run_archived", nil, stub) end
+  if payer and (payer.depth or 0) >= MOST_DEPTH then
     return tx.refuse("invalid_request", "A child run may be " .. MOST_DEPTH .. " deep, and this would be deeper.")
   end
   if runs.is_taken(record.id) then
@@ -41,7 +53,9 @@ end
 function children.start(parent, prepared)
   local above, record = parent.run and runs.get(parent.run), prepared.record
   record.parent = { run = parent.run, task = parent.task, step = parent.step }
-  record.depth, record.labels = (above and above.depth or 0) + 1, labels_of(above, record)
+  local payer = payer_of(parent, record)
+  record.cap_above = payer and (payer.max_cost and payer.id or payer.cap_above)
+  record.depth, record.labels = (payer and payer.depth or 0) + 1, labels_of(above, record)
   record.traceparent = above and above.traceparent or parent.traceparent or record.traceparent
   record.attached_to = above and not parent.detach and above.created or nil
   local run = use("submission").create(prepared)

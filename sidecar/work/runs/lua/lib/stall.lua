@@ -19,9 +19,15 @@ local function describe(task)
   return { task = task.name, subscription = task.spec.to, agent = agent, reason = reason }
 end
 
+-- The task's event may be on its way to the queue, so this asks for its run.
+local function waits_for_cap(task)
+  local work = { run = task.run.id, tenant = task.run.tenant }
+  return task.now.state == "ready" and use("capped_work").cap_over(work) ~= nil
+end
+
 local stall = {}
 
--- {task, subscription, agent, reason}, or nil if the run waits only for people, steps, and jobs within their SLA.
+-- {task, subscription, agent, reason}, or nil if the run waits only for people, steps, caps, and jobs within their SLA.
 -- Then also when the first of those SLAs ends.
 function stall.find(run)
   local found, patient_until
@@ -29,7 +35,7 @@ function stall.find(run)
     local task = use("task")(run, name)
     if (task.now.patient_until or 0) > tx.now then
       patient_until = math.min(patient_until or math.huge, task.now.patient_until)
-    elseif not task.now.waiting_for then
+    elseif not (task.now.waiting_for or waits_for_cap(task)) then
       found = describe(task)
       -- A task that is only waiting its turn is the least telling.
       if found.reason ~= "not_taken" and found.reason ~= "max_in_flight" then break end

@@ -52,8 +52,10 @@ kinds.job = {
 }
 
 local function parent_of(start, pointer)
-  local traceparent = use("queue").head(pointer).traceparent
-  return { run = pointer.run, task = pointer.task, step = start.name, detach = start.detach, traceparent = traceparent }
+  local head = use("queue").head(pointer)
+  local parent = { run = pointer.run, task = pointer.task, step = start.name, detach = start.detach }
+  parent.traceparent, parent.about = head.traceparent, head.run
+  return parent
 end
 
 kinds.run = {

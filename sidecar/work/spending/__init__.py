@@ -1,0 +1,1 @@
+"""What runs and tenants spend, and the caps on it."""

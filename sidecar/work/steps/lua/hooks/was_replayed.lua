@@ -1,0 +1,3 @@
+local call, accept = ...
+local calls = use("calls").find(call.pointer.work and use("work").get(call.pointer.work))
+if calls and calls:place_of(calls:request(call.digest, call.pointer.claim), call.id) then accept() end
