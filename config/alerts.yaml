@@ -130,6 +130,21 @@ groups:
           summary: "Callers have queued for the budget {{ $labels.budget }} in {{ $labels.fleet }} for 15 minutes."
           action: "Raise the quota and the budget, or give what matters a higher priority."
 
+      - alert: SidecarCapReached
+        expr: max by (fleet, kind) (sidecar_capped) > 0
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: "A {{ $labels.kind }} in {{ $labels.fleet }} has reached its max_cost, and its work waits."
+          action: "GET /v1/runs?capped=true and GET /v1/tenants name them. Raise the cap, or cancel the work."
+
+      - alert: SidecarTenantNearCap
+        expr: sum by (fleet) (increase(sidecar_caps_neared_total{kind="tenant"}[1h])) > 0
+        labels: { severity: warning }
+        annotations:
+          summary: "A tenant in {{ $labels.fleet }} has spent 80% of its max_cost."
+          action: "GET /v1/tenants has what each has spent. At the cap, its work waits for the next period."
+
       - alert: SidecarWebhooksRefused
         expr: sum by (fleet, provider) (rate(sidecar_webhooks_total{result!="stored"}[10m])) > 0
         for: 15m

@@ -27,7 +27,6 @@ class Enforcer:
         self._rights = rights
         # A policy that lists no tenants leaves its agent free, as it was before tenants had a meaning.
         self._tenants = rights.listed(TENANTS) if rights else []
-        self.is_bound = bool(self._tenants) and "*" not in self._tenants
 
     @property
     def is_bound(self) -> bool:

@@ -162,8 +162,8 @@ class SpendingService:
 
         It returns once Redis has it, however long that is away. It goes on if its caller is cancelled.
         """
-        tokens = (min(max(count, 0), _MOST_TOKENS) for count in (charge.input_tokens, charge.output_tokens))
-        usage = Usage(min(max(charge.cost or 0, 0), _MOST), 1, *tokens, unpriced_calls=int(charge.cost is None))
+        read, written = (min(max(count, 0), _MOST_TOKENS) for count in (charge.input_tokens, charge.output_tokens))
+        usage = Usage(min(max(charge.cost or 0, 0), _MOST), 1, read, written, unpriced_calls=int(charge.cost is None))
         await self._end(payer, provider, model, usage)
 
     async def replayed(self, payer: Reservation | Payer, provider: str, model: str | None, saved: int | None) -> None:

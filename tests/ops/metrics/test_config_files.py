@@ -76,6 +76,8 @@ SERIES = {
     "sidecar_dead_letters": (STEADY, "1x120"),
     "sidecar_runs": (STEADY, "1x120"),
     "sidecar_budget_waiting": (STEADY, "3x120"),
+    "sidecar_capped": (STEADY, "1x120"),
+    "sidecar_caps_neared_total": ("1x120", "0x100 1x20"),
     "sidecar_webhooks_total": (STEADY, RISING),
     "sidecar_audit_bytes": ("10x120", "85x120"),
     "sidecar_audit_limit_bytes": ("100x120", "100x120"),
@@ -87,7 +89,7 @@ SERIES = {
 
 @pytest.mark.tools
 def test_every_alert_fires_for_its_trouble_and_none_for_a_healthy_fleet(tmp_path):
-    labels = '{fleet="f",subscription="s",state="stalled",result="unauthorized"}'
+    labels = '{fleet="f",subscription="s",state="stalled",result="unauthorized",kind="tenant"}'
 
     def case(is_ill):
         firing = [{"labels": f'{{alertname="{rule["alert"]}"}}', "value": 1} for rule in RULES if is_ill]

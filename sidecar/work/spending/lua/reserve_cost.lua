@@ -14,7 +14,7 @@ if not over[1] or (replay and tx.ask("was_replayed", replay)) then
   return { owner = owner }
 end
 if not estimate then
-  local detail = "This call is under a cap, and %s has no price. Give it one in the setting 'prices' of the provider %s."
+  local detail = "This call is under a cap, and %s has no price. Give one in the setting 'prices' of the provider %s."
   local what = args.model ~= "" and "the model " .. cjson.encode(args.model) or "it"
   return tx.refuse("unpriced_model", string.format(detail, what, cjson.encode(args.provider)))
 end

@@ -23,7 +23,8 @@ function tend.expired()
     local reservation = reservations.get(id)
     if reservation.graced then
       local line = use("owners").line_of(reservation.owner)
-      if not line then return end -- the script runs again once the run is back from the archive
+      -- The script runs again once the run is back from the archive. Should that fail, the others go first.
+      if not line then return reservations.keep(id, reservation, 0) end
       charge_as_estimated(id, reservation, line)
     else
       -- Redis may have been away until just now, so that a live sidecar could not renew.

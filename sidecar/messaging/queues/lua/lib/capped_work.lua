@@ -1,5 +1,5 @@
 -- Pointers that were next in their queue while their run or tenant was capped. Such a one is neither ready, delayed nor
--- claimed, and keeps its place in an order. Its `capped_by` names the last cap that held it; the sets say if it still does.
+-- claimed, and keeps its place in an order. Its `capped_by` is the last cap that held it, which may no longer do so.
 --   capped:NAME    sorted  sequences
 --   capped_by:CAP  sorted  "<sequence> <subscription>", by sequence
 local AT_ONCE = 200

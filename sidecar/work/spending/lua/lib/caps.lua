@@ -38,7 +38,9 @@ function caps.kind(cap) return cap.run and "run" or "tenant" end
 function caps.reach(cap, needed)
   local run, tenant = cap.run, cap.tenant
   if run and run.capped or tenant and tenants.is_capped(tenant) then return end
-  local function facts() return { max_cost = cap.limit / 1e9, spent = cap.spent / 1e9, needed = needed and needed / 1e9 } end
+  local function facts()
+    return { max_cost = cap.limit / 1e9, spent = cap.spent / 1e9, needed = needed and needed / 1e9 }
+  end
   if run then
     run.capped = true
     redis.call("ZADD", CAPPED_RUNS, run.created, run.id)

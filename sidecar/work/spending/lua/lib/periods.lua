@@ -9,7 +9,9 @@ end
 
 local DAYS_BEFORE = { 0, 31, 59, 90, 120, 151, 181, 212, 243, 273, 304, 334 }
 
-local function leap_years_through(year) return math.floor(year / 4) - math.floor(year / 100) + math.floor(year / 400) end
+local function leap_years_through(year)
+  return math.floor(year / 4) - math.floor(year / 100) + math.floor(year / 400)
+end
 
 local function start_of(month)
   local years, in_year = math.floor(month / 12), month % 12
