@@ -39,7 +39,7 @@ operations = Operations(
 
 @operations("GET /v1/tenants", "listTenants", ok(page("tenants", _TENANT)), needs=VIEW)
 async def index(service: TenantService, cursor: NameCursor, limit: Limit) -> object:
-    """List the tenants that have settings or work, or have spent something this month."""
+    """List the tenants that have settings, work or spending this month."""
     tenants, last = await service.page(cursor, limit)
     return page_by_name("tenants", [tenant.view() for tenant in tenants], last)
 

@@ -114,6 +114,7 @@ _STEPS = {
     "runs": _DELIVERY,
     "steps": (*_DELIVERY, _take_step),
     "proxy": _DELIVERY,
+    "spending": _DELIVERY,
     "artifacts": (_upload,),
     "state": (_write,),
     "jobs": ("registerJob",),
