@@ -44,8 +44,9 @@ def command(wanted: str | None, yes: bool, wait: float, as_json: bool, url: str 
     reply = client.exchange("GET", "/v1/namespace")
     if reply.status == 404:
         raise Failure(f"The sidecar at {client.url} is of a release that has no journal. Upgrade it.")
-    view = client.accept(reply, NamespaceView)
-    if wanted == Durability.REDIS and (view.journal or view.durability_pending):
+    # A journal without room closes the namespace, and going back is a way out of that.
+    before = None if wanted == Durability.REDIS and reply.status == 503 else client.accept(reply, NamespaceView)
+    if wanted == Durability.REDIS and (not before or before.journal or before.durability_pending):
         for line in _GIVEN_UP:
             note(line)
         if not (yes or as_json) and sys.stdin.isatty() and not click.confirm("Go back to redis?", err=True):

@@ -95,6 +95,7 @@ class Appender:
             if was_open and report.phase == "closed":
                 self._suspect()
             return
+        self._obstacle = report.no_room or self._obstacle
         if report.message:
             self._is_appending = True
             self._background.errand(self._append(bytes(report.message), report.position, self._history))
@@ -159,7 +160,7 @@ class Appender:
 
     async def _note_stored(self, term: str | None, stored: int) -> None:
         if term == self.term and stored > self._stored:
-            self._stored, self._progress_at = stored, asyncio.get_running_loop().time()
+            self._stored, self._progress_at, self._obstacle = stored, asyncio.get_running_loop().time(), ""
         if term == self.term:
             await self._release(self._stored)
 

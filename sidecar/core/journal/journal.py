@@ -153,6 +153,11 @@ class Journal:
                 if status.base and not is_kept(status.base, info):
                     await self.start(status, end)
                     return None
+                if status.base and status.full:
+                    # Not left to the timer: with no room for the tail, no sidecar opens and no timer runs.
+                    if info.state.first_seq < status.base.position:
+                        await self.stream.stream.purge_below(status.base.position)
+                    await self._scripts.call(READ, {"purged": status.base})
                 return status
             if (head := await self.stream.head_at(position)) is None:
                 raise MessageMissing

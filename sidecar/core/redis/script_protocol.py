@@ -75,6 +75,7 @@ class JournalReport(Struct):
     message: Raw = Raw()  # for this sidecar to append after `position`
     position: int = 0
     tell: list[str] = []  # sidecars that wait for what has just been stored
+    no_room: str | None = None  # why the stream cannot take the tail
 
 
 class Confirm(Struct, omit_defaults=True):

@@ -7,7 +7,7 @@ from sidecar.api.openapi.shapes import about, maybe, named, record, unset, word
 from sidecar.api.openapi.values import TEXT, TIME
 from sidecar.api.operation import Operations, Requires, ok
 from sidecar.api.policy.rights import VIEW, Duty
-from sidecar.core.errors import StorageFull, UpgradePending
+from sidecar.core.errors import BackendUnavailable, StorageFull, UpgradePending
 from sidecar.ops.namespace.models import Durability, DurabilityChange
 from sidecar.ops.namespace.service import NamespaceService
 from sidecar.ops.tags import FLEET
@@ -54,8 +54,9 @@ async def show(service: NamespaceService) -> object:
     ok(_NAMESPACE),
     needs=CHANGING_DURABILITY,
     example={"durability": "redis"},
+    gate=Requires.NOTHING,
     takes_key=False,
-    errors=[UpgradePending, StorageFull],
+    errors=[UpgradePending, StorageFull, BackendUnavailable],
 )
 async def change(service: NamespaceService, body: DurabilityChange) -> object:
     """Start the journal, or go back to Redis alone.

@@ -32,8 +32,14 @@ class NamespaceService:
         )
 
     async def change(self, wanted: Durability) -> NamespaceView:
-        durability = self._kernel.durability
-        await (durability.go_forth() if wanted is Durability.JOURNAL else durability.go_back())
+        durability, gate = self._kernel.durability, self._kernel.gate
+        # A journal without room closes the namespace, and going back is a way out of that.
+        if gate.reason and wanted is Durability.REDIS and (await self._kernel.journal.status()).full:
+            await durability.go_back()
+            await gate.recheck()
+        else:
+            await gate.require_open()
+            await (durability.go_forth() if wanted is Durability.JOURNAL else durability.go_back())
         return await self.view()
 
 

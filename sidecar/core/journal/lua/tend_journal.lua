@@ -9,7 +9,7 @@ local function next_step()
   if state.phase == "starting" then return "start" end
   if state.phase ~= "open" then return state.phase == "off" and args.done ~= "remove" and "remove" or nil end
   local room = use("journal_room")
-  if args.purged and state.base and args.purged.position == state.base.position then state.purged = state.base.total end
+  if args.purged then room.note_purge(args.purged) end
   if room.is_purge_due() then return "purge" end
   if not state.snapshot then
     if not room.is_snapshot_due() then return nil end

@@ -120,12 +120,13 @@ local function first_pieces(most_bytes)
 end
 
 -- The next message for the stream; see `Head`. The lease only spares other sidecars the same append.
-local function take_message()
+local function take_message(report)
   local left = (state.append_until or 0) - tx.now
   if state.appender and state.appender ~= tx.instance and left > 0 and left <= APPEND_MS then return nil end
   local pieces, bytes = first_pieces(request.most_bytes)
   local total = state.total + bytes + 5 * #pieces + MESSAGE_OVERHEAD
-  if not use("journal_room").fits(total) then return nil end
+  report.no_room = use("journal_room").why_no_room(total)
+  if report.no_room then return nil end
   local last, snapshot = state.stored + #pieces, state.snapshot
   local ends_snapshot = snapshot and snapshot.last and snapshot.last <= last
   state.appender, state.append_until = tx.instance, tx.now + APPEND_MS
@@ -160,7 +161,7 @@ local function hand_over(report, waits)
   if state.last == state.stored then return end
   report.waits = waits or request.waits or state.last - state.stored >= IDLE_PIECES
   if request.can_append and (report.waits or next(state.waiting)) then
-    report.message, report.position = take_message(), state.position
+    report.message, report.position = take_message(report), state.position
   end
   if report.waits and not (report.message and report.message.last == state.last) then
     state.waiting[tx.instance] = state.last

@@ -12,10 +12,18 @@ local function recorded() return state.total - state.base.total - (state.snapsho
 
 local function mebibytes(bytes) return string.format("%.1f MiB", bytes / 1048576) end
 
+local function at_its_limit()
+  local says = "The journal has reached its limit of %s, with no room for a snapshot. Raise SIDECAR_JOURNAL_MAX_BYTES."
+  return string.format(says, mebibytes(state.limit))
+end
+
 function room.most_live_bytes() return math.floor(LIVE * state.limit) end
 
 function room.why_full()
   if not state.base or (state.base.size <= LIVE * state.limit and recorded() <= RECORDED * state.limit) then return end
+  -- Only the next snapshot frees room, so once that cannot be finished, less data is of no help.
+  local is_freeing = room.is_purge_due() or (state.snapshot and state.snapshot.last)
+  if not (room.fits_page() or is_freeing) then return at_its_limit() end
   local says = "The journal is full: its last snapshot takes %s and later writes %s, and its limit of %s must hold the "
     .. "next snapshot too. Work off the backlog, drop dead letters, purge state or raise SIDECAR_JOURNAL_MAX_BYTES."
   local later = math.max(recorded() - state.base.size, 0)
@@ -23,9 +31,7 @@ function room.why_full()
 end
 
 function room.why_exhausted()
-  if used() <= CALLS * state.limit then return end
-  local says = "The journal has reached its limit of %s, with no room for a snapshot. Raise SIDECAR_JOURNAL_MAX_BYTES."
-  return string.format(says, mebibytes(state.limit))
+  if used() > CALLS * state.limit then return at_its_limit() end
 end
 
 -- A migration must not make a namespace that works full.
@@ -35,11 +41,17 @@ function room.why_too_small()
   return string.format(says, mebibytes(state.limit))
 end
 
-function room.fits(total) return total - state.purged <= BRIM * state.limit end
+function room.why_no_room(total)
+  if total - state.purged > BRIM * state.limit then return at_its_limit() end
+end
 
 function room.fits_page() return used() <= PAGES * state.limit end
 
 function room.is_purge_due() return state.base and state.purged < state.base.total end
+
+function room.note_purge(base)
+  if state.base and base.position == state.base.position then state.purged = state.base.total end
+end
 
 function room.is_snapshot_due()
   local base = state.base
