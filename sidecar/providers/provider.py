@@ -14,6 +14,7 @@ from sidecar.core.settings import SettingsError
 from sidecar.providers.adapter import JobKind
 from sidecar.providers.adapters import adapter_for
 from sidecar.providers.adapters.generic import metered
+from sidecar.providers.prices import Prices
 from sidecar.providers.settings import Kind, ProviderSettings
 
 # It becomes a token of event types.
@@ -29,6 +30,7 @@ class Provider:
         self.settings = settings
         self.adapter = metered(adapter_for(settings), settings)
         self.base_url = settings.base_url or self.adapter.base_url
+        self.prices = Prices(settings, self.base_url)
         kinds = [kind.name for kind in self.adapter.kinds]
         for kind in settings.status_paths.keys() - kinds:
             raise ValueError(f"'status_paths': {unknown('kind of job', kind, kinds)}")

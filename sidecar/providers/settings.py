@@ -1,6 +1,8 @@
 """One entry of the `providers` table."""
 
 import re
+from collections import Counter
+from decimal import Decimal
 from pathlib import Path
 from typing import Annotated, Self
 from urllib.parse import urlsplit
@@ -8,8 +10,9 @@ from urllib.parse import urlsplit
 import msgspec
 from msgspec import Meta
 
-from sidecar.core.formats.fields import Choice, Duration, Field, Name, PositiveAmount, Timeout, Wait, text
+from sidecar.core.formats.fields import Amount, Choice, Duration, Field, Name, PositiveAmount, Timeout, Wait, text
 from sidecar.core.formats.models import Model
+from sidecar.core.formats.names import shown
 from sidecar.core.formats.paths import cannot_read
 from sidecar.messaging.queues.models import Url
 
@@ -105,6 +108,31 @@ class InferenceSettings(Model):
     output_field: Name = Name("completion_tokens")
 
 
+class ModelSettings(Model):
+    """Dollars for a million tokens."""
+
+    input: Amount | None = None
+    output: Amount | None = None
+    cached_input: Amount | None = None
+    cache_write: Amount | None = None
+    max_output_tokens: Annotated[int, Meta(ge=1, le=10**9)] | None = None
+
+    def __post_init__(self) -> None:
+        missing = [name for name in ("input", "output") if getattr(self, name) is None]
+        if missing and (self.rates() or not self.max_output_tokens):
+            raise ValueError(f"'{missing[0]}' is missing. Write 0 for what is free")
+
+    def rates(self) -> dict[str, Decimal]:
+        """Under the names that `genai-prices` has for them."""
+        given = {
+            "input": self.input,
+            "output": self.output,
+            "cache_read": self.cached_input,
+            "cache_write": self.cache_write,
+        }
+        return {f"{unit}_mtok": Decimal(str(float(rate))) for unit, rate in given.items() if rate is not None}
+
+
 class ProviderSettings(Description, kw_only=True):
     base_url: BaseUrl | None = None
     api_key: str | None = None
@@ -125,6 +153,14 @@ class ProviderSettings(Description, kw_only=True):
     max_pause: Duration = Duration(300)
     no_pause_on: list[Name] = msgspec.field(default_factory=list)
 
+    always_take_budget: bool = False
+    charge_usd: bool = False
+    prices: dict[str, ModelSettings] = msgspec.field(default_factory=dict)
+    path_prices: dict[str, Amount] = msgspec.field(default_factory=dict)
+    max_output_tokens: Annotated[int, Meta(ge=1, le=10**9)] = 32768
+    ask_usage: bool | None = None
+    require_delivery: bool = False
+
     auth: Auth = Auth.STANDARD
     webhook_secret: list[str] | str | None = None
     webhook_secret_file: str | None = None
@@ -143,6 +179,7 @@ class ProviderSettings(Description, kw_only=True):
             str(HeaderName.parse(name)): _header_value(f"headers.{name}", value) for name, value in self.headers.items()
         }
         self._check_description()
+        self._check_costs()
 
     def __repr__(self) -> str:
         return f"ProviderSettings(kind={self.kind})"
@@ -164,6 +201,17 @@ class ProviderSettings(Description, kw_only=True):
         if self.webhook_secret_file is not None:
             lines = _read("webhook_secret_file", self.webhook_secret_file).splitlines()
             self.webhook_secret = [line for line in lines if line.strip()]
+
+    def _check_costs(self) -> None:
+        if self.always_take_budget and not self.budget:
+            raise ValueError("'always_take_budget' needs a 'budget'")
+        for path in self.path_prices:
+            if not path.strip().startswith(("/", "*")):
+                raise ValueError(f"'path_prices': {shown(path)} must begin with '/' or '*', such as /v1/batches")
+        for field, table in (("prices", self.prices), ("path_prices", self.path_prices)):
+            for name, count in Counter(name.strip().lower() for name in table).items():
+                if count > 1:
+                    raise ValueError(f"'{field}' has {shown(name)} twice, since letter case and spaces do not count")
 
     def _check_description(self) -> None:
         given = [name for name in _ONLY_GENERIC if getattr(self, name)]

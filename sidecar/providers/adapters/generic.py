@@ -45,7 +45,7 @@ def metered(adapter: Adapter, settings: ProviderSettings) -> Adapter:
     """With the settings' own inference call, which goes before the vendor's."""
     inference, formats = adapter.inference, adapter.usage_formats
     if not settings.count_cache_reads:
-        formats = tuple(replace(usage, cache_reads=None) for usage in formats)
+        formats = tuple(replace(usage, counts_cache_reads=False) for usage in formats)
     if given := settings.inference:
         own = Inference(
             "inference",

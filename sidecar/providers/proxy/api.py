@@ -18,15 +18,18 @@ from sidecar.messaging.queues.api.deliveries import DeliveryId
 from sidecar.messaging.queues.models import DeliveryLost
 from sidecar.messaging.queues.settling import Settler
 from sidecar.providers.proxy.models import JobNotRegistered, ProviderBrokeOff, ProviderTimeout, ProviderUnreachable
-from sidecar.providers.proxy.options import read_under
+from sidecar.providers.proxy.options import listed_budgets, named_budgets, read_under
 from sidecar.providers.proxy.service import ProxyService
 from sidecar.work.jobs.models import PROVIDERS, OnTimeout
+from sidecar.work.spending.models import CostCapBusy, CostCapReached, UnpricedModel
 from sidecar.work.steps.api import StepName
 
 _HEADERS = {
-    "Sidecar-Budget": a_name("The budget to use, instead of the provider's."),
+    "Sidecar-Budget": a_name("The budget to use, instead of the provider's. Repeat it to take from several, or none."),
+    "Sidecar-Run": a_name("The run that pays for the call, and whose caps hold for it."),
+    "Sidecar-Tenant": a_name("The tenant that pays for the call, and whose cap holds for it."),
     "Sidecar-Priority": Param(PRIORITY | {"default": 5}, "The place in the budget's line.", 7),
-    "Sidecar-Wait": Param(WAIT, "How long to wait for the budget, instead of the provider's `budget_wait`."),
+    "Sidecar-Wait": Param(WAIT, "How long to wait for budgets and caps, instead of the provider's `budget_wait`."),
     "Sidecar-Job": Param(FLAG | {"default": False}, "Register the job that the call creates."),
     "Sidecar-Job-Run": a_name("That job's `run`."),
     "Sidecar-Job-Type": Param(PLAIN_TYPE, "That job's `type`."),
@@ -57,7 +60,7 @@ ProviderName = Annotated[str, Param(NAME, "A configured provider.", "openai")]
 
 operations = Operations(
     Tag("proxy", "A provider's API under a shared budget. An SDK needs only another base URL."),
-    gate=Requires.NOTHING,  # only a call with a budget, a job or a delivery needs a backend
+    gate=Requires.NOTHING,  # only a call with a budget, a job or someone to charge needs a backend
     forwards=True,
     takes_key=False,
     headers=_HEADERS,
@@ -65,7 +68,10 @@ operations = Operations(
     example='{"model": "gpt-5", "input": "Hello"}',
     errors=[
         NotFound,
+        UnpricedModel,
+        CostCapReached,
         BudgetExhausted,
+        CostCapBusy,
         Draining,
         DeliveryLost,
         UpgradePending,
@@ -79,9 +85,11 @@ operations = Operations(
 
 async def _to_forward(settler: Settler, call: Call, provider: str) -> list[Need]:
     needs = [PROVIDERS(provider)]
-    for right, header in ((BUDGETS, "Sidecar-Budget"), (PUBLISH, "Sidecar-Job-Type")):
-        if name := call.headers.get(header, "").strip():
-            needs.append(right(name))
+    for name in named_budgets(call.headers):
+        listed = listed_budgets(name) if "," in name and not call.caller.may(BUDGETS(name)) else []
+        needs += map(BUDGETS, listed or [name])
+    if name := call.headers.get("Sidecar-Job-Type", "").strip():
+        needs.append(PUBLISH(name))
     if under := read_under(call.headers, call.variables.get("id")):
         needs += await settler.needs_for(under.delivery)
     return needs

@@ -51,8 +51,8 @@ class UnderDelivery:
         self.traceparent: str | None = None  # names the delivery's span, after `begin` and with traces on
         self._kernel, self._settler, self._losses, self._handouts, self._tracer = deliveries
         self._scripts = self._kernel.scripts
-        self._id = delivery_id
-        self._call = random_id()[:16]
+        self.id = delivery_id
+        self.call = random_id()[:16]
         self._digest: str | None = None
         self._started_at = 0
         self._renew_at, self._ttl = 0.0, _SHORTEST_TTL_SECONDS
@@ -62,13 +62,13 @@ class UnderDelivery:
     @property
     def is_fresh(self) -> bool:
         """Whether its work is known to have had no recording when it was dispatched."""
-        claim = self._handouts.claim(self._id)
+        claim = self._handouts.claim(self.id)
         return claim is not None and not claim.work
 
     @asynccontextmanager
     async def held(self) -> AsyncIterator[None]:
         """The delivery does not expire inside this, and its loss interrupts it with `DeliveryLost`."""
-        await self._settler.require_settleable(self._id)
+        await self._settler.require_settleable(self.id)
         await self._kernel.formats.require(NAME)
         alarm = asyncio.get_running_loop().call_later(_UNWATCHED_SECONDS, self._watch)
         try:
@@ -89,11 +89,11 @@ class UnderDelivery:
         return await self._ask(digest, about)
 
     async def _ask(self, digest: str | None = None, about: About | None = None) -> Entry | None:
-        args = {"id": self._id, "call": self._call, "digest": digest, "about": about}
+        args = {"id": self.id, "call": self.call, "digest": digest, "about": about}
         begun = await self._scripts.call(calls.BEGIN, args)
         self._owner = begun.owner
         if self._tracer:
-            self.traceparent = self._tracer.beneath(begun.traceparent, self._id).own.traceparent
+            self.traceparent = self._tracer.beneath(begun.traceparent, self.id).own.traceparent
         loop, left = asyncio.get_running_loop(), begun.left_ms / 1000
         self._renew_at, self._ttl = loop.time() + left / 2, max(begun.ttl_ms / 1000, _SHORTEST_TTL_SECONDS)
         if left < _SHORTEST_TTL_SECONDS / 2:
@@ -107,7 +107,7 @@ class UnderDelivery:
         self._watchers = [self._kernel.background.errand(it) for it in (self._keep_claimed(), self._await_loss())]
 
     async def _renew(self) -> None:
-        await self._settler.extend(self._id, Extend(ttl=Timeout(self._ttl)), never_shorten=True)
+        await self._settler.extend(self.id, Extend(ttl=Timeout(self._ttl)), never_shorten=True)
         self._renew_at = asyncio.get_running_loop().time() + self._ttl / 3
 
     async def _keep_claimed(self) -> None:
@@ -120,33 +120,34 @@ class UnderDelivery:
         self._interrupt()
 
     async def _await_loss(self) -> None:
-        await self._losses.until_lost(self._id)
+        await self._losses.until_lost(self.id)
         self._interrupt()
 
     def _interrupt(self) -> None:
         if not self._scope.expired():
             self._scope.reschedule(0)
 
-    def record(self, about: About, status: int, reply: Recording) -> "asyncio.Task[object]":
+    def record(self, about: About, status: int, reply: Recording, cost: int | None) -> "asyncio.Task[object]":
         """It goes on if the caller leaves, or is answered because a backend is away."""
-        self.recording = self.recording or self._kernel.background.errand(self._record(about, status, reply))
+        self.recording = self.recording or self._kernel.background.errand(self._record(about, status, reply, cost))
         return self.recording
 
-    async def _record(self, about: About, status: int, reply: Recording) -> None:
+    async def _record(self, about: About, status: int, reply: Recording, cost: int | None) -> None:
         assert self._digest
         blobs = await reply.close(_TRYING_SECONDS)
         entry = Entry(
             **msgspec.structs.asdict(about),
-            call=self._call,
+            call=self.call,
             digest=self._digest,
             state="recorded" if blobs else "not_recorded",
             reason=reply.fault,
             status=status,
             size=reply.size,
             blobs=blobs,
+            cost=cost,
             started_at=self._started_at,
         )
-        args = {"id": self._id, "entry": entry, "is_repeat": False}
+        args = {"id": self.id, "entry": entry, "is_repeat": False}
 
         async def attempt() -> bool:
             try:
@@ -164,12 +165,12 @@ class UnderDelivery:
             pass
         self._kernel.meter.count("proxy_recordings", about.provider, self.fault or "recorded")
         if self.fault:
-            details = {"provider": about.provider, "delivery": self._id[:8], "reason": self.fault}
+            details = {"provider": about.provider, "delivery": self.id[:8], "reason": self.fault}
             log.warning("a reply was not recorded, and a later attempt will pay for it again", extra=details)
 
     async def forget(self) -> None:
         """For a recording whose body NATS has lost."""
-        log.warning("a recorded reply is lost, so its call is sent again", extra={"delivery": self._id[:8]})
+        log.warning("a recorded reply is lost, so its call is sent again", extra={"delivery": self.id[:8]})
         await self._return(is_lost=True)
 
     def give_back(self) -> None:
@@ -186,5 +187,5 @@ class UnderDelivery:
             self._kernel.background.errand(once_recorded())
 
     async def _return(self, is_lost: bool) -> None:
-        args = {"id": self._id, "call": self._call, "digest": self._digest, "is_lost": is_lost}
+        args = {"id": self.id, "call": self.call, "digest": self._digest, "is_lost": is_lost}
         await self._scripts.call(calls.RETURN, args)

@@ -1,4 +1,5 @@
 from sidecar.api.feature import Feature, Parts
+from sidecar.api.policy.enforcer import Enforcer
 from sidecar.core.kernel import Kernel
 from sidecar.core.tracing.tracer import Tracer
 from sidecar.messaging.budgets.service import BudgetService
@@ -10,6 +11,7 @@ from sidecar.providers.proxy import api
 from sidecar.providers.proxy.delivery import Deliveries
 from sidecar.providers.proxy.service import ProxyService
 from sidecar.work.jobs.service import JobService
+from sidecar.work.spending.service import SpendingService
 from sidecar.work.steps.calls import history_view
 
 
@@ -17,6 +19,8 @@ def build(
     kernel: Kernel,
     providers: Providers,
     budgets: BudgetService,
+    spending: SpendingService,
+    enforcer: Enforcer,
     jobs: JobService,
     settler: Settler,
     losses: Losses,
@@ -24,7 +28,7 @@ def build(
     tracer: Tracer | None,
 ) -> Parts:
     deliveries = Deliveries(kernel, settler, losses, handouts, tracer)
-    service = ProxyService(kernel, providers, budgets, jobs, deliveries, tracer)
+    service = ProxyService(kernel, providers, budgets, spending, enforcer, jobs, deliveries, tracer)
     return Parts([service, history_view(kernel.scripts)], loops=[service.run], drain=service.drain)
 
 

@@ -19,6 +19,7 @@ _ATTACHMENT = re.compile(rb'(?:;base64,|"data": ?")[A-Za-z0-9+/_=\\-]{1024,}+')
 _ATTACHMENT_TOKENS = 1500
 _MOST_TOKENS = 10**10
 _REMEMBERED_PATHS = 256
+ANSWER_COUNTS = ("n", "best_of", "generationConfig.candidateCount", "generation_config.candidate_count")
 
 
 def estimate(call: Inference, settings: ProviderSettings, fields: Fields, start: bytes, unseen_bytes: int) -> Estimate:
@@ -31,6 +32,15 @@ def estimate(call: Inference, settings: ProviderSettings, fields: Fields, start:
     cap = _first(fields, call.output_caps)
     usual = settings.default_output_tokens if call.output_caps else 0
     return Estimate(min(tokens, _MOST_TOKENS), usual if cap is None else cap)
+
+
+def most_output(call: Inference, fields: Fields, models_limit: int) -> int:
+    """Of all the answers that the request asks for. Some servers read a cap of 0 as none."""
+    if not call.output_caps:
+        return 0
+    answers = max(_first(fields, [path]) or 1 for path in ANSWER_COUNTS)
+    cap = max(_first(fields, [path]) or 0 for path in call.output_caps)
+    return min((cap or models_limit) * answers, _MOST_TOKENS)
 
 
 class RecentUsage:
@@ -56,6 +66,8 @@ def usage_paths(formats: tuple[UsageFormat, ...]) -> tuple[str, ...]:
     paths: list[str] = []
     for usage in formats:
         counts = [count for count in (*usage.input, *usage.output, usage.total, usage.cache_reads) if count]
+        counts += [field for _, field in usage.parts if field not in counts]
+        counts += [f"{items}.*.{field}" for _, items in usage.by_modality for field in ("modality", "tokenCount")]
         if usage.steps:
             counts += [f"{usage.steps}.*.{field}" for field in ("type", *counts)]
         paths += (f"{place}.{count}" for place in (*usage.at, usage.opening_at) if place for count in counts)
@@ -65,15 +77,32 @@ def usage_paths(formats: tuple[UsageFormat, ...]) -> tuple[str, ...]:
 def reported_usage(formats: tuple[UsageFormat, ...], fields: Fields, is_final: bool) -> Usage | None:
     only_total = None
     for usage in formats:
-        used_in = _used(usage, fields, (*usage.input, usage.cache_reads), usage.opening_at)
+        used_in = all_in = _used(usage, fields, (*usage.input, usage.cache_reads), usage.opening_at)
+        if not usage.counts_cache_reads:
+            used_in = _used(usage, fields, usage.input, usage.opening_at)
         used_out, total = _used(usage, fields, usage.output), _added(fields, [usage.total], *usage.at)
         if used_out is None and total is not None and used_in is not None:
             used_out = max(0, total - used_in)
         if used_in or used_out:
-            return Usage(used_in, used_out, total, is_final)
+            return Usage(used_in, used_out, total, is_final, _billed(usage, fields, all_in, used_out))
         only_total = only_total or total
     # A job that is only queued may report zeros.
     return Usage(None, None, only_total, is_final) if only_total else None
+
+
+def _billed(usage: UsageFormat, fields: Fields, used_in: int | None, used_out: int | None) -> dict[str, int]:
+    billed = {unit: count for unit, count in (("input", used_in), ("output", used_out)) if count is not None}
+    reported = "\n".join(fields)  # most replies have few of the parts, and this is the quick way to tell
+    for unit, field in usage.parts:
+        if unit not in billed and field in reported and (count := _used(usage, fields, (field,), usage.opening_at)):
+            billed[unit] = count
+    for direction, items in usage.by_modality:
+        for index in itertools.count():
+            item = f"{usage.at[0]}.{items}.{index}"
+            if f"{item}.modality" not in fields:
+                break
+            billed[f"{direction}_{fields[f'{item}.modality']}".lower()] = _added(fields, ["tokenCount"], item) or 0
+    return billed
 
 
 def _used(

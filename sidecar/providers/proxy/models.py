@@ -1,5 +1,6 @@
 """The proxy's errors, and what it knows of a call."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -38,6 +39,7 @@ class Usage(NamedTuple):
     output: int | None
     total: int | None
     is_final: bool
+    billed: Mapping[str, int] = {}  # by the units of `prices.py`; what was not reported is left out
 
 
 @dataclass(slots=True)

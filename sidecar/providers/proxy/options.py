@@ -3,15 +3,20 @@
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple, TypeVar
 
+from multidict import MultiMapping
+
 from sidecar.api.params import checked, parse_flag
 from sidecar.core.errors import InvalidRequest
 from sidecar.core.formats.fields import Duration, Name, OwnType, Priority, Timeout, Wait
 from sidecar.core.formats.names import unknown
+from sidecar.core.formats.tenants import TenantName
 from sidecar.core.formats.traceparents import traceparent_in
 from sidecar.providers.settings import ProviderSettings
 from sidecar.work.jobs.models import OnTimeout
 
 T = TypeVar("T")
+
+_MOST_BUDGETS = 8
 
 _JOB_HEADERS: dict[str, tuple[str, Callable[[str], object]]] = {
     "Sidecar-Job-Run": ("run", Name.parse),
@@ -23,7 +28,9 @@ _JOB_HEADERS: dict[str, tuple[str, Callable[[str], object]]] = {
 
 
 class Options(NamedTuple):
-    budget: str | None
+    budgets: list[str]
+    run: str | None
+    tenant: str | None
     priority: Priority
     wait: Wait
     job: dict[str, Any] | None  # fields of a `JobRequest`; None if no job is to be registered
@@ -49,7 +56,23 @@ def read_under(headers: Mapping[str, str], delivery: str | None = None, step: st
     return Under(delivery, step and str(step))
 
 
-def read_options(headers: Mapping[str, str], settings: ProviderSettings) -> Options:
+def named_budgets(headers: MultiMapping[str]) -> list[str]:
+    return _budget_names(headers.getall("Sidecar-Budget", []))
+
+
+def listed_budgets(value: str) -> list[str]:
+    """Most clients join a repeated header with commas. A name may have those too, so it is first tried whole."""
+    return _budget_names(value.split(","))
+
+
+def _budget_names(values: list[str]) -> list[str]:
+    names = list(dict.fromkeys(filter(None, map(str.strip, values))))
+    if len(names) > _MOST_BUDGETS:
+        raise InvalidRequest(f"The Sidecar-Budget header may name {_MOST_BUDGETS} budgets, not {len(names)}.")
+    return [str(checked("The Sidecar-Budget header", Name.parse, name)) for name in names]
+
+
+def read_options(headers: MultiMapping[str], settings: ProviderSettings) -> Options:
     def read(name: str, parse: Callable[[str], T], default: T) -> T:
         value = headers.get(name, "").strip()
         return checked(f"The {name} header", parse, value) if value else default
@@ -62,9 +85,14 @@ def read_options(headers: Mapping[str, str], settings: ProviderSettings) -> Opti
         job[field] = read(name, parse, None)
     if job and "Sidecar-Job" not in headers:
         raise InvalidRequest("The Sidecar-Job-* headers need 'Sidecar-Job: true'.")
-    budget = read("Sidecar-Budget", Name.parse, settings.budget)
+    budgets = named_budgets(headers)
+    if settings.budget and (settings.always_take_budget or not budgets):
+        budgets.append(str(settings.budget))
+    run, tenant = read("Sidecar-Run", Name.parse, None), read("Sidecar-Tenant", TenantName.parse, None)
     return Options(
-        budget and str(budget),
+        budgets,
+        run and str(run),
+        tenant and str(tenant),
         read("Sidecar-Priority", Priority.parse, Priority(5)),
         read("Sidecar-Wait", Wait.parse, settings.budget_wait),
         job if read("Sidecar-Job", parse_flag, False) else None,

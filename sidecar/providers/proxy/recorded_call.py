@@ -37,7 +37,7 @@ class RecordedCall(Call):
         path: str,
         delivery: UnderDelivery,
     ) -> None:
-        super().__init__(facilities, provider, target, request)
+        super().__init__(facilities, provider, target, request, delivery.id)
         self._path = path
         self._delivery = delivery
         self._is_post = request.method == "POST"
@@ -59,32 +59,36 @@ class RecordedCall(Call):
             names = (self._provider.name, self._path, self._target.url.raw_query_string, self._delivery.step)
             digest = RequestDigest(names, self._request.headers.get("Content-Type", ""))
             await self._upload.spool(digest.feed)
-            response = await self._replay_or_admit(digest.finish()) or await self._forward(headers)
+            await self._prepare()
+            response = await self._look_up(digest.finish()) or await self._forward(headers)
             if self._record.error is None:
                 self._may_have_recording = False
             return response
 
-    async def _replay_or_admit(self, digest: str) -> web.StreamResponse | None:
-        # Where no replay is to be expected, the budget is asked in the same round trip to Redis.
-        admitting = asyncio.create_task(self._admit()) if self._account and self._delivery.is_fresh else None
-        try:
-            self._may_have_recording = True
-            while entry := await self._delivery.begin(digest, self._about):
-                with suppress(BlobMissing):
-                    return await self._replay(entry)
-                await self._delivery.forget()
-            self._may_have_recording = False
-            await (admitting or self._admit())
-            return None
-        finally:
-            if admitting and not admitting.cancel() and not admitting.cancelled():
-                admitting.exception()
+    async def _look_up(self, digest: str) -> web.StreamResponse | None:
+        """The replay, if there is one."""
+        self._may_have_recording = True
+        while True:
+            # Caps let a replay pass. Budgets cannot tell one, so they are asked only where none is to be expected.
+            self._begin_reserving(self._delivery.is_fresh, unless_replayed=(digest, self._delivery.call))
+            if not (entry := await self._delivery.begin(digest, self._about)):
+                self._may_have_recording = False
+                return None
+            if self._reserving:
+                await self._reserving  # it says whom the saving is for
+            self._stop_reserving()
+            with suppress(BlobMissing):
+                return await self._replay(entry)
+            if release := self._bill.ending(None):
+                await release
+            await self._delivery.forget()
 
     async def _replay(self, entry: Entry) -> web.StreamResponse:
         assert entry.blobs
         headers, start, rest = await read_recording(self._delivery.blobs, entry.blobs)
         headers["Sidecar-Replayed"] = "true"
         self._record.status, self._record.is_replayed = entry.status, True
+        self._saved = entry.cost
         if len(start) == entry.size:
             return web.Response(status=entry.status, headers=headers, body=start or None)
         headers["Content-Length"] = str(entry.size)
@@ -163,7 +167,8 @@ class RecordedCall(Call):
                 self._recording = None
             else:
                 self._may_have_recording = True
-                self._delivery.record(self._about, self._exchange.reply.status, self._recording)
+                cost = self._bill.charge(self._reported(self._usage())).cost
+                self._delivery.record(self._about, self._exchange.reply.status, self._recording, cost)
         if self._delivery.recording:
             await asyncio.wait([self._delivery.recording], timeout=PATIENCE_SECONDS)
 

@@ -7,6 +7,7 @@ from functools import partial
 from sidecar.core.errors import SidecarError, StorageFull
 from sidecar.core.formats.fields import Name
 from sidecar.core.formats.names import shown
+from sidecar.core.formats.tenants import TenantName
 from sidecar.core.kernel import Kernel
 from sidecar.core.tasks.background import outlast_outages
 from sidecar.providers.adapter import JobKind
@@ -34,7 +35,9 @@ class Registrar:
         if full := self._kernel.scripts.full:
             raise StorageFull(full)
 
-    async def register(self, provider: Provider, kind: JobKind, found_id: Scalar | None, options: Options) -> str:
+    async def register(
+        self, provider: Provider, kind: JobKind, found_id: Scalar | None, options: Options, tenant: str | None
+    ) -> str:
         """Returns the job's id."""
         try:
             job_id = Name.parse(str(found_id) if type(found_id) is int else found_id)
@@ -44,6 +47,7 @@ class Registrar:
                 "registered. Look for the job at the provider before you repeat the call."
             ) from None
         request = JobRequest(provider=Name(provider.name), id=job_id, kind=Name(kind.name), **options.job or {})
+        request.tenant = TenantName(tenant) if tenant else None
         reason: str | None = "The sidecar's backends did not take it in time."
 
         async def keep_trying() -> None:

@@ -7,7 +7,9 @@ from dataclasses import asdict
 
 from aiohttp import web
 
-from sidecar.core.errors import Draining
+from sidecar.api.policy.enforcer import Enforcer
+from sidecar.core.errors import Draining, Forbidden
+from sidecar.core.formats.names import shown
 from sidecar.core.kernel import Kernel
 from sidecar.core.tracing.tracer import Tracer
 from sidecar.messaging.budgets.service import BudgetService
@@ -23,6 +25,7 @@ from sidecar.providers.proxy.spans import CallSpans
 from sidecar.providers.proxy.target import find_target
 from sidecar.providers.proxy.upstream import open_session
 from sidecar.work.jobs.service import JobService
+from sidecar.work.spending.service import SpendingService
 
 log = logging.getLogger(__name__)
 
@@ -33,6 +36,8 @@ class ProxyService:
         kernel: Kernel,
         providers: Providers,
         budgets: BudgetService,
+        spending: SpendingService,
+        enforcer: Enforcer,
         jobs: JobService,
         deliveries: Deliveries,
         tracer: Tracer | None,
@@ -47,6 +52,8 @@ class ProxyService:
         self._background = kernel.background
         self._providers = providers
         self._budgets = budgets
+        self._spending = spending
+        self._enforcer = enforcer
         self._deliveries = deliveries
         self._registrar = Registrar(kernel, jobs)
         self._facilities: Facilities | None = None
@@ -57,7 +64,15 @@ class ProxyService:
             return
         async with open_session() as session:
             self._facilities = Facilities(
-                session, self._background, self._budgets, self._registrar, RecentUsage(), self._report, self._now
+                session,
+                self._background,
+                self._budgets,
+                self._spending,
+                self._enforcer,
+                self._registrar,
+                RecentUsage(),
+                self._report,
+                self._now,
             )
             try:
                 await asyncio.Event().wait()
@@ -75,6 +90,11 @@ class ProxyService:
         if under:
             delivery = UnderDelivery(self._deliveries, *under)
             call: Call = RecordedCall(self._facilities, provider, target, request, path, delivery)
+        elif provider.settings.require_delivery:
+            raise Forbidden(
+                f"The provider {shown(name)} has 'require_delivery', and this call names none. "
+                "Send it to /v1/deliveries/{id}/proxy/..., or with the header Sidecar-Delivery."
+            )
         else:
             call = Call(self._facilities, provider, target, request)
         self._under_way += 1

@@ -11,6 +11,7 @@ from aiohttp.http import HttpProcessingError
 
 from sidecar.api.http.inflating import inflated_start
 from sidecar.core.errors import InvalidRequest, StorageFull, TooLarge
+from sidecar.providers.proxy import usage_chunk
 from sidecar.providers.proxy.picking import Scalar
 from sidecar.providers.proxy.reading import BodyReader
 
@@ -40,6 +41,7 @@ class Upload:
         self._fields: dict[str, Scalar] | None = None
         self._spool: IO[bytes] | None = None
         self._spooled = 0  # bytes that are still to be read from there
+        self._ending = b""  # follows those
 
     @property
     def fields(self) -> dict[str, Scalar]:
@@ -60,8 +62,10 @@ class Upload:
                 size += len(pieces[-1])
         self._start = b"".join(pieces)
 
-    async def spool(self, see: Callable[[bytes], None]) -> None:
-        """Show the whole body to `see` before any of it is sent. All but its start waits in a temporary file."""
+    async def spool(self, see: Callable[[bytes], object] = len) -> None:
+        """Read the whole body, and show it to `see`, before any is sent. All but its start waits in a file."""
+        if self._spool:
+            return
         await self.read_start()
         see(self._start)
         if self.is_read:
@@ -74,16 +78,36 @@ class Upload:
                     piece = await content.readany()
                 self._spooled += len(piece)
                 if max(len(self._start) + self._spooled, self._request.content_length or 0) > _SPOOLED_BYTES:
-                    raise TooLarge("A body under a delivery may be 1 GiB. Send this call without the delivery.")
+                    raise TooLarge(
+                        "A body may be 1 GiB if its call is recorded, charged to someone or asked for usage."
+                    )
                 see(piece)
+                self._see(piece)
                 await asyncio.to_thread(spool.write, piece)
             spool.seek(0)
         except ConnectionError:
             raise
         except OSError as error:
             raise StorageFull(
-                f"A body over 1 MiB under a delivery needs room in the sidecar's TMPDIR: {error.strerror}."
+                f"This call's body is over 1 MiB, and needs room in the sidecar's TMPDIR: {error.strerror}."
             ) from None
+
+    def ask_for_usage(self) -> int | None:
+        """After `spool`. The body's new size, unless it is left as it is."""
+        if self._request.headers.get("Content-Encoding", "").strip().lower() not in ("", "identity"):
+            return None
+        if not self._spool:
+            body = usage_chunk.with_usage_asked(self._start)
+            self._start = body or self._start
+            return len(body) if body else None
+        self._spool.seek(max(0, self._spooled - _PIECE_BYTES))
+        tail = self._spool.read()
+        self._spool.seek(0)
+        if not tail.rstrip().endswith(b"}"):
+            return None
+        self._spooled -= len(tail) - len(tail.rstrip()) + 1
+        self._ending = usage_chunk.LAST_MEMBER
+        return len(self._start) + self._spooled + len(self._ending)
 
     def close(self) -> None:
         if self._spool:
@@ -93,7 +117,7 @@ class Upload:
     def sample(self) -> tuple[bytes, int]:
         """The start, inflated, and how many more bytes there are at least."""
         start = inflated_start(self._start, self._request.headers.get("Content-Encoding", ""), _START_BYTES)
-        size = self._request.content_length or len(self._start)
+        size = self._request.content_length or len(self._start) + self._spooled
         return start, max(0, size - (len(self._start) if start else 0))
 
     def body(self, on_progress: Callable[[], None]) -> bytes | AsyncIterator[bytes] | None:
@@ -109,12 +133,15 @@ class Upload:
 
     async def _read(self) -> bytes:
         if self._spool:
-            piece = await asyncio.to_thread(self._spool.read, _PIECE_BYTES)
+            piece = await asyncio.to_thread(self._spool.read, min(_PIECE_BYTES, self._spooled))
             self._spooled -= len(piece)
             self.is_read = not self._spooled
-        else:
-            piece = await self._request.content.readany()
-            self.is_read = self._request.content.at_eof()
+            return piece + self._ending if self.is_read else piece
+        piece = await self._request.content.readany()
+        self.is_read = self._request.content.at_eof()
+        self._see(piece)
+        return piece
+
+    def _see(self, piece: bytes) -> None:
         self._reader.feed(piece)
         self._fields = None
-        return piece

@@ -32,6 +32,7 @@ class Entry(About, kw_only=True):
     status: int
     size: int  # of the body
     blobs: list[str] | None = None  # together: the headers as a line of JSON, and then the body
+    cost: int | None = None  # in nano-dollars, which each replay saves
     started_at: int
     ended_at: int = 0
     attempt: int = 0

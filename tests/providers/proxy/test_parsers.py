@@ -17,8 +17,9 @@ from sidecar.providers.proxy.metering import reported_usage, usage_paths
 from sidecar.providers.proxy.picking import Picker, Wanted
 from sidecar.providers.proxy.reading import BodyReader
 from sidecar.providers.proxy.sse import EventSplitter
+from sidecar.providers.proxy.usage_chunk import UsageChunkFilter, with_usage_asked
 from sidecar.providers.usage import USAGE_FORMATS
-from tests.providers.proxy.standin import AWS_EVENTS, aws_frame, bedrock_stream, messages
+from tests.providers.proxy.standin import AWS_EVENTS, aws_frame, bedrock_stream, messages, sse
 
 PATHS = ("id", "usage.id", "usage.n", "n.usage.n")
 CODINGS = [
@@ -182,3 +183,27 @@ def test_a_stream_is_whole_only_with_its_last_event_whatever_its_text_says(sizes
     for piece in cut(b"".join(messages({"stream": True})[:count]).replace(b'"hello"', text), sizes):
         ending.feed(piece)
     assert (ending.has_come, ending.is_short) == (count == 6, count < 6)
+
+
+@given(sizes, st.sampled_from([b"\n", b"\r", b"\r\n"]), st.sampled_from([0, 20_000]))
+def test_only_the_chunk_of_usage_is_taken_out_of_a_stream(sizes, line_end, padding):
+    used = {"usage": {"prompt_tokens": 1}}
+    kept = [{"choices": []}, {"choices": [{"text": "x" * padding}], **used}, {"choices": [], "text": '"usage": {'}]
+    whole, wanted = (
+        b"".join([b": hello\n\n", *sse(*kept, *extra, "[DONE]")]).replace(b"\n", line_end)
+        for extra in ([{"choices": [], **used}], [])
+    )
+    chunks = UsageChunkFilter()
+
+    passed = [chunks.feed(piece, False) for piece in cut(whole, [size + padding // 7 for size in sizes])]
+
+    assert b"".join(passed) == wanted
+    assert chunks.feed(b"data: cut", True) == b"data: cut"
+
+
+def test_asking_for_usage_changes_no_other_value():
+    body = b'{"seed": 123456789012345678901234567890, "t": 1.10, "stream_options": {"include_usage": false, "x": 1}}'
+
+    assert with_usage_asked(body) == body.replace(b" ", b"").replace(b"false", b"true")
+    assert with_usage_asked(b'{"stream_options": null}') == b'{"stream_options":{"include_usage":true}}'
+    assert with_usage_asked(b'{"stream_options": 1}') is with_usage_asked(b'{"a": "\xff') is None
