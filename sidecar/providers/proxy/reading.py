@@ -37,10 +37,12 @@ class BodyReader:
         self._events = _SPLITTERS[media_type(headers)]() if is_event_stream(headers) else None
         self._picker = Picker(self._wanted)
         self._in_events: dict[str, Scalar] = {}
+        self._found: dict[str, Scalar] | None = None
 
     def feed(self, data: bytes) -> None:
         if not (self.is_readable and self._wanted.paths):
             return
+        self._found = None
         try:
             for piece in self._inflater.pieces(data):
                 for part in self._events.feed(piece) if self._events else (piece,):
@@ -60,7 +62,9 @@ class BodyReader:
 
     def found(self) -> dict[str, Scalar]:
         """The latest value of each field so far."""
-        return self._in_events if self._events else self._picker.found()
+        if self._found is None:
+            self._found = self._in_events if self._events else self._picker.found()
+        return self._found
 
     def peek(self, path: str) -> Scalar | None:
         """Also looks into an event that has not ended."""

@@ -38,7 +38,6 @@ class Upload:
         self._request = request
         self._start = b""
         self._reader = BodyReader(paths, request.headers)
-        self._fields: dict[str, Scalar] | None = None
         self._spool: IO[bytes] | None = None
         self._spooled = 0  # bytes that are still to be read from there
         self._ending = b""  # follows those
@@ -46,9 +45,7 @@ class Upload:
     @property
     def fields(self) -> dict[str, Scalar]:
         """In as much as has been read."""
-        if self._fields is None:
-            self._fields = self._reader.found()
-        return self._fields
+        return self._reader.found()
 
     @property
     def is_readable(self) -> bool:
@@ -82,7 +79,7 @@ class Upload:
                         "A body may be 1 GiB if its call is recorded, charged to someone or asked for usage."
                     )
                 see(piece)
-                self._see(piece)
+                self._reader.feed(piece)
                 await asyncio.to_thread(spool.write, piece)
             spool.seek(0)
         except ConnectionError:
@@ -139,9 +136,5 @@ class Upload:
             return piece + self._ending if self.is_read else piece
         piece = await self._request.content.readany()
         self.is_read = self._request.content.at_eof()
-        self._see(piece)
-        return piece
-
-    def _see(self, piece: bytes) -> None:
         self._reader.feed(piece)
-        self._fields = None
+        return piece
