@@ -92,7 +92,7 @@ class Account:
         own = self._provider.settings.budget
         attempts = [
             partial(self._budgets.pause, name, seconds, provider=self._provider.name)
-            for name in ([own] if own and own in self._tickets else self._tickets)
+            for name in ([str(own)] if own and own in self._tickets else self._tickets)
         ]
         await asyncio.wait([self._background.errand(_persist(it, _PAUSING_SECONDS)) for it in attempts])
 

@@ -192,8 +192,9 @@ async def test_without_redis_only_calls_that_need_nothing_of_it_pass(own_rig):
 
     (await sidecar.post(CHAT, {}, headers={"Sidecar-Budget": "llm"})).problem(503, "backend_unavailable")
     (await sidecar.post("/v1/proxy/openai/v1/batches", {}, headers={"Sidecar-Job": "true"})).problem(503)
+    (await sidecar.post(CHAT, {}, headers={"Sidecar-Tenant": "acme"})).problem(503)
     assert own_rig.upstream.seen == []
-    (await sidecar.post(CHAT, {})).ok()
+    (await sidecar.post(CHAT, {"model": "gpt-5"})).ok()
 
 
 def google_error(quota):

@@ -208,15 +208,11 @@ async def test_a_capped_run_goes_on_when_its_cap_is_raised_and_pays_for_no_call_
 
 
 async def test_under_a_cap_nothing_is_silently_free(rig):
-    sidecar = await start(rig, path_prices={"*/images/*": 0.04}, max_output_tokens=20, reply_timeout="5s")
+    sidecar = await start(rig, path_prices={"*/images/*": 0.04}, max_output_tokens=20)
     await a_run(sidecar, max_cost=1)
 
     async def post(rest, body, **headers):
         return await sidecar.post(f"/v1/proxy/openai/v1/{rest}", body, headers=OF_RUN | headers)
-
-    async def charged(calls, before=[0]):  # noqa: B006
-        before.append((await usage_of_run(sidecar, calls))["usd"])
-        return round(before[-1] - before[-2], 9)
 
     assert "'made-up'" in (detail := (await post("responses", {"model": "made-up"})).problem(400, "unpriced_model"))
     assert "'prices'" in detail
@@ -227,16 +223,16 @@ async def test_under_a_cap_nothing_is_silently_free(rig):
 
     (await post("files", b"free")).ok()
     (await post("images/generations", {"model": "m"})).ok()
-    assert await charged(1) == 0.04
+    assert (await usage_of_run(sidecar, 1))["usd"] == 0.04
     rig.upstream.answers(500, {})
     await post("chat/completions", ASK)
     rig.upstream.answers(504, {})
     await post("chat/completions", b'{"model":"m","n":2}')
-    assert await charged(2) == 0.005 + 0.4
+    assert (await usage_of_run(sidecar, 2))["usd"] == 0.445  # 5 tokens in, and twice 20 out
     rig.upstream.stalls(*sse({"choices": [{"delta": {}}]}))
     async with await rig.openai(default_headers=OF_RUN).chat.completions.create(**ASK, stream=True) as stream:
         await anext(stream)
-    assert 0.1 < await charged(3) < 0.13
+    assert 0.1 < (await usage_of_run(sidecar, 3))["usd"] - 0.445 < 0.13
 
 
 async def test_an_agent_spends_only_for_its_own_tenant_and_its_jobs_get_that(rig):
