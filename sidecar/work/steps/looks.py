@@ -121,4 +121,5 @@ def _object_of(look: Look) -> tuple[object, ...]:
     it = look.step
     if it.type:
         return it.type, it.subject, it.run, it.tenant, it.after, it.through, it.not_before
-    return it.created, it.provider, it.job, look.job is None
+    # A `run` step makes another result of a run than the `ask` or `approval` that began it.
+    return it.kind, it.created, it.provider, it.job, look.job is None

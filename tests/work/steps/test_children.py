@@ -144,6 +144,17 @@ async def test_a_cancelled_child_fails_its_step(sidecar):
     assert (ended["state"], ended["result"]["state"]) == ("failed", "cancelled")
 
 
+async def test_an_ask_and_a_wait_for_its_run_each_get_their_own_result(sidecar):
+    delivery = await a_task(sidecar)
+    await start(sidecar, delivery, "ask", ask=CRITIC)
+    asked = await sidecar.take("critic")
+    await start(sidecar, delivery, "run", run={"id": (child := asked["event"]["run"])})
+    await suspend(sidecar, delivery, "both", all=["ask", "run"])
+    await sidecar.ack(asked, result=7)
+    results = {name: it["result"] for name, it in (await sidecar.take())["steps"].items()}
+    assert results == {"ask": 7, "run": {"id": child, "state": "done", "results": {"ask": 7}}, "both": None}
+
+
 @pytest.mark.parametrize("order", ["strict", "subject"])
 async def test_only_its_descendants_pass_suspended_work_in_an_order(sidecar, order):
     async def only(what):
