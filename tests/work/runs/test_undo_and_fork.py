@@ -48,7 +48,7 @@ async def test_a_failed_undo_stops_the_rest_and_can_be_retried_but_its_parent_ca
 
     for path in ("retry", "tasks/ship/retry"):
         assert "Fork it" in (await sidecar.post(f"/v1/runs/r/{path}")).problem(409, "run_conflict")
-    await sidecar.post(f"/v1/dead/{letter['id']}/retry")
+    assert "undo" in (await sidecar.post(f"/v1/dead/{letter['id']}/retry")).problem(409, "not_retryable")
     (await sidecar.post(f"/v1/runs/{undo}/fork")).problem(409, "run_conflict")
     (await sidecar.post(f"/v1/runs/{undo}/retry")).ok()
 
