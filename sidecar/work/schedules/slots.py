@@ -1,5 +1,6 @@
 """When a schedule is due. A slot is such a time, in milliseconds since 1970."""
 
+import re
 from collections.abc import Iterator
 from datetime import datetime
 from functools import cache
@@ -18,6 +19,10 @@ _ALIASES = {
     "@midnight": "0 0 * * *",
     "@hourly": "0 * * * *",
 }
+# How many values each field has. A longer step starts anew with the field, so `*/90` minutes would be hourly.
+_FIELD_SIZES = {"minute": 60, "hour": 24, "day of the month": 31, "month": 12, "weekday": 7}
+# The last field's range up to Sunday, as in SAT-SUN, which cronsim takes only with a 7.
+_TO_SUNDAY = re.compile(r"\b([1-6]|MON|TUE|WED|THU|FRI|SAT)-(?:SUN|0)\b(?=\S*$)", re.IGNORECASE)
 _LAST_SLOT = 253_370_764_800_000  # the year 9999, at whose end `datetime` overflows
 
 
@@ -50,7 +55,7 @@ class Cron(NamedTuple):
         if moment >= _LAST_SLOT:
             return
         start = datetime.fromtimestamp(moment // 1000, ZoneInfo(self.timezone))
-        for time in CronSim(_ALIASES.get(self.line, self.line), start):
+        for time in CronSim(_ALIASES.get(self.line) or _TO_SUNDAY.sub(r"\1-7", self.line), start):
             slot = int(time.timestamp()) * 1000
             if slot >= _LAST_SLOT:
                 return
@@ -86,6 +91,9 @@ def check_cron(line: str) -> str:
         if field == "day-of-month":
             field = "day of the month, or none of its months has that day, so it never fires"
         raise ValueError(f"{shown(line)} has a bad {field}") from None
+    for (field, size), value in zip(_FIELD_SIZES.items(), line.split(), strict=True):
+        if any(int(step) > size for step in re.findall(r"/(\d+)", value)):
+            raise ValueError(f"{shown(line)} has a step of over {size} in its {field}; for such a period, use 'every'")
     if not fires:
         raise ValueError(f"{shown(line)} never fires")
     return line

@@ -188,6 +188,8 @@ async def test_bad_input_names_its_cause_and_moves_no_format(sidecar):
         ({"cron": "61 * * * *", "event": TICK}, 400, "bad minute"),
         ({"cron": "* * * * * *", "event": TICK}, 400, "five fields"),
         ({"cron": "0 0 30 2 *", "event": TICK}, 400, "never fires"),
+        ({"cron": "*/90 * * * *", "event": TICK}, 400, "over 60 in its minute"),
+        ({"cron": "0 */48 * * *", "event": TICK}, 400, "use 'every'"),
         ({"cron": "@reboot", "event": TICK}, 400, "@daily"),
         ({"cron": "@daily", "timezone": "../etc/passwd", "event": TICK}, 400, "'timezone'"),
         ({"cron": "@daily", "every": "1h", "event": TICK}, 400, "not both"),

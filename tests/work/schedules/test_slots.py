@@ -70,3 +70,11 @@ def test_any_line_is_refused_in_words_or_fires(fields):
         assert "'" in str(error)
     else:
         assert next(Cron(line, "Asia/Kathmandu").after(0)) > 0
+
+
+def test_a_range_of_weekdays_may_end_on_sunday():
+    def times(weekdays):
+        return list(islice(Cron(check_cron(f"0-0 1-1 * * {weekdays}"), "UTC").after(0), 8))
+
+    for written, meant in {"sat-Sun": "6,0", "MON-SUN": "*", "2,5-0": "2,5,6,0", "SUN-SUN": "0"}.items():
+        assert times(written) == times(meant), written
