@@ -86,7 +86,8 @@ def _answers(port: int) -> bool:
 
 def chat_request(is_stream: bool, turn: int = 0) -> bytes:
     messages = [{"role": "user", "content": f"{turn:4} " + "word " * 186}]
-    return orjson.dumps({"model": "m", "messages": messages, "max_tokens": 500, "stream": is_stream})
+    options = {"stream_options": {"include_usage": True}} if is_stream else {}
+    return orjson.dumps({"model": "m", "messages": messages, "max_tokens": 500, "stream": is_stream, **options})
 
 
 async def connect() -> ClientSession:
