@@ -165,6 +165,9 @@ class Scripts:
             raise BackendUnavailable(self.unconfirmed)
         if self._appender.fault and not script.unjournalled:
             raise BackendUnavailable(self._appender.fault)
+        # Redis would refuse it, and that answer would close a gate that has opened meanwhile.
+        if self.epoch is None and not (script.ungated or script.unjournalled):
+            raise BackendUnavailable(_CLOSED)
         result = asyncio.get_running_loop().create_future()
         flags = (script.ungated, script.unjournalled, script.grows, script.routine)
         call = Call(script.name, msgspec.Raw(_encode(args)), receipt, *flags)
