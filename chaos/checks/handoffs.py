@@ -52,6 +52,9 @@ def no_repeat(facts: Facts, finding: Finding) -> None:
             if (is_claimed or earlier.ack == "acknowledged") and lost_claims.is_stale(later):
                 excused["claims at an old primary"] += 1
                 continue
+            if earlier.ack == "acknowledged" and not is_claimed and lost_claims.gave_back(later, earlier):
+                excused["lost claims"] += 1
+                continue
             if earlier.ack == "acknowledged":
                 finding.violated(f"{again} after the ack of {earlier.fence}")
             elif is_claimed and lost_claims.made_way(earlier, later):

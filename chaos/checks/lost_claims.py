@@ -35,6 +35,11 @@ class LostClaims:
         """Whether Redis may have lost this claim before it made the later one."""
         return any(window.since <= later.received_at for window in self._may_have_lost(attempt))
 
+    def gave_back(self, attempt: Attempt, earlier: Attempt) -> bool:
+        """Whether Redis may have lost this claim before it took the earlier one's ack, which was then good again."""
+        acked_at = earlier.ack_answered_at
+        return any(max(it.since, attempt.received_at) <= acked_at for it in self._may_have_lost(attempt))
+
     def is_stale(self, attempt: Attempt) -> bool:
         """Whether an old primary may have made this claim, which the journal then never took."""
         return any(it.has_two_primaries and it.since <= attempt.received_at for it in self._may_have_lost(attempt))
