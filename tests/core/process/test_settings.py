@@ -201,3 +201,8 @@ async def test_declared_subscriptions_exist_once_the_sidecar_is_ready(fleet):
     status = await sidecar.status()
 
     assert (status["types"], status["max_attempts"]) == (["job.>"], 3)
+
+
+def test_a_variable_gives_a_schedules_event_as_json():
+    settings = load(**REQUIRED, SCHEDULES__TICK__EVERY="1h", SCHEDULES__TICK__EVENT='{"type": "clock.tick"}')
+    assert settings.table("schedules") == {"tick": {"every": "1h", "event": {"type": "clock.tick"}}}
