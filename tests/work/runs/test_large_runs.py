@@ -17,7 +17,7 @@ async def until_counts(sidecar, id="r", **expected):
     return await eventually(matches, timeout=50, interval=0.2)
 
 
-async def test_a_run_is_forked_and_undone_in_order_although_its_sidecar_is_killed(fleet, sidecar):
+async def test_a_run_is_forked_and_undone_in_order_although_its_sidecar_is_killed(patient, fleet, sidecar):
     await sidecar.subscribe(types=[], max_in_flight=1000)
     await submit(sidecar, {name: task(undo={"to": "undo"}) for name in NAMES} | {"sign": {"manual": True}})
     last = None
@@ -53,7 +53,7 @@ async def kill_during(process, call, condition):
         process.kill()
 
 
-async def test_tasks_are_delayed_timed_out_retried_cancelled_by_a_race_and_tolerated(fleet, sidecar):
+async def test_tasks_are_delayed_timed_out_retried_cancelled_by_a_race_and_tolerated(patient, fleet, sidecar):
     tasks = {name: task(to="nobody", delay="1h", timeout="1h") for name in NAMES[1:]} | {NAMES[0]: {"manual": True}}
     await submit(sidecar, tasks | {"race": task(*NAMES, quorum=1, cancel_rest=True)})
     await until_counts(sidecar, ready=1)  # the manual task is last, so every delay has begun
