@@ -92,7 +92,8 @@ operations = Operations(Tag("steps", "Named results that outlive an attempt."), 
 
 
 def _history(views: list[HistoryView]) -> Schema:
-    return record(page("steps", _TASK_STEP), **{name: it for view in views for name, it in view.adds.items()})
+    on_first_page = {name: Sometimes(it) for view in views for name, it in view.adds.items()}
+    return record(page("steps", _TASK_STEP), **on_first_page)
 
 
 @operations(
@@ -151,7 +152,10 @@ async def show(reader: StepReader, settler: Settler, id: DeliveryId, name: StepN
 
 @operations("GET /v1/runs/{id}/tasks/{task}/steps", "listTaskSteps", ok(_history), needs=ANYONE, errors=[NotFound])
 async def of_task(reader: StepReader, id: RunId, task: TaskName, cursor: Cursor, limit: Limit) -> object:
-    """List a task's steps, in the order in which they began."""
+    """List a task's steps, in the order in which they began.
+
+    The first page also has all its recorded calls.
+    """
     return await reader.of_task(id, task, cursor, limit)
 
 

@@ -23,7 +23,7 @@ View = dict[str, object]
 
 
 class HistoryView(NamedTuple):
-    """An extension point: adds fields to the list of a task's steps."""
+    """An extension point: adds fields to the first page of a task's steps."""
 
     # Gets the id of the task's work, or None if it has no record.
     fields_for: Callable[[str | None], Awaitable[View]]
@@ -82,7 +82,7 @@ class StepReader:
             steps, cursor, room, work = steps + page.items, page.cursor, page.room, page.work
         views = zip(steps, await self._views(steps), strict=True)
         history: View = {"steps": [_history(step) | view for step, view in views], "cursor": cursor and str(cursor)}
-        for extension in self._history_views:
+        for extension in () if after else self._history_views:
             history |= await extension.fields_for(work)
         return history
 

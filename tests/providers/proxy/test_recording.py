@@ -237,6 +237,7 @@ async def test_a_reply_of_32_mib_is_recorded_outside_redis_and_a_larger_one_only
     assert (await sidecar.post(path(delivery, speech), upload + b"1")).json == "new"
     assert (await sidecar.post(path(delivery, speech), upload + b"2")).body == audio[:-1]  # it had not had the end
 
+    assert (await sidecar.get("/v1/runs/r/tasks/a/steps", cursor=1)).ok().keys() == {"steps", "cursor"}
     too_large, largest, _ = (await listing(sidecar))["calls"]
     assert (too_large["state"], too_large["reason"], largest["size"]) == ("not_recorded", "too_large", 32 * MIB)
     async with fleet.redis_client() as redis:

@@ -25,13 +25,14 @@ const fetchPage = (route, cursor, limit) => get(route, { cursor, limit }, { resu
 
 /** Each step has a `source`: its page's cursor, and how many steps of that page are before it. */
 async function fetchAll(route) {
-  let [steps, page] = [[], null];
+  let [steps, page, first] = [[], null, null];
   do {
     const cursor = page?.cursor;
     page = await fetchPage(route, cursor, FETCHED_AT_ONCE);
+    first ??= page;
     steps.push(...page.steps.map((it, before) => ({ ...it, source: { cursor, before } })));
   } while (page.cursor);
-  return [...steps, ...withMisses(page)].sort(byStart);
+  return [...steps, ...withMisses(first)].sort(byStart);
 }
 
 /** A page has room for 1 MiB of results. A step that is fetched alone has all of that. */
