@@ -3,7 +3,7 @@
 from typing import Annotated
 
 from sidecar.api.call import Answer, Call, created
-from sidecar.api.openapi.shapes import about, named, page, record, unset, word
+from sidecar.api.openapi.shapes import Sometimes, about, named, page, record, unset, word
 from sidecar.api.openapi.values import DELETED, TIME
 from sidecar.api.operation import Operations, Requires, Tag, made, ok
 from sidecar.api.params import Limit, NameCursor, a_name, page_by_name
@@ -14,15 +14,17 @@ from sidecar.work.tenants.service import TenantService
 
 STEERING = Duty("tenants")
 
+_CAP = record(usd=50.0, per=word("day", "month"))
 _TENANT = named(
     "Tenant",
     record(
         name="acme",
         weight=about(2.0, "Its own, or else the default."),
         defined=about(True, "Whether it has settings of its own."),
+        own=about(record(weight=Sometimes(2.0), max_cost=Sometimes(_CAP)), "Those, as `PUT` takes them."),
         backlog=about(3, "Its events that wait, summed over all subscriptions."),
         in_flight=1,
-        max_cost=about(unset(record(usd=50.0, per=word("day", "month"))), "Its own, or else the default."),
+        max_cost=about(unset(_CAP), "Its own, or else the default."),
         spent=about(12.5, "Dollars in the present period of its cap; without one, in this month."),
         capped=about(False, "It has reached its cap, and its work waits."),
         period_ends_at=about(unset(TIME), "When `spent` starts from nothing again."),

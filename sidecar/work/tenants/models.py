@@ -37,7 +37,7 @@ class Load(Struct, array_like=True):
 class Tenant(Struct):
     name: str
     settings: str = "{}"  # JSON
-    is_defined: bool = False
+    own: str | None = None  # JSON, if it is defined
     backlog: int = 0
     in_flight: int = 0
     spent: int = 0  # in nano-dollars
@@ -45,7 +45,8 @@ class Tenant(Struct):
     period_ends_at: int | None = None
 
     def view(self) -> dict[str, Any]:
-        figures = {"defined": self.is_defined, "backlog": self.backlog, "in_flight": self.in_flight}
+        own = {"defined": self.own is not None, "own": orjson.loads(self.own or "{}")}
+        figures = {**own, "backlog": self.backlog, "in_flight": self.in_flight}
         ends_at = self.period_ends_at and format_time(self.period_ends_at)
         spending = {"spent": self.spent / NANO, "capped": self.capped, "period_ends_at": ends_at}
         return {"name": self.name, "weight": 1, "max_cost": None, **orjson.loads(self.settings), **figures, **spending}

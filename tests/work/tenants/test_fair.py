@@ -133,7 +133,7 @@ async def test_any_value_that_was_accepted_as_a_tenant_still_is(sidecar):
 
 
 async def test_a_tenant_has_the_defaults_until_it_has_settings(sidecar):
-    idle = {"name": "a", "weight": 1, "defined": False, "backlog": 0, "in_flight": 0}
+    idle = {"name": "a", "weight": 1, "defined": False, "own": {}, "backlog": 0, "in_flight": 0}
     assert (await sidecar.get("/v1/tenants/a")).ok().items() >= idle.items()
     (await sidecar.put("/v1/tenants/*", {"weight": 2})).ok(201)
     assert (await sidecar.put("/v1/tenants/a", {})).ok(201)["weight"] == 2
