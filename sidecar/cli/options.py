@@ -1,6 +1,8 @@
 """Options and value types that several commands share."""
 
+import math
 from collections.abc import Callable
+from contextlib import suppress
 
 import click
 
@@ -46,11 +48,20 @@ def _moment(text: str) -> str:
     return text
 
 
+def _number(text: str) -> float:
+    with suppress(ValueError):
+        if 0 <= float(text) < math.inf:  # JSON would turn the others into null, which unsets
+            return float(text)
+    raise ValueError(f"{shown(text)} is not a number of 0 or more, such as 12.5")
+
+
+DOLLARS = _Checked("usd", lambda text: _number(text.strip().removeprefix("$")))
 DURATION = _Checked("duration", parse_duration)
 LABEL = _Checked("label", _label)
 MOMENT = _Checked("when", _moment)
 NAME = _Checked("name", check_name)
 NAMES = _Checked("names", _names)
+NUMBER = _Checked("number", _number)
 PATTERN = _Checked("pattern", check_pattern)
 REFERENCE = _Checked("name", check_reference)
 OWN_TYPE = _Checked("type", check_own_type)

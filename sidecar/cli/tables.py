@@ -1,7 +1,7 @@
 """Tables for people."""
 
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from datetime import UTC, datetime
 
 from sidecar.cli.output import encodable, printable
@@ -10,7 +10,8 @@ from sidecar.cli.output import encodable, printable
 _PIPED_WIDTH = 10_000
 
 
-def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]], right: Collection[str] = ()) -> None:
+    """The columns whose headings are in `right` are aligned to the right."""
     # Imported late, so that --json and --help do not pay for it.
     from rich.console import Console
     from rich.table import Table
@@ -18,7 +19,7 @@ def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> No
 
     table = Table(box=None, pad_edge=False)
     for heading in headings:
-        table.add_column(heading.upper(), overflow="fold")
+        table.add_column(heading.upper(), overflow="fold", justify="right" if heading in right else "left")
     for row in rows:
         table.add_row(*(Text(encodable(printable(str(cell)))) for cell in row))
     Console(width=None if sys.stdout.isatty() else _PIPED_WIDTH).print(table)

@@ -2,6 +2,8 @@
 
 import signal
 import time
+from collections.abc import Callable
+from functools import partial
 from typing import TypeVar
 
 from sidecar.cli.client import Client, Outage, Query
@@ -13,10 +15,14 @@ T = TypeVar("T")
 
 
 def get_through_outages(client: Client, path: str, into: type[T], query: Query, timeout: float) -> T:
+    return through_outages(partial(client.call, "GET", path, into=into, query=query, timeout=timeout))
+
+
+def through_outages(call: Callable[[], T]) -> T:
     has_complained = False
     while True:
         try:
-            return client.call("GET", path, into=into, query=query, timeout=timeout)
+            return call()
         except Outage as outage:
             if not has_complained:
                 note(f"{outage.message} Trying again.")

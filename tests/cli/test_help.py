@@ -9,7 +9,8 @@ from sidecar.cli import main
 
 COMMANDS = main.list_commands(click.Context(main))
 SUBCOMMANDS = [f"dead {name}" for name in ("list", "show", "retry", "drop")]
-SUBCOMMANDS += [f"run {name}" for name in ("submit", "fork", "show", "list", "cancel", "retry", "resolve")]
+SUBCOMMANDS += [f"run {name}" for name in ("submit", "fork", "show", "list", "cap", "cancel", "retry", "resolve")]
+SUBCOMMANDS += [f"tenant {name}" for name in ("list", "show", "set", "delete")]
 SUBCOMMANDS += ["jobs list", "jobs show"]
 SUBCOMMANDS += [f"state {name}" for name in ("get", "put", "list", "watch", "history")]
 

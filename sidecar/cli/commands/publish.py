@@ -33,6 +33,7 @@ _Receipt = dict[str, object]
 @click.option("--id", "event_id", type=NAME, metavar="ID", help="A repeat with the same id is suppressed.")
 @click.option("--subject", type=REFERENCE, help="What the event is about.")
 @click.option("--run", type=NAME, help="The run that it belongs to.")
+@click.option("--tenant", type=NAME, help="The customer whom it is for.")
 @click.option("--source", type=REFERENCE, help="Who it is from. Default: the sidecar's agent.")
 @click.option("--priority", type=click.IntRange(0, 9), metavar="0-9", help="9 is dispatched first. Default: 5.")
 @click.option(

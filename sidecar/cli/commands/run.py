@@ -10,14 +10,15 @@ import msgspec
 from msgspec import Raw
 
 from sidecar.cli.client import Client, Outage, Unreachable, segment
-from sidecar.cli.options import LABEL, MOMENT, NAME, NAMES, forget_option, json_option, url_option
+from sidecar.cli.options import DOLLARS, LABEL, MOMENT, NAME, NAMES, forget_option, json_option, url_option
 from sidecar.cli.output import Failure, note, plain, print_json, say
 from sidecar.cli.payloads import as_text, present
+from sidecar.cli.runs.caps import held_from_above
 from sidecar.cli.runs.following import changes, until_ended
 from sidecar.cli.runs.inputs import read_run, read_value
 from sidecar.cli.runs.listing import HEADINGS, run_rows
 from sidecar.cli.runs.models import CALL_SECONDS, Run, Snapshot, Task, run_path
-from sidecar.cli.runs.wording import change_line, headline
+from sidecar.cli.runs.wording import change_line, cost_line, headline
 from sidecar.cli.tables import print_table
 from sidecar.core.formats.limits import PAGE_ITEMS
 
@@ -44,12 +45,16 @@ def command() -> None:
 @command.command("submit")
 @click.argument("file")
 @click.option("--id", "run_id", type=NAME, metavar="ID", help="Replaces the file's id. Default: a random one.")
+@click.option("--tenant", type=NAME, help="The customer whom it is for. Replaces the file's.")
+@click.option("--max-cost", type=DOLLARS, metavar="USD", help="Its cap, with its descendants. Replaces the file's.")
 @_wait_option
 @_watch_option
 @_all_option
 @json_option
 @url_option
-def submit(file: str, run_id: str | None, url: str | None, **showing: bool) -> None:
+def submit(
+    file: str, run_id: str | None, tenant: str | None, max_cost: float | None, url: str | None, **showing: bool
+) -> None:
     """Start the run in FILE, which is JSON; - is stdin.
 
     Submitting the same run under the same id again starts nothing. Ctrl-C stops the waiting, and not the run.
@@ -66,7 +71,8 @@ def submit(file: str, run_id: str | None, url: str | None, **showing: bool) -> N
       sidecar run submit report.json --id r1 --watch
       ./plan.py | sidecar run submit - --wait --json | jq .tasks.check.result
     """
-    _start(Client.find(url), "/v1/runs", read_run(file, run_id), **showing)
+    body = read_run(file, run_id) | present(tenant=tenant, max_cost=max_cost)
+    _start(Client.find(url), "/v1/runs", body, **showing)
 
 
 @command.command("fork")
@@ -128,11 +134,15 @@ def show(run_id: str, watch: bool, unfold: bool, as_json: bool, url: str | None)
         from sidecar.cli.runs import screen  # late, so that --json and --help do not pay for it
 
         screen.show(snapshot.run, not unfold)
+        for line in held_from_above(client, snapshot.run):
+            say(line)
 
 
 @command.command("list")
 @click.option("--state", type=click.Choice(["running", "done", "failed", "cancelled"], case_sensitive=False))
 @click.option("--stalled", is_flag=True, help="Only runs that the watchdog has found stuck.")
+@click.option("--capped", is_flag=True, help="Only runs that have reached their cap.")
+@click.option("--tenant", type=NAME, help="Only this tenant's.")
 @click.option(
     "--label", "labels", type=LABEL, metavar="NAME:VALUE", multiple=True, help="Only runs with it. Repeatable."
 )
@@ -143,7 +153,13 @@ def show(run_id: str, watch: bool, unfold: bool, as_json: bool, url: str | None)
 @json_option
 @url_option
 def list_runs(
-    stalled: bool, labels: tuple[str, ...], limit: int, as_json: bool, url: str | None, **filters: str | None
+    stalled: bool,
+    capped: bool,
+    labels: tuple[str, ...],
+    limit: int,
+    as_json: bool,
+    url: str | None,
+    **filters: str | None,
 ) -> None:
     """List runs, newest first.
 
@@ -152,7 +168,8 @@ def list_runs(
       sidecar run list --state failed --label customer:acme --since 7d
       sidecar run list --stalled --json | jq '.runs[] | {id, stalled}'
     """
-    query = {**filters, "stalled": "true" if stalled else None, "label": labels or None}
+    flags = {"stalled": "true" if stalled else None, "capped": "true" if capped else None}
+    query = {**filters, **flags, "label": labels or None}
     found = Client.find(url).items("/v1/runs", "runs", **query)
     runs = list(islice(found, limit))
     if as_json:
@@ -163,6 +180,29 @@ def list_runs(
         say(f"There are no {'such ' if any(query.values()) else ''}runs.")
     if next(found, None) is not None:
         note("There are more; raise --limit to see them.")
+
+
+# So that a negative amount is refused as an amount, and not as an unknown option.
+@command.command("cap", context_settings={"ignore_unknown_options": True})
+@_id_argument
+@click.argument("usd", type=DOLLARS)
+@json_option
+@url_option
+def cap(run_id: str, usd: float, as_json: bool, url: str | None) -> None:
+    """Set the most that a run and its descendants may cost.
+
+    With a higher cap, a run that is capped goes on from where it was.
+
+    \b
+    Example:
+      sidecar run cap r1 12.50
+    """
+    document = Client.find(url).call("PATCH", run_path(run_id), {"max_cost": usd}, into=Raw, timeout=CALL_SECONDS)
+    if as_json:
+        print_json(document)
+    else:
+        run = Snapshot.of(document).run
+        say(f"{cost_line(run)}." + (" It is still capped." if run.is_held_by_cap else ""))
 
 
 @command.command("cancel")

@@ -6,6 +6,7 @@ import msgspec
 from msgspec import Raw, Struct
 
 from sidecar.cli.client import segment
+from sidecar.cli.cost import Usage
 from sidecar.cli.output import Failure
 
 # A call that changes a large run answers only when all its tasks have followed.
@@ -55,6 +56,7 @@ class Task(Struct):
     waiting_for: Awaited | None = None
     last_error: str | None = None
     resolved_by: str | None = None
+    usage: Usage = Usage()
 
 
 class Run(Struct):
@@ -73,10 +75,18 @@ class Run(Struct):
     parent: Parent | None = None
     undo: str | None = None
     forked_from: str | None = None
+    tenant: str | None = None
+    usage: Usage = Usage()
+    max_cost: float | None = None
+    capped: bool = False
 
     @property
     def has_ended(self) -> bool:
         return self.state != "running"
+
+    @property
+    def is_held_by_cap(self) -> bool:
+        return self.capped and not self.has_ended
 
 
 class Snapshot(NamedTuple):

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from itertools import groupby
 from typing import NamedTuple
 
+from sidecar.cli.cost import dollars
 from sidecar.cli.output import shortened
 from sidecar.cli.runs.edges import Edges, draw_edges
 from sidecar.cli.runs.layers import Node, arrange
@@ -28,6 +29,7 @@ class Row(NamedTuple):
     agent: str = ""
     attempt: str = ""
     time: str = ""
+    cost: str = ""
     remarks: str = ""
 
 
@@ -77,8 +79,8 @@ def _node_rows(run: Run, node: Node, edges: Edges) -> Iterator[Row]:
 
 
 def _task_row(edges: str, label: str, task: Task) -> Row:
-    attempt = str(task.attempt or "")
-    return Row(edges, label, task.state, _to(task), task.agent or "", attempt, task_time(task), task_remarks(task))
+    attempt, time, cost = str(task.attempt or ""), task_time(task), _cost([task])
+    return Row(edges, label, task.state, _to(task), task.agent or "", attempt, time, cost, task_remarks(task))
 
 
 def _fold_row(edges: str, label: str, tasks: Sequence[Task]) -> Row:
@@ -89,7 +91,12 @@ def _fold_row(edges: str, label: str, tasks: Sequence[Task]) -> Row:
     starts, ends = [it.ready_at for it in tasks if it.ready_at], [it.ended_at for it in tasks if it.ended_at]
     time = elapsed(min(starts), max(ends) if len(ends) == len(tasks) else None) if starts else ""
     to, agent = _one_or_count({_to(it) for it in tasks}), _one_or_count({it.agent for it in tasks if it.agent})
-    return Row(edges, label, min(states, key=_URGENCY.index), to, agent, "", time, remarks)
+    return Row(edges, label, min(states, key=_URGENCY.index), to, agent, "", time, _cost(tasks), remarks)
+
+
+def _cost(tasks: Sequence[Task]) -> str:
+    total = sum(task.usage.usd for task in tasks)
+    return dollars(total) if total else ""
 
 
 def _one_or_count(names: set[str]) -> str:

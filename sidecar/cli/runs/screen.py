@@ -8,7 +8,7 @@ from rich.live import Live
 from sidecar.cli.output import say
 from sidecar.cli.runs.drawing import draw
 from sidecar.cli.runs.models import Run, Task
-from sidecar.cli.runs.wording import change_line, headline, stall_line
+from sidecar.cli.runs.wording import capped_line, change_line, headline, stall_line
 
 _MOST_CHANGE_LINES = 20
 
@@ -49,6 +49,8 @@ def _narrate(last: Run, runs: Iterator[Run], fold: bool) -> Run:
                 say(change_line(name, run.tasks[name]))
         if run.stalled and run.stalled != last.stalled:
             say(stall_line(run.stalled))
+        if run.is_held_by_cap and not last.is_held_by_cap:
+            say(capped_line(run))
         last = run
     say()
     return last

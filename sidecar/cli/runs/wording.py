@@ -1,9 +1,11 @@
 """Runs and tasks in words."""
 
+import shlex
 from collections.abc import Iterator, Mapping
 from datetime import UTC, datetime
 
-from sidecar.cli.output import shortened
+from sidecar.cli.cost import Usage, dollars
+from sidecar.cli.output import counted, shortened
 from sidecar.cli.runs.models import Awaited, Run, Stall, Task
 from sidecar.cli.tables import rough_duration, seconds_until
 
@@ -33,7 +35,11 @@ def headline(run: Run) -> str:
 
 
 def context_lines(run: Run) -> Iterator[str]:
-    """Its labels, and the runs that it is tied to."""
+    """Its tenant, cost and labels, and the runs that it is tied to."""
+    if run.tenant:
+        yield f"Tenant: {run.tenant}"
+    if run.usage != Usage() or run.max_cost is not None:
+        yield cost_line(run)
     if run.labels:
         yield "Labels: " + ", ".join(f"{name}:{value}" for name, value in run.labels.items())
     if it := run.parent:
@@ -43,6 +49,22 @@ def context_lines(run: Run) -> Iterator[str]:
         yield f"Forked from: run {run.forked_from}"
     if run.undo:
         yield f"Undo: run {run.undo}"
+
+
+def cost_line(run: Run) -> str:
+    it = run.usage
+    line = f"Cost: {dollars(it.usd)}" + ("" if run.max_cost is None else f" of {dollars(run.max_cost)}")
+    if it.calls:
+        line += f", with {counted(it.calls, 'call')} ({it.input_tokens:,} tokens in, {it.output_tokens:,} out)"
+    if it.unpriced_calls:
+        line += f"; it leaves out {counted(it.unpriced_calls, 'call')} with no price"
+    if it.replayed_calls:
+        line += f"; replaying {counted(it.replayed_calls, 'call')} saved {dollars(it.saved_usd)}"
+    return line
+
+
+def capped_line(run: Run) -> str:
+    return f"Capped: its work waits for a higher cap. Give it one with `sidecar run cap {shlex.quote(run.id)} USD`."
 
 
 def stall_line(stall: Stall) -> str:
