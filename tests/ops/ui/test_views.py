@@ -19,6 +19,7 @@ EMPTY = {
     "Dead letters": "No dead letters",
     "Leases": "No lease is held",
     "Budgets": "No budgets yet",
+    "Cost": "Nothing was spent in 30 days",
     "Jobs": "No jobs yet",
     "State": "No shared state yet",
     "Audit trail": "Nothing has happened yet",

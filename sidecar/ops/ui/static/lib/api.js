@@ -5,6 +5,7 @@ import { problemOf, unanswered } from "./problems.js";
 export { Problem } from "./problems.js";
 
 const TOKEN_KEY = "sidecar.token";
+const MOST_IN_PAGE = 500;
 
 export const token = {
   get: () => sessionStorage.getItem(TOKEN_KEY),
@@ -48,6 +49,16 @@ async function read(route, options = {}) {
 
 export async function get(route, query = {}, opaque = null) {
   return parse(await read(route + queryString(query)), opaque);
+}
+
+/** Every item of a list, through all its pages. */
+export async function getAll(list, query = {}) {
+  let [items, page] = [[], null];
+  do {
+    page = await get(list, { ...query, cursor: page?.cursor, limit: MOST_IN_PAGE });
+    items.push(...page[list]);
+  } while (page.cursor);
+  return items;
 }
 
 /** Returns the reply. A `body` that is a string is JSON text already, and keeps every digit. */

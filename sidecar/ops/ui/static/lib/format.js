@@ -5,6 +5,8 @@ export const LINE_CHARACTERS = 100;
 const numbers = new Intl.NumberFormat("en", { maximumFractionDigits: 2 });
 const clocks = new Intl.DateTimeFormat("en-GB", { timeStyle: "medium" });
 const dates = new Intl.DateTimeFormat("en-GB", { dateStyle: "medium", timeStyle: "medium" });
+const cents = new Intl.NumberFormat("en", { minimumFractionDigits: 2, maximumFractionDigits: 2 });
+const threeDigits = new Intl.NumberFormat("en", { maximumSignificantDigits: 3 });
 
 export const number = (value) => numbers.format(value);
 export const count = (value, noun) => `${number(value)} ${noun}${value === 1 ? "" : "s"}`;
@@ -13,6 +15,12 @@ export const size = (bytes) =>
 export const sum = (values) => values.reduce((total, it) => total + it, 0);
 export const words = (name) => name.replaceAll("_", " ");
 export const shorten = (text, most) => (text.length > most ? `${text.slice(0, most - 1)}…` : text);
+
+/** In cents, or below ten of them to three digits, since one call may cost far less than a cent. */
+export function dollars(amount) {
+  const fine = threeDigits.format(amount);
+  return `$${amount < 0.1 && fine.length > "0.00".length ? fine : cents.format(amount)}`;
+}
 
 /** An error's first and last line, since a traceback has its cause in one or the other. */
 export function gist(error) {

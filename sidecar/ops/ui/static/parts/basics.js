@@ -12,7 +12,7 @@ const TONES = {
   good: ["done", "succeeded", "live", "active", "acked", "granted", "recovered", "fired"],
   busy: ["running", "open", "dispatched"],
   warn: ["ready", "stalled", "paused", "overdue", "draining", "nacked", "expired", "saturated", "opened", "unknown"],
-  bad: ["failed", "dead", "timed_out", "broken", "poll_failed"],
+  bad: ["failed", "dead", "timed_out", "broken", "poll_failed", "capped"],
   paused: ["suspended"],
 };
 
@@ -41,6 +41,7 @@ export const runLink = (id, task) => id && h("a", { href: link("run", { id, task
 export const taskLink = (id, task) => task && h("a", { href: link("run", { id, task }) }, name(task));
 export const agentLink = (agent) => agent && h("a", { href: link("audit", { agent }) }, name(agent));
 export const subscriptionLink = (it) => it && h("a", { href: link("subscription", { name: it }) }, name(it));
+export const tenantLink = (tenant) => tenant && h("a", { href: link("cost", { tenant }) }, name(tenant));
 export const joined = (items) => items.map((it, index) => [index > 0 && ", ", it]);
 
 /** The first few of a list, or null if it is empty. */

@@ -5,6 +5,7 @@ import { empty } from "../parts/basics.js";
 import approvals from "./approvals.js";
 import audit from "./audit.js";
 import budgets from "./budgets.js";
+import cost from "./cost/page.js";
 import dead from "./dead/page.js";
 import fleet from "./fleet/page.js";
 import jobs from "./jobs.js";
@@ -22,7 +23,7 @@ import suspended from "./suspended.js";
 export const MENU = [
   ["Work", { fleet, runs, approvals, suspended, schedules }],
   ["Queues", { subscriptions, dead }],
-  ["Resources", { leases, budgets, jobs }],
+  ["Resources", { leases, budgets, cost, jobs }],
   ["Records", { state, audit }],
 ];
 

@@ -1,16 +1,16 @@
 // Runs, newest first.
 import { get } from "../lib/api.js";
 import { h } from "../lib/dom.js";
-import { elapsed, number, sum, words } from "../lib/format.js";
+import { dollars, elapsed, number, sum, words } from "../lib/format.js";
 import { cursorOf, here, linkWith } from "../lib/route.js";
-import { agentLink, ago, badge, empty, muted, name, runLink } from "../parts/basics.js";
+import { agentLink, ago, badge, empty, muted, name, runLink, tenantLink } from "../parts/basics.js";
 import { progress } from "../parts/charts.js";
 import { icon } from "../parts/icons.js";
 import { PAGE_ITEMS, choices, nothingHere, pager, search, table } from "../parts/lists.js";
 import { reasonOf } from "./run/failures.js";
 import { labelLinks, labelsOf, originOf } from "./run/family.js";
 
-const FILTERS = ["All", "Running", "Stalled", "Done", "Failed", "Cancelled"].map((label, index) => [
+const FILTERS = ["All", "Running", "Stalled", "Capped", "Done", "Failed", "Cancelled"].map((label, index) => [
   index ? label.toLowerCase() : "",
   label,
 ]);
@@ -23,11 +23,12 @@ function identity(run, { toLabel, parent }) {
   const inherited = parent ? labelsOf(parent) : [];
   const own = labelsOf(run).filter((it) => !inherited.includes(it));
   const [origin, labels] = [originOf(run), labelLinks(own, toLabel, MOST_LABELS)];
-  return [h("strong", runLink(run.id)), origin && h("p.sub", origin), labels && h("p.labels", labels)];
+  const tenant = run.tenant && !parent && h("p.sub", "for ", tenantLink(run.tenant));
+  return [h("strong", runLink(run.id)), tenant, origin && h("p.sub", origin), labels && h("p.labels", labels)];
 }
 
 const COLUMNS = [
-  ["State", (it) => badge(it.stalled ? "stalled" : it.state)],
+  ["State", (it) => badge(it.capped && !it.ended_at ? "capped" : it.stalled ? "stalled" : it.state)],
   ["Tasks", (it) => h("div.beside", progress(it.counts), muted(doneOf(it.counts)))],
   ["Reason", (it) => (it.stalled ? `${it.stalled.task}: ${words(it.stalled.reason)}` : (reasonOf(it) ?? ""))],
   ["Submitted by", (it) => agentLink(it.agent), "name"],
@@ -37,8 +38,19 @@ const COLUMNS = [
 
 const doneOf = (counts) => `${number(counts.done ?? 0)} of ${number(sum(Object.values(counts)))}`;
 
-export const runTable = (runs, options) =>
-  table(runs, (it) => it.id, [["Run", (it) => identity(it, options), "name wide"], ...COLUMNS]);
+function costOf({ usage, max_cost }) {
+  if (max_cost === null) return usage.usd > 0 ? dollars(usage.usd) : null;
+  return [dollars(usage.usd), h("p.sub", `of ${dollars(max_cost)}`)];
+}
+
+export function runTable(runs, options) {
+  const columns = [
+    ["Run", (it) => identity(it, options), "name wide"],
+    ...COLUMNS,
+    runs.some(costOf) && ["Cost", costOf, "number"],
+  ];
+  return table(runs, (it) => it.id, columns.filter(Boolean));
+}
 
 /** This list, narrowed by one more label. */
 const withLabel = (text, changes = {}) =>
@@ -49,7 +61,7 @@ function find({ contains, another }, form) {
   return withLabel(another, { contains });
 }
 
-function narrowedBy({ label = [], parent }) {
+function narrowedBy({ label = [], parent, tenant }) {
   const chip = (text, changes) =>
     h(
       "a.chip",
@@ -59,6 +71,7 @@ function narrowedBy({ label = [], parent }) {
     );
   const chips = label.map((text) => chip(text, { label: label.filter((it) => it !== text) }));
   if (parent) chips.push(chip(`children of ${parent}`, { parent: null }));
+  if (tenant) chips.push(chip(`tenant ${tenant}`, { tenant: null }));
   return chips.length > 0 && h("div.filters", h("span.badges", chips));
 }
 
@@ -70,12 +83,13 @@ function nothing() {
 export default {
   title: () => "Runs",
   about: "Task graphs, newest first.",
-  load: ({ show, contains, label, parent, page }) =>
+  load: ({ show, contains, label, parent, tenant, page }) =>
     get("runs", {
-      ...(show === "stalled" ? { stalled: true } : { state: show }),
+      ...(["stalled", "capped"].includes(show) ? { [show]: true } : { state: show }),
       contains,
       label,
       parent,
+      tenant,
       cursor: cursorOf(page),
       limit: PAGE_ITEMS,
     }),

@@ -33,6 +33,15 @@ async function load({ name = "", page }) {
   return { subscription, samples, suspended: waiting.suspended ?? [], ...held };
 }
 
+function fairness({ max_in_flight, max_backlog }) {
+  const limits = [
+    max_in_flight && `${number(max_in_flight)} in flight`,
+    max_backlog && `a backlog of ${number(max_backlog)}`,
+  ];
+  const each = limits.filter(Boolean).join(" and ");
+  return `tenants take turns${each && `, each with at most ${each}`}`;
+}
+
 function settings(it) {
   return facts([
     ["Types", it.types.join(", ") || "tasks only"],
@@ -42,6 +51,8 @@ function settings(it) {
     ["Max in flight", number(it.max_in_flight)],
     ["Max backlog", it.max_backlog && number(it.max_backlog)],
     ["Order", it.order],
+    ["Fair", it.fair && fairness(it.fair)],
+    ["Ageing", it.ageing && `one priority up for every ${duration(it.ageing)} of waiting`],
     ["Debounce", it.debounce ? duration(it.debounce) : null],
     ["Budget", it.budget && h("a", { href: link("budgets") }, it.budget)],
     ["Breaker", it.breaker && `after ${it.breaker.failures} failures, for ${duration(it.breaker.cooldown)}`],

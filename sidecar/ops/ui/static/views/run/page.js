@@ -15,10 +15,13 @@ import {
   runLink,
   subscriptionLink,
   taskLink,
+  tenantLink,
 } from "../../parts/basics.js";
+import { capOfRun } from "../../parts/caps.js";
 import { describeCounts, progress } from "../../parts/charts.js";
 import { recordTable } from "../../parts/records.js";
 import { runTable } from "../runs.js";
+import { cappedNotice, costFacts, loadReachedCaps } from "./cost.js";
 import { loadEntries } from "./entries.js";
 import { failureNotice } from "./failures.js";
 import { labelLinks, labelsOf, originOf } from "./family.js";
@@ -30,7 +33,7 @@ import { timeline } from "./timeline.js";
 
 const [LARGE_RUN, RECORDS, SHOWN_RECORDS, SHOWN_CHILDREN] = [500, 300, 10, 10];
 
-const markOf = (run) => JSON.stringify([run.version, run.active_at, run.counts]);
+const markOf = (run) => JSON.stringify([run.version, run.active_at, run.counts, run.usage]);
 
 /** A large run is megabytes, so its tasks are fetched again only if it has moved. */
 async function loadRun(id, earlier) {
@@ -52,10 +55,11 @@ async function load(params, earlier) {
     name && get(path`runs/${id}/tasks/${name}`, {}, { result: 1, data: 1 }).catch(absent),
     name && audit.then(({ records }) => loadEntries(params, records[0], earlier?.history)),
   ]);
+  const caps = await loadReachedCaps(run);
   // The trail also has the records of earlier runs with this id.
   const records = latest.records.filter((it) => it.time >= run.created_at);
   const trail = { records, isWhole: !latest.cursor || records.length < latest.records.length };
-  return { run, shape, trail, children, task, history, plan: planGraph(shape, stage, name) };
+  return { run, shape, trail, children, task, history, caps, plan: planGraph(shape, stage, name) };
 }
 
 function stallNotice({ id, stalled }) {
@@ -78,14 +82,16 @@ function childrenCard({ run, children: { runs, cursor } }) {
   return runs.length > 0 && card("Child runs", runTable(runs, { parent: run }), all);
 }
 
-function summary(run) {
+function summary({ run, caps }) {
   const pairs = [
-    ["State", badge(run.stalled ? "stalled" : run.state)],
+    ["State", badge(caps.length ? "capped" : run.stalled ? "stalled" : run.state)],
     ["Tasks", h("div.beside", progress(run.counts), muted(describeCounts(run.counts)))],
     ["Started", ago(run.created_at)],
     ["Duration", elapsed(run.created_at, run.ended_at)],
     ["Deadline", !run.ended_at && run.deadline_at && ago(run.deadline_at)],
     ["Submitted by", agentLink(run.agent)],
+    ["Tenant", tenantLink(run.tenant)],
+    ...costFacts(run.usage, capOfRun(run)),
     ["Origin", originOf(run)],
     ["Trace", h("code", run.trace_id)],
     ["Input", json(run.input, "Show")],
@@ -99,10 +105,11 @@ function render(data, params) {
   const { records } = data.trail;
   const whole = h("a", { href: link("audit", { run: run.id }) }, "Whole trail");
   return [
+    data.caps.map((cap) => cappedNotice(run, cap)),
     run.stalled && stallNotice(run),
     failureNotice(run, shape),
     run.undo && undoNotice(run),
-    summary(run),
+    summary(data),
     h(
       "div.split",
       h("div.stack", runGraph(data.plan, params), timeline(data, params)),

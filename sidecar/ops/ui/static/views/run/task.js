@@ -14,9 +14,11 @@ import {
   name,
   some,
   subscriptionLink,
+  tenantLink,
 } from "../../parts/basics.js";
 import { icon } from "../../parts/icons.js";
 import { awaited, endOfWait } from "../../parts/waits.js";
+import { costFacts } from "./cost.js";
 import { taskHistory } from "./history.js";
 import { resolveActions, retryAction } from "./resolve.js";
 import { lookOf } from "./shape.js";
@@ -59,6 +61,7 @@ export function taskPanel({ run, task, trail, history }) {
       task.manual ? "none: a person resolves it" : [subscriptionLink(task.to), task.no_subscriber && " (missing)"],
     ],
     ["Agent", agentLink(task.agent)],
+    ["Tenant", tenantLink(run.tenant)],
     ["Resolved by", task.resolved_by],
     ["Attempt", task.attempt > 0 && [task.attempt, task.max_attempts && ` of ${task.max_attempts}`]],
     ["Delay", task.delay && [duration(task.delay), task.delayed_until && [", ready ", ago(task.delayed_until)]]],
@@ -69,6 +72,7 @@ export function taskPanel({ run, task, trail, history }) {
       task.ready_at && elapsed(task.ready_at, task.started_at ?? task.ended_at),
     ],
     ["Worked", task.started_at && task.state !== "ready" && !isSuspended && elapsed(task.started_at, task.ended_at)],
+    ...costFacts(task.usage),
     ["Quorum", task.quorum && [task.quorum, task.cancel_rest && ", then the rest are cancelled"]],
     ["Starts", WHEN[task.when]],
     ["Undo goes to", subscriptionLink(task.undo?.to)],

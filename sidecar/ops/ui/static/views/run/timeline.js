@@ -1,6 +1,6 @@
 // A run's tasks against time. It is also the list in which to find a task of a large run.
 import { h } from "../../lib/dom.js";
-import { clock, duration, elapsed, number } from "../../lib/format.js";
+import { clock, dollars, duration, elapsed, number } from "../../lib/format.js";
 import { linkWith } from "../../lib/route.js";
 import { now } from "../../lib/time.js";
 import { card, name, note, toneOf } from "../../parts/basics.js";
@@ -84,7 +84,11 @@ function row(task, earlier, { span }, chosen, isCut) {
         span(toneOf(task.state), `Attempt ${task.attempt} by ${task.agent}`, started, suspended ?? task.ended_at),
       suspended && span("paused", `Suspended at ${task.waiting_for.step}`, suspended),
     ),
-    h("span.took", task.ready_at ? elapsed(suspended ?? started ?? task.ready_at, task.ended_at) : "–"),
+    h(
+      "span.took",
+      task.ready_at ? elapsed(suspended ?? started ?? task.ready_at, task.ended_at) : "–",
+      task.usage.usd > 0 && h("small", dollars(task.usage.usd)),
+    ),
   );
 }
 
