@@ -66,7 +66,8 @@ def _print_table(keys: Sequence[str], rows: list[_Row]) -> None:
         say("Nothing has been used.")
         return
     rows.sort(key=lambda row: (row.get("day"), -row["usd"]))
-    total = {keys[0]: "Total", **dict.fromkeys(keys[1:], " "), **{it: sum(row[it] for row in rows) for it in _FIGURES}}
+    total: _Row = dict.fromkeys(keys, " ") | {keys[0]: "Total"}
+    total |= {it: sum(row[it] for row in rows) for it in _FIGURES}
     lines = (
         [row[key] or "-" for key in keys] + [dollars(row[it]) if "usd" in it else f"{row[it]:,}" for it in _FIGURES]
         for row in ([*rows, total] if len(rows) > 1 else rows)

@@ -100,7 +100,7 @@ function cappedNotice(caps) {
   return who && notice("warn", `Capped: ${who}`, "Capped work waits, and goes on once its cap is raised.", button);
 }
 
-// A tile has room for ten characters.
+// A tile has room for nine characters.
 const rounded = (usd) => (usd < 10_000 ? dollars(usd) : `$${number(Math.round(usd))}`);
 
 function tiles({ total, days }) {
