@@ -115,7 +115,11 @@ async def test_a_tenant_goes_on_in_its_next_period_or_with_a_higher_default(flee
         assert (await refused(sidecar, delivery, 10))["tenant"] == name
         await sidecar.nack(delivery)
     assert await sidecar.next() == []
-    assert [it["subject"] for it in await sidecar.events(types="sidecar.tenant.capped")] == ["daily", "monthly", "raised"]
+    assert [it["subject"] for it in await sidecar.events(types="sidecar.tenant.capped")] == [
+        "daily",
+        "monthly",
+        "raised",
+    ]
     view = await tenant(sidecar, "monthly")
     assert (view["spent"], view["capped"], view["backlog"]) == (0.45, True, 1)
     assert view["period_ends_at"] == f"{year}-03-01T00:00:00.000Z"

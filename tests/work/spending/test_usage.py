@@ -64,7 +64,9 @@ async def test_rows_are_grouped_filtered_paged_and_dropped(fleet, model):
     deliveries = await sidecar.next(max=4, ttl="30d")
     for day in days:
         # More rows in a day than one script reads.
-        picks = [(chance.choice(deliveries), f"tool {chance.randrange(400)}", chance.randint(1, 99)) for _ in range(500)]
+        picks = [
+            (chance.choice(deliveries), f"tool {chance.randrange(400)}", chance.randint(1, 99)) for _ in range(500)
+        ]
         picks = picks if day == days[1] else picks[:12]
         await asyncio.gather(*(tool(sidecar, delivery, nanos / 1e9, label) for delivery, label, nanos in picks))
         for delivery, label, nanos in picks:
