@@ -22,14 +22,24 @@ async def until_waiting(fleet):
     await eventually(lambda: keys(fleet, "cap_waited:*"))
 
 
-async def kill(fleet, victim, calls):
-    """Kill a sidecar amid these calls, and let their reservations run out."""
+async def kill(fleet, victim, calls, survivors=0):
+    """Kill a sidecar amid these calls, and move the clock until only the other sidecars' reservations are left."""
     victim.kill()
     for call in calls:
         with suppress(aiohttp.ClientError):
             await call
-    for pause in ("10s", "4s"):
-        await fleet.advance(pause)
+    due = fleet.key("reservations_due")
+    async with fleet.redis_client() as redis:
+
+        async def are_renewed():
+            return await redis.zcount(due, (await fleet.now() + 6) * 1000, "+inf") >= survivors
+
+        async def have_run_out():
+            await fleet.advance("4s")
+            await eventually(are_renewed)
+            return await redis.zcard(due) == survivors
+
+        await eventually(have_run_out)
 
 
 async def test_calls_wait_for_each_other_across_sidecars(fleet, sidecar, model):
@@ -67,14 +77,8 @@ async def test_only_a_dead_sidecars_call_is_charged_as_estimated(fleet, sidecar,
     victim = await fleet.spawn("victim", **model.settings)
     await submit(sidecar, {"a": task()}, max_cost=1)
     long = await model.hold(sidecar, RUN, "long", 50, 1)
-    await kill(fleet, victim, [await model.hold(victim, RUN, "cut", 30, 1)])
-
-    async def is_renewed():
-        async with fleet.redis_client() as redis:
-            return await redis.zcount(fleet.key("reservations_due"), (await fleet.now() + 5) * 1000, "+inf")
-
+    await kill(fleet, victim, [await model.hold(victim, RUN, "cut", 30, 1)], survivors=1)
     await until_spent(sidecar, 0.3)
-    await eventually(is_renewed)
     assert [it["usd"] for it in await eventually(lambda: fleet.audit("usage.estimated"))] == [0.3]
 
     # One that could not renew for a while, but is alive, has the estimate replaced by the truth.
