@@ -10,7 +10,7 @@ from msgspec import Struct
 
 from sidecar.api.policy.enforcer import Enforcer
 from sidecar.core import timing
-from sidecar.core.errors import OUTAGES
+from sidecar.core.errors import OUTAGES, Draining
 from sidecar.core.formats.durations import milliseconds
 from sidecar.core.formats.limits import BATCH_ITEMS
 from sidecar.core.kernel import Kernel
@@ -75,6 +75,7 @@ class SpendingService:
         self._renewing: asyncio.Task[object] | None = None
         kernel.signals.on("cap_room", self._waiters.on_room)
         kernel.signals.on("cap_changed", self._waiters.wake_all)
+        kernel.on_drain.append(self._waiters.wake_all)
 
     async def reserve(
         self,
@@ -145,6 +146,8 @@ class SpendingService:
                     return answer
                 if not wait_ms:
                     raise CostCapBusy
+                if self._kernel.draining:
+                    raise Draining
                 waiter.wait_at(answer.busy)
                 await happens_within(waiter.woken, deadline - time.monotonic())
 

@@ -71,6 +71,16 @@ async def test_calls_wait_for_each_other_across_sidecars(fleet, sidecar, model):
     await until_spent(sidecar, 1.31)
     assert await keys(fleet, "reserv*") == []
 
+    # A sidecar that stops does not keep a call waiting.
+    third = await model.hold(sidecar, RUN, "third", 69)
+    await fleet.write("DEL", *map(fleet.key, await keys(fleet, "cap_waited:*")))
+    waiting = asyncio.create_task(ask(other, RUN, 1, wait=40))
+    await until_waiting(fleet)
+    await other.daemon.drain()
+    (await waiting).problem(503, "draining")
+    model.gates["third"].set()
+    (await third).ok()
+
 
 async def test_only_a_dead_sidecars_call_is_charged_as_estimated(fleet, sidecar, model, monkeypatch):
     monkeypatch.setattr(timing, "HOLD_RENEW_SECONDS", 0.05)
