@@ -16,14 +16,14 @@ TOKENS = 300
 LARGE_PATH, LARGE_MIB = "/v1/audio/speech", 32
 
 _USAGE = {"prompt_tokens": 250, "completion_tokens": 50, "total_tokens": TOKENS}
-_REPLY = orjson.dumps({"choices": [{"message": {"content": "word " * 200}}], "usage": _USAGE})
+REPLY = orjson.dumps({"choices": [{"message": {"content": "word " * 200}}], "usage": _USAGE})
 _DELTA = b"data: %b\n\n" % orjson.dumps({"choices": [{"delta": {"content": "word "}}], "usage": None})
 _END = b"data: %b\n\ndata: [DONE]\n\n" % orjson.dumps({"choices": [], "usage": _USAGE})
 
 
 async def _chat(request: web.Request) -> web.StreamResponse:
     if not orjson.loads(await request.read())["stream"]:
-        return web.Response(body=_REPLY, content_type="application/json")
+        return web.Response(body=REPLY, content_type="application/json")
     response = web.StreamResponse(headers={"Content-Type": "text/event-stream"})
     await response.prepare(request)
     await response.write(_DELTA)

@@ -45,7 +45,7 @@ class Daemon:
     def wait_until_ready(self) -> None:
         self.child.wait_until(self.is_ready)
 
-    def subscribe(self) -> None:
-        status, body = call(self.port, "PUT", SUBSCRIPTION, json.dumps({"types": [TYPE]}))
+    def subscribe(self, **settings: object) -> None:
+        status, body = call(self.port, "PUT", SUBSCRIPTION, json.dumps({"types": [TYPE], **settings}))
         if status != 201:
             raise BenchmarkError(f"PUT {SUBSCRIPTION} answered {status}: {body}")

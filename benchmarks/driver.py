@@ -76,3 +76,8 @@ async def call_all(client: Client, requests: Iterable[Request], callers: int) ->
             await client.call(*request)
 
     await asyncio.gather(*(call() for _ in range(callers)))
+
+
+async def publish_all(client: Client, events: Sequence[object]) -> None:
+    batches = (events[first : first + MOST_AT_ONCE] for first in range(0, len(events), MOST_AT_ONCE))
+    await call_all(client, (("POST", "/v1/events", batch) for batch in batches), 2)

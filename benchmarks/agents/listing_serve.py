@@ -1,4 +1,4 @@
-"""`sidecar serve`, which answers an order with the third-party modules that it has loaded."""
+"""`sidecar serve`, which answers each order with the third-party modules that it has loaded."""
 
 import json
 import sys
@@ -10,13 +10,13 @@ _OURS = {"sidecar", "benchmarks", "__main__"}
 
 
 def _answer() -> None:
-    sys.stdin.readline()
-    names = [
-        name
-        for name, module in list(sys.modules.items())
-        if "-packages" in (getattr(module, "__file__", None) or "") and name.partition(".")[0] not in _OURS
-    ]
-    print(json.dumps(names), flush=True)
+    for _ in sys.stdin:
+        names = [
+            name
+            for name, module in list(sys.modules.items())
+            if "-packages" in (getattr(module, "__file__", None) or "") and name.partition(".")[0] not in _OURS
+        ]
+        print(json.dumps(names), flush=True)
 
 
 if __name__ == "__main__":

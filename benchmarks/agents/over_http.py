@@ -48,8 +48,11 @@ class HttpSender(Sender):
     def __init__(self, url: str) -> None:
         self._client = Client(url)
 
+    def event(self, number: int) -> dict[str, object]:
+        return {"type": TYPE, "id": str(number), "data": payload(number)}
+
     async def send(self, numbers: range) -> None:
-        events = [{"type": TYPE, "id": str(number), "data": payload(number)} for number in numbers]
+        events = list(map(self.event, numbers))
         await self._client.call("POST", "/v1/events", events if len(events) > 1 else events[0])
 
     async def unsettled(self) -> int:

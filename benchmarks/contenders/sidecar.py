@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from benchmarks.agents import over_http
+from benchmarks.agents import for_tenants, over_http
 from benchmarks.contenders.base import Contender
 from benchmarks.daemons import SERVE, Daemon
 from benchmarks.lab import Lab
@@ -15,6 +15,7 @@ from sidecar.cli.local.servers import RedisServer
 
 class Sidecar(Contender):
     name = "sidecar"
+    sender = over_http.__name__
 
     def __init__(self, module: Sequence[str] = SERVE, tree: Path | None = None, **settings: object) -> None:
         self._settings = settings
@@ -33,7 +34,7 @@ class Sidecar(Contender):
         ]
         sending.wait_until_ready()
         receiving.wait_until_ready()
-        receiving.subscribe()
+        self._subscribe(receiving)
         pids = {
             "producer's sidecar": sending.child.pid,
             "consumer's sidecar": receiving.child.pid,
@@ -41,7 +42,18 @@ class Sidecar(Contender):
             "Redis": redis.pid,
             "NATS": lab.nats.pid,
         }
-        return Route(self.name, lab, self._producer(lab, over_http.__name__, sending.url), self._ledger(lab), pids)
+        return Route(self.name, lab, self._producer(lab, self.sender, sending.url), self._ledger(lab), pids)
+
+    def _subscribe(self, daemon: Daemon) -> None:
+        daemon.subscribe()
+
+
+class FairSidecar(Sidecar):
+    name = "sidecar-fair"
+    sender = for_tenants.__name__
+
+    def _subscribe(self, daemon: Daemon) -> None:
+        daemon.subscribe(fair={})
 
 
 class PlainSidecar(Sidecar):

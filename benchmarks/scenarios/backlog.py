@@ -24,7 +24,10 @@ def run(lab: Lab, options: Options) -> Result | None:
         return None
     # Servers of its own, so that the short queue does not pay for the size of the long one's stores.
     other_lab = lab.another()
-    shallow, deep = _Queue(other_lab, SHALLOW), _Queue(lab, DEEP)
+    shallow, deep = (
+        Queue(it, depth, "subject", depth // EVENTS_A_SUBJECT, order="subject")
+        for it, depth in ((other_lab, SHALLOW), (lab, DEEP))
+    )
     entrants = {queue.name: queue.measure for queue in (shallow, deep)}
     slices = interleave(entrants, options.rounds, options.slice_seconds * SHORT_SLICE)
     ratio = Figure(
@@ -37,24 +40,25 @@ def run(lab: Lab, options: Options) -> Result | None:
     )
 
 
-class _Queue:
-    """Keeps its depth: each event that is claimed is acked, and replaced by a new one of its subject."""
+class Queue:
+    """Keeps its depth: each event that is claimed is acked, and replaced by a new one of its subject or tenant."""
 
-    def __init__(self, lab: Lab, depth: int) -> None:
+    def __init__(self, lab: Lab, depth: int, attribute: str, groups: int, **settings: object) -> None:
         self._depth = depth
-        self._subjects = depth // EVENTS_A_SUBJECT
-        self.name = f"{depth:,} events, {self._subjects:,} subjects"
-        # Event n has subject n modulo the number of subjects. These are each subject's next in line.
-        self._due = list(range(self._subjects))
+        self._attribute = attribute
+        self._groups = groups
+        self.name = f"{depth:,} events, {groups:,} {attribute}s"
+        # Event n is in group n modulo the number of groups. These are each group's next in line.
+        self._due = list(range(groups))
         self._driver = Driver(lab)
         self._producer, self._consumer = self._driver.start_sidecars(["producer", "consumer"])
-        self._driver.run(self._fill())
+        self._driver.run(self._fill(settings))
 
     def measure(self, seconds: float) -> Slice:
         return self._driver.run(self._claim_for(seconds), seconds)
 
-    async def _fill(self) -> None:
-        await self._consumer.call("PUT", SUBSCRIPTION, {"types": [TYPE], "order": "subject"})
+    async def _fill(self, settings: dict[str, object]) -> None:
+        await self._consumer.call("PUT", SUBSCRIPTION, {"types": [TYPE], **settings})
         for first in range(0, self._depth, BATCH_ITEMS):
             numbers = range(first, min(first + BATCH_ITEMS, self._depth))
             await self._producer.call("POST", "/v1/events", list(map(self._event, numbers)))
@@ -69,9 +73,9 @@ class _Queue:
             if not deliveries:
                 raise BenchmarkError(f"{self.name}: a claim came back empty.")
             number = int(deliveries[0]["event"]["id"])
-            if number != self._due[number % self._subjects]:
-                raise BenchmarkError(f"{self.name}: event {number} came out of its subject's order.")
-            self._due[number % self._subjects] += self._subjects
+            if number != self._due[number % self._groups]:
+                raise BenchmarkError(f"{self.name}: event {number} came out of its {self._attribute}'s order.")
+            self._due[number % self._groups] += self._groups
             await self._consumer.call("POST", f"/v1/deliveries/{deliveries[0]['id']}/ack")
             await self._producer.call("POST", "/v1/events", self._event(number + self._depth))
         if (backlog := (await self._consumer.call("GET", SUBSCRIPTION))["backlog"]) != self._depth:
@@ -79,5 +83,5 @@ class _Queue:
         return Slice(len(costs), {"mean": mean(costs), "p50": percentile(costs, 50)}, {})
 
     def _event(self, number: int) -> dict[str, object]:
-        subject = f"s{number % self._subjects}"
-        return {"type": TYPE, "id": str(number), "subject": subject, "data": payload(FIRST_NUMBER + number)}
+        group = f"s{number % self._groups}"
+        return {"type": TYPE, "id": str(number), self._attribute: group, "data": payload(FIRST_NUMBER + number)}

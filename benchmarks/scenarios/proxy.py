@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from functools import partial
+from typing import Any
 
 import orjson
 from aiohttp import ClientSession
@@ -45,7 +46,7 @@ def run(lab: Lab, options: Options) -> Result | None:
     calls = dict.fromkeys(urls, 0)
 
     def timed(name: str, ask: bytes, is_stream: bool, expected: bytes, seconds: float) -> Slice:
-        one = driver.run(_repeat(session, urls[name], ask, is_stream, expected, seconds), seconds)
+        one = driver.run(repeat(session, urls[name], ask, is_stream, expected, seconds), seconds)
         calls[name] += one.count
         return one
 
@@ -67,15 +68,25 @@ def run(lab: Lab, options: Options) -> Result | None:
 
 
 def start(lab: Lab) -> tuple[str, Daemon]:
-    """The provider's URL, and a sidecar that has it as `free`, and as `metered` with a budget."""
+    """The provider's URL, and a sidecar in front of it."""
+    provider = start_provider(lab)
+    return provider, start_sidecar(lab, provider)
+
+
+def start_provider(lab: Lab) -> str:
     port = free_port()
     lab.spawn("provider", ["benchmarks.chat_provider", str(port)]).wait_until(partial(_answers, port))
-    free = {"kind": "openai", "base_url": f"http://{HOST}:{port}", "api_key": "benchmark-key"}
+    return f"http://{HOST}:{port}"
+
+
+def start_sidecar(lab: Lab, provider: str, **settings: Any) -> Daemon:
+    """It has the provider as `free`, and as `metered` with a budget."""
+    free = {"kind": "openai", "base_url": provider, "api_key": "benchmark-key"}
     providers = orjson.dumps({"free": free, "metered": free | {"budget": "bench"}}).decode()
     budgets = orjson.dumps({"bench": {"limits": {"requests": _LIMIT, "tokens": _LIMIT}}}).decode()
-    daemon = Daemon(lab, "caller", lab.nats.url, lab.redis.url, providers=providers, budgets=budgets)
+    daemon = Daemon(lab, "caller", lab.nats.url, lab.redis.url, providers=providers, budgets=budgets, **settings)
     daemon.wait_until_ready()
-    return free["base_url"], daemon
+    return daemon
 
 
 def _answers(port: int) -> bool:
@@ -84,14 +95,14 @@ def _answers(port: int) -> bool:
     return False
 
 
-def chat_request(is_stream: bool, turn: int = 0) -> bytes:
+def chat_request(is_stream: bool, turn: int = 0, model: str = "m") -> bytes:
     messages = [{"role": "user", "content": f"{turn:4} " + "word " * 186}]
     options = {"stream_options": {"include_usage": True}} if is_stream else {}
-    return orjson.dumps({"model": "m", "messages": messages, "max_tokens": 500, "stream": is_stream, **options})
+    return orjson.dumps({"model": model, "messages": messages, "max_tokens": 500, "stream": is_stream, **options})
 
 
-async def connect() -> ClientSession:
-    return ClientSession(headers=_HEADERS)
+async def connect(headers: dict[str, str] | None = None) -> ClientSession:
+    return ClientSession(headers=_HEADERS | (headers or {}))
 
 
 async def _call(session: ClientSession, url: str, ask: bytes, is_stream: bool) -> tuple[float, bytes]:
@@ -101,7 +112,7 @@ async def _call(session: ClientSession, url: str, ask: bytes, is_stream: bool) -
         return (now() - start) / 1e6, body + await reply.content.read()
 
 
-async def _repeat(
+async def repeat(
     session: ClientSession, url: str, ask: bytes, is_stream: bool, expected: bytes, seconds: float
 ) -> Slice:
     start, times = now(), []

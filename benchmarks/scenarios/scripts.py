@@ -27,7 +27,11 @@ def run(lab: Lab, options: Options) -> Result | None:
         return None
     allow_files(options.sized(PERMITS) + 256)
     driver = Driver(lab)
-    work, slowlog = _Work(driver, options), SlowLog(lab)
+    return longest(lab, options, driver, _Work(driver, options), "script")
+
+
+def longest(lab: Lab, options: Options, driver: Driver, work: "Work", what: str) -> Result:
+    slowlog = SlowLog(lab)
     for _ in range(min(options.rounds, MOST_ROUNDS)):
         work.begin_round()
         for phase, step in work.phases.items():
@@ -38,9 +42,9 @@ def run(lab: Lab, options: Options) -> Result | None:
     worst = max(least, key=least.__getitem__)
     suffix = " with the journal" if lab.durability == "journal" else ""
     return Result(
-        f"The longest script{suffix}",
+        f"The longest {what}{suffix}",
         [Figure("longest script, ms", phase, [value]) for phase, value in least.items()],
-        [Target(f"longest script{suffix}, ms: {worst}", least[worst], "at most", MOST_SCRIPT_MS)],
+        [Target(f"longest {what}{suffix}, ms: {worst}", least[worst], "at most", MOST_SCRIPT_MS)],
     )
 
 
@@ -49,45 +53,16 @@ def with_journal(lab: Lab, options: Options) -> Result | None:
     return run(lab, options)
 
 
-class _Work:
+class Work:
     """The phases of a round build on each other. A round has names of its own."""
 
-    def __init__(self, driver: Driver, options: Options) -> None:
-        self._events, self._subscriptions, self._keys = (
-            options.sized(10 * it, BATCH // 5) for it in (tenfold.EVENTS, tenfold.SUBSCRIPTIONS, tenfold.KEYS)
-        )
-        self._permits, self._tasks = options.sized(PERMITS, 2), options.sized(TASKS, 2 * BATCH)
-        self._steps = options.sized(STEPS, BATCH)
+    phases: dict[str, Callable[[], Any]]
+
+    def __init__(self, driver: Driver) -> None:
         (self._client,) = driver.start_sidecars(["agent"])
         self._call = self._client.call
         self._rounds = count()
         self._name = ""
-        self.phases: dict[str, Callable[[], Any]] = {
-            f"create {self._subscriptions:,} subscriptions on one type": self._subscribe,
-            "publish 40 events to all of them, and 500 to 60": self._publish_widely,
-            "list them, and read the signals": self._list_subscriptions,
-            "delete them": self._unsubscribe,
-            f"publish {self._events:,} events, and back-fill them": self._back_fill,
-            "change their order": self._change_order,
-            "claim and ack 500 at a time": self._claim_and_ack,
-            "let 2,000 deliveries die, then list and retry them": self._die,
-            "delete a subscription with 2,000 deliveries out": self._delete_busy,
-            "ack with 16 MB of emits": self._emit,
-            "bury, list and drop 16 MB of dead letters": self._bury,
-            f"break a lease with {self._permits:,} holders and as many waiters": self._break_lease,
-            f"delete a budget with {self._permits:,} waiters": self._delete_budget,
-            f"submit a run of {self._tasks:,} tasks, work on it and cancel it": self._run,
-            f"fork a run of {self._tasks:,} done tasks, and undo it": self._fork_and_undo,
-            f"add {self._tasks // 2:,} tasks to a run in an ack": self._extend_run,
-            "add tasks with 16 MB of data in an ack": self._extend_run_with_data,
-            "submit a run with 16 MB of data": self._run_with_data,
-            f"write and list {self._keys:,} keys": self._write_keys,
-            "write, patch and list 16 MB of state": self._write_large_values,
-            f"take {self._steps:,} steps, wait for them all, and forget them": self._take_steps,
-            f"ack work with {self._steps:,} open steps": self._cancel_steps,
-            "record and replay a step's result of 16 MiB": self._take_large_step,
-            f"end {self._steps:,} waits with one event": self._end_waits,
-        }
 
     def begin_round(self) -> None:
         self._name = f"r{next(self._rounds)}"
@@ -114,6 +89,48 @@ class _Work:
 
     async def _take(self, queue: str, number: int, options: str = "") -> list[Any]:
         return await take(self._client, queue, number, options)
+
+    async def _begin_work(self, suffix: str, number: int = 1) -> list[str]:
+        """The paths of that many deliveries."""
+        await self._call("PUT", self._queue(suffix), {"types": [f"{self._name}.{suffix}"], "max_in_flight": 10**6})
+        await self._publish(suffix, number)
+        return [f"/v1/deliveries/{it['id']}" for it in await self._take(self._queue(suffix), number)]
+
+
+class _Work(Work):
+    def __init__(self, driver: Driver, options: Options) -> None:
+        super().__init__(driver)
+        self._events, self._subscriptions, self._keys = (
+            options.sized(10 * it, BATCH // 5) for it in (tenfold.EVENTS, tenfold.SUBSCRIPTIONS, tenfold.KEYS)
+        )
+        self._permits, self._tasks = options.sized(PERMITS, 2), options.sized(TASKS, 2 * BATCH)
+        self._steps = options.sized(STEPS, BATCH)
+        self.phases = {
+            f"create {self._subscriptions:,} subscriptions on one type": self._subscribe,
+            "publish 40 events to all of them, and 500 to 60": self._publish_widely,
+            "list them, and read the signals": self._list_subscriptions,
+            "delete them": self._unsubscribe,
+            f"publish {self._events:,} events, and back-fill them": self._back_fill,
+            "change their order": self._change_order,
+            "claim and ack 500 at a time": self._claim_and_ack,
+            "let 2,000 deliveries die, then list and retry them": self._die,
+            "delete a subscription with 2,000 deliveries out": self._delete_busy,
+            "ack with 16 MB of emits": self._emit,
+            "bury, list and drop 16 MB of dead letters": self._bury,
+            f"break a lease with {self._permits:,} holders and as many waiters": self._break_lease,
+            f"delete a budget with {self._permits:,} waiters": self._delete_budget,
+            f"submit a run of {self._tasks:,} tasks, work on it and cancel it": self._run,
+            f"fork a run of {self._tasks:,} done tasks, and undo it": self._fork_and_undo,
+            f"add {self._tasks // 2:,} tasks to a run in an ack": self._extend_run,
+            "add tasks with 16 MB of data in an ack": self._extend_run_with_data,
+            "submit a run with 16 MB of data": self._run_with_data,
+            f"write and list {self._keys:,} keys": self._write_keys,
+            "write, patch and list 16 MB of state": self._write_large_values,
+            f"take {self._steps:,} steps, wait for them all, and forget them": self._take_steps,
+            f"ack work with {self._steps:,} open steps": self._cancel_steps,
+            "record and replay a step's result of 16 MiB": self._take_large_step,
+            f"end {self._steps:,} waits with one event": self._end_waits,
+        }
 
     async def _subscribe(self) -> None:
         def settings(index: int) -> object:
@@ -259,12 +276,6 @@ class _Work:
         await self._all(("PUT", f"{space}/k{it}", {"value": {"text": LARGE_VALUE}}) for it in range(LARGE_VALUES))
         await self._all(("PATCH", f"{space}/k{it}", {"incr": {"count": 1}}) for it in range(LARGE_VALUES))
         await self._read_pages(space)
-
-    async def _begin_work(self, suffix: str, number: int = 1) -> list[str]:
-        """The paths of that many deliveries."""
-        await self._call("PUT", self._queue(suffix), {"types": [f"{self._name}.{suffix}"], "max_in_flight": 10**6})
-        await self._publish(suffix, number)
-        return [f"/v1/deliveries/{it['id']}" for it in await self._take(self._queue(suffix), number)]
 
     async def _take_steps(self) -> None:
         (path,) = await self._begin_work("long")

@@ -1,7 +1,6 @@
 -- Cancel a run, with no undo, and remove it. An archived one is brought back first.
 -- Arguments: id, run, is_lost (NATS does not have its archived copy)
 -- Result:    whether to call again
-local ARTIFACTS_AT_ONCE = 50
 local erasure, runs = use("erasure").in_force(args.id), use("run")
 local run = erasure and runs.get(args.run)
 if erasure and not run and runs.stub(args.run) then
@@ -18,7 +17,7 @@ if run.state == "running" or run.agenda_due then
 end
 
 local listed = redis.call("HKEYS", run:key("artifacts"))
-for _, task in tx.in_time({ unpack(listed, 1, math.min(#listed, ARTIFACTS_AT_ONCE)) }) do
+for _, task in tx.in_time(listed) do
   erasure:note_artifacts(redis.call("HGET", run:key("artifacts"), task))
   redis.call("HDEL", run:key("artifacts"), task)
 end
