@@ -1,5 +1,7 @@
 """Whether the time of an erasure grows in step with what there is to erase."""
 
+import asyncio
+from collections.abc import Coroutine
 from typing import Any
 
 from benchmarks.agents.over_http import NAME, SUBSCRIPTION, TYPE, Client
@@ -9,12 +11,14 @@ from benchmarks.lab import Lab
 from benchmarks.options import Options
 from benchmarks.processes import cpu_seconds
 from benchmarks.results import Figure, Result, Target
+from benchmarks.stats import percentile
 from benchmarks.workload import FIRST_NUMBER, now, payload
 
 EVENTS, EVENTS_A_RUN = 10_000, 50
 TIMES, MOST_GROWTH = 5, 1.2
 
 _CALLERS = 32
+_PAUSE_SECONDS = 0.02
 
 
 def run(lab: Lab, options: Options) -> Result | None:
@@ -23,18 +27,18 @@ def run(lab: Lab, options: Options) -> Result | None:
     full = options.sized(EVENTS, TIMES * EVENTS_A_RUN)
     result, each = Result("An erasure of one of two tenants", []), []
     for own, events in ((lab.another(), full // TIMES), (lab, full)):
-        driver = Driver(own)
+        driver, runs = Driver(own), events // EVENTS_A_RUN
         (client,) = driver.start_sidecars(["operator"])
         driver.run(_fill(client, events))
         pids = {"the sidecar": own.children[0].pid, "Redis": own.redis.pid, "NATS": own.nats.pid}
         cpu, start = {name: cpu_seconds(pid) for name, pid in pids.items()}, now()
-        driver.run(erase(client, "leaving", events=events, runs=events // EVENTS_A_RUN))
+        publishes = driver.run(_publish_during(client, erase(client, "leaving", events=events, runs=runs)))
         seconds = (now() - start) / 1e9
-        values = {"seconds": seconds}
+        values = {"seconds": seconds, "a publish meanwhile: p95, ms": percentile(publishes, 95)}
         values |= {f"CPU µs an event, {it}": (cpu_seconds(pids[it]) - cpu[it]) / events * 1e6 for it in pids}
         result.figures += [Figure(metric, f"{events:,} events", [value]) for metric, value in values.items()]
         each.append(seconds / events)
-        if (left := driver.run(client.call("GET", SUBSCRIPTION))["backlog"]) != events + events // EVENTS_A_RUN:
+        if (left := driver.run(client.call("GET", SUBSCRIPTION))["backlog"]) != events + runs:
             raise BenchmarkError(f"The erasure left a backlog of {left:,}, which is not the other tenant's.")
     name = f"time to erase an event among {full:,} over {full // TIMES:,}"
     result.targets.append(Target(name, each[1] / each[0], "at most", MOST_GROWTH))
@@ -48,6 +52,18 @@ async def erase(client: Client, tenant: str, **least: int) -> None:
         erasure = await client.call("GET", f"/v1/erasures/{erasure['id']}?wait=60")
     if any(erasure["counts"][what] < count for what, count in least.items()):
         raise BenchmarkError(f"An erasure of at least {least} counted {erasure['counts']}.")
+
+
+async def _publish_during(client: Client, work: Coroutine[Any, Any, None]) -> list[float]:
+    """How many milliseconds each publish of the other tenant took."""
+    task, times = asyncio.create_task(work), []
+    while not task.done():
+        start = now()
+        await client.call("POST", "/v1/events", {"type": "bench.unwanted", "tenant": "staying"})
+        times.append((now() - start) / 1e6)
+        await asyncio.wait([task], timeout=_PAUSE_SECONDS)
+    task.result()
+    return times
 
 
 async def _fill(client: Client, events: int) -> None:

@@ -12,7 +12,7 @@ from benchmarks.scenarios.erasure import erase
 from benchmarks.scenarios.scripts import BATCH, PERMITS, TASKS, Work, longest
 
 TENANTS, QUEUES = 1000, 10
-BACKLOG, RUNS, ARTIFACTS = 20_000, 1000, 500
+BACKLOG, RUNS, ARTIFACTS = 10_000, 1000, 500
 
 
 def run(lab: Lab, options: Options) -> Result | None:

@@ -31,6 +31,7 @@ _OUT_OF_ROOM = (10002, 10023, 10027, 10028, 10047, 10077, 10120, 10122)
 
 _DUPLICATE_PAUSES = (0.005, 0.02, 0.1, 0.3)
 _GETS_AT_ONCE = 64  # of up to 1 MiB each, and NATS drops a client that is 64 MiB behind
+_ERASES_AT_ONCE = 4  # NATS overwrites them one by one on its disk, and the sidecar's publishes wait behind them
 
 # NATS 2.9 takes a message that misses a stream's limit by less than its own overhead, and then drops the oldest to
 # make room, even with "discard new". So no stream is filled to its limit.
@@ -168,8 +169,8 @@ class Stream:
 
     async def erase(self, sequences: list[int]) -> None:
         """Delete these, and have NATS overwrite them on its disks."""
-        for start in range(0, len(sequences), _GETS_AT_ONCE):
-            part = sequences[start : start + _GETS_AT_ONCE]
+        for start in range(0, len(sequences), _ERASES_AT_ONCE):
+            part = sequences[start : start + _ERASES_AT_ONCE]
             await asyncio.gather(*(self._ask("MSG.DELETE", {"seq": it}, *_ALREADY_DELETED) for it in part))
 
     async def append(
