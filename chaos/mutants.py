@@ -103,8 +103,8 @@ MUTATIONS = {
     "proxy": Mutation(
         "a proxied call costs no request",
         "providers/proxy/account.py",
-        "Take(cost=_amounts(cost),",
-        'Take(cost=_amounts({**cost, "requests": 0}),',
+        "cost=_amounts(cost),",
+        'cost=_amounts({**cost, "requests": 0}),',
     ),
     "joins": Mutation(
         "a join starts after its first need",

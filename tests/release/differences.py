@@ -12,6 +12,8 @@ CORRECTIONS: dict[str, str] = {
     "putSubscription, method * / body / detail: *HEAD, PATCH, PUT, not": "The 405 names that operation's method too.",
     "putSpace, method DELETE": "It was a 405, and is an operation now.",
     "putSpace, method * / body / detail: *takes DELETE, GET": "The 405 names that operation's method too.",
+    "getRun, method PATCH": "It was a 405, and is an operation now.",
+    "getRun, method * / body / detail: *HEAD, PATCH, not": "The 405 names that operation's method too.",
     "submitRun, * / detail: was *; the nearest is 'approve'.*, is *not a task of this run.": "It was not near.",
     "* / pattern: was *A-Za-z0-9_-*, is *A-Za-z0-9_:/@#+=~$-": "Types and patterns take what CloudEvents' types have.",
     "* / subject /* maxLength: was 256, is 2048": "An event's subject may be an object store's key.",
