@@ -1,12 +1,9 @@
 """The phases of an erasure. Each may be done again from its start, by any sidecar."""
 
 import asyncio
-import re
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import aclosing, suppress
 from typing import NamedTuple
-
-import msgspec
 
 from sidecar.core.errors import NotFound
 from sidecar.core.formats.limits import PAGE_BYTES
@@ -17,8 +14,8 @@ from sidecar.core.redis.script_protocol import Script
 from sidecar.messaging.artifacts.models import shas_in, uris_in
 from sidecar.messaging.artifacts.sweeping import Sweeper
 from sidecar.ops.erasure import store
+from sidecar.ops.erasure.job_events import job_of
 from sidecar.ops.erasure.models import PHASES, Erasure
-from sidecar.providers.webhooks.models import SUBSCRIPTION, Stored
 from sidecar.work.archive.service import Archive
 from sidecar.work.state.service import StateService
 from sidecar.work.steps.erasing import erase_copies, erase_copies_in_run
@@ -26,8 +23,7 @@ from sidecar.work.steps.erasing import erase_copies, erase_copies_in_run
 _AT_ONCE = 32
 _ENTRIES_AT_ONCE = 256
 _PAUSE_SECONDS = 0.2
-_OF_JOBS = ("sidecar.job.", "sidecar.webhook.")
-_QUOTED = re.compile(r'"([^"]*)"')
+_DELETING_IN_NATS = ("log", "bodies", "artifacts", "journal")
 
 
 class Stores(NamedTuple):
@@ -58,21 +54,28 @@ class Removal:
         }
         phase = self.erasure.phase
         await self._kernel.gate.require_open()
+        if phase in _DELETING_IN_NATS:
+            await self._await_backup()
         found = await phases[phase]()
         await self._note(phase, to=PHASES[PHASES.index(phase) + 1], **found or {})
+
+    async def _await_backup(self) -> None:
+        """The journal that one has saved may still refer to what is about to go. A later backup's does not."""
+        while await self._kernel.streams.is_being_saved():  # noqa: ASYNC110
+            await asyncio.sleep(_PAUSE_SECONDS)
 
     async def _note(self, phase: str, **progress: object) -> None:
         self.erasure = await self._scripts.call(store.ADVANCE, {"id": self.erasure.id, "phase": phase, **progress})
 
-    async def _steps(self, script: Script[store.Step]) -> AsyncIterator[store.Step]:
+    async def _steps(self, script: Script[store.Step], **args: object) -> AsyncIterator[store.Step]:
         cursor = None
         while cursor is not False:
-            step = await self._scripts.call(script, {"id": self.erasure.id, "cursor": cursor})
+            step = await self._scripts.call(script, {"id": self.erasure.id, "cursor": cursor, **args})
             yield step
             cursor = step.cursor
 
-    async def _run_through(self, script: Script[store.Step]) -> None:
-        async for _ in self._steps(script):
+    async def _run_through(self, script: Script[store.Step], **args: object) -> None:
+        async for _ in self._steps(script, **args):
             pass
 
     async def _noted(self, notes: str) -> list[str]:
@@ -122,7 +125,9 @@ class Removal:
             shas = list({sha for entry in covered for sha in shas_in(uris_in(entry.body))})
             for start in range(0, len(shas), _ENTRIES_AT_ONCE):
                 await self._note("log", artifacts=shas[start : start + _ENTRIES_AT_ONCE])
-            await log.stream.erase([entry.sequence for entry in covered])
+            if sequences := [entry.sequence for entry in covered]:
+                await self._run_through(store.SEQUENCES, sequences=sequences)
+                await log.stream.erase(sequences)
             await self._note("log", after=after, scanned=scanned, counts={"events": len(covered)})
 
     async def _page(self, after: int) -> tuple[list[Entry], int]:
@@ -141,7 +146,7 @@ class Removal:
         owned = [it for it in page if it.head and (it.head.run or (tenant and it.head.tenant == tenant))]
         verdicts = await self._covers([Owner.of(entry) for entry in owned])
         sequences = {entry.sequence for entry, is_covered in zip(owned, verdicts, strict=True) if is_covered}
-        return [it for it in page if it.sequence in sequences or (jobs and _is_about(it, jobs, tenant))]
+        return [it for it in page if it.sequence in sequences or (jobs and job_of(it, tenant) in jobs)]
 
     async def _remove_artifacts(self) -> dict[str, object]:
         return {"counts": {"artifacts": await self._stores.sweeper.remove_unless_named(await self._noted("artifacts"))}}
@@ -172,15 +177,3 @@ class Removal:
 async def _in_groups(work: Callable[[str], Awaitable[None]], names: list[str]) -> None:
     for start in range(0, len(names), _AT_ONCE):
         await asyncio.gather(*map(work, names[start : start + _AT_ONCE]))
-
-
-def _is_about(entry: Entry, jobs: set[str], tenant: str | None) -> bool:
-    """Whether it is the end of one of these jobs, or a webhook that names one."""
-    if entry.head is None:
-        return False
-    if entry.head.type.startswith(f"{SUBSCRIPTION}."):
-        with suppress(ValueError, msgspec.DecodeError):
-            body = msgspec.json.decode(entry.body, type=Stored).body
-            return not jobs.isdisjoint(_QUOTED.findall(body.decode(errors="replace").replace('\\"', "")))
-    is_of_a_job = entry.head.type.startswith(_OF_JOBS) or (tenant is not None and entry.head.tenant == tenant)
-    return is_of_a_job and entry.head.subject in jobs

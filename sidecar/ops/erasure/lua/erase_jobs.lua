@@ -9,8 +9,8 @@ for _, name in tx.in_time(names) do
   cursor = job.created
   if erasure:covers(job) then
     if not job.outcome then erasure:act(job.finish, job, { outcome = "cancelled", via = "erasure" }) end
-    erasure:note("jobs", job.id)
-    erasure:note("jobs", job.key)
+    erasure:note("jobs", name)
+    erasure:note("jobs", use("job").name(job.provider, job.id))
     erasure:count("jobs")
     job:destroy()
   end

@@ -13,6 +13,9 @@ local function searches()
       { index.terms({}, at.run)[1], "runs" },
       { index.term_of("fork", at.run), "runs" },
       { index.term_of("copies run", at.run), "holders" },
+      { index.term_of("about", at.run), "runs" },
+      -- An event's `run` does not make one tenant's child another's. This tenant's own are found as such.
+      not erasure.tenant and { index.term_of("about, with a tenant", at.run), "runs" } or nil,
     }
   end
   local found = { { index.term_of("copies", "any"), "holders" } }

@@ -3,7 +3,7 @@
 --   erasure:ID  string  the record. `began` (a fence) and `through` (a sequence) bound what it covers of a tenant.
 --   erased_runs:ID       sorted  the runs that it covers, by creation
 --   erased_holders:ID    sorted  other runs, whose steps may have copies of what it covers
---   erased_jobs:ID       sorted  the ids of its jobs, by which their events and webhooks are known
+--   erased_jobs:ID       sorted  the names of its jobs, by which their events and webhooks are known
 --   erased_artifacts:ID  sorted  the artifacts that go unless something else names them
 --   erased_copies:ID     sorted  runs' creation fences, by the token below which their archived copies go
 local KEEP_MS = 30 * 24 * 3600 * 1000

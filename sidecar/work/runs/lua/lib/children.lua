@@ -53,6 +53,7 @@ end
 function children.start(parent, prepared)
   local above, record = parent.run and runs.get(parent.run), prepared.record
   record.parent = { run = parent.run, task = parent.task, step = parent.step }
+  record.about = not parent.run and parent.about or nil
   local payer = payer_of(parent, record)
   record.cap_above = payer and (payer.max_cost and payer.id or payer.cap_above)
   record.depth, record.labels = (payer and payer.depth or 0) + 1, labels_of(above, record)

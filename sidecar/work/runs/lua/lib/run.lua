@@ -244,9 +244,12 @@ local function terms_of(run)
   for name, value in pairs(run.labels or {}) do
     table.insert(labels, name .. ":" .. value)
   end
-  if not (labels[1] or parent or run.tenant or run.forked_from) then return nil end
-  local terms = table.concat(use("run_index").terms(labels, parent, run.tenant))
-  return run.forked_from and terms .. use("run_index").term_of("fork", run.forked_from) or terms
+  if not (labels[1] or parent or run.tenant or run.forked_from or run.about) then return nil end
+  local index = use("run_index")
+  local terms = index.terms(labels, parent, run.tenant)
+  if run.forked_from then table.insert(terms, index.term_of("fork", run.forked_from)) end
+  if run.about then table.insert(terms, index.term_of(run.tenant and "about, with a tenant" or "about", run.about)) end
+  return table.concat(terms)
 end
 
 function runs.create(record)

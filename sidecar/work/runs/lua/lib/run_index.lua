@@ -20,7 +20,8 @@ function index.terms(labels, parent, tenant)
   return terms
 end
 
--- For the terms that only an erasure seeks: a run's forks, and the runs whose steps have copied something.
+-- For the terms that only an erasure seeks: a run's forks, the children of plain events that name it, and the
+-- runs whose steps have copied something.
 function index.term_of(kind, name) return term("\n\n" .. kind .. "\n" .. name) end
 
 local function page(bound) return tx.key("runs_index", bound) end
