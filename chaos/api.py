@@ -22,6 +22,7 @@ BROKEN = (aiohttp.ClientError, OSError)
 class Reply(NamedTuple):
     status: int
     body: Any
+    was_repeated: bool
 
     @property
     def ok(self) -> bool:
@@ -63,12 +64,14 @@ class Api:
         number = self.recorder.begin(op, args or {})
         data = body if body is None or isinstance(body, bytes) else orjson.dumps(body)
         headers = (headers or {}) | ({"Idempotency-Key": secrets.token_hex(12)} if keyed else {})
+        was_repeated = False
         while True:
             status, answer = await self._send(method, path, data, headers)
             outcome = outcome_of(status)
             self.recorder.answer(number, status, keep(answer) if outcome == "acknowledged" else answer)
             if status and outcome != "unknown":
-                return Reply(status, answer)
+                return Reply(status, answer, was_repeated)
+            was_repeated = True
             await asyncio.sleep(self._chance.uniform(0.05, 0.3))
 
     async def get(self, path: str) -> Any:

@@ -6,6 +6,7 @@ from contextlib import AsyncExitStack, ExitStack
 from pathlib import Path
 
 import msgspec
+import nats
 from redis.asyncio import Redis
 
 from chaos.clocks import release_shared_memory
@@ -15,10 +16,15 @@ from sidecar.cli.local.binaries import find_binaries
 from sidecar.cli.local.servers import NatsServer, RedisServer, Server
 from sidecar.core.namespace import Namespace
 from tests.harness.relay import Relay
+from tests.harness.traces import search
 
 PREFIX = Namespace(NAMESPACE).key_prefix
 # Replaying the usual 64 MB would turn each kill into a long outage, in which the other faults meet no traffic.
 SHORT_AOF = "auto-aof-rewrite-min-size 8mb"
+
+
+async def _ignore(_: Exception) -> None:
+    """NATS's client would log each fault that it meets."""
 
 
 class Backends:
@@ -56,8 +62,9 @@ class Backends:
         async with Redis.from_url((await self._primary()).url) as redis, redis.pipeline() as commands:
             commands.hget(PREFIX + "meta", "watermark")
             commands.exists(PREFIX + "outbox")
-            watermark, outbox = await commands.execute()
-        owed = {"events to admit": int(watermark or 0) < log_end, "emits to log": outbox}
+            commands.exists(PREFIX + "reservations")
+            watermark, outbox, reserved = await commands.execute()
+        owed = {"events to admit": int(watermark or 0) < log_end, "emits to log": outbox, "reservations": reserved}
         return [f"there are {what}" for what, is_owed in owed.items() if is_owed]
 
     async def owes_records(self) -> bool:
@@ -70,6 +77,14 @@ class Backends:
         async with Redis.from_url((await self._primary()).url) as redis, redis.pipeline() as commands:
             commands.hget(PREFIX + "meta", "archive_top")
             return int((await commands.execute())[0] or 0)
+
+    async def places_of(self, markers: list[str], only: str | None = None) -> dict[str, list[str]]:
+        async with (
+            Redis.from_url((await self._primary()).url) as redis,
+            await nats.connect([it.url for it in self.nats], allow_reconnect=False, error_cb=_ignore) as connection,
+        ):
+            found = await search(redis, connection.jetstream(), Namespace(NAMESPACE), markers, only)
+        return {marker: sorted(places) for marker, places in found.items()}
 
     async def last_snapshot(self) -> int | None:
         """Where in the journal it begins."""

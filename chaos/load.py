@@ -4,10 +4,12 @@ import asyncio
 import hashlib
 import itertools
 import random
+from functools import partial
 from typing import Any
 
-from chaos import workload
+from chaos import spending, workload
 from chaos.api import Api
+from chaos.erasing import Erasures
 from chaos.provider import FATES, Provider
 
 MIX = {"plain": 63, "emitting": 16, "ordered": 14, "called": 4, "debounced": 3}
@@ -15,19 +17,23 @@ PUBLISHERS, MOST_BACKLOG = 3, 600
 # One of each for so many handoffs.
 JOB_EVERY, RUN_EVERY, ARTIFACT_EVERY, MISFIT_EVERY = 60, 150, 150, 100
 FLOW_EVERY, SAGA_EVERY = 100, 150
+BURST_EVERY, SPENDING_EVERY = 300, 600
+# Each erasure reads the whole log, so a long run cannot have them in proportion.
+ERASURE_EVERY, MOST_ERASURES = 800, 16
 PRIORITISED, DELAYED = 0.1, 0.03
 BALLAST_BYTES = 160_000
 REPUBLISH_EVERY = 10  # batches; not by chance, which could leave a short run with none
 
 
 class Load:
-    def __init__(self, api: Api, provider: Provider, chance: random.Random) -> None:
+    def __init__(self, api: Api, provider: Provider, erasures: Erasures, chance: random.Random) -> None:
         self.made = 0  # handoffs that the accepted work will take
         self.allowed = 0  # raised by the faults, so that the last of them still meets traffic
         self.moved = asyncio.Event()  # set by each publish that is answered
         self.runs: list[str] = []  # that were accepted
         self._api = api
         self._provider = provider
+        self._erasures = erasures
         self._chance = chance
         self._numbers = itertools.count()
         self._batches = itertools.count()
@@ -45,6 +51,9 @@ class Load:
                 (SAGA_EVERY, self._saga),
                 (ARTIFACT_EVERY, self._artifact),
                 (MISFIT_EVERY, self._misfit),
+                (BURST_EVERY, self._burst),
+                (SPENDING_EVERY, partial(spending.spend, self._api)),
+                (max(ERASURE_EVERY, handoffs // MOST_ERASURES), self._erasures.erase_one),
             ):
                 self._group.create_task(self._now_and_then(make, every, handoffs))
             await asyncio.wait(publishers)
@@ -111,6 +120,11 @@ class Load:
             keep=lambda reply: [int(event["sequence"]) for event in reply.get("events", [reply])],
         )
         self.moved.set()
+
+    async def _burst(self, _: int) -> None:
+        """One tenant has far more ready than it may have out."""
+        tenants = [*["large"] * 3 * workload.TENANT_LIMIT, *self._chance.choices(("small", "tiny"), k=5)]
+        await self._publish([self._event("fair") | {"tenant": it, "subject": it} for it in tenants])
 
     async def _misfit(self, number: int) -> None:
         event = {"type": "chaos.called", "id": f"misfit-{number}", "data": 0.5}

@@ -192,6 +192,39 @@ MUTATIONS = {
         'if kind == "hash" and not string.find(key, "run_results") then redis.call("HSET"',
         losses=("flush",),
     ),
+    "charges": Mutation(
+        "a call that has used less than its estimate is charged a third less",
+        "work/spending/lua/settle_cost.lua",
+        "if reservation then reservations.remove(",
+        "if reservation and args.usage and args.usage[1] < reservation.estimate then\n"
+        "  args.usage[1] = math.floor(args.usage[1] * 2 / 3)\n"
+        "end\n"
+        "if reservation then reservations.remove(",
+        losses=("flush",),
+    ),
+    "caps": Mutation(
+        "a call is let through without regard to what others have reserved",
+        "work/spending/lua/reserve_cost.lua",
+        "cap.spent + reservations.under(cap.id) + estimate",
+        "cap.spent + estimate",
+        losses=("flush",),
+    ),
+    "tenant_limits": Mutation(
+        "a tenant may have one delivery too many",
+        "work/tenants/lua/lib/turns.lua",
+        "return limit and limit - use(",
+        "return limit and limit + 1 - use(",
+        losses=("flush",),
+    ),
+    "erasures": Mutation(
+        "a sidecar that takes an erasure over leaves the rest of the log as it is",
+        "ops/erasure/service.py",
+        '            while removal.erasure.phase != "done":',
+        '            if removal.erasure.phase == "log":\n'
+        '                await removal._note("log", to="bodies")\n'
+        '            while removal.erasure.phase != "done":',
+        losses=("flush",),
+    ),
     "writes_stand": Mutation(
         "a call is answered before the journal has it",
         "core/redis/scripts.py",

@@ -8,6 +8,7 @@ from typing import Any
 from chaos.api import Api
 from chaos.history import History
 from chaos.revisiting import revisit
+from chaos.spending import note_charges
 from chaos.stage import Stage
 from chaos.workload import LEDGER, SPACE
 
@@ -37,7 +38,7 @@ async def _unfinished(api: Api, stage: Stage) -> list[str]:
     end = (await api.get("/v1/events?after=now"))["cursor"]
     owed, found = await stage.backends.owed(int(end)), []
     for it in (await api.get("/v1/subscriptions"))["subscriptions"]:
-        kinds = ("backlog", "in_flight", "parked", "suspended", "dead")
+        kinds = ("backlog", "in_flight", "parked", "suspended", "capped", "dead")
         found += [f"{it['name']} has {kind} {it[kind]}" for kind in kinds if it[kind]]
     found += [f"{run['id']} is running" for run in (await api.get("/v1/runs?state=running"))["runs"]]
     found += [f"{job['id']} is open" for job in (await api.get("/v1/jobs?state=open"))["jobs"]]
@@ -84,6 +85,11 @@ async def take_stock(api: Api, stage: Stage) -> None:
         note("stepped", items=[(it["event"], it["action"], it["step"] if "kind" in it else None) for it in stepped])
         note("tasks_done", items=[(it["run"], it["task"]) for it in records if it["action"] == "task.done"])
         note("fired", items=[it["run"] or it["event"] for it in records if it["action"] == "schedule.fired"])
+        note("estimated", items=[it["run"] for it in records if it["action"] == "usage.estimated"])
+    history = History.read(stage.folder / "history", "director.jsonl")
+    for period in history.of("period"):
+        await note_charges(api, period.args["tenant"])
+    note("searched", places=await stage.backends.places_of([it.args["marker"] for it in history.of("erased")]))
     note("verified", **await api.get("/v1/audit/verify"))
 
 

@@ -68,6 +68,8 @@ class Stage:
     def kill(self, victim: Victim) -> None:
         release_shared_memory(victim)
         victim.kill()
+        if victim in self.sidecars:
+            self.recorder.note("sidecar_killed")
         self.backends.keep_role(victim)
 
     async def start(self, victim: Victim) -> None:

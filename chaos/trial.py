@@ -12,6 +12,7 @@ from redis.exceptions import RedisError
 from chaos import workload
 from chaos.api import Api
 from chaos.backends import Backends
+from chaos.erasing import Erasures
 from chaos.faults import Faults
 from chaos.history import History, Recorder
 from chaos.kinds import Fault, Kind, deal, kinds_for
@@ -81,13 +82,15 @@ async def _direct(plan: Plan, stage: Stage, recorder: Recorder) -> None:
         stack.push_async_callback(api.session.close)
         provider = Provider(api, stage.ingresses, random.Random(f"{plan.seed} provider"))
         await stack.enter_async_context(provider.serving(stage.provider_port))
-        load = Load(api, provider, random.Random(f"{plan.seed} load"))
+        erasures = Erasures(stage, api, provider, random.Random(f"{plan.seed} erasures"))
+        load = Load(api, provider, erasures, random.Random(f"{plan.seed} load"))
         stall = plan.patience * 4 / 3
         try:
             async with asyncio.timeout(stall) as deadline, asyncio.TaskGroup() as group:
                 for path, body in workload.definitions(await stage.relay_callbacks()).items():
                     await api.call("define", path, body, method="PUT")
                 stage.start_agents(plan.seed)
+                await erasures.prepare()
                 for agent in stage.agents:
                     await stage.until_up(agent)
                 await start_schedules(api)

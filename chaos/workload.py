@@ -7,7 +7,10 @@ ACK_TIMEOUT = 3
 SUBJECTS = {"ordered": 40, "debounced": 3}
 
 # Each takes the events of the type `chaos.<name>`; `tasks` gets those of TASKS, and `chores` the other runs' tasks.
-SUBSCRIPTIONS = ("plain", "emitting", "ordered", "called", "debounced", "result", "parking", "tasks", "flows", "chores")
+SUBSCRIPTIONS = (
+    *("plain", "emitting", "ordered", "called", "debounced", "result", "parking"),
+    *("tasks", "flows", "chores", "fair", "spenders"),
+)
 # Their acks emit a `chaos.result`, and count themselves in SPACE.
 WITH_EFFECTS = ("emitting", "ordered", "called")
 SPACE = "tally"
@@ -17,6 +20,10 @@ LEASE_PERMITS = {"single": 1, "pair": 2}
 BUDGET, BUDGET_RATE, BUDGET_BURST = "tokens", 5, 10
 PROXY_BUDGET, PROXY_RATE, PROXY_BURST = "calls", 2, 3
 PROVIDER = "farm"
+TENANT_LIMIT = 3  # of deliveries in `fair`, whose events have their tenant as subject too
+# Only the model's output has a price, so money is counted in those tokens. Each call reserves ESTIMATE.
+PRICED_PROVIDER, MODEL, TOKENS_PER_DOLLAR = "oracle", "sage", 1000
+ESTIMATE, RUN_CAP, TENANT_CAP = 100, 250, 400
 # The error of a nack that makes a dead letter, which an agent then retries.
 GIVEN_UP = "given up on purpose"
 
@@ -45,6 +52,14 @@ SCHEDULES: dict[str, dict[str, Any]] = {
 }
 
 
+def dollars(count: int) -> float:
+    return count / TOKENS_PER_DOLLAR
+
+
+def tokens(usd: float) -> int:
+    return round(usd * TOKENS_PER_DOLLAR)
+
+
 def saga(id: str, fails: bool) -> dict[str, Any]:
     """A run that is undone. Nobody resolves its last task, so that times out or the run is cancelled."""
     needs = {"book": [], "pay": ["book"], "pack": ["book"], "ship": ["pay", "pack"]}
@@ -71,6 +86,7 @@ def definitions(callback_url: str) -> dict[str, dict[str, Any]]:
         "ordered": {"order": "subject"},
         "called": {"callback": {"url": callback_url, "concurrency": 4}},
         "debounced": {"debounce": 0.3},
+        "fair": {"fair": {"max_in_flight": TENANT_LIMIT}},
     }
     return {
         **{

@@ -9,6 +9,7 @@ from typing import Any
 from aiohttp import web
 
 from chaos import workload
+from chaos.agent.chatting import chat
 from chaos.agent.flows import Flow
 from chaos.api import Api
 from sidecar.cli.local.ports import HOST
@@ -16,7 +17,7 @@ from sidecar.cli.local.ports import HOST
 Delivery = dict[str, Any]
 NACKED, DROPPED, EXTENDED, ACKED_TWICE = 0.01, 0.001, 0.01, 0.05
 BURIED = 0.3  # of the nacks in `emitting`
-AT_ONCE = {"tasks": 2, "flows": 2, "chores": 4}
+AT_ONCE = {"tasks": 2, "flows": 2, "chores": 4, "spenders": 1}
 
 
 class Worker:
@@ -78,6 +79,8 @@ class Worker:
             if self._chance.random() < EXTENDED:
                 await self._api.call("extend", f"{path}/extend", args=args)
             if delivery["subscription"] == "flows" and not await Flow(self._api, self._chance, delivery).follow():
+                continue
+            if delivery["subscription"] == "spenders" and not await chat(self._api, delivery):
                 continue
             luck = self._chance.random()
             if luck < NACKED:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from chaos.checks import durability, features, handoffs, health, limits, runs, steps
+from chaos.checks import durability, features, handoffs, health, limits, runs, steps, tenants
 from chaos.checks.facts import Facts
 from chaos.checks.finding import Finding
 
@@ -32,6 +32,10 @@ CHECKS: dict[str, Callable[[Facts, Finding], None]] = {
         runs.slots,
         runs.undos,
         runs.archives,
+        tenants.charges,
+        tenants.caps,
+        tenants.tenant_limits,
+        tenants.erasures,
         durability.writes_stand,
         durability.reads_stand,
         durability.rebuilds,

@@ -10,6 +10,8 @@ REFUSALS = {
     "extend": {"delivery_lost"},
     "step": {"delivery_lost"},
     "model": {"delivery_lost"},
+    "chat": {"delivery_lost", "cost_cap_reached", "cost_cap_busy"},
+    "mark": {"delivery_lost"},
     "retry": {"not_found"},
     "misfit": {"schema_violation"},
     "proxy": {"budget_exhausted"},
@@ -21,6 +23,7 @@ REFUSALS = {
     "look": {"not_found"},
     "watch": {"history_gone"},
 }
+BROKEN_BY_THE_PROVIDER = {("model", 502), ("chat", 502)}
 
 
 def resumes(facts: Facts, finding: Finding) -> None:
@@ -39,7 +42,7 @@ def no_500(facts: Facts, finding: Finding) -> None:
         items = call.reply if call.op == "ack" and call.outcome == "acknowledged" else []
         answers += sum(status is not None for status in call.statuses)
         for status in {*call.statuses, *items}:
-            if status and status >= 500 and status not in allowed:
+            if status and status >= 500 and status not in allowed and (call.op, status) not in BROKEN_BY_THE_PROVIDER:
                 finding.violated(f"{call.who}: a {call.op} at {call.began:.3f} was answered with {status}")
         if call.outcome == "refused" and call.reply["code"] not in REFUSALS.get(call.op, ()):
             finding.violated(f"{call.who}: a correct {call.op} at {call.began:.3f} was refused: {call.reply}")

@@ -43,7 +43,7 @@ def leases(facts: Facts, finding: Finding) -> None:
             Hold(call.ended, min(expires[token], released.get(token, math.inf)), token)
             for call, token in zip(own, tokens, strict=True)
         ]
-        for crowd in _crowds(holds, permits):
+        for crowd in crowds(holds, permits):
             finding.violated(f"the lease {name} has {permits} permits, and was held by {crowd}")
         ends, highest = [call.ended for call in own], [0, *accumulate((call.reply["fence"] for call in own), max)]
         for call in own:
@@ -61,7 +61,7 @@ def once(facts: Facts, finding: Finding) -> None:
         token = call.reply["token"]
         holds[call.args["key"]].append(Hold(call.ended, given_back.get(token, math.inf), token))
     for key, own in holds.items():
-        for crowd in _crowds(own, 1):
+        for crowd in crowds(own, 1):
             finding.violated(f"the key {key} gave permission to {crowd}")
     refusals = history.of("claim", "refused")
     for call in refusals:
@@ -108,7 +108,7 @@ def _overdrafts(facts: Facts, takes: list[Take], rate: float, burst: float) -> I
                 break
 
 
-def _crowds(holds: list[Hold], permits: int) -> Iterator[list[str]]:
+def crowds(holds: list[Hold], permits: int) -> Iterator[list[str]]:
     current: list[Hold] = []
     for hold in sorted(holds):
         current = [it for it in (*current, hold) if it.until > hold.since]

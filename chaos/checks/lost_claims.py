@@ -44,6 +44,10 @@ class LostClaims:
         """Whether an old primary may have made this claim, which the journal then never took."""
         return any(it.has_two_primaries and it.since <= attempt.received_at for it in self._may_have_lost(attempt))
 
+    def stands_until(self, attempt: Attempt) -> float:
+        """When Redis may first have lost this claim."""
+        return min((window.since for window in self._may_have_lost(attempt)), default=math.inf)
+
     def _may_have_lost(self, attempt: Attempt) -> list[Window]:
         # An ordered claim waits for the journal, and so does each call that names a claim.
         if attempt.subscription == "ordered" or attempt.was_confirmed:

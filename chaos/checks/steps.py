@@ -169,7 +169,8 @@ def replays(facts: Facts, finding: Finding) -> None:
     for what in sorted({"plain replays", "streamed replays", *counts}):
         finding.rests_on(what, counts[what])
     finding.rests_on("calls that arrived", len(arrivals))
-    finding.rests_on("of them again, after a break", len(arrivals) - len(recorded_by), 0)
+    finding.rests_on("broken off by the provider", sum(note.args["text"] is None for note in arrivals))
+    finding.rests_on("sent again after a break", len(arrivals) - len(recorded_by))
 
 
 def _has_ending(call: Call) -> bool:

@@ -136,6 +136,38 @@ def shown(at=9, state="failed", **tasks):
     return call("show", {"state": state, "undo": None, "tasks": tasks}, at, id="r")
 
 
+def chat(id, tokens, at=0, reported=None, status=200):
+    reports = [note("chat_reported", at=reported, id=id)] if reported else []
+    return [
+        note("chat_arrived", at=at, id=id, run="r", tokens=tokens),
+        *reports,
+        call("chat", id, at, status=status, run="r"),
+    ]
+
+
+def charged(tokens, calls=1, ends_at="May", **accounts):
+    accounts = {"spent": tokens, "in_usage": tokens} | accounts
+    return [
+        note("period", tenant="t", ends_at="May"),
+        note("charged", tenant="t", ends_at=ends_at, runs={"r": [tokens, calls]}, **accounts),
+    ]
+
+
+def caps(run=1000, tenant=1000, at=-1):
+    return [call("cap", at=at, name="r", tokens=run), call("cap", at=at, name="t", tokens=tenant)]
+
+
+def fair(fence, at=0, tenant="t"):
+    return delivered(f"e{fence}", fence, "fair", at, subject=tenant)
+
+
+def searched(*places):
+    return note("searched", places={"m": places})
+
+
+EXPIRED = [*chat("a", 60), *charged(100), note("estimated", "r")]
+TWO_CHATS = [*chat("a", 50, reported=1), *chat("b", 50, at=2), *charged(100, 2)]
+AT_THE_LIMIT = [fair(1), fair(2), fair(3)]
 PICKED = [flow(1), step("pick", 1, result=1)]
 NAPPED = [flow(1), stepped("step.done", name="nap")]
 ASKED = [flow(1), child(2), stepped("step.done", name="answer"), step("answer", 1, 3, 2)]
@@ -279,6 +311,31 @@ CASES = [
         *([shown(1, it, a=["done", 1])] for it in ("failed", "running")),
     ),
     ("archives", "was acked", [task("a", 1, 0), ack(1), note("archived", copies=1)], [], [shown(a=["done", 1])]),
+    ("charges", "charged 59", chat("a", 60), charged(59), charged(60)),
+    ("charges", "charged 100", charged(100), chat("a", 60), chat("a", 60, status=502)),
+    ("charges", "charged 0", chat("a", 60, status=502), charged(0), charged(60)),
+    ("charges", "charged 100", charged(100), *([call("chat", status=it, run="r")] for it in (402, None))),
+    ("charges", "charged 100", EXPIRED, *([note("sidecar_killed", at=at)] for at in (-1, 1))),
+    ("charges", "charged 100", [*EXPIRED[:-1], note("sidecar_killed", at=1)], [], EXPIRED[-1:]),
+    ("charges", "for 2 calls", chat("a", 60), charged(60, 2), charged(60)),
+    ("charges", "accounts differ", chat("a", 60), charged(60, in_usage=120), charged(60)),
+    ("charges", "accounts differ", chat("a", 60), charged(60, spent=0), charged(60, spent=0, ends_at="June")),
+    ("caps", "r had a cap", TWO_CHATS, caps(run=149), caps(run=150)),
+    ("caps", "t had a cap", TWO_CHATS, caps(tenant=149), caps(tenant=150)),
+    ("caps", "calls for 200", [*TWO_CHATS[:1], *TWO_CHATS[2:], *caps(run=150)], [], TWO_CHATS[1:2]),
+    ("caps", "r had a cap", [*TWO_CHATS, *caps(run=100)], caps(at=3), caps(at=1.5)),
+    ("caps", "has spent 121", [*chat("a", 120), *caps(run=100)], charged(121), charged(120)),
+    ("tenant_limits", "t may have 3", AT_THE_LIMIT, [fair(4, 1)], [fair(4, 1, "other")]),
+    ("tenant_limits", "t may have 3", [*AT_THE_LIMIT, fair(4, 1)], [ack(1, 2)], [ack(1, 0.5, status=None)]),
+    ("tenant_limits", "t may have 3", AT_THE_LIMIT, [fair(4, 2.9)], [fair(4, 3)]),
+    ("tenant_limits", "t may have 3", [planned(), *AT_THE_LIMIT, fair(4, 2)], lost(2.5), lost(1)),
+    (
+        "erasures",
+        "is in once",
+        [note("erased", tenant="t", marker="m", was_interrupted=True)],
+        [searched("once")],
+        [searched()],
+    ),
     # The exception for claims, and its bounds.
     ("no_repeat", "was claimed", [planned(), *soon_again()], [], lost(1)),
     ("no_repeat", "was claimed", [planned(), *soon_again()], lost(-0.5), lost(1)),
@@ -326,6 +383,7 @@ CASES = [
     ("no_500", "with 500", [], [call("publish", status=500)], [call("publish", status=503)]),
     ("no_500", "with 500", [delivered("e", 1)], [call("ack", [500], fences=[1])], [call("ack", [503], fences=[1])]),
     ("no_500", "refused", [], *([call("take", {"code": it}, status=400)] for it in ("odd", "budget_exhausted"))),
+    ("no_500", "with 502", [], [call("proxy", status=502)], [call("chat", status=502)]),
     ("no_500", "with 507", [call("publish", status=507)], [planned("redis")], [planned()]),
     ("no_traceback", "Traceback", [], [log(["Traceback (most recent call last)"])], [log()]),
     ("no_traceback", "ended by itself", [], [log(exits=[1])], [log()]),

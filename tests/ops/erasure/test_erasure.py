@@ -5,9 +5,9 @@ import json
 import pytest
 
 from tests.harness import faults
+from tests.harness.traces import places_of
 from tests.harness.waiting import eventually
 from tests.messaging.artifacts.steps import upload, uri_of
-from tests.ops.erasure.traces import places_of
 from tests.providers.proxy.conftest import upstream  # noqa: F401
 from tests.providers.proxy.recorded import path
 from tests.work.archive.moves import QUICK, until_archived
