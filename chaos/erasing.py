@@ -73,12 +73,10 @@ class Erasures:
                 for trap, task in zip(traps, springing, strict=True):
                     task.cancel()
                     trap.release()
-            starting = asyncio.create_task(stage.start(sidecar))
-            try:
+            async with asyncio.TaskGroup() as group:
+                group.create_task(stage.start(sidecar))
                 # Before another sidecar takes over, which may be sooner than this one is back.
                 view = await self._api.get(f"/v1/erasures/{reply.body['id']}")
-            finally:
-                await starting
         return view
 
     async def _search(self, op: str, marker: str, only: str | None = None) -> None:

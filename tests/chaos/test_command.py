@@ -4,7 +4,7 @@ import os
 import signal
 import subprocess
 import sys
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import psutil
 import pytest
@@ -60,7 +60,8 @@ async def test_an_interrupted_run_keeps_its_history_and_leaves_no_process(tmp_pa
 
         def children_once_one_is_frozen():
             children = psutil.Process(process.pid).children()
-            return children if any(child.status() == psutil.STATUS_STOPPED for child in children) else None
+            with suppress(psutil.NoSuchProcess):  # an erasure's sidecar is killed at about that time
+                return children if any(child.status() == psutil.STATUS_STOPPED for child in children) else None
 
         children = await eventually(children_once_one_is_frozen, 90, interval=0.1)
         process.send_signal(ending)
