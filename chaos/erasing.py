@@ -2,7 +2,6 @@
 
 import asyncio
 import itertools
-import random
 import secrets
 from contextlib import suppress
 from typing import Any
@@ -18,17 +17,15 @@ from tests.harness.relay import script
 
 # The sidecar is killed as it calls one of these. The first is in the phase `log`.
 SCRIPTS = ("erasure_covers", "erase_run", "erase_keys", "has_leftovers", "erase_pointers", "erase_jobs", "gather_runs")
-TRAP_SECONDS = 3
 # A try that got no answer may be held up by a fault for so long. Once the erasure has begun, it would be new work.
 STRAGGLER_SECONDS = 5
 
 
 class Erasures:
-    def __init__(self, stage: Stage, api: Api, provider: Provider, chance: random.Random) -> None:
+    def __init__(self, stage: Stage, api: Api, provider: Provider) -> None:
         self._stage = stage
         self._api = api
         self._provider = provider
-        self._chance = chance
         self._numbers = itertools.count()
         self._ready: list[tuple[int, str]] = []
 
@@ -44,40 +41,21 @@ class Erasures:
         return number, marker
 
     async def erase_one(self, _: int) -> None:
-        """And another, if that was done before the kill."""
+        """And another, if no kill has interrupted that."""
         was_interrupted = False
         while not was_interrupted:
             number, marker = self._ready.pop() if self._ready else await self._mark()
-            tenant = f"gone-{number}"
-            view = await self._begin_and_kill(tenant, SCRIPTS[number % len(SCRIPTS)])
-            was_interrupted = view["state"] != "done"
-            while view["state"] != "done":
-                view = await self._api.get(f"/v1/erasures/{view['id']}?wait=1.5")
+            tenant, traps = f"gone-{number}", self._stage.set_traps(script(SCRIPTS[number % len(SCRIPTS)]))
+            async with asyncio.TaskGroup() as group:
+                was_interrupted = await self._stage.kill_trapped(traps, until=group.create_task(self._erase(tenant)))
             self._api.recorder.note("erased", tenant=tenant, marker=marker, was_interrupted=was_interrupted)
             # By the end of the run, later snapshots have purged the journal in any case.
             await self._search("searched", marker, only="journal")
 
-    async def _begin_and_kill(self, tenant: str, fatal_script: str) -> Any:
-        """Returns the erasure as the kill has left it."""
-        stage = self._stage
-        which = self._chance.randrange(len(stage.sidecars))
-        sidecar, api = stage.sidecars[which], self._api.through([stage.urls[which]])
-        async with stage.turns[sidecar]:
-            traps = [relay.trap(script(fatal_script)) for relay in stage.links["redis"][which]]
-            reply = await api.call("erase", "/v1/erasures", {"tenant": tenant, "spaces": [tenant]}, keyed=True)
-            springing = [asyncio.create_task(trap.sprung()) for trap in traps]
-            try:
-                await asyncio.wait(springing, timeout=TRAP_SECONDS, return_when=asyncio.FIRST_COMPLETED)
-                stage.kill(sidecar)
-            finally:
-                for trap, task in zip(traps, springing, strict=True):
-                    task.cancel()
-                    trap.release()
-            async with asyncio.TaskGroup() as group:
-                group.create_task(stage.start(sidecar))
-                # Before another sidecar takes over, which may be sooner than this one is back.
-                view = await self._api.get(f"/v1/erasures/{reply.body['id']}")
-        return view
+    async def _erase(self, tenant: str) -> None:
+        view = (await self._api.call("erase", "/v1/erasures", {"tenant": tenant, "spaces": [tenant]}, keyed=True)).body
+        while view["state"] != "done":
+            view = await self._api.get(f"/v1/erasures/{view['id']}?wait=1.5")
 
     async def _search(self, op: str, marker: str, only: str | None = None) -> None:
         """Again and again, until no fault gets in its way."""

@@ -55,27 +55,9 @@ class Losses:
         stage = self._stage
         async with self._losing(fault):
             await command(primary, "FLUSHALL")
-            traps = {
-                relay.trap(_REPLAYING, b""): sidecar
-                for sidecar, relays in zip(stage.sidecars, stage.links["redis"], strict=True)
-                for relay in relays
-            }
-        springing = {asyncio.create_task(trap.sprung()): sidecar for trap, sidecar in traps.items()}
-        try:
-            sprung, _ = await asyncio.wait(springing, timeout=REBUILD_SECONDS, return_when=asyncio.FIRST_COMPLETED)
-            rebuilder = springing[sprung.pop()] if sprung else None
-            # One that another fault has frozen or killed by now has been interrupted too.
-            if rebuilder and stage.turns[rebuilder].locked():
-                rebuilder = None
-        finally:
-            for trap, task in zip(traps, springing, strict=True):
-                task.cancel()
-                trap.release()
-        if rebuilder:
-            async with stage.turns[rebuilder]:
-                stage.kill(rebuilder)
-                self._api.recorder.note("rebuilder_killed")
-                await stage.start(rebuilder)
+            traps = stage.set_traps(_REPLAYING, b"")
+        if await stage.kill_trapped(traps, until=asyncio.create_task(asyncio.sleep(REBUILD_SECONDS))):
+            self._api.recorder.note("rebuilder_killed")
         await self._until_back()
 
     async def _roll_back(self, fault: Fault, primary: Server) -> None:

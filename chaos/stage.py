@@ -18,7 +18,7 @@ from chaos.processes import Child, Victim
 from chaos.provider import provider_settings
 from chaos.workload import NAMESPACE
 from sidecar.cli.local.ports import HOST, free_port
-from tests.harness.relay import Relay
+from tests.harness.relay import Relay, Trap
 
 ROOT = Path(__file__).parent.parent
 SIDECARS, AGENTS = 3, 3
@@ -75,6 +75,29 @@ class Stage:
     async def start(self, victim: Victim) -> None:
         await asyncio.to_thread(victim.start)
         await self.until_up(victim)
+
+    def set_traps(self, request: bytes, reply: bytes | None = None) -> dict[Trap, Child]:
+        """On each sidecar's way to Redis."""
+        links = zip(self.sidecars, self.links["redis"], strict=True)
+        return {relay.trap(request, reply): sidecar for sidecar, relays in links for relay in relays}
+
+    async def kill_trapped(self, traps: dict[Trap, Child], until: asyncio.Task[None]) -> bool:
+        """Kill and restart the first sidecar that springs one, if any does before that task ends."""
+        springing = {asyncio.create_task(trap.sprung(None)): sidecar for trap, sidecar in traps.items()}
+        try:
+            done, _ = await asyncio.wait([until, *springing], return_when=asyncio.FIRST_COMPLETED)
+        finally:
+            for trap, task in zip(traps, springing, strict=True):
+                task.cancel()
+                trap.release()
+        sidecar = next((it for task, it in springing.items() if task in done), None)
+        # One that another fault has frozen or killed by now is left to that.
+        if not sidecar or self.turns[sidecar].locked():
+            return False
+        async with self.turns[sidecar]:
+            self.kill(sidecar)
+            await self.start(sidecar)
+        return True
 
     def fit_clocks(self) -> None:
         """Before anything is started. The primary and its replica share one, so the checks know which is in force."""

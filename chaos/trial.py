@@ -82,7 +82,7 @@ async def _direct(plan: Plan, stage: Stage, recorder: Recorder) -> None:
         stack.push_async_callback(api.session.close)
         provider = Provider(api, stage.ingresses, random.Random(f"{plan.seed} provider"))
         await stack.enter_async_context(provider.serving(stage.provider_port))
-        erasures = Erasures(stage, api, provider, random.Random(f"{plan.seed} erasures"))
+        erasures = Erasures(stage, api, provider)
         load = Load(api, provider, erasures, random.Random(f"{plan.seed} load"))
         stall = plan.patience * 4 / 3
         try:

@@ -25,8 +25,8 @@ class Trap:
         self._sprung = asyncio.Event()
         self._released = asyncio.Event()
 
-    async def sprung(self):
-        await asyncio.wait_for(self._sprung.wait(), 20)
+    async def sprung(self, seconds=20):
+        await asyncio.wait_for(self._sprung.wait(), seconds)
 
     def release(self):
         self._released.set()
