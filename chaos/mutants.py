@@ -217,12 +217,10 @@ MUTATIONS = {
         losses=("flush",),
     ),
     "erasures": Mutation(
-        "a sidecar that takes an erasure over leaves the rest of the log as it is",
-        "ops/erasure/service.py",
-        '            while removal.erasure.phase != "done":',
-        '            if removal.erasure.phase == "log":\n'
-        '                await removal._note("log", to="bodies")\n'
-        '            while removal.erasure.phase != "done":',
+        "an erasure leaves the artifacts",
+        "ops/erasure/removing.py",
+        'remove_unless_named(await self._noted("artifacts"))',
+        "remove_unless_named([])",
         losses=("flush",),
     ),
     "writes_stand": Mutation(
