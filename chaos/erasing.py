@@ -40,22 +40,25 @@ class Erasures:
         await _Traces(self._api, self._provider, f"gone-{number}", marker).leave()
         return number, marker
 
-    async def erase_one(self, _: int) -> None:
-        """And another, if no kill has interrupted that."""
+    async def erase_one(self, moved: asyncio.Event, _: int) -> None:
+        """And another, if no kill has interrupted that. Each new phase sets `moved`."""
         was_interrupted = False
         while not was_interrupted:
             number, marker = self._ready.pop() if self._ready else await self._mark()
             tenant, traps = f"gone-{number}", self._stage.set_traps(script(SCRIPTS[number % len(SCRIPTS)]))
             async with asyncio.TaskGroup() as group:
-                was_interrupted = await self._stage.kill_trapped(traps, until=group.create_task(self._erase(tenant)))
+                erasing = group.create_task(self._erase(tenant, moved))
+                was_interrupted = await self._stage.kill_trapped(traps, until=erasing)
             self._api.recorder.note("erased", tenant=tenant, marker=marker, was_interrupted=was_interrupted)
             # By the end of the run, later snapshots have purged the journal in any case.
             await self._search("searched", marker, only="journal")
 
-    async def _erase(self, tenant: str) -> None:
+    async def _erase(self, tenant: str, moved: asyncio.Event) -> None:
         view = (await self._api.call("erase", "/v1/erasures", {"tenant": tenant, "spaces": [tenant]}, keyed=True)).body
         while view["state"] != "done":
-            view = await self._api.get(f"/v1/erasures/{view['id']}?wait=1.5")
+            phase, view = view["phase"], await self._api.get(f"/v1/erasures/{view['id']}?wait=1.5")
+            if view["phase"] != phase:
+                moved.set()
 
     async def _search(self, op: str, marker: str, only: str | None = None) -> None:
         """Again and again, until no fault gets in its way."""

@@ -19,7 +19,7 @@ JOB_EVERY, RUN_EVERY, ARTIFACT_EVERY, MISFIT_EVERY = 60, 150, 150, 100
 FLOW_EVERY, SAGA_EVERY = 100, 150
 BURST_EVERY, SPENDING_EVERY = 300, 600
 # Each erasure reads the whole log, so a long run cannot have them in proportion.
-ERASURE_EVERY, MOST_ERASURES = 800, 16
+ERASURE_EVERY, MOST_ERASURES = 2500, 16
 PRIORITISED, DELAYED = 0.1, 0.03
 BALLAST_BYTES = 160_000
 REPUBLISH_EVERY = 10  # batches; not by chance, which could leave a short run with none
@@ -29,7 +29,7 @@ class Load:
     def __init__(self, api: Api, provider: Provider, erasures: Erasures, chance: random.Random) -> None:
         self.made = 0  # handoffs that the accepted work will take
         self.allowed = 0  # raised by the faults, so that the last of them still meets traffic
-        self.moved = asyncio.Event()  # set by each publish that is answered
+        self.moved = asyncio.Event()  # set by each publish that is answered, and by an erasure's progress
         self.runs: list[str] = []  # that were accepted
         self._api = api
         self._provider = provider
@@ -41,6 +41,7 @@ class Load:
         self._worked_off = 0
 
     async def run(self, handoffs: int) -> None:
+        erasure_every = min(handoffs, max(ERASURE_EVERY, handoffs // MOST_ERASURES))
         async with asyncio.TaskGroup() as self._group:
             following = self._group.create_task(self._follow_backlog())
             publishers = [self._group.create_task(self._publish_until(handoffs)) for _ in range(PUBLISHERS)]
@@ -53,7 +54,7 @@ class Load:
                 (MISFIT_EVERY, self._misfit),
                 (BURST_EVERY, self._burst),
                 (SPENDING_EVERY, partial(spending.spend, self._api)),
-                (max(ERASURE_EVERY, handoffs // MOST_ERASURES), self._erasures.erase_one),
+                (erasure_every, partial(self._erasures.erase_one, self.moved)),
             ):
                 self._group.create_task(self._now_and_then(make, every, handoffs))
             await asyncio.wait(publishers)

@@ -6,9 +6,9 @@ import json
 import nats
 
 from tests.harness import faults
+from tests.harness.traces import places_of
 from tests.harness.waiting import eventually
 from tests.ops.erasure.test_erasure import KEPT, SECRET, begin, erase, finish, has_place
-from tests.ops.erasure.traces import places_of
 from tests.providers.proxy.conftest import rig, upstream  # noqa: F401
 from tests.providers.proxy.recorded import path
 from tests.providers.proxy.standin import sse
