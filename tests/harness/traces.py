@@ -14,6 +14,7 @@ _READS = {
     b"list": lambda redis, key: redis.lrange(key, 0, -1),
     b"set": lambda redis, key: redis.smembers(key),
     b"zset": lambda redis, key: redis.zrange(key, 0, -1),
+    b"stream": lambda redis, key: redis.xrange(key),
 }
 
 
@@ -48,7 +49,7 @@ async def search(redis, jetstream, namespace, markers, only=None):
 
     for key in [] if only else await redis.keys(f"{namespace.key_prefix}*"):
         if read := _READS.get(await redis.type(key)):
-            kind = key.decode().removeprefix(namespace.key_prefix).split(":")[0]
+            kind = key.decode(errors="replace").removeprefix(namespace.key_prefix).split(":")[0]
             look(kind, repr((key, await read(redis, key))).encode())
     for info in await jetstream.streams_info():
         if namespace.stream(only or "") in info.config.name:
