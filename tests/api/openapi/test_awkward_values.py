@@ -119,10 +119,10 @@ def make_up(call, operation, count):
             for name, it in values.items()
         }
 
-    def case():
+    def case(has_query):
         parts = {
             "path_parameters": {name: quote(text, safe="") for name, text in texts("path", 1).items()},
-            "query": {name: text.decode() for name, text in texts("query", 0.4).items()},
+            "query": {name: text.decode() for name, text in texts("query", 0.4 * has_query).items()},
             "headers": {
                 name: text.decode("latin-1").strip() for name, text in texts("header", 0.2).items() if b"\n" not in text
             },
@@ -134,7 +134,8 @@ def make_up(call, operation, count):
             parts |= {"media_type": media_type, "body": body}
         return operation.Case(**parts)
 
-    return [case() for _ in range(count)]
+    # One without a query, since all others of a route with many parameters may be refused.
+    return [case(has_query=number > 0) for number in range(count)]
 
 
 @pytest.mark.timeout(180 + 10 * CASES)

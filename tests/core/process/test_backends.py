@@ -27,6 +27,7 @@ from tests.work.state.calls import put, value
 ROOT = Path(__file__).parents[3]
 PAGE = (ROOT / "docs" / "security.md").read_text()
 REDIS_USER, NATS_RIGHTS = re.findall(r"```text\n(.*?)```", PAGE, re.DOTALL)
+ERASURE_COMMANDS = re.search(r"\[Erasure\].* needs `(.*?)`", PAGE)[1]
 JOURNAL_COMMANDS = re.search(r"\[The journal\].* needs `(.*?)`", PAGE)[1]
 JOURNAL_SUBJECTS, BLOB_SUBJECTS, ARCHIVE_SUBJECTS = re.search(r"```conf\n(.*?)```", PAGE, re.DOTALL)[1].splitlines(True)
 
@@ -174,7 +175,9 @@ def test_no_documented_right_is_spare():
     usual, extra = ({it.upper() for it in re.findall(r"\+(\w+)", text)} for text in (REDIS_USER, JOURNAL_COMMANDS))
     # Of all scripts, since some are loaded only with traces.
     scripts, journals = set((ROOT / "sidecar").rglob("*.lua")), set(JOURNAL.lua.rglob("*.lua"))
-    assert usual == commands_in(scripts - journals) | {"EVAL", "EVALSHA", "INFO", "SELECT", "WAIT"}
+    erasures = set((ROOT / "sidecar/ops/erasure").rglob("*.lua"))
+    assert {it.upper() for it in re.findall(r"\+(\w+)", ERASURE_COMMANDS)} == commands_in(erasures) - usual
+    assert usual == commands_in(scripts - journals - erasures) | {"EVAL", "EVALSHA", "INFO", "SELECT", "WAIT"}
     assert extra == commands_in(journals) - usual
 
 

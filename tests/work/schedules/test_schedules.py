@@ -35,7 +35,7 @@ async def slots(sidecar, at_least=0):
         events = await sidecar.events(types="clock.tick")
         return len(events) >= at_least and [[datetime.fromisoformat(it["id"][2:]).timestamp() for it in events]]
 
-    return (await eventually(found))[0]
+    return (await eventually(found, timeout=60, interval=0.1))[0]
 
 
 async def state_of(sidecar, run):
