@@ -3,8 +3,11 @@
 import asyncio
 import logging
 import socket
+import ssl
 from collections.abc import AsyncIterator, Sequence
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, suppress
+from functools import partial
+from pathlib import Path
 
 from aiohttp import web
 
@@ -14,6 +17,8 @@ from sidecar.api.feature import Feature
 from sidecar.api.http.app import build_app
 from sidecar.api.http.guards import Guard
 from sidecar.api.http.listeners import bind_tcp, bind_unix, serving
+from sidecar.api.http.strangers import serving_strangers
+from sidecar.api.http.tls import ReadTls, keep_current, public_tls
 from sidecar.api.operation import Listener
 from sidecar.api.policy.enforcer import Enforcer
 from sidecar.api.services import Services
@@ -27,8 +32,7 @@ from sidecar.features import FEATURES
 from sidecar.messaging.queues.service import Queues
 from sidecar.ops.traces.switch import tracer_for
 from sidecar.providers.provider import Providers
-from sidecar.providers.webhooks.listener import serving_strangers
-from sidecar.providers.webhooks.tls import ingress_tls, keep_current
+from sidecar.providers.webhooks.tls import ingress_tls
 
 log = logging.getLogger(__name__)
 
@@ -40,6 +44,7 @@ class Daemon:
         self.settings = settings
         self.address: Address | None = None
         self.ingress_address: Address | None = None
+        self.public_address: Address | None = None
         self._tracer = tracer = tracer_for(settings)
         switched_on = [name for name, is_on in (("measuring", settings.metrics != "off"), ("traced", tracer)) if is_on]
         self.kernel = _build_kernel(settings, features, switched_on)
@@ -57,7 +62,7 @@ class Daemon:
         async with AsyncExitStack() as stack:
             # Bound before anything starts, so that a taken port is one clear error.
             sites = self._bind(stack, ports_to_try)
-            ingress = self._bind_ingress(stack)
+            for_strangers = [self._bind_ingress(stack), self._bind_public(stack)]
             if self._tracer:  # first, so that it is the last to stop
                 await stack.enter_async_context(self._tracer.exporter.running())
             await stack.enter_async_context(self.kernel.connected())
@@ -67,8 +72,8 @@ class Daemon:
             stack.push_async_callback(self._finish)
             for app, listening in sites:
                 await stack.enter_async_context(serving(app, listening))
-            if ingress:
-                await stack.enter_async_context(ingress)
+            for site in filter(None, for_strangers):
+                await stack.enter_async_context(site)
             for parts in self.assembly.parts:
                 if parts.stop:
                     stack.callback(parts.stop)
@@ -101,17 +106,31 @@ class Daemon:
         return build_app(self.assembly.served_on(listener), self.services[Enforcer], guard)
 
     def _bind_ingress(self, stack: AsyncExitStack) -> AbstractAsyncContextManager[None] | None:
-        if not self.settings.ingress_listen:
+        settings = self.settings
+        if not settings.ingress_listen:
             return None
-        tls = ingress_tls(self.settings, self.services[Providers])
-        if tls:
-            renew = keep_current(tls, self.services[Providers])
-            self._rotation.add(
-                renew, [self.settings.ingress_tls_cert, self.settings.ingress_tls_key, self.settings.ingress_client_ca]
-            )
-        listening = stack.enter_context(bind_tcp(self.settings.ingress_listen, "SIDECAR_INGRESS_LISTEN"))
+        files = (settings.ingress_tls_cert, settings.ingress_tls_key, settings.ingress_client_ca)
+        tls = self._rotating_tls(partial(ingress_tls, providers=self.services[Providers]), *files)
+        listening = stack.enter_context(bind_tcp(settings.ingress_listen, "SIDECAR_INGRESS_LISTEN"))
         self.ingress_address = Address(*listening.getsockname()[:2])
         return serving_strangers(self._app(Listener.INGRESS), listening, tls)
+
+    def _bind_public(self, stack: AsyncExitStack) -> AbstractAsyncContextManager[None] | None:
+        settings = self.settings
+        if not settings.public_listen:
+            return None
+        from sidecar.api.http.public import serving_the_public  # most sidecars never need it
+
+        tls = self._rotating_tls(public_tls, settings.public_tls_cert, settings.public_tls_key)
+        listening = stack.enter_context(bind_tcp(settings.public_listen, "SIDECAR_PUBLIC_LISTEN"))
+        self.public_address = Address(*listening.getsockname()[:2])
+        endpoints = self.assembly.served_on(Listener.PUBLIC)
+        return serving_the_public(endpoints, self.services[Enforcer], settings, listening, tls)
+
+    def _rotating_tls(self, read: ReadTls, *files: Path | None) -> ssl.SSLContext | None:
+        if tls := read(self.settings):
+            self._rotation.add(keep_current(tls, read), files)
+        return tls
 
     async def drain(self) -> None:
         """Dispatch nothing new, and return once what was handed out is settled or the drain timeout has passed."""

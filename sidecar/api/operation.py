@@ -35,6 +35,7 @@ class Listener(enum.Enum):
     API = enum.auto()
     OPS = enum.auto()
     INGRESS = enum.auto()
+    PUBLIC = enum.auto()  # a handler there proves its caller itself, and reads its body only by `body` or `call`
 
 
 class Tag(NamedTuple):

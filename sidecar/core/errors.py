@@ -57,6 +57,11 @@ class MethodNotAllowed(SidecarError):
     status = 405
 
 
+class RequestTimeout(SidecarError):
+    code = "request_timeout"
+    status = 408
+
+
 class UpgradePending(SidecarError):
     code = "upgrade_pending"
     status = 409
@@ -66,6 +71,12 @@ class UpgradePending(SidecarError):
 class TooLarge(SidecarError):
     code = "too_large"
     status = 413
+
+
+class TooManyRequests(SidecarError):
+    code = "too_many_requests"
+    status = 429
+    retry_after = 1
 
 
 class BackendUnavailable(SidecarError):

@@ -49,8 +49,9 @@ CHANGES_TIME_SECONDS = 5.0
 # A metric's series that has been idle for this long makes room for a new one.
 SERIES_IDLE_SECONDS = 3600
 
-# A webhook's sender has this long for the body, and this long for the whole connection.
-WEBHOOK_BODY_SECONDS = 10.0
-WEBHOOK_CONNECTION_SECONDS = 20.0
+# At the ingress and the public listener, a caller has this long for the body. It has this long for its connection,
+# not counting the time of a public request's handler, and may leave a reply unread for no longer.
+STRANGER_BODY_SECONDS = 10.0
+STRANGER_CONNECTION_SECONDS = 20.0
 # The files that hold secrets are checked for changes this often.
 SECRET_CHECK_SECONDS = 2.0

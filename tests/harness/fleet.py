@@ -131,6 +131,13 @@ class Fleet:
             await client.until_ready()
         return client
 
+    async def start_public(self, agent="agent", **settings):
+        """Like `start`, with a public listener, whose client is the sidecar's `public`."""
+        sidecar = await self.start(agent, **{"public_listen": "127.0.0.1:0", **settings})
+        sidecar.public = Client(f"http://{sidecar.daemon.public_address}")
+        self._stack.push_async_callback(sidecar.public.session.close)
+        return sidecar
+
     async def spawn(self, agent="agent", *, ready=True, fresh=False, tree=None, **settings):
         """A sidecar to kill. `fresh` gives it a new interpreter, for a test of its imports, its memory or its exit.
 

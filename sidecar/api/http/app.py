@@ -1,7 +1,7 @@
 """Endpoints over HTTP. Every request is guarded, also one that has no route, and every error is a problem reply."""
 
 import logging
-from collections.abc import Iterable
+from collections.abc import Awaitable, Callable, Iterable
 from functools import partial
 
 from aiohttp import web
@@ -25,8 +25,12 @@ log = logging.getLogger(__name__)
 
 GUARD = web.AppKey("guard", Guard)
 
+ReadBody = Callable[[web.Request, int], Awaitable[bytes]]
 
-def build_app(endpoints: Iterable[Endpoint], caller: Enforcer, guard: Guard | None = None) -> web.Application:
+
+def build_app(
+    endpoints: Iterable[Endpoint], caller: Enforcer, guard: Guard | None = None, read_body: ReadBody = read_bytes
+) -> web.Application:
     # No middleware, which would cost each request as much as the whole pipeline does.
     app = web.Application(
         client_max_size=REQUEST_BYTES + 1,  # aiohttp refuses a body of exactly its limit
@@ -35,7 +39,7 @@ def build_app(endpoints: Iterable[Endpoint], caller: Enforcer, guard: Guard | No
     )
     if guard:
         app[GUARD] = guard
-    app.add_routes(_route(endpoint.operation, _handler(endpoint, caller, guard)) for endpoint in endpoints)
+    app.add_routes(_route(endpoint.operation, _handler(endpoint, caller, guard, read_body)) for endpoint in endpoints)
     app.router.add_route("*", r"/{path:[\s\S]*}", partial(_refuse, guard))
     return app
 
@@ -49,7 +53,7 @@ def _route(operation: Operation, handler: Handler) -> web.RouteDef:
     return web.get(path, handler, allow_head=operation.allows_head and not is_stream)
 
 
-def _handler(endpoint: Endpoint, caller: Enforcer, guard: Guard | None) -> Handler:
+def _handler(endpoint: Endpoint, caller: Enforcer, guard: Guard | None, read_body: ReadBody) -> Handler:
     operation, forwards = endpoint.operation, endpoint.operation.forwards
 
     async def handle(request: web.Request) -> web.StreamResponse:
@@ -59,7 +63,7 @@ def _handler(endpoint: Endpoint, caller: Enforcer, guard: Guard | None) -> Handl
                 guard.check(request, operation)
                 if "Content-Encoding" in headers and not forwards:
                     inflate_body(request)
-            read, traceparent = partial(read_bytes, request, operation.most_bytes), traceparent_in(headers)
+            read, traceparent = partial(read_body, request, operation.most_bytes), traceparent_in(headers)
             call = Call(caller, request.method, request.rel_url, request.match_info, headers, read, traceparent)
             result = await endpoint.run(call, request)
             if isinstance(result, Answer):

@@ -18,6 +18,7 @@ from sidecar.core.errors import (
     SidecarError,
     StorageFull,
     TooLarge,
+    TooManyRequests,
     Unauthorized,
     UpgradePending,
 )
@@ -39,6 +40,8 @@ def errors_by_status(endpoint: Endpoint, services: Services) -> dict[int, Errors
     errors: set[type[SidecarError]] = {SidecarError, *own}
     if Listener.API in operation.listeners:
         errors.add(Forbidden)
+    if Listener.PUBLIC in operation.listeners:
+        errors |= {Forbidden, TooLarge, TooManyRequests}
     if endpoint.needs_format:
         errors.add(NotFound if operation.method == "GET" else UpgradePending)
     if operation.needs is not PUBLIC:

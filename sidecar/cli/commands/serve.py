@@ -19,6 +19,7 @@ def command() -> None:
       SIDECAR_SOCKET          a Unix socket for the same API
       SIDECAR_OPS_LISTEN      an address for the probes alone
       SIDECAR_INGRESS_LISTEN  an address for providers' webhooks
+      SIDECAR_PUBLIC_LISTEN   an address for links to output, and for A2A
       SIDECAR_API_TOKEN       a bearer token; needed to listen beyond loopback
 
     docs/configuration.md has the rest.

@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Mapping
 from typing import NamedTuple
 
+from sidecar.api.http.tls import public_tls
 from sidecar.api.policy.enforcer import Enforcer
 from sidecar.cli.doctor.findings import Findings
 from sidecar.cli.doctor.journal_checks import Cover, check_journal
@@ -66,6 +67,8 @@ def _check_settings(found: Findings, daemon: Daemon) -> None:
         found.warning("The API listens beyond loopback, without TLS.", "Keep it on loopback, or put a mesh in front.")
     if settings.ingress_listen:
         ingress_tls(settings, daemon.services[Providers])
+    if settings.public_listen:
+        public_tls(settings)
     found.ok(f"They are valid, for the agent {settings.agent} in the namespace {settings.namespace}.")
     for name in settings.table("subscriptions"):
         if not daemon.services[Enforcer].may(SUBSCRIPTIONS(name)):

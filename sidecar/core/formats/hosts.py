@@ -26,6 +26,17 @@ def parse_address(text: str) -> Address:
     raise ValueError(f"{shown(text)} is not an address such as 127.0.0.1:7400, or 'off'")
 
 
+def origin_of(url: str) -> str:
+    """As a browser sends it: in lower case, and without its scheme's default port."""
+    with suppress(ValueError):
+        parts = urlsplit(url)
+        default_port = {"http": 80, "https": 443}.get(parts.scheme)
+        if default_port and parts.hostname and not set(parts.netloc) & set("@* ") and not set(url) & set("?#"):
+            address = str(Address(parts.hostname.encode("idna").decode(), parts.port or default_port))
+            return f"{parts.scheme}://{address.removesuffix(f':{default_port}')}"
+    raise ValueError("must be http:// or https:// and a host, such as https://app.example, with no login or query")
+
+
 def is_loopback(host: str) -> bool:
     try:
         return ipaddress.ip_address(host).is_loopback

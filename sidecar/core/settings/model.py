@@ -10,7 +10,7 @@ from pydantic import AfterValidator, BeforeValidator, ByteSize, Field, PrivateAt
 from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsConfigDict
 
 from sidecar.core.formats.durations import describe_duration, parse_duration
-from sidecar.core.formats.hosts import Address, parse_address
+from sidecar.core.formats.hosts import Address, origin_of, parse_address
 from sidecar.core.formats.names import check_name
 
 SECRETS = ("api_token", "nats_url", "nats_password", "nats_token", "redis_url", "redis_password")
@@ -74,6 +74,17 @@ def _redis_url(url: SecretStr) -> SecretStr:
     return url
 
 
+def _public_url(url: str) -> str:
+    origin_of(url)
+    return url.rstrip("/")
+
+
+def _origin(text: str) -> str:
+    if urlsplit(text).path.strip("/") not in ("", text):
+        raise ValueError("must be origins, such as https://app.example, which have no path")
+    return text if text == "*" else origin_of(text)
+
+
 def _token(token: SecretStr) -> SecretStr:
     text = token.get_secret_value()
     if not (text and text.isascii() and text.isprintable()):
@@ -122,6 +133,15 @@ class Settings(BaseSettings):
     ingress_tls_cert: _Path | None = None
     ingress_tls_key: _Path | None = None
     ingress_client_ca: _Path | None = None
+    public_listen: _Listener = None
+    public_url: Annotated[str, AfterValidator(_public_url)] | None = None
+    public_origins: Annotated[list[Annotated[str, AfterValidator(_origin)]], BeforeValidator(split_list)] = []
+    public_tls_cert: _Path | None = None
+    public_tls_key: _Path | None = None
+    public_connections: Annotated[int, Field(ge=1, le=100_000)] = 2000
+    public_client_connections: Annotated[int, Field(ge=1)] = 200
+    public_rate: Annotated[float, Field(ge=0.01, allow_inf_nan=False)] = 50
+    public_proxies: Annotated[int, Field(ge=0, le=10)] = 0
     api_token: Annotated[SecretStr, AfterValidator(_token)] | None = None
     callback_hosts: Annotated[list[str], BeforeValidator(split_list)] = []
 
@@ -174,7 +194,7 @@ class Settings(BaseSettings):
 
     @property
     def is_ingress_only(self) -> bool:
-        return bool(self.ingress_listen) and not (self.listen or self.socket)
+        return bool(self.ingress_listen) and not (self.listen or self.socket or self.public_listen)
 
     @classmethod
     def settings_customise_sources(

@@ -146,8 +146,8 @@ async def test_each_listener_has_only_its_own_routes(sidecar):
 
 
 async def test_size_and_time_are_limited_before_any_work(sidecar, monkeypatch):
-    monkeypatch.setattr(timing, "WEBHOOK_BODY_SECONDS", 0.1)
-    monkeypatch.setattr(timing, "WEBHOOK_CONNECTION_SECONDS", 1)
+    monkeypatch.setattr(timing, "STRANGER_BODY_SECONDS", 0.1)
+    monkeypatch.setattr(timing, "STRANGER_CONNECTION_SECONDS", 1)
 
     async def answer_to(request):
         reader, writer = await asyncio.open_connection(*sidecar.daemon.ingress_address)
