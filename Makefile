@@ -5,7 +5,7 @@ INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c c
 # More workers than cores, since a test spends much of its time waiting; ARGS="-n 8" overrides it.
 PYTEST := $(BIN)/python -m pytest --dist worksteal
 
-.PHONY: demo test test-slow test-tools chaos fuzz image-test lint bench install frameworks constraints
+.PHONY: demo test test-slow test-tools chaos fuzz image-test lint bench install frameworks clients constraints
 
 demo: $(VENV)/.installed  ## Watch agents hand work to each other and survive a kill -9
 	$(BIN)/sidecar demo
@@ -16,7 +16,7 @@ test: $(VENV)/.installed-dev  ## Run the tests, on real servers; ARGS go to pyte
 test-slow: $(VENV)/.installed-dev  ## Run the tests of failovers, installs, upgrades and the demo, and the long runs
 	$(PYTEST) -n 3 -m "slow and not tools" $(ARGS)
 
-test-tools: $(VENV)/.installed-dev frameworks  ## Run the tests that need other programs; .ci/run lists those
+test-tools: $(VENV)/.installed-dev frameworks clients  ## Run the tests that need other programs; .ci/run lists those
 	$(PYTEST) -n 3 -m tools $(ARGS)
 
 image-test: $(VENV)/.installed-dev  ## Build the image and run it on real servers; needs root, buildah and debootstrap
@@ -42,6 +42,8 @@ install: $(VENV)/.installed
 
 frameworks: $(VENV)/frameworks/.installed $(VENV)/frameworks-node/.installed  ## Install what examples/frameworks uses; needs npm
 
+clients: $(VENV)/clients/.installed $(VENV)/clients-node/.installed  ## Install other protocols' official clients, for tests/clients; needs npm
+
 constraints:  ## Pin the newest versions that pyproject.toml allows
 	rm -rf $(VENV)/pinning
 	$(PYTHON) -m venv $(VENV)/pinning
@@ -61,14 +63,18 @@ $(VENV)/.installed-%: pyproject.toml constraints.txt | $(BIN)/pip
 	$(INSTALL) -e '.[$*]'
 	@touch $@
 
-$(VENV)/frameworks/.installed: examples/frameworks/requirements.txt | $(BIN)/pip
+$(VENV)/frameworks/.installed: examples/frameworks/requirements.txt
+$(VENV)/clients/.installed: tests/clients/requirements.txt
+$(VENV)/frameworks/.installed $(VENV)/clients/.installed: | $(BIN)/pip
 	$(PYTHON) -m venv --clear --without-pip $(@D)
-	$(BIN)/python -m pip --python $(@D)/bin/python install --quiet --disable-pip-version-check --no-compile --no-deps -r $<
+	$(BIN)/python -m pip --python $(@D)/bin/python install --quiet --disable-pip-version-check --no-compile --no-deps -r $^
 	@touch $@
 
 # The link is for Node, which looks for a module's imports only beside and above it.
 $(VENV)/frameworks-node/.installed: examples/frameworks/package.json examples/frameworks/package-lock.json
+$(VENV)/clients-node/.installed: tests/clients/package.json tests/clients/package-lock.json
+$(VENV)/frameworks-node/.installed $(VENV)/clients-node/.installed:
 	mkdir -p $(@D) && cp $^ $(@D)
 	cd $(@D) && npm ci --loglevel=error --no-audit --no-fund --no-update-notifier --ignore-scripts
-	ln -sfn $(abspath $(@D))/node_modules $(<D)/node_modules
+	ln -sfn $(abspath $(@D))/node_modules $(firstword $(^D))/node_modules
 	@touch $@
