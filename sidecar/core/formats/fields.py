@@ -15,6 +15,8 @@ LARGEST_AMOUNT = 1e12
 
 
 class Field:
+    is_json: ClassVar[bool] = False  # in a variable of the environment, and not text
+
     @classmethod
     def parse(cls, value: object) -> Self:
         raise NotImplementedError

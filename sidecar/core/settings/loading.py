@@ -124,7 +124,7 @@ def _declare(table: Values, model: type[Model], variable: str, value: str, warn:
     parsed: object = value
     if get_origin(bare(kind)) is list:
         parsed = _json(variable, value) if value.startswith("[") else split_list(value)
-    elif bare(kind) is Raw or members(kind, []) is not None:
+    elif bare(kind) is Raw or getattr(bare(kind), "is_json", False) or members(kind, []) is not None:
         parsed = _json(variable, value)
     if steps and isinstance(table, dict):
         # A variable's name has no lower case, so it reaches a declaration of the file in any case.

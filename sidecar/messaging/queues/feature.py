@@ -13,6 +13,7 @@ from sidecar.messaging.queues.models import SUBSCRIPTIONS, BacklogFull, Subscrip
 from sidecar.messaging.queues.service import Queues
 from sidecar.messaging.queues.spans import trace_view
 from sidecar.messaging.queues.upkeep import Upkeep
+from sidecar.messaging.schemas.service import SchemaService
 
 
 def build(
@@ -20,12 +21,13 @@ def build(
     settings: Settings,
     enforcer: Enforcer,
     events: EventService,
+    schemas: SchemaService,
     spans: EventSpans | None,
     parts: list[AckPart],
     views: list[DeliveryView],
     tracer: Tracer | None,
 ) -> Parts:
-    queues = Queues(kernel, enforcer, parts, views, settings.callback_hosts)
+    queues = Queues(kernel, enforcer, parts, views, schemas, settings.callback_hosts)
     service, letters, admitter, handouts = queues.subscriptions, queues.dead_letters, queues.admitter, queues.handouts
     upkeep = Upkeep(kernel)
     extensions = [

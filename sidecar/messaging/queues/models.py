@@ -29,6 +29,10 @@ from sidecar.core.log.entries import Head, event_json
 SUBSCRIPTIONS = Right("subscriptions")
 TENANTS_FEATURE = "tenants"  # has the Lua for `fair` and `ageing`
 LONGEST_URL = 2048
+# The settings that say what an agent is to those who call it. Scripts read none of them.
+PROFILE = ("description", "input_schema", "a2a")
+LONGEST_DESCRIPTION = 2000
+INPUT_SCHEMA_BYTES = 16 * 1024
 _USUAL_LONGEST_BACKOFF = 300
 
 
@@ -96,6 +100,45 @@ class Url(str, Field):
         return cls(url)
 
 
+class Description(str, Field):
+    schema = about(
+        {"type": "string", "pattern": r"\S", "maxLength": LONGEST_DESCRIPTION},
+        "What the agent does, for a model to read. With it, the subscription is an MCP tool.",
+    )
+
+    @classmethod
+    def parse(cls, value: object) -> Self:
+        if not 0 < len(description := text(value).strip()) <= LONGEST_DESCRIPTION:
+            raise ValueError(f"must be text of 1 to {LONGEST_DESCRIPTION} characters")
+        return cls(description)
+
+
+class InputSchema(Field):
+    """A JSON Schema. `SubscriptionService` has it vetted, which takes another process."""
+
+    schema = about(
+        {"type": "object", "required": ["type"], "properties": {"type": {"type": "string", "enum": ["object"]}}},
+        "The JSON Schema of its MCP tool's arguments, of at most 16 KiB.",
+    )
+
+    is_json = True
+
+    def __init__(self, value: dict[str, Any]) -> None:
+        self.value = value
+        self.document = msgspec.json.encode(value)
+
+    @classmethod
+    def parse(cls, value: object) -> Self:
+        if not isinstance(value, dict) or value.get("type") != "object":
+            raise ValueError('must be a JSON Schema with "type": "object", since a tool\'s arguments have names')
+        if (size := len((parsed := cls(value)).document)) > INPUT_SCHEMA_BYTES:
+            raise ValueError(f"is {size} bytes, over the size limit of {INPUT_SCHEMA_BYTES} (16 KiB)")
+        return parsed
+
+    def to_json(self) -> object:
+        return self.value
+
+
 class Backoff(Model):
     initial: Duration = Duration(1)
     max: Duration | None = None
@@ -143,6 +186,9 @@ class SubscriptionSettings(Model):
     secret: SigningSecret | None = None
     fair: Fair | None = None
     ageing: Timeout | None = None
+    description: Description | None = None
+    input_schema: InputSchema | None = None
+    a2a: bool = False
 
     def __post_init__(self) -> None:
         self.debounce = self.debounce or None
@@ -152,12 +198,14 @@ SubscriptionChanges: Any = changes_to(SubscriptionSettings)
 
 
 def settings_after(changes: Raw, subscription: "Subscription | None") -> SubscriptionSettings:
-    values = {}
+    values, given = {}, msgspec.json.decode(changes)
     if subscription:
         values = merged(subscription.settings, {"secret": subscription.record.secret})
         if values["backoff"]["max"] == _USUAL_LONGEST_BACKOFF:
             values = merged(values, {"backoff": {"max": None}})  # the default follows a longer `initial`
-    return decode(SubscriptionSettings, Raw(msgspec.json.encode(merged(values, msgspec.json.decode(changes)))))
+        if "input_schema" in given:
+            values.pop("input_schema", None)  # merged, a schema could never lose a property
+    return decode(SubscriptionSettings, Raw(msgspec.json.encode(merged(values, given))))
 
 
 class Outcome(Choice):
@@ -229,6 +277,8 @@ class _Record(Struct):
     secret: str | None = None
     # In place of `agent` while there is a secret, so that a sidecar too old to sign makes no callbacks.
     signer: str = ""
+    # The `PROFILE` settings that are set, as JSON. Apart, so that an older sidecar can still change the others.
+    profile: str | None = None
 
 
 class Subscription:
@@ -237,8 +287,15 @@ class Subscription:
         self.record = msgspec.json.decode(record, type=_Record)
         self.agent = self.record.agent or self.record.signer  # whose sidecars call back
         self.settings: dict[str, Any] = orjson.loads(self.record.settings)
+        if self.record.profile:
+            self.settings |= msgspec.json.decode(self.record.profile)
         self.types = Patterns(self.record.types.split())
         self._earlier = [(period.through, Patterns(period.types.split())) for period in self.record.earlier]
+
+    @property
+    def input_schema(self) -> bytes | None:
+        """As JSON. A reply takes it so, since orjson cannot write every number that a schema may have."""
+        return msgspec.json.encode(schema) if (schema := self.settings.get("input_schema")) else None
 
     def types_at(self, sequence: int) -> Patterns:
         return next((types for through, types in self._earlier if sequence <= through), self.types)

@@ -17,6 +17,7 @@ from sidecar.messaging.queues.matching import Matcher
 from sidecar.messaging.queues.models import Subscription
 from sidecar.messaging.queues.settling import Settler
 from sidecar.messaging.queues.subscriptions import SubscriptionService
+from sidecar.messaging.schemas.service import SchemaService
 
 
 class Queues:
@@ -26,13 +27,14 @@ class Queues:
         enforcer: Enforcer,
         parts: Sequence[AckPart],
         views: Sequence[DeliveryView],
+        schemas: SchemaService,
         callback_hosts: Collection[str],
     ) -> None:
         definitions = Definitions("subscription", Subscription, kernel.scripts, kernel.signals, kernel.background)
         matcher = Matcher(definitions)
         self.admitter = admitter = Admitter(kernel, definitions, matcher)
         self.backfiller = backfiller = Backfiller(kernel)
-        self.subscriptions = SubscriptionService(kernel, definitions, admitter, backfiller, callback_hosts)
+        self.subscriptions = SubscriptionService(kernel, definitions, admitter, backfiller, schemas, callback_hosts)
         self.handouts = Handouts(kernel)
         self.dispatcher = Dispatcher(kernel, self.handouts, views)
         self.settler = Settler(kernel, enforcer, self.handouts, parts)

@@ -21,6 +21,7 @@ from sidecar.messaging.queues import store
 from sidecar.messaging.queues.admitting import Admitter
 from sidecar.messaging.queues.backfill import Backfiller
 from sidecar.messaging.queues.models import (
+    PROFILE,
     TENANTS_FEATURE,
     Start,
     Status,
@@ -29,6 +30,7 @@ from sidecar.messaging.queues.models import (
     SubscriptionSettings,
     settings_after,
 )
+from sidecar.messaging.schemas.service import SchemaService
 
 # A PUT waits this long for its back-fill, so that a short one is whole by the reply.
 _BACKFILL_WAIT_SECONDS = 1.5
@@ -48,6 +50,7 @@ class SubscriptionService:
         definitions: Definitions[Subscription],
         admitter: Admitter,
         backfiller: Backfiller,
+        schemas: SchemaService,
         callback_hosts: Collection[str],
     ) -> None:
         self.definitions = definitions
@@ -55,6 +58,7 @@ class SubscriptionService:
         self._scripts = kernel.scripts
         self._admitter = admitter
         self._backfiller = backfiller
+        self._schemas = schemas
         self._callback_hosts = {host.lower() for host in callback_hosts}
 
     def may_call(self, url: str) -> bool:
@@ -102,13 +106,19 @@ class SubscriptionService:
     async def _write(
         self, name: str, settings: SubscriptionSettings, receipt: str | None, **options: object
     ) -> store.PutResult:
+        if settings.a2a and not settings.description:
+            raise InvalidRequest("'a2a' needs a 'description', which is what callers read on the agent's card.")
+        if settings.input_schema:
+            await self._schemas.vet(settings.input_schema.document, "'input_schema'")
         await self._kernel.gate.require_open()
         if settings.fair or settings.ageing:
             await self._kernel.formats.require(TENANTS_FEATURE)
         # Left out while unset, since a sidecar of format 1 could not PATCH settings that name them.
         shown_to_all = {name: it for name, it in asdict(settings).items() if it or name not in ("fair", "ageing")}
+        profile = {name: it for name in PROFILE if (it := shown_to_all.pop(name))}
         args = {
             "name": name,
+            "profile": encode(profile).decode() if profile else None,
             "secret": shown_to_all.pop("secret") and str(settings.secret),
             "settings": encode(shown_to_all).decode(),
             "types": " ".join(settings.types),

@@ -52,15 +52,19 @@ class SchemaService:
         document = msgspec.json.format(body, indent=-1)
         if len(document) > SCHEMA_BYTES:
             raise TooLarge(f"The schema is {len(document)} bytes, over the size limit of {SCHEMA_BYTES} (128 KiB).")
-        verdict = await self.checker.ask(Vet(document))
-        if verdict.objection:
-            raise InvalidRequest(f"The schema is not valid{_because(verdict)}")
+        schema = Schema(schema_type, version, await self.vet(document), 0, document)
         await self._kernel.gate.require_open()
-        schema = Schema(schema_type, version, verdict.digest, 0, document)
         async with self._registering:
             result = await self._register(schema, receipt)
         await self._kernel.copies.copy_now(KIND, schema.name)
         return result
+
+    async def vet(self, document: bytes, what: str = "The schema") -> str:
+        """Refuses a schema that data could not be held to. Returns its digest."""
+        verdict = await self.checker.ask(Vet(document))
+        if verdict.objection:
+            raise InvalidRequest(f"{what} is not valid{_because(verdict)}")
+        return verdict.digest
 
     async def _register(self, schema: Schema, receipt: str | None) -> Registered:
         compared: dict[str, bool] = {}

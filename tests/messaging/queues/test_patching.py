@@ -95,3 +95,27 @@ async def test_a_repeated_patch_does_not_undo_a_later_one(sidecar):
 
     assert (await sidecar.patch(PATH, {"max_attempts": 2}, headers=key)).ok(201) == first
     assert (await sidecar.status())["max_attempts"] == 3
+
+
+async def test_what_describes_an_agent_is_shown_only_where_set_and_its_schema_is_replaced_whole(sidecar, other):
+    path, profile = "/v1/subscriptions/work", {"description", "input_schema", "a2a"}
+    assert profile.isdisjoint(await sidecar.subscribe())
+    first = {"type": "object", "properties": {"a": {"default": None}, "n": {"maximum": 2**70}}}
+    (await sidecar.patch(path, {"description": " Writes.\n", "input_schema": first, "a2a": True})).ok()
+    (await other.patch(path, {"max_attempts": 2})).ok()
+    assert (await other.status()).items() >= {"description": "Writes.", "input_schema": first, "a2a": True}.items()
+
+    second = {"type": "object", "properties": {"b": {}}}
+    assert (await sidecar.patch(path, {"input_schema": second})).ok()["input_schema"] == second
+    for changes, cause in [
+        ({"description": None}, "'a2a' needs a 'description'"),
+        ({"description": " "}, "1 to 2000 characters"),
+        ({"description": "x" * 2001}, "1 to 2000 characters"),
+        ({"input_schema": {"type": "string"}}, '"type": "object"'),
+        ({"input_schema": {"type": "object", "title": "x" * 16384}}, "size limit"),
+        ({"input_schema": {"type": "object", "required": "b"}}, "'input_schema' is not valid"),
+        ({"input_schema": {"type": "object", "$ref": "other.json"}}, "'input_schema' is not valid"),
+    ]:
+        assert cause in (await sidecar.patch(path, changes)).problem(400)
+    assert (await other.status())["input_schema"] == second
+    assert profile.isdisjoint(await sidecar.subscribe())

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import Annotated
 
+import orjson
 from msgspec import Raw
 
 from sidecar.api.call import Answer, Call, created
@@ -49,6 +50,9 @@ _SUBSCRIPTION = named(
         debounce=unset(2.0),
         fair=Sometimes(record(max_in_flight=unset(5), max_backlog=unset(1000))),
         ageing=Sometimes(60.0),
+        description=Sometimes("Writes an article from research notes."),
+        input_schema=Sometimes(such_as({"type": "object"}, {"type": "object", "required": ["topic"]})),
+        a2a=Sometimes(about(True, "Only if it is an A2A agent.")),
         signed=Sometimes(about(True, "Only if it has a `secret`, which is never shown.")),
     ),
 )
@@ -161,7 +165,7 @@ async def put(service: SubscriptionService, call: Call, name: SubscriptionName, 
 async def patch(service: SubscriptionService, call: Call, name: SubscriptionName, body: Raw) -> Answer:
     """Create a subscription, or change only the settings that are given.
 
-    Objects merge, a list is replaced, and `null` selects a setting's default.
+    Objects merge, a list and `input_schema` are replaced, and `null` selects a setting's default.
     """
     subscription, is_new = await service.patch(name, body, call.receipt)
     return created(_settings_view(subscription), is_new)
@@ -199,7 +203,8 @@ async def resume(service: SubscriptionService, call: Call, name: SubscriptionNam
 def _settings_view(subscription: Subscription) -> dict[str, object]:
     # `signed` only where it is true: a program that PUTs back what it got is then refused, and drops no secret.
     signed = {"signed": True} if subscription.record.secret else {}
-    return {"name": subscription.name, **subscription.settings, **signed}
+    schema = {"input_schema": orjson.Fragment(text)} if (text := subscription.input_schema) else {}
+    return {"name": subscription.name, **subscription.settings, **schema, **signed}
 
 
 def _view(status: Status, with_details: bool = False) -> dict[str, object]:

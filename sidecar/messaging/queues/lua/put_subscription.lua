@@ -1,6 +1,6 @@
 -- Create a subscription or change its settings. Its queue, and whether it is paused, stay as they are.
--- Arguments: name, settings (JSON), types (joined by spaces), secret, agent (who calls back), only_if_absent;
---            based_on (the record's text that the settings were worked out from, or "" for none);
+-- Arguments: name, settings (JSON), types (joined by spaces), secret, profile, agent (who calls back),
+--            only_if_absent; based_on (the record's text that the settings were worked out from, or "" for none);
 --            on a second call, once the log is admitted up to its tail: incarnation, start_after
 -- Result:    {outcome = "created" | "kept" | "changed", text, is_restaging}
 --            | {outcome = "needs_tail", watermark} | {outcome = "needs_backfill"}
@@ -15,7 +15,7 @@ if args.based_on and args.based_on ~= (sub and sub.text or "") then
 end
 
 local agent, signer = args.secret and "" or args.agent, args.secret and args.agent
-local is_repeat = sub and sub.settings == args.settings and sub.secret == args.secret
+local is_repeat = sub and sub.settings == args.settings and sub.secret == args.secret and sub.profile == args.profile
 is_repeat = is_repeat and (not sub.rules.callback or (sub.agent == agent and sub.signer == signer))
 if is_repeat or (sub and args.only_if_absent) then
   use("queue").wake(sub.name)
@@ -65,6 +65,7 @@ elseif sub.types ~= args.types then
   sub.earlier = { unpack(earlier, math.max(1, #earlier - MOST_EARLIER + 1)) }
 end
 sub.settings, sub.types, sub.secret, sub.agent, sub.signer = args.settings, args.types, args.secret, agent, signer
+sub.profile = args.profile
 if has_new_layout then sub.layout = (sub.layout or 0) + 1 end
 sub = subscriptions.save(sub)
 
