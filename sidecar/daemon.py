@@ -185,6 +185,8 @@ def _build_kernel(settings: Settings, features: Sequence[Feature], switched_on: 
             settings.journal_max_bytes,
             settings.blob_max_bytes,
             settings.archive_max_bytes,
+            settings.output_max_bytes,
+            settings.output_retention,
         ),
         durability=settings.durability,
         min_replicas=settings.redis_min_replicas,

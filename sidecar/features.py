@@ -26,6 +26,7 @@ from sidecar.work.extended_runs.feature import EXTENDED_RUNS
 from sidecar.work.jobs.feature import JOBS
 from sidecar.work.leases.feature import LEASES
 from sidecar.work.once.feature import ONCE
+from sidecar.work.output.feature import OUTPUT
 from sidecar.work.runs.feature import RUNS
 from sidecar.work.schedules.feature import SCHEDULES
 from sidecar.work.spending.feature import SPENDING
@@ -56,6 +57,7 @@ FEATURES = (
     PROVIDERS,
     JOBS,
     STEPS,
+    OUTPUT,
     USAGE,
     SPENDING,
     PROXY,

@@ -41,7 +41,7 @@ class Feed(Protocol):
 
     @property
     def ended(self) -> bool:
-        """True once the sidecar is shutting down."""
+        """True once the sidecar is shutting down, or nothing more can come."""
 
     async def read(self, limit: int) -> Page:
         """The next items, and move past them. There are none only at the end."""
@@ -52,7 +52,7 @@ class Feed(Protocol):
 
 async def serve_feed(call: Call, feed: Feed, plural: str, limit: int, wait: float) -> object:
     if call.wants_stream:
-        return Streamed(partial(_follow, feed, limit))
+        return Streamed(partial(follow, feed, limit))
     deadline = time.monotonic() + wait
     while not any(page := await feed.read(limit)) and not feed.ended and (left := deadline - time.monotonic()) > 0:
         await feed.wait(left)
@@ -64,7 +64,7 @@ def _gap(after: str, through: str) -> dict[str, str]:
     return {"after": after, "through": through}
 
 
-async def _follow(feed: Feed, limit: int, stream: EventStream) -> None:
+async def follow(feed: Feed, limit: int, stream: EventStream) -> None:
     was_idle = True
     async with stream:
         while not feed.ended:

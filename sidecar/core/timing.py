@@ -37,6 +37,10 @@ SILENT_STREAM_SECONDS = 30.0
 # Likewise a callback is left alone before each trial delivery: at first, and after many.
 SILENT_CALLBACK_SECONDS = (1.0, 300.0)
 
+# A delivery's output is joined for this long. Asked for what it holds, a sidecar has this long to store it.
+OUTPUT_JOIN_SECONDS = 0.05
+OUTPUT_FLUSH_SECONDS = 1.5
+
 # Sidecars have this long to say that they were running when a schedule's slot was due.
 ROLL_CALL_SECONDS = 0.3
 

@@ -14,12 +14,14 @@ _TITLES = {
     "artifacts": "Artifacts",
     "blobs": "Blobs",
     "archive": "The archive",
+    "output": "Output",
     "redis": "Redis",
     "journal": "The journal",
 }
 _WITHOUT = {
     "blobs": "large step results are refused, calls are not recorded, and work that waits holds the log",
     "archive": "ended runs stay in Redis, and those that have left it cannot be read",
+    "output": "workers' output is refused",
 }
 
 

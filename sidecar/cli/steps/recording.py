@@ -54,8 +54,8 @@ def _output_of(step: Step, argv: Sequence[str]) -> bytes:
 
 def _environment(step: Step) -> dict[str, str]:
     """Each URL that leads to the delivery's proxy, or to an outer step's, leads to this step's."""
-    proxy = re.compile(rf"{re.escape(step.delivery_path)}(/steps/[^/]+)?/proxy/")
-    return {name: proxy.sub(f"{step.path}/proxy/", value) for name, value in os.environ.items()}
+    proxy = re.compile(rf"{re.escape(step.delivery_path)}(?:/steps/[^/]+)?((?:/output)?/proxy/)")
+    return {name: proxy.sub(lambda it: step.path + it[1], value) for name, value in os.environ.items()}
 
 
 def _record(step: Step, output: bytes) -> Answer:

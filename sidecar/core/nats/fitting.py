@@ -17,10 +17,11 @@ _SETTINGS = (
     "SIDECAR_JOURNAL_MAX_BYTES",
     "SIDECAR_BLOB_MAX_BYTES",
     "SIDECAR_ARCHIVE_MAX_BYTES",
+    "SIDECAR_OUTPUT_MAX_BYTES",
 )
-_OF_FORMAT_2 = ("journal", "blobs", "archive")
-_COUNTS = {5: "five", 6: "six", 7: "seven", 8: "eight"}
-_LEAST = Sizes(MIB, MIB, MIB, 16 * MIB, MIB, MIB)
+_OF_FORMAT_2 = ("journal", "blobs", "archive", "output")
+_COUNTS = {5: "five", 6: "six", 7: "seven", 8: "eight", 9: "nine"}
+_LEAST = Sizes(MIB, MIB, MIB, 16 * MIB, MIB, MIB, MIB)
 _SUM = f"1.25 times {_SETTINGS[0]} and {_SETTINGS[1]}, plus {_SETTINGS[2]}"
 
 
@@ -118,6 +119,7 @@ class Layout:
         journal = f"the journal {describe_size(self.sizes.journal)}, " if self.sizes.journal else ""
         optional = self.sizes.blobs + self.sizes.archive
         more = f" Blobs and the archive reserve {describe_size(optional)} once they are used." if optional else ""
+        more += f" Output reserves {describe_size(self.sizes.output)}." if self.sizes.output else ""
         return (
             f"Three streams reserve {describe_size(first)} from the start, {journal}"
             f"and the audit index and artifacts {describe_size(later)} later.{more}"

@@ -26,6 +26,7 @@ class Sizes(NamedTuple):
     journal: int = 0
     blobs: int = 0
     archive: int = 0
+    output: int = 0
 
 
 def copies_bytes(log_bytes: int) -> int:
@@ -35,6 +36,11 @@ def copies_bytes(log_bytes: int) -> int:
 def journal_bytes(log_bytes: int) -> int:
     """Unless it is set."""
     return max(log_bytes // 2, 64 * MIB)
+
+
+def output_bytes(log_bytes: int) -> int:
+    """Unless it is set."""
+    return max(log_bytes // 4, MIB)
 
 
 def index_bytes(audit_bytes: int) -> int:

@@ -19,7 +19,7 @@ from sidecar.core.namespace import Level, Namespace
 from sidecar.core.nats.account import read_account
 from sidecar.core.nats.fitting import Layout, Verdict
 from sidecar.core.nats.link import NatsLink, NotPermitted
-from sidecar.core.nats.sizes import Sizes, copies_bytes, journal_bytes, may_resize
+from sidecar.core.nats.sizes import Sizes, copies_bytes, journal_bytes, may_resize, output_bytes
 from sidecar.core.nats.stream import Stream, StreamInfo, Unplaced
 
 log = logging.getLogger(__name__)
@@ -29,6 +29,7 @@ _NANOSECONDS = 10**9
 _ADVICE_SECONDS = 30
 _REFUSAL_SECONDS = 60
 _BACKUP_ANSWER_SECONDS = 1
+_OUTPUT_DEDUP_SECONDS = 3600
 _EXPIRY_PAUSES = (0.01, 0.05, 0.2, 0.5, 1)
 _COMMON: dict[str, Any] = {"storage": "file", "retention": "limits", "discard": "new", "allow_direct": True}
 
@@ -52,6 +53,8 @@ class Retention:
     journal_max_bytes: int | None = None
     blob_max_bytes: int | None = None
     archive_max_bytes: int | None = None
+    output_max_bytes: int | None = None
+    output_retention: float | None = None
 
 
 class Label(Struct):
@@ -126,10 +129,11 @@ class Streams:
         self.journal = Stream(link, namespace.stream("journal"))
         self.blobs = Stream(link, namespace.stream("blobs"))
         self.archive = Stream(link, namespace.stream("archive"))
+        self.output = Stream(link, namespace.stream("output"))
         # By the feature that needs it. Until that is in use, the NATS user needs no right to the stream.
         self.of_features = {JOURNAL.feature: self.journal}
         # By role. A user without the right to one of these loses only the features that need it.
-        self.optional = {"blobs": self.blobs, "archive": self.archive}
+        self.optional = {"blobs": self.blobs, "archive": self.archive, "output": self.output}
         self.backup_subject = namespace.subject("backup")
         self._link = link
         self._advice, self._advice_until = "", 0.0
@@ -196,6 +200,7 @@ class Streams:
         sizes = sizes._replace(
             blobs=_size_to_be(wanted.blob_max_bytes, existing.get("blobs"), default),
             archive=_size_to_be(wanted.archive_max_bytes, existing.get("archive"), default),
+            output=_size_to_be(wanted.output_max_bytes, existing.get("output"), 0),
         )
         replicas = max([wanted.replicas or 1, *(info.replicas for info in existing.values())])
         return Layout(sizes, replicas, existing).judge(await read_account(self._link, existing.values()), was_refused)
@@ -271,6 +276,30 @@ class Streams:
 
     async def open_archive(self) -> StreamInfo:
         return await self._open(self.archive, "archive", self._wanted.archive_max_bytes, "SIDECAR_ARCHIVE_MAX_BYTES")
+
+    async def open_output(self) -> StreamInfo:
+        """Unlike the others it drops its oldest messages when it is full, since live output is worth more."""
+        wanted, subject = self._wanted, self._namespace.subject
+        info = await self.info_if_permitted(self.output)
+        if info and self.output.name in self._sized:
+            return info
+        age = _nanoseconds(wanted.output_retention or 7 * _DAY)
+        keeping = {"max_age": age, "duplicate_window": min(age, _nanoseconds(_OUTPUT_DEDUP_SECONDS))}
+        if info:
+            resized = _resized(info, wanted.output_max_bytes, "SIDECAR_OUTPUT_MAX_BYTES")
+            await _change(self.output, info, resized | (keeping if wanted.output_retention else {}))
+        else:
+            like = await self.log.require_info()
+            own = {
+                "subjects": [subject("output.>")],
+                "max_bytes": int(wanted.output_max_bytes or output_bytes(like.config["max_bytes"])),
+                "discard": "old",
+                "num_replicas": like.replicas,
+                "republish": {"src": subject("output.>"), "dest": subject("said.>"), "headers_only": True},
+            }
+            await self.output.create(_COMMON | own | keeping)
+        self._sized.add(self.output.name)
+        return await self.output.require_info()
 
     async def _open(self, stream: Stream, subject: str, size: int | None, setting: str) -> StreamInfo:
         """Make the stream on first use, as large as the log unless this sidecar has a limit for it."""

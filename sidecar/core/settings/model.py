@@ -155,6 +155,8 @@ class Settings(BaseSettings):
     artifact_max_bytes: _StoreSize | None = None
     blob_max_bytes: _StoreSize | None = None
     archive_max_bytes: _StoreSize | None = None
+    output_retention: Annotated[float, _at_least(1)] | None = None
+    output_max_bytes: _StoreSize | None = None
     log_when_full: _WhenFull | None = None
     audit_when_full: _WhenFull | None = None
     artifact_when_full: _WhenFull | None = None

@@ -6,11 +6,14 @@ from sidecar.ops.erasure.models import NAME
 from sidecar.ops.erasure.removing import Stores
 from sidecar.ops.erasure.service import ErasureService
 from sidecar.work.archive.service import Archive
+from sidecar.work.output.service import OutputService
 from sidecar.work.state.service import StateService
 
 
-def build(kernel: Kernel, artifacts: ArtifactService, archive: Archive, state: StateService) -> Parts:
-    service = ErasureService(kernel, Stores(artifacts.sweeper, archive, state))
+def build(
+    kernel: Kernel, artifacts: ArtifactService, archive: Archive, state: StateService, output: OutputService
+) -> Parts:
+    service = ErasureService(kernel, Stores(artifacts.sweeper, archive, state, output))
     return Parts([service], timers={"erasure": service.go_on})
 
 

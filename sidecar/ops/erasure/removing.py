@@ -1,7 +1,7 @@
 """The phases of an erasure. Each may be done again from its start, by any sidecar."""
 
 import asyncio
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import aclosing, suppress
 from typing import NamedTuple
 
@@ -17,6 +17,7 @@ from sidecar.ops.erasure import store
 from sidecar.ops.erasure.job_events import job_of
 from sidecar.ops.erasure.models import PHASES, Erasure
 from sidecar.work.archive.service import Archive
+from sidecar.work.output.service import OutputService
 from sidecar.work.state.service import StateService
 from sidecar.work.steps.erasing import erase_copies, erase_copies_in_run
 
@@ -32,6 +33,7 @@ class Stores(NamedTuple):
     sweeper: Sweeper
     archive: Archive
     state: StateService
+    output: OutputService
 
 
 class Removal:
@@ -81,7 +83,7 @@ class Removal:
     async def _noted(self, notes: str) -> list[str]:
         return await self._scripts.collect(store.NOTED, {"id": self.erasure.id, "notes": notes})
 
-    async def _covers(self, owners: list[Owner]) -> list[bool]:
+    async def _covers(self, owners: Sequence[object]) -> list[bool]:
         return await self._scripts.call(store.COVERS, {"id": self.erasure.id, "owners": owners}) if owners else []
 
     async def _find_bounds(self) -> dict[str, object]:
@@ -170,6 +172,7 @@ class Removal:
         await self._await_leftovers()
         await self._delete_blobs()
         await self._stores.archive.erase_copies(covers)
+        await self._stores.output.erase(self._covers)
         while not await self._kernel.copies.flush():  # noqa: ASYNC110
             await asyncio.sleep(_PAUSE_SECONDS)
 

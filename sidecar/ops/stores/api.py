@@ -10,7 +10,7 @@ from sidecar.ops.stores.service import StoreService
 from sidecar.ops.tags import FLEET
 
 _STORE = record(
-    name=word("log", "audit", "copies", "artifacts", "blobs", "archive", "redis", "journal"),
+    name=word("log", "audit", "copies", "artifacts", "blobs", "archive", "output", "redis", "journal"),
     bytes=1_073_741_824,
     limit_bytes=maybe(4_294_967_296),
     when_full=word("refuse", "drop_oldest"),

@@ -19,7 +19,7 @@ from sidecar.ops.stores.forecast import DAY, Sample, Usage
 from sidecar.ops.stores.models import Store
 
 _SHARES = {"log": PUBLISHERS_SHARE, "audit": BRIM, "copies": RECORDS_SHARE, "artifacts": CHUNKS_SHARE, "redis": 1}
-_SHARES |= {"blobs": CHUNKS_SHARE, "archive": CHUNKS_SHARE}
+_SHARES |= {"blobs": CHUNKS_SHARE, "archive": CHUNKS_SHARE, "output": math.inf}  # which never refuses
 _PREFIXES = {"log": "SIDECAR_LOG", "audit": "SIDECAR_AUDIT", "artifacts": "SIDECAR_ARTIFACT"}
 _WITHOUT_RETENTION = {
     "copies": "Retry or drop dead letters, or raise SIDECAR_LOG_MAX_BYTES, of which the copies get a quarter.",
@@ -27,6 +27,7 @@ _WITHOUT_RETENTION = {
     "journal": "Raise SIDECAR_JOURNAL_MAX_BYTES, or work off backlogs, drop dead letters and purge state.",
     "blobs": "Raise SIDECAR_BLOB_MAX_BYTES, finish work that waits, or shorten SIDECAR_RUN_RETENTION.",
     "archive": "Raise SIDECAR_ARCHIVE_MAX_BYTES, or shorten SIDECAR_RUN_RETENTION.",
+    "output": "Raise SIDECAR_OUTPUT_MAX_BYTES.",
 }
 _decode_samples = msgspec.json.Decoder(dict[str, Sample]).decode
 
@@ -103,7 +104,7 @@ class StoreService:
                     name,
                     now.bytes,
                     limit,
-                    when_full="drop_oldest" if name in reading.drops_oldest else "refuse",
+                    when_full="drop_oldest" if name in (*reading.drops_oldest, "output") else "refuse",
                     bytes_per_day=None if rate is None else round(rate * DAY),
                     full_in=full_in,
                     full_at=None if full_in is None else format_time(reading.now + milliseconds(full_in)),

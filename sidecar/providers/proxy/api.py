@@ -38,6 +38,7 @@ _HEADERS = {
     "Sidecar-Job-On-Timeout": Param(one_of(OnTimeout), "That job's `on_timeout`."),
     "Sidecar-Delivery": Param(TEXT, "The delivery that the call is under, which records and replays it."),
     "Sidecar-Step": a_name("Under a delivery, the step that the call is inside."),
+    "Sidecar-Output": Param(FLAG | {"default": False}, "Under a delivery, say the model's text as its output."),
     **TRACING,
 }
 _REPLIES: Replies = {
@@ -102,10 +103,11 @@ async def _pass_on(
     depth: int,
     id: str | None = None,
     step: str | None = None,
+    has_output: bool = False,
 ) -> web.StreamResponse:
     """The provider's path follows `depth` segments. It is taken from the URL, since a variable has been decoded."""
     raw_path = "/" + "/".join(request.rel_url.raw_path.split("/")[depth + 1 :])
-    under = read_under(request.headers, id, step)
+    under = read_under(request.headers, id, step, has_output)
     return await service.forward(provider, raw_path, request, request.app[GUARD].token_test(request), under)
 
 
@@ -157,6 +159,19 @@ async def forward_to_root_in_step(
     return await forward_in_step(service, request, id, name, provider, "")
 
 
+async def forward_with_output(
+    service: ProxyService, request: web.Request, id: DeliveryId, provider: ProviderName, path: Path
+) -> web.StreamResponse:
+    """As with `Sidecar-Output`, for an SDK of which only the base URL can be set."""
+    return await _pass_on(service, request, provider, 6, id, has_output=True)
+
+
+async def forward_in_step_with_output(
+    service: ProxyService, request: web.Request, id: DeliveryId, name: StepName, provider: ProviderName, path: Path
+) -> web.StreamResponse:
+    return await _pass_on(service, request, provider, 8, id, name, has_output=True)
+
+
 def _declare(prefix: str, id: str, where: str, handler: Handler, root_handler: Handler) -> None:
     for method in ("GET", "POST", "PUT", "PATCH", "DELETE", "*"):
         operations(
@@ -177,3 +192,9 @@ _declare(
     "/v1/deliveries/{id}", "UnderDelivery", "under a delivery", forward_under_delivery, forward_to_root_under_delivery
 )
 _declare("/v1/deliveries/{id}/steps/{name}", "InStep", "inside a step", forward_in_step, forward_to_root_in_step)
+for _prefix, _id, _handler in (
+    ("", "proxyWithOutput", forward_with_output),
+    ("/steps/{name}", "proxyInStepWithOutput", forward_in_step_with_output),
+):
+    _route = f"* /v1/deliveries/{{id}}{_prefix}/output/proxy/{{provider}}/{{path}}"
+    operations(_route, _id, _REPLIES, needs=_to_forward, is_described=False)(_handler)

@@ -11,6 +11,7 @@ from sidecar.providers.proxy import api
 from sidecar.providers.proxy.delivery import Deliveries
 from sidecar.providers.proxy.service import ProxyService
 from sidecar.work.jobs.service import JobService
+from sidecar.work.output.service import OutputService
 from sidecar.work.spending.service import SpendingService
 from sidecar.work.steps.calls import history_view
 
@@ -25,10 +26,11 @@ def build(
     settler: Settler,
     losses: Losses,
     handouts: Handouts,
+    output: OutputService,
     tracer: Tracer | None,
 ) -> Parts:
     deliveries = Deliveries(kernel, settler, losses, handouts, tracer)
-    service = ProxyService(kernel, providers, budgets, spending, enforcer, jobs, deliveries, tracer)
+    service = ProxyService(kernel, providers, budgets, spending, enforcer, jobs, deliveries, output, tracer)
     return Parts([service, history_view(kernel.scripts)], loops=[service.run], drain=service.drain)
 
 

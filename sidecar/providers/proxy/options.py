@@ -42,18 +42,25 @@ class Under(NamedTuple):
 
     delivery: str
     step: str | None
+    has_output: bool
 
 
-def read_under(headers: Mapping[str, str], delivery: str | None = None, step: str | None = None) -> Under | None:
-    """`delivery` and `step` are those of the path."""
+def read_under(
+    headers: Mapping[str, str], delivery: str | None = None, step: str | None = None, has_output: bool = False
+) -> Under | None:
+    """`delivery`, `step` and `has_output` are those of the path."""
+    if flag := headers.get("Sidecar-Output", "").strip():
+        has_output = checked("The Sidecar-Output header", parse_flag, flag)
     in_header = headers.get("Sidecar-Delivery", "").strip()
     if delivery and in_header and delivery != in_header:
         raise InvalidRequest("The path and the Sidecar-Delivery header name different deliveries.")
     if not (delivery := delivery or in_header):
+        if has_output:
+            raise InvalidRequest("The Sidecar-Output header needs a call under a delivery. Send Sidecar-Delivery too.")
         return None
     if name := headers.get("Sidecar-Step", "").strip():
         step = checked("The Sidecar-Step header", Name.parse, name)
-    return Under(delivery, step and str(step))
+    return Under(delivery, step and str(step), has_output)
 
 
 def named_budgets(headers: MultiMapping[str]) -> list[str]:

@@ -10,7 +10,7 @@ from sidecar.providers.proxy.picking import Picker, Scalar, Wanted
 from sidecar.providers.proxy.sse import EventSplitter
 
 _wanted = lru_cache(maxsize=256)(Wanted)
-_SPLITTERS: dict[str, type[EventSplitter | FrameSplitter]] = {
+SPLITTERS: dict[str, type[EventSplitter | FrameSplitter]] = {
     "text/event-stream": EventSplitter,
     "application/vnd.amazon.eventstream": FrameSplitter,
 }
@@ -21,7 +21,7 @@ def media_type(headers: Mapping[str, str]) -> str:
 
 
 def is_event_stream(headers: Mapping[str, str]) -> bool:
-    return media_type(headers) in _SPLITTERS
+    return media_type(headers) in SPLITTERS
 
 
 def is_media(headers: Mapping[str, str]) -> bool:
@@ -34,7 +34,7 @@ class BodyReader:
         self.is_readable = True
         self._wanted = _wanted(paths)
         self._inflater = Inflater(headers.get("Content-Encoding", ""))
-        self._events = _SPLITTERS[media_type(headers)]() if is_event_stream(headers) else None
+        self._events = SPLITTERS[media_type(headers)]() if is_event_stream(headers) else None
         self._picker = Picker(self._wanted)
         self._in_events: dict[str, Scalar] = {}
         self._found: dict[str, Scalar] | None = None

@@ -17,6 +17,7 @@ from sidecar.providers.proxy.endings import Ending
 from sidecar.providers.proxy.matching import RequestDigest
 from sidecar.providers.proxy.reading import is_event_stream, media_type
 from sidecar.providers.proxy.recording import PATIENCE_SECONDS, Recording, read_recording
+from sidecar.providers.proxy.saying import CallOutput
 from sidecar.providers.proxy.target import Target
 from sidecar.work.steps.calls import About, Entry
 
@@ -36,10 +37,12 @@ class RecordedCall(Call):
         request: web.Request,
         path: str,
         delivery: UnderDelivery,
+        output: CallOutput | None,
     ) -> None:
         super().__init__(facilities, provider, target, request, delivery.id)
         self._path = path
         self._delivery = delivery
+        self._output = output
         self._is_post = request.method == "POST"
         self._reads_reply |= self._is_post
         self._recording: Recording | None = None
@@ -60,7 +63,10 @@ class RecordedCall(Call):
             digest = RequestDigest(names, self._request.headers.get("Content-Type", ""))
             await self._upload.spool(digest.feed)
             await self._prepare()
-            response = await self._look_up(digest.finish()) or await self._forward(headers)
+            if (response := await self._look_up(digest.finish())) is None:
+                if self._output:
+                    await self._output.begin(self._delivery.call)
+                response = await self._forward(headers)
             if self._record.error is None:
                 self._may_have_recording = False
             return response
@@ -86,6 +92,8 @@ class RecordedCall(Call):
     async def _replay(self, entry: Entry) -> web.StreamResponse:
         assert entry.blobs
         headers, start, rest = await read_recording(self._delivery.blobs, entry.blobs)
+        if self._output:
+            await self._output.replay(entry.first_call or entry.call, self._delivery.blobs, entry.blobs)
         headers["Sidecar-Replayed"] = "true"
         self._record.status, self._record.is_replayed = entry.status, True
         self._saved = entry.cost
@@ -112,6 +120,8 @@ class RecordedCall(Call):
         is_sse = media_type(reply.headers) == "text/event-stream"
         ending = Ending(self._target.inference is not None) if is_sse else None
         self._recording = Recording(self._delivery.put_blob, self._reply_headers, ending, self._without_keys)
+        if self._output:
+            self._output.expect(reply.headers)
         await super()._take_success(reply)
         is_small = reply.content_length is not None and reply.content_length <= HELD_BYTES
         if (is_small and not is_event_stream(reply.headers)) or reply.content.is_eof():
@@ -129,8 +139,14 @@ class RecordedCall(Call):
                     data = data.replace(key.encode(errors="replace"), b"[key]")
         return self._provider.redact_body(data, _SHORTEST_KEY)
 
-    async def _read(self) -> bytes:
+    async def _read_and_say(self) -> bytes:
         piece = await super()._read()
+        if self._output:
+            self._output.feed(piece, self._exchange.is_whole)
+        return piece
+
+    async def _read(self) -> bytes:
+        piece = await self._read_and_say()
         if self._recording and not self._delivery.recording:
             await self._recording.feed(piece)
         return piece
@@ -156,7 +172,7 @@ class RecordedCall(Call):
             with suppress(TimeoutError, SidecarError):
                 async with asyncio.timeout(_TRAILING_SECONDS) as trailing:
                     while not self._exchange.is_whole and len(self._held) < 2 * HELD_BYTES:
-                        piece = await super()._read()
+                        piece = await self._read_and_say()
                         self._held += piece
                         deadline = trailing.when()
                         trailing.reschedule(None)  # to interrupt `feed` would lose a part of this piece
@@ -169,6 +185,8 @@ class RecordedCall(Call):
                 self._may_have_recording = True
                 cost = self._bill.charge(self._reported(self._usage())).cost
                 self._delivery.record(self._about, self._exchange.reply.status, self._recording, cost)
+        if self._output:
+            await self._output.flush()
         if self._delivery.recording:
             await asyncio.wait([self._delivery.recording], timeout=PATIENCE_SECONDS)
 
@@ -176,4 +194,6 @@ class RecordedCall(Call):
         self._record.traceparent = self._record.traceparent or self._delivery.traceparent
         if self._may_have_recording:
             self._delivery.give_back()
+        if self._output:
+            self._output.close()
         super()._finish()

@@ -21,10 +21,12 @@ from sidecar.providers.proxy.models import CallRecord
 from sidecar.providers.proxy.options import Under
 from sidecar.providers.proxy.recorded_call import RecordedCall
 from sidecar.providers.proxy.registering import Registrar
+from sidecar.providers.proxy.saying import CallOutput
 from sidecar.providers.proxy.spans import CallSpans
 from sidecar.providers.proxy.target import find_target
 from sidecar.providers.proxy.upstream import open_session
 from sidecar.work.jobs.service import JobService
+from sidecar.work.output.service import OutputService
 from sidecar.work.spending.service import SpendingService
 
 log = logging.getLogger(__name__)
@@ -40,6 +42,7 @@ class ProxyService:
         enforcer: Enforcer,
         jobs: JobService,
         deliveries: Deliveries,
+        output: OutputService,
         tracer: Tracer | None,
     ) -> None:
         self.on_call: list[Callable[[CallRecord], None]] = [_log_call, self._measure]
@@ -55,6 +58,7 @@ class ProxyService:
         self._spending = spending
         self._enforcer = enforcer
         self._deliveries = deliveries
+        self._output = output
         self._registrar = Registrar(kernel, jobs)
         self._facilities: Facilities | None = None
 
@@ -88,8 +92,9 @@ class ProxyService:
             raise Draining
         target = find_target(provider, request.method, path, request.rel_url.raw_query_string, is_token)
         if under:
-            delivery = UnderDelivery(self._deliveries, *under)
-            call: Call = RecordedCall(self._facilities, provider, target, request, path, delivery)
+            delivery = UnderDelivery(self._deliveries, under.delivery, under.step)
+            output = CallOutput(self._output, under.delivery) if under.has_output else None
+            call: Call = RecordedCall(self._facilities, provider, target, request, path, delivery, output)
         elif provider.settings.require_delivery:
             raise Forbidden(
                 f"The provider {shown(name)} has 'require_delivery', and this call names none. "

@@ -26,6 +26,7 @@ class Entry(About, kw_only=True):
     """A call that got a whole 2xx reply."""
 
     call: str  # the id of the call that made it, or that it was last replayed to
+    first_call: str | None = None  # once it has been replayed, the one that made it
     digest: str
     state: str  # recorded, forgotten or not_recorded
     reason: str | None = None

@@ -24,6 +24,7 @@ if args.digest then
   calls.summary.last = { fence = claim.fence, call = args.call, serial = serial, replayed = replayed }
   if serial then
     local entry = calls:get(serial)
+    entry.first_call = entry.first_call or entry.call
     entry.call, entry.replays, entry.replayed_at = args.call, (entry.replays or 0) + 1, tx.now
     request.used, begun.entry = request.used + 1, entry
     calls:put(serial, entry)

@@ -3,7 +3,7 @@
 --   run_input:ID   string  JSON
 --   run_names:ID   string  every task's name, each followed by a line break
 --   run_PART:ID    hash    by task: specs, tasks (its state; absent until it has one), needs, dependents, data,
---                          results, artifacts, usage
+--                          results, artifacts, usage, output
 --   run_live:ID    set     tasks that are ready or running, other than manual ones
 --   run_spoilt:ID  set     tasks that are failed, skipped or cancelled
 --   run_agenda:ID  list    see `agenda`
@@ -31,6 +31,7 @@ local PARTS = {
   "undoable",
   "undone",
   "usage",
+  "output",
 }
 -- For the archive: the parts that are not hashes. The agenda is empty by then.
 local KINDS = {

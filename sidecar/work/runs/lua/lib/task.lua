@@ -199,6 +199,7 @@ function Task:finish(state, outcome)
   end
   self:save()
   self:report(state, outcome.resolution)
+  tx.hook("task_ended", run, self)
   if state ~= "cancelled" or now.is_dropped then
     agenda.add(run, state == "done" and "need_done" or "need_lost", self.name)
   end

@@ -1,0 +1,1 @@
+"""What workers say while they work, for people to watch."""

@@ -1,0 +1,106 @@
+"""A delivery's output, and a run's."""
+
+from typing import Annotated
+
+from msgspec import Raw
+
+from sidecar.api import feed
+from sidecar.api.call import Answer, Call, Streamed
+from sidecar.api.http.sse import EventStream
+from sidecar.api.openapi.shapes import Sometimes, about, maybe, named, record, shape, word
+from sidecar.api.openapi.values import JSON
+from sidecar.api.operation import Operations, Reply, Requires, Tag
+from sidecar.api.params import RESUMING, Limit, a_cursor, a_wait
+from sidecar.api.policy.rights import ANYONE
+from sidecar.core.errors import NotFound, UpgradePending
+from sidecar.core.formats.limits import BATCH_ITEMS
+from sidecar.messaging.queues.api.deliveries import DeliveryId, to_settle
+from sidecar.messaging.queues.models import DeliveryLost
+from sidecar.messaging.queues.settling import Settler
+from sidecar.work.output.models import START, Position, Saying, read_said
+from sidecar.work.output.service import OutputService
+from sidecar.work.runs.api import RunId
+from sidecar.work.runs.models import RunConflict
+
+_PAGE_CHARACTERS = 1024 * 1024
+
+ITEM = named(
+    "OutputItem",
+    record(
+        kind=word("text", "data", "task", "reset", "end"),
+        run="r1",
+        task=maybe("draft"),
+        attempt=maybe(1),
+        dispatch=Sometimes(about("1896082200000000", "A `reset` takes back the text and data that have its own.")),
+        text=Sometimes("The tide"),
+        data=Sometimes(JSON),
+        state=Sometimes(about("running", "Of the task, or for `end` of the run.")),
+    ),
+)
+REPLIES = feed.replies("output", ITEM) | {204: Reply("A stream has been resumed at the run's `end`.")}
+After = Annotated[Position, a_cursor(Position.parse, START)]
+UntilOutput = Annotated[float, a_wait("there is more output")]
+
+operations = Operations(Tag("output", "What workers say while they work."), before_use=True)
+
+
+@operations(
+    "POST /v1/deliveries/{id}/output",
+    "sayOutput",
+    {202: Reply("Taken.", record(accepted=about(1, "How many items, without those whose `key` had been said.")))},
+    needs=to_settle,
+    gate=Requires.AFTER_CHECKS,
+    body={"anyOf": [shape(Saying), {"type": "array", "items": shape(Saying), "maxItems": BATCH_ITEMS}]},
+    example={"text": "The tide"},
+    more_examples={"once for this work": [{"data": {"tool": "search"}, "key": "call_1"}]},
+    errors=[NotFound, DeliveryLost, RunConflict, UpgradePending],
+)
+async def say(service: OutputService, settler: Settler, call: Call, id: DeliveryId, body: Raw) -> object:
+    """Say something to those who watch the run.
+
+    An item has `text` or `data`. One with a `key` is said once for this work.
+    """
+    items, receipt = read_said(body), call.receipt
+    await settler.require_settleable(id)
+    return {"accepted": await (await service.speaker(id)).say(items, receipt)}
+
+
+@operations(
+    "GET /v1/runs/{id}/output",
+    "readOutput",
+    REPLIES,
+    needs=ANYONE,
+    gate=Requires.BOTH,
+    headers=RESUMING,
+    errors=[NotFound],
+)
+async def read(service: OutputService, call: Call, id: RunId, after: After, limit: Limit, wait: UntilOutput) -> object:
+    """Read a run's output, with that of its descendants.
+
+    A stream ends with the run.
+    """
+    return await serve_output(call, service, id, after, limit, wait)
+
+
+async def serve_output(
+    call: Call,
+    service: OutputService,
+    run_id: str,
+    after: Position,
+    limit: int,
+    wait: float,
+    created: int | None = None,
+) -> object:
+    """As a page, a long poll or a stream."""
+    async with service.open(run_id, call.resumed_at(Position.parse) or after, created) as output:
+        if not call.wants_stream:
+            output.most_characters = _PAGE_CHARACTERS
+            return await feed.serve_feed(call, output, "output", limit, wait)
+        if output.is_over:
+            return Answer(b"", 204, {})  # which stops an `EventSource` from connecting again
+
+    async def serve(stream: EventStream) -> None:
+        async with output:
+            await feed.follow(output, limit, stream)
+
+    return Streamed(serve)

@@ -1,0 +1,3 @@
+local run = ...
+if run.output then return use("output_feeds").note(run, { kind = "began", round = run.round + 1 }) end
+if run.parent and use("output_feeds").is_under_an_open_one(run) then use("output_feeds").open(run) end
