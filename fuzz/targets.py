@@ -8,8 +8,10 @@ import re
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from typing import NamedTuple
+from decimal import Decimal
+from typing import Any, NamedTuple
 
+from msgspec import Raw
 from multidict import CIMultiDict
 
 from sidecar.core.errors import InvalidRequest, Unauthorized
@@ -24,6 +26,7 @@ from sidecar.providers.proxy.sse import EventSplitter
 from sidecar.providers.retry_after import retry_after
 from sidecar.providers.settings import ProviderSettings
 from sidecar.providers.webhooks.senders import Sender, Webhook
+from sidecar.work.mcp.protocol import HEADER_MISMATCH, RpcError, read_message
 
 _KEY = b"the key"
 _STYLES = [{}, {"auth": "hmac"}, {"auth": "hmac", "hmac_style": "stripe"}, {"auth": "bearer"}]
@@ -129,6 +132,34 @@ def documents(data: bytes) -> None:
     assert depth(document) == plain_depth(values)
 
 
+def mcp(data: bytes) -> None:
+    def loads(document: bytes | Raw) -> Any:
+        return json.loads(bytes(document).removeprefix(b"\xef\xbb\xbf"), parse_int=Decimal, parse_float=str)
+
+    try:
+        message = read_message(data)
+    except RpcError as error:
+        assert loads(error.reply_to(error.id))["error"]["code"] in (-32700, -32600, -32602)
+        return
+    plain = loads(data)
+    if "method" not in plain:
+        assert message.id is None
+        return
+    assert (plain["jsonrpc"], plain["method"], plain.get("id")) == (
+        "2.0",
+        message.method,
+        loads(message.reply(0))["id"],
+    )
+    assert isinstance(plain.get("id", ""), str | Decimal)
+    assert {name: loads(it) for name, it in message.params.items()} == (plain.get("params") or {})
+    if headers := CIMultiDict(message.headers()):
+        assert all(it.isascii() and it.isprintable() for it in headers.values())
+        try:
+            message.check_new_era(headers)
+        except RpcError as error:
+            assert error.code != HEADER_MISMATCH
+
+
 class Target(NamedTuple):
     check: Callable[[bytes], None]
     seeds: list[bytes]  # where the search starts, and what it has found
@@ -140,6 +171,17 @@ TARGETS = {
     "patterns": Target(patterns, [b"a.*.> a.b.c.d", b"sidecar.> sidecar.run", b"* sidecar"]),
     "signatures": Target(signatures, [b"id\n1700000000\nv1,AAAA v1=00,sha256=00\n{}", b"a\x1c\n\nBearer x\n"]),
     "sse": Target(sse, [b"\xef\xbb\xbfdata: a\r\ndata\r\n\r\n: note\nevent: x\ndata:b\n\n"]),
+    "mcp": Target(
+        mcp,
+        [
+            b'{"jsonrpc":"2.0","id":-1,"method":"tools/call",'
+            b'"params":{"name":"\\u00e9 ","arguments":{"a":[1.0]},"_meta":'
+            b'{"io.modelcontextprotocol/protocolVersion":"2026-07-28",'
+            b'"io.modelcontextprotocol/clientCapabilities":{}}}}',
+            b'\xef\xbb\xbf{"jsonrpc": "2.0", "id": "a", "method": "ping", "params": null}',
+            b'{"jsonrpc": "2.0", "id": 1, "result": {}}',
+        ],
+    ),
     "tokens": Target(tokens, [b"d12." + b"0" * 32, b"t1." + b"af" * 16]),
     "documents": Target(documents, [b'{"id": "a\\"[", "usage": {"n": [1, {"b": -2e3}]}}', b"\xef\xbb\xbf[null]"]),
 }

@@ -25,6 +25,7 @@ from sidecar.work.archive.feature import ARCHIVE
 from sidecar.work.extended_runs.feature import EXTENDED_RUNS
 from sidecar.work.jobs.feature import JOBS
 from sidecar.work.leases.feature import LEASES
+from sidecar.work.mcp.feature import MCP
 from sidecar.work.once.feature import ONCE
 from sidecar.work.output.feature import OUTPUT
 from sidecar.work.runs.feature import RUNS
@@ -62,6 +63,7 @@ FEATURES = (
     SPENDING,
     PROXY,
     WEBHOOKS,
+    MCP,
     ERASURE,
     RECOVERY,
     PRESENCE,

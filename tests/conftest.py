@@ -18,6 +18,7 @@ pytest.register_assert_rewrite(
     "tests.harness",
     "tests.providers.proxy.recorded",
     "tests.work.steps.calls",
+    "tests.work.mcp.calls",
     "tests.work.jobs.calls",
     "tests.work.runs.graphs",
     "tests.work.state.calls",

@@ -14,6 +14,7 @@ _COMMANDS = (
     "serve",
     "work",
     "step",
+    "mcp",
     "lease",
     "run",
     "schedule",

@@ -91,13 +91,15 @@ class Client:
         *,
         query: Query | None = None,
         key: str | None = None,
+        headers: Mapping[str, str] | None = None,
         timeout: float = TIMEOUT_SECONDS,
         on_sent: Callable[[socket.socket], None] | None = None,
+        on_event: Callable[[bytes], None] | None = None,
     ) -> Reply:
-        """Any reply, whatever its status. `key` is the Idempotency-Key."""
+        """Any reply, whatever its status. `key` is the Idempotency-Key. `on_event` gets each event of a stream."""
         given = {name: value for name, value in (query or {}).items() if value is not None}
         target = self._prefix + path + (f"?{urlencode(given, doseq=True, errors='surrogateescape')}" if given else "")
-        headers = self._headers | ({"Idempotency-Key": key} if key else {})
+        headers = {**self._headers, **(headers or {}), **({"Idempotency-Key": key} if key else {})}
         content = None if body is None else msgspec.json.encode(body)
         with closing(self._connection(min(timeout, TIMEOUT_SECONDS))) as connection:
             self._connect(connection)
@@ -109,6 +111,10 @@ class Client:
                 if on_sent:
                     on_sent(connection.sock)
                 response = connection.getresponse()
+                if on_event and response.headers.get_content_type() == "text/event-stream":
+                    for line in response:  # a sidecar puts an event's data on one line
+                        if line.startswith(b"data: ") and line.endswith(b"\n"):
+                            on_event(line.removeprefix(b"data: "))
                 return Reply(response.status, response.read())
             except (OSError, http.client.HTTPException) as error:
                 raise Outage(f"No answer from the sidecar at {self.url}: {_cause(error)}.") from error

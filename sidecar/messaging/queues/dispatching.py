@@ -16,7 +16,7 @@ from sidecar.core.redis.scripts import take_back
 from sidecar.messaging.queues import store
 from sidecar.messaging.queues.extensions import DeliveryView
 from sidecar.messaging.queues.handouts import Handouts, OnEnd
-from sidecar.messaging.queues.models import Claim, Delivery
+from sidecar.messaging.queues.models import Claim, Delivery, DeliveryLost
 
 _CLAIMS_PER_SCRIPT = 100
 _AGAIN = "claim_again"  # the script has used its time to set capped work aside
@@ -116,6 +116,14 @@ class Dispatcher:
             for delivery, fields in zip(deliveries, added, strict=True):
                 delivery.extra |= fields
         return deliveries
+
+    async def read_again(self, delivery_id: str) -> Delivery:
+        """A delivery that is still claimed, for a holder that could not take in all of it at once."""
+        await self._kernel.gate.require_open()
+        claim = await self._kernel.scripts.call(store.FIND_DELIVERY, {"id": delivery_id})
+        if claim and (deliveries := await self._fetch([claim])):
+            return deliveries[0]
+        raise DeliveryLost
 
     async def release(self, ids: Iterable[str], error: str | None = None, **options: object) -> int:
         """Give deliveries back on the agent's behalf; see `release.lua`."""

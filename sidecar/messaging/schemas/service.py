@@ -1,6 +1,7 @@
 """Registering schemas, and holding data to them."""
 
 import asyncio
+import hashlib
 
 import msgspec
 from msgspec import Struct
@@ -25,7 +26,7 @@ from sidecar.messaging.schemas.models import (
     name_prefix,
     record_name,
 )
-from sidecar.messaging.schemas.protocol import Compare, Verdict, Vet
+from sidecar.messaging.schemas.protocol import Compare, Validate, Verdict, Vet
 from sidecar.messaging.schemas.versions import Version
 
 _ROUNDS = 50
@@ -176,6 +177,11 @@ class SchemaService:
                 return None
         others = " Nor does it fit the newest version of another major." if len(verdicts) > 1 else ""
         return f"The payload {_misfit(family.default, verdicts[0])}{others}"
+
+    async def objection(self, schema: bytes, data: bytes) -> str | None:
+        """For a vetted schema that is not registered: why the data does not fit, as the end of a sentence."""
+        verdict = await self.checker.ask(Validate(hashlib.sha256(schema).hexdigest(), data), schema)
+        return _because(verdict) if verdict.objection else None
 
     async def reconcile(self, tick: Tick) -> None:
         await self._catalog.reconcile(tick)
