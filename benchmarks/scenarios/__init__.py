@@ -39,6 +39,7 @@ from benchmarks.scenarios import (
     suspended,
     tenant_scripts,
     tenfold,
+    unused,
     watch,
     watch_load,
 )
@@ -74,6 +75,7 @@ SCENARIOS: dict[str, Callable[[Lab, Options], Result | None]] = {
     "storage": storage.run,
     "archive": archive.run,
     "memory": memory.run,
+    "unused": unused.run,
     "polling": polling.run,
     "tenfold": tenfold.run,
     "scripts": scripts.run,
