@@ -29,7 +29,7 @@
 {{- $artifacts := include "agent-sidecar.bytes" ($settings.artifact_max_bytes | default "4GiB") -}}
 {{- $reserved := add $log (max (div $log 4) 16777216) $audit (max (div $audit 4) 1048576) $artifacts -}}
 {{- $unset := list -}}
-{{- range $name := list "blob_max_bytes" "archive_max_bytes" -}}
+{{- range $name := list "blob_max_bytes" "archive_max_bytes" "output_max_bytes" -}}
   {{- if get $settings $name -}}
     {{- $reserved = add $reserved (include "agent-sidecar.bytes" (get $settings $name)) -}}
   {{- else -}}
@@ -38,10 +38,11 @@
 {{- end -}}
 {{- $store := include "agent-sidecar.fileStore" (first .) | int64 -}}
 {{- $journal := include "agent-sidecar.bytes" ($settings.journal_max_bytes | default (max (div $log 2) 67108864)) -}}
-{{- /* Blobs and the archive share the rest. The journal counts, since another sidecar's settings may start it. */ -}}
+{{- /* Blobs, the archive and output share the rest. The journal counts, since another sidecar's settings may start it. */ -}}
 {{- range $name := $unset -}}
   {{- $share := div (sub $store (add $reserved $journal)) (len $unset) -}}
-  {{- if and (ge $share 1048576) (lt $share (int64 $log)) -}}
+  {{- $usual := div $log (eq $name "output_max_bytes" | ternary 4 1) -}}
+  {{- if and (ge $share 1048576) (lt $share $usual) -}}
     {{- $_ := set $settings $name (printf "%dMiB" (div $share 1048576)) -}}
   {{- end -}}
 {{- end -}}

@@ -14,9 +14,9 @@ from sidecar.core.formats.limits import PAGE_ITEMS, WAIT_SECONDS
 from sidecar.core.formats.names import shown
 from sidecar.core.kernel import Kernel
 from sidecar.work.output import store
-from sidecar.work.output.models import NAME, START, TEXT, Item, Position
+from sidecar.work.output.models import NAME, TEXT, Item, Position
 from sidecar.work.output.relay import Relay
-from sidecar.work.output.store import OutputStream, Place, Record
+from sidecar.work.output.store import OutputStream, Place
 from sidecar.work.output.tails import Found, Tail, Tails
 from sidecar.work.runs.models import TaskState, names_in
 from sidecar.work.runs.reading import RunReader
@@ -124,7 +124,9 @@ class OutputFeed:
             self._tail_path, self._doubts = path, self._tail.doubts
             self._is_stale |= not self._place.path  # it may have been opened before anyone listened
         if tail := self._tail:
-            self._is_stale |= tail.doubts != self._doubts or (not self._place.path and tail.news != self._news)
+            is_doubted = tail.doubts != self._doubts
+            self._is_stale |= is_doubted or (not self._place.path and tail.news != self._news)
+            self._is_placed &= not (is_doubted and tail.stream_last < self._at.sequence)
             self._news, self._doubts = tail.news, tail.doubts
         if self._is_stale:
             self._place = await self._sources.locate(self._run_id, self._place.created)
@@ -149,28 +151,32 @@ class OutputFeed:
                 return
             items += self._take(found, limit - len(items))
             size += sum(map(len, found.record.parts))
+        self._is_placed = False  # a reader who is behind may lose its place while it takes these
 
     async def _find_position(self) -> None:
-        """Note a gap, if what this reader is to go on from is no longer there."""
-        stream, path, at = self._sources.stream, self._tail_path, self._at
-        if at.sequence:
-            found = await stream.find_under(at.sequence, path)
-            if found and found.sequence == at.sequence:
-                self._is_placed = True
-                return
-        first = await stream.find(self._place.after + 1, stream.subject(path))
-        if not (first and self._is_beginning(store.decode(first.body))) and self._place.after:
-            first = await stream.find(1, stream.subject(path))  # NATS has lost the stream, and counts from 1 again
-        is_whole = first is not None and self._is_beginning(store.decode(first.body))
-        is_beyond = at.sequence > (await stream.open()).state.last_seq if at.sequence else False
-        if is_beyond or not at.sequence or (first and is_whole and at.sequence < first.sequence):
-            self._at = Position(first.sequence) if first and is_whole else START
-        if is_beyond or not is_whole:
-            self._gap = (str(at), self.cursor)
+        """Note a gap, if what this reader has yet to read may have been removed."""
+        stream, at = self._sources.stream, self._at
+        found = await stream.find_under(at.sequence, self._tail_path) if at.sequence else None
+        if not (found and found.sequence == at.sequence):
+            # The hint is of no use if NATS has lost the stream.
+            beginning = await self._beginning(self._place.after) or await self._beginning(0)
+            state = (await stream.open()).state if at.sequence or not beginning else None
+            is_beyond = state is not None and at.sequence > state.last_seq
+            if beginning and (is_beyond or at.sequence < beginning):
+                self._at = Position(beginning)
+            elif state and not beginning and (is_beyond or not at.sequence or at.sequence < state.first_seq - 1):
+                self._at = Position(max(state.first_seq - 1, 0), 0, at.ended_at)
+            if is_beyond or (not beginning and (self._at != at or not at.sequence)):
+                self._gap = (str(at), self.cursor)
         self._is_placed = True
 
-    def _is_beginning(self, record: Record) -> bool:
-        return record.kind == "began" and not record.round
+    async def _beginning(self, after: int) -> int | None:
+        """The sequence of the feed's first record."""
+        stream = self._sources.stream
+        if first := await stream.find(after + 1, stream.subject(self._tail_path)):
+            record = store.decode(first.body)
+            return first.sequence if record.kind == "began" and not record.round else None
+        return None
 
     def _take(self, found: Found, limit: int) -> list[Item]:
         (sequence, it), before = found, self._at

@@ -121,7 +121,8 @@ class Speaker:
     async def _flush_on_time(self) -> None:
         try:
             while self.is_holding:
-                await asyncio.sleep(self._written_at + timing.OUTPUT_JOIN_SECONDS - time.monotonic())
+                # All speakers write at the same moments, which costs one wake-up of this process and of NATS.
+                await asyncio.sleep(-time.monotonic() % timing.OUTPUT_JOIN_SECONDS)
                 await outlast_outages(self.flush)
         finally:
             self._flushing = None
@@ -175,14 +176,15 @@ class Speaker:
                     self._last = newer.sequence
                     break
                 last = await stream.ask_leader(last_by_subj=subject)
-            if last is None:  # expired, lost or erased
+            # Nobody has waited in vain for text that is this young, so neither an erasure nor later text has passed it.
+            is_young = held_since is not None and time.monotonic() - held_since < timing.OUTPUT_FLUSH_SECONDS
+            if last is None and not is_young:  # its subject has expired, or is lost or erased
                 await self._begin()
-            elif store.decode(last.body).kind != "said":
+            elif last and store.decode(last.body).kind != "said":
                 self._doubtful = None
                 self.doubt()
                 raise DeliveryLost
-            # Another sidecar has asked for this text in vain, and gone on without it.
-            is_passed = self._last and held_since and time.monotonic() - held_since > timing.OUTPUT_FLUSH_SECONDS
+            is_passed = self._last and held_since and not is_young
             self._last = last.sequence if last else 0
             if last and is_passed:
                 log.warning("output was dropped, since later output came first", extra={"delivery": self._id[:8]})

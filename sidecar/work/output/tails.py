@@ -26,6 +26,7 @@ class Tail:
         self.readers = 0
         self.news = 0  # counts what may have changed
         self.doubts = 0  # counts the reasons to ask Redis about the run again
+        self.stream_last = 0  # the stream's last sequence at the latest doubt, if that is known
         self.listener = Listener(stream.announcements(path), self._on_announcement)
         self.is_listening = False
         self._stream = stream
@@ -35,11 +36,14 @@ class Tail:
         self._background = kernel.background
         self._end: int | None = None  # the path has nothing beyond this sequence
         self._empty = (0, 0)  # nor after the first of these and up to the second
-        self._stream_last = 0
 
     async def _on_announcement(self, message: Msg) -> None:
-        self._end = self._end and max(self._end, int((message.headers or {}).get("Nats-Sequence", 0)))
-        self.wake()
+        sequence = int((message.headers or {}).get("Nats-Sequence", 0))
+        if self._end and sequence < self._end:  # NATS may have lost the stream, and be counting from 1 again
+            self.doubt()
+        else:
+            self._end = self._end and sequence
+            self.wake()
 
     def wake(self) -> None:
         self.news += 1
@@ -47,8 +51,8 @@ class Tail:
         self._changed = asyncio.Event()
 
     def doubt(self, stream_last: int = 0) -> None:
-        """An announcement may have been lost. With `stream_last`, nothing else is in doubt."""
-        self._end, self._stream_last, self._fetches = None, stream_last, {}
+        """An announcement may have been lost, and so may messages beyond `stream_last`."""
+        self._end, self.stream_last, self._fetches = None, stream_last, {}
         if stream_last < self._empty[1]:
             self._empty = (0, 0)
         self.doubts += 1
@@ -73,7 +77,7 @@ class Tail:
         return None
 
     async def _fetch(self, after: int, fetch: "asyncio.Future[Found | None]") -> None:
-        news, reached, found = self.news, self._stream_last, None
+        news, reached, found = self.news, self.stream_last, None
         start = max(after, self._empty[1]) if after >= self._empty[0] else after
         try:
             if message := await self._stream.find_under(start + 1, self._path):
