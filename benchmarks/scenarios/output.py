@@ -196,7 +196,8 @@ def cost(lab: Lab, options: Options) -> Result | None:
         for key, metric in (("cpu", "CPU"), ("bytes", "bytes")):
             share = Figure(f"{metric} over an event's", way, ratios(slices[way], slices[_EVENT], key))
             result.figures.append(share)
-            result.targets.append(Target(f"{way}, {share.metric}", share.median, "at most", MOST_SHARE))
+            if way == _ADDED:  # a POST for each token is not streamed, and pays for its request as an event does
+                result.targets.append(Target(f"{way}, {share.metric}", share.median, "at most", MOST_SHARE))
     return result
 
 

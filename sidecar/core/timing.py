@@ -38,7 +38,7 @@ SILENT_STREAM_SECONDS = 30.0
 SILENT_CALLBACK_SECONDS = (1.0, 300.0)
 
 # A delivery's output is joined for this long. Asked for what it holds, a sidecar has this long to store it.
-OUTPUT_JOIN_SECONDS = 0.05
+OUTPUT_JOIN_SECONDS = 0.07
 OUTPUT_FLUSH_SECONDS = 1.5
 
 # Sidecars have this long to say that they were running when a schedule's slot was due.

@@ -18,7 +18,7 @@ from sidecar.messaging.queues.models import DeliveryLost
 from sidecar.work.output import store
 from sidecar.work.output.models import TEXT, Said
 from sidecar.work.output.relay import Relay
-from sidecar.work.output.store import Begun, OutputStream, Record
+from sidecar.work.output.store import Begun, OutputStream
 from sidecar.work.runs.models import RunConflict
 
 log = logging.getLogger(__name__)
@@ -158,7 +158,7 @@ class Speaker:
                 joined[-1] += part[1:]
             else:
                 joined.append(part)
-        return store.encode(Record(it.run, it.task, it.attempt, it.fence, joined, it.tenant))
+        return store.encode((it.run, it.task, it.attempt, it.fence, joined, it.tenant))  # the start of a `Record`
 
     async def _append(self, body: bytes, held_since: float | None = None) -> None:
         assert self.begun

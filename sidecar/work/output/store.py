@@ -15,8 +15,8 @@ from sidecar.core.nats.stream import Message, StreamInfo
 from sidecar.core.redis.script_protocol import Script
 
 
-class Record(Struct, array_like=True, omit_defaults=True):
-    """A message of the stream. The fields that text needs come first, since the others are then left out."""
+class Record(Struct, array_like=True):
+    """A message of the stream. The fields that text needs come first, so that it can leave out the others."""
 
     run: str
     task: str | None = None
