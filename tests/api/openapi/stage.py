@@ -113,6 +113,7 @@ _STEPS = {
     "budgets": ("putBudget", _token_from("takeBudget", "ticket")),
     "runs": _DELIVERY,
     "steps": (*_DELIVERY, _take_step),
+    "output": (*_DELIVERY, "sayOutput"),
     "proxy": _DELIVERY,
     "spending": _DELIVERY,
     "artifacts": (_upload,),

@@ -19,6 +19,7 @@ from tests.harness.relay import Relay
 from tests.harness.waiting import eventually
 from tests.messaging.offload.test_offload import trimming, until_no_copies, until_trimmed
 from tests.work.archive.moves import until_archived
+from tests.work.output.said import brief, read, say
 from tests.work.leases.calls import acquire, release
 from tests.work.runs.graphs import submit, task
 from tests.work.state.calls import put, value
@@ -154,20 +155,23 @@ async def test_without_a_journal_both_commands_say_what_is_lacking_and_a_recover
     assert ((await restored.get(url)).body, await value(restored, "k")) == (body, None)
 
 
-async def test_an_archived_run_comes_back_with_its_blobs(site, bare_cli, file):
+async def test_an_archived_run_comes_back_with_its_blobs_and_its_output(site, bare_cli, file):
     old = await site()
     sidecar = await old.start(durability="journal", tick=0.2)
     await sidecar.subscribe()
     await submit(sidecar, {"a": task()})
     delivery = await sidecar.take()
     await step(sidecar, delivery, "large", result="x" * 20_000)
+    await say(sidecar, delivery, "said")
     await sidecar.ack(delivery)
     await until_archived(old)
     await bare_cli.run("backup", file, **at(old))
 
     new = await site()
     await restore(bare_cli, new, file)
-    assert (await history(await new.start(durability="journal")))["large"]["result"] == "x" * 20_000
+    restored = await new.start(durability="journal")
+    assert (await history(restored))["large"]["result"] == "x" * 20_000
+    assert brief(await read(restored)) == ["a running", "said", "a done", "end done"]
 
 
 async def test_a_terminal_gets_a_live_line_and_the_file_has_every_stream(site, file):

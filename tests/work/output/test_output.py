@@ -206,3 +206,23 @@ async def test_bad_output_is_refused_with_its_cause(fleet):
     for key in (None, "k"):
         (await post(sidecar, delivery, f'{{"text": "{large}", "key": {json.dumps(key)}}}'.encode())).ok(202)
     assert brief(await read(sidecar)) == ["a running", large * 2]
+
+
+async def test_a_wide_run_has_each_tasks_text_between_its_start_and_its_end(fleet):
+    one, other = await fleet.start("one"), await fleet.start("other")
+    await one.subscribe(max_in_flight=1000)
+    await submit(one, {f"t{number}": task() for number in range(400)})
+    await one.until_status(backlog=400)
+    deliveries = await one.next(max=400)  # more than its first output has time to note
+
+    async def work(delivery):
+        await say(one, delivery, delivery["event"]["task"], "!")
+        await other.ack(delivery)
+
+    await asyncio.gather(*map(work, deliveries))
+    *items, end = await read(other)
+    by_task = {}
+    for item in items:
+        by_task.setdefault(item["task"], []).append(item)
+    assert (len(by_task), end["state"]) == (400, "done")
+    assert all(brief(own) == [f"{name} running", f"{name}!", f"{name} done"] for name, own in by_task.items())
