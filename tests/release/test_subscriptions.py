@@ -19,6 +19,16 @@ async def test_a_release_keeps_a_secret_without_showing_it_or_calling_unsigned(f
         assert Webhook(SECRET).verify(*await called())["event"]["id"] == id
 
 
+async def test_a_release_works_and_changes_a_described_subscription_and_keeps_its_description(fleet, release):
+    released, current = await fleet.spawn(tree=release.tree), await fleet.start()
+    await current.subscribe(description="Works.", input_schema={"type": "object"})
+
+    assert "description" not in await released.subscribe(max_attempts=3)
+    assert await released.publish_many(2) == await released.work_off()
+    kept = {"description": "Works.", "input_schema": {"type": "object"}, "max_attempts": 3}
+    assert kept.items() <= (await current.status()).items()
+
+
 async def test_the_work_command_makes_do_with_a_release_that_has_no_patch(fleet, release, tmp_path):
     released, cli = await fleet.spawn(tree=release.tree), Cli(tmp_path)
     cli.variables["SIDECAR_URL"] = released.url

@@ -16,7 +16,6 @@ from sidecar.work.output.models import Item
 from sidecar.work.output.service import OutputService
 
 _LONGEST_MESSAGE = 2000
-_LAST_WORDS_SECONDS = 1.0  # a run's end may be known before the last of its output has been read
 
 
 class Progress:
@@ -29,11 +28,11 @@ class Progress:
         self._numbers = itertools.count(1)
 
     @asynccontextmanager
-    async def of_run(self, run_id: str, is_new: bool) -> AsyncIterator[None]:
+    async def of_run(self, run_id: str, is_new: bool) -> AsyncIterator[asyncio.Task[None]]:
+        """Gives the task that sends them, which ends after the run's last output."""
         following = asyncio.create_task(self._follow(run_id, is_new))
         try:
-            yield
-            await asyncio.wait([following], timeout=_LAST_WORDS_SECONDS)
+            yield following
         finally:
             following.cancel()
             await asyncio.wait([following])

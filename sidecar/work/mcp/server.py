@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Awaitable, Callable
-from contextlib import nullcontext
 from functools import partial
 
 from msgspec import Raw
@@ -20,7 +19,7 @@ from sidecar.work.mcp import catalog, protocol
 from sidecar.work.mcp.agents import Agents
 from sidecar.work.mcp.progress import Progress
 from sidecar.work.mcp.protocol import LONGEST_WAIT, Message, RpcError, object_in, text_in
-from sidecar.work.mcp.tools import Outcome, ToolCall, WhileWaiting, failure
+from sidecar.work.mcp.tools import Outcome, ToolCall, failure
 
 log = logging.getLogger(__name__)
 
@@ -119,11 +118,9 @@ class _Request:
         except SidecarError as error:
             return self._tool_answer(failure(error, tool))
 
-        async def finish(while_waiting: WhileWaiting) -> Answer:
+        async def finish(progress: Progress | None) -> Answer:
             try:
-                outcome = await run(
-                    ToolCall(self._assembly, call, arguments, min(longest, LONGEST_WAIT), while_waiting)
-                )
+                outcome = await run(ToolCall(self._assembly, call, arguments, min(longest, LONGEST_WAIT), progress))
             except SidecarError as error:
                 outcome = failure(error, tool)
             except Exception:  # a stream has begun by now, and must still end with a reply
@@ -134,11 +131,11 @@ class _Request:
         # What grants something is never streamed, since only a plain reply is given back if it cannot be written.
         token = message.progress_token
         if not (token and call.wants_stream and (name in _WAIT_FOR_RUNS or name not in catalog.TOOLS)):
-            return await finish(lambda *_: nullcontext())
+            return await finish(None)
 
         async def serve(stream: EventStream) -> None:
             async with stream:
-                await stream.send((await finish(Progress(self._assembly.services, stream, token).of_run)).body)
+                await stream.send((await finish(Progress(self._assembly.services, stream, token))).body)
 
         return Streamed(serve)
 

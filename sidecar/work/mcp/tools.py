@@ -1,7 +1,8 @@
 """Runs one call of a tool, as calls of operations through their pipeline."""
 
+import asyncio
 from collections.abc import Awaitable, Callable, Mapping
-from contextlib import AbstractAsyncContextManager, suppress
+from contextlib import nullcontext, suppress
 from functools import partial
 from typing import Any, NamedTuple
 from urllib.parse import quote
@@ -26,12 +27,11 @@ from sidecar.messaging.schemas.service import SchemaService
 from sidecar.work.mcp.agents import Agents
 from sidecar.work.mcp.catalog import ASK_IN_TEXT, Tool
 from sidecar.work.mcp.cutting import Reread, cut_to_fit, page_at
+from sidecar.work.mcp.progress import Progress
 from sidecar.work.mcp.protocol import LONGEST_WAIT, text_in
 
-# Is entered while a call waits for the run with this id. The flag is whether this call has started that run.
-WhileWaiting = Callable[[str, bool], AbstractAsyncContextManager[object]]
-
 _TASK = "ask"  # the one task of an agent's run
+_LAST_OUTPUT_SECONDS = 1.0  # a run's end may be known before the last of its output has been read
 _BY_STATUS = {
     403: "No change to this call's form will help. Use what you are allowed, or tell the user which right is missing.",
     413: "Send less at once.",
@@ -81,13 +81,13 @@ class ToolCall:
     """Each fixed tool is the method of its name. What a method has not taken from the arguments is the body."""
 
     def __init__(
-        self, assembly: Assembly, call: Call, arguments: Fields, longest_wait: float, while_waiting: WhileWaiting
+        self, assembly: Assembly, call: Call, arguments: Fields, longest_wait: float, progress: Progress | None
     ) -> None:
         self._assembly = assembly
         self._call = call
         self._arguments = dict(arguments)
         self._longest_wait = longest_wait
-        self._while_waiting = while_waiting
+        self._progress = progress
         self._agents = Agents(assembly.services, call.caller)
 
     async def run(self, tool: Tool) -> Outcome:
@@ -130,8 +130,7 @@ class ToolCall:
     async def get_run(self) -> Outcome:
         id, task, wait = self._name("id"), self._name_if_given("task"), self._wait()
         if wait:
-            async with self._while_waiting(id, False):
-                await self._operation("getRun", {"id": id}, {"wait": wait, "tasks": "false"})
+            await self._wait_for(id, is_new=False, wait=wait, tasks="false")
         names = {"id": id, "task": task} if task else {"id": id}
         answer = await self._operation("getTask" if task else "getRun", names)
         return self._paged(answer.body, Reread("get_run", names))
@@ -203,9 +202,15 @@ class ToolCall:
         run = _read_run(started.body)
         if wait and run.state == "running":
             with suppress(*OUTAGES):
-                async with self._while_waiting(run.id, started.status == 201):
-                    return await self._operation("getRun", {"id": run.id}, {"wait": wait})
+                return await self._wait_for(run.id, is_new=started.status == 201, wait=wait)
         return started
+
+    async def _wait_for(self, id: str, is_new: bool, **query: object) -> Answer:
+        async with self._progress.of_run(id, is_new) if self._progress else nullcontext() as following:
+            answer = await self._operation("getRun", {"id": id}, query)
+            if following and _read_run(answer.body).state != "running":
+                await asyncio.wait([following], timeout=_LAST_OUTPUT_SECONDS)
+            return answer
 
     async def _write(self, id: str, names: Mapping[str, str], query: Mapping[str, object] = {}) -> Outcome:
         answer = await self._operation(id, names, query, self._arguments)

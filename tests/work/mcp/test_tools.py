@@ -11,6 +11,7 @@ from sidecar.work.mcp import server
 from sidecar.work.mcp.catalog import TOOLS
 from sidecar.work.runs.models import RunRequest, TaskRequest
 from sidecar.work.state.writes import Put
+from tests.harness.client import Stream
 from tests.harness.faults import until_audited
 from tests.harness.waiting import eventually
 from tests.work.mcp.calls import SCHEMA, call, follow, listed, outcome, refused, tool_call, tool_names
@@ -226,3 +227,23 @@ async def test_during_an_outage_the_tools_are_listed_and_a_waiting_call_keeps_it
     assert await tool_names(sidecar) == names
     problem = await refused(sidecar, "ask_writer", text="Tides")
     assert (problem["code"], "Repeat" in problem["advice"]) == ("backend_unavailable", True)
+
+
+async def test_following_a_run_repeats_only_the_last_of_what_it_has_said(fleet):
+    sidecar = await fleet.start(subscriptions__writer__input_schema=json.dumps(SCHEMA))
+    assert (await sidecar.status("writer"))["input_schema"] == SCHEMA
+    run = (await call(sidecar, "ask_agent", to="writer", data={"topic": "tides"}, wait=0))["run"]
+    delivery = await sidecar.take("writer")
+    (await sidecar.settle("output", delivery, [{"text": "Early."}, {"data": [1]}, {"text": "x" * 3000 + "."}])).ok()
+
+    async def is_stored():
+        return b"x." in (await sidecar.get(f"/v1/runs/{run}/output")).body
+
+    await eventually(is_stored)
+    body = tool_call("get_run", {"id": run, "wait": 40}, progressToken="p")
+    async with sidecar.session.post(f"{sidecar.url}/mcp", json=body, headers={"Accept": "text/event-stream"}) as reply:
+        events = Stream(reply)
+        assert (await events.next())["data"]["params"]["message"] == "…" + "x" * 1998 + "."
+        await sidecar.ack(delivery)
+        assert (await events.next())["data"]["params"]["message"] == "[ask: done]"
+        assert outcome((await events.next())["data"])["state"] == "done"
