@@ -44,6 +44,7 @@ function fairness({ max_in_flight, max_backlog }) {
 
 function settings(it) {
   return facts([
+    ["Description", it.description],
     ["Types", it.types.join(", ") || "tasks only"],
     ["Ack timeout", duration(it.ack_timeout)],
     ["Max attempts", it.max_attempts],
