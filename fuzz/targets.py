@@ -26,6 +26,7 @@ from sidecar.providers.proxy.sse import EventSplitter
 from sidecar.providers.retry_after import retry_after
 from sidecar.providers.settings import ProviderSettings
 from sidecar.providers.webhooks.senders import Sender, Webhook
+from sidecar.work.a2a import protocol as a2a_protocol
 from sidecar.work.mcp.protocol import HEADER_MISMATCH, RpcError, read_message
 
 _KEY = b"the key"
@@ -160,6 +161,36 @@ def mcp(data: bytes) -> None:
             assert error.code != HEADER_MISMATCH
 
 
+def a2a(data: bytes) -> None:
+    def plain(document: bytes) -> Any:
+        return json.loads(document.decode("utf-8-sig"), parse_int=str)
+
+    try:
+        request = a2a_protocol.Request.read(data)
+        request.method("")
+    except a2a_protocol.RpcError:
+        return
+    assert plain(a2a_protocol.reply_to(request.id, {}))["id"] == plain(data)["id"]
+    for model in (a2a_protocol.Listing, a2a_protocol.OneTask):
+        with suppress(InvalidRequest):
+            a2a_protocol.read_params(model, request.params)
+    with suppress(InvalidRequest, a2a_protocol.RpcError):
+        sending, sent = a2a_protocol.read_sending(request.params), plain(data)["params"]["message"]
+        texts = [part["text"] for part in sent["parts"] if part.get("text") is not None]
+        assert plain(sending.data) == {"text": "\n".join(texts), "parts": sent["parts"]}
+        assert sending.message.message_id in (sent.get("messageId"), sent.get("message_id"))
+        assert bool(sending.message.task_id) == bool(sent.get("taskId") or sent.get("task_id"))
+
+
+_A2A_REQUESTS = [
+    b'{"jsonrpc": "2.0", "id": 1, "method": "SendMessage", "params": {"configuration": {"historyLength": 1}, "message":'
+    b' {"messageId": "m", "role": "ROLE_USER", "parts": [{"text": "a"}, {"raw": "AA=="},'
+    b' {"data": [1]}, {"url": ""}]}}}',
+    b'{"jsonrpc": "2.0", "id": "a", "method": "ListTasks", "params": {"id": "t", "status": "TASK_STATE_WORKING",'
+    b' "page_size": 3, "pageToken": "1.2", "statusTimestampAfter": "2030-01-31T09:30:00Z"}}',
+]
+
+
 class Target(NamedTuple):
     check: Callable[[bytes], None]
     seeds: list[bytes]  # where the search starts, and what it has found
@@ -183,5 +214,6 @@ TARGETS = {
         ],
     ),
     "tokens": Target(tokens, [b"d12." + b"0" * 32, b"t1." + b"af" * 16]),
+    "a2a": Target(a2a, _A2A_REQUESTS),
     "documents": Target(documents, [b'{"id": "a\\"[", "usage": {"n": [1, {"b": -2e3}]}}', b"\xef\xbb\xbf[null]"]),
 }

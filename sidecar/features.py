@@ -21,6 +21,7 @@ from sidecar.ops.ui.feature import UI
 from sidecar.providers.feature import PROVIDERS
 from sidecar.providers.proxy.feature import PROXY
 from sidecar.providers.webhooks.feature import WEBHOOKS
+from sidecar.work.a2a.feature import A2A
 from sidecar.work.archive.feature import ARCHIVE
 from sidecar.work.extended_runs.feature import EXTENDED_RUNS
 from sidecar.work.jobs.feature import JOBS
@@ -64,6 +65,7 @@ FEATURES = (
     PROXY,
     WEBHOOKS,
     MCP,
+    A2A,
     ERASURE,
     RECOVERY,
     PRESENCE,

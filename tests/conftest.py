@@ -17,6 +17,7 @@ from sidecar.core import kernel, timing
 pytest.register_assert_rewrite(
     "tests.harness",
     "tests.providers.proxy.recorded",
+    "tests.work.a2a.callers",
     "tests.work.steps.calls",
     "tests.work.mcp.calls",
     "tests.work.jobs.calls",

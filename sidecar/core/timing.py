@@ -19,6 +19,11 @@ FENCE_MARGIN_SECONDS = 3.0
 JOURNAL_FLUSH_SECONDS = 0.1
 # A sidecar whose replies wait for another's append asks Redis this often, in case it is not told.
 JOURNAL_POLL_SECONDS = 0.1
+# An A2A caller that waits gets a byte this often. The Python SDK's client gives up after 5 s without one.
+A2A_KEEP_ALIVE_SECONDS = 2.0
+# An outside A2A agent is asked about a task no more often than this: at first, and after many times.
+A2A_POLL_SECONDS = (0.1, 5.0)
+
 # Sidecars have this long to say that another Redis serves the namespace. One that is shut out reconnects this often.
 RIVAL_SECONDS = 0.5
 RIVAL_RECONNECT_SECONDS = 5.0

@@ -23,9 +23,10 @@ _ON_ONE_LINE = bytes.maketrans(b"\r\n", b"  ")
 class EventStream:
     """Sends its headers on entry, and comments while it is open. An error that ends it goes out as an `error` event."""
 
-    def __init__(self, request: web.Request) -> None:
+    def __init__(self, request: web.Request, keep_alive: float = _KEEP_ALIVE_SECONDS) -> None:
         self.response = web.StreamResponse(headers=_HEADERS)
         self._request = request
+        self._keep_alive_seconds = keep_alive
         self._is_mid_event = False
         self._cursor: str | None = None
 
@@ -71,7 +72,7 @@ class EventStream:
             while True:
                 if not self._is_mid_event:
                     await self.response.write(b": keep-alive\n\n")
-                await asyncio.sleep(_KEEP_ALIVE_SECONDS)
+                await asyncio.sleep(self._keep_alive_seconds)
 
 
 def _opening(event: str | None, cursor: str | None) -> bytes:

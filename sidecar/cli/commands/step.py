@@ -24,6 +24,7 @@ from sidecar.core.formats.limits import WAIT_SECONDS
 @click.option("--ask", type=NAME, metavar="TO", help="Give this subscription a task, and wait for its result.")
 @click.option("--data", metavar="DATA", help="That task's data: JSON if it parses, else text. - is stdin.")
 @click.option("--approval", metavar="DATA", help="Wait for a person, who is shown this.")
+@click.option("--caller", is_flag=True, help="That person is the A2A caller, whose next message is the result.")
 @click.option("--run", metavar="BODY", help="Wait for a child run: a JSON object, a file, or - for stdin.")
 @click.option("--job", metavar="BODY", help="Wait for a provider's job, given likewise.")
 @click.option("--all", type=NAMES, metavar="STEP,...", multiple=True, help="Wait for all of these steps.")

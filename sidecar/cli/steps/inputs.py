@@ -19,6 +19,7 @@ _ONLY_WITH = {
     "in_run": ("event",),
     "data": ("ask",),
     "detach": ("ask", "approval", "run"),
+    "caller": ("approval",),
     "timeout": _KINDS,
     "wait": _KINDS,
     "no_suspend": _KINDS,
@@ -41,7 +42,7 @@ def kind_of(options: Options, has_command: bool) -> str | None:
 
 
 def body_of(kind: str, options: Options) -> dict[str, object]:
-    rest = present(timeout=options["timeout"], wait=options["wait"])
+    rest = present(timeout=options["timeout"], wait=options["wait"], caller=options["caller"] or None)
     return {kind: _value(kind, options), **rest, "suspend": not options["no_suspend"], "detach": options["detach"]}
 
 

@@ -90,6 +90,19 @@ class Name(str, Field):
         return cls(check_name(text(value)))
 
 
+class Token(str, Field):
+    """A secret for the header `Authorization: Bearer`."""
+
+    schema: ClassVar[dict[str, object]] = {"type": "string", "pattern": "^[!-~]{1,4096}$", "writeOnly": True}
+
+    @classmethod
+    def parse(cls, value: object) -> Self:
+        if not (isinstance(value, str) and re.fullmatch("[!-~]{1,4096}", value.strip())):
+            # Unlike other complaints, this one does not quote the value.
+            raise ValueError("must be 1 to 4096 ASCII characters with no space, and without the word Bearer")
+        return cls(value.strip())
+
+
 class OwnType(str, Field):
     """The type of a task or a job. A script makes its event, at whichever format, so it is a plain one."""
 

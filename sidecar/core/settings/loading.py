@@ -33,7 +33,8 @@ def load_settings(environ: Mapping[str, str], tables: Tables, warn: Callable[[st
         name.removeprefix(_PREFIX): value.strip()
         for name, value in sorted(environ.items())
         # Empty means unset, except where that would hide a secret that failed to arrive.
-        if name.startswith(_PREFIX) and (value.strip() or name.upper().endswith(("__WEBHOOK_SECRET", "__SECRET")))
+        if name.startswith(_PREFIX)
+        and (value.strip() or name.upper().endswith(("__WEBHOOK_SECRET", "__SECRET", "__TOKEN")))
     }
     path = variables.get("CONFIG")
     files: dict[str, str] = {}

@@ -56,6 +56,12 @@ class BacklogLimit:
                     raise _refusal(name, tenant)
         return event
 
+    async def is_full(self, name: str, tenant: str | None) -> bool:
+        """For a task that an outsider would add."""
+        backlogs = [(name, (tenant or "") if is_by_tenant else None) for is_by_tenant in self._limited.get(name, ())]
+        await self._look_at(backlogs)
+        return not self._last_known_full.isdisjoint(backlogs)
+
     def _backlogs_of(self, event: Event) -> list[_Backlog]:
         return [
             (name, (event.tenant or "") if is_by_tenant else None)

@@ -14,11 +14,11 @@ from msgspec import Meta, Raw, Struct
 from sidecar.api.openapi.shapes import Schema, about
 from sidecar.api.openapi.values import DURATION, TIME, UNIX_TIME, matching
 from sidecar.api.policy.rights import Right
-from sidecar.core.errors import SidecarError
+from sidecar.core.errors import InvalidRequest, SidecarError
 from sidecar.core.formats.changes import changes_to, merged
 from sidecar.core.formats.documents import NULL
 from sidecar.core.formats.durations import parse_duration, plain_seconds
-from sidecar.core.formats.fields import Choice, Duration, Field, Name, Pattern, Timeout, text
+from sidecar.core.formats.fields import Choice, Duration, Field, Name, Pattern, Timeout, Token, text
 from sidecar.core.formats.limits import BATCH_ITEMS
 from sidecar.core.formats.models import Model, decode
 from sidecar.core.formats.patterns import MOST_PATTERNS, Patterns
@@ -28,6 +28,8 @@ from sidecar.core.log.entries import Head, event_json
 
 SUBSCRIPTIONS = Right("subscriptions")
 TENANTS_FEATURE = "tenants"  # has the Lua for `fair` and `ageing`
+A2A_FEATURE = "a2a"
+STEPS_FEATURE = "steps"
 LONGEST_URL = 2048
 # The settings that say what an agent is to those who call it. Scripts read none of them.
 PROFILE = ("description", "input_schema", "a2a")
@@ -148,9 +150,24 @@ class Backoff(Model):
             self.max = Duration(max(_USUAL_LONGEST_BACKOFF, self.initial))
 
 
+class CallbackProtocol(Choice):
+    HTTP = "http"
+    A2A = "a2a"
+
+
 class Callback(Model):
     url: Url
     concurrency: Annotated[int, Meta(ge=1, le=BATCH_ITEMS)] = 1
+    protocol: CallbackProtocol = CallbackProtocol.HTTP
+    token: Token | None = None
+
+    @property
+    def is_a2a(self) -> bool:
+        return self.protocol is CallbackProtocol.A2A
+
+    def stored(self) -> dict[str, object]:
+        """Never the token, and no field that a sidecar of format 1 would refuse in a PATCH."""
+        return {"url": self.url, "concurrency": self.concurrency} | ({"protocol": self.protocol} if self.is_a2a else {})
 
 
 class Breaker(Model):
@@ -203,9 +220,18 @@ def settings_after(changes: Raw, subscription: "Subscription | None") -> Subscri
         values = merged(subscription.settings, {"secret": subscription.record.secret})
         if values["backoff"]["max"] == _USUAL_LONGEST_BACKOFF:
             values = merged(values, {"backoff": {"max": None}})  # the default follows a longer `initial`
+        if subscription.record.token and isinstance(changed := given.get("callback", {}), dict):
+            _refuse_moving_token(values["callback"], changed)
+            values = merged(values, {"callback": {"token": subscription.record.token}})
         if "input_schema" in given:
             values.pop("input_schema", None)  # merged, a schema could never lose a property
     return decode(SubscriptionSettings, Raw(msgspec.json.encode(merged(values, given))))
+
+
+def _refuse_moving_token(callback: dict[str, Any], changes: dict[str, Any]) -> None:
+    """Or else whoever may change the URL could have the token sent to them."""
+    if "token" not in changes and (changes.get("url") or callback["url"]).strip() != callback["url"]:
+        raise InvalidRequest("'callback.token' is for the present URL. With another, give a token too, or null.")
 
 
 class Outcome(Choice):
@@ -275,6 +301,7 @@ class _Record(Struct):
     paused: bool = False
     # Apart from `settings`, which every sidecar shows.
     secret: str | None = None
+    token: str | None = None  # the callback's
     # In place of `agent` while there is a secret, so that a sidecar too old to sign makes no callbacks.
     signer: str = ""
     # The `PROFILE` settings that are set, as JSON. Apart, so that an older sidecar can still change the others.

@@ -21,7 +21,9 @@ from sidecar.messaging.queues import store
 from sidecar.messaging.queues.admitting import Admitter
 from sidecar.messaging.queues.backfill import Backfiller
 from sidecar.messaging.queues.models import (
+    A2A_FEATURE,
     PROFILE,
+    STEPS_FEATURE,
     TENANTS_FEATURE,
     Start,
     Status,
@@ -62,10 +64,14 @@ class SubscriptionService:
         self._callback_hosts = {host.lower() for host in callback_hosts}
 
     def may_call(self, url: str) -> bool:
+        return is_loopback(urlsplit(url).hostname or "") or self.is_listed(url)
+
+    def is_listed(self, url: str) -> bool:
+        """Whether SIDECAR_CALLBACK_HOSTS has its host."""
         parts = urlsplit(url)
         host, port = parts.hostname or "", parts.port or (443 if parts.scheme == "https" else 80)
         spellings = {host, f"[{host}]", f"{host}:{port}", f"[{host}]:{port}"}
-        return is_loopback(host) or not spellings.isdisjoint(self._callback_hosts)
+        return not spellings.isdisjoint(self._callback_hosts)
 
     def check(self, name: str, settings: SubscriptionSettings) -> None:
         refuse_system_name(name)
@@ -108,18 +114,27 @@ class SubscriptionService:
     ) -> store.PutResult:
         if settings.a2a and not settings.description:
             raise InvalidRequest("'a2a' needs a 'description', which is what callers read on the agent's card.")
+        callback = settings.callback
+        if callback and callback.token and not callback.is_a2a:
+            raise InvalidRequest("'callback.token' is for the protocol 'a2a'. A 'secret' signs other callbacks.")
         if settings.input_schema:
             await self._schemas.vet(settings.input_schema.document, "'input_schema'")
         await self._kernel.gate.require_open()
         if settings.fair or settings.ageing:
             await self._kernel.formats.require(TENANTS_FEATURE)
+        if callback and callback.is_a2a:
+            # A sidecar of format 1 would POST the delivery, and take the agent's JSON-RPC error for an ack.
+            await self._kernel.formats.require(STEPS_FEATURE)
+            await self._kernel.formats.require(A2A_FEATURE)
         # Left out while unset, since a sidecar of format 1 could not PATCH settings that name them.
         shown_to_all = {name: it for name, it in asdict(settings).items() if it or name not in ("fair", "ageing")}
+        shown_to_all["callback"] = callback and callback.stored()
         profile = {name: it for name in PROFILE if (it := shown_to_all.pop(name))}
         args = {
             "name": name,
             "profile": encode(profile).decode() if profile else None,
             "secret": shown_to_all.pop("secret") and str(settings.secret),
+            "token": callback and callback.token and str(callback.token),
             "settings": encode(shown_to_all).decode(),
             "types": " ".join(settings.types),
             **options,

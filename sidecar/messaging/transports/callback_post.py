@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from http import HTTPStatus
 from typing import NamedTuple
@@ -33,6 +34,19 @@ class Target(NamedTuple):
     url: str
     concurrency: int
     secret: str | None
+    is_a2a: bool = False
+    token: str | None = None
+
+
+# An ack's body, a nack, or None for "still claimed".
+Verdict = Fields | Nack | None
+Call = Callable[[aiohttp.ClientSession, Target, Delivery], Awaitable[Verdict]]
+
+
+class OutsideAgents(NamedTuple):
+    """An extension point: stands in for `post` where a callback's protocol is A2A."""
+
+    call: Call
 
 
 async def is_hung(session: aiohttp.ClientSession, target: Target) -> bool:
@@ -45,8 +59,7 @@ async def is_hung(session: aiohttp.ClientSession, target: Target) -> bool:
         return isinstance(error, TimeoutError)
 
 
-async def post(session: aiohttp.ClientSession, target: Target, delivery: Delivery) -> Fields | Nack | None:
-    """An ack's body, a nack, or None for "still claimed"."""
+async def post(session: aiohttp.ClientSession, target: Target, delivery: Delivery) -> Verdict:
     content = orjson.dumps(delivery.view())
     headers = _HEADERS | signed_headers(target.secret, delivery.claim.id, content)
     if traceparent := delivery.extra.get("traceparent"):
@@ -63,7 +76,7 @@ async def post(session: aiohttp.ClientSession, target: Target, delivery: Deliver
         return Nack(error=BROKEN, forget=Forget.NONE)  # a crash
 
 
-def _interpret(status: int, body: bytes, retry_after: str, delivery: Delivery) -> Fields | Nack | None:
+def _interpret(status: int, body: bytes, retry_after: str, delivery: Delivery) -> Verdict:
     if status == HTTPStatus.ACCEPTED:
         return None
     if 200 <= status < 300:
@@ -71,9 +84,12 @@ def _interpret(status: int, body: bytes, retry_after: str, delivery: Delivery) -
     error = f"The callback answered {status}. {body[:_QUOTED_BYTES].decode(errors='replace')}".strip()
     if status not in _BUSY:
         return Nack(error=error)
+    return Nack(error=error, outcome=Outcome.BUSY, delay=delay_in(retry_after))
+
+
+def delay_in(retry_after: str) -> Duration | None:
     is_seconds = retry_after.isascii() and retry_after.isdigit() and len(retry_after) < 10
-    delay = Duration(min(int(retry_after), _LONGEST_RETRY_AFTER)) if is_seconds else None
-    return Nack(error=error, outcome=Outcome.BUSY, delay=delay)
+    return Duration(min(int(retry_after), _LONGEST_RETRY_AFTER)) if is_seconds else None
 
 
 def _ack_in(body: bytes, is_result_kept: bool) -> Fields | Nack:

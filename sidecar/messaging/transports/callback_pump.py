@@ -15,7 +15,7 @@ from sidecar.core.kernel import Kernel
 from sidecar.core.tasks.background import outlast_outages, pauses
 from sidecar.messaging.queues.models import Delivery, DeliveryLost, Nack, Outcome
 from sidecar.messaging.queues.service import Queues
-from sidecar.messaging.transports.callback_post import BROKEN, Target, is_hung, post
+from sidecar.messaging.transports.callback_post import BROKEN, Call, Target, is_hung
 from sidecar.messaging.transports.tether import SETTLED, Tether
 
 _CONNECT_SECONDS = 5
@@ -25,8 +25,9 @@ _ANSWER_GRACE_SECONDS = 5
 
 
 class Pump:
-    def __init__(self, kernel: Kernel, queues: Queues, name: str, callback: Target) -> None:
+    def __init__(self, kernel: Kernel, queues: Queues, name: str, callback: Target, call: Call) -> None:
         self._kernel = kernel
+        self._call = call
         self._settler = queues.settler
         self._tether = Tether(kernel, queues, name)
         self._callback: Target | None = callback
@@ -107,7 +108,7 @@ class Pump:
                         limit.reschedule(loop.time() + (_ANSWER_GRACE_SECONDS if is_settled else 0))
 
                 ended.add_done_callback(give_up)
-                verdict = await post(session, callback, delivery)
+                verdict = await self._call(session, callback, delivery)
             ended.remove_done_callback(give_up)
             if isinstance(verdict, Nack) and verdict.outcome is Outcome.BUSY:
                 self._busy_until = loop.time() + next(self._busy_pauses)

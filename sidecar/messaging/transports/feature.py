@@ -4,13 +4,17 @@ from sidecar.core.kernel import Kernel
 from sidecar.core.settings import Settings
 from sidecar.messaging.queues.service import Queues
 from sidecar.messaging.transports import api
+from sidecar.messaging.transports.callback_post import OutsideAgents
 from sidecar.messaging.transports.callbacks import Callbacks
 from sidecar.messaging.transports.watchdog import Watchdog
 
 
-def build(kernel: Kernel, settings: Settings, enforcer: Enforcer, queues: Queues) -> Parts:
+def build(
+    kernel: Kernel, settings: Settings, enforcer: Enforcer, queues: Queues, outside: list[OutsideAgents]
+) -> Parts:
     watchdog = Watchdog(kernel, queues, settings.watchdog_tick, settings.watchdog_stale)
-    return Parts(loops=[watchdog.run], stop=Callbacks(kernel, queues, enforcer).stop)
+    callbacks = Callbacks(kernel, queues, enforcer, outside)
+    return Parts([callbacks], loops=[watchdog.run], stop=callbacks.stop)
 
 
 TRANSPORTS = Feature("transports", build, [api.operations])

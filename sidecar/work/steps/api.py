@@ -45,6 +45,7 @@ _REQUEST = named(
             "wait": about(WAIT, "Keep the claim, and wait this long in place first."),
             "suspend": about({"type": "boolean", "default": True}, "With false, the step only starts."),
             "detach": about({"type": "boolean", "default": False}, "The child run outlives a cancel of this work."),
+            "caller": about({"type": "boolean", "default": False}, "The approval is a question for the A2A caller."),
         },
         "additionalProperties": False,
     },

@@ -17,6 +17,8 @@ from sidecar.work.runs.models import WaitingFor
 
 NAME = "steps"
 KINDS = ("result", "sleep", "event", "ask", "approval", "run", "job", "all", "any")
+# The label of an approval's run, if it is for the A2A caller to answer.
+FOR_THE_CALLER = "a2a.question"
 MOST_STEPS = 10_000
 RESULT_BYTES = REQUEST_BYTES
 # A larger result is a blob.

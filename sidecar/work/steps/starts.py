@@ -25,6 +25,7 @@ from sidecar.work.runs.models import RunRequest, TaskRequest, needs_of
 from sidecar.work.runs.service import RunService
 from sidecar.work.steps import store
 from sidecar.work.steps.models import (
+    FOR_THE_CALLER,
     KINDS,
     MOST_STEPS,
     RESULT_BYTES,
@@ -53,6 +54,7 @@ class _Body(Waiting):
     any: Annotated[list[Name], Meta(min_length=1, max_length=MOST_STEPS)] | None = None
     timeout: Timeout | None = None
     detach: bool = False
+    caller: bool = False
 
 
 class _RunId(Model):
@@ -107,7 +109,10 @@ def _kind_of(fields: Fields) -> str:
 def _run_in(name: str, kind: str, body: _Body) -> RunRequest | _RunId | None:
     """The one task of an `ask` or an `approval` has the step's name."""
     if kind == "approval":
-        return RunRequest(tasks={name: TaskRequest(manual=True, data=body.approval)})
+        labels = {FOR_THE_CALLER: "true"} if body.caller else {}
+        return RunRequest(tasks={name: TaskRequest(manual=True, data=body.approval)}, labels=labels)
+    if body.caller:
+        raise InvalidRequest("'caller' goes with 'approval', which is then a question for the A2A caller.")
     if body.ask:
         if not body.ask.to:
             raise InvalidRequest("'ask.to' is missing: the subscription to ask. To ask a person, use 'approval'.")

@@ -40,7 +40,14 @@ _SUBSCRIPTION = named(
         ack_timeout=900.0,
         max_attempts=10,
         backoff=record(initial=1.0, max=300.0),
-        callback=unset(record(url=TEXT, concurrency=1)),
+        callback=unset(
+            record(
+                url=TEXT,
+                concurrency=1,
+                protocol=Sometimes(word("a2a")),
+                has_token=Sometimes(about(True, "Only if it has a `token`, which is never shown.")),
+            )
+        ),
         status_url=unset(TEXT),
         max_in_flight=1000,
         budget=unset("openai"),
@@ -204,7 +211,8 @@ def _settings_view(subscription: Subscription) -> dict[str, object]:
     # `signed` only where it is true: a program that PUTs back what it got is then refused, and drops no secret.
     signed = {"signed": True} if subscription.record.secret else {}
     schema = {"input_schema": orjson.Fragment(text)} if (text := subscription.input_schema) else {}
-    return {"name": subscription.name, **subscription.settings, **schema, **signed}
+    token = {"callback": subscription.settings["callback"] | {"has_token": True}} if subscription.record.token else {}
+    return {"name": subscription.name, **subscription.settings, **schema, **signed, **token}
 
 
 def _view(status: Status, with_details: bool = False) -> dict[str, object]:

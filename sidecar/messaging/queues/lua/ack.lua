@@ -28,6 +28,7 @@ if ack.park_on then
 else
   deliveries.finish(sub, pointer, "acked")
   deliveries.audit("delivery.acked", sub, pointer)
+  pointer.is_acked = true -- for the hook `removed`
   queue.remove(sub, pointer)
 end
 deliveries.remember(args.id, { outcome = "acked", reply = ack.reply, outbox = tx.outbox() })

@@ -1,5 +1,5 @@
 -- Create a subscription or change its settings. Its queue, and whether it is paused, stay as they are.
--- Arguments: name, settings (JSON), types (joined by spaces), secret, profile, agent (who calls back),
+-- Arguments: name, settings (JSON), types (joined by spaces), secret, token, profile, agent (who calls back),
 --            only_if_absent; based_on (the record's text that the settings were worked out from, or "" for none);
 --            on a second call, once the log is admitted up to its tail: incarnation, start_after
 -- Result:    {outcome = "created" | "kept" | "changed", text, is_restaging}
@@ -16,6 +16,7 @@ end
 
 local agent, signer = args.secret and "" or args.agent, args.secret and args.agent
 local is_repeat = sub and sub.settings == args.settings and sub.secret == args.secret and sub.profile == args.profile
+is_repeat = is_repeat and sub.token == args.token
 is_repeat = is_repeat and (not sub.rules.callback or (sub.agent == agent and sub.signer == signer))
 if is_repeat or (sub and args.only_if_absent) then
   use("queue").wake(sub.name)
@@ -65,7 +66,7 @@ elseif sub.types ~= args.types then
   sub.earlier = { unpack(earlier, math.max(1, #earlier - MOST_EARLIER + 1)) }
 end
 sub.settings, sub.types, sub.secret, sub.agent, sub.signer = args.settings, args.types, args.secret, agent, signer
-sub.profile = args.profile
+sub.profile, sub.token = args.profile, args.token
 if has_new_layout then sub.layout = (sub.layout or 0) + 1 end
 sub = subscriptions.save(sub)
 
