@@ -5,7 +5,7 @@ import logging
 from collections.abc import Mapping
 from contextlib import suppress
 
-from sidecar.core.errors import OUTAGES
+from sidecar.core.errors import OUTAGES, TooLarge
 from sidecar.core.log.blobs import Blobs
 from sidecar.providers.proxy.recording import PATIENCE_SECONDS, read_recording
 from sidecar.providers.proxy.texts import TextReader
@@ -34,7 +34,7 @@ class CallOutput:
             if await speaker.say([Said(None, f"call {call}")]):
                 self._speaker = speaker
                 speaker.calls += 1
-        except (*OUTAGES, RunConflict) as error:
+        except (*OUTAGES, RunConflict, TooLarge) as error:
             log.warning(
                 "a call's text is not output", extra={"delivery": self._delivery_id[:8], "reason": error.detail}
             )

@@ -19,8 +19,8 @@ from tests.harness.relay import Relay
 from tests.harness.waiting import eventually
 from tests.messaging.offload.test_offload import trimming, until_no_copies, until_trimmed
 from tests.work.archive.moves import until_archived
-from tests.work.output.said import brief, read, say
 from tests.work.leases.calls import acquire, release
+from tests.work.output.said import brief, read, say
 from tests.work.runs.graphs import submit, task
 from tests.work.state.calls import put, value
 from tests.work.steps.calls import history, step

@@ -12,9 +12,9 @@ from sidecar.core import timing
 from tests.core.process.test_backends import OUTPUT_SUBJECTS, assert_nothing_was_refused, granting
 from tests.core.process.test_backends import guarded as guarded
 from tests.harness import faults
+from tests.harness.traces import places_of
 from tests.harness.waiting import eventually
 from tests.ops.erasure.test_erasure import erase
-from tests.ops.erasure.traces import places_of
 from tests.work.archive.moves import keys
 from tests.work.output.said import a_task, brief, page, post, read, say, shown, to_the_end, until_read
 from tests.work.runs.graphs import submit, task
