@@ -25,7 +25,7 @@ sidecar:
   lingerSeconds: 5
   # Whether a backend outage takes the pod out of its Services.
   readiness: false
-  bindHost: 0.0.0.0  # for the ops and webhook ports; "[::]" where pods have IPv6 addresses
+  bindHost: 0.0.0.0  # for the ops, webhook and public ports; "[::]" where pods have IPv6 addresses
   opsPort: 7401
   resources:
     requests: {cpu: 50m, memory: 128Mi}
@@ -62,6 +62,23 @@ ingress:
     port: 80
     annotations: {}
   # With a host, there is an Ingress for /hooks.
+  host: ""
+  className: ""
+  tlsSecret: ""
+  annotations: {}
+
+# Serves links to runs' output, and A2A. Its values are those of the ingress.
+public:
+  enabled: false
+  replicas: 2
+  # Such as settings: {public_origins: [https://app.example]}
+  sidecar: {}
+  pod: {}
+  service:
+    type: ClusterIP
+    port: 80
+    annotations: {}
+  # With a host, there is an Ingress for /links and /a2a, and the sidecars get their public_url.
   host: ""
   className: ""
   tlsSecret: ""

@@ -36,6 +36,12 @@ agents:
       secrets:
         api_token_file: {name: writer, key: token}
 ingress: {enabled: true, host: hooks.example, className: public, tlsSecret: hooks}
+public:
+  enabled: true
+  host: agents.example
+  tlsSecret: agents
+  sidecar:
+    settings: {public_origins: ["https://app.example"]}
 networkPolicy:
   egress: [{ports: [{port: 443}]}]
 podMonitor: {enabled: true, labels: {release: monitoring}}

@@ -74,7 +74,7 @@ class Pod:
         self.node = node
         self.spec = spec
         self.folder = node.folder / name
-        self.ports = node.ports | {port: free_port() for port in ("7400", "7401", "7402")}
+        self.ports = node.ports | {port: free_port() for port in ("7400", "7401", "7402", "7403")}
         self.containers = {name: Container(self, it) for name, it in containers_of(spec).items()}
 
     def files(self, volume_name):
@@ -116,8 +116,8 @@ class Container:
             source = variable.get("valueFrom", {}).get("secretKeyRef")
             value = self.pod.node.secrets[source["name"]][source["key"]] if source else self._expand(variable["value"])
             self._variables[variable["name"]] = value
-        # The API's port is a default, so it is mapped here. An ingress has turned it off.
-        if "SIDECAR_INGRESS_LISTEN" not in self._variables:
+        # The API's port is a default, so it is mapped here. The other roles have turned it off.
+        if {"SIDECAR_INGRESS_LISTEN", "SIDECAR_PUBLIC_LISTEN"}.isdisjoint(self._variables):
             self._variables["SIDECAR_LISTEN"] = self._localise("0.0.0.0:7400")
         command = self.spec.get("command", ENTRYPOINT) + self.spec.get("args", [])
         self.process = self.pod.node.spawn([self._expand(word) for word in command], self._variables)

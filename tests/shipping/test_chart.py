@@ -109,6 +109,27 @@ def test_replicas_tls_policies_and_mounts_reach_the_sidecars_that_need_them(helm
         assert any(variable["name"] == hook for variable in container["env"]) != is_agent
 
 
+def test_the_public_role_is_reached_at_its_host_and_alone_knows_the_callers(helm):
+    values = json.loads(json.dumps(EVERYTHING))
+    values["sidecar"]["settings"]["a2a_clients"] = {"partner": {"subscriptions": ["echo"]}}
+    values["sidecar"]["secrets"]["a2a_clients.partner.token_file"] = A_SECRET
+    objects = helm.render(values)
+
+    own, agents = config_of(objects, "demo-sidecar-public"), config_of(objects, "demo-echo")
+    assert own["public_url"] == agents["public_url"] == "https://agents.example"
+    assert (own["listen"], own["public_proxies"]) == ("off", 1)
+    assert own["a2a_clients"]["partner"]["token_file"]
+    assert not {"providers", "budgets"} & set(own)
+    assert "a2a_clients" not in agents | config_of(objects, "demo-sidecar-ingress")
+    (rule,) = objects["Ingress", "demo-sidecar-public"]["spec"]["rules"]
+    assert [it["path"] for it in rule["http"]["paths"]] == ["/links", "/a2a"]
+    assert objects["NetworkPolicy", "demo-sidecar-public"]["spec"]["ingress"][1] == {
+        "ports": [{"port": 7403, "protocol": "TCP"}]
+    }
+    # What an upgrade that reuses an earlier release's values has.
+    assert ("Deployment", "demo-sidecar-public") not in helm.render({"public": None})
+
+
 def test_only_a_changed_setting_changes_the_pods(helm):
     first, same, other = (helm.render(values)["Deployment", "demo-echo"] for values in ({}, {}, settings(tick=5)))
     assert first == same != other
@@ -119,6 +140,7 @@ def test_each_secret_is_a_file_in_the_sidecar_that_needs_it(helm):
     for name, expected in {
         "demo-writer": {"nats_token_file", "redis_password_file", "api_token_file", "providers.farm.api_key_file"},
         "demo-sidecar-ingress": {"nats_token_file", "providers.farm.webhook_secret_file"},
+        "demo-sidecar-public": {"nats_token_file", "redis_password_file"},
     }.items():
         pod = pod_of(objects["Deployment", name])
         (sources,) = [volume["projected"]["sources"] for volume in pod["volumes"] if "projected" in volume]

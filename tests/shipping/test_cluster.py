@@ -66,6 +66,7 @@ async def test_installs_are_admitted_under_the_restricted_level(helm, node):
     assert set(pods) == {
         *("plain-echo", "plain-sidecar-nats", "plain-sidecar-redis", "own-writer"),
         *("full-echo", "full-writer", "full-sidecar-ingress", "full-sidecar-nats", "full-sidecar-redis"),
+        "full-sidecar-public",
     }
     for pod in pods.values():
         (await api.post(f"{CORE}/pods", pod)).ok(201)
@@ -80,7 +81,7 @@ async def test_installs_are_admitted_under_the_restricted_level(helm, node):
     async def spec(group, kind, name):
         return (await api.get(f"{group}/namespaces/agents/{kind}/{name}")).ok()["spec"]
 
-    agents = {"full-echo", "full-writer"}
+    agents = {"full-echo", "full-writer", "full-sidecar-public"}
     for backend, callers in (("redis", agents), ("nats", agents | {"full-sidecar-ingress"})):
         policy = await spec("/apis/networking.k8s.io/v1", "networkpolicies", f"full-sidecar-{backend}")
         ((peer,),) = [rule["from"] for rule in policy["ingress"]]
@@ -88,7 +89,7 @@ async def test_installs_are_admitted_under_the_restricted_level(helm, node):
         assert await selected(peer["podSelector"]) == callers
     monitor = await spec("/apis/monitoring.coreos.com/v1", "podmonitors", "full-sidecar-metrics")
     assert await selected(monitor["selector"]) == agents | {"full-sidecar-ingress"}
-    for name in ("full-writer", "full-sidecar-ingress"):
+    for name in ("full-writer", "full-sidecar-ingress", "full-sidecar-public"):
         assert await selected((await spec("/apis/policy/v1", "poddisruptionbudgets", name))["selector"]) == {name}
         assert await selected({"matchLabels": (await spec("/api/v1", "services", name))["selector"]}) == {name}
 

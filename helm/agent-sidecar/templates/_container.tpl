@@ -1,7 +1,7 @@
 {{/* The sidecar's container. Takes chart, role, options, native and stopSeconds. */}}
 {{- define "agent-sidecar.container" -}}
 {{- $options := .options -}}
-{{- $isIngress := eq .role "ingress" -}}
+{{- $exposed := get (dict "ingress" (list "hooks" 7402) "public" (list "public" 7403)) .role -}}
 name: sidecar
 image: {{ include "agent-sidecar.image" .chart | quote }}
 imagePullPolicy: {{ .chart.Values.image.pullPolicy }}
@@ -12,8 +12,8 @@ restartPolicy: Always
 env:
   - {name: SIDECAR_CONFIG, value: /etc/sidecar/config/sidecar.toml}
   - {name: SIDECAR_OPS_LISTEN, value: "{{ $options.bindHost }}:{{ int $options.opsPort }}"}
-  {{- if $isIngress }}
-  - {name: SIDECAR_INGRESS_LISTEN, value: "{{ $options.bindHost }}:7402"}
+  {{- if $exposed }}
+  - {name: SIDECAR_{{ upper .role }}_LISTEN, value: "{{ $options.bindHost }}:{{ last $exposed }}"}
   {{- end }}
   {{- /* A native sidecar is signalled after the agent has gone, and a plain one along with it. */}}
   - {name: SIDECAR_DRAIN_TIMEOUT, value: "{{ ternary $options.lingerSeconds .stopSeconds .native | int }}s"}
@@ -26,8 +26,8 @@ env:
   {{- end }}
 ports:
   - {name: sidecar-ops, containerPort: {{ int $options.opsPort }}}
-  {{- if $isIngress }}
-  - {name: hooks, containerPort: 7402}
+  {{- with $exposed }}
+  - {name: {{ first . }}, containerPort: {{ last . }}}
   {{- end }}
 {{- /* Not /startupz: a failed start-up probe restarts the container, and a restart does not mend a backend. */}}
 startupProbe:
@@ -48,7 +48,7 @@ readinessProbe:
   failureThreshold: 2
 {{- end }}
 lifecycle:
-  {{- if and $options.startWaitSeconds (not $isIngress) }}
+  {{- if and $options.startWaitSeconds (not $exposed) }}
   {{- /* The kubelet starts the next container once this returns. It must not fail, which would kill this one. */}}
   postStart:
     exec:

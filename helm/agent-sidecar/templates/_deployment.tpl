@@ -1,4 +1,4 @@
-{{/* A Deployment before it gets its sidecar. Takes chart, component, values (an agent's or the ingress's) and containers. */}}
+{{/* A Deployment before it gets its sidecar. Takes chart, component, values (an agent's or a role's) and containers. */}}
 {{- define "agent-sidecar.deployment" -}}
 {{- $id := list .chart .component -}}
 {{- $selector := include "agent-sidecar.selector" $id | fromYaml -}}

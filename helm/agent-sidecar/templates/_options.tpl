@@ -10,6 +10,7 @@ Takes chart, agent, role and sidecar.
 {{- include (printf "agent-sidecar.narrow.%s" .role) $options -}}
 {{- $options = mergeOverwrite $options (deepCopy (.sidecar | default dict)) -}}
 {{- $_ := set $options.settings "agent" ($options.settings.agent | default .agent) -}}
+{{- include "agent-sidecar.publicDefaults" (list .chart .role $options.settings) -}}
 {{- include "agent-sidecar.backends" (dict "chart" .chart "role" .role "options" $options) -}}
 {{- include "agent-sidecar.checkPolicy" $options -}}
 
@@ -27,26 +28,54 @@ Takes chart, agent, role and sidecar.
 {{- toJson $options -}}
 {{- end }}
 
-{{/* Only the ingress verifies webhooks. */}}
+{{/* (list chart role settings). Agents' sidecars make the links, so they too must know the outside address. */}}
+{{- define "agent-sidecar.publicDefaults" -}}
+{{- $public := (first .).Values.public | default dict -}}
+{{- $settings := last . -}}
+{{- if and $public.enabled $public.host (ne (index . 1) "ingress") -}}
+  {{- $url := printf "%s://%s" (empty $public.tlsSecret | ternary "http" "https") $public.host -}}
+  {{- $_ := set $settings "public_url" ($settings.public_url | default $url) -}}
+  {{- if eq (index . 1) "public" -}}
+    {{- $_ := set $settings "public_proxies" (dig "public_proxies" 1 $settings) -}}
+  {{- end -}}
+{{- end -}}
+{{- end }}
+
+{{/* Only the ingress verifies webhooks, and only the public role A2A's callers. */}}
 {{- define "agent-sidecar.narrow.agent" -}}
+{{- $_ := unset .settings "a2a_clients" -}}
 {{- range $table := list .secrets .env -}}
   {{- range keys $table -}}
-    {{- if regexMatch "(?i)^(SIDECAR_)?ingress_|(\\.|__)webhook_secret(_file)?$" . }}{{ $_ := unset $table . }}{{ end -}}
+    {{- if regexMatch "(?i)^(SIDECAR_)?(ingress_|public_tls_|a2a_clients)|(\\.|__)webhook_secret(_file)?$" . }}{{ $_ := unset $table . }}{{ end -}}
   {{- end -}}
+{{- end -}}
+{{- end }}
+
+{{/* (list options pattern): a role that faces the internet loses what the pattern names, and has no API. */}}
+{{- define "agent-sidecar.narrowExposed" -}}
+{{- $unneeded := last . -}}
+{{- with first . -}}
+  {{- range $table := list .settings .secrets .env -}}
+    {{- range keys $table -}}
+      {{- if regexMatch $unneeded . }}{{ $_ := unset $table . }}{{ end -}}
+    {{- end -}}
+  {{- end -}}
+  {{- $_ := set .settings "listen" "off" -}}
+  {{- $_ := set . "readiness" true -}}
+  {{- $_ := unset . "volumeMounts" -}}
 {{- end -}}
 {{- end }}
 
 {{/* The ingress faces the internet, so it gets no Redis login, no provider's key and nothing of the API's. */}}
 {{- define "agent-sidecar.narrow.ingress" -}}
-{{- $unneeded := "(?i)^(SIDECAR_)?(agent$|redis_|api_token|socket|policies|subscriptions|budgets|spaces)|api_key(_file)?$" -}}
-{{- range $table := list .settings .secrets .env -}}
-  {{- range keys $table -}}
-    {{- if regexMatch $unneeded . }}{{ $_ := unset $table . }}{{ end -}}
-  {{- end -}}
-{{- end -}}
-{{- $_ := set .settings "listen" "off" -}}
-{{- $_ := set . "readiness" true -}}
-{{- $_ := unset . "volumeMounts" -}}
+{{- $unneeded := "(?i)^(SIDECAR_)?(agent$|redis_|api_token|socket|policies|subscriptions|budgets|spaces|public_|a2a_clients)|api_key(_file)?$" -}}
+{{- include "agent-sidecar.narrowExposed" (list . $unneeded) -}}
+{{- end }}
+
+{{/* The public role needs both backends, but no provider, no declaration and nothing of the API's. */}}
+{{- define "agent-sidecar.narrow.public" -}}
+{{- $unneeded := "(?i)^(SIDECAR_)?(agent$|api_token|socket|ingress_|providers|subscriptions|budgets|spaces|schedules|tenants)" -}}
+{{- include "agent-sidecar.narrowExposed" (list . $unneeded) -}}
 {{- end }}
 
 {{/* A sidecar that finds policies, but none for itself, does not start. */}}

@@ -46,10 +46,12 @@ spec:
 {{- $from := dig "allowFrom" (list (dict "podSelector" dict)) . }}
 {{ include "agent-sidecar.networkPolicy" (dict "chart" $ "component" .name "sidecar" .sidecar "ports" .ports "from" $from) }}
 {{- end }}
-{{- with .Values.ingress }}
+{{- range $role, $port := dict "ingress" 7402 "public" 7403 }}
+{{- with get $.Values $role }}
 {{- if .enabled }}
-{{- $ports := list (dict "containerPort" 7402) }}
-{{ include "agent-sidecar.networkPolicy" (dict "chart" $ "component" "sidecar-ingress" "sidecar" .sidecar "ports" $ports "from" .allowFrom) }}
+{{- $ports := list (dict "containerPort" $port) }}
+{{ include "agent-sidecar.networkPolicy" (dict "chart" $ "component" (printf "sidecar-%s" $role) "sidecar" .sidecar "ports" $ports "from" .allowFrom) }}
+{{- end }}
 {{- end }}
 {{- end }}
 {{- end }}

@@ -1,5 +1,6 @@
 {{- if .Values.podDisruptionBudget.enabled }}
 {{- $components := ternary (list "sidecar-ingress") list .Values.ingress.enabled }}
+{{- if (.Values.public).enabled }}{{ $components = append $components "sidecar-public" }}{{ end }}
 {{- range .Values.agents }}{{ $components = append $components .name }}{{ end }}
 {{- range $components }}
 ---

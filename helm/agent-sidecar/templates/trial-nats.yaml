@@ -20,5 +20,5 @@ env:
 {{- if .Values.trial.enabled }}
 {{- $config := include "agent-sidecar.nats.config" . }}
 {{- $container := include "agent-sidecar.nats.container" . }}
-{{ include "agent-sidecar.backend" (dict "chart" . "name" "nats" "port" 4222 "roles" (list "agent" "ingress") "config" $config "container" $container) }}
+{{ include "agent-sidecar.backend" (dict "chart" . "name" "nats" "port" 4222 "roles" (list "agent" "ingress" "public") "config" $config "container" $container) }}
 {{- end }}

@@ -20,5 +20,5 @@ env:
 {{- if .Values.trial.enabled }}
 {{- $config := include "agent-sidecar.redis.config" . }}
 {{- $container := include "agent-sidecar.redis.container" . }}
-{{ include "agent-sidecar.backend" (dict "chart" . "name" "redis" "port" 6379 "roles" (list "agent") "config" $config "container" $container) }}
+{{ include "agent-sidecar.backend" (dict "chart" . "name" "redis" "port" 6379 "roles" (list "agent" "public") "config" $config "container" $container) }}
 {{- end }}
