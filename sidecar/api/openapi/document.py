@@ -15,7 +15,7 @@ from sidecar.api.openapi.values import BYTES, PROBLEM, TEXT
 from sidecar.api.operation import JSON_TYPE, Listener, Operation, Reply
 from sidecar.api.params import IDEMPOTENCY, Param
 from sidecar.api.policy.rights import PUBLIC
-from sidecar.core.errors import MethodNotAllowed, NotFound, UpgradePending
+from sidecar.core.errors import MethodNotAllowed, NotFound, TooManyRequests, UpgradePending
 
 _DESCRIPTION = """\
 Hands work between agents over plain HTTP.
@@ -52,7 +52,7 @@ def build_document(assembly: Assembly) -> Schema:
     operations = [endpoint.operation for endpoint in endpoints]
     references = _References(assembly)
     paths: dict[str, Schema] = {}
-    problems: set[Errors] = {(NotFound,), (MethodNotAllowed,), (UpgradePending,)}
+    problems: set[Errors] = {(NotFound,), (MethodNotAllowed,), (UpgradePending,), (TooManyRequests,)}
     for endpoint in endpoints:
         operation, errors = endpoint.operation, errors_by_status(endpoint, assembly.services)
         paths.setdefault(operation.path, {})[operation.method.lower()] = _operation(operation, errors, references)

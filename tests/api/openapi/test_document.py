@@ -53,6 +53,7 @@ def test_it_has_every_error_code_under_its_status():
     # These belong to no operation.
     responses.append((HTTPStatus.METHOD_NOT_ALLOWED, DOCUMENT["components"]["responses"]["method_not_allowed"]))
     responses.append((HTTPStatus.CONFLICT, DOCUMENT["components"]["responses"]["upgrade_pending"]))
+    responses.append((HTTPStatus.TOO_MANY_REQUESTS, DOCUMENT["components"]["responses"]["too_many_requests"]))
 
     listed = set()
     for status, response in responses:
