@@ -26,6 +26,7 @@ from sidecar.work.archive.feature import ARCHIVE
 from sidecar.work.extended_runs.feature import EXTENDED_RUNS
 from sidecar.work.jobs.feature import JOBS
 from sidecar.work.leases.feature import LEASES
+from sidecar.work.links.feature import LINKS
 from sidecar.work.mcp.feature import MCP
 from sidecar.work.once.feature import ONCE
 from sidecar.work.output.feature import OUTPUT
@@ -60,6 +61,7 @@ FEATURES = (
     JOBS,
     STEPS,
     OUTPUT,
+    LINKS,
     USAGE,
     SPENDING,
     PROXY,

@@ -59,9 +59,9 @@ async def test_an_outage_fails_no_probe_but_the_optional_one_and_the_ingress_nee
     values["trial"] = {"existingSecret": "logins"}
     # NATS would read this token as a size, if it were not quoted.
     node.apply(helm.render(values), logins={"nats-token": "1k-token", "redis-password": "a password"}, **SECRETS)
-    echo, writer, ingress = (
+    echo, writer, ingress, public = (
         node.pod("Deployment", f"demo-{name}").containers["sidecar"].start()
-        for name in ("echo", "writer", "sidecar-ingress")
+        for name in ("echo", "writer", "sidecar-ingress", "sidecar-public")
     )
 
     assert await echo.hook("postStart") == 0
@@ -92,6 +92,12 @@ async def test_an_outage_fails_no_probe_but_the_optional_one_and_the_ingress_nee
     await api.until_ready()
     (event,) = await eventually(lambda: api.events(types="sidecar.webhook.farm"))
     assert event["data"] == {"n": 1}
+
+    await eventually(lambda: public.passes("readiness"))
+    (await api.post("/v1/runs", {"id": "r1", "tasks": {"a": {"manual": True}}})).ok()
+    link = (await api.post("/v1/runs/r1/links")).ok()
+    assert link["url"] == "https://agents.example" + link["path"]
+    (await node.client(public.port("public")).get(link["path"], headers={"Origin": "https://app.example"})).ok()
 
 
 async def test_a_plain_sidecar_takes_a_rotated_secret_and_outlives_the_last_ack(helm, node):

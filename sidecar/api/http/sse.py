@@ -1,7 +1,7 @@
 """Server-sent events."""
 
 import asyncio
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import suppress
 from types import TracebackType
 from typing import Self
@@ -29,6 +29,8 @@ class EventStream:
         self._keep_alive_seconds = keep_alive
         self._is_mid_event = False
         self._cursor: str | None = None
+        # For clients that know no `error` event: what they get in its place.
+        self.encode_error: Callable[[SidecarError], bytes] | None = None
 
     async def __aenter__(self) -> Self:
         await self.response.prepare(self._request)
@@ -38,9 +40,15 @@ class EventStream:
     async def __aexit__(self, _: object, error: BaseException | None, __: TracebackType | None) -> bool:
         self._keeping_alive.cancel()
         if isinstance(error, SidecarError):
-            with suppress(ConnectionError):
-                await self.send(orjson.dumps(error.problem()), event="error")
+            await self.send_error(error)
         return isinstance(error, SidecarError | ConnectionError)
+
+    async def send_error(self, error: SidecarError) -> None:
+        with suppress(ConnectionError):
+            if self.encode_error:
+                await self.send(self.encode_error(error))
+            else:
+                await self.send(orjson.dumps(error.problem()), event="error")
 
     async def send(self, document: bytes, event: str | None = None, cursor: str | None = None) -> None:
         self._cursor = cursor or self._cursor

@@ -37,13 +37,10 @@ _SECURITY_SCHEMES = {
         for header in ("x-api-key", "x-goog-api-key", "api-key")
     },
 }
-_SERVERS = {
-    listener: {
-        "url": f"{{{name}}}",
-        "description": f"The {name} listener.",
-        "variables": {name: {"default": f"http://localhost:{port}"}},
-    }
-    for listener, name, port in ((Listener.INGRESS, "ingress", 7402), (Listener.PUBLIC, "public", 7403))
+_INGRESS = {
+    "url": "{ingress}",
+    "description": "The ingress listener.",
+    "variables": {"ingress": {"default": "http://localhost:7402"}},
 }
 
 
@@ -80,7 +77,7 @@ def _operation(operation: Operation, errors: dict[int, Errors], references: "_Re
     summary, _, note = (inspect.getdoc(operation.handler) or "").partition("\n")
     optional = {
         "description": " ".join(note.split()),
-        "servers": [_SERVERS[it] for it in operation.listeners if it in _SERVERS],
+        "servers": Listener.INGRESS in operation.listeners and [_INGRESS],
         "parameters": [_parameter(name, place, it) for place, named in places.items() for name, it in named.items()],
         "requestBody": _request_body(operation),
     }

@@ -18,7 +18,6 @@ from sidecar.core.errors import (
     SidecarError,
     StorageFull,
     TooLarge,
-    TooManyRequests,
     Unauthorized,
     UpgradePending,
 )
@@ -40,8 +39,6 @@ def errors_by_status(endpoint: Endpoint, services: Services) -> dict[int, Errors
     errors: set[type[SidecarError]] = {SidecarError, *own}
     if Listener.API in operation.listeners:
         errors.add(Forbidden)
-    if Listener.PUBLIC in operation.listeners:
-        errors |= {Forbidden, TooLarge, TooManyRequests}
     if endpoint.needs_format:
         errors.add(NotFound if operation.method == "GET" else UpgradePending)
     if operation.needs is not PUBLIC:

@@ -8,16 +8,16 @@ from sidecar.api import feed
 from sidecar.api.call import Answer, Call, Streamed
 from sidecar.api.http.sse import EventStream
 from sidecar.api.openapi.shapes import Sometimes, about, maybe, named, record, shape, word
-from sidecar.api.openapi.values import JSON
+from sidecar.api.openapi.values import JSON, one_of
 from sidecar.api.operation import Operations, Reply, Requires, Tag
-from sidecar.api.params import RESUMING, Limit, a_cursor, a_wait
+from sidecar.api.params import RESUMING, Limit, Param, a_cursor, a_wait
 from sidecar.api.policy.rights import ANYONE
-from sidecar.core.errors import NotFound, UpgradePending
+from sidecar.core.errors import InvalidRequest, NotFound, UpgradePending
 from sidecar.core.formats.limits import BATCH_ITEMS
 from sidecar.messaging.queues.api.deliveries import DeliveryId, to_settle
 from sidecar.messaging.queues.models import DeliveryLost
 from sidecar.messaging.queues.settling import Settler
-from sidecar.work.output.models import START, Position, Saying, read_said
+from sidecar.work.output.models import START, Format, Position, Saying, read_said
 from sidecar.work.output.service import OutputService
 from sidecar.work.runs.api import RunId
 from sidecar.work.runs.models import RunConflict
@@ -39,6 +39,9 @@ ITEM = named(
 )
 REPLIES = feed.replies("output", ITEM) | {204: Reply("A stream has been resumed at the run's `end`.")}
 After = Annotated[Position, a_cursor(Position.parse, START)]
+InFormat = Annotated[
+    Format | None, Param(one_of(Format), "Stream it from the start, as the events of that client.", parse=Format.parse)
+]
 UntilOutput = Annotated[float, a_wait("there is more output")]
 
 operations = Operations(Tag("output", "What workers say while they work."), before_use=True)
@@ -74,12 +77,14 @@ async def say(service: OutputService, settler: Settler, call: Call, id: Delivery
     headers=RESUMING,
     errors=[NotFound],
 )
-async def read(service: OutputService, call: Call, id: RunId, after: After, limit: Limit, wait: UntilOutput) -> object:
+async def read(
+    service: OutputService, call: Call, id: RunId, after: After, limit: Limit, wait: UntilOutput, format: InFormat
+) -> object:
     """Read a run's output, with that of its descendants.
 
     A stream ends with the run.
     """
-    return await serve_output(call, service, id, after, limit, wait)
+    return await serve_output(call, service, id, after, limit, wait, format=format)
 
 
 async def serve_output(
@@ -90,8 +95,17 @@ async def serve_output(
     limit: int,
     wait: float,
     created: int | None = None,
+    format: Format | None = None,
+    body: bytes = b"",
 ) -> object:
-    """As a page, a long poll or a stream."""
+    """As a page, a long poll or a stream. `body` is what the client of a format has posted."""
+    if format:
+        from sidecar.work.output.formats import Chat  # most sidecars never need it
+
+        if after != START:
+            raise InvalidRequest(f"format={format} always starts at the beginning; leave out 'after'.")
+        created = await service.created_of(run_id) if created is None else created
+        return Streamed(Chat(service, run_id, created, format, body).serve)
     async with service.open(run_id, call.resumed_at(Position.parse) or after, created) as output:
         if not call.wants_stream:
             output.most_characters = _PAGE_CHARACTERS

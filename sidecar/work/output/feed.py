@@ -66,7 +66,7 @@ class OutputFeed:
         self._news = self._doubts = 0
         self._is_placed = False  # in the stream
         self._is_stale = False  # `_place`
-        self._gap: tuple[str, str] | None = None
+        self.gap: tuple[str, str] | None = None
         # Nothing follows, unless the run is retried. True from the start for the cursor of its `end`.
         self.is_over = bool(after.ended_at) and after.ended_at == place.ended_at
 
@@ -88,7 +88,7 @@ class OutputFeed:
 
     async def read(self, limit: int) -> Page:
         items = await self.items(limit)
-        gap, self._gap = self._gap, None
+        gap, self.gap = self.gap, None
         return Page([(it.cursor, it.json()) for it in items], gap)
 
     async def follow(self) -> AsyncGenerator[Item, None]:
@@ -167,7 +167,7 @@ class OutputFeed:
             elif state and not beginning and (is_beyond or not at.sequence or at.sequence < state.first_seq - 1):
                 self._at = Position(max(state.first_seq - 1, 0), 0, at.ended_at)
             if is_beyond or (not beginning and (self._at != at or not at.sequence)):
-                self._gap = (str(at), self.cursor)
+                self.gap = (str(at), self.cursor)
         self._is_placed = True
 
     async def _beginning(self, after: int) -> int | None:

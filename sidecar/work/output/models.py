@@ -8,7 +8,7 @@ from msgspec import Raw
 
 from sidecar.core.errors import InvalidRequest, SidecarError
 from sidecar.core.formats.documents import NULL, as_batch, check_size, is_array
-from sidecar.core.formats.fields import Name
+from sidecar.core.formats.fields import Choice, Name
 from sidecar.core.formats.models import Model, decode
 from sidecar.core.formats.names import shown
 
@@ -18,6 +18,11 @@ NAME = "output"
 TEXT, DATA = "t", "d"
 
 _CURSOR = re.compile(r"([0-9]{1,16})(?:\.([0-9]{1,6}))?(?:e([0-9]{1,16}))?")
+
+
+class Format(Choice):
+    AG_UI = "ag-ui"
+    VERCEL = "vercel"
 
 
 class Saying(Model):

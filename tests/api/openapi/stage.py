@@ -112,6 +112,7 @@ _STEPS = {
     "once": (_token_from("claimOnce", "token"),),
     "budgets": ("putBudget", _token_from("takeBudget", "ticket")),
     "runs": _DELIVERY,
+    "links": ("submitRun",),
     "steps": (*_DELIVERY, _take_step),
     "output": (*_DELIVERY, "sayOutput"),
     "proxy": _DELIVERY,

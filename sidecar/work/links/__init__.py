@@ -1,0 +1,1 @@
+"""Signed links, with which a browser reads one run's output."""
