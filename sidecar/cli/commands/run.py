@@ -18,6 +18,7 @@ from sidecar.cli.runs.following import changes, until_ended
 from sidecar.cli.runs.inputs import read_run, read_value
 from sidecar.cli.runs.listing import HEADINGS, run_rows
 from sidecar.cli.runs.models import CALL_SECONDS, Run, Snapshot, Task, run_path
+from sidecar.cli.runs.said import Follower
 from sidecar.cli.runs.wording import change_line, cost_line, headline
 from sidecar.cli.tables import print_table
 from sidecar.core.formats.limits import PAGE_ITEMS
@@ -127,7 +128,7 @@ def show(run_id: str, watch: bool, unfold: bool, as_json: bool, url: str | None)
     client = Client.find(url)
     snapshot = Snapshot.of(client.call("GET", run_path(run_id), into=Raw, timeout=CALL_SECONDS))
     if watch:
-        _require_done(_watch(client, snapshot, not unfold, as_json))
+        _require_done(run_id, _watch(client, snapshot, not unfold, as_json).state)
     elif as_json:
         print_json(snapshot.document)
     else:
@@ -136,6 +137,32 @@ def show(run_id: str, watch: bool, unfold: bool, as_json: bool, url: str | None)
         screen.show(snapshot.run, not unfold)
         for line in held_from_above(client, snapshot.run):
             say(line)
+
+
+@command.command("output")
+@_id_argument
+@click.option("--task", type=NAME, help="Only what this task says.")
+@json_option
+@url_option
+def output(run_id: str, task: str | None, as_json: bool, url: str | None) -> None:
+    """Print what a run's workers say, as they say it.
+
+    It starts at the beginning, ends with the run, and exits 1 unless that is done. Who is speaking goes to stderr.
+
+    \b
+    Examples:
+      sidecar run output r1
+      sidecar run output r1 --task draft > draft.txt
+    """
+    client = Client.find(url)
+    if task:  # a mistyped name would otherwise pass for a task that says nothing
+        client.call("GET", f"{run_path(run_id)}/tasks/{segment(task)}", into=Raw, timeout=CALL_SECONDS)
+    follower = Follower(client, run_id, task)
+    if as_json:
+        follower.print_json()
+    else:
+        follower.print_text()
+    _require_done(run_id, follower.state)
 
 
 @command.command("list")
@@ -300,7 +327,7 @@ def _start(
     if wait or watch:
         note(outcome)
         snapshot = snapshot if watch else until_ended(client, snapshot)
-        _require_done(_watch(client, snapshot, not unfold, as_json))
+        _require_done(snapshot.run.id, _watch(client, snapshot, not unfold, as_json).state)
     elif as_json:
         print_json(snapshot.document)
     else:
@@ -335,6 +362,6 @@ def _print_changes(snapshots: Iterator[Snapshot]) -> Run:
     return last.run
 
 
-def _require_done(run: Run) -> None:
-    if run.state != "done":
-        raise Failure(f"Run {run.id} {'was cancelled' if run.state == 'cancelled' else 'has failed'}.")
+def _require_done(run_id: str, state: str) -> None:
+    if state != "done":
+        raise Failure(f"Run {run_id} {'was cancelled' if state == 'cancelled' else 'has failed'}.")

@@ -28,6 +28,9 @@ from sidecar.core.formats.names import shown
     help="Point CMD's SDK at this provider through the sidecar, which records its calls. Repeatable.",
 )
 @click.option(
+    "--output", "has_output", is_flag=True, help="Stream stdout to the run's readers; with --proxy, the model's text."
+)
+@click.option(
     "--concurrency", type=click.IntRange(1, BATCH_ITEMS), default=1, metavar="N", help="Commands at once. Default: 1."
 )
 @click.option("--timeout", type=DURATION, default="1h", help="Stop and nack a command after this long. Default: 1h.")
@@ -39,6 +42,7 @@ def command(
     emit: str | None,
     prints_ack: bool,
     providers: tuple[str, ...],
+    has_output: bool,
     concurrency: int,
     timeout: float,
     url: str | None,
@@ -58,12 +62,15 @@ def command(
     Examples:
       sidecar work counter --types note.written --emit note.counted -- jq '.event.data.text | length'
       sidecar work writer --types 'research.*' --concurrency 4 --timeout 10m -- python writer.py
-      sidecar work researcher --proxy openai -- python agent.py
+      sidecar work researcher --proxy openai --output -- python agent.py
     """
     if timeout <= 0:
         raise Failure("--timeout: must be more than 0")
     if prints_ack and emit:
         raise Failure("--emit does not go with --ack. Put `emit` into the body that the command prints.")
+    if prints_ack and has_output and not providers:
+        raise Failure("--output does not go with --ack, whose stdout is not for people, unless --proxy is given too.")
     if shutil.which(argv[0]) is None:
         raise Failure(f"Cannot run {shown(argv[0])}: it is not found, or not executable.")
-    Worker(Client.find(url), name, Recipe(argv, emit, timeout, prints_ack, providers), concurrency).run(types)
+    recipe = Recipe(argv, emit, timeout, prints_ack, providers, has_output)
+    Worker(Client.find(url), name, recipe, concurrency).run(types)

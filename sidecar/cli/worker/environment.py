@@ -42,13 +42,14 @@ class _Provider(Struct):
 
 
 class Environment:
-    def __init__(self, client: Client, providers: Sequence[str]) -> None:
+    def __init__(self, client: Client, providers: Sequence[str], has_output: bool) -> None:
         """Asks the sidecar about each provider, and fails if the command could not reach one through it."""
         self._url = client.plain_url
         self._fixed = {"SIDECAR_URL": self._url}
         self._paths: dict[str, str] = {}  # by variable, after a delivery's `/proxy/`
         self._keys: list[str] = []  # the variables that get the delivery's key
         self._token = client.token
+        self._proxy = "output/proxy" if has_output else "proxy"
         if providers and self._url.startswith("unix:"):
             raise Failure(
                 "--proxy: an SDK's base URL cannot name a Unix socket."
@@ -60,7 +61,7 @@ class Environment:
             self._fixed |= _without_web_proxy(urlsplit(self._url).hostname or "")
 
     def of(self, delivery_id: str) -> dict[str, str]:
-        proxy = f"{self._url}/v1/deliveries/{segment(delivery_id)}/proxy/"
+        proxy = f"{self._url}/v1/deliveries/{segment(delivery_id)}/{self._proxy}/"
         urls = {name: proxy + path for name, path in self._paths.items()}
         key = delivery_key(self._token.encode(), delivery_id) if self._token else _ANY_KEY
         return {**self._fixed, "SIDECAR_DELIVERY": delivery_id, **urls, **dict.fromkeys(self._keys, key)}

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from functools import partial
 from typing import NamedTuple
 
 from msgspec import Raw
@@ -13,6 +14,7 @@ from sidecar.cli.payloads import as_json
 from sidecar.cli.worker.claim import Claim, Lost
 from sidecar.cli.worker.launcher import Launcher
 from sidecar.cli.worker.process import TERM_SECONDS, Process
+from sidecar.cli.worker.saying import Saying
 from sidecar.cli.worker.shutdown import Shutdown
 from sidecar.core.formats.durations import describe_duration
 from sidecar.core.formats.limits import REQUEST_BYTES, VALUE_BYTES
@@ -41,6 +43,7 @@ class Recipe(NamedTuple):
     timeout: float
     prints_ack: bool
     providers: Sequence[str]
+    has_output: bool
 
 
 class Job:
@@ -53,6 +56,7 @@ class Job:
         shutdown: Shutdown,
         launcher: Launcher,
         show_stderr: Callable[[str], None],
+        saying: Saying | None,
     ) -> None:
         self._recipe = recipe
         self._delivery = delivery
@@ -62,6 +66,7 @@ class Job:
         self._shutdown = shutdown
         self._launcher = launcher
         self._show_stderr = show_stderr
+        self._saying = saying
         self._was_stopped = False
 
     def run(self) -> str:
@@ -81,14 +86,17 @@ class Job:
             return self._give_back()
         recipe, started = self._recipe, time.monotonic()
         most_bytes = REQUEST_BYTES if recipe.prints_ack else VALUE_BYTES
+        stdin, on_stdout = json_line(self._delivery), self._saying.write if self._saying else None
         try:
-            process = Process(self._launcher, json_line(self._delivery), self._variables, most_bytes, self._show_stderr)
+            process = Process(self._launcher, stdin, self._variables, most_bytes, self._show_stderr, on_stdout)
         except OSError as error:
             # No fault of the event's, and the next one would fare no better.
             self._shutdown.begin(Failure(f"Cannot run {shown(recipe.argv[0])}: {error.strerror}."))
             return self._give_back()
         status = process.wait(lambda: self._time_to_stop(started))
         self._was_stopped = status is None
+        if self._saying:
+            self._saying.finish(partial(self._shutdown.is_out_of_patience, time.monotonic()))
 
         if (loss := self._claim.loss) and (loss.reason or status is None):
             raise Lost

@@ -20,6 +20,7 @@ from sidecar.cli.worker.claim import LONGEST_TTL, SHORTEST_TTL, Claim
 from sidecar.cli.worker.environment import Environment
 from sidecar.cli.worker.job import GIVE_BACK, Job, Recipe
 from sidecar.cli.worker.launcher import Launcher
+from sidecar.cli.worker.saying import Saying
 from sidecar.cli.worker.shutdown import Shutdown
 from sidecar.cli.worker.subscription import ensure_subscription
 
@@ -80,7 +81,7 @@ class Worker:
         deadline = time.monotonic() + _START_SECONDS
         while not self._shutdown.has_begun:
             try:
-                environment = Environment(self._client, self._recipe.providers)
+                environment = Environment(self._client, self._recipe.providers, self._recipe.has_output)
                 settings = ensure_subscription(self._client, self._name, types)
             except Unreachable:
                 if time.monotonic() >= deadline:
@@ -142,6 +143,11 @@ class Worker:
                 return
             claim = self._claims[delivery.event] = Claim(self._client, delivery.id, self._ttl)
             self._running += 1
+
+        def show(line: str) -> None:
+            _log(f"{delivery.event.id} | {line}")
+
+        says_stdout = self._recipe.has_output and not self._recipe.providers
         job = Job(
             self._recipe,
             document,
@@ -149,7 +155,8 @@ class Worker:
             claim,
             self._shutdown,
             launcher,
-            lambda line: _log(f"{delivery.event.id} | {line}"),
+            show,
+            Saying(self._client, claim, show) if says_stdout else None,
         )
         threading.Thread(target=self._see_through, args=[job, claim, delivery], daemon=True).start()
 

@@ -29,11 +29,13 @@ class Process:
         variables: Mapping[str, str],
         most_bytes: int,
         show_stderr: Callable[[str], None],
+        on_stdout: Callable[[bytes], None] | None = None,
     ) -> None:
         self.stdout = bytearray()  # whole only if `stdout_size` is within `most_bytes`
         self.stdout_size = 0
         self.stderr_end = b""
         self._most_bytes = most_bytes
+        self._on_stdout = on_stdout
         self._echo = Echo(show_stderr)
         self._unsent = memoryview(stdin)
         self._status: int | None = None
@@ -116,6 +118,8 @@ class Process:
         self.stdout_size += len(chunk)
         if self.stdout_size <= self._most_bytes:
             self.stdout += chunk
+            if self._on_stdout:
+                self._on_stdout(chunk)
 
     def _keep_stderr(self, chunk: bytes) -> None:
         self.stderr_end = (self.stderr_end + chunk)[-_STDERR_BYTES:]
