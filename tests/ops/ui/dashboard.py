@@ -12,7 +12,7 @@ class Dashboard:
         self.requests = []
         # The browser logs each failed request. A test that makes one fail says so here.
         self.expects_failed_requests = False
-        self._origin = None
+        self.origins = []  # that the page may call
         self._errors = []
         # A violation of the content security policy is logged as an error too.
         page.on("console", lambda message: message.type == "error" and self._note(message.text))
@@ -24,11 +24,11 @@ class Dashboard:
             self._errors.append(error)
 
     async def open(self, sidecar, view="", **params):
-        self._origin = sidecar.url
+        self.origins = [sidecar.url]
         await self.go(view, **params)
 
     async def go(self, view, **params):
-        await self.page.goto(f"{self._origin}/ui#/{view}?{urlencode(params)}")
+        await self.page.goto(f"{self.origins[0]}/ui#/{view}?{urlencode(params)}")
 
     async def shows(self, *texts):
         for text in texts:
@@ -54,4 +54,4 @@ class Dashboard:
 
     def assert_it_behaved(self):
         assert self._errors == []
-        assert [url for url in self.requests if not url.startswith(f"{self._origin}/")] == []
+        assert [url for url in self.requests if not url.startswith(tuple(f"{it}/" for it in self.origins))] == []

@@ -26,6 +26,9 @@ export function parse(text, opaque) {
 const UNSEEN = /[\0-\x08\v\f\x0e-\x1f\u202a-\u202e\u2066-\u2069]|\p{Surrogate}/gu;
 const escaped = (it) => `\\u${it.charCodeAt(0).toString(16).padStart(4, "0")}`;
 
+/** Text for reading. */
+export const asText = (text) => text.replace(UNSEEN, escaped);
+
 /** JSON text for reading: strings have their own letters and line breaks in place of escapes. */
 export function readable(text) {
   const unescape = (it) => ('"\\'.includes(it[1]) ? it : JSON.parse(`"${it}"`));
@@ -37,7 +40,7 @@ export function readable(text) {
 export function textOf(json) {
   if (!json.startsWith('"')) return null;
   const text = JSON.parse(json);
-  return /^\s*([[{"]|(true|false|null|-?\d[\d.eE+-]*)?\s*$)/.test(text) ? null : text.replace(UNSEEN, escaped);
+  return /^\s*([[{"]|(true|false|null|-?\d[\d.eE+-]*)?\s*$)/.test(text) ? null : asText(text);
 }
 
 export function indent(text) {

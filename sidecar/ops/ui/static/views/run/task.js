@@ -20,6 +20,7 @@ import { icon } from "../../parts/icons.js";
 import { awaited, endOfWait } from "../../parts/waits.js";
 import { costFacts } from "./cost.js";
 import { taskHistory } from "./history.js";
+import { taskOutput } from "./output.js";
 import { resolveActions, retryAction } from "./resolve.js";
 import { lookOf } from "./shape.js";
 import { linkToTask, missList } from "./steps.js";
@@ -92,6 +93,7 @@ export function taskPanel({ run, task, trail, history }) {
       task.error && h("div.failure", h("h3", "Error"), code(task.error)),
       task.last_failure && lastFailure(task),
       task.data && h("div.data", task.manual ? [h("h3", "Data"), jsonBlock(task.data)] : json(task.data, "Data")),
+      taskOutput(run, task),
       task.result && h("div.result", h("h3", "Result"), jsonBlock(task.result)),
       history && missList(history.entries),
       taskHistory(task, trail),
