@@ -12,7 +12,7 @@ from sidecar.api.openapi.values import TEXT, TIME
 from sidecar.api.operation import Listener, Operations, Reply, Requires, Tag, ok
 from sidecar.api.params import Limit, Param
 from sidecar.api.policy.rights import PUBLIC, Right
-from sidecar.core.errors import BackendUnavailable, NotFound, SidecarError, UpgradePending
+from sidecar.core.errors import BackendUnavailable, InvalidRequest, NotFound, SidecarError, UpgradePending
 from sidecar.core.formats.limits import PAGE_ITEMS
 from sidecar.work.links.models import LinkRequest, no_longer_good
 from sidecar.work.links.service import Link, LinkService
@@ -28,6 +28,8 @@ _LINK = record(
     url=about(maybe(f"https://agents.example{_A_PATH}"), "Null without SIDECAR_PUBLIC_URL."),
     expires_at=TIME,
 )
+# A page is held until it is read, and a stranger may ask for many and read none.
+_PAGE_CHARACTERS = 64 * 1024
 _OUTAGE = "The service is unavailable for now; try again."
 
 operations = Operations(Tag("links", "Let a browser read one run's output."), gate=Requires.BOTH, before_use=True)
@@ -44,7 +46,7 @@ operations = Operations(Tag("links", "Let a browser read one run's output."), ga
 async def make(service: LinkService, call: Call, id: RunId, body: LinkRequest) -> object:
     """Make a link to a run's output.
 
-    Whoever has it can read the output of the run and its descendants, and nothing else.
+    Whoever has it can read the output of the run and its descendants, and nothing else. `ttl` is at most 30 days.
     """
     return await service.make(id, body.ttl, call.receipt)
 
@@ -82,10 +84,14 @@ async def read(
     format: InFormat,
     body: bytes,
 ) -> object:
+    if body and not format:
+        raise InvalidRequest("A link only reads. It takes a body only with format=ag-ui or format=vercel.")
     try:
         link = await service.check(token)
         async with service.while_good(link):
-            result = await serve_output(call, output, link.token.run, after, limit, wait, link.created, format, body)
+            result = await serve_output(
+                call, output, link.token.run, after, limit, wait, link.created, format, body, _PAGE_CHARACTERS
+            )
     except NotFound:
         raise no_longer_good() from None
     except BackendUnavailable:

@@ -8,13 +8,13 @@ from typing import NamedTuple, Self
 from msgspec import Struct
 
 from sidecar.core.errors import Forbidden
-from sidecar.core.formats.fields import Duration
+from sidecar.core.formats.fields import Timeout
 from sidecar.core.formats.models import Model
 from sidecar.core.formats.names import check_name
 
 NAME = "links"
 
-_LONGEST_SECONDS = 30 * 86400
+LONGEST_SECONDS = 30 * 86400
 _TOKEN = re.compile(r"([A-Za-z0-9_-]{2,342})\.([0-9]{1,16})\.[0-9a-f]{32}")
 
 
@@ -23,17 +23,8 @@ def no_longer_good() -> Forbidden:
     return Forbidden("This link is not valid: it has expired, has been revoked or is incomplete. Ask for a new one.")
 
 
-class Lifetime(Duration):
-    @classmethod
-    def parse(cls, value: object) -> Self:
-        seconds = super().parse(value)
-        if not 1 <= seconds <= _LONGEST_SECONDS:
-            raise ValueError("must be from 1s to 30d")
-        return seconds
-
-
 class LinkRequest(Model):
-    ttl: Lifetime = Lifetime(3600)
+    ttl: Timeout = Timeout(3600)
 
 
 class Signing(Struct):

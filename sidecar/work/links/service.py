@@ -6,13 +6,13 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from typing import NamedTuple
 
-from sidecar.core.errors import OUTAGES
+from sidecar.core.errors import OUTAGES, InvalidRequest
 from sidecar.core.formats.durations import milliseconds
 from sidecar.core.formats.times import format_time
 from sidecar.core.kernel import Kernel
 from sidecar.core.redis.script_protocol import Script
 from sidecar.core.tasks.ticker import Tick
-from sidecar.work.links.models import NAME, Signing, Token, no_longer_good, sign
+from sidecar.work.links.models import LONGEST_SECONDS, NAME, Signing, Token, no_longer_good, sign
 from sidecar.work.output.service import OutputService
 
 _MAKE = Script("make_link", Signing, grows=True)
@@ -36,6 +36,8 @@ class LinkService:
         kernel.signals.on("links_revoked", self._on_revoked)
 
     async def make(self, run_id: str, ttl: float, receipt: str | None) -> dict[str, object]:
+        if ttl > LONGEST_SECONDS:
+            raise InvalidRequest("A link's 'ttl' must be at most 30d.")
         created = await self._output.created_of(run_id)
         await self._kernel.formats.require(NAME)
         args = {"id": run_id, "created": created, "ttl_ms": milliseconds(ttl), "secret": secrets.token_hex(32)}

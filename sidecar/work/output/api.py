@@ -97,6 +97,7 @@ async def serve_output(
     created: int | None = None,
     format: Format | None = None,
     body: bytes = b"",
+    page_characters: int = _PAGE_CHARACTERS,
 ) -> object:
     """As a page, a long poll or a stream. `body` is what the client of a format has posted."""
     if format:
@@ -108,7 +109,7 @@ async def serve_output(
         return Streamed(Chat(service, run_id, created, format, body).serve)
     async with service.open(run_id, call.resumed_at(Position.parse) or after, created) as output:
         if not call.wants_stream:
-            output.most_characters = _PAGE_CHARACTERS
+            output.most_characters = page_characters
             return await feed.serve_feed(call, output, "output", limit, wait)
         if output.is_over:
             return Answer(b"", 204, {})  # which stops an `EventSource` from connecting again

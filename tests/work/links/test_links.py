@@ -72,6 +72,7 @@ async def test_a_link_reads_its_run_at_any_sidecar_and_nothing_else(fleet, caplo
     ):
         assert await is_refused(front, f"/links/{altered}"), altered
     (await front.public.delete(path)).problem(405)
+    assert "only reads" in (await front.public.post(path, {"text": "a"})).problem(400)
     (await maker.get(path)).problem(404)
     (await maker.post("/v1/runs/absent/links")).problem(404)
     (await maker.delete("/v1/runs/absent/links")).problem(404)
