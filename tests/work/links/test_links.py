@@ -11,7 +11,6 @@ from hypothesis import strategies as st
 
 from sidecar.core.errors import Forbidden
 from sidecar.work.links.models import Token, sign
-from tests.harness import faults
 from tests.harness.client import segment
 from tests.harness.waiting import eventually
 from tests.work.archive.moves import QUICK, keys, until_archived
@@ -162,7 +161,7 @@ async def test_an_outage_names_no_backend_and_has_an_event_source_try_again(own_
     sidecar = await own_fleet.start_public()
     await submit(sidecar, MANUAL)
     path = await link(sidecar)
-    await faults.crash(own_fleet.redis)
+    own_fleet.redis.kill()
     await sidecar.until_closed()
 
     assert "redis" not in (await sidecar.public.get(path)).problem(503).lower()
