@@ -4,9 +4,14 @@ import json
 import shlex
 import sys
 
+import aiohttp
+from aiohttp import web
+from aiohttp.test_utils import TestServer
+
 from tests.cli.running import HOSTILE
 from tests.cli.test_work_proxy import start, upstream  # noqa: F401
 from tests.harness.fleet import SIDECAR
+from tests.harness.waiting import eventually
 from tests.work.output.said import post, read, say, shown, until_read
 from tests.work.runs.graphs import show, submit, take_all, task
 
@@ -62,6 +67,46 @@ async def test_stdout_is_said_as_it_is_printed_and_is_still_the_result(cli, side
     await worker.says("runless (attempt 1) acked")
     assert worker.err.count("its stdout is not said as output") == 1
     assert "--ack" in await cli.fails("work", "work", "--output", "--ack", "--", "cat")
+
+
+async def test_what_a_command_prints_again_after_a_suspension_is_said_once(cli, sidecar, tmp_path):
+    await sidecar.subscribe()
+    await submit(sidecar, {"same": task(), "other": task()})
+    # The pause is a step that waits for the test. Only `same` begins as it did before.
+    script = f"""grep -q '"task":"other"' && [ -e {tmp_path}/later ] && printf Hi || printf 'Hello, '
+        {shlex.join(map(str, SIDECAR))} step pause --event go >/dev/null || exit
+        printf world"""
+    worker = await cli.start("work", "work", "--output", "--", "sh", "-c", script)
+    await eventually(lambda: worker.err.count("suspended until") == 2, 30)
+    (tmp_path / "later").touch()
+    await sidecar.publish(type="go")
+
+    assert (await show(sidecar, wait=30))["tasks"]["same"]["result"] == "Hello, world"
+    assert shown(await read(sidecar)) == {"same": "Hello, world", "other": "Hello, Hiworld"}
+
+
+async def test_stdout_is_said_again_if_its_claim_is_replaced_before_the_ack(bare_cli, sidecar):
+    await sidecar.subscribe(ack_timeout=2, backoff={"initial": 0.01})
+    await submit(sidecar, {"a": task()})
+    spoke = []
+
+    async def relay(request):
+        """The first delivery can neither be extended nor acked, as if its sidecar were away."""
+        delivery, _, verb = request.path.rpartition("/")
+        spoke.extend([delivery] * (verb == "output"))
+        if delivery in spoke[:1] and verb in ("extend", "ack"):
+            return web.Response(status=502)
+        async with http.request(request.method, sidecar.url + request.path_qs, data=await request.read()) as reply:
+            return web.Response(status=reply.status, body=await reply.read())
+
+    app = web.Application()
+    app.router.add_route("*", "/{path:.*}", relay)
+    async with aiohttp.ClientSession() as http, TestServer(app) as server:
+        options, url = ["--output", "--concurrency", "2"], f"http://127.0.0.1:{server.port}"
+        worker = await bare_cli.start("work", "work", *options, "--", "printf", "whole", SIDECAR_URL=url)
+        await worker.says("acked")
+        await worker.stop()
+    await until_read(sidecar, ["a running", "whole", "a reset", "a running", "whole", "a done", "end done"])
 
 
 async def test_with_a_proxy_the_models_text_is_said_and_stdout_is_not(start, bare_cli):  # noqa: F811

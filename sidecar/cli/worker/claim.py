@@ -77,12 +77,17 @@ class Claim:
         finally:
             done.set()
 
-    def settle(self, verb: str, body: object, should_give_up: Callable[[], bool]) -> None:
-        """Ack or nack. Both are safe to repeat, and are accepted late unless the event has been dispatched again."""
+    def settle(
+        self, verb: str, body: object, should_give_up: Callable[[], bool], before: Callable[[], None] | None = None
+    ) -> None:
+        """Ack or nack. Both are safe to repeat, and are accepted late unless the event has been dispatched again.
+
+        `before` is called ahead of each try, which may be under a replacement.
+        """
         is_repeat = False
         while True:
             try:
-                self._settled_id, answer = self._post(verb, body)
+                self._settled_id, answer = self._post(verb, body, before)
             except (Outage, Refused) as error:
                 may_pass = isinstance(error, Outage) or error.code == "storage_full"
                 if not may_pass or should_give_up():
@@ -115,10 +120,12 @@ class Claim:
                 elif 400 <= reply.status < 500:
                     return  # an older sidecar has no such route, and there the next beat finds the loss
 
-    def _post(self, verb: str, body: object) -> tuple[str, _Answer]:
+    def _post(self, verb: str, body: object, before: Callable[[], None] | None = None) -> tuple[str, _Answer]:
         """Also returns the id that it succeeded with."""
         while True:
             used = self.id
+            if before:
+                before()
             try:
                 return used, self._client.call("POST", f"{_path(used)}/{verb}", body, into=_Answer)
             except Refused as refusal:

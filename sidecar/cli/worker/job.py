@@ -159,7 +159,8 @@ class Job:
 
     def _settle(self, verb: str, body: object) -> None:
         since = time.monotonic()
-        self._claim.settle(verb, body, lambda: self._shutdown.is_out_of_patience(since))
+        catch_up = self._saying.catch_up if self._saying and verb == "ack" else None
+        self._claim.settle(verb, body, lambda: self._shutdown.is_out_of_patience(since), catch_up)
 
 
 def _as_ack(stdout: bytes) -> Raw:

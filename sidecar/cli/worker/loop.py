@@ -156,7 +156,7 @@ class Worker:
             self._shutdown,
             launcher,
             show,
-            Saying(self._client, claim, show) if says_stdout else None,
+            Saying(self._client, document, claim, show) if says_stdout else None,
         )
         threading.Thread(target=self._see_through, args=[job, claim, delivery], daemon=True).start()
 
