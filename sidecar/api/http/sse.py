@@ -9,7 +9,7 @@ from typing import Self
 import orjson
 from aiohttp import web
 
-from sidecar.core.errors import SidecarError
+from sidecar.core.errors import BackendUnavailable, SidecarError
 
 # How long a stream waits before it tries a backend again.
 OUTAGE_PAUSE_SECONDS = 0.5
@@ -31,6 +31,8 @@ class EventStream:
         self._cursor: str | None = None
         # For clients that know no `error` event: what they get in its place.
         self.encode_error: Callable[[SidecarError], bytes] | None = None
+        # For strangers: what they read in place of an outage's own detail, which names the backends.
+        self.outage_detail: str | None = None
 
     async def __aenter__(self) -> Self:
         await self.response.prepare(self._request)
@@ -44,6 +46,8 @@ class EventStream:
         return isinstance(error, SidecarError | ConnectionError)
 
     async def send_error(self, error: SidecarError) -> None:
+        if self.outage_detail and isinstance(error, BackendUnavailable):
+            error = BackendUnavailable(self.outage_detail)
         with suppress(ConnectionError):
             if self.encode_error:
                 await self.send(self.encode_error(error))

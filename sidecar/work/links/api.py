@@ -118,10 +118,11 @@ async def resume(
 
 
 async def _stream(service: LinkService, link: Link, streamed: Streamed, stream: EventStream) -> None:
+    stream.outage_detail = _OUTAGE
     try:
         async with service.while_good(link):
             await streamed.serve(stream)
     except SidecarError as error:
         if not stream.response.prepared:
-            raise
+            raise BackendUnavailable(_OUTAGE) if isinstance(error, BackendUnavailable) else error from None
         await stream.send_error(error)

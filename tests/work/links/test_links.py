@@ -9,8 +9,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sidecar.core.errors import Forbidden
+from sidecar.core.errors import BackendUnavailable, Forbidden
 from sidecar.work.links.models import Token, sign
+from sidecar.work.output.feed import Sources
 from tests.harness.client import segment
 from tests.harness.waiting import eventually
 from tests.work.archive.moves import QUICK, keys, until_archived
@@ -157,10 +158,18 @@ async def test_only_the_policys_runs_get_links(fleet):
     (await sidecar.delete("/v1/runs/payroll/links")).problem(403)
 
 
-async def test_an_outage_names_no_backend_and_has_an_event_source_try_again(own_fleet):
+async def test_an_outage_names_no_backend_and_has_an_event_source_try_again(own_fleet, monkeypatch):
     sidecar = await own_fleet.start_public()
     await submit(sidecar, MANUAL)
     path = await link(sidecar)
+
+    async def away(*_):
+        raise BackendUnavailable("Redis does not answer.")
+
+    # An outage that begins between a link's check and its stream.
+    monkeypatch.setattr(Sources, "locate", away)
+    async with sidecar.public.stream(f"{path}?format=vercel") as stream:
+        assert (await to_the_end(stream))[-1]["data"]["errorText"] == "The service is unavailable for now; try again."
     own_fleet.redis.kill()
     await sidecar.until_closed()
 
