@@ -16,6 +16,7 @@ from yarl import URL
 from sidecar.api.assembly import Assembly
 from sidecar.api.call import Answer, Call, Undo
 from sidecar.api.params import checked
+from sidecar.api.policy.rights import TENANTS
 from sidecar.core.errors import OUTAGES, InvalidRequest, SidecarError
 from sidecar.core.formats.documents import NULL, Fields, check_size
 from sidecar.core.formats.durations import parse_duration
@@ -61,6 +62,8 @@ class _Run(Struct):
     error: str | None = None
     stalled: object = None
     capped: bool = False
+    tenant: str | None = None
+    tenant_capped: bool = False  # see `_with_tenants_cap`
     tasks: dict[str, _Task] = {}
 
 
@@ -133,7 +136,7 @@ class ToolCall:
             await self._wait_for(id, is_new=False, wait=wait, tasks="false")
         names = {"id": id, "task": task} if task else {"id": id}
         answer = await self._operation("getTask" if task else "getRun", names)
-        return self._paged(answer.body, Reread("get_run", names))
+        return self._paged((answer if task else await self._with_tenants_cap(answer)).body, Reread("get_run", names))
 
     async def cancel_run(self) -> Outcome:
         id, wait = self._name("id"), self._wait()
@@ -190,6 +193,7 @@ class ToolCall:
             "waiting_for": task.waiting_for,
             "stalled": run.stalled,
             "capped": run.capped,
+            "tenant_capped": run.tenant_capped,
             "next": is_running and {"tool": "get_run", "arguments": {"id": run.id, "wait": LONGEST_WAIT}},
         }
         view = {"run": run.id, "state": run.state, "result": task.result}
@@ -202,8 +206,17 @@ class ToolCall:
         run = _read_run(started.body)
         if wait and run.state == "running":
             with suppress(*OUTAGES):
-                return await self._wait_for(run.id, is_new=started.status == 201, wait=wait)
-        return started
+                started = await self._wait_for(run.id, is_new=started.status == 201, wait=wait)
+        return await self._with_tenants_cap(started)
+
+    async def _with_tenants_cap(self, answer: Answer) -> Answer:
+        """A run's view does not show that its tenant's cap holds it, and a model would wait on for days."""
+        run = _read_run(answer.body)
+        if run.state == "running" and run.tenant and self._call.caller.may(TENANTS(run.tenant)):
+            with suppress(*OUTAGES):
+                if orjson.loads((await self._operation("getTenant", {"name": run.tenant})).body)["capped"]:
+                    return Answer(b'{"tenant_capped":true,' + answer.body.lstrip()[1:], answer.status)
+        return answer
 
     async def _wait_for(self, id: str, is_new: bool, **query: object) -> Answer:
         async with self._progress.of_run(id, is_new) if self._progress else nullcontext() as following:

@@ -44,6 +44,18 @@ async def test_described_subscriptions_are_tools(sidecar, other, monkeypatch):
     assert last == {"tools": [tools["ask_writer"]]}
 
 
+async def test_a_model_is_told_when_its_tenants_cap_holds_its_work(fleet, sidecar):
+    await sidecar.subscribe(description="Works.")
+    (await sidecar.put("/v1/tenants/acme", {"max_cost": {"usd": 1, "per": "month"}})).ok()
+    bound = await fleet.start(policies=json.dumps({"*": {"tasks": ["*"], "tenants": ["acme"]}}))
+    assert "tenant_capped" not in await call(bound, "ask_agent", to="work", wait=0)
+    (await sidecar.post(f"/v1/deliveries/{(await sidecar.take())['id']}/usage", {"usd": 2})).ok()
+
+    held = await call(bound, "ask_agent", to="work", wait=0.01)
+    assert (held["state"], held["tenant_capped"]) == ("running", True)
+    assert (await call(bound, "get_run", id=held["run"]))["tenant_capped"]
+
+
 async def test_a_tool_takes_all_that_its_operation_does(sidecar):
     for tool, model in (("start_run", RunRequest), ("fail_work", Nack), ("put_state", Put), ("acquire_lease", Acquire)):
         assert members(model, []).keys() <= TOOLS[tool].arguments.keys()
