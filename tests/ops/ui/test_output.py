@@ -11,6 +11,7 @@ from sidecar.cli.local.servers import free_port
 from tests.cli.conftest import bare_cli  # noqa: F401
 from tests.examples.readme import ROOT
 from tests.harness.fleet import clean_environment
+from tests.harness.waiting import eventually
 from tests.ops.ui.test_views import MARKUP
 from tests.work.output.said import post, read, say
 from tests.work.runs.graphs import submit, take_all, task
@@ -76,9 +77,9 @@ async def test_the_chat_page_outlasts_a_reload_a_killed_worker_and_a_killed_side
             await page.reload()
             await expect(answer).to_contain_text("w2")
             worker.process.kill()
+            killed_at = len(seen)
             await start_worker()
-            await expect(answer).not_to_contain_text("w2")
-            await expect(answer).to_contain_text("w2")
+            await eventually(lambda: "" in seen[killed_at:] and "w2" in seen[-1], 30)
 
             links = {url for url in dashboard.requests if "/links/" in url}
             front.kill()
