@@ -58,7 +58,7 @@ def build(
             "discard": letters.discard,
         },
         ticks=[service.definitions.reconcile, admitter.reconcile, handouts.reconcile, upkeep.reconcile],
-        declares={"subscriptions": Applier(service.put, service.check)},
+        declares={"subscriptions": Applier(service.put, service.check_declared)},
         link=queues.settler.link_parts,
         drain=handouts.drain,
     )

@@ -45,6 +45,15 @@ def refuse_system_name(name: str) -> None:
         raise InvalidRequest(f"Subscription names under '{SYSTEM_PREFIX}' are the system's own; choose another.")
 
 
+def _check_together(settings: SubscriptionSettings) -> None:
+    """Of whole settings, since a PATCH may give one of a pair."""
+    if settings.a2a and not settings.description:
+        raise InvalidRequest("'a2a' needs a 'description', which is what callers read on the agent's card.")
+    callback = settings.callback
+    if callback and callback.token and not callback.is_a2a:
+        raise InvalidRequest("'callback.token' is for the protocol 'a2a'. A 'secret' signs other callbacks.")
+
+
 class SubscriptionService:
     def __init__(
         self,
@@ -81,6 +90,10 @@ class SubscriptionService:
                 host = shown(urlsplit(url).hostname)
                 raise InvalidRequest(f"'{field}': the host {host} is neither loopback nor in SIDECAR_CALLBACK_HOSTS.")
 
+    def check_declared(self, name: str, settings: SubscriptionSettings) -> None:
+        self.check(name, settings)
+        _check_together(settings)
+
     async def put(
         self, name: str, settings: SubscriptionSettings, receipt: str | None = None, only_if_absent: bool = False
     ) -> tuple[Subscription, bool]:
@@ -112,11 +125,8 @@ class SubscriptionService:
     async def _write(
         self, name: str, settings: SubscriptionSettings, receipt: str | None, **options: object
     ) -> store.PutResult:
-        if settings.a2a and not settings.description:
-            raise InvalidRequest("'a2a' needs a 'description', which is what callers read on the agent's card.")
+        _check_together(settings)
         callback = settings.callback
-        if callback and callback.token and not callback.is_a2a:
-            raise InvalidRequest("'callback.token' is for the protocol 'a2a'. A 'secret' signs other callbacks.")
         if settings.input_schema:
             await self._schemas.vet(settings.input_schema.document, "'input_schema'")
         await self._kernel.gate.require_open()

@@ -140,6 +140,8 @@ def test_an_unknown_variable_is_a_warning_that_names_the_nearest(name, suggestio
         ("CONFIG", "/no/such/file", "cannot read"),
         ("SUBSCRIPTIONS", "[]", "table"),
         ("SUBSCRIPTIONS__W", "a.b", "JSON"),
+        ("SUBSCRIPTIONS__W__A2A", "true", "needs a 'description'"),
+        ("SUBSCRIPTIONS__W__CALLBACK", '{"url": "http://127.0.0.1:1/", "token": "hunter2"}', "protocol 'a2a'"),
         ("SUBSCRIPTIONS__W__MAX_ATTEMPTS", "0", "max_attempts"),
         ("SUBSCRIPTIONS__W__CALLBACK__URL", "http://agent.invalid/", "SIDECAR_CALLBACK_HOSTS"),
     ],
