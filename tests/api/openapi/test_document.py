@@ -24,7 +24,7 @@ def served(listener):
     """Methods and paths that the router has, without the variables' names."""
     routes = build_app(ASSEMBLY.served_on(listener), None).router.routes()
     found = {(it.method, re.sub(r"{\w+}", "{}", it.resource.canonical)) for it in routes if it.method in METHODS}
-    return {(method, path) for method, path in found if path.split("/")[1] != "ui"}
+    return {(method, path) for method, path in found if path.split("/")[1] not in ("ui", "mcp")}
 
 
 def described(on_ingress):
