@@ -57,7 +57,8 @@ class CatchUp(Choice):
 
 
 def _body_of(route: str) -> Meta:
-    return Meta(extra_json_schema=about(maybe({"type": "object"}), f"As for `{route}`, without `id`."))
+    any_object = {"type": "object", "additionalProperties": True}
+    return Meta(extra_json_schema=about(maybe(any_object), f"As for `{route}`, without `id`."))
 
 
 class ScheduleSettings(Model):

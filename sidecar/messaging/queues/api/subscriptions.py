@@ -58,7 +58,9 @@ _SUBSCRIPTION = named(
         fair=Sometimes(record(max_in_flight=unset(5), max_backlog=unset(1000))),
         ageing=Sometimes(60.0),
         description=Sometimes("Writes an article from research notes."),
-        input_schema=Sometimes(such_as({"type": "object"}, {"type": "object", "required": ["topic"]})),
+        input_schema=Sometimes(
+            such_as({"type": "object", "additionalProperties": True}, {"type": "object", "required": ["topic"]})
+        ),
         a2a=Sometimes(about(True, "Only if it is an A2A agent.")),
         signed=Sometimes(about(True, "Only if it has a `secret`, which is never shown.")),
     ),
