@@ -13,6 +13,8 @@ from sidecar.core.errors import SidecarError
 
 # An answer up to this size fits into the receiver's buffer, where no sender can tell whether it is read.
 _SMALL_BYTES = 64 * 1024
+# A Python that was built against old headers, as conda's is, has no name for this option.
+_NOTSENT_LOWAT_ON_LINUX = 25
 
 
 def reply_of(answer: Answer) -> web.Response:
@@ -44,7 +46,8 @@ class WatchedReply(web.Response):
     async def _write_unbuffered(self, transport: asyncio.Transport) -> None:
         """Otherwise the write would count as done while megabytes wait in our buffer and the kernel's."""
         if (connection := transport.get_extra_info("socket")).family != socket.AF_UNIX:
-            connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NOTSENT_LOWAT, _SMALL_BYTES)
+            option = getattr(socket, "TCP_NOTSENT_LOWAT", _NOTSENT_LOWAT_ON_LINUX)
+            connection.setsockopt(socket.IPPROTO_TCP, option, _SMALL_BYTES)
         transport.set_write_buffer_limits(0)
         await super().write_eof()
         if not transport.is_closing():

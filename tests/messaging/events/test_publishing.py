@@ -1,5 +1,6 @@
 import asyncio
 import base64
+import sys
 
 import pytest
 
@@ -166,6 +167,14 @@ async def test_a_traceparent_header_is_taken_over_and_a_broken_one_ignored(sidec
         (await sidecar.post("/v1/events", {"type": "a"}, headers={"traceparent": header})).ok()
 
     assert [event.get("traceparent") for event in await sidecar.events()] == [TRACE, None]
+
+
+async def test_a_large_delivery_needs_no_socket_option_by_name(sidecar, monkeypatch):
+    if sys.platform == "linux":
+        monkeypatch.delattr("socket.TCP_NOTSENT_LOWAT", raising=False)
+    await sidecar.subscribe()
+    await sidecar.publish(data="x" * 100_000)
+    assert len((await sidecar.take())["event"]["data"]) == 100_000
 
 
 async def test_the_largest_event_is_delivered(sidecar, other):
