@@ -108,7 +108,10 @@ async def test_a_fork_keeps_results_and_artifacts_and_leaves_the_first_run_alone
     assert again["event"]["id"] != first["event"]["id"]
     assert (forked["labels"], forked["forked_from"], bool(forked["deadline_at"])) == ({"k": "v"}, "r", True)
     await complete(sidecar, "c")
-    assert ((await show(sidecar, "f"))["state"], await show(sidecar)) == ("done", before)
+    after = await show(sidecar)
+    for view in (before, after):
+        del view["tasks"]["a"]["artifacts"][0]["url"]  # it has the second in which it was made
+    assert ((await show(sidecar, "f"))["state"], after) == ("done", before)
 
 
 async def test_a_fork_leaves_out_what_its_tasks_had_added_and_so_does_a_fork_of_that(sidecar):
