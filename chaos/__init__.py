@@ -1,1 +1,1 @@
-"""Drives every feature through real processes while it breaks them, then checks the history. See docs/chaos.md."""
+"""Drives every feature through real processes while it breaks them, then checks the history."""

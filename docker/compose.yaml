@@ -1,4 +1,4 @@
-# Two agents with a sidecar each. docs/deploy.md shows how to try them.
+# Two agents with a sidecar each. docs/guides/deploy.md shows how to try them.
 name: agent-sidecar
 
 x-confined: &confined

@@ -145,5 +145,5 @@ def test_a_run_of_one_scenario_leaves_the_others_their_figures_plots_and_machine
 
 
 def test_the_published_figures_come_through_a_rewrite_unchanged():
-    page = (Path(__file__).parents[1] / "docs" / "benchmarks.md").read_text(encoding="utf-8")
+    page = (Path(__file__).parents[1] / "docs/internals/benchmarks.md").read_text(encoding="utf-8")
     assert with_figures(page, [], {}) == page

@@ -1,4 +1,4 @@
-# docs/deploy.md explains these, and values.schema.json checks them.
+# docs/guides/deploy.md explains these, and values.schema.json checks them.
 
 # You build this image from docker/Dockerfile, and push it where your nodes can pull it.
 image:

@@ -102,7 +102,7 @@ async def test_the_sdks_server_begins_each_task_once_across_a_kill_and_is_told_o
 
 
 async def test_the_first_lines_of_the_manual_make_an_agent(fleet, bare_cli, tmp_path):  # noqa: F811
-    settings, lines, output = re.findall(r"```\w+\n(.*?)```", (ROOT / "docs/a2a.md").read_text(), re.DOTALL)[:3]
+    settings, lines, output = re.findall(r"```\w+\n(.*?)```", (ROOT / "docs/guides/a2a.md").read_text(), re.DOTALL)[:3]
     (tmp_path / "sidecar.toml").write_text(settings)
     sidecar = await fleet.start_public(config=tmp_path / "sidecar.toml")
     await sidecar.until_status("shouter")

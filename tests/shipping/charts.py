@@ -32,8 +32,8 @@ class Helm:
         return objects
 
     def parent(self, template=None):
-        """The chart that docs/deploy.md begins with, or that with another template."""
-        page = (ROOT / "docs/deploy.md").read_text()
+        """The chart that docs/guides/deploy.md begins with, or that with another template."""
+        page = (ROOT / "docs/guides/deploy.md").read_text()
         chart = self.folder / "parent"
         shutil.copytree(CHART, chart / "charts/agent-sidecar", dirs_exist_ok=True)
         (chart / "templates").mkdir(exist_ok=True)

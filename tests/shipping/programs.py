@@ -10,7 +10,7 @@ ROOT = Path(__file__).parents[2]
 
 def find(name):
     path = shutil.which(name, path=os.pathsep.join([*os.get_exec_path(), str(ROOT / ".venv/conda/bin")]))
-    assert path, f"{name} is not on PATH; docs/deploy.md lists what these tests need"
+    assert path, f"{name} is not on PATH; docs/guides/deploy.md lists what these tests need"
     return path
 
 

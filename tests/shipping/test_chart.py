@@ -21,7 +21,7 @@ def settings(**values):
 
 
 def test_it_lints_with_the_defaults_with_everything_and_with_the_manuals_values(helm):
-    manual = (ROOT / "docs/deploy.md").read_text().split("```yaml\n# my-values.yaml\n")[1].split("```")[0]
+    manual = (ROOT / "docs/guides/deploy.md").read_text().split("```yaml\n# my-values.yaml\n")[1].split("```")[0]
     for values in ({}, EVERYTHING, yaml.safe_load(manual)):
         assert "0 chart(s) failed" in helm("lint", "--strict", CHART, values=values)
     assert ("Deployment", "demo-sidecar-ingress") in helm.render(yaml.safe_load(manual))

@@ -22,7 +22,7 @@ from sidecar.core.redis.link import RedisLink
 
 T = TypeVar("T")
 
-RIGHTS = "Has the user the rights in docs/backup.md?"  # NATS meets a missing right with silence
+RIGHTS = "Has the user the rights in docs/guides/backup.md?"  # NATS meets a missing right with silence
 
 _CONNECT_SECONDS = 5
 _ANSWER_SECONDS = 15

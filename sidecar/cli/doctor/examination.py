@@ -45,7 +45,9 @@ async def examine(environ: Mapping[str, str]) -> list[Findings]:
         _check_settings(configuration, daemon)
     except SettingsError as error:
         says = str(error)
-        configuration.error(says if says.endswith(".") else f"{says}.", "docs/configuration.md has every setting.")
+        configuration.error(
+            says if says.endswith(".") else f"{says}.", "docs/guides/configuration.md has every setting."
+        )
         return [configuration]
     namespace, redis = daemon.kernel.namespace, redis_login(settings)
     nats = await check_nats(nats_login(settings), namespace, settings.nats_replicas)
@@ -100,11 +102,13 @@ async def _check_namespace(daemon: Daemon, settings: Settings, areas: _Areas, ma
             if diagnosis.finding is Finding.WHOLE and not (diagnosis.record.forbidden or cover.is_rebuild_due):
                 await check_forecasts(room, daemon.services[StoreService])
         except OUTAGES as outage:
-            found.error(outage.detail, "docs/security.md has the rights that a sidecar needs.")
+            found.error(outage.detail, "docs/guides/security.md has the rights that a sidecar needs.")
             return cover
     finding, record, _ = diagnosis
     if record.forbidden:
-        found.error(f"The Redis user may not run {', '.join(record.forbidden)}.", "docs/security.md has the rights.")
+        found.error(
+            f"The Redis user may not run {', '.join(record.forbidden)}.", "docs/guides/security.md has the rights."
+        )
     if finding is Finding.WHOLE:
         stays = "Sidecars that read only format 1 " + ("stay closed." if diagnosis.level.format > 1 else "can work it.")
         found.ok(f"It is stored in {diagnosis.level}. {stays}")

@@ -11,7 +11,7 @@ from sidecar.core.nats.streams import label_of
 from sidecar.core.safety.diagnosis import INSPECT, Diagnosis, Finding
 from sidecar.core.settings import Settings
 
-_RIGHTS = "docs/security.md has the journal's rights."
+_RIGHTS = "docs/guides/security.md has the journal's rights."
 
 
 class Cover(NamedTuple):
@@ -43,7 +43,7 @@ async def check_journal(
     elif settings.durability != "journal":
         says = "It is redis: a failover can lose the last writes, and a lost Redis loses runs, state and once records."
         first = f" First mend that {lacking}." if lacking else ""
-        found.note(says, f"Set SIDECAR_DURABILITY=journal; docs/durability.md has the price.{first}")
+        found.note(says, f"Set SIDECAR_DURABILITY=journal; docs/guides/durability.md has the price.{first}")
         return Cover()
     elif lacking:
         report = found.error if is_new else found.warning  # a new namespace does not open without it
@@ -81,7 +81,7 @@ def _check_in_force(found: Findings, settings: Settings, status: Status) -> None
         says = "SIDECAR_REDIS_MIN_REPLICAS makes each write wait, and protects none that the journal does not."
         found.note(says, "Remove it.")
     if status.full:
-        found.error(status.full, "docs/durability.md says how to size it.")
+        found.error(status.full, "docs/guides/durability.md says how to size it.")
     elif status.base and status.snapshot_limit:
         mend = "Raise SIDECAR_JOURNAL_MAX_BYTES to four times the live data."
         found.room("The journal's snapshot", status.base.size, status.snapshot_limit, mend)

@@ -91,7 +91,9 @@ def _check_replicas(found: Findings, info: dict[str, str], least: int) -> None:
         says = f"It has {online} of the {least} replicas that each write must reach."
         found.error(says, "Bring the replicas back, or lower SIDECAR_REDIS_MIN_REPLICAS.")
     elif not online:
-        found.warning("It has no replica, so nothing is dispatched while it is down.", "See docs/availability.md.")
+        found.warning(
+            "It has no replica, so nothing is dispatched while it is down.", "See docs/guides/availability.md."
+        )
     elif not least:
         found.may_lose_writes(
             "A failover can lose its last writes.", "Set SIDECAR_REDIS_MIN_REPLICAS=1 to wait for a replica."

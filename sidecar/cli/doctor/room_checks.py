@@ -33,7 +33,7 @@ async def check_limits(found: Findings, streams: Streams, was_refused: bool) -> 
             await streams.info_if_permitted(stream)
         except NotPermitted:
             says = f"The NATS user may not use {stream.name}, so {_WITHOUT[role]}."
-            found.warning(says, "Grant the rights of format 2 in docs/security.md.")
+            found.warning(says, "Grant the rights of format 2 in docs/guides/security.md.")
 
 
 async def check_forecasts(found: Findings, service: StoreService) -> None:

@@ -7,7 +7,7 @@ if level.has(args.feature) then return false end
 
 local forbidden = use("server").forbidden(args.commands)
 if #forbidden > 0 then
-  local detail = "The feature %s needs the Redis user to be allowed %s. docs/security.md has the rights."
+  local detail = "The feature %s needs the Redis user to be allowed %s. docs/guides/security.md has the rights."
   return tx.refuse("backend_unavailable", string.format(detail, args.feature, table.concat(forbidden, ", ")))
 end
 

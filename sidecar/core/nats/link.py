@@ -216,7 +216,7 @@ class NatsLink:
         kind, detail = BackendUnavailable, "NATS did not answer in time. The outcome is unknown; repeat the call."
         if refused:
             kind = NotPermitted
-            detail = f"The NATS user may not publish to {refused[0]}. docs/security.md has the rights."
+            detail = f"The NATS user may not publish to {refused[0]}. docs/guides/security.md has the rights."
         for reply in replies.values():
             if not reply.done():
                 reply.set_exception(kind(detail))

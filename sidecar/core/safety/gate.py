@@ -35,7 +35,7 @@ _RECOVER = "Nothing is dispatched until `sidecar recover` has been run."
 _OTHER_FORMAT = "The namespace is stored in a format that this release does not read: {}. Upgrade the sidecar."
 RESTORING = "A restore has begun and not yet finished. If it was interrupted, run `sidecar restore` again."
 _EVICTING = "Redis may evict keys (maxmemory-policy is {}), which would lose work. Set it to noeviction."
-_FORBIDDEN = "The Redis user may not run {}, so a script could stop halfway. docs/security.md has the rights."
+_FORBIDDEN = "The Redis user may not run {}, so a script could stop halfway. docs/guides/security.md has the rights."
 _ELECTION_SECONDS = 10.0
 
 

@@ -10,7 +10,7 @@ from tests.work.once import calls as once
 from tests.work.runs.graphs import show, submit
 from tests.work.state.calls import put, value
 
-PAGE = (Path(__file__).parents[3] / "docs" / "backup.md").read_text()
+PAGE = (Path(__file__).parents[3] / "docs/guides/backup.md").read_text()
 
 
 def at(fleet, **settings):

@@ -1,4 +1,4 @@
-"""The rights that docs/security.md gives for Sentinel and Cluster are enough."""
+"""The rights that docs/guides/security.md gives for Sentinel and Cluster are enough."""
 
 import re
 

@@ -25,7 +25,7 @@ from tests.work.runs.graphs import show, submit
 from tests.work.state.calls import put, value
 
 ROOT = Path(__file__).parents[3]
-PAGE = (ROOT / "docs" / "security.md").read_text()
+PAGE = (ROOT / "docs/guides/security.md").read_text()
 REDIS_USER, NATS_RIGHTS = re.findall(r"```text\n(.*?)```", PAGE, re.DOTALL)
 ERASURE_COMMANDS = re.search(r"\[Erasure\].* needs `(.*?)`", PAGE)[1]
 JOURNAL_COMMANDS = re.search(r"\[The journal\].* needs `(.*?)`", PAGE)[1]

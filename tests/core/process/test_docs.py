@@ -9,7 +9,7 @@ ROOT = Path(__file__).parents[3]
 RECIPES = [
     recipe
     for page in ("locks.md", "flow-control.md", "runs.md", "state.md", "schemas.md")
-    for recipe in re.findall(r"```sh\n([^`]*)```\s+```text\n([^`]*)```", (ROOT / "docs" / page).read_text())
+    for recipe in re.findall(r"```sh\n([^`]*)```\s+```text\n([^`]*)```", (ROOT / "docs/guides" / page).read_text())
 ]
 assert len(RECIPES) == 11
 
@@ -46,7 +46,7 @@ async def test_a_recipe_prints_what_its_page_says(sidecar, script, output):
 
 def test_links_between_pages_lead_somewhere():
     broken = []
-    for page in [*ROOT.glob("*.md"), *(ROOT / "docs").glob("*.md")]:
+    for page in [*ROOT.glob("*.md"), *(ROOT / "docs").rglob("*.md")]:
         for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
             target = page.parent / file if file else page
             headings = re.findall(r"(?m)^#+ (.*)", target.read_text(errors="replace")) if target.exists() else None

@@ -1,4 +1,4 @@
-"""Steps, recorded calls, schedules and the archive under the rights in docs/security.md, and without them."""
+"""Steps, recorded calls, schedules and the archive under the rights in docs/guides/security.md, and without them."""
 
 from tests.core.process.test_backends import ARCHIVE_SUBJECTS, BLOB_SUBJECTS, assert_nothing_was_refused, granting
 from tests.core.process.test_backends import guarded as guarded

@@ -31,7 +31,7 @@ def test_the_example_is_valid_and_shows_every_setting(tmp_path):
 
 
 def test_every_setting_is_documented():
-    page = (ROOT / "docs" / "configuration.md").read_text()
+    page = (ROOT / "docs/guides/configuration.md").read_text()
 
     assert [name for name in (*Settings.model_fields, *TABLES) if f"`SIDECAR_{name.upper()}`" not in page] == []
 

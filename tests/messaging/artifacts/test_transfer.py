@@ -136,7 +136,7 @@ async def test_a_url_needs_no_api_token_but_an_upload_does(fleet, sidecar):
 
 
 async def test_the_recipe_prints_what_its_page_says(sidecar):
-    page = (Path(__file__).parents[3] / "docs" / "artifacts.md").read_text()
+    page = (Path(__file__).parents[3] / "docs/guides/artifacts.md").read_text()
     ((script, output),) = re.findall(r"```sh\n([^`]*)```\s+```text\n([^`]*)```", page)
 
     assert await run_shell(script, sidecar) == output

@@ -35,7 +35,7 @@ async def test_every_metric_and_label_that_they_name_exists(sidecar):
 
 
 def test_every_metric_and_alert_is_documented():
-    page = "".join((ROOT / "docs" / name).read_text() for name in ("monitoring.md", "operations.md"))
+    page = "".join((ROOT / "docs/guides" / name).read_text() for name in ("monitoring.md", "operations.md"))
     assert [name for name in [*METRICS, *(rule["alert"] for rule in RULES)] if f"`{name}" not in page] == []
 
 

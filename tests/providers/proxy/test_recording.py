@@ -389,7 +389,7 @@ async def test_an_open_call_keeps_its_delivery_and_is_cut_off_when_that_is_lost(
 
 async def test_the_tool_in_the_docs_runs_once(rig):
     sidecar, ran = await rig.start(), []
-    page = (Path(__file__).parents[3] / "docs/recording.md").read_text()
+    page = (Path(__file__).parents[3] / "docs/guides/recording.md").read_text()
     names = {"requests": requests, "json": json, "urllib": urllib}
     exec(re.search(r"def call_tool.*?(?=```)", page, re.DOTALL)[0], names)
     call = SimpleNamespace(id="call/1", function=SimpleNamespace(arguments='{"city": "Oslo"}'))

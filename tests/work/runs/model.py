@@ -1,4 +1,4 @@
-"""What docs/runs.md says of a run's tasks, as plainly as it can be put."""
+"""What docs/guides/runs.md says of a run's tasks, as plainly as it can be put."""
 
 OPEN, LOST = ("waiting", "ready"), ("failed", "skipped", "cancelled")
 
