@@ -91,6 +91,8 @@ class Operation:
     has_own_token: bool = False
     # The request is for another server: it passes as it is, and the API token may come as an SDK's key.
     forwards: bool = False
+    # With Sidecar-Region, it is decided in that region. A stream stays here, and its handler asks `Travel`.
+    travels: bool = False
     allows_head: bool = True
     most_bytes: int = REQUEST_BYTES  # of the body
     # Runs although its feature needs a format and is not in use yet. Its handler asks `kernel.formats` itself.
@@ -124,6 +126,10 @@ class Operation:
     @cached_property
     def path(self) -> str:
         return self.route.split()[1]
+
+    @cached_property
+    def is_stream(self) -> bool:
+        return any(reply.events for reply in self.replies.values())
 
     @cached_property
     def annotations(self) -> dict[str, Any]:

@@ -126,3 +126,5 @@ TRACING = {
 IDEMPOTENCY = {
     "Idempotency-Key": a_name("For 15 minutes after a success, a repeat gets the first answer and changes nothing.")
 }
+REGION_HEADER = "Sidecar-Region"
+TRAVELLING = {REGION_HEADER: a_name("The region that decides the call. While it is out of reach, the answer is a 503.")}

@@ -11,9 +11,10 @@ from msgspec import Raw
 
 from sidecar.api.call import Answer, Call, Streamed, Undo, json_answer
 from sidecar.api.operation import Operation, Requires
-from sidecar.api.params import Param, checked
+from sidecar.api.params import REGION_HEADER, Param, checked
 from sidecar.api.policy.rights import PUBLIC, VIEW, Fixed
 from sidecar.api.services import Services, signature_of
+from sidecar.api.travel import Travel, cannot_travel
 from sidecar.core.errors import InvalidRequest, SidecarError
 from sidecar.core.formats.documents import read_document
 from sidecar.core.formats.models import Model, decode
@@ -59,10 +60,13 @@ class Endpoint:
         }[operation.gate]
         is_traced = services[Settings].trace_calls and needs is not PUBLIC
         self._tracer = next(iter(services.all(Tracer)), None) if is_traced else None
+        self._services = services
         self._status = next((status for status in operation.replies if isinstance(status, int)), 200)
 
     async def run(self, call: Call, request: web.Request | None = None) -> Result:
         operation, caller = self.operation, call.caller
+        if (names_region := REGION_HEADER in call.headers) and not operation.travels:
+            raise cannot_travel(operation)
         is_checked = caller.has_policy and not (operation.viewers and caller.may(VIEW.need))
         # A right that the path settles is checked first, so that a forbidden call's body is never read.
         if is_checked and isinstance(operation.needs, Fixed):
@@ -73,8 +77,9 @@ class Endpoint:
             arguments[name] = checked(what, parse, call.variables[name])
         if call.url.raw_query_string and not self._ignores_query:
             self._read_query(call, arguments)
+        sent = b""
         if self._parse_body:
-            body = self._parse_body(await call.read_body())
+            body = self._parse_body(sent := await call.read_body())
             if self._takes_body:
                 arguments["body"] = body
         if self._takes_call:
@@ -87,6 +92,10 @@ class Endpoint:
         if is_checked and self._needs_of:
             needs = self._needs_of({"call": call, **arguments})
             await caller.require(await needs if inspect.isawaitable(needs) else needs)
+        if names_region and not operation.is_stream:
+            travel = self._services[Travel]  # type: ignore[type-abstract]
+            if region := await travel.region_of(call, arguments.get("body")):
+                return await travel.forward(region, operation, call, sent)
         if self._require and self._gate.reason:
             if self._takes_call and operation.method != "GET" and operation.takes_key:
                 _ = call.idempotency_key  # a bad key is a 400, as it would be in the handler

@@ -49,8 +49,7 @@ def _route(operation: Operation, handler: Handler) -> web.RouteDef:
     if operation.method != "GET":
         return web.route(operation.method, path, handler)
     # A HEAD of a stream would never end, and might take work.
-    is_stream = any(reply.events for reply in operation.replies.values())
-    return web.get(path, handler, allow_head=operation.allows_head and not is_stream)
+    return web.get(path, handler, allow_head=operation.allows_head and not operation.is_stream)
 
 
 def _handler(endpoint: Endpoint, caller: Enforcer, guard: Guard | None, read_body: ReadBody) -> Handler:

@@ -13,7 +13,7 @@ from sidecar.api.openapi.shapes import Component, Schema, example_of, shape
 from sidecar.api.openapi.structs import REFERENCE, Twins
 from sidecar.api.openapi.values import BYTES, PROBLEM, TEXT
 from sidecar.api.operation import JSON_TYPE, Listener, Operation, Reply
-from sidecar.api.params import IDEMPOTENCY, Param
+from sidecar.api.params import IDEMPOTENCY, TRAVELLING, Param
 from sidecar.api.policy.rights import PUBLIC
 from sidecar.core.errors import MethodNotAllowed, NotFound, TooManyRequests, UpgradePending
 
@@ -71,6 +71,7 @@ def build_document(assembly: Assembly) -> Schema:
 
 def _operation(operation: Operation, errors: dict[int, Errors], references: "_References") -> Schema:
     headers = {**(IDEMPOTENCY if operation.method != "GET" and operation.takes_key else {}), **operation.headers}
+    headers |= TRAVELLING if operation.travels else {}
     places = {"path": operation.variables, "query": operation.query, "header": headers}
     responses = {str(status): _response(reply, references.example) for status, reply in operation.replies.items()}
     responses |= {str(status): {"$ref": f"#/components/responses/{response_name(it)}"} for status, it in errors.items()}

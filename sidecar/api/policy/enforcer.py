@@ -20,11 +20,12 @@ _NO_TENANT = "(no tenant)"
 class Enforcer:
     """One agent, and what it may do."""
 
-    def __init__(self, kernel: Kernel, rights: Rights | None) -> None:
+    def __init__(self, kernel: Kernel, rights: Rights | None, who: str | None = None) -> None:
         # Without a policy everything is allowed, and callers need not work out what they need.
         self.has_policy = rights is not None
         self._kernel = kernel
         self._rights = rights
+        self._who = who or shown(kernel.agent)
         # A policy that lists no tenants leaves its agent free, as it was before tenants had a meaning.
         self._tenants = rights.listed(TENANTS) if rights else []
 
@@ -64,5 +65,4 @@ class Enforcer:
             await self._kernel.scripts.call(_RECORD, facts)
         except OUTAGES:
             log.warning("a call was forbidden while that could not be audited", extra=facts)
-        agent = shown(self._kernel.agent)
-        return Forbidden(f"The policy of {agent} does not allow {shown(name)} under '{right}'.", right=right)
+        return Forbidden(f"The policy of {self._who} does not allow {shown(name)} under '{right}'.", right=right)

@@ -53,6 +53,7 @@ class Call(Struct, omit_defaults=True):
     unjournalled: bool = False
     grows: bool = False
     routine: bool = False
+    agent: str | None = None  # unless it is the batch's
 
 
 class JournalRequest(Struct, omit_defaults=True):

@@ -7,6 +7,7 @@ import time
 from collections import deque
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from contextvars import ContextVar
 from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
@@ -39,6 +40,9 @@ _REDIS_FULL = (
 )
 _CLOSED = "The namespace is closed while its backends are checked; /readyz says why."
 _NO_RIGHT = re.compile("ACL failure|The user executing the script can't")  # the second up to Redis 7.0
+
+# The agent of another region whose call this task serves. Scripts take it for `tx.agent`.
+VISITOR: ContextVar[str | None] = ContextVar("visitor", default=None)
 
 _encode = msgspec.msgpack.Encoder().encode
 _decode_reply = msgspec.msgpack.Decoder(Reply).decode
@@ -170,7 +174,7 @@ class Scripts:
             raise BackendUnavailable(_CLOSED)
         result = asyncio.get_running_loop().create_future()
         flags = (script.ungated, script.unjournalled, script.grows, script.routine)
-        call = Call(script.name, msgspec.Raw(_encode(args)), receipt, *flags)
+        call = Call(script.name, msgspec.Raw(_encode(args)), receipt, *flags, VISITOR.get())
         self._pending.append(_Pending(call, script, result))
         self._has_pending.set()
         return result
@@ -191,8 +195,12 @@ class Scripts:
 
     async def _relay(self, result: Result) -> None:
         if result.outbox:
-            for relay in self.on_outbox:
-                await relay(result.outbox)
+            visitor = VISITOR.set(None)  # to admit events is this sidecar's own work
+            try:
+                for relay in self.on_outbox:
+                    await relay(result.outbox)
+            finally:
+                VISITOR.reset(visitor)
 
     async def run(self) -> None:
         while True:

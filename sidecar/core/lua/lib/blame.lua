@@ -8,7 +8,7 @@ return function(calls, results, receipts, whose)
     local receipt = calls[index].receipt
     if not receipts or receipts[receipt] ~= index then return end
     -- The receipt would answer a repeat with the success that this caller is refused.
-    pcall(redis.call, "DEL", tx.receipt_key(receipt))
+    pcall(redis.call, "DEL", tx.receipt_key(receipt, calls[index].agent))
     for later = index + 1, #results do
       if calls[later].receipt == receipt then fail(later) end
     end

@@ -97,6 +97,7 @@ end
 
 for i = 1, #batch.calls do
   request, call, running, stop_at = batch.calls[i], {}, i, spent + WORK_BUDGET
+  tx.agent = request.agent or batch.agent
   local refusal = journal and journal.refusal(request)
   if not (request.unjournalled or ((is_open or request.ungated) and not is_behind())) then
     reply.results[i] = { closed = true, early = true }
@@ -123,7 +124,7 @@ for i = 1, #batch.calls do
   if spent >= WORK_BUDGET then break end
 end
 
-call, spent, stop_at = {}, 0, WORK_BUDGET
+call, spent, stop_at, tx.agent = {}, 0, WORK_BUDGET, batch.agent
 for _, next_step in ipairs(last_steps) do -- a step may add more
   step, running = next_step, next_step
   pending_steps[step[1]] = nil

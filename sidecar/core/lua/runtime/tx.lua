@@ -233,7 +233,7 @@ function tx.concerns(head) call.concerns = head end
 function tx.is_erased(owner) return tx.meta.erasing ~= nil and tx.ask("erased", owner) end
 
 -- Receipts are the agent's own: another agent's call with the same key is another call.
-function tx.receipt_key(receipt) return tx.key("receipt", receipt .. ":" .. tx.agent) end
+function tx.receipt_key(receipt, agent) return tx.key("receipt", receipt .. ":" .. (agent or tx.agent)) end
 
 -- Before a grant that nobody heard of is undone. False if a repeat of the call has been told of it, so that it stands.
 function tx.withdraw_receipt(receipt)
