@@ -7,7 +7,7 @@ PYTEST := $(BIN)/python -m pytest --dist worksteal
 
 .PHONY: demo test test-slow test-tools chaos fuzz image-test lint bench install frameworks clients constraints
 
-demo: $(VENV)/.installed  ## Watch agents hand work to each other and survive a kill -9
+demo: $(VENV)/.installed  ## Watch a run survive kill -9, a wiped Redis and a cap
 	$(BIN)/sidecar demo
 
 test: $(VENV)/.installed-dev  ## Run the tests, on real servers; ARGS go to pytest

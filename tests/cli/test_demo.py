@@ -1,13 +1,14 @@
+import copy
 import re
 import signal
-import time
 
 import pytest
 
-from sidecar.cli.demo.library import ANSWER, DOCUMENTS, QUESTION
 from sidecar.cli.demo.narration import Narrator
 from sidecar.cli.demo.roles import ROLES
-from sidecar.cli.demo.verdict import Evidence, Kill, judge
+from sidecar.cli.demo.script import QUESTION, REPORT, RULES
+from sidecar.cli.demo.verdict import Evidence, Kill, Pause, Wipe, judge
+from sidecar.cli.stand_in import Served, answer_to
 from tests.cli.running import has_ended
 from tests.harness.client import Client
 from tests.harness.waiting import eventually
@@ -15,13 +16,11 @@ from tests.harness.waiting import eventually
 
 async def test_the_demo_passes_whatever_the_settings_and_leaves_nothing(bare_cli, binaries, nowhere, tmp_path):
     misleading = {"SIDECAR_API_TOKEN": "x", "SIDECAR_CONFIG": "absent.toml", "http_proxy": f"http://{nowhere}"}
-    began = time.monotonic()
     demo = await bare_cli.start("demo", SIDECAR_NATS_URL=f"nats://{nowhere}", **misleading)
-    await demo.says("restarts that sidecar", timeout=60)
+    await demo.says("is rebuilt from the journal", timeout=120)
     processes = demo.descendants()
     await demo.exits()
-    assert time.monotonic() - began < 30
-    assert all(line in demo.out for line in (*ANSWER, "The audit trail verifies"))
+    assert all(line in demo.out for line in (*REPORT.splitlines(), "model call 2 is replayed", "the run is paused"))
     assert demo.out.count("kill -9") == 2
     assert "Nothing lost and nothing done twice" in demo.out
     assert all(map(has_ended, processes))
@@ -63,46 +62,52 @@ async def test_with_the_dashboard_the_demo_goes_on_until_it_is_interrupted(bare_
 
 def right_evidence():
     """The agents' real work, done in turn, with the records that it would leave."""
-    evidence = Evidence(repeat_was_duplicate=True, late_ack_was_refused=True)
+    evidence = Evidence(replays=["backoff"] * 2, kill=Kill("researcher-2", "backoff", 2, True, -9))
+
+    def ask(prompt, max_tokens=None, is_live=False):
+        reply = answer_to(prompt, RULES).say
+        evidence.served.append(Served(prompt, reply, input_tokens=10, output_tokens=20))
+        evidence.output += [{"kind": "text", "dispatch": "1", "text": reply}] * is_live
+        return reply
+
     tasks = {"plan": {"to": "planner", "needs": []}}
     while name := next((name for name, task in tasks.items() if "result" not in task), None):
         task = tasks[name]
-        delivery = {
-            "event": task,
-            "input": {"question": QUESTION, "documents": DOCUMENTS},
-            "results": {need: tasks[need]["result"] for need in task["needs"]},
-        }
-        ack = ROLES[task["to"]].work(delivery).ack
-        task["result"] = ack.get("result")
+        results = {need: tasks[need]["result"] for need in task["needs"]}
+        ack = ROLES[task["to"]].work({"event": task, "input": {"question": QUESTION}, "results": results}, ask).ack
+        task["result"] = ack["result"]
         tasks |= ack.get("tasks", {})
         evidence.acks.append(name)
-        for action in ("delivery.dispatched", "delivery.acked", "task.done"):
-            evidence.trail.append({"seq": len(evidence.trail), "action": action, "task": name, "agent": task["to"]})
-    evidence.run = {"state": "done", "tasks": tasks}
-    evidence.verification = {"ok": True, "records": len(evidence.trail), "head": "0" * 64, "problems": []}
+        evidence.trail += [{"action": it, "task": name, "agent": task["to"]} for it in ("delivery.acked", "task.done")]
+    evidence.run = {"state": "done", "tasks": tasks, "usage": {"usd": 0.0027}, "max_cost": 0.01, "capped": True}
+    evidence.verification = {"ok": True, "problems": []}
     evidence.subscriptions = [{"name": name, "backlog": 0, "in_flight": 0, "dead": 0} for name in ROLES]
-    evidence.kills = [
-        Kill("agent", "researcher-2", "read-keys", True, -9),
-        Kill("sidecar", "critic-2", "check-length", True, -9),
-    ]
+    evidence.wipe = Wipe(copy.deepcopy(evidence.run), copy.deepcopy(evidence.run))
+    evidence.pause = Pause(copy.deepcopy(evidence.run), calls=0)
     return evidence
 
 
 SPOILERS = {
+    "an unfinished run": lambda it: it.run.update(state="running"),
+    "doubled output": lambda it: it.output.append(it.output[0]),
+    "a call that was served twice": lambda it: it.served.append(Served(it.served[3].prompt, "", 0, 0)),
+    "a result that is not the model's": lambda it: it.run["tasks"]["backoff"]["result"].pop(),
+    "a wrong charge": lambda it: it.run["usage"].update(usd=0.0028),
+    "a missing kill": lambda it: setattr(it, "kill", None),
+    "a kill that hit nothing": lambda it: setattr(it, "kill", it.kill._replace(was_held=False)),
+    "a victim that finished": lambda it: setattr(it, "kill", it.kill._replace(member="researcher")),
+    "a missing replay": lambda it: it.replays.pop(),
+    "a missing wipe": lambda it: setattr(it, "wipe", None),
+    "a task that the wipe took": lambda it: it.wipe.run_after["tasks"].pop("plan"),
+    "a charge that the wipe took": lambda it: it.wipe.run_after["usage"].update(usd=0),
+    "a run that was not capped": lambda it: it.pause.run.update(capped=False),
+    "a passed cap": lambda it: it.pause.run["usage"].update(usd=0.011),
+    "a call while paused": lambda it: setattr(it, "pause", it.pause._replace(calls=1)),
     "a lost completion": lambda it: it.trail.pop(),
     "a doubled completion": lambda it: it.trail.append(it.trail[-1]),
     "a second ack": lambda it: it.acks.append(it.acks[0]),
-    "an early join": lambda it: it.trail[-3].update(seq=0),
     "a broken trail": lambda it: it.verification.update(ok=False, problems=[{"detail": "Block 2 is missing."}]),
-    "a wrong result": lambda it: it.answer.pop(),
-    "an unfinished run": lambda it: it.run.update(state="running"),
     "a dead letter": lambda it: it.subscriptions[0].update(dead=1),
-    "a backlog": lambda it: it.subscriptions[1].update(backlog=1),
-    "a missing kill": lambda it: it.kills.pop(),
-    "a kill that hit nothing": lambda it: it.kills.append(it.kills.pop()._replace(was_held=False)),
-    "a victim that finished": lambda it: it.kills.append(it.kills.pop()._replace(member="critic")),
-    "an accepted repeat": lambda it: setattr(it, "repeat_was_duplicate", False),
-    "an accepted late ack": lambda it: setattr(it, "late_ack_was_refused", False),
 }
 
 

@@ -11,11 +11,12 @@ from sidecar.cli.output import Failure
 @click.command("demo")
 @click.option("--ui", is_flag=True, help="Print the dashboard's address, and keep the agents working until Ctrl-C.")
 def command(ui: bool) -> None:
-    """Watch agents hand work to each other and survive kill -9.
+    """Watch a run survive kill -9, a wiped Redis and a cap.
 
-    A planner, three researchers, three critics and an editor, each a process with its own sidecar, work a run that
-    answers a question from four short documents. One agent and one sidecar are killed while they hold work. At the end
-    the demo prints the answer, checks it and the audit trail, and exits 1 if anything was lost or done twice.
+    A planner, three researchers and a writer, each a process with its own sidecar, call a local stand-in for a model.
+    A researcher is killed in the middle of its loop, Redis loses all its data, and a cap in dollars pauses the run
+    until it is raised. The demo then checks the outcome, also by the stand-in's own count of calls, and exits 1 if
+    anything was lost, done twice or paid for twice.
 
     It starts its own NATS and Redis, needs no API key, and ignores other sidecars and all settings but
     SIDECAR_DATA_DIR, under which it keeps a temporary folder.

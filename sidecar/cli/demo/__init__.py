@@ -1,1 +1,1 @@
-"""`sidecar demo`: a run worked by real processes, some of which get killed, and a check of the outcome."""
+"""`sidecar demo`: real processes work a run through a kill, a wiped Redis and a cap, and the outcome is checked."""

@@ -9,50 +9,70 @@ import time
 from contextlib import suppress
 from typing import Any
 
-from sidecar.cli.demo.api import CONNECTION_ERRORS, call, deliveries
+from sidecar.cli.demo.api import CONNECTION_ERRORS, Reply, deliveries, exchange
 from sidecar.cli.demo.roles import ROLES, Role
 
-# Stands in for a model call, and gives the viewer time to read.
-_THINKING_SECONDS = 0.3
 _PAUSE_SECONDS = 0.1
 
 
-def handle(role: Role, port: int, delivery: Any, dwell_on: str) -> None:
-    task, attempt = delivery["event"]["task"], delivery["attempt"]
-
-    def report(what: str, **fields: object) -> None:
-        print(json.dumps({"what": what, "task": task, "attempt": attempt, **fields}), flush=True)
-
-    time.sleep(_THINKING_SECONDS)
-    work = role.work(delivery)
-    if task == dwell_on and attempt == 1:
-        # Waits for the director, so that the kill is sure to come while the work is held.
-        report("holding", delivery=delivery["id"])
-        sys.stdin.readline()
-
-    status, reply = _ack(port, delivery["id"], work.ack)
-    if status == 200:
-        report("finished", summary=work.summary)
-    else:
-        report("refused", status=status, code=reply["code"])
+class _Refused(Exception):
+    """Its argument is the problem that the sidecar answered with."""
 
 
-def _ack(port: int, delivery_id: str, body: object) -> tuple[int, Any]:
-    """An ack is safe to repeat, so it is repeated until there is an answer."""
-    while True:
-        with suppress(*CONNECTION_ERRORS):
-            status, reply = call(port, "POST", f"/v1/deliveries/{delivery_id}/ack", body)
-            if status != 503:
-                return status, reply
-        time.sleep(_PAUSE_SECONDS)
+class _Attempt:
+    def __init__(self, port: int, delivery: Any) -> None:
+        self._port = port
+        self._delivery = delivery
+        self._task = delivery["event"]["task"]
+        self._calls = 0
+
+    def work(self, role: Role) -> None:
+        try:
+            work = role.work(self._delivery, self._ask)
+            self._post("ack", work.ack)
+        except _Refused as refusal:
+            (problem,) = refusal.args
+            self._report("refused", code=problem["code"])
+            with suppress(_Refused):
+                self._post("nack", {"error": problem["detail"]})
+        else:
+            self._report("finished", summary=work.summary)
+
+    def _ask(self, prompt: str, max_tokens: int = 50, is_live: bool = False) -> str:
+        messages = [{"role": "user", "content": prompt}]
+        request = {"model": "stand-in", "messages": messages, "max_tokens": max_tokens, "stream": True}
+        reply = self._post(f"{'output/' if is_live else ''}proxy/openai/v1/chat/completions", request)
+        self._calls += 1
+        was_replayed = "Sidecar-Replayed" in reply.headers
+        self._report("called", number=self._calls, was_replayed=was_replayed)
+        if not was_replayed and self._delivery["input"].get("hold_after", {}).get(self._task) == self._calls:
+            # Waits for the director, so that its fault is sure to come between two calls of the loop.
+            self._report("holding", number=self._calls, delivery=self._delivery["id"])
+            sys.stdin.readline()
+        chunks = [json.loads(line[5:]) for line in reply.body.splitlines() if line.startswith(b"data: {")]
+        return "".join(choice["delta"].get("content", "") for chunk in chunks for choice in chunk["choices"])
+
+    def _post(self, path: str, body: object) -> Reply:
+        """Repeated until the sidecar and its backends are there to answer."""
+        while True:
+            with suppress(*CONNECTION_ERRORS):
+                reply = exchange(self._port, "POST", f"/v1/deliveries/{self._delivery['id']}/{path}", body)
+                if reply.status < 300:
+                    return reply
+                if reply.status != 503:
+                    raise _Refused(json.loads(reply.body))
+            time.sleep(_PAUSE_SECONDS)
+
+    def _report(self, what: str, **fields: object) -> None:
+        print(json.dumps({"what": what, "task": self._task, **fields}), flush=True)
 
 
 def main() -> None:
-    role, port, dwell_on = sys.argv[1:]
+    role, port = sys.argv[1], int(sys.argv[2])
     while True:
         with suppress(*CONNECTION_ERRORS):
-            for delivery in deliveries(int(port), role):
-                handle(ROLES[role], int(port), delivery, dwell_on)
+            for delivery in deliveries(port, role):
+                _Attempt(port, delivery).work(ROLES[role])
         time.sleep(_PAUSE_SECONDS)
 
 

@@ -3,17 +3,29 @@
 import json
 from collections.abc import Iterator
 from contextlib import closing
-from http.client import HTTPConnection, HTTPException
-from typing import Any
+from http.client import HTTPConnection, HTTPException, HTTPMessage
+from typing import Any, NamedTuple
 
 CONNECTION_ERRORS = (OSError, HTTPException)
 
 
-def call(port: int, method: str, path: str, body: object = None) -> tuple[int, Any]:
-    with closing(HTTPConnection("127.0.0.1", port, timeout=10)) as connection:
-        connection.request(method, path, None if body is None else json.dumps(body))
+class Reply(NamedTuple):
+    status: int
+    headers: HTTPMessage
+    body: bytes
+
+
+def exchange(port: int, method: str, path: str, body: object = None) -> Reply:
+    with closing(HTTPConnection("127.0.0.1", port, timeout=30)) as connection:
+        content = None if body is None else json.dumps(body)
+        connection.request(method, path, content, {"Content-Type": "application/json"})
         response = connection.getresponse()
-        return response.status, json.load(response)
+        return Reply(response.status, response.headers, response.read())
+
+
+def call(port: int, method: str, path: str, body: object = None) -> tuple[int, Any]:
+    reply = exchange(port, method, path, body)
+    return reply.status, json.loads(reply.body)
 
 
 def deliveries(port: int, subscription: str) -> Iterator[Any]:

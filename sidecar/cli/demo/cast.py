@@ -1,11 +1,13 @@
-"""The demo's processes: two servers, and a sidecar beside each agent."""
+"""The demo's processes: two servers, the stand-in for a model, and a sidecar beside each agent."""
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 import threading
 from contextlib import ExitStack, suppress
+from dataclasses import dataclass, field
 from pathlib import Path
 from queue import SimpleQueue
 from typing import IO, Any
@@ -14,6 +16,7 @@ from sidecar.cli.demo.api import CONNECTION_ERRORS, call
 from sidecar.cli.demo.roles import ROLES, Role
 from sidecar.cli.local.binaries import Binaries
 from sidecar.cli.local.servers import NatsServer, RedisServer, free_port
+from sidecar.cli.stand_in import StandIn
 
 Report = dict[str, Any]
 
@@ -39,8 +42,8 @@ class Member:
     def start_sidecar(self) -> None:
         self.sidecar = self._spawn("sidecar", "serve")
 
-    def start_agent(self, dwell_on: str, reports: SimpleQueue[tuple["Member", Report]]) -> None:
-        self.agent = self._spawn("sidecar.cli.demo.agent", self.role.name, str(self.port), dwell_on)
+    def start_agent(self, reports: SimpleQueue[tuple["Member", Report]]) -> None:
+        self.agent = self._spawn("sidecar.cli.demo.agent", self.role.name, str(self.port))
 
         def listen(lines: IO[bytes]) -> None:
             for line in lines:
@@ -78,14 +81,34 @@ def kill(process: subprocess.Popen[bytes]) -> int:
     return process.wait()
 
 
-def start_cast(binaries: Binaries, folder: Path, stack: ExitStack, settings: dict[str, str]) -> list[Member]:
+@dataclass
+class Cast:
+    nats: NatsServer
+    redis: RedisServer
+    model: StandIn
+    members: list[Member]
+    reports: SimpleQueue[tuple[Member, Report]] = field(default_factory=SimpleQueue)
+
+    def wipe_redis(self) -> None:
+        """Kill it, and start an empty one on its port."""
+        self.redis.kill()
+        shutil.rmtree(self.redis.directory)
+        self.redis.start()
+
+
+def start_cast(binaries: Binaries, folder: Path, stack: ExitStack, model: StandIn, settings: dict[str, str]) -> Cast:
     """Start the servers and the sidecars. All are killed when `stack` closes: their data is of no further use."""
     nats, redis = NatsServer(binaries, folder / "nats"), RedisServer(binaries, folder / "redis")
     for server in (nats, redis):
         stack.callback(server.kill)
         server.start()
-    backends = {"SIDECAR_NATS_URL": nats.url, "SIDECAR_REDIS_URL": redis.url, "SIDECAR_NAMESPACE": "demo"}
-    backends["SIDECAR_DURABILITY"] = "journal"
+    backends = {
+        "SIDECAR_NATS_URL": nats.url,
+        "SIDECAR_REDIS_URL": redis.url,
+        "SIDECAR_NAMESPACE": "demo",
+        "SIDECAR_DURABILITY": "journal",
+        "SIDECAR_PROVIDERS__OPENAI": json.dumps(model.provider),
+    }
     members = [
         Member(f"{role.name}-{number}" if role.replicas > 1 else role.name, role, backends | settings, folder, stack)
         for role in ROLES.values()
@@ -93,4 +116,4 @@ def start_cast(binaries: Binaries, folder: Path, stack: ExitStack, settings: dic
     ]
     for member in members:
         member.start_sidecar()
-    return members
+    return Cast(nats, redis, model, members)

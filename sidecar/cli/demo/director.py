@@ -11,20 +11,23 @@ from pathlib import Path
 from sidecar.cli.demo.cast import DemoError, start_cast
 from sidecar.cli.demo.encore import SETTINGS, Encore
 from sidecar.cli.demo.narration import Narrator
+from sidecar.cli.demo.script import RULES
 from sidecar.cli.demo.story import Story
 from sidecar.cli.demo.verdict import judge
 from sidecar.cli.local.binaries import LocalServerError, find_binaries
+from sidecar.cli.stand_in import serving_stand_in
 
 
 def direct(folder: Path, with_dashboard: bool) -> bool:
     """True if the outcome is right. With the dashboard, a right outcome goes on until it is interrupted."""
     binaries = find_binaries()
     narrator = Narrator()
-    narrator.heading("Starting NATS, Redis, and eight agents that each have their own sidecar")
+    narrator.heading("Starting NATS, Redis, a stand-in for the model, and five agents with a sidecar each")
     with ExitStack() as stack:
-        members = start_cast(binaries, folder, stack, SETTINGS if with_dashboard else {})
-        address = f"http://127.0.0.1:{members[0].port}/ui"
-        story = Story(members, narrator)
+        model = stack.enter_context(serving_stand_in(RULES))
+        cast = start_cast(binaries, folder, stack, model, SETTINGS if with_dashboard else {})
+        address = f"http://127.0.0.1:{cast.members[0].port}/ui"
+        story = Story(cast, narrator)
         story.set_up()
         if with_dashboard:
             narrator.heading(f"Watch it at {address}")
@@ -32,7 +35,7 @@ def direct(folder: Path, with_dashboard: bool) -> bool:
         narrator.result(evidence)
         is_right = narrator.verdict(judge(evidence))
         if is_right and with_dashboard:
-            encore = Encore(members, story.reports)
+            encore = Encore(cast)
             encore.set_stage()
             narrator.heading(f"The dashboard is at {address}")
             narrator.aside("The agents keep working, and an approval and a dead letter wait for you. Ctrl-C ends it.")

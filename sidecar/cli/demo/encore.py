@@ -3,24 +3,24 @@
 import itertools
 import time
 from contextlib import suppress
-from queue import Empty, SimpleQueue
+from queue import Empty
 from typing import Any, NoReturn
 
 from sidecar.cli.demo.api import CONNECTION_ERRORS, call
-from sidecar.cli.demo.cast import DemoError, Member, Report
-from sidecar.cli.demo.library import DOCUMENTS, QUESTION, read_document
+from sidecar.cli.demo.cast import Cast, DemoError
 from sidecar.cli.demo.roles import PLANNER, RESEARCHER
+from sidecar.cli.demo.script import QUESTION
 
-# For every sidecar: a run stalls while the viewer is still looking, and there is a provider, which is never called.
+# For every sidecar: a run stalls while the viewer is still looking, and a job's provider is never called.
 SETTINGS = {
     "SIDECAR_WATCHDOG_STALE": "15s",
     "SIDECAR_PROVIDERS__RENDERS__KIND": "generic",
     "SIDECAR_PROVIDERS__RENDERS__SUCCEEDED": "done",
 }
 
-_INPUT = {"question": QUESTION, "documents": DOCUMENTS}
+_INPUT = {"question": QUESTION}
 _ROUND_SECONDS = 8
-_READ = {"to": RESEARCHER.name, "data": {"text": read_document("keys")}}
+_READ = {"to": RESEARCHER.name, "data": "idempotency"}
 _RUNS = {
     "translation": {"read": _READ, "translate": {"to": "translator", "needs": ["read"]}},
     "newsletter": {"send": {"to": "mailer"}, "confirm": {"manual": True, "needs": ["send"]}},
@@ -33,15 +33,15 @@ _RUNS = {
 
 
 class Encore:
-    def __init__(self, members: list[Member], reports: SimpleQueue[tuple[Member, Report]]) -> None:
-        self._members = members
-        self._reports = reports
+    def __init__(self, cast: Cast) -> None:
+        self._members = cast.members
+        self._reports = cast.reports
 
     def set_stage(self) -> None:
         """A stalled run, a failed one, an approval, a backlog, a budget, a job and some state."""
         for member in self._members:
             if member.agent.poll() is not None:
-                member.start_agent("", self._reports)
+                member.start_agent(self._reports)
         self._ask("PATCH", "subscriptions/mailer", {})
         self._ask("PATCH", "subscriptions/archive", {"types": ["answer.>"]})
         limits = {"requests": {"rate": 30, "per": "1m"}, "tokens": {"rate": 40_000, "per": "1m"}}
@@ -79,9 +79,7 @@ class Encore:
     def _let_agents_work(self, until: float) -> None:
         with suppress(Empty):
             while (left := until - time.monotonic()) > 0:
-                member, report = self._reports.get(timeout=left)
-                if report["what"] == "holding":
-                    member.let_agent_go_on()
+                self._reports.get(timeout=left)
 
     def _ask(self, method: str, path: str, body: object = None) -> Any:
         try:

@@ -6,10 +6,9 @@ import time
 from rich.console import Console
 from rich.text import Text
 
-from sidecar.cli.demo.library import QUESTION
 from sidecar.cli.demo.verdict import Check, Evidence
 
-_COLOURS = {"planner": "blue", "researcher": "cyan", "critic": "magenta", "editor": "blue"}
+_COLOURS = {"planner": "blue", "researcher": "cyan", "writer": "magenta"}
 
 
 class Narrator:
@@ -30,13 +29,13 @@ class Narrator:
         self._console.print(Text.assemble((clock, "dim"), (f"{who:<14}", colour), (what, style)))
 
     def result(self, evidence: Evidence) -> None:
-        self.heading(QUESTION)
-        for line in evidence.answer:
-            self.aside(f"- {line}")
+        self.heading("The report, from the run's live output")
+        for line in evidence.streamed.splitlines():
+            self.aside(line)
 
     def verdict(self, checks: list[Check]) -> bool:
         """True if all passed."""
-        self.heading("Checking the run and its audit trail")
+        self.heading("Checking the outcome")
         for claim, faults in checks:
             self._console.print(Text.assemble(("  FAIL  ", "bold red") if faults else ("  ok    ", "green"), claim))
             for fault in faults:
@@ -45,5 +44,5 @@ class Narrator:
             print("\nThe demo's outcome is wrong.", file=sys.stderr)
             return False
         self.heading(f"Nothing lost and nothing done twice, in {time.monotonic() - self._began:.0f} s.")
-        self.aside("Next: `sidecar dev` starts a sidecar of your own, and `sidecar work` makes any command an agent.")
+        self.aside("Next: docs/tutorial.md builds an application like this one, in fifteen minutes.")
         return True

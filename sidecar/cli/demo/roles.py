@@ -1,10 +1,15 @@
-"""What each kind of agent makes of a delivery."""
+"""What each kind of agent makes of a delivery. None of this code knows about crashes, replays or caps."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
-from sidecar.cli.demo.library import read_document
-from sidecar.cli.demo.prose import FAULTS, relevant_sentences
+NOTES = 4  # the rounds of a researcher's loop
+REPORT_TOKENS = 1000
+
+
+class Ask(Protocol):
+    def __call__(self, prompt: str, max_tokens: int = 50, is_live: bool = False) -> str:
+        """One call to the model. The text of a live one is the run's output."""
 
 
 class Work(NamedTuple):
@@ -12,50 +17,35 @@ class Work(NamedTuple):
     summary: str  # for the viewer
 
 
-def plan(delivery: Any) -> Work:
+def plan(delivery: Any, ask: Ask) -> Work:
     """The run is submitted with this one task, whose ack adds all the others."""
-    documents = delivery["input"]["documents"]
-    research = {
-        f"read-{name}": {"to": RESEARCHER.name, "needs": ["plan"], "data": {"text": read_document(name)}}
-        for name in documents
-    }
-    reviews = {f"check-{it}": {"to": CRITIC.name, "needs": list(research), "data": {"fault": it}} for it in FAULTS}
-    tasks = {**research, **reviews, "edit": {"to": EDITOR.name, "needs": [*research, *reviews]}}
-    return Work({"tasks": tasks}, f"adds {len(research)} readings, then {len(reviews)} checks, then an edit")
+    answer = ask(f"List what to research for: {delivery['input']['question']}")
+    research = {subject: {"to": RESEARCHER.name, "needs": ["plan"], "data": subject} for subject in answer.split()}
+    tasks = {**research, "report": {"to": WRITER.name, "needs": list(research)}}
+    return Work({"result": [answer], "tasks": tasks}, f"fans out to {', '.join(research)}, and then a report")
 
 
-def research(delivery: Any) -> Work:
-    sentences = relevant_sentences(delivery["event"]["data"]["text"], delivery["input"]["question"])
-    return Work({"result": sentences}, f"finds {len(sentences)} sentences on the question")
+def research(delivery: Any, ask: Ask) -> Work:
+    notes: list[str] = []
+    for number in range(1, NOTES + 1):
+        notes.append(ask(f"{delivery['event']['data']}, round {number}\n{''.join(notes[-1:])}"))
+    return Work({"result": notes}, f"done, with {len(notes)} notes")
 
 
-def criticise(delivery: Any) -> Work:
-    has_fault = FAULTS[delivery["event"]["data"]["fault"]]
-    sentences = [sentence for sentence, _ in _findings(delivery)]
-    objections = [index for index, sentence in enumerate(sentences) if has_fault(sentence, sentences[:index])]
-    return Work({"result": objections}, f"objects to {len(objections)} of {len(sentences)} sentences")
-
-
-def edit(delivery: Any) -> Work:
-    struck = {index for fault in FAULTS for index in delivery["results"][f"check-{fault}"]}
-    findings = _findings(delivery)
-    answer = [f"{sentence} [{source}]" for index, (sentence, source) in enumerate(findings) if index not in struck]
-    return Work({"result": answer}, f"strikes {len(struck)} sentences and keeps {len(answer)}")
-
-
-def _findings(delivery: Any) -> list[tuple[str, str]]:
-    """Each sentence that the researchers found, with its document's name."""
-    return [(it, name) for name in delivery["input"]["documents"] for it in delivery["results"][f"read-{name}"]]
+def write(delivery: Any, ask: Ask) -> Work:
+    notes = [note for _, found in sorted(delivery["results"].items()) for note in found]
+    outline = ask(f"Outline these notes.\n{''.join(notes)}")
+    report = ask(f"Write the report.\n{outline}", REPORT_TOKENS, is_live=True)
+    return Work({"result": [outline, report]}, f"done, from {len(notes)} notes")
 
 
 class Role(NamedTuple):
     name: str  # also of its subscription
-    work: Callable[[Any], Work]
+    work: Callable[[Any, Ask], Work]
     replicas: int
 
 
 PLANNER = Role("planner", plan, replicas=1)
 RESEARCHER = Role("researcher", research, replicas=3)
-CRITIC = Role("critic", criticise, replicas=3)
-EDITOR = Role("editor", edit, replicas=1)
-ROLES = {role.name: role for role in (PLANNER, RESEARCHER, CRITIC, EDITOR)}
+WRITER = Role("writer", write, replicas=1)
+ROLES = {role.name: role for role in (PLANNER, RESEARCHER, WRITER)}

@@ -3,135 +3,146 @@
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from queue import Empty, SimpleQueue
+from queue import Empty
 from typing import Any
 
 from sidecar.cli.demo.api import CONNECTION_ERRORS, call
-from sidecar.cli.demo.cast import DemoError, Member, Report, kill
-from sidecar.cli.demo.library import DOCUMENTS, QUESTION
+from sidecar.cli.demo.cast import Cast, DemoError, Member, Report, kill
 from sidecar.cli.demo.narration import Narrator
-from sidecar.cli.demo.roles import CRITIC, PLANNER, RESEARCHER, ROLES
-from sidecar.cli.demo.verdict import Evidence, Kill
+from sidecar.cli.demo.roles import PLANNER, RESEARCHER, ROLES
+from sidecar.cli.demo.script import QUESTION, SUBJECTS
+from sidecar.cli.demo.verdict import Evidence, Kill, Pause, Wipe
 
 _RUN = "demo"
-# Whoever first gets this task is struck: the researcher itself, the critic's sidecar.
-_STRUCK_ON = {RESEARCHER.name: "read-backoff", CRITIC.name: "check-length"}
-# Sooner than the 10 s after which a dead sidecar's deliveries move on anyway.
-_CRITIC_ACK_TIMEOUT = 4
-_GIVE_UP_SECONDS = 60
+# After this call of each task, its agent waits: the researcher to be killed, the writer for Redis to be wiped.
+_HOLD_AFTER = {SUBJECTS[1]: 2, "report": 1}
+# The first leaves room for all but the report's worst case.
+_CAP, _RAISED_CAP = 0.01, 0.05
+_PAUSED_SECONDS = 1.5
+_GIVE_UP_SECONDS = 120
 _POLL_SECONDS = 0.05
 
 
 class Story:
-    def __init__(self, members: list[Member], narrator: Narrator) -> None:
-        self._members = members
+    def __init__(self, cast: Cast, narrator: Narrator) -> None:
+        self._cast = cast
         self._narrator = narrator
         self._evidence = Evidence()
-        self.reports: SimpleQueue[tuple[Member, Report]] = SimpleQueue()
         self._deadline = time.monotonic() + _GIVE_UP_SECONDS
-        self._stranded: Member | None = None
-
-    def play(self) -> Evidence:
-        self._narrator.heading(f"A run answers a question from {len(DOCUMENTS)} documents: plan, read, check, edit")
-        self._submit()
-        if self._follow(self._has_ended) and self._stranded:
-            self._ack_late(self._stranded)
-        self._follow(self._trail_is_whole)
-        self._evidence.run = self._ask("GET", f"/v1/runs/{_RUN}")
-        self._evidence.verification = self._ask("GET", "/v1/audit/verify")
-        self._evidence.subscriptions = self._ask("GET", "/v1/subscriptions")["subscriptions"]
-        return self._evidence
 
     def set_up(self) -> None:
-        for member in self._members:
-            if not self._follow(member.is_ready):
-                raise DemoError(f"The sidecar of {member.name} was not ready in {_GIVE_UP_SECONDS} s.")
+        self._await_sidecars()
         for role in ROLES.values():
-            settings = {"ack_timeout": _CRITIC_ACK_TIMEOUT} if role is CRITIC else {}
-            self._ask("PATCH", f"/v1/subscriptions/{role.name}", settings)
-        for member in self._members:
-            member.start_agent(_STRUCK_ON.get(member.role.name, ""), self.reports)
-            where = f"is process {member.agent.pid}; its sidecar, {member.sidecar.pid}, is on port {member.port}"
-            self._narrator.step(member.name, where)
+            self._ask("PATCH", f"/v1/subscriptions/{role.name}", {})
+        for member in self._cast.members:
+            member.start_agent(self._cast.reports)
 
-    def _submit(self) -> None:
-        run = {
-            "id": _RUN,
-            "input": {"question": QUESTION, "documents": DOCUMENTS},
-            "tasks": {"plan": {"to": PLANNER.name}},
-        }
+    def play(self) -> Evidence:
+        evidence = self._evidence
+        self._narrator.heading(f'A run with a cap of ${_CAP} asks: "{QUESTION}"')
+        given = {"question": QUESTION, "hold_after": _HOLD_AFTER}
+        run = {"id": _RUN, "input": given, "max_cost": _CAP, "tasks": {"plan": {"to": PLANNER.name}}}
         self._ask("POST", "/v1/runs", run)
-        self._narrator.step("demo", f'submits a run with one task, plan: "{QUESTION}"')
-        self._evidence.repeat_was_duplicate = self._exchange("POST", "/v1/runs", run)[0] == 200
-        fate = "it is the same run" if self._evidence.repeat_was_duplicate else "A SECOND RUN STARTS"
-        self._narrator.step("demo", f"submits it again: {fate}", "yellow")
+        self._follow(self._has_ended)
+        self._follow(self._trail_is_whole)
+        evidence.run = self._run()
+        evidence.output = self._ask("GET", f"/v1/runs/{_RUN}/output?limit=500")["output"]
+        evidence.verification = self._ask("GET", "/v1/audit/verify")
+        evidence.subscriptions = self._ask("GET", "/v1/subscriptions")["subscriptions"]
+        evidence.served = list(self._cast.model.calls)
+        return evidence
 
     def _has_ended(self) -> bool:
         """The run has, and every agent's report of it is in."""
-        run = self._ask("GET", f"/v1/runs/{_RUN}")
+        run = self._run()
         return bool(run["state"] != "running" and len(self._evidence.acks) >= run["counts"].get("done", 0))
 
     def _trail_is_whole(self) -> bool:
         self._evidence.trail = self._ask("GET", f"/v1/audit?run={_RUN}&limit=500")["records"]
         return any(map(self._evidence.recorded, ("run.done", "run.failed")))
 
-    def _follow(self, until: Callable[[], bool]) -> bool:
-        """Narrate and act on the agents' reports. False if time ran out."""
-        while not until():
-            if time.monotonic() > self._deadline:
-                return False
+    def _follow(self, until: Callable[[], bool]) -> None:
+        """Narrate and act on the agents' reports, until then or until time runs out."""
+        reactions = {
+            "called": self._called,
+            "holding": self._holding,
+            "refused": self._refused,
+            "finished": self._finished,
+        }
+        while not until() and time.monotonic() < self._deadline:
             with suppress(Empty):
-                member, report = self.reports.get(timeout=_POLL_SECONDS)
-                react = {"holding": self._strike, "finished": self._finished, "refused": self._refused}[report["what"]]
-                react(member, report)
-        return True
+                member, report = self._cast.reports.get(timeout=_POLL_SECONDS)
+                reactions[report["what"]](member, report)
+
+    def _called(self, member: Member, report: Report) -> None:
+        if report["was_replayed"]:
+            self._evidence.replays.append(report["task"])
+            self._tell(member, report, f"model call {report['number']} is replayed, at no cost", "bold green")
+        elif report["task"] in _HOLD_AFTER:  # the others' calls would only crowd the screen
+            self._tell(member, report, f"model call {report['number']}")
 
     def _finished(self, member: Member, report: Report) -> None:
         self._evidence.acks.append(report["task"])
-        if (attempt := report["attempt"]) > 1:
-            self._tell(member, report, f"taken over (attempt {attempt}), {report['summary']}", "bold green")
-        else:
-            self._tell(member, report, report["summary"])
+        self._tell(member, report, report["summary"])
 
     def _refused(self, member: Member, report: Report) -> None:
-        if member is self._stranded and report["code"] == "delivery_lost":
-            self._evidence.late_ack_was_refused = True
-        self._tell(member, report, f"acks too late, and is refused: {report['status']} {report['code']}", "yellow")
+        self._tell(member, report, f"is refused: {report['code']}", "yellow")
+        if report["code"] == "cost_cap_reached":
+            self._raise_cap()
+
+    def _holding(self, member: Member, report: Report) -> None:
+        if member.role is RESEARCHER:
+            self._kill_agent(member, report)
+        else:
+            self._wipe_redis()
+            member.let_agent_go_on()
+
+    def _kill_agent(self, member: Member, report: Report) -> None:
+        was_held = any(it["id"] == report["delivery"] for it in self._ask("GET", "/v1/deliveries")["deliveries"])
+        self._evidence.kill = Kill(member.name, report["task"], report["number"], was_held, kill(member.agent))
+        self._narrator.step("demo", f"kill -9 {member.agent.pid}: {member.name}, in the middle of its loop", "bold red")
+
+    def _wipe_redis(self) -> None:
+        before = self._run()
+        self._narrator.step("demo", f"kill -9 {self._cast.redis.pid}: Redis, and deletes its files", "bold red")
+        self._cast.wipe_redis()
+        self._await_sidecars()
+        after = self._run()
+        self._evidence.wipe = Wipe(before, after)
+        found = f"{after['counts']['done']} tasks done, ${after['usage']['usd']:.4f} spent"
+        self._narrator.step("demo", f"an empty Redis is rebuilt from the journal in NATS: {found}", "bold green")
+
+    def _raise_cap(self) -> None:
+        run, calls = self._run(), len(self._cast.model.calls)
+        why = f"${run['usage']['usd']:.4f} is spent, and the next call could pass ${run['max_cost']}"
+        self._narrator.step("demo", f"the run is paused: {why}", "yellow")
+        time.sleep(_PAUSED_SECONDS)
+        self._evidence.pause = Pause(self._run(), len(self._cast.model.calls) - calls)
+        self._ask("PATCH", f"/v1/runs/{_RUN}", {"max_cost": _RAISED_CAP})
+        self._narrator.step("demo", f"raises the cap to ${_RAISED_CAP}", "bold green")
 
     def _tell(self, member: Member, report: Report, what: str, style: str = "") -> None:
-        self._narrator.step(member.name, f"{report['task']:<18}{what}", style)
+        self._narrator.step(member.name, f"{report['task']:<13}{what}", style)
 
-    def _strike(self, member: Member, report: Report) -> None:
-        task = report["task"]
-        was_held = any(it["id"] == report["delivery"] for it in self._ask("GET", "/v1/deliveries")["deliveries"])
-        target, process = ("agent", member.agent) if member.role is RESEARCHER else ("sidecar", member.sidecar)
-        self._evidence.kills.append(Kill(target, member.name, task, was_held, kill(process)))
-        victim = member.name if target == "agent" else f"the sidecar of {member.name}"
-        self._narrator.step("demo", f"kill -9 {process.pid}: {victim}, while it holds {task}", "bold red")
-        if target == "sidecar":
-            self._stranded = member
-            member.start_sidecar()
-            self._narrator.step("demo", f"restarts that sidecar; the claim runs out within {_CRITIC_ACK_TIMEOUT} s")
+    def _await_sidecars(self) -> None:
+        for member in self._cast.members:
+            while not member.is_ready():
+                if time.monotonic() > self._deadline:
+                    raise DemoError(f"The sidecar of {member.name} was not ready in {_GIVE_UP_SECONDS} s.")
+                time.sleep(_POLL_SECONDS)
 
-    def _ack_late(self, member: Member) -> None:
-        """The agent that lost its sidecar still has its result, and now tries to hand it in."""
-        acks = len(self._evidence.acks)
-        self._follow(member.is_ready)
-        member.let_agent_go_on()
-        self._follow(lambda: self._evidence.late_ack_was_refused or len(self._evidence.acks) > acks)
+    def _run(self) -> Any:
+        return self._ask("GET", f"/v1/runs/{_RUN}")
 
     def _ask(self, method: str, path: str, body: object = None) -> Any:
-        return self._exchange(method, path, body)[1]
-
-    def _exchange(self, method: str, path: str, body: object) -> tuple[int, Any]:
-        """Through the planner's sidecar, which nothing happens to. Every call here is safe to repeat."""
+        """Through the planner's sidecar. Every call here is safe to repeat."""
         while True:
             try:
-                status, reply = call(self._members[0].port, method, path, body)
+                status, reply = call(self._cast.members[0].port, method, path, body)
             except CONNECTION_ERRORS as error:
                 raise DemoError(f"{method} {path} failed: {error}") from error
             if status < 300:
-                return status, reply
+                return reply
             if status != 503 or time.monotonic() > self._deadline:
                 raise DemoError(f"{method} {path} answered {status}: {reply['detail']}")
             time.sleep(_POLL_SECONDS)

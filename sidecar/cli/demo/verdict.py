@@ -1,36 +1,52 @@
-"""Judges the demo by what the run, the subscriptions and the audit trail hold at the end."""
+"""Judges the demo by what the stand-in has served, and by what the run and the audit trail hold at the end."""
 
 import signal
 from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from sidecar.cli.demo.library import ANSWER
-from sidecar.cli.demo.roles import ROLES
+from sidecar.cli.demo.script import CALLS, REPORT
+from sidecar.cli.stand_in import PRICES, Served
 
 
 class Kill(NamedTuple):
-    target: str  # "agent" or "sidecar"
     member: str
     task: str
+    calls: int  # that it had made
     was_held: bool  # by the API's account, just before
     exit_status: int
+
+
+class Wipe(NamedTuple):
+    run_before: Any
+    run_after: Any
+
+
+class Pause(NamedTuple):
+    run: Any  # just before the cap was raised
+    calls: int  # that reached the model meanwhile
 
 
 @dataclass
 class Evidence:
     run: Any = None
+    output: list[Any] = field(default_factory=list)
     trail: list[Any] = field(default_factory=list)  # the run's audit records
     verification: Any = None
     subscriptions: list[Any] = field(default_factory=list)
-    acks: list[str] = field(default_factory=list)  # the task of each that was accepted, by the agents' account
-    kills: list[Kill] = field(default_factory=list)
-    repeat_was_duplicate: bool = False
-    late_ack_was_refused: bool = False
+    served: list[Served] = field(default_factory=list)  # by the stand-in's own account
+    # By the agents' account: the task of each accepted ack, and of each replayed call.
+    acks: list[str] = field(default_factory=list)
+    replays: list[str] = field(default_factory=list)
+    kill: Kill | None = None
+    wipe: Wipe | None = None
+    pause: Pause | None = None
 
     @property
-    def answer(self) -> list[str]:
-        return self.run["tasks"].get("edit", {}).get("result") or []
+    def streamed(self) -> str:
+        """What a browser would show."""
+        reset = {item["dispatch"] for item in self.output if item["kind"] == "reset"}
+        return "".join(it["text"] for it in self.output if it["kind"] == "text" and it["dispatch"] not in reset)
 
     def recorded(self, action: str) -> list[Any]:
         return [record for record in self.trail if record["action"] == action]
@@ -42,62 +58,81 @@ class Check(NamedTuple):
 
 
 def judge(evidence: Evidence) -> list[Check]:
-    chain, tasks = evidence.verification, len(evidence.run["tasks"])
+    tasks, usd = len(evidence.run["tasks"]), evidence.run["usage"]["usd"]
     return [
-        Check("The run is done, and its answer is the expected one", _result(evidence)),
-        Check("Both kills hit held work, and another agent finished it", _kills(evidence)),
-        Check("The repeated submission and the late ack changed nothing", _repeats(evidence)),
+        Check("The run is done, and its report was streamed whole and once", _result(evidence)),
+        Check(f"By its own count, the model served the run's {CALLS} calls once each", _calls(evidence)),
+        Check(f"The run was charged what those calls cost: ${usd:.4f}", _bill(evidence)),
+        Check("Another agent finished the killed one's work, from its recorded calls", _kill(evidence)),
+        Check("The wiped Redis came back with every result and every charge", _wipe(evidence)),
+        Check("The cap held until it was raised", _pause(evidence)),
+        Check(f"The audit trail verifies, and has each of the {tasks} tasks done once", _trail(evidence)),
         Check("Nothing is left waiting, claimed or dead", _leftovers(evidence)),
-        Check(f"The audit trail verifies: {chain['records']} records, head {chain['head']!s:.16}", _chain(chain)),
-        Check(f"By the trail, each of the {tasks} tasks was completed exactly once", _counts(evidence)),
-        Check("By the trail, no task was handed out before its needs were done", _order(evidence)),
     ]
+
+
+def _unless(holds: object, fault: str) -> list[str]:
+    return [] if holds else [fault]
 
 
 def _result(evidence: Evidence) -> list[str]:
-    faults = [] if evidence.run["state"] == "done" else [f"the run is {evidence.run['state']}"]
-    return faults if evidence.answer == ANSWER else [*faults, f"the answer should be {ANSWER}"]
+    state = evidence.run["state"]
+    return _unless(state == "done", f"the run is {state}") + _unless(
+        evidence.streamed == REPORT, f"the output is {evidence.streamed!r}"
+    )
 
 
-def _kills(evidence: Evidence) -> list[str]:
-    targets = {kill.target for kill in evidence.kills if kill.exit_status == -signal.SIGKILL}
-    faults = [f"no {target} was killed" for target in ("agent", "sidecar") if target not in targets]
-    for kill in evidence.kills:
-        finishers = [record["agent"] for record in evidence.recorded("task.done") if record["task"] == kill.task]
-        if not kill.was_held:
-            faults.append(f"{kill.member} did not hold {kill.task}")
-        elif not finishers or kill.member in finishers:
-            faults.append(f"nobody took {kill.task} over from {kill.member}")
-    return faults
-
-
-def _repeats(evidence: Evidence) -> list[str]:
-    faults = [] if evidence.repeat_was_duplicate else ["the repeat was not answered as a duplicate"]
-    return faults if evidence.late_ack_was_refused else [*faults, "the late ack was not refused"]
-
-
-def _leftovers(evidence: Evidence) -> list[str]:
-    found = {subscription["name"]: subscription for subscription in evidence.subscriptions}
-    return [f"{name} is missing" for name in ROLES if name not in found] + [
-        f"{name} has {counter} {subscription[counter]}"
-        for name, subscription in found.items()
-        for counter in ("backlog", "in_flight", "dead")
-        if subscription[counter]
+def _calls(evidence: Evidence) -> list[str]:
+    prompts = Counter(call.prompt for call in evidence.served)
+    kept = [reply for task in evidence.run["tasks"].values() for reply in task["result"] or []]
+    return [
+        *_unless(len(evidence.served) == CALLS, f"it served {len(evidence.served)}"),
+        *(f"it served {prompt.splitlines()[0]!r} {count} times" for prompt, count in prompts.items() if count > 1),
+        *_unless(sorted(kept) == sorted(call.reply for call in evidence.served), "the results are not its replies"),
     ]
 
 
-def _chain(verification: Any) -> list[str]:
-    return [] if verification["ok"] else [problem["detail"] for problem in verification["problems"]] or ["it does not"]
+def _bill(evidence: Evidence) -> list[str]:
+    usd = sum(it.input_tokens * PRICES["input"] + it.output_tokens * PRICES["output"] for it in evidence.served) / 1e6
+    return _unless(abs(evidence.run["usage"]["usd"] - usd) < 1e-9, f"they cost ${usd:.6f}")
 
 
-def _counts(evidence: Evidence) -> list[str]:
+def _kill(evidence: Evidence) -> list[str]:
+    if not (kill := evidence.kill) or kill.exit_status != -signal.SIGKILL:
+        return ["no agent was killed"]
+    finishers = [record["agent"] for record in evidence.recorded("task.done") if record["task"] == kill.task]
+    return [
+        *_unless(kill.was_held, f"{kill.member} did not hold {kill.task}"),
+        *_unless(finishers and kill.member not in finishers, f"nobody took {kill.task} over from {kill.member}"),
+        *_unless(evidence.replays.count(kill.task) >= kill.calls, f"its {kill.calls} calls were not all replayed"),
+    ]
+
+
+def _wipe(evidence: Evidence) -> list[str]:
+    if not evidence.wipe:
+        return ["Redis was not wiped"]
+    before, after = ({name: task["result"] for name, task in run["tasks"].items()} for run in evidence.wipe)
+    spent, found = (run["usage"]["usd"] for run in evidence.wipe)
+    return _unless(before == after, "the results differ") + _unless(spent == found, f"${spent} became ${found}")
+
+
+def _pause(evidence: Evidence) -> list[str]:
+    if not (pause := evidence.pause) or not pause.run["capped"]:
+        return ["the run was not paused"]
+    return [
+        *_unless(pause.run["usage"]["usd"] <= pause.run["max_cost"], f"it had spent ${pause.run['usage']['usd']}"),
+        *_unless(not pause.calls, f"{pause.calls} calls were made while it was paused"),
+    ]
+
+
+def _trail(evidence: Evidence) -> list[str]:
     tallies = {
         f"{action} records": Counter(record["task"] for record in evidence.recorded(action))
         for action in ("task.done", "delivery.acked")
     }
     tallies["acks that agents saw accepted"] = Counter(evidence.acks)
-    tasks = evidence.run["tasks"]
-    return [
+    tasks, chain = evidence.run["tasks"], evidence.verification
+    return _unless(chain["ok"], " ".join(problem["detail"] for problem in chain["problems"])) + [
         f"{task} has {tally[task]} {what}"
         for what, tally in tallies.items()
         for task in sorted({*tasks, *tally})
@@ -105,11 +140,10 @@ def _counts(evidence: Evidence) -> list[str]:
     ]
 
 
-def _order(evidence: Evidence) -> list[str]:
-    done_at = {record["task"]: record["seq"] for record in evidence.recorded("task.done")}
+def _leftovers(evidence: Evidence) -> list[str]:
     return [
-        f"{record['task']} was handed out before {need} was done"
-        for record in evidence.recorded("delivery.dispatched")
-        for need in evidence.run["tasks"][record["task"]]["needs"]
-        if done_at.get(need, record["seq"]) >= record["seq"]
+        f"{subscription['name']} has {counter} {subscription[counter]}"
+        for subscription in evidence.subscriptions
+        for counter in ("backlog", "in_flight", "dead")
+        if subscription[counter]
     ]
