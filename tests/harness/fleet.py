@@ -9,6 +9,7 @@ import signal
 import subprocess
 import sys
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from pathlib import Path
 
 import nats
 import nats.js.errors
@@ -27,6 +28,7 @@ from tests.harness.scripts import Scripts
 from tests.harness.waiting import eventually
 
 SIDECAR = [sys.executable, "-m", "sidecar"]
+_TESTS = str(Path(__file__).parents[1])
 
 
 def clean_environment(**variables):
@@ -41,6 +43,14 @@ def running_from(tree):
 
 def _refuse_warnings(warning):
     raise AssertionError(warning)
+
+
+def _report_unless_left_by_a_test(loop, context):
+    """A request that a test has left behind fails with its sidecar, and asyncio would log that amid some later test."""
+    task = context.get("future")
+    code = isinstance(task, asyncio.Task) and getattr(task.get_coro(), "cr_code", None)
+    if not (code and code.co_filename.startswith(_TESTS)):
+        loop.default_exception_handler(context)
 
 
 class Process(Client):
@@ -206,6 +216,7 @@ class Fleet:
         return [record for record in records if action in (None, record["action"])]
 
     async def close(self):
+        asyncio.get_running_loop().set_exception_handler(_report_unless_left_by_a_test)
         await self._stack.aclose()
         for sidecar in self.processes:
             text = sidecar.log_file.read_text()

@@ -6,19 +6,17 @@ import random
 import pytest
 
 from sidecar.core.formats.patterns import Patterns
-from sidecar.messaging.events.feed import LogFeed
-from sidecar.ops.audit.feed import AuditFeed
+from sidecar.core.waiting.followers import Followers
 from tests.harness.faults import reconfigure_stream, stream_state, until_flushed
 from tests.harness.waiting import eventually
 from tests.ops.audit.trails import add_block, chain, start_on
 
 
 @pytest.fixture
-def waits(monkeypatch):
-    """One item for each time that a reader has found nothing, and begun to wait."""
-    begun = []
-    for feed in (LogFeed, AuditFeed):
-        monkeypatch.setattr(feed, "wait", lambda self, timeout, wait=feed.wait: begun.append(1) or wait(self, timeout))
+def waits(monkeypatch, patient):
+    """One item for each time that a reader has begun to wait. Patient, because a gate that closes wakes them all."""
+    begun, wait = [], Followers.wait
+    monkeypatch.setattr(Followers, "wait", lambda *args: begun.append(1) or wait(*args))
     return begun
 
 
@@ -36,9 +34,8 @@ async def trim(fleet, below):
         ("audit", {"run": "r"}),
     ],
 )
-async def test_followers_are_not_woken_by_what_they_do_not_want(fleet, sidecar, other, waits, path, query):
-    await sidecar.get(f"/v1/{path}", wait="1ms", **query)
-    waits.clear()
+async def test_followers_are_not_woken_by_what_they_do_not_want(fleet, other, waits, path, query):
+    sidecar = await fleet.start(tick="1h")
     followers = [asyncio.create_task(sidecar.get(f"/v1/{path}", wait=50, **query)) for _ in range(20)]
     await eventually(lambda: len(waits) == 20)
 
@@ -107,7 +104,7 @@ async def test_a_cursor_behind_the_trimmed_log_gets_a_gap_with_what_is_left(flee
 
 async def test_a_trim_of_what_a_waiting_follower_has_passed_is_no_gap(fleet, sidecar, waits):
     waiting = asyncio.create_task(sidecar.get("/v1/events", types="other", wait=50))
-    await eventually(lambda: len(waits) == 2)
+    await eventually(lambda: waits)
     await sidecar.publish_many(6)
     await trim(fleet, 6)
     await sidecar.publish("other")

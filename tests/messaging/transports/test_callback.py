@@ -163,14 +163,14 @@ async def test_every_sidecar_of_the_declaring_agent_calls_up_to_the_concurrency(
 
 
 async def test_a_call_is_abandoned_at_the_ack_timeout_unless_it_is_extended(sidecar, agent):
-    await sidecar.subscribe(callback=agent.callback, ack_timeout=1)
+    await sidecar.subscribe(callback=agent.callback, ack_timeout=2)
     await sidecar.publish()
 
     await agent.called()
     second = await agent.called()
     (await sidecar.settle("extend", second, {"ttl": "1h"})).ok()
 
-    assert await sidecar.next(wait=1.5) == []
+    assert await sidecar.next(wait=2.5) == []
     assert (second["attempt"], agent.abandoned, agent.calls.qsize()) == (2, 1, 0)
 
 

@@ -14,15 +14,16 @@ async def park(sidecar, id="j", **fields):
 
 
 @pytest.mark.parametrize("webhook_first", [False, True])
-async def test_the_job_completes_the_task_with_its_data(sidecar, webhook_first):
-    await sidecar.subscribe(types=[], ack_timeout=1)
+async def test_the_job_completes_the_task_with_its_data(fleet, sidecar, webhook_first):
+    await sidecar.subscribe(types=[], ack_timeout="1m")
     await submit(sidecar, {"embed": task(), "index": task("embed")})
     if webhook_first:
         await hook(sidecar, ended("j"))
         await all_read(sidecar)
     delivery = await park(sidecar)
     if not webhook_first:
-        assert await sidecar.next(wait=1.3) == []
+        await fleet.advance("2m")
+        assert await sidecar.next() == []
         assert {"backlog": 0, "in_flight": 0, "parked": 1}.items() <= (await sidecar.status()).items()
         embed = (await show(sidecar))["tasks"]["embed"]
         assert (embed["state"], embed["job"]) == ("running", {"provider": "openai", "id": "j"})

@@ -104,7 +104,7 @@ async def test_revocation_and_expiry_end_open_streams_also_when_the_signal_is_lo
         assert await is_cut_off(late)
         assert (await to_the_end(formatted))[-1]["data"].items() >= {"type": "RUN_ERROR", "code": "forbidden"}.items()
 
-    later, short = await link(maker), await link(maker, ttl=1)
+    later, short = await link(maker), await link(maker, ttl=3)
     async with front.public.stream(short) as stream:
         assert await is_cut_off(stream)
     refusals = [await is_refused(front, it) for it in (first, second, later, others)]

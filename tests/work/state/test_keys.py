@@ -44,11 +44,12 @@ async def test_a_write_under_a_lease_fails_once_the_lease_has_gone(sidecar):
     assert await value(sidecar, "k") == {"n": 1}
 
 
-async def test_a_patch_keeps_the_ttl_and_a_put_replaces_it(sidecar):
+async def test_a_patch_keeps_the_ttl_and_a_put_replaces_it(fleet, sidecar):
     for key in ("patched", "replaced"):
-        await put(sidecar, key, {}, ttl=1)
+        await put(sidecar, key, {}, ttl="1h")
     (await patch(sidecar, "patched", incr={"n": 1})).ok()
     await put(sidecar, "replaced", 1)
+    await fleet.advance("1h")
 
     async def has_expired():
         return await value(sidecar, "patched") is None

@@ -75,11 +75,11 @@ async def test_writes_to_other_keys_wake_no_watcher_and_it_still_moves_past_them
     await configure(sidecar, history=5)
     reads, waits, read, wait = [], [], Watch.read, Watch.wait
     monkeypatch.setattr(Watch, "read", lambda *args: reads.append(1) or read(*args))
-    monkeypatch.setattr(Watch, "wait", lambda *args: waits.append(1) or wait(*args))
+    monkeypatch.setattr(Watch, "wait", lambda *args: waits.append(args[0]) or wait(*args))
     async with sidecar.stream("/v1/watch/s", prefix="rare/") as stream:
         await next_event(stream, "snapshot")
         polls = [asyncio.create_task(sidecar.get("/v1/watch/s", prefix="rare", wait=20)) for _ in range(5)]
-        await eventually(lambda: len(waits) == 6)
+        await eventually(lambda: len(set(waits)) == 6)
         reads.clear()
         scripts = count_scripts(sidecar)
 

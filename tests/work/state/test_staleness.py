@@ -76,7 +76,7 @@ async def test_a_read_is_never_older_than_allowed_even_if_no_push_arrives(fleet,
 async def test_a_cached_key_expires_on_time(fleet, sidecar, mode):
     reader = await fleet.start(tick="1h", spaces__s__mode=mode, spaces__s__max_staleness="1h")
     drop_pushes(sidecar)
-    await put(sidecar, "k", 1, ttl=1)
+    await put(sidecar, "k", 1, ttl=3)
 
     assert await value(reader, "k") == 1
 

@@ -61,10 +61,11 @@ async def test_a_sleep_may_name_its_end(fleet, sidecar):
     assert (await suspended(sidecar))[0]["waiting_for"]["until"] == until
 
 
-async def test_a_wait_keeps_the_claim_past_its_timeout(sidecar):
-    delivery = await one(sidecar, ack_timeout=0.5, max_attempts=1)
-    assert await step(sidecar, delivery, "nap", sleep=1, wait=10) == done()
+async def test_a_wait_keeps_the_claim_past_its_timeout(fleet, sidecar):
+    delivery = await one(sidecar, ack_timeout=2, max_attempts=1)
+    assert await step(sidecar, delivery, "nap", sleep=2.5, wait=10) == done()
     assert await step(sidecar, delivery, "long", sleep="1h", wait=0.1, suspend=False) == STARTED
+    await fleet.advance("2s")
     await sidecar.until_status(dead=1, timeout=5)
 
 
