@@ -5,7 +5,7 @@ INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c c
 # More workers than cores, since a test spends much of its time waiting; ARGS="-n 8" overrides it.
 PYTEST := $(BIN)/python -m pytest --dist worksteal
 
-.PHONY: demo test test-slow test-tools chaos fuzz image-test lint bench install frameworks clients constraints
+.PHONY: demo docs test test-slow test-tools chaos fuzz image-test lint bench install frameworks clients constraints
 
 demo: $(VENV)/.installed  ## Watch a run survive kill -9, a wiped Redis and a cap
 	$(BIN)/sidecar demo
@@ -37,6 +37,9 @@ lint: $(VENV)/.installed-dev
 
 bench: $(VENV)/.installed-bench  ## Measure beside Celery, Restate and bare JetStream; ARGS go to the benchmark
 	$(BIN)/python -m benchmarks $(ARGS)
+
+docs: $(VENV)/.installed-dev  ## Write the generated pages of docs/reference from the declarations
+	$(BIN)/python -m reference
 
 install: $(VENV)/.installed
 

@@ -69,6 +69,12 @@ def build_document(assembly: Assembly) -> Schema:
     return document
 
 
+def schemas_of(assembly: Assembly, models: list[type[Struct]]) -> tuple[list[Schema], dict[str, Schema]]:
+    """A reference to each of these models, and all the schemas that those lead to."""
+    references = _References(assembly)
+    return references.resolve([shape(model) for model in models]), references.schemas()
+
+
 def _operation(operation: Operation, errors: dict[int, Errors], references: "_References") -> Schema:
     headers = {**(IDEMPOTENCY if operation.method != "GET" and operation.takes_key else {}), **operation.headers}
     headers |= TRAVELLING if operation.travels else {}
@@ -77,7 +83,7 @@ def _operation(operation: Operation, errors: dict[int, Errors], references: "_Re
     responses |= {str(status): {"$ref": f"#/components/responses/{response_name(it)}"} for status, it in errors.items()}
     summary, _, note = (inspect.getdoc(operation.handler) or "").partition("\n")
     optional = {
-        "description": " ".join(note.split()),
+        "description": note.strip(),
         "servers": Listener.INGRESS in operation.listeners and [_INGRESS],
         "parameters": [_parameter(name, place, it) for place, named in places.items() for name, it in named.items()],
         "requestBody": _request_body(operation),

@@ -16,8 +16,9 @@ import msgspec
 from msgspec import NODEFAULT, UNSET, Meta, Raw, Struct
 from msgspec.structs import FieldInfo
 
+from sidecar.api.openapi.field_docs import field_docs
 from sidecar.api.openapi.shapes import Schema
-from sidecar.api.openapi.values import FIELD_TYPES, JSON
+from sidecar.api.openapi.values import FIELD_TYPES, JSON, TEXT
 from sidecar.core.formats.fields import Choice
 from sidecar.core.formats.models import Model, bare, encode
 
@@ -59,6 +60,8 @@ class Twins:
             kind = kind | None
             default = field.default if field.default_factory is NODEFAULT else field.default_factory()
             extra = {} if default is None else _default(encode(default))
+        if meaning := field_docs(model).get(field.name):
+            extra = extra | {"description": f"{meaning} {extra.get('description', '')}".strip()}
         return field.name, Annotated[kind, Meta(extra_json_schema=extra)], NODEFAULT if is_required else UNSET
 
     def _within(self, kind: Any) -> Any:
@@ -81,4 +84,4 @@ def _default(value: bytes) -> Schema:
 
 
 def _schema_of_field(kind: Any) -> Schema:
-    return FIELD_TYPES.get(kind) or kind.schema
+    return FIELD_TYPES.get(kind) or getattr(kind, "schema", TEXT)  # a field of the settings needs none

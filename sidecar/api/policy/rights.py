@@ -26,6 +26,7 @@ class Right:
     # Names, in which a last * stands for any rest; patterns of types; or just true.
     lists: type[Name | Pattern | bool] = Name
     implied_by: "Right | None" = None
+    allows: str = ""  # for the manual
 
     def __call__(self, name: str) -> "Need":
         return Need(self, name)
@@ -54,8 +55,9 @@ class Fixed:
 class Duty(Fixed):
     """A word in the policy's `operator`."""
 
-    def __init__(self, word: str) -> None:
+    def __init__(self, word: str, allows: str = "") -> None:
         super().__init__(lambda _: [self.need])
+        self.allows = allows
         self.need = Right("operator")(word)
 
 

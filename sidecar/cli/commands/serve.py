@@ -22,7 +22,7 @@ def command() -> None:
       SIDECAR_PUBLIC_LISTEN   an address for links to output, and for A2A
       SIDECAR_API_TOKEN       a bearer token; needed to listen beyond loopback
 
-    docs/guides/configuration.md has the rest.
+    docs/reference/settings.md has the rest.
 
     \b
     Example:

@@ -45,9 +45,7 @@ async def examine(environ: Mapping[str, str]) -> list[Findings]:
         _check_settings(configuration, daemon)
     except SettingsError as error:
         says = str(error)
-        configuration.error(
-            says if says.endswith(".") else f"{says}.", "docs/guides/configuration.md has every setting."
-        )
+        configuration.error(says if says.endswith(".") else f"{says}.", "docs/reference/settings.md has every setting.")
         return [configuration]
     namespace, redis = daemon.kernel.namespace, redis_login(settings)
     nats = await check_nats(nats_login(settings), namespace, settings.nats_replicas)

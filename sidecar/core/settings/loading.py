@@ -159,4 +159,4 @@ def _unknown_variable(variable: str, stem: str, step: str, known: tuple[str, ...
     # With nothing known beneath `stem`, the variable only goes on for too long.
     if (near := nearest(step, known)) or not known:
         return f"{ignoring}; the nearest known one is {_PREFIX}{(stem + (near or '')).upper().removesuffix('__')}."
-    return f"{ignoring}; docs/guides/configuration.md has those that there are."
+    return f"{ignoring}; docs/reference/settings.md has those that there are."

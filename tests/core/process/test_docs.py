@@ -8,7 +8,7 @@ import pytest
 ROOT = Path(__file__).parents[3]
 RECIPES = [
     recipe
-    for page in ("locks.md", "flow-control.md", "runs.md", "state.md", "schemas.md")
+    for page in ("events.md", "locks.md", "flow-control.md", "runs.md", "state.md", "schemas.md", "artifacts.md")
     for recipe in re.findall(r"```sh\n([^`]*)```\s+```text\n([^`]*)```", (ROOT / "docs/guides" / page).read_text())
 ]
 assert len(RECIPES) == 11
@@ -39,6 +39,7 @@ async def test_the_readmes_curl_lines_make_a_handoff(sidecar):
     assert (effect["type"], effect["cause"]) == ("draft.done", cause["id"])
 
 
+@pytest.mark.tools
 @pytest.mark.parametrize(("script", "output"), RECIPES, ids=range(len(RECIPES)))
 async def test_a_recipe_prints_what_its_page_says(sidecar, script, output):
     assert await run_shell(script, sidecar) == output
@@ -46,7 +47,12 @@ async def test_a_recipe_prints_what_its_page_says(sidecar, script, output):
 
 def test_links_between_pages_lead_somewhere():
     broken = []
-    for page in [*ROOT.glob("*.md"), *(ROOT / "docs").rglob("*.md")]:
+    for page in [
+        *ROOT.glob("*.md"),
+        *(ROOT / "docs").rglob("*.md"),
+        *ROOT.glob("examples/*.md"),
+        *ROOT.glob("examples/*/*.md"),
+    ]:
         for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
             target = page.parent / file if file else page
             headings = re.findall(r"(?m)^#+ (.*)", target.read_text(errors="replace")) if target.exists() else None

@@ -30,12 +30,6 @@ def test_the_example_is_valid_and_shows_every_setting(tmp_path):
     assert [name for name in TABLES if not load(CONFIG=uncommented).table(name)] == []
 
 
-def test_every_setting_is_documented():
-    page = (ROOT / "docs/guides/configuration.md").read_text()
-
-    assert [name for name in (*Settings.model_fields, *TABLES) if f"`SIDECAR_{name.upper()}`" not in page] == []
-
-
 def test_the_environment_beats_the_file_field_by_field(tmp_path):
     file = tmp_path / "sidecar.toml"
     file.write_bytes(

@@ -1,13 +1,10 @@
 import asyncio
 import random
-import re
-from pathlib import Path
 
 import aiohttp
 import pytest
 
 from sidecar.messaging.artifacts import models
-from tests.core.process.test_docs import run_shell
 from tests.harness.waiting import eventually
 from tests.messaging.artifacts.steps import MIB, download, raw_upload, stream_of, subjects, until_empty, upload, uri_of
 
@@ -133,10 +130,3 @@ async def test_a_url_needs_no_api_token_but_an_upload_does(fleet, sidecar):
     assert (await guarded.get(link["url"], headers=stranger)).body == b"x"
     (await guarded.get(link["url"].partition("?")[0], headers=stranger)).problem(403)
     (await guarded.post("/v1/artifacts", b"x", headers=stranger)).problem(401)
-
-
-async def test_the_recipe_prints_what_its_page_says(sidecar):
-    page = (Path(__file__).parents[3] / "docs/guides/artifacts.md").read_text()
-    ((script, output),) = re.findall(r"```sh\n([^`]*)```\s+```text\n([^`]*)```", page)
-
-    assert await run_shell(script, sidecar) == output

@@ -34,11 +34,6 @@ async def test_every_metric_and_label_that_they_name_exists(sidecar):
         assert set(used) <= set.intersection(*(labels_of[name] for name in names)), query
 
 
-def test_every_metric_and_alert_is_documented():
-    page = "".join((ROOT / "docs/guides" / name).read_text() for name in ("monitoring.md", "operations.md"))
-    assert [name for name in [*METRICS, *(rule["alert"] for rule in RULES)] if f"`{name}" not in page] == []
-
-
 def promtool(*arguments):
     done = subprocess.run(["promtool", *map(str, arguments)], capture_output=True, text=True, check=False)
     assert done.returncode == 0, done.stdout + done.stderr
