@@ -11,6 +11,7 @@ from sidecar import __version__
 _COMMANDS = (
     "demo",
     "dev",
+    "advance",
     "serve",
     "work",
     "step",

@@ -5,14 +5,18 @@ import secrets
 import threading
 import time
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler
+from pathlib import Path
 from socketserver import ThreadingTCPServer
 from typing import Annotated, Any
 
 import msgspec
 from msgspec import Meta, Struct
+
+from sidecar.cli.output import Failure
+from sidecar.cli.payloads import as_json
 
 # Dollars for a million tokens, whatever model is asked for. A token is a word.
 PRICES = {"input": 2, "output": 8}
@@ -82,6 +86,20 @@ class StandIn(ThreadingTCPServer):
     def provider(self) -> dict[str, Any]:
         """Its entry in a sidecar's table of providers."""
         return {"kind": "openai", "base_url": self.url, "api_key": "stand-in", "prices": {"*": PRICES}}
+
+    def in_place_of_openai(self, providers: Mapping[str, dict[str, Any]]) -> dict[str, dict[str, Any]]:
+        """The table with the stand-in as `openai`, which keeps its other settings, such as a budget."""
+        kept = {name: it for name, it in providers.get("openai", {}).items() if name != "api_key_file"}
+        return {**providers, "openai": kept | self.provider}
+
+
+def read_rules(path: Path) -> list[Rule]:
+    try:
+        return msgspec.json.decode(as_json(path.read_bytes()), type=list[Rule])
+    except OSError as error:
+        raise Failure(f"--replies: cannot read {path}: {error.strerror}") from None
+    except ValueError as error:
+        raise Failure(f"--replies: {path} is not a JSON list of rules: {error}") from None
 
 
 def answer_to(prompt: str, rules: Sequence[Rule]) -> Rule:

@@ -1,9 +1,11 @@
 import json
 import re
+import time
 from urllib.parse import urlsplit
 
 import psutil
 
+from sidecar.core.formats.times import parse_time
 from tests.cli.running import has_ended
 from tests.harness.waiting import eventually
 
@@ -34,6 +36,17 @@ async def test_a_second_dev_joins_the_first_on_another_port(bare_cli, binaries, 
     for dev in (first, second):
         assert dev.err.count(str(tmp_path / "data")) == 1
         assert {json.loads(line)["agent"] for line in dev.err.splitlines() if line.startswith("{")} == {"dev"}
+
+
+async def test_only_dev_moves_a_clock_and_only_that_of_its_own_servers(cli, fleet):
+    assert "Only `sidecar dev` can" in await cli.fails("advance", "3d")
+
+    cli.variables |= fleet.variables("dev")  # which name the fleet's servers and namespace
+    dev, url = await start_dev(cli)
+    moved = (await cli.run("advance", "3d", "--url", url)).out.strip()
+    await dev.stop()
+
+    assert [round((it - time.time()) / 86400) for it in (parse_time(moved), await fleet.now())] == [3, 0]
 
 
 async def test_a_folder_from_before_the_journal_migrates_unless_redis_is_asked_for(bare_cli, binaries):

@@ -13,6 +13,7 @@ from sidecar.core.namespace import FORMATS
 from sidecar.core.redis.lua_library import LuaLibrary
 from sidecar.core.redis.script_protocol import Batch, Call, JournalRequest, Reply
 from sidecar.features import FEATURES
+from sidecar.ops.clock.feature import CLOCK
 
 _LUA = Path(__file__).parent / "lua"
 
@@ -24,7 +25,7 @@ class LuaFailed(AssertionError):
 @cache
 def _program(toy):
     own = [JOURNAL._replace(lua=folder) for folder in (_LUA, toy) if folder]
-    folders = [JOURNAL.lua, *lua_folders(FEATURES, ()), *(it.lua for it in own)]
+    folders = [JOURNAL.lua, *lua_folders((*FEATURES, CLOCK), ()), *(it.lua for it in own)]
     return LuaLibrary(folders, [*own, JOURNAL, *on_first_use(FEATURES)]).join(frozenset([JOURNAL.feature]))
 
 

@@ -127,5 +127,7 @@ class LuaLibrary:
         # A process may have imported features that this sidecar was not given.
         packages = (_PACKAGE, *(folder.path.parent for folder in self._folders if folder.path.name == "lua"))
         for name, declared_in in DECLARED_SCRIPTS:
-            if name not in known and any(map(Path(declared_in).is_relative_to, packages)):
+            if name in known or (Path(declared_in).parent / "lua" / f"{name}.lua").exists():
+                continue
+            if any(map(Path(declared_in).is_relative_to, packages)):
                 raise LuaError(f"{declared_in} declares the script {name}, but no lua/ folder has {name}.lua")

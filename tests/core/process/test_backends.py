@@ -176,6 +176,7 @@ def test_no_documented_right_is_spare():
     usual, extra = ({it.upper() for it in re.findall(r"\+(\w+)", text)} for text in (REDIS_USER, JOURNAL_COMMANDS))
     # Of all scripts, since some are loaded only with traces.
     scripts, journals = set((ROOT / "sidecar").rglob("*.lua")), set(JOURNAL.lua.rglob("*.lua"))
+    scripts -= set((ROOT / "sidecar/ops/clock").rglob("*.lua"))  # which run only on the Redis of `sidecar dev`
     erasures = set((ROOT / "sidecar/ops/erasure").rglob("*.lua"))
     assert {it.upper() for it in re.findall(r"\+(\w+)", ERASURE_COMMANDS)} == commands_in(erasures) - usual
     assert usual == commands_in(scripts - journals - erasures) | {"EVAL", "EVALSHA", "INFO", "SELECT", "WAIT"}

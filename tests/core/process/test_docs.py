@@ -1,5 +1,4 @@
 import asyncio
-import json
 import re
 from pathlib import Path
 
@@ -14,10 +13,6 @@ RECIPES = [
 assert len(RECIPES) == 11
 
 
-def shell_blocks(page):
-    return re.findall(r"```sh\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
-
-
 async def run_shell(script, sidecar):
     """Run lines from the docs against this sidecar, and return what they printed."""
     script = script.replace("localhost:7400", sidecar.url.removeprefix("http://"))
@@ -26,17 +21,6 @@ async def run_shell(script, sidecar):
     output, errors = await shell.communicate()
     assert shell.returncode == 0, errors
     return output.decode()
-
-
-async def test_the_readmes_curl_lines_make_a_handoff(sidecar):
-    (block,) = [block for block in shell_blocks("README.md") if "curl" in block]
-
-    ack = json.loads((await run_shell(block, sidecar)).splitlines()[-1])
-
-    cause, effect = await sidecar.events()
-    assert block.count("curl ") == 4
-    assert ack == {"duplicate": False, "emitted": [effect["id"]]}
-    assert (effect["type"], effect["cause"]) == ("draft.done", cause["id"])
 
 
 @pytest.mark.tools

@@ -23,7 +23,7 @@ for i = 1, #stored_meta, 2 do
   tx.meta[stored_meta[i]] = stored_meta[i + 1]
 end
 
--- Only the test harness writes `test_clock_ms`, to move a namespace's clock forward.
+-- Only `move_clock.lua` writes `test_clock_ms`, and only `sidecar dev` and the test harness have that script.
 local clock = redis.call("TIME")
 local now_us = clock[1] * 1000000 + clock[2] + (tx.meta.test_clock_ms or 0) * 1000
 tx.now = math.floor(now_us / 1000)
