@@ -18,6 +18,18 @@ HOSTILE = "[bold red]x[/] \x1b[2J\x9b"
 
 # These import nearly all of the daemon, so `Cli.run` forks them. `Cli.start` always takes a new interpreter.
 _HEAVY = ("backup", "restore", "doctor", "recover")
+# These start processes, or live on their signals and pipes, so they are never forked.
+_HOSTS = ("demo", "dev", "serve", "work", "step", "mcp", "lease")
+_tried = set()
+
+
+def _may_fork(command, variables):
+    """Any other command is forked once it has run in a new interpreter, which shows that it imports what it needs."""
+    if command in _HEAVY:
+        return forking.can_run(variables)
+    was_tried = command in _tried
+    _tried.add(command)
+    return was_tried and command not in _HOSTS and all(name.startswith("SIDECAR_") for name in variables)
 
 
 def has_ended(process):
@@ -69,7 +81,7 @@ class Command:
 
 class _Fork(forking.Fork):
     async def wait(self):
-        await eventually(lambda: self.poll() is not None, 180)
+        await eventually(lambda: self.poll() is not None, 180, interval=0.01)
         return self.poll()
 
 
@@ -107,7 +119,7 @@ class Cli:
         return self._commands[-1]
 
     async def run(self, *arguments, input="", code=0, **variables):
-        if arguments[0] in _HEAVY and forking.can_run(self.variables | variables):
+        if _may_fork(arguments[0], self.variables | variables):
             command = await self._fork(arguments, input, self.variables | variables)
         else:
             command = await self.start(*arguments, stdin=asyncio.subprocess.PIPE, **variables)

@@ -1,5 +1,6 @@
 """Runs `sidecar` in a fork of a process that has imported the daemon, which spares each start a second of CPU time."""
 
+import gc
 import multiprocessing
 import os
 import signal
@@ -10,7 +11,8 @@ from sidecar.cli import main
 from sidecar.core import timing
 
 _context = multiprocessing.get_context("forkserver")
-_context.set_forkserver_preload(["sidecar.daemon", "sidecar.cli.hosting", __name__])
+_COMMANDS = [f"sidecar.cli.commands.{name}" for name in main.list_commands(None)]
+_context.set_forkserver_preload(["sidecar.daemon", "sidecar.cli.hosting", *_COMMANDS, __name__])
 
 
 @cache
@@ -22,6 +24,7 @@ def prepare():
 
 
 def _run(arguments, environment, files, waits):
+    gc.freeze()  # a collection would copy all the pages that the fork shares
     vars(timing).update(waits)
     os.environ.clear()
     os.environ.update(environment)

@@ -126,6 +126,7 @@ async def test_a_snapshot_outlasts_a_short_history_which_is_trimmed_afterwards(f
 
 
 @pytest.mark.usefixtures("patient")
+@pytest.mark.durability("redis")  # the journal would take seconds to store and replay the flood
 async def test_a_snapshot_that_holds_up_too_much_history_is_broken_off(sidecar, other):
     for number in range(15):
         await put(sidecar, f"k{number:02}", "x" * 200_000)
