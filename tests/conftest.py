@@ -77,6 +77,16 @@ def pytest_itemcollected(item):
         item.add_marker("slow")
 
 
+@pytest.hookimpl(trylast=True)
+def pytest_collection_modifyitems(items):
+    """Spread the files of slow tests among the others, so that few run at once and none is left for the end."""
+    heavy = {it.path for it in items if it.get_closest_marker("slow") or it.get_closest_marker("tools")}
+    files, places = list(dict.fromkeys(it.path for it in items)), {}
+    for group, share in (([it for it in files if it in heavy], 0.85), ([it for it in files if it not in heavy], 1)):
+        places |= {file: share * number / len(group) for number, file in enumerate(group)}
+    items.sort(key=lambda it: (places[it.path], it.path))
+
+
 def pytest_collection_finish():
     """Spare the garbage collector all that has been imported, and run it as seldom as the `sidecar` command does."""
     gc.freeze()

@@ -23,23 +23,16 @@ def run(*command, folder):
     return result.stdout
 
 
-def install_and_run_the_demo(requirement, folder):
-    programs = folder / "venv" / "bin"
-    # This environment's pip does the installing, which saves giving the new one its own.
-    run(sys.executable, "-m", "venv", "--without-pip", programs.parent, folder=folder)
-    pip = [sys.executable, "-m", "pip", "--python", programs / "python"]
-    run(*pip, "install", "--quiet", "--no-compile", "-c", CHECKOUT / "constraints.txt", requirement, folder=folder)
-    assert "Nothing lost and nothing done twice" in run(programs / "sidecar", "demo", folder=folder)
-
-
-def test_a_wheel_has_the_dashboard_and_runs_the_demo(binaries, tmp_path):
-    run(sys.executable, "-m", "pip", "wheel", "--quiet", "--no-deps", CHECKOUT, folder=tmp_path)
+def test_the_wheel_that_pip_makes_from_git_has_the_dashboard_and_runs_the_demo(binaries, tmp_path):
+    """This installs the last commit, not the working tree."""
+    run(sys.executable, "-m", "pip", "wheel", "--quiet", "--no-deps", f"git+{CHECKOUT.as_uri()}", folder=tmp_path)
     (wheel,) = tmp_path.glob("*.whl")
     with zipfile.ZipFile(wheel) as archive:
         assert {f"sidecar/ops/ui/static/{name}" for name in ("index.html", *assets())} <= set(archive.namelist())
-    install_and_run_the_demo(wheel, tmp_path)
 
-
-def test_an_install_from_git_runs_the_demo(binaries, tmp_path):
-    """This installs the last commit, not the working tree."""
-    install_and_run_the_demo(f"git+{CHECKOUT.as_uri()}", tmp_path)
+    programs = tmp_path / "venv" / "bin"
+    # This environment's pip does the installing, which saves giving the new one its own.
+    run(sys.executable, "-m", "venv", "--without-pip", programs.parent, folder=tmp_path)
+    pip = [sys.executable, "-m", "pip", "--python", programs / "python"]
+    run(*pip, "install", "--quiet", "--no-compile", "-c", CHECKOUT / "constraints.txt", wheel, folder=tmp_path)
+    assert "Nothing lost and nothing done twice" in run(programs / "sidecar", "demo", folder=tmp_path)

@@ -2,8 +2,6 @@ import gzip
 import json
 import random
 
-import pytest
-
 SUBSCRIPTION = "/v1/subscriptions/s"
 DELIVERY = "/v1/deliveries/" + "0" * 32
 
@@ -146,9 +144,8 @@ async def test_bad_input_is_refused_by_name_and_nothing_is_written(sidecar):
     assert sidecar.daemon.kernel.nats._client is connection
 
 
-@pytest.mark.parametrize(
-    ("headers", "body", "status", "cause"),
-    [
+async def test_bad_headers_are_refused_by_name(sidecar):
+    for headers, body, status, cause in [
         ({"ce-id": "1"}, b"", 400, "'type'"),
         ({"ce-type": "a", "ce-priority": "10"}, b"", 400, "'priority'"),
         ({"ce-type": "a", "ce-id": "%ff"}, b"", 400, "ce-id"),
@@ -157,12 +154,9 @@ async def test_bad_input_is_refused_by_name_and_nothing_is_written(sidecar):
         ({"ce-type": "a"}, b"x" * 600_000, 413, "512 KiB"),
         ({"Idempotency-Key": "k" * 257}, b'{"type": "a"}', 400, "Idempotency-Key"),
         ({"Content-Encoding": "gzip"}, gzip.compress(b" " * 2**25), 413, "16 MiB"),
-    ],
-    ids=lambda value: value if isinstance(value, str) else "",
-)
-async def test_bad_headers_are_refused_by_name(sidecar, headers, body, status, cause):
-    assert cause in (await sidecar.post("/v1/events", body, headers=headers)).problem(status)
-    await assert_untouched(sidecar)
+    ]:
+        assert cause in (await sidecar.post("/v1/events", body, headers=headers)).problem(status)
+        await assert_untouched(sidecar)
 
 
 async def test_input_at_the_limits_is_accepted(sidecar):

@@ -16,21 +16,17 @@ def socket_path():
         yield Path(folder) / "api.sock"
 
 
-@pytest.mark.parametrize(
-    "headers",
-    [
+async def test_a_web_page_cannot_drive_the_sidecar(sidecar):
+    for headers in [
         {"Origin": "https://pages.invalid"},
         {"Origin": "null"},
         {"Origin": "http://127.0.0.1:1"},
         {"Host": "rebound.invalid"},
         {"Host": "127.0.0.1.rebound.invalid", "Origin": "http://127.0.0.1.rebound.invalid"},
         {"Sec-Fetch-Site": "cross-site"},
-    ],
-    ids=str,
-)
-async def test_a_web_page_cannot_drive_the_sidecar(sidecar, headers):
-    (await sidecar.post("/v1/events", {"type": "a"}, headers=headers)).problem(403, "forbidden")
-    assert await sidecar.events() == []
+    ]:
+        (await sidecar.post("/v1/events", {"type": "a"}, headers=headers)).problem(403, "forbidden")
+        assert await sidecar.events() == []
 
 
 async def test_loopback_hosts_and_the_own_origin_are_accepted(sidecar):

@@ -1,7 +1,5 @@
 import json
 
-import pytest
-
 from tests.cli.running import EXACT
 
 
@@ -58,9 +56,8 @@ async def test_whole_events_come_from_a_file_or_stdin(cli, sidecar, tmp_path):
     assert EXACT.encode() in (await sidecar.get("/v1/events", types="line")).body
 
 
-@pytest.mark.parametrize(
-    ("arguments", "input", "cause"),
-    [
+async def test_bad_input_is_one_line_and_publishes_nothing(cli, sidecar):
+    for arguments, input, cause in [
         (["a", '{"a":'], "", "not valid JSON"),
         (["not a type"], "", "400 invalid_request"),
         (["a", "-"], "x" * 600_000, "413 too_large"),
@@ -69,12 +66,9 @@ async def test_whole_events_come_from_a_file_or_stdin(cli, sidecar, tmp_path):
         (["-"], "[1]", "not a JSON object"),
         (["a", "--notbefore", "soon"], "", "--notbefore"),
         ([], "", "TYPE"),
-    ],
-    ids=lambda value: str(value)[:20].encode("ascii", "replace").decode(),
-)
-async def test_bad_input_is_one_line_and_publishes_nothing(cli, sidecar, arguments, input, cause):
-    assert cause in await cli.fails("publish", *arguments, input=input)
-    assert await sidecar.events() == []
+    ]:
+        assert cause in await cli.fails("publish", *arguments, input=input)
+        assert await sidecar.events() == []
 
 
 async def test_after_an_outage_the_id_that_it_names_makes_a_repeat_safe(own_fleet, bare_cli):

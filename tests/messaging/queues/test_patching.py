@@ -52,9 +52,10 @@ async def test_only_what_is_given_changes(sidecar, changes, differences):
     assert (before | differences).items() <= (await sidecar.status()).items()
 
 
-@pytest.mark.parametrize(
-    ("changes", "complaint"),
-    [
+async def test_a_bad_patch_names_its_fault_and_changes_nothing(sidecar):
+    before = await sidecar.subscribe(types=[])
+
+    for changes, complaint in [
         ({"ack_timout": None}, "'ack_timout'"),
         ({"backoff": {"inital": 1}}, "'backoff.inital'"),
         ({"max_attempts": 0}, "'max_attempts'"),
@@ -63,14 +64,9 @@ async def test_only_what_is_given_changes(sidecar, changes, differences):
         ({"status_url": "http://agent.invalid/"}, "SIDECAR_CALLBACK_HOSTS"),
         ({"budget": "none"}, "no budget"),
         ([], "object"),
-    ],
-    ids=str,
-)
-async def test_a_bad_patch_names_its_fault_and_changes_nothing(sidecar, changes, complaint):
-    before = await sidecar.subscribe(types=[])
-
-    assert complaint in (await sidecar.patch(PATH, changes)).problem(400, "invalid_request")
-    assert before.items() <= (await sidecar.status()).items()
+    ]:
+        assert complaint in (await sidecar.patch(PATH, changes)).problem(400, "invalid_request")
+        assert before.items() <= (await sidecar.status()).items()
 
 
 async def test_the_systems_names_cannot_be_patched(sidecar):

@@ -76,13 +76,11 @@ async def test_the_secret_is_shown_nowhere(fleet, sidecar, caplog):
     assert "signed" not in (await sidecar.put(PATH)).ok()
 
 
-@pytest.mark.parametrize(
-    "bad", [KEY, SECRET[:26], f"{SECRET}!", [SECRET], "", "whsec_" + "A" * 44, "whsec_" + KEY[:40] * 3], ids=range(7)
-)
-async def test_a_bad_secret_is_refused_without_being_quoted(sidecar, bad):
-    detail = (await sidecar.patch(PATH, {"secret": bad})).problem(400)
+async def test_a_bad_secret_is_refused_without_being_quoted(sidecar):
+    for bad in [KEY, SECRET[:26], f"{SECRET}!", [SECRET], "", "whsec_" + "A" * 44, "whsec_" + KEY[:40] * 3]:
+        detail = (await sidecar.patch(PATH, {"secret": bad})).problem(400)
 
-    assert "'secret'" in detail and KEY[:12] not in detail
+        assert "'secret'" in detail and KEY[:12] not in detail
 
 
 async def test_nor_is_a_secret_quoted_from_a_body_that_is_not_json(sidecar):

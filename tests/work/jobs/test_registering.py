@@ -1,12 +1,12 @@
-import pytest
-
 from tests.harness.waiting import eventually
 from tests.work.jobs.calls import announced, ended, hook, job, register, start, until_job
 
 
-@pytest.mark.parametrize(
-    ("fields", "complaint"),
-    [
+async def test_nonsense_is_refused_in_a_call_and_in_an_ack(sidecar):
+    await sidecar.subscribe()
+    await sidecar.publish()
+    delivery = await sidecar.take()
+    for fields, complaint in [
         ({"provider": "opnai"}, "openai"),
         ({"id": None}, "id"),
         ({"id": "a/../b"}, "'id'"),
@@ -16,16 +16,12 @@ from tests.work.jobs.calls import announced, ended, hook, job, register, start, 
         ({"deadline": 0}, "deadline"),
         ({"on_timeout": "panic"}, "alert"),
         ({"deadlin": 1}, "deadline"),
-    ],
-)
-async def test_nonsense_is_refused_in_a_call_and_in_an_ack(sidecar, fields, complaint):
-    body = {"provider": "openai", "id": "j"} | fields
-    assert complaint in (await sidecar.post("/v1/jobs", body)).problem(400, "invalid_request")
-    await sidecar.subscribe()
-    await sidecar.publish()
-    assert complaint in (await sidecar.settle("ack", await sidecar.take(), {"job": body})).problem(400)
-    assert (await sidecar.status())["in_flight"] == 1
-    assert (await sidecar.get("/v1/jobs")).ok()["jobs"] == []
+    ]:
+        body = {"provider": "openai", "id": "j"} | fields
+        assert complaint in (await sidecar.post("/v1/jobs", body)).problem(400, "invalid_request")
+        assert complaint in (await sidecar.settle("ack", delivery, {"job": body})).problem(400)
+        assert (await sidecar.status())["in_flight"] == 1
+        assert (await sidecar.get("/v1/jobs")).ok()["jobs"] == []
 
 
 async def test_a_repeat_changes_only_what_it_gives(sidecar):

@@ -208,9 +208,8 @@ async def test_odd_names_are_only_names(sidecar):
     assert (await show(sidecar, "r/1 {é}"))["state"] == "done"
 
 
-@pytest.mark.parametrize(
-    ("body", "status", "cause"),
-    [
+async def test_a_bad_run_is_refused_by_name_and_nothing_is_created(sidecar):
+    for body, status, cause in [
         ({"tasks": {"a": task("c"), "b": task("a"), "c": task("b")}}, 400, "cycle: 'a' needs 'c' needs 'b' needs 'a'"),
         ({"tasks": {"a": task("a")}}, 400, "cycle"),
         ({"tasks": {"draft": task(), "b": task("darft")}}, 400, "'b' needs 'darft'"),
@@ -230,13 +229,10 @@ async def test_odd_names_are_only_names(sidecar):
         ({"tasks": {"a": task()}, "deadline": 0}, 400, "'deadline'"),
         ({"tasks": {"a": task(data="x" * 600_000)}}, 413, "task 'a'"),
         ({"tasks": {"a": task()}, "input": "x" * 600_000}, 413, "'input'"),
-    ],
-    ids=lambda value: value if isinstance(value, str) else "",
-)
-async def test_a_bad_run_is_refused_by_name_and_nothing_is_created(sidecar, body, status, cause):
-    assert cause in (await sidecar.post("/v1/runs", body)).problem(status)
+    ]:
+        assert cause in (await sidecar.post("/v1/runs", body)).problem(status)
 
-    assert ((await sidecar.get("/v1/runs")).ok()["runs"], await sidecar.events()) == ([], [])
+        assert ((await sidecar.get("/v1/runs")).ok()["runs"], await sidecar.events()) == ([], [])
 
 
 async def test_every_task_gets_the_runs_artifacts(sidecar, other):

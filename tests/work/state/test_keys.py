@@ -1,7 +1,5 @@
 import asyncio
 
-import pytest
-
 from tests.harness.waiting import eventually
 from tests.work.state.calls import configure, patch, path, put, value, write_many
 
@@ -173,9 +171,8 @@ async def test_an_acks_state_is_in_its_transaction(sidecar, other):
     assert (await value(other, "k"), await value(other, "old")) == ({"n": 3}, None)
 
 
-@pytest.mark.parametrize(
-    ("method", "target", "body", "status", "cause"),
-    [
+async def test_bad_input_is_refused_by_name(sidecar):
+    for method, target, body, status, cause in [
         ("PUT", "state/s/k", {}, 400, "'value'"),
         ("PUT", "state/s/k", {"valeu": 1}, 400, "nearest known one is 'value'"),
         ("PUT", "state/s/k", {"value": "x" * 600_000}, 413, "'value'"),
@@ -195,12 +192,9 @@ async def test_an_acks_state_is_in_its_transaction(sidecar, other):
         ("GET", "watch/s?after=x", None, 400, "'after'"),
         ("PUT", "spaces/s", {"mode": "poll"}, 400, "pull, push"),
         ("PUT", "spaces/s", {"history": 0}, 400, "'history'"),
-    ],
-    ids=lambda part: part if isinstance(part, str) else "",
-)
-async def test_bad_input_is_refused_by_name(sidecar, method, target, body, status, cause):
-    assert cause in (await sidecar.call(method, f"/v1/{target}", body)).problem(status)
-    assert (await sidecar.get("/v1/state/s")).ok() == {"items": [], "revision": 0, "cursor": None}
+    ]:
+        assert cause in (await sidecar.call(method, f"/v1/{target}", body)).problem(status)
+        assert (await sidecar.get("/v1/state/s")).ok() == {"items": [], "revision": 0, "cursor": None}
 
 
 async def test_spaces_without_settings_are_listed_on_request(sidecar):

@@ -1,7 +1,6 @@
 """Steps that end at once, and what acks, nacks and dead letters do to them."""
 
 import asyncio
-import json
 
 import pytest
 
@@ -82,9 +81,10 @@ async def test_work_may_have_ten_thousand_steps_and_no_more(fleet, sidecar, pati
     await until_nothing_is_kept(fleet)
 
 
-@pytest.mark.parametrize(
-    ("body", "cause"),
-    [
+async def test_bad_input_names_its_cause_and_leaves_the_delivery_claimed(sidecar):
+    delivery = await one(sidecar)
+    await step(sidecar, delivery, "known", result=1)
+    for body, cause in [
         ({}, "needs a kind"),
         ({"wait": 1, "sleep": None}, "needs a kind"),
         ({"result": None, "sleep": 1}, "'result' and 'sleep'"),
@@ -110,14 +110,9 @@ async def test_work_may_have_ten_thousand_steps_and_no_more(fleet, sidecar, pati
         ({"any": []}, "'any'"),
         ({"all": "known"}, "'all'"),
         ([], "JSON object"),
-    ],
-    ids=lambda it: json.dumps(it)[:40],
-)
-async def test_bad_input_names_its_cause_and_leaves_the_delivery_claimed(sidecar, body, cause):
-    delivery = await one(sidecar)
-    await step(sidecar, delivery, "known", result=1)
-    assert cause in (await sidecar.post(path(delivery, "bad"), body)).problem(400, "invalid_request")
-    assert (await sidecar.get(f"/v1/deliveries/{delivery['id']}")).ok() == {"state": "claimed"}
+    ]:
+        assert cause in (await sidecar.post(path(delivery, "bad"), body)).problem(400, "invalid_request")
+        assert (await sidecar.get(f"/v1/deliveries/{delivery['id']}")).ok() == {"state": "claimed"}
     assert states(await again(sidecar, delivery)) == {"known": "done"}
 
 
