@@ -1,6 +1,6 @@
 """The producer of `over_http`, with a tenant on each event."""
 
-from benchmarks.agents.over_http import HttpSender
+from benchmarks.agents.over_http import Client, HttpSender
 from benchmarks.agents.sender import Sender
 
 TENANTS = 100
@@ -12,4 +12,4 @@ class _TenantSender(HttpSender):
 
 
 async def connect(url: str) -> Sender:
-    return _TenantSender(url)
+    return _TenantSender(Client(url))

@@ -1,7 +1,7 @@
 """Agents that use their sidecars through an ordinary HTTP client."""
 
 import asyncio
-from typing import Any
+from typing import Any, Protocol
 
 import orjson
 from aiohttp import ClientSession, ClientTimeout, TCPConnector
@@ -21,6 +21,10 @@ class Refused(BenchmarkError):
     def __init__(self, message: str, status: int) -> None:
         super().__init__(message)
         self.status = status
+
+
+class Caller(Protocol):
+    async def call(self, method: str, path: str, body: object = None) -> Any: ...
 
 
 class Client:
@@ -45,8 +49,8 @@ class Client:
 
 
 class HttpSender(Sender):
-    def __init__(self, url: str) -> None:
-        self._client = Client(url)
+    def __init__(self, client: Caller) -> None:
+        self._client = client
 
     def event(self, number: int) -> dict[str, object]:
         return {"type": TYPE, "id": str(number), "data": payload(number)}
@@ -61,12 +65,14 @@ class HttpSender(Sender):
 
 
 async def connect(url: str) -> Sender:
-    return HttpSender(url)
+    return HttpSender(Client(url))
 
 
 async def consume(url: str, load: Load, ledger: Ledger) -> None:
-    client = Client(url)
+    await work_with(Client(url), load, ledger)
 
+
+async def work_with(client: Caller, load: Load, ledger: Ledger) -> None:
     async def ack_and_take(deliveries: list[Any]) -> Any:
         if load.batch == 1:
             return await client.call("POST", f"/v1/deliveries/{deliveries[0]['id']}/ack?next={WAIT_SECONDS}")

@@ -4,12 +4,13 @@ from benchmarks.contenders.base import Contender
 from benchmarks.contenders.celery import Celery
 from benchmarks.contenders.jetstream import JetStream
 from benchmarks.contenders.restate import Restate
-from benchmarks.contenders.sidecar import Sidecar, SyncingSidecar
+from benchmarks.contenders.sidecar import Sidecar, SocketSidecar, SyncingSidecar
 
 CONTENDERS: dict[str, Contender] = {
     contender.name: contender
     for contender in (
         Sidecar(),
+        SocketSidecar(),
         SyncingSidecar(),
         Celery("solo", database=1),
         Celery("prefork", database=2),

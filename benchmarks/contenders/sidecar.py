@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from benchmarks.agents import for_tenants, over_http
+from benchmarks.agents import for_tenants, over_http, over_socket
 from benchmarks.contenders.base import Contender
 from benchmarks.daemons import SERVE, Daemon
 from benchmarks.lab import Lab
@@ -15,7 +15,7 @@ from sidecar.cli.local.servers import RedisServer
 
 class Sidecar(Contender):
     name = "sidecar"
-    sender = over_http.__name__
+    sender = consumer = over_http.__name__
 
     def __init__(self, module: Sequence[str] = SERVE, tree: Path | None = None, **settings: object) -> None:
         self._settings = settings
@@ -38,7 +38,7 @@ class Sidecar(Contender):
         pids = {
             "producer's sidecar": sending.child.pid,
             "consumer's sidecar": receiving.child.pid,
-            "consumer": self._consumer(lab, over_http.__name__, receiving.url, load).pid,
+            "consumer": self._consumer(lab, self.consumer, receiving.url, load).pid,
             "Redis": redis.pid,
             "NATS": lab.nats.pid,
         }
@@ -46,6 +46,11 @@ class Sidecar(Contender):
 
     def _subscribe(self, daemon: Daemon) -> None:
         daemon.subscribe()
+
+
+class SocketSidecar(Sidecar):
+    name = "sidecar-socket"
+    sender = consumer = over_socket.__name__
 
 
 class FairSidecar(Sidecar):

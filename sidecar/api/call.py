@@ -2,7 +2,7 @@
 
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import orjson
 from multidict import MultiMapping
@@ -29,6 +29,7 @@ class Call:
     headers: MultiMapping[str]
     read_body: Callable[[], Awaitable[bytes]]
     traceparent: str | None
+    connection: Any = None  # over a socket: the `Holder` that its deliveries are tied to
 
     @property
     def idempotency_key(self) -> str | None:

@@ -37,6 +37,10 @@ HOLD_RENEW_SECONDS = 2.0
 HOLD_WARNING_SECONDS = 1.0
 # A delivery that was sent this shortly before its agent hung up counts as unseen, and costs no attempt.
 ACK_CROSSING_SECONDS = 0.5
+# A socket that is silent for this long is pinged, and has half as long again to answer.
+SOCKET_PING_SECONDS = 20.0
+# A socket is broken off if its peer takes longer than this to read one frame.
+SOCKET_WRITE_SECONDS = 30.0
 # A stream whose deliveries have expired ends if its agent shows no life for this long.
 SILENT_STREAM_SECONDS = 30.0
 # Likewise a callback is left alone before each trial delivery: at first, and after many.

@@ -11,7 +11,7 @@ from sidecar.api.call import Answer, Call, Streamed
 from sidecar.api.http.bodies import read_bytes
 from sidecar.api.http.guards import Guard
 from sidecar.api.http.inflating import inflate_body
-from sidecar.api.http.replies import WatchedReply, problem_reply, reply_of
+from sidecar.api.http.replies import WatchedReply, problem_answer, problem_reply, reply_of
 from sidecar.api.http.sse import EventStream
 from sidecar.api.operation import Operation
 from sidecar.api.pipeline import Endpoint
@@ -93,9 +93,13 @@ async def _refuse(guard: Guard | None, request: web.Request) -> web.StreamRespon
     except SidecarError as refusal:
         return problem_reply(refusal)
     others = (it for it in request.app.router.resources() if it is not request.match_info.route.resource)
-    allowed = ", ".join(sorted({method for it in others for method in (await it.resolve(request))[1]}))
+    allowed = {method for it in others for method in (await it.resolve(request))[1]}
+    return reply_of(no_route(request.method, request.path, sorted(allowed)))
+
+
+def no_route(method: str, path: str, allowed: list[str]) -> Answer:
     if not allowed:
-        return problem_reply(NotFound(f"There is no route {shown(request.path)}. Is a name percent-encoded?"))
-    reply = problem_reply(MethodNotAllowed(f"{shown(request.path)} takes {allowed}, not {request.method}."))
-    reply.headers["Allow"] = allowed
-    return reply
+        return problem_answer(NotFound(f"There is no route {shown(path)}. Is a name percent-encoded?"))
+    methods = ", ".join(allowed)
+    answer = problem_answer(MethodNotAllowed(f"{shown(path)} takes {methods}, not {method}."))
+    return answer._replace(headers={**answer.headers, "Allow": methods})

@@ -9,7 +9,7 @@ from sidecar.core import timing
 from sidecar.core.errors import BackendUnavailable, InvalidRequest, RequestTimeout, TooLarge
 from sidecar.core.formats.limits import REQUEST_BYTES
 
-_TOO_LARGE = f"The request is over the size limit of {REQUEST_BYTES} bytes (16 MiB); send it in parts."
+TOO_LARGE = f"The request is over the size limit of {REQUEST_BYTES} bytes (16 MiB); send it in parts."
 _BODY_SECONDS = 30
 # What all of a listener's strangers together, verified or not, can make this process hold.
 _HELD_BYTES = 32 * 1024 * 1024
@@ -19,7 +19,7 @@ async def read_bytes(request: web.Request, most: int = REQUEST_BYTES) -> bytes:
     if not request.body_exists:
         return b""
     if (request.content_length or 0) > most:
-        raise TooLarge(_TOO_LARGE)
+        raise TooLarge(TOO_LARGE)
     if most > REQUEST_BYTES:
         request._client_max_size = most + 1  # `clone` is the public way, and costs as much as the rest of the call
     try:
@@ -30,7 +30,7 @@ async def read_bytes(request: web.Request, most: int = REQUEST_BYTES) -> bytes:
     except TimeoutError:
         raise InvalidRequest(f"The body did not arrive whole within {_BODY_SECONDS} s.") from None
     except web.HTTPRequestEntityTooLarge:
-        raise TooLarge(_TOO_LARGE) from None
+        raise TooLarge(TOO_LARGE) from None
     except (web.RequestPayloadError, HttpProcessingError):
         raise InvalidRequest("The body cannot be read as its Content-Encoding or Transfer-Encoding says.") from None
 

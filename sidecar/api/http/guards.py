@@ -46,13 +46,10 @@ class Guard:
                 is_token = self.token_test(request)
                 if not any(is_token(headers.get(name, "")) for name in SDK_KEY_HEADERS):
                     raise Unauthorized(_NO_TOKEN_AS_KEY)
-            elif self._token and not (operation and operation.has_own_token):
-                self._check_token(self._token, headers.get("Authorization", ""))
-        if "%" in request.raw_path and not forwards:
-            try:
-                unquote(request.raw_path, errors="strict")
-            except UnicodeDecodeError:
-                raise InvalidRequest("The URL's percent-encoding is not UTF-8.") from None
+            elif not (operation and operation.has_own_token):
+                self.check_token(headers.get("Authorization", ""))
+        if not forwards:
+            check_encoding(request.raw_path)
 
     def token_test(self, request: web.Request) -> Callable[[str], bool]:
         """Knows the API token, and the key of a delivery in a proxied call's path, alone or after "Bearer"."""
@@ -66,9 +63,17 @@ class Guard:
 
         return is_token
 
-    @staticmethod
-    def _check_token(token: bytes, authorization: str) -> None:
-        scheme, _, presented = authorization.partition(" ")
-        matches = hmac.compare_digest(presented.strip().encode(errors="replace"), token)
-        if not (matches and scheme.lower() == "bearer"):
-            raise Unauthorized
+    def check_token(self, authorization: str) -> None:
+        if self._token:
+            scheme, _, presented = authorization.partition(" ")
+            matches = hmac.compare_digest(presented.strip().encode(errors="replace"), self._token)
+            if not (matches and scheme.lower() == "bearer"):
+                raise Unauthorized
+
+
+def check_encoding(raw_path: str) -> None:
+    if "%" in raw_path:
+        try:
+            unquote(raw_path, errors="strict")
+        except UnicodeDecodeError:
+            raise InvalidRequest("The URL's percent-encoding is not UTF-8.") from None

@@ -12,10 +12,10 @@ from aiohttp import web
 from aiohttp.http import HttpProcessingError
 
 from sidecar.core.formats.hosts import Address
+from sidecar.core.formats.limits import URL_BYTES
 
 BACKLOG = 1024
 LAST_REPLIES_SECONDS = 1.0
-_REQUEST_LINE_BYTES = 32 * 1024  # room for the longest list of patterns
 
 
 def _is_our_fault(record: logging.LogRecord) -> bool:
@@ -74,7 +74,7 @@ async def serving(app: web.Application, listening: socket.socket) -> AsyncIterat
         handler_cancellation=True,
         access_log=None,
         logger=server_log,
-        max_line_size=_REQUEST_LINE_BYTES,
+        max_line_size=URL_BYTES,
         shutdown_timeout=LAST_REPLIES_SECONDS,
     )
     await runner.setup()

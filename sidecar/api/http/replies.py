@@ -44,25 +44,32 @@ class WatchedReply(web.Response):
             raise
 
     async def _write_unbuffered(self, transport: asyncio.Transport) -> None:
-        """Otherwise the write would count as done while megabytes wait in our buffer and the kernel's."""
-        if (connection := transport.get_extra_info("socket")).family != socket.AF_UNIX:
-            option = getattr(socket, "TCP_NOTSENT_LOWAT", _NOTSENT_LOWAT_ON_LINUX)
-            connection.setsockopt(socket.IPPROTO_TCP, option, _SMALL_BYTES)
-        transport.set_write_buffer_limits(0)
+        buffer_little(transport)
         await super().write_eof()
         if not transport.is_closing():
             transport.set_write_buffer_limits()
 
 
+def buffer_little(transport: asyncio.Transport) -> None:
+    """Otherwise a write would count as done while megabytes wait in our buffer and the kernel's."""
+    if (connection := transport.get_extra_info("socket")).family != socket.AF_UNIX:
+        option = getattr(socket, "TCP_NOTSENT_LOWAT", _NOTSENT_LOWAT_ON_LINUX)
+        connection.setsockopt(socket.IPPROTO_TCP, option, _SMALL_BYTES)
+    transport.set_write_buffer_limits(0)
+
+
 def problem_reply(error: SidecarError, for_an_sdk: bool = False) -> web.Response:
+    return reply_of(problem_answer(error, for_an_sdk))
+
+
+def problem_answer(error: SidecarError, for_an_sdk: bool = False) -> Answer:
     problem = {"type": "about:blank", "title": HTTPStatus(error.status).phrase, **error.problem()}
     if for_an_sdk:
         # The providers' SDKs look for the message and the code here.
         problem["error"] = {"type": "sidecar_error", "code": error.code, "message": error.detail}
-    reply = reply_of(json_answer(problem, error.status))
-    reply.content_type = "application/problem+json"
+    headers = {"Content-Type": "application/problem+json"}
     if error.retry_after is not None:
-        reply.headers["Retry-After"] = str(max(1, math.ceil(error.retry_after)))
+        headers["Retry-After"] = str(max(1, math.ceil(error.retry_after)))
     if error.status == HTTPStatus.UNAUTHORIZED:
-        reply.headers["WWW-Authenticate"] = "Bearer"
-    return reply
+        headers["WWW-Authenticate"] = "Bearer"
+    return json_answer(problem, error.status)._replace(headers=headers)

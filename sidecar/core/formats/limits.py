@@ -6,6 +6,11 @@ REFERENCE_BYTES = 2048
 VALUE_BYTES = 512 * 1024
 REQUEST_BYTES = 16 * 1024 * 1024
 PUBLIC_REQUEST_BYTES = 1024 * 1024
+URL_BYTES = 32 * 1024  # room for the longest list of patterns
+SOCKET_CALLS = 1000
+SOCKET_FRAME_ITEMS = 10_000
+# More than a request, so that a body just over its limit gets a 413 and does not end the connection.
+SOCKET_FRAME_BYTES = 2 * REQUEST_BYTES
 BATCH_ITEMS = 500
 NESTING = 128
 WAIT_SECONDS = 300

@@ -15,7 +15,7 @@ from sidecar.core.namespace import random_id
 from sidecar.core.redis.scripts import take_back
 from sidecar.messaging.queues import store
 from sidecar.messaging.queues.extensions import DeliveryView
-from sidecar.messaging.queues.handouts import Handouts, OnEnd
+from sidecar.messaging.queues.handouts import Handouts, Holder
 from sidecar.messaging.queues.models import Claim, Delivery, DeliveryLost
 
 _CLAIMS_PER_SCRIPT = 100
@@ -29,8 +29,8 @@ class Ask(NamedTuple):
     most: int
     receipt: str | None = None
     ttl: float | None = None  # in place of the subscription's ack_timeout
-    # If given, the deliveries last only while they are held, and this hears of their ends.
-    tied: OnEnd | None = None
+    # It hears of the deliveries' ends. Without a `ttl`, they last only while it holds them.
+    holder: Holder | None = None
 
 
 def topic_of(subscription: str) -> str:
@@ -56,14 +56,14 @@ class Dispatcher:
         await self._kernel.gate.require_open()
         if self._kernel.draining:
             return []
-        name, count, receipt, ttl, tied = ask
+        name, count, receipt, ttl, holder = ask
         seed = random_id()
         args = {"name": name, "max": min(count, _CLAIMS_PER_SCRIPT), "max_bytes": PAGE_BYTES, "seed": seed}
         if final:
             args["final"] = True
         if ttl:
             args["ttl_ms"] = milliseconds(ttl)
-        if tied:
+        elif holder:
             args["hold_ms"] = milliseconds(timing.HOLD_SECONDS)
         reply = self._kernel.scripts.submit(store.CLAIM, args, receipt)
         try:
@@ -72,7 +72,7 @@ class Dispatcher:
             else:
                 claims = await self._kernel.scripts.finish(store.CLAIM, result)
             for claim in claims:
-                self._handouts.add(claim, tied)
+                self._handouts.add(claim, holder)
             if len(claims) == _CLAIMS_PER_SCRIPT:
                 await self._claim_more(ask, args, claims)
             return await self._fetch(claims) if claims else []
@@ -93,7 +93,7 @@ class Dispatcher:
             rest = {"max": most, "max_bytes": room, "taken": len(claims), "final": True}
             page = await self._kernel.scripts.call(store.CLAIM, {**args, **rest}, receipt)
             for claim in page:
-                self._handouts.add(claim, ask.tied)
+                self._handouts.add(claim, ask.holder)
             claims += page
             if len(page) < most:
                 return

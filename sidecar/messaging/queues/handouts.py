@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from typing import Protocol
 
 from sidecar.core.errors import OUTAGES
 from sidecar.core.formats.durations import milliseconds
@@ -11,18 +12,27 @@ from sidecar.core.kernel import Kernel
 from sidecar.core.tasks.background import happens_within
 from sidecar.core.tasks.ticker import Tick
 from sidecar.messaging.queues import store
-from sidecar.messaging.queues.models import Claim
-
-# Called with the delivery's claim and how it ended.
-OnEnd = Callable[[Claim, str], None]
+from sidecar.messaging.queues.models import Claim, Delivery
 
 _DRAIN_CHECK_SECONDS = 1.0
+
+
+class Holder(Protocol):
+    """A connection that deliveries are tied to."""
+
+    def accept(self, deliveries: list[Delivery], is_tied: bool) -> list[Delivery]:
+        """Take on those that are still claimed, and return them."""
+
+    def note_unsent(self, ids: Iterable[str]) -> None:
+        """The agent has not got these, so their loss is no news to it and costs no attempt."""
+
+    def on_end(self, claim: Claim, outcome: str) -> None: ...
 
 
 @dataclass(slots=True)
 class _Handout:
     claim: Claim
-    on_end: OnEnd | None
+    holder: Holder | None
 
 
 class Handouts:
@@ -45,8 +55,11 @@ class Handouts:
     def __iter__(self) -> Iterator[Claim]:
         return (handout.claim for handout in self._by_id.values())
 
-    def add(self, claim: Claim, on_end: OnEnd | None) -> None:
-        self._by_id[claim.id] = _Handout(claim, on_end)
+    def add(self, claim: Claim, holder: Holder | None) -> None:
+        # A repeat with the same Idempotency-Key may have come by another connection.
+        if (earlier := self._by_id.get(claim.id)) and earlier.holder and earlier.holder is not holder:
+            earlier.holder.on_end(claim, "moved")
+        self._by_id[claim.id] = _Handout(claim, holder)
 
     def claim(self, delivery_id: str) -> Claim | None:
         handout = self._by_id.get(delivery_id)
@@ -54,8 +67,8 @@ class Handouts:
 
     def end(self, delivery_id: str, outcome: str) -> None:
         if handout := self._by_id.pop(delivery_id, None):
-            if handout.on_end:
-                handout.on_end(handout.claim, outcome)
+            if handout.holder:
+                handout.holder.on_end(handout.claim, outcome)
             if not self._by_id:
                 self._emptied.set()
 

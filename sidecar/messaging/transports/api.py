@@ -1,4 +1,4 @@
-"""/v1/subscriptions/{name}/stream"""
+"""/v1/subscriptions/{name}/stream and /v1/socket"""
 
 import asyncio
 from collections.abc import AsyncIterator
@@ -6,13 +6,15 @@ from contextlib import asynccontextmanager, nullcontext, suppress
 from typing import Annotated
 
 import orjson
+from aiohttp import web
 
-from sidecar.api.call import Streamed
+from sidecar.api.call import Call, Streamed
 from sidecar.api.http.sse import OUTAGE_PAUSE_SECONDS, EventStream
 from sidecar.api.openapi.shapes import record, word
 from sidecar.api.openapi.values import A_DELIVERY
 from sidecar.api.operation import Operations, Reply, Requires
 from sidecar.api.params import a_count, a_flag
+from sidecar.api.policy.rights import ANYONE
 from sidecar.core import timing
 from sidecar.core.errors import BackendUnavailable, Draining, NotFound
 from sidecar.core.formats.limits import WAIT_SECONDS
@@ -21,6 +23,7 @@ from sidecar.messaging.queues.api import deliveries, shapes
 from sidecar.messaging.queues.api.subscriptions import SubscriptionName
 from sidecar.messaging.queues.models import SUBSCRIPTIONS, DeliveryLost
 from sidecar.messaging.queues.service import Queues
+from sidecar.messaging.transports.sockets import Sockets
 from sidecar.messaging.transports.tether import Tether
 
 _SILENT = "The deliveries of this stream expired, and none was settled since. Connect again for more."
@@ -70,6 +73,19 @@ async def stream_deliveries(
                     await asyncio.sleep(OUTAGE_PAUSE_SECONDS)
 
     return Streamed(serve)
+
+
+# Each call has its own operation's right and gate. OpenAPI cannot describe frames.
+@operations(
+    "GET /v1/socket", "openSocket", {}, needs=ANYONE, gate=Requires.NOTHING, allows_head=False, is_described=False
+)
+async def open_socket(sockets: Sockets, call: Call, request: web.Request) -> web.StreamResponse:
+    """Carry many calls over one WebSocket.
+
+    A frame is `{"id", "method", "path", "body", "headers"}` or a list of those, and a reply `{"id", "status", "body"}`.
+    Deliveries that are taken without a `ttl` stay claimed only while the connection lasts.
+    """
+    return await sockets.serve(request, call.caller)
 
 
 @asynccontextmanager

@@ -1,12 +1,12 @@
 """The deliveries that one connection holds. When it or its sidecar goes, they go to someone else within seconds.
 
-An agent that lets one expire is silent until it shows life, by an ack, a nack or an extend, however late.
+An agent that lets a pushed one expire is silent until it shows life, by an ack, a nack or an extend, however late.
 """
 
 import asyncio
 import logging
 import time
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Iterable
 from contextlib import asynccontextmanager, suppress
 from functools import partial
 
@@ -30,18 +30,75 @@ _CLOCK_DOUBT_SECONDS = 1.0  # how far `kernel.now()` may lag
 OnLost = Callable[[dict[str, str]], None]
 
 
-class Tether:
-    def __init__(self, kernel: Kernel, queues: Queues, subscription: str, on_lost: OnLost | None = None) -> None:
+class Held:
+    """A socket's, whose agent asks for each delivery."""
+
+    def __init__(self, kernel: Kernel, queues: Queues, on_lost: OnLost | None) -> None:
         # Each unsettled delivery, with a future that gets its outcome.
         self.unsettled: dict[str, asyncio.Future[str]] = {}
         self._on_lost = on_lost
         self._kernel = kernel
         self._queues = queues
-        self._subscription = subscription
         self._untied: set[str] = set()
         self._refill: set[str] = set()  # taken since the agent last settled one
         self._last_end = float("-inf")
         self._unsent: set[str] = set()
+
+    @asynccontextmanager
+    async def holding(self) -> AsyncIterator[None]:
+        async with keep(self._kernel.background, self._renew, self._release):
+            yield
+
+    def accept(self, deliveries: list[Delivery], is_tied: bool = True) -> list[Delivery]:
+        # With a very short ack_timeout, one may be over before its payload is here.
+        deliveries = [it for it in deliveries if self._queues.handouts.claim(it.claim.id)]
+        for delivery in deliveries:
+            self.unsettled.setdefault(delivery.claim.id, asyncio.get_running_loop().create_future())
+            (self._refill if is_tied else self._untied).add(delivery.claim.id)
+        return deliveries
+
+    def note_unsent(self, ids: Iterable[str]) -> None:
+        self._unsent.update(self.unsettled.keys() & ids)
+
+    def on_end(self, claim: Claim, outcome: str) -> None:
+        was_sent = claim.id not in self._unsent
+        for ids in (self._untied, self._refill, self._unsent):
+            ids.discard(claim.id)
+        ended = self.unsettled.pop(claim.id, None)
+        if ended is None:
+            return
+        # "dead" and "unknown" do not say whether time ran out.
+        is_overdue = claim.expires_at / 1000 < self._kernel.now() + _CLOCK_DOUBT_SECONDS
+        has_expired = outcome == "expired" or (is_overdue and outcome in ("dead", "unknown"))
+        if self._on_lost and was_sent and (has_expired or outcome not in SETTLED):
+            self._on_lost({"id": claim.id, "reason": "expired" if has_expired else outcome})
+        if outcome in SETTLED:
+            self._refill, self._last_end = set(), time.monotonic()
+        ended.set_result(outcome)
+        self._after_end(claim.id, outcome, has_expired)
+
+    def _after_end(self, delivery_id: str, outcome: str, has_expired: bool) -> None:
+        pass
+
+    async def _renew(self) -> None:
+        await self._queues.handouts.tend(self.unsettled, hold_ms=milliseconds(timing.HOLD_SECONDS))
+
+    async def _release(self) -> None:
+        tied = self.unsettled.keys() - self._untied
+        # An agent that settles and hangs up has not seen what was sent in answer to its settling.
+        unseen = self._refill if time.monotonic() - self._last_end < timing.ACK_CROSSING_SECONDS else set()
+        free = tied if self._kernel.draining else tied & (unseen | self._unsent)
+        for ids, costs in ((free, False), (tied - free, True)):
+            if ids:
+                await self._queues.dispatcher.release(ids, "The agent's connection closed.", costs=costs)
+
+
+class Tether(Held):
+    """A stream's or a callback's, which the sidecar fills by itself."""
+
+    def __init__(self, kernel: Kernel, queues: Queues, subscription: str, on_lost: OnLost | None = None) -> None:
+        super().__init__(kernel, queues, on_lost)
+        self._subscription = subscription
         self._expired: set[str] = set()  # since the agent last showed life
         self._taking: asyncio.Timeout | None = None
         self._changed = asyncio.Event()
@@ -54,7 +111,7 @@ class Tether:
     async def holding(self) -> AsyncIterator[None]:
         self._queues.handouts.on_heard.add(self._on_heard)
         try:
-            async with keep(self._kernel.background, self._renew, self._release):
+            async with super().holding():
                 yield
         finally:
             self._queues.handouts.on_heard.discard(self._on_heard)
@@ -70,13 +127,8 @@ class Tether:
         if room <= 0 or self._kernel.draining:
             await self.changes_within(wait)
             return []
-        deliveries = await self._take_until_an_expiry(room, wait)
-        # With a very short ack_timeout, one may be over before its payload is here.
-        deliveries = [it for it in deliveries if self._queues.handouts.claim(it.claim.id)]
-        for delivery in deliveries:
-            self.unsettled[delivery.claim.id] = asyncio.get_running_loop().create_future()
-            self._refill.add(delivery.claim.id)
-            self._unsent.add(delivery.claim.id)
+        deliveries = self.accept(await self._take_until_an_expiry(room, wait))
+        self.note_unsent(it.claim.id for it in deliveries)
         return deliveries
 
     async def _take_until_an_expiry(self, most: int, wait: float) -> list[Delivery]:
@@ -86,7 +138,7 @@ class Tether:
             async with asyncio.timeout(None) as taking:
                 self._taking = taking
                 try:
-                    deliveries = await dispatcher.next(Ask(self._subscription, most, tied=self._on_end), wait)
+                    deliveries = await dispatcher.next(Ask(self._subscription, most, holder=self), wait)
                 finally:
                     self._taking = None
         if deliveries and taking.when() is not None:
@@ -115,25 +167,11 @@ class Tether:
         if delivery_id in self._expired or delivery_id in self.unsettled:
             self.end_silence()
 
-    def _on_end(self, claim: Claim, outcome: str) -> None:
-        was_sent = claim.id not in self._unsent
-        for ids in (self._untied, self._refill, self._unsent):
-            ids.discard(claim.id)
-        ended = self.unsettled.pop(claim.id, None)
-        if ended is None:
-            return
-        # "dead" and "unknown" do not say whether time ran out.
-        is_overdue = claim.expires_at / 1000 < self._kernel.now() + _CLOCK_DOUBT_SECONDS
-        has_expired = outcome == "expired" or (is_overdue and outcome in ("dead", "unknown"))
-        if self._on_lost and was_sent and (has_expired or outcome not in SETTLED):
-            self._on_lost({"id": claim.id, "reason": "expired" if has_expired else outcome})
+    def _after_end(self, delivery_id: str, outcome: str, has_expired: bool) -> None:
         if has_expired:
-            self._on_expiry(claim.id)
+            self._on_expiry(delivery_id)
         elif outcome in SETTLED:
             self.end_silence()
-        if outcome in SETTLED:
-            self._refill, self._last_end = set(), time.monotonic()
-        ended.set_result(outcome)
         self._changed.set()
 
     def _on_expiry(self, delivery_id: str) -> None:
@@ -142,15 +180,3 @@ class Tether:
         self._expired.add(delivery_id)
         if self._taking and not self._taking.expired():
             self._taking.reschedule(0)
-
-    async def _renew(self) -> None:
-        await self._queues.handouts.tend(self.unsettled, hold_ms=milliseconds(timing.HOLD_SECONDS))
-
-    async def _release(self) -> None:
-        tied = self.unsettled.keys() - self._untied
-        # An agent that settles and hangs up has not seen what was sent in answer to its settling.
-        unseen = self._refill if time.monotonic() - self._last_end < timing.ACK_CROSSING_SECONDS else set()
-        free = tied if self._kernel.draining else tied & (unseen | self._unsent)
-        for ids, costs in ((free, False), (tied - free, True)):
-            if ids:
-                await self._queues.dispatcher.release(ids, "The agent's connection closed.", costs=costs)

@@ -24,6 +24,7 @@ def served(listener):
     """Methods and paths that the router has, without the variables' names."""
     routes = build_app(ASSEMBLY.served_on(listener), None).router.routes()
     found = {(it.method, re.sub(r"{\w+}", "{}", it.resource.canonical)) for it in routes if it.method in METHODS}
+    found.discard(("GET", "/v1/socket"))
     return {(method, path) for method, path in found if path.split("/")[1] not in ("ui", "mcp")}
 
 

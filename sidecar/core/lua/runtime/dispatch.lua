@@ -65,7 +65,7 @@ local function run()
     receipt = cmsgpack.unpack(receipt)
     receipt.replayed = true
     redis.call("SET", tx.receipt_key(request.receipt), cmsgpack.pack(receipt), "KEEPTTL")
-    tx.hook("replayed", request.script, receipt.value)
+    tx.hook("replayed", request.script, receipt.value, request.args)
     tx.relay(receipt.outbox)
     value = receipt.value
   else

@@ -59,7 +59,7 @@ async def take(
     ttl: Ttl,
 ) -> object:
     """Take deliveries, by long poll."""
-    ask = Ask(name, max, call.receipt, ttl)
+    ask = Ask(name, max, call.receipt, ttl, call.connection)
     return _with_deliveries({}, dispatcher, ask, await dispatcher.next(ask, wait))
 
 
@@ -96,7 +96,8 @@ async def ack(
     reply = await settler.ack(id, as_object(body), receipt)
     name = reply.pop("subscription")
     if next is not None:
-        return await _take_after_ack(reply, dispatcher, Ask(name, max, receipt and f"{receipt}.next", ttl), next)
+        ask = Ask(name, max, receipt and f"{receipt}.next", ttl, call.connection)
+        return await _take_after_ack(reply, dispatcher, ask, next)
     return reply
 
 
@@ -128,7 +129,7 @@ async def ack_all(
     for answer in reply["acks"]:
         answer.pop("subscription", None)
     if next is not None and subscription:
-        ask = Ask(subscription, max, receipt and f"{receipt}.next", ttl)
+        ask = Ask(subscription, max, receipt and f"{receipt}.next", ttl, call.connection)
         return await _take_after_ack(reply, dispatcher, ask, next)
     return reply
 
@@ -213,9 +214,17 @@ async def _take_after_ack(reply: dict[str, Any], dispatcher: Dispatcher, ask: As
 
 
 def _with_deliveries(reply: dict[str, Any], dispatcher: Dispatcher, ask: Ask, deliveries: list[Delivery]) -> Answer:
+    if ask.holder:
+        deliveries = ask.holder.accept(deliveries, is_tied=not ask.ttl)
     reply["deliveries"] = [it.view() for it in deliveries]
     ids = [it.claim.id for it in deliveries]
-    return granting(reply, partial(dispatcher.release, ids, receipt=ask.receipt) if ids else None)
+    return granting(reply, partial(_give_back, dispatcher, ask, ids) if ids else None)
+
+
+async def _give_back(dispatcher: Dispatcher, ask: Ask, ids: list[str]) -> None:
+    if ask.holder:
+        ask.holder.note_unsent(ids)
+    await dispatcher.release(ids, receipt=ask.receipt)
 
 
 def _read_ack(settler: Settler, index: int, item: Raw) -> tuple[str, Fields]:

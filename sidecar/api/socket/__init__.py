@@ -1,0 +1,1 @@
+"""Operations over one WebSocket. It is imported by the first connection."""
