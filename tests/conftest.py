@@ -26,6 +26,7 @@ pytest.register_assert_rewrite(
 )
 
 from tests.harness import oracle  # noqa: E402
+from tests.harness.client import Client  # noqa: E402
 from tests.harness.fleet import Fleet  # noqa: E402
 
 # What `make test-slow` runs and `make test` does not: failovers, installs, the last release and long generated runs.
@@ -47,6 +48,9 @@ SLOW = (
     "tests/work/runs/test_large_runs.py",
 )
 
+# What runs over the socket as well as over HTTP. `--transport socket` runs any test over it.
+OVER_BOTH = ()
+
 # Container images often switch the bytecode cache off. Each worker and each command would then compile all it imports.
 sys.dont_write_bytecode = False
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
@@ -65,6 +69,21 @@ if signal.getsignal(signal.SIGINT) == signal.SIG_IGN:
 
 def pytest_addoption(parser):
     parser.addoption("--durability", choices=("journal", "redis"), default="journal", help="of the `fleet` fixture")
+    parser.addoption("--transport", choices=("http", "socket"), help="of the sidecars' clients")
+
+
+def pytest_generate_tests(metafunc):
+    test = metafunc.definition
+    is_free = not (metafunc.config.getoption("transport") or test.get_closest_marker("transport"))
+    if is_free and test.nodeid.startswith(OVER_BOTH):
+        metafunc.parametrize("transport", ["http", "socket"], indirect=True)
+
+
+@pytest.fixture(autouse=True)
+def transport(request):
+    marker = request.node.get_closest_marker("transport")
+    chosen = marker.args[0] if marker else request.config.getoption("transport")
+    Client.transport = getattr(request, "param", chosen or "http")
 
 
 def _durability(request, usual):

@@ -1,5 +1,6 @@
-"""An agent's view of a sidecar: plain HTTP, with shorthands that assert success."""
+"""An agent's view of a sidecar: plain HTTP or its socket, with shorthands that assert success."""
 
+import asyncio
 import io
 import json
 from contextlib import asynccontextmanager
@@ -9,6 +10,7 @@ from urllib.parse import quote
 import aiohttp
 from yarl import URL
 
+from tests.harness.sockets import Socket, can_carry
 from tests.harness.waiting import eventually
 
 
@@ -64,11 +66,26 @@ class Stream:
 
 
 class Client:
+    transport = "http"  # see the fixture of that name
+
     def __init__(self, url, connector=None, headers=None):
         self.url = url
         connector = connector or aiohttp.TCPConnector(limit=0)
         timeout = aiohttp.ClientTimeout(total=60)
         self.session = aiohttp.ClientSession(connector=connector, headers=headers, timeout=timeout, read_bufsize=2**21)
+        self.socket = None
+        self._opening = asyncio.Lock()
+
+    async def _over_socket(self, method, url, data, headers):
+        """None for what needs HTTP, and from a listener that has no socket."""
+        async with self._opening:
+            if self.socket is None or self.socket.reading.done():
+                try:
+                    self.socket = await Socket.open(self)
+                except aiohttp.WSServerHandshakeError:
+                    return None
+        reply = Reply(*await self.socket.call(method, url.raw_path_qs, data, headers))
+        return None if reply.status == 400 and b"needs an HTTP request of its own" in reply.body else reply
 
     def _url(self, path, query):
         url = URL(self.url + path, encoded=True)
@@ -78,6 +95,9 @@ class Client:
     async def call(self, method, path, body=None, headers=None, **query):
         """`body` is sent as it is if it is bytes, else as JSON."""
         data = body if body is None or isinstance(body, bytes) else json.dumps(body).encode()
+        is_for_socket = self.transport == "socket" and method != "HEAD" and can_carry(path, data, headers)
+        if is_for_socket and (reply := await self._over_socket(method, self._url(path, query), data, headers)):
+            return reply
         payload = data if data is None or len(data) < 2**20 else io.BytesIO(data)
         async with self.session.request(method, self._url(path, query), data=payload, headers=headers) as response:
             return Reply(response.status, response.headers, await response.read())
