@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Annotated, NamedTuple
 
 import msgspec
@@ -43,7 +43,7 @@ _SPACE = re.compile(r"[ \t\r\n]*")
 _TOO_MANY = f"A frame may have {SOCKET_FRAME_ITEMS} items. None of this one's has run; send several."
 
 
-def read_frame(frame: str) -> list[Message | Unreadable]:
+def read_frame(frame: str) -> Sequence[Message | Unreadable]:
     """A bad item spoils no other, unless the frame cannot be split into items."""
     try:
         found = _decode_frame(frame)
