@@ -6,6 +6,7 @@ from sidecar.messaging.budgets.feature import BUDGETS
 from sidecar.messaging.events.feature import EVENTS
 from sidecar.messaging.offload.feature import OFFLOAD
 from sidecar.messaging.queues.feature import QUEUES
+from sidecar.messaging.regions.feature import REGIONS
 from sidecar.messaging.schemas.feature import SCHEMAS
 from sidecar.messaging.transports.feature import TRANSPORTS
 from sidecar.messaging.wide_events.feature import WIDE_EVENTS
@@ -52,6 +53,7 @@ FEATURES = (
     LEASES,
     ARTIFACTS,
     WIDE_EVENTS,
+    REGIONS,
     ARCHIVE,
     RUNS,
     EXTENDED_RUNS,

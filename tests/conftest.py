@@ -3,6 +3,7 @@ import logging
 import os
 import signal
 import sys
+from contextlib import ExitStack
 from functools import cache
 from pathlib import Path
 
@@ -28,6 +29,7 @@ pytest.register_assert_rewrite(
 from tests.harness import oracle  # noqa: E402
 from tests.harness.client import Client  # noqa: E402
 from tests.harness.fleet import Fleet  # noqa: E402
+from tests.harness.world import World  # noqa: E402
 
 # What `make test-slow` runs and `make test` does not: failovers, installs, the last release and long generated runs.
 SLOW = (
@@ -177,6 +179,41 @@ async def own_fleet(request, binaries, tmp_path, no_errors_logged):
         # Nothing reads their data again, so they need no time to save it.
         nats.kill()
         redis.kill()
+
+
+def _servers_on_demand(stack, binaries, folder):
+    @cache
+    def servers_of(region):
+        nats, redis = NatsServer(binaries, folder / f"nats-{region}"), RedisServer(binaries, folder / f"redis-{region}")
+        return stack.enter_context(nats), stack.enter_context(redis)
+
+    return servers_of
+
+
+@pytest.fixture(scope="session")
+def shared_regions(binaries, tmp_path_factory):
+    with ExitStack() as stack:
+        yield _servers_on_demand(stack, binaries, tmp_path_factory.mktemp("regions"))
+
+
+@pytest.fixture
+async def world(request, shared_regions, tmp_path, no_errors_logged):
+    """Regions on servers that other tests use too. In the end, each one's journal must add up to its Redis."""
+    world = World(shared_regions, tmp_path, _durability(request, request.config.getoption("durability")))
+    yield world
+    await world.close()
+
+
+@pytest.fixture
+async def own_world(request, binaries, tmp_path, no_errors_logged):
+    """Regions on servers of their own, which the test may kill, freeze, fill or empty."""
+    with ExitStack() as stack:
+        world = World(_servers_on_demand(stack, binaries, tmp_path), tmp_path, _durability(request, "redis"))
+        yield world
+        await world.close(is_checked=False)
+        for fleet in world.fleets.values():
+            fleet.nats.kill()
+            fleet.redis.kill()
 
 
 @pytest.fixture

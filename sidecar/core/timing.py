@@ -50,6 +50,10 @@ SILENT_CALLBACK_SECONDS = (1.0, 300.0)
 OUTPUT_JOIN_SECONDS = 0.07
 OUTPUT_FLUSH_SECONDS = 1.5
 
+# A link to a region starts anew if that is silent for this long. A sidecar that could carry it looks this often.
+LINK_ANSWER_SECONDS = 5.0
+LINK_STANDBY_SECONDS = 1.0
+
 # Sidecars have this long to say that they were running when a schedule's slot was due.
 ROLL_CALL_SECONDS = 0.3
 

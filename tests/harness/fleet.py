@@ -224,7 +224,7 @@ class Fleet:
 
     async def remove_namespace(self):
         async with self.jetstream() as jetstream:
-            for role in ("log", "audit", "index", "copies", "journal", "blobs", "archive", "output"):
+            for role in ("log", "audit", "index", "copies", "journal", "blobs", "archive", "output", "regions"):
                 with suppress(nats.js.errors.NotFoundError):
                     await jetstream.delete_stream(self.namespace.stream(role))
             with suppress(nats.js.errors.NotFoundError):

@@ -32,6 +32,13 @@ def check_reference(text: str) -> str:
     return check_name(text, REFERENCE_BYTES)
 
 
+def check_region(name: str) -> str:
+    """In lower case, since it is part of subjects and of variables' names."""
+    if not re.fullmatch("[a-z0-9][a-z0-9_-]{0,31}", name.strip().lower()):
+        raise ValueError(f"a region's name has 1 to 32 letters, digits, '-' and '_', unlike {shown(name)}")
+    return name.strip().lower()
+
+
 def digest(*parts: str) -> str:
     """A short, safe stand-in for some names. Names have no control characters, so the joint is unambiguous."""
     return hashlib.blake2b("\n".join(parts).encode(), digest_size=16).hexdigest()

@@ -36,6 +36,7 @@ class Head(Struct, omit_defaults=True):
     priority: Annotated[int, Meta(ge=0, le=9)] | None = None
     notbefore: str | None = None
     tenant: str | None = None
+    region: str | None = None  # its origin, if that is another
 
     def pack(self) -> str:
         """JSON that scripts mostly pass on unread, with the names that it has as part of an audit record."""
@@ -51,7 +52,8 @@ class _PackedHead(Head, rename={"id": "event", "agent": "producer"}):
     agent: str
 
 
-class _LoggedHead(Head):
+class _LoggedHead(Head, rename={"region": "sidecarregion"}):
+    region: str | None = None
     tenant: Raw = NULL  # type: ignore[assignment]
 
 
@@ -61,9 +63,9 @@ _decode_packed_head = msgspec.json.Decoder(_PackedHead).decode
 
 
 def _decode_head(body: bytes | Raw) -> Head:
-    *fields, tenant = msgspec.structs.astuple(_decode_logged_head(body))
+    *fields, tenant, region = msgspec.structs.astuple(_decode_logged_head(body))
     head = Head(*fields)
-    head.tenant = tenant_name(bytes(tenant))
+    head.tenant, head.region = tenant_name(bytes(tenant)), region
     return head
 
 

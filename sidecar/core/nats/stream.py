@@ -160,6 +160,10 @@ class Stream:
         if sequence > 1:
             await self._ask("PURGE", {"seq": sequence})
 
+    async def purge(self, subjects: str, below: int | None = None) -> None:
+        if below is None or below > 1:
+            await self._ask("PURGE", {"filter": subjects} | ({"seq": below} if below else {}))
+
     async def remove(self) -> None:
         await self._ask("DELETE", None, _NO_STREAM)
         self.reach.forget()

@@ -130,10 +130,11 @@ class Streams:
         self.blobs = Stream(link, namespace.stream("blobs"))
         self.archive = Stream(link, namespace.stream("archive"))
         self.output = Stream(link, namespace.stream("output"))
+        self.regions = Stream(link, namespace.stream("regions"))
         # By the feature that needs it. Until that is in use, the NATS user needs no right to the stream.
         self.of_features = {JOURNAL.feature: self.journal}
         # By role. A user without the right to one of these loses only the features that need it.
-        self.optional = {"blobs": self.blobs, "archive": self.archive, "output": self.output}
+        self.optional = {"blobs": self.blobs, "archive": self.archive, "output": self.output, "regions": self.regions}
         self.backup_subject = namespace.subject("backup")
         self._link = link
         self._advice, self._advice_until = "", 0.0
@@ -276,6 +277,11 @@ class Streams:
 
     async def open_archive(self) -> StreamInfo:
         return await self._open(self.archive, "archive", self._wanted.archive_max_bytes, "SIDECAR_ARCHIVE_MAX_BYTES")
+
+    async def open_regions(self, size: int) -> StreamInfo:
+        """Its limit follows the peers' limits, which may change at any time."""
+        self._sized.discard(self.regions.name)
+        return await self._open(self.regions, "out.>", size, "a region's max_bytes")
 
     async def open_output(self) -> StreamInfo:
         """Unlike the others it drops its oldest messages when it is full, since live output is worth more."""

@@ -11,7 +11,7 @@ from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, Settings
 
 from sidecar.core.formats.durations import describe_duration, parse_duration
 from sidecar.core.formats.hosts import Address, origin_of, parse_address
-from sidecar.core.formats.names import check_name
+from sidecar.core.formats.names import check_name, check_region
 
 SECRETS = ("api_token", "nats_url", "nats_password", "nats_token", "redis_url", "redis_password")
 
@@ -109,6 +109,7 @@ class Settings(BaseSettings):
 
     agent: _Name | None = None
     namespace: _Name = "default"
+    region: Annotated[str, AfterValidator(check_region)] | None = None
     nats_url: Annotated[SecretStr, BeforeValidator(_nats_urls)] | None = None
     redis_url: Annotated[SecretStr, AfterValidator(_redis_url)] | None = None
     nats_user: str | None = None

@@ -28,7 +28,7 @@ _AT_ONCE = 32
 class Handoff:
     def __init__(self, bucket: Bucket) -> None:
         self.extensions = (
-            PublishStep(self._check_event, [UnknownArtifact]),
+            PublishStep(self._check_event, [UnknownArtifact], sees_other_regions=False),
             AckPart(_FIELD, self._prepare_ack, "artifacts_part", no_more_rights, maybe(URIS)),
             DeliveryView(self._add_links, {_FIELD: [LINK]}),
         )

@@ -33,7 +33,7 @@ EXTENSION_NAME = re.compile(r"[a-z0-9]{1,64}")
 
 STAMPED = ("agent", "sequence")
 RESERVED = ("expires", "replyto", "parent")
-_OPTIONAL_IN_HEAD = Head.__struct_fields__[3:-1]
+_OPTIONAL_IN_HEAD = Head.__struct_fields__[3:-2]
 
 _decode_text = msgspec.json.Decoder(str).decode
 

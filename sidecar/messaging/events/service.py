@@ -18,6 +18,7 @@ class PublishStep(NamedTuple):
 
     apply: Callable[[Event], Awaitable[Event]]
     errors: Sequence[type[SidecarError]] = ()  # for the OpenAPI document
+    sees_other_regions: bool = True  # their events too, as they arrive
 
 
 class Published(NamedTuple):

@@ -32,7 +32,7 @@ def build(
     upkeep = Upkeep(kernel)
     extensions = [
         emit_part(kernel, events, spans),
-        PublishStep(queues.backlog_limit.check, [BacklogFull]),
+        PublishStep(queues.backlog_limit.check, [BacklogFull], sees_other_regions=False),
         trace_view(kernel, tracer),
     ]
     return Parts(

@@ -45,7 +45,7 @@ class RunHandoff:
                 _TASKS,
                 errors=[RunConflict, UpgradePending],
             ),
-            PublishStep(self._stamp_clock),
+            PublishStep(self._stamp_clock, sees_other_regions=False),
             DeliveryView(self._add_inputs, _INPUTS),
         )
 

@@ -220,6 +220,13 @@ function tx.relay(outbox) call.earlier_outbox = outbox end
 -- End a script with an API error, before its first write: `return tx.refuse(code, detail)`.
 function tx.refuse(code, detail, fields) call.refusal = { code = code, detail = detail, fields = fields } end
 
+-- Take back the refusal of a part of this script, so that the rest can stand.
+function tx.take_refusal()
+  local refusal = call.refusal
+  call.refusal = nil
+  return refusal
+end
+
 -- A script's result is kept as the receipt of a call with an idempotency key, unless it says that it is not final.
 function tx.no_receipt() call.no_receipt = true end
 

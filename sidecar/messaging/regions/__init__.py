@@ -1,0 +1,1 @@
+"""Regions: namespaces of one name in several places, joined by messages and calls."""
