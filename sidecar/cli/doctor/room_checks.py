@@ -22,6 +22,7 @@ _WITHOUT = {
     "blobs": "large step results are refused, calls are not recorded, and work that waits holds the log",
     "archive": "ended runs stay in Redis, and those that have left it cannot be read",
     "output": "workers' output is refused",
+    "regions": "nothing goes to other regions",
 }
 
 
@@ -30,7 +31,8 @@ async def check_limits(found: Findings, streams: Streams, was_refused: bool) -> 
     log = await streams.log.info()
     for role, stream in streams.optional.items() if log and label_of(log).format >= 2 else ():
         try:
-            await streams.info_if_permitted(stream)
+            if role != "regions" or (log and role in label_of(log).level.features):
+                await streams.info_if_permitted(stream)
         except NotPermitted:
             says = f"The NATS user may not use {stream.name}, so {_WITHOUT[role]}."
             found.warning(says, "Grant the rights of format 2 in docs/guides/security.md.")

@@ -120,6 +120,7 @@ class Layout:
         optional = self.sizes.blobs + self.sizes.archive
         more = f" Blobs and the archive reserve {describe_size(optional)} once they are used." if optional else ""
         more += f" Output reserves {describe_size(self.sizes.output)}." if self.sizes.output else ""
+        more += f" Other regions' max_bytes reserve {describe_size(limits['regions'])}." if limits["regions"] else ""
         return (
             f"Three streams reserve {describe_size(first)} from the start, {journal}"
             f"and the audit index and artifacts {describe_size(later)} later.{more}"
@@ -139,7 +140,7 @@ class Layout:
         limits = {"copies": copies_bytes(self.sizes.log), "index": index_bytes(self.sizes.audit)}
         if "log" in self.existing:  # then the copies' limit is never lowered, and the index's only as it next grows
             limits = {role: max(size, self._limit_now(role)) for role, size in limits.items()}
-        return limits | self.sizes._asdict()
+        return limits | self.sizes._asdict() | {"regions": self._limit_now("regions")}
 
     def _limit_now(self, role: str) -> int:
         return int(self.existing[role].config["max_bytes"]) if role in self.existing else 0

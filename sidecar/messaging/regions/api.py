@@ -4,7 +4,7 @@ from typing import Annotated
 
 import msgspec
 
-from sidecar.api.openapi.shapes import about, maybe, named, record
+from sidecar.api.openapi.shapes import about, maybe, named, record, unset
 from sidecar.api.openapi.values import TEXT
 from sidecar.api.operation import Operations, Requires, Tag, ok
 from sidecar.api.params import a_name
@@ -25,11 +25,11 @@ _REGION = named(
         pending=about(3, "Events and other messages that it has not confirmed."),
         held_bytes=about(2048, "What those take."),
         max_bytes=about(1_073_741_824, "From this much on, writes that would travel there get a 507."),
-        problem=about(maybe(TEXT), "Why it is not connected."),
+        problem=about(unset(TEXT), "Why it is not connected."),
         clock_offset=about(maybe(0.004), "Seconds by which its Redis's clock is ahead of this region's."),
         round_trip=about(maybe(0.15), "Seconds."),
         refused=about(0, "How many of its messages this region has refused."),
-        last_refusal=about(maybe(TEXT), "Why the last one was."),
+        last_refusal=about(unset(TEXT), "Why the last one was."),
         retired=False,
     ),
 )

@@ -9,6 +9,7 @@ from sidecar.core.formats.names import check_region, unknown
 from sidecar.core.formats.patterns import Patterns
 from sidecar.core.kernel import Kernel
 from sidecar.core.log.definitions import Definitions
+from sidecar.core.nats.sizes import describe_size
 from sidecar.core.redis.script_protocol import Script
 from sidecar.core.tasks.ticker import Tick
 from sidecar.messaging.events.models import Event
@@ -68,7 +69,11 @@ class Peers:
         if not await self._kernel.scripts.call(_PUT, {"name": name, "peer": peer, "only_if_absent": only_if_absent}):
             log.warning("the settings name a region that is retired, and it stays so", extra={"region": name})
         await self.definitions.reload()
-        await self._kernel.streams.open_regions(self.stream_bytes)
+        try:
+            await self._kernel.streams.open_regions(self.stream_bytes)
+        except StorageFull as error:
+            reserved = describe_size(self.stream_bytes)
+            raise StorageFull(f"{error.detail} It reserves {reserved}; lower the regions' max_bytes.") from None
 
     async def require_room(self, event: Event) -> Event:
         """The publish step."""

@@ -81,6 +81,7 @@ class StoreService:
         if artifacts := await streams.artifacts.info():
             infos["artifacts"] = artifacts
         infos |= await streams.optional_infos(infos["log"])
+        infos.pop("regions", None)  # it keeps as much as it may; `GET /v1/regions` shows what matters
         return _Survey(reading, infos, await self._kernel.journal.status())
 
     async def forecasts(self) -> list[Store]:
