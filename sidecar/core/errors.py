@@ -31,6 +31,8 @@ class SidecarError(Exception):
 
 
 class InvalidRequest(SidecarError):
+    """The detail names the field. Nothing was written."""
+
     code = "invalid_request"
     status = 400
 
@@ -48,16 +50,22 @@ class Forbidden(SidecarError):
 
 
 class NotFound(SidecarError):
+    """There is no such thing, or no such path."""
+
     code = "not_found"
     status = 404
 
 
 class MethodNotAllowed(SidecarError):
+    """The path does not take this method."""
+
     code = "method_not_allowed"
     status = 405
 
 
 class RequestTimeout(SidecarError):
+    """The body did not arrive in time."""
+
     code = "request_timeout"
     status = 408
 
@@ -69,17 +77,23 @@ class UpgradePending(SidecarError):
 
 
 class TooLarge(SidecarError):
+    """A size limit was passed."""
+
     code = "too_large"
     status = 413
 
 
 class TooManyRequests(SidecarError):
+    """The caller has too many calls open, or makes them too fast."""
+
     code = "too_many_requests"
     status = 429
     retry_after = 1
 
 
 class BackendUnavailable(SidecarError):
+    """A backend or a region is out of reach. The call may have taken effect; repeat it."""
+
     code = "backend_unavailable"
     status = 503
     retry_after = 1
@@ -93,6 +107,8 @@ class Draining(SidecarError):
 
 
 class StorageFull(SidecarError):
+    """A store is full. The detail says which, and what holds the space."""
+
     code = "storage_full"
     status = 507
 

@@ -82,26 +82,37 @@ class Description(Model, omit_defaults=True):
     """How to read what a provider says of its jobs. It has no secrets, and is stored with each webhook."""
 
     kind: Kind
+    """`generic` is for any other service, which the fields below describe."""
     # The statuses that end a job. A vendor's own are added to.
     succeeded: Statuses = msgspec.field(default_factory=list)
+    """More statuses that end a job so, in any letter case. Likewise `failed`, `cancelled` and `expired`."""
     failed: Statuses = msgspec.field(default_factory=list)
     cancelled: Statuses = msgspec.field(default_factory=list)
     expired: Statuses = msgspec.field(default_factory=list)
     status_paths: dict[str, UrlPath] = msgspec.field(default_factory=dict)  # by kind of job
+    """Another status path for a kind of job, such as `{ batch = "/openai/batches/{id}" }` on Azure."""
 
     id_field: Name | None = None
+    """For `generic`: where a webhook has the job's id, as a dotted path; by default `id`."""
     status_field: Name | None = None
+    """Likewise for its status; by default `status`. A payload with neither is about no job."""
     poll_status_field: Name | None = None
+    """Where a poll's answer has the status; by default `status_field`."""
     failed_items_field: Name | None = None
+    """Where a count of failed items is."""
     status_path: UrlPath | None = None
+    """What a poll gets. `{id}` is encoded as one segment, and `{name}` is the id with its slashes kept."""
     create_path: UrlPath | None = None
+    """The `POST` that creates a job, for the proxy."""
     created_id_field: Name | None = None
+    """Where its answer has the id; by default `id_field`."""
 
 
 class InferenceSettings(Model):
     """Calls that use tokens, beyond those that the adapter knows. The defaults fit an OpenAI-style chat."""
 
     paths: Annotated[list[UrlPath], Meta(min_length=1)]
+    """The ends of the calls' paths, in which `*` is one segment."""
     output_cap_field: Name = Name("max_tokens")
     usage_field: Name = Name("usage")
     input_field: Name = Name("prompt_tokens")
@@ -112,10 +123,15 @@ class ModelSettings(Model):
     """Dollars for a million tokens."""
 
     input: Amount | None = None
+    """Dollars for a million tokens. Give this and `output`, or neither."""
     output: Amount | None = None
+    """Thoughts count as output."""
     cached_input: Amount | None = None
+    """For input that is read from a cache; by default `input`."""
     cache_write: Amount | None = None
+    """For input that is written to one; by default `input`."""
     max_output_tokens: Annotated[int, Meta(ge=1, le=10**9)] | None = None
+    """The most that the model writes in one answer."""
 
     def __post_init__(self) -> None:
         missing = [name for name in ("input", "output") if getattr(self, name) is None]
@@ -135,39 +151,70 @@ class ModelSettings(Model):
 
 class ProviderSettings(Description, kw_only=True):
     base_url: BaseUrl | None = None
+    """The origin and any prefix; by default the vendor's. If it ends in a version, polls use that one."""
     api_key: str | None = None
+    """For polls and the proxy. With neither this nor a `base_url`, the sidecar does not poll."""
     api_key_file: str | None = None
     api_key_header: HeaderName | None = None
+    """Where the key goes, if not in the vendor's. Only `Authorization` gets `Bearer` before it."""
     headers: dict[str, str] = msgspec.field(default_factory=dict)
+    """Added to each request."""
     budget: Name | None = None
+    """What polls and proxied calls take from. Give every sidecar the same, and the same `poll_share`."""
     poll_share: Annotated[float, Meta(ge=0, le=1)] = 0.05
+    """The part of that budget's `requests` that polls may use; of 600 a minute without one."""
     sla: Duration | None = None
+    """The default for its jobs: 5m, or 30s for a kind without webhooks."""
 
     budget_wait: Wait = Wait(60)
+    """How long a call waits for its budgets and caps before a 429."""
     reply_timeout: Timeout = Timeout(900)
+    """The longest silence from the provider. Connecting may take 10 s."""
     bytes_per_token: PositiveAmount = PositiveAmount(4)
+    """For the estimate of the input, in which a base64 attachment counts as 1,500 tokens."""
     default_output_tokens: Annotated[int, Meta(ge=0, le=10**9)] = 1024
+    """A budget's estimate of the output, if the request sets no limit."""
     count_cache_reads: bool = True
+    """Whether Anthropic's cache reads count as input for a budget."""
     inference: InferenceSettings | None = None
+    """More calls to estimate, or other usage fields for a known one."""
     default_pause: Duration = Duration(2)
+    """After a 429 that states no time."""
     max_pause: Duration = Duration(300)
+    """The longest pause after a 429; 0 turns pausing off."""
     no_pause_on: list[Name] = msgspec.field(default_factory=list)
+    """More texts that mark a 429 as one that no pause cures."""
 
     always_take_budget: bool = False
+    """Take from `budget` also when a call names others."""
     charge_usd: bool = False
+    """Charge a budget's `usd` dimension. A call without a price is then a 400."""
     prices: dict[str, ModelSettings] = msgspec.field(default_factory=dict)
+    """By model, in any letter case, with `*` for any text. An exact name wins, and then the longest."""
     path_prices: dict[str, Amount] = msgspec.field(default_factory=dict)
+    """Dollars for each `POST` to such a path, whatever it uses."""
     max_output_tokens: Annotated[int, Meta(ge=1, le=10**9)] = 32768
+    """The output that is reserved under a cap if the request sets no limit, up to the context window."""
     ask_usage: bool | None = None
+    """Whether a streamed chat gets `stream_options.include_usage`, whose chunk is taken out of the reply. Unset, that
+    is done under a delivery, a cap or `charge_usd`, but not for `mistral` and `generic`."""
     require_delivery: bool = False
+    """Refuse a call that names no delivery, with a 403."""
 
     auth: Auth = Auth.STANDARD
+    """How a webhook is verified: Standard Webhooks' signature, an HMAC, a bearer token or a client certificate."""
     webhook_secret: list[str] | str | None = None
+    """One, or a list while it is rotated. Without one, every webhook is a 401."""
     webhook_secret_file: str | None = None
+    """Has one secret a line."""
     hmac_style: HmacStyle = HmacStyle.GITHUB
+    """GitHub's signs no time, so only the dedup window stops a replay."""
     signature_header: HeaderName | None = None
+    """Another header for `hmac` and `bearer`."""
     replay_window: Timeout = Timeout(300)
+    """How old a signed time may be."""
     client_names: list[Name] = msgspec.field(default_factory=list)
+    """For `mtls`: the certificate's common name, or an alternative name, must be one of these."""
 
     def __post_init__(self) -> None:
         self._read_secret_files()

@@ -68,8 +68,8 @@ Needs = Fixed | Callable[..., Iterable[Need] | Awaitable[Iterable[Need]]]
 ANYONE = Fixed(lambda _: ())
 # Not even the token.
 PUBLIC = Fixed(lambda _: ())
-VIEW = Duty("view")
-TENANTS = Right("tenants")
+VIEW = Duty("view", allows="Every GET that takes no work and no lease, and so the dashboard")
+TENANTS = Right("tenants", allows="Showing those, and naming no others. Without it, any may be named.")
 
 
 def policy_model(rights: Iterable[Right | Duty]) -> type[Model]:

@@ -18,7 +18,7 @@ from sidecar.messaging.artifacts.service import ArtifactService
 
 log = logging.getLogger(__name__)
 
-ARTIFACTS = Right("artifacts", bool)
+ARTIFACTS = Right("artifacts", bool, allows="Uploading")
 
 _BINARY = "application/octet-stream"
 # Whatever the bytes are, a browser must not run them as one of the sidecar's own pages.

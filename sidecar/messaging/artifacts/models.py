@@ -13,6 +13,8 @@ LARGEST_BYTES = 1024**3
 
 
 class UnknownArtifact(SidecarError):
+    """The artifact in `uri` does not exist. Nothing was written."""
+
     code = "unknown_artifact"
     status = 400
 

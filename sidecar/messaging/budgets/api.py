@@ -13,8 +13,8 @@ from sidecar.core.errors import Draining, NotFound
 from sidecar.messaging.budgets.models import BudgetExhausted, BudgetSettings, Pause, PauseChanged, Settle, Take
 from sidecar.messaging.budgets.service import BudgetService
 
-BUDGETS = Right("budgets")
-DEFINING = Duty("budgets")
+BUDGETS = Right("budgets", allows="Using those. A provider's own budget needs no right.")
+DEFINING = Duty("budgets", allows="Defining, pausing and deleting them")
 
 _REMAINING = by_name(49.0, "requests")
 _CAUSE = record(

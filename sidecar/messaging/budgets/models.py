@@ -25,14 +25,18 @@ class BudgetExhausted(SidecarError):
 
 
 class PauseChanged(SidecarError):
+    """The budget's pause is no longer the one that `if_pause_id` names."""
+
     code = "pause_changed"
     status = 412
 
 
 class Limit(Model):
     rate: PositiveAmount
+    """What the bucket gains every `per`, evenly."""
     per: Timeout
     burst: PositiveAmount | None = None
+    """The most that it holds; by default `rate`."""
 
     def __post_init__(self) -> None:
         self.burst = self.burst or self.rate
@@ -40,6 +44,7 @@ class Limit(Model):
 
 class BudgetSettings(Model):
     limits: Annotated[dict[str, Limit], Meta(min_length=1, max_length=_MOST_DIMENSIONS)]
+    """Its dimensions, named as you like. A new budget starts full, and another `PUT` does not refill it."""
 
     def __post_init__(self) -> None:
         _check_dimensions("limits", self.limits)
@@ -48,8 +53,10 @@ class BudgetSettings(Model):
 
 class Take(Model):
     cost: Cost = msgspec.field(default_factory=lambda: {"requests": Amount(1)})
+    """All or none is taken. An unknown dimension, or more than its `burst`, is a 400."""
     wait: Wait = Wait(0)
     priority: Priority = Priority(5)
+    """Only a higher one passes a caller who is waiting."""
 
     def __post_init__(self) -> None:
         _check_dimensions("cost", self.cost)
@@ -57,7 +64,9 @@ class Take(Model):
 
 class Settle(Model):
     ticket: Name
+    """From the take. It is settled once, within an hour."""
     cost: Cost = msgspec.field(default_factory=dict)
+    """The real cost, for the dimensions that differ."""
 
     def __post_init__(self) -> None:
         _check_dimensions("cost", self.cost)
@@ -65,6 +74,7 @@ class Settle(Model):
 
 class Pause(Model):
     duration: Duration = msgspec.field(name="for")
+    """It never shortens a running pause."""
 
 
 class _Cause(Struct):

@@ -26,8 +26,10 @@ from sidecar.core.formats.uris import parse_uris, source_of
 from sidecar.core.log.entries import Entry, Head
 from sidecar.messaging.events.identity import dedup_key
 
-PUBLISH = Right("publish", Pattern)
-READ = Right("read", Pattern)
+PUBLISH = Right(
+    "publish", Pattern, allows="Publishing and emitting such events, and giving that type to a task or a job"
+)
+READ = Right("read", Pattern, allows="Reading such events, subscribing to them, and waiting for them in a step")
 
 EXTENSION_NAME = re.compile(r"[a-z0-9]{1,64}")
 

@@ -26,7 +26,7 @@ from sidecar.core.formats.signatures import SigningSecret
 from sidecar.core.formats.times import format_time, parse_moment
 from sidecar.core.log.entries import Head, event_json
 
-SUBSCRIPTIONS = Right("subscriptions")
+SUBSCRIPTIONS = Right("subscriptions", allows="Defining and reading those, and taking and working their deliveries")
 TENANTS_FEATURE = "tenants"  # has the Lua for `fair` and `ageing`
 A2A_FEATURE = "a2a"
 STEPS_FEATURE = "steps"
@@ -57,6 +57,8 @@ class SubscriptionChanged(SidecarError):
 
 
 class BacklogFull(SidecarError):
+    """The `subscription`, or the `tenant` in it, is at its `max_backlog`."""
+
     code = "backlog_full"
     status = 429
     retry_after = 1
@@ -158,8 +160,10 @@ class CallbackProtocol(Choice):
 class Callback(Model):
     url: Url
     concurrency: Annotated[int, Meta(ge=1, le=BATCH_ITEMS)] = 1
+    """The most deliveries that each sidecar has unsettled."""
     protocol: CallbackProtocol = CallbackProtocol.HTTP
     token: Token | None = None
+    """For A2A, the bearer token. A `PATCH` that changes `url` must give it again, or `null`."""
 
     @property
     def is_a2a(self) -> bool:
@@ -172,12 +176,16 @@ class Callback(Model):
 
 class Breaker(Model):
     failures: Annotated[int, Meta(ge=1, le=1_000_000)] = 5
+    """In a row: nacks, expiries and dropped connections, but not `busy`."""
     cooldown: Timeout = Timeout(30)
+    """Then one trial goes out, whose ack closes the breaker."""
 
 
 class Fair(Model):
     max_in_flight: Annotated[int, Meta(ge=1, le=1_000_000)] | None = None
+    """For each tenant. The others pass one that is at its limit."""
     max_backlog: Annotated[int, Meta(ge=1, le=10**12)] | None = None
+    """At this backlog of its own, a tenant's publishers get a 429."""
 
 
 class Order(Choice):
@@ -188,24 +196,43 @@ class Order(Choice):
 
 class SubscriptionSettings(Model):
     types: Annotated[list[Pattern], Meta(max_length=MOST_PATTERNS)] = msgspec.field(default_factory=list)
+    """With none, it gets only the tasks addressed to it. A change applies to later events."""
     start: Start = Start(600)
+    """What a new subscription takes from the log: nothing, all, or from a duration back or a time."""
     ack_timeout: Timeout = Timeout(900)
+    """How long a delivery stays claimed without an extend."""
     max_attempts: Annotated[int, Meta(ge=1, le=1_000_000)] = 10
+    """After this many failed or expired attempts, the event is a dead letter."""
     backoff: Backoff = msgspec.field(default_factory=Backoff)
+    """The delay after a nack doubles each time, less up to a quarter at random. `busy` nacks count apart."""
     callback: Callback | None = None
     status_url: Url | None = None
+    """Gets one GET for each delivery that has been silent for SIDECAR_WATCHDOG_STALE, from the sidecar that dispatched
+    it, with `{delivery}`, `{run}`, `{task}` and `{event}` filled in. It answers 200 with a `status`: `running` (and any
+    `progress`), `done` with an `ack`, or `failed` with an `error`. A 404 has the work dispatched again; anything else
+    changes nothing."""
     max_in_flight: Annotated[int, Meta(ge=1, le=1_000_000)] = 1000
+    """The most deliveries that are claimed. Events that wait for a retry do not count."""
     budget: Name | None = None
+    """Each dispatch takes 1 from its `requests`, and is not refunded. While it is missing, none goes out."""
     max_backlog: Annotated[int, Meta(ge=1, le=10**12)] | None = None
+    """At this backlog, publishing a matching event is a 429, and `sidecar.subscription.saturated` is announced; at 80%
+    of it, `sidecar.subscription.recovered`."""
     breaker: Breaker | None = None
+    """Stops dispatch after failures. `sidecar.breaker.opened` and `.closed` announce that."""
     order: Order = Order.NONE
+    """One event at a time, for each subject or in all. A retried dead letter joins the back of its line."""
     debounce: Duration | None = None
+    """An event waits this long for a later one of its type and subject. Tasks never do."""
     secret: SigningSecret | None = None
     fair: Fair | None = None
+    """Tenants take turns within a priority."""
     ageing: Timeout | None = None
+    """An event gains one priority for each such time that it has been ready."""
     description: Description | None = None
     input_schema: InputSchema | None = None
     a2a: bool = False
+    """Offers the agent over A2A. It needs a `description`."""
 
     def __post_init__(self) -> None:
         self.debounce = self.debounce or None
@@ -251,14 +278,21 @@ class Forget(Choice):
 
 class Nack(Model):
     error: str | None = None
+    """Cut to 4,096 characters."""
     delay: Duration | None = None
+    """In place of the backoff."""
     outcome: Outcome = Outcome.RETRY
+    """`retry` costs an attempt, `busy` none, and `dead` gives up now."""
     forget: Forget | None = None  # `last`, or `none` if the outcome is `busy`
+    """The recorded calls to make again: the `last` (the default, unless it is `busy`), `none`, all `calls`, or `all`
+    with the steps too."""
     forget_steps: Annotated[list[Name], Meta(max_length=BATCH_ITEMS)] = msgspec.field(default_factory=list)
+    """By name; an unknown one is passed over. The calls inside them stay recorded."""
 
 
 class Extend(Model):
     ttl: Timeout | None = None
+    """From now; by default the subscription's `ack_timeout`."""
     progress: Raw = NULL
 
 
@@ -274,14 +308,18 @@ class LetterId(str, Field):
 
 class Retry(Model, kw_only=True):
     forget: Forget = Forget.LAST
+    """The recorded calls to make again, as in a nack."""
 
 
 class RetryAll(Retry):
     subscription: Name
     group: Name | None = None
+    """Only the letters of this group."""
     through: LetterId | None = None
+    """Only those up to this id, so that what has died since you looked stays."""
     cursor: LetterId | None = None
     limit: Annotated[int, Meta(ge=1, le=1_000_000)] | None = None
+    """If it is reached, the reply has the `cursor` for the next call."""
 
 
 class _Period(Struct):

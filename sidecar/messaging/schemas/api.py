@@ -18,7 +18,7 @@ from sidecar.messaging.schemas.models import SchemaExists, SchemaIncompatible, p
 from sidecar.messaging.schemas.service import SchemaService
 from sidecar.messaging.schemas.versions import Version, parse_version
 
-DEFINING = Duty("schemas")
+DEFINING = Duty("schemas", allows="Registering them")
 
 _EXAMPLE = {"type": "object", "properties": {"sources": {"type": "integer"}}, "required": ["sources"]}
 _DOCUMENT = about({"type": ["object", "boolean"], "additionalProperties": True}, "A JSON Schema for an event's `data`.")

@@ -17,16 +17,22 @@ class SchemaExists(SidecarError):
 
 
 class SchemaIncompatible(SidecarError):
+    """At `path`, the schema breaks the version of its major that it `conflicts_with`."""
+
     code = "schema_incompatible"
     status = 409
 
 
 class SchemaViolation(SidecarError):
+    """The data does not fit at `path`, a JSON Pointer. No value from it is quoted."""
+
     code = "schema_violation"
     status = 422
 
 
 class UnknownSchemaVersion(SidecarError):
+    """The type has schemas, but not this version."""
+
     code = "unknown_schema_version"
     status = 422
 

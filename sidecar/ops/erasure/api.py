@@ -15,7 +15,7 @@ from sidecar.ops.erasure.models import COUNTS, PHASES, ErasureRequest, TooManyEr
 from sidecar.ops.erasure.service import ErasureService
 from sidecar.work.state.models import SPACES
 
-ERASING = Duty("erasures")
+ERASING = Duty("erasures", allows="Beginning and following them")
 
 _ID = "5f0c9a7be1d24c3f8a6b0e9d7c214f55"
 _ERASURE = named(

@@ -18,6 +18,8 @@ COUNTS = ("runs", "events", "deliveries", "dead_letters", "jobs", "steps", "once
 
 
 class TooManyErasures(SidecarError):
+    """20 erasures are under way."""
+
     code = "too_many_erasures"
     status = 429
     retry_after = 5
@@ -25,8 +27,10 @@ class TooManyErasures(SidecarError):
 
 class ErasureRequest(Model):
     run: Name | None = None
+    """This or `tenant`. It is matched exactly, and an unknown one is no error."""
     tenant: TenantName | None = None
     spaces: Annotated[list[Name], Meta(max_length=BATCH_ITEMS)] = msgspec.field(default_factory=list)
+    """Removed with their history."""
 
     def check(self) -> None:
         if self.run and self.tenant:

@@ -12,7 +12,7 @@ from sidecar.ops.namespace.models import Durability, DurabilityChange
 from sidecar.ops.namespace.service import NamespaceService
 from sidecar.ops.tags import FLEET
 
-CHANGING_DURABILITY = Duty("durability")
+CHANGING_DURABILITY = Duty("durability", allows="Starting and ending the journal")
 
 _JOURNAL = record(
     bytes=about(9_437_184, "What its stream holds."),

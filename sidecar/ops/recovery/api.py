@@ -13,7 +13,7 @@ from sidecar.ops.recovery.models import RecoverySuperseded, Report
 from sidecar.ops.recovery.service import RecoveryService
 from sidecar.ops.tags import FLEET
 
-RECOVERING = Duty("recovery")
+RECOVERING = Duty("recovery", allows="Recovering the namespace")
 
 _REPORT = ok(such_as(Report, msgspec.to_builtins(Report(needed=False))))
 

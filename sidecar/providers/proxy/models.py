@@ -8,21 +8,29 @@ from sidecar.core.errors import SidecarError
 
 
 class ProviderUnreachable(SidecarError):
+    """The call was not sent."""
+
     code = "provider_unreachable"
     status = 502
 
 
 class ProviderBrokeOff(SidecarError):
+    """The connection broke, and the call may have been served."""
+
     code = "provider_broke_off"
     status = 502
 
 
 class ProviderTimeout(SidecarError):
+    """The provider was silent for too long, and may have served the call."""
+
     code = "provider_timeout"
     status = 504
 
 
 class JobNotRegistered(SidecarError):
+    """The provider has created the job. Send `job` to `POST /v1/jobs`."""
+
     code = "job_not_registered"
     status = 502
 

@@ -20,9 +20,12 @@ _NAME_BYTES = 48  # with a message's id, it must fit into an approval's `resolve
 
 class ClientSettings(Model):
     subscriptions: Annotated[list[Name], Meta(min_length=1)]
+    """The agents that it may call. A last `*` stands for any rest."""
     token: Token | None = None
+    """What it sends as a bearer token. Its tasks outlast a new token, but not a new name."""
     token_file: str | None = None
     tenant: TenantName | None = None
+    """The tenant of its tasks, for fair turns, caps and erasure."""
 
     @property
     def path(self) -> Path | None:

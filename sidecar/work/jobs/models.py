@@ -16,7 +16,7 @@ from sidecar.core.formats.tenants import TenantName
 from sidecar.core.formats.times import format_time
 from sidecar.messaging.events.models import PUBLISH
 
-PROVIDERS = Right("providers")
+PROVIDERS = Right("providers", allows="The proxy and jobs")
 
 
 class JobTimedOut(SidecarError):
@@ -47,12 +47,18 @@ class Phase(Choice):
 class JobRequest(Model):
     provider: Name
     id: Name
+    """The provider's id for the job."""
     kind: Name | None = None
+    """By default it is told from the id, or is the provider's first."""
     run: Name | None = None
     type: OwnType | None = None
+    """For its event, in place of `sidecar.job.<outcome>`."""
     sla: Duration | None = None
+    """It is not polled before this, which counts from its first registration."""
     deadline: Timeout | None = None
     on_timeout: OnTimeout | None = None
+    """At its `deadline`, `alert` announces `sidecar.job.overdue` and keeps watching, and `fail` ends it as `timed_out`.
+    `retry` also dispatches parked work again, which then needs a new job."""
     tenant: TenantName | None = None
 
     def needs(self) -> Iterator[Need]:

@@ -25,8 +25,8 @@ from sidecar.work.leases.holding import Holds
 from sidecar.work.leases.models import MOST_PERMITS, Acquire, Grant, LeaseHeld, LeaseLost, Release, Renew, parse_fence
 from sidecar.work.leases.service import LeaseService
 
-LEASES = Right("leases")
-BREAKING = Duty("leases")
+LEASES = Right("leases", allows="Holding those")
+BREAKING = Duty("leases", allows="Breaking any")
 
 _GRANT = named("Grant", record(token=A_TOKEN, fence=FENCE, expires_at=TIME))
 _WAITER = record(agent="writer", since=TIME)

@@ -36,16 +36,23 @@ class LeaseLost(SidecarError):
 
 class Acquire(Model):
     ttl: Timeout = Timeout(30)
+    """How long it lasts without a renewal."""
     wait: Wait = Wait(0)
     permits: Annotated[int, Meta(ge=1, le=MOST_PERMITS)] = 1
+    """How many may hold it at once. While it is in use, another number is a 400."""
     max_hold: Timeout | None = None
+    """No renewal reaches past this; by default 9 minutes, or `ttl` if that is longer."""
     delivery: Name | None = None
+    """The lease, and a wait for it, end when this delivery does."""
     detect_deadlock: bool = False
+    """With `delivery`: a 409 with the cycle as `deadlock`, if the wait could never end. It sees only holders and
+    waiters that gave a delivery, and gives up past about a hundred."""
 
 
 class Renew(Model):
     token: Name
     ttl: Timeout | None = None
+    """By default as it was acquired."""
 
 
 class Release(Model):

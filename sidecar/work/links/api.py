@@ -20,7 +20,7 @@ from sidecar.work.output.api import REPLIES, After, InFormat, UntilOutput, serve
 from sidecar.work.output.service import OutputService
 from sidecar.work.runs.api import RunId
 
-LINKING = Right("links")
+LINKING = Right("links", allows="Showing those runs' output to the internet")
 
 _A_PATH = "/links/cjE.1896085800000.4bf92f3577b34da6a3ce929d0e0e4736"
 _LINK = record(

@@ -25,6 +25,7 @@ def no_longer_good() -> Forbidden:
 
 class LinkRequest(Model):
     ttl: Timeout = Timeout(3600)
+    """At most 30 days."""
 
 
 class Signing(Struct):

@@ -15,7 +15,7 @@ from sidecar.messaging.queues.models import DeliveryLost
 from sidecar.work.once.models import AlreadyDone, Claim, Done, InProgress, OpenState, OutcomeUnknown, Release
 from sidecar.work.once.service import OnceService
 
-ONCE = Right("once")
+ONCE = Right("once", allows="Claiming those keys")
 
 _EFFECT = named(
     "Once",

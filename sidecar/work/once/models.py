@@ -33,10 +33,15 @@ class OutcomeUnknown(SidecarError):
 
 class Claim(Model):
     ttl: Timeout = Timeout(15 * 60)
+    """After this, the outcome counts as unknown. A late report still stands."""
     wait: Wait = Wait(0)
+    """For a key that is in progress."""
     keep: Timeout = Timeout(30 * 86400)
+    """How long a done or unknown key is remembered."""
     retry: bool = False
+    """Claim it although its outcome is unknown."""
     delivery: Name | None = None
+    """Its audit records then name that run and task, and an erasure finds its result."""
 
 
 class Done(Model):

@@ -27,8 +27,10 @@ class Format(Choice):
 
 class Saying(Model):
     text: str | None = None
+    """Added to what was said before. Readers may get it cut or joined differently."""
     data: Raw = NULL
     key: Name | None = None
+    """The item is said once for this work, which may have 20,000 keys."""
 
 
 class Said(NamedTuple):

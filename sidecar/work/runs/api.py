@@ -32,7 +32,7 @@ from sidecar.work.runs.service import RunService
 from sidecar.work.runs.views import approval_view, run_summary
 from sidecar.work.usage.shapes import USAGE
 
-STEERING = Duty("runs")
+STEERING = Duty("runs", allows="Cancelling, retrying, forking and resolving, and so answering approvals")
 
 _VERSION_PATTERN = r"[0-9]{1,16}\.[0-9a-f]{1,16}"
 _VERSION = about("1896082200000000.0", "For `if_version`.")

@@ -20,8 +20,8 @@ from sidecar.messaging.events.models import PUBLISH
 from sidecar.messaging.queues.models import Forget
 from sidecar.work.usage.models import Dollars, Usage
 
-TASKS = Right("tasks")
-CAPS = Duty("caps")
+TASKS = Right("tasks", allows="Giving tasks, and undos, to those subscriptions")
+CAPS = Duty("caps", allows="Changing a run's cap, and forking a run that is under one")
 EXTENDED = "extended_runs"  # the feature that stands for all of this that needs format 2
 MOST_LABELS = 16
 
@@ -29,6 +29,8 @@ _USUAL_TYPE = OwnType("task")
 
 
 class RunConflict(SidecarError):
+    """An id or a name is in use, or the run or task is not in the state that the call needs."""
+
     code = "run_conflict"
     status = 409
 
@@ -46,19 +48,29 @@ class Undo(Model):
 
 class TaskRequest(Model):
     to: Name | None = None
+    """The subscription that gets it, whatever its `types`. The task waits for one that does not exist yet."""
     manual: bool = False
+    """In place of `to`: nobody gets it, and it waits to be resolved."""
     needs: list[str] = msgspec.field(default_factory=list)
+    """The tasks that must be done first. If their results are over 16 MiB, it fails as `too_large`."""
     quorum: Annotated[int, Meta(ge=1)] | None = None
+    """How many of them are enough. The others run on."""
     data: Raw = NULL
     type: OwnType = _USUAL_TYPE
     priority: Priority | None = None
     subject: Name | None = None
     delay: Duration | None = None
+    """It becomes ready this long after its needs are done. A retry does not wait again."""
     timeout: Timeout | None = None
+    """It fails this long after it became ready, whatever its attempts, and leaves no dead letter."""
     max_attempts: Annotated[int, Meta(ge=1, le=1_000_000)] | None = None
+    """In place of its subscription's."""
     when: When = When.DONE
+    """With `ended` or `finally`, it starts however its needs have ended. It then needs some, and no `quorum`."""
     cancel_rest: bool = False
+    """Once its `quorum` is met, its other needs are cancelled, unless another task needs them."""
     undo: Undo | None = None
+    """The work that takes it back, if the run fails or is cancelled."""
 
     def extensions(self) -> dict[str, object]:
         """Its fields that need format 2, other than those that only spell out a default."""
@@ -79,18 +91,26 @@ class AddedTasks(Model):
 
 class RunRequest(AddedTasks):
     id: Name | None = None
+    """By default the `Idempotency-Key`, or else fresh."""
     input: Raw = NULL
     artifacts: Annotated[Raw, Meta(extra_json_schema=maybe(URIS))] = NULL
+    """Every task gets these."""
     deadline: Timeout | None = None
+    """The run then fails. A retry starts the tasks that were cut off, with a new deadline."""
     labels: dict[str, str] = msgspec.field(default_factory=dict)
+    """They never change, and children inherit them. A name has no colon, and a value up to 256 bytes."""
     tenant: TenantName | None = None
     max_cost: Dollars | None = None
+    """A cap in dollars on it and its descendants."""
 
 
 class ForkRequest(Model):
     starts: list[str] = msgspec.field(default_factory=list, name="from")
+    """These are worked afresh, with all after them, those that are not done, and those whose undo has begun. Tasks that
+    such a task had added are left out, since it will add its own."""
     id: Name | None = None
     input: Raw = NULL
+    """In place of the first run's."""
     max_cost: Dollars | None = None
 
 
@@ -100,6 +120,7 @@ class TaskRetry(Model):
 
 class RunRetry(TaskRetry):
     tasks: list[str] | None = None
+    """Only these, which must all have failed."""
 
 
 def names_in(lines: str) -> list[str]:
@@ -160,6 +181,7 @@ class Resolution(Model):
     result: Raw = NULL
     error: str | None = None
     by: Name | None = None
+    """A person's name, kept as `resolved_by`. Nothing checks it."""
 
 
 class Phase(Choice):

@@ -21,7 +21,7 @@ from sidecar.messaging.events.models import PUBLISH, Event, parse_event
 from sidecar.work.runs.models import RunRequest, needs_of
 from sidecar.work.schedules.slots import Cron, Every, Slots, check_cron, check_timezone
 
-SCHEDULES = Right("schedules")
+SCHEDULES = Right("schedules", allows="Managing those, with the rights to their event or run")
 LONGEST_NAME = NAME_BYTES - 32  # the rest of an id is for the slot
 _MOST_BYTES = 256 * 1024
 _SHOWN_SLOTS = 5
@@ -63,12 +63,19 @@ def _body_of(route: str) -> Meta:
 
 class ScheduleSettings(Model):
     cron: CronLine | None = None
+    """Five fields, with names, or `@hourly` to `@yearly`. A line with both a day of the month and a weekday fires on
+    either. A step that is longer than its field is a 400."""
     every: Timeout | None = None
+    """In place of `cron`; at least 1 s. Its slots are its multiples since 1970, so `1h` fires on the hour."""
     timezone: Timezone = Timezone("UTC")
+    """An IANA name, for `cron`."""
     event: Annotated[Raw, _body_of("POST /v1/events")] = NULL
+    """This or `run`: a body without `id`, of up to 256 KiB."""
     run: Annotated[Raw, _body_of("POST /v1/runs")] = NULL
     overlap: Overlap = Overlap.SKIP
+    """What a slot does while the last run has not ended. With `queue`, one waits and later ones are skipped."""
     catch_up: CatchUp = CatchUp.LAST
+    """Which missed slots fire. `all` is the latest 1,000, oldest first; with a run, it wants `allow`."""
 
     @classmethod
     def of(cls, stored: str) -> "ScheduleSettings":

@@ -66,7 +66,9 @@ class Charge(NamedTuple):
 class ToolCost(Model):
     usd: Dollars
     label: Name | None = None
+    """The `model` of its row in the usage, whose `provider` is `(tools)`."""
 
 
 class RunCap(Model):
     max_cost: Dollars
+    """It can be raised or lowered, but not removed."""

@@ -30,7 +30,7 @@ from sidecar.work.state.models import (
 from sidecar.work.state.service import StateService
 from sidecar.work.state.writes import Conditions, Patch, Put, parse_delete, parse_patch, parse_put
 
-DEFINING = Duty("spaces")
+DEFINING = Duty("spaces", allows="Defining them, and removing one that the agent may write to")
 TAG = Tag("state", "Shared keys, with revisions that count up in each space.")
 
 _ABOUT_A_KEY = record(key="outline", revision=1, agent=maybe("writer"), updated_at=TIME, expires_at=unset(TIME))

@@ -14,8 +14,8 @@ from sidecar.core.formats.models import Model
 from sidecar.core.formats.names import shown
 from sidecar.core.formats.times import format_time
 
-SPACES = Right("spaces")
-READ_SPACES = Right("read_spaces", implied_by=SPACES)
+SPACES = Right("spaces", allows="Writing and reading those")
+READ_SPACES = Right("read_spaces", implied_by=SPACES, allows="Only reading those")
 
 LARGEST_EXACT = 2**53 - 1
 # What the patches of one transaction may add up to, as in `state_part.lua`.
@@ -29,16 +29,22 @@ _PUSH_STALENESS = 15
 
 
 class RevisionMismatch(SidecarError):
+    """The key is at another `revision` than `if_revision`."""
+
     code = "revision_mismatch"
     status = 412
 
 
 class PatchMismatch(SidecarError):
+    """The patch does not fit the value at `field`, and has changed nothing."""
+
     code = "patch_mismatch"
     status = 409
 
 
 class HistoryGone(SidecarError):
+    """The history no longer reaches that revision. List the space again."""
+
     code = "history_gone"
     status = 410
 
@@ -51,9 +57,13 @@ class Mode(Choice):
 class SpaceSettings(Model):
     mode: Mode = Mode.PULL
     max_staleness: Duration | None = None
+    """How old a read may be; by default 0 for `pull`, and 15 s for `push`."""
     history: Annotated[int, Meta(ge=1, le=1_000_000)] = 10_000
+    """How many revisions `at` and watches can reach back, and at most 64 MiB of them."""
     announce: bool = False
+    """Each change is also a `sidecar.state.changed` event."""
     history_age: Timeout | None = None
+    """How long a revision stays in the history."""
 
     def __post_init__(self) -> None:
         if self.max_staleness is None:

@@ -37,7 +37,9 @@ class LeaseGuard(Model):
 
 class Conditions(Model):
     if_revision: Annotated[int, Meta(ge=0, le=10**15)] | None = None
+    """Unless the key is at this revision, or absent for 0, the write is a 412."""
     lease: LeaseGuard | None = None
+    """Unless this is still held, the write is a 409."""
 
 
 class Put(Conditions):
@@ -46,14 +48,19 @@ class Put(Conditions):
 
     value: Raw = NULL
     ttl: Timeout | None = None
+    """The key expires, which is a change like any other. A `PUT` without it ends the expiry."""
 
 
 class Patch(Conditions):
     merge: Annotated[Raw, _by_field({}, "Fields to set.")] = NULL
+    """Sets these fields, whole. `null` removes one."""
     incr: Annotated[Raw, _by_field(_STEP, "Numbers to add to fields.")] = NULL
+    """Adds to these numbers, from 0. Counts are exact up to 2^53."""
     add: Annotated[Raw, _by_field(batch({}), "Members to add to fields that are sets.")] = NULL
+    """Adds to these lists as to sets. Equal values are one member: `1` and `1.0`, or objects in another order."""
     remove: Annotated[Raw, _by_field(batch({}), "Members to remove from fields that are sets.")] = NULL
     ttl: Timeout | None = None
+    """Without it, the key keeps its expiry."""
 
 
 class WriteInAck(Patch, kw_only=True):

@@ -59,6 +59,7 @@ class Subject(str, Field):
 class EventFilter(Model):
     type: Pattern
     subject: Subject | None = None
+    """Like `run`, it must be equal to the event's."""
     run: Name | None = None
 
 
@@ -66,7 +67,9 @@ class Waiting(Model):
     """What is read of a call whether or not its step exists."""
 
     wait: Wait = Wait(0)
+    """Wait this long in place first. The claim's time does not run meanwhile."""
     suspend: bool = True
+    """With false the step only starts, so that several can run side by side."""
 
 
 class Outcome(Struct, omit_defaults=True):

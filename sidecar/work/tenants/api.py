@@ -12,7 +12,7 @@ from sidecar.core.errors import NotFound, UpgradePending
 from sidecar.work.tenants.models import TenantSettings
 from sidecar.work.tenants.service import TenantService
 
-STEERING = Duty("tenants")
+STEERING = Duty("tenants", allows="Defining them, and so their caps")
 
 _CAP = record(usd=50.0, per=word("day", "month"))
 _TENANT = named(

@@ -15,7 +15,7 @@ from sidecar.messaging.queues.dead_groups import EXAMPLES, MOST_GROUPED, Group
 from sidecar.messaging.queues.dead_letters import DeadLetters, event_of
 from sidecar.messaging.queues.models import Letter, NotRetryable, Retry, RetryAll
 
-DEAD = Duty("dead")
+DEAD = Duty("dead", allows="Listing, retrying and dropping dead letters")
 
 _ID = "1798170000000007"
 _REMAINS = about(

@@ -29,7 +29,7 @@ from sidecar.messaging.queues.models import (
 from sidecar.messaging.queues.ranking import TROUBLES, Sort, ranked, troubles
 from sidecar.messaging.queues.subscriptions import SubscriptionService
 
-STEERING = Duty("subscriptions")
+STEERING = Duty("subscriptions", allows="Pausing, resuming and deleting any")
 
 _SUBSCRIPTION = named(
     "Subscription",
