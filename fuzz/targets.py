@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 from msgspec import Raw
 from multidict import CIMultiDict
 
+from sidecar.api.socket.frames import Message, read_frame
 from sidecar.core.errors import InvalidRequest, Unauthorized
 from sidecar.core.formats.documents import depth, read_document
 from sidecar.core.formats.durations import LONGEST, describe_duration, parse_duration
@@ -133,6 +134,25 @@ def documents(data: bytes) -> None:
     assert depth(document) == plain_depth(values)
 
 
+def frames(data: bytes) -> None:
+    frame = data.decode(errors="replace")  # a socket's text is UTF-8
+    read = read_frame(frame)
+    try:
+        value = json.loads(frame.removeprefix("\ufeff"), strict=False)
+    except json.JSONDecodeError:
+        assert [(isinstance(it, Message), it.id) for it in read] == [(False, None)]
+        return
+    except (ValueError, RecursionError):  # a number or a depth that is too much for the reference
+        return
+    for found, item in zip(read, value if isinstance(value, list) else [value], strict=True):
+        assert found.id is None or found.id == item["id"]
+        if isinstance(found, Message):
+            assert (found.method, found.path) == (item.get("method") or "", item.get("path") or "")
+            assert (found.headers, found.cancel) == (item.get("headers"), item.get("cancel") or False)
+            assert json.loads(bytes(found.body) or "null") == item.get("body")
+            assert bytes(found.body).decode() in frame
+
+
 def mcp(data: bytes) -> None:
     def loads(document: bytes | Raw) -> Any:
         return json.loads(bytes(document).removeprefix(b"\xef\xbb\xbf"), parse_int=Decimal, parse_float=str)
@@ -211,6 +231,13 @@ TARGETS = {
             b'"io.modelcontextprotocol/clientCapabilities":{}}}}',
             b'\xef\xbb\xbf{"jsonrpc": "2.0", "id": "a", "method": "ping", "params": null}',
             b'{"jsonrpc": "2.0", "id": 1, "result": {}}',
+        ],
+    ),
+    "frames": Target(
+        frames,
+        [
+            b'{"id": 1, "method": "POST", "path": "/v1/events", "body": {"a": [1.0]}, "headers": {"A": "k"}}',
+            b'[{"id": "a", "cancel": true}, {"id": 2, "body": ["\\ud83d", NaN]}, 7, {"id": 3, "path": null}]',
         ],
     ),
     "tokens": Target(tokens, [b"d12." + b"0" * 32, b"t1." + b"af" * 16]),

@@ -51,6 +51,11 @@ def segment(name: str) -> str:
     return quote(name, safe="", errors="surrogateescape")
 
 
+def target_of(path: str, query: Query | None) -> str:
+    given = {name: value for name, value in (query or {}).items() if value is not None}
+    return path + (f"?{urlencode(given, doseq=True, errors='surrogateescape')}" if given else "")
+
+
 class Client:
     """Each call has a connection of its own, so threads can share a client and a restart leaves nothing stale."""
 
@@ -97,8 +102,7 @@ class Client:
         on_event: Callable[[bytes], None] | None = None,
     ) -> Reply:
         """Any reply, whatever its status. `key` is the Idempotency-Key. `on_event` gets each event of a stream."""
-        given = {name: value for name, value in (query or {}).items() if value is not None}
-        target = self._prefix + path + (f"?{urlencode(given, doseq=True, errors='surrogateescape')}" if given else "")
+        target = self._prefix + target_of(path, query)
         headers = {**self._headers, **(headers or {}), **({"Idempotency-Key": key} if key else {})}
         content = None if body is None else msgspec.json.encode(body)
         with closing(self._connection(min(timeout, TIMEOUT_SECONDS))) as connection:

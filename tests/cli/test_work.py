@@ -4,6 +4,7 @@ import time
 import psutil
 import pytest
 
+from sidecar.messaging.transports.sockets import Sockets
 from tests.cli.running import EXACT, has_ended
 from tests.harness.waiting import eventually
 
@@ -41,6 +42,7 @@ async def test_it_subscribes_and_passes_payloads_on_exactly(cli, sidecar):
     (event,) = await eventually(lambda: sidecar.events(types="echoed"))
     assert (event["cause"], event["data"]["subscription"], event["data"]["attempt"]) == ("e", "a/b", 1)
     assert EXACT.encode() in (await sidecar.get("/v1/events", types="echoed")).body
+    assert len(sidecar.daemon.services[Sockets]._open) == 1
     await worker.stop(signal.SIGINT)
 
 

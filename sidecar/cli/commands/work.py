@@ -4,11 +4,11 @@ import shutil
 
 import click
 
-from sidecar.cli.client import Client
 from sidecar.cli.options import DURATION, NAME, OWN_TYPE, types_option, url_option
 from sidecar.cli.output import Failure
 from sidecar.cli.worker.job import Recipe
 from sidecar.cli.worker.loop import Worker
+from sidecar.cli.worker.socket_client import SocketClient
 from sidecar.core.formats.limits import BATCH_ITEMS
 from sidecar.core.formats.names import shown
 
@@ -73,4 +73,4 @@ def command(
     if shutil.which(argv[0]) is None:
         raise Failure(f"Cannot run {shown(argv[0])}: it is not found, or not executable.")
     recipe = Recipe(argv, emit, timeout, prints_ack, providers, has_output)
-    Worker(Client.find(url), name, recipe, concurrency).run(types)
+    Worker(SocketClient.find(url), name, recipe, concurrency).run(types)

@@ -1,8 +1,7 @@
 """Takes deliveries while there is room for them.
 
-It long-polls and keeps its claims short, rather than use the stream. A stream's claims end with its sidecar, so a
-restart would hand running work to others; and a stream refills after every ack, so it cannot be closed without costing
-an untouched event an attempt.
+It asks for each over the socket, with a short `ttl` that it extends. Without that, its claims would end with the
+connection, so a sidecar's restart would hand running work to others.
 """
 
 import secrets
@@ -14,7 +13,7 @@ from contextlib import closing, suppress
 import msgspec
 from msgspec import Raw, Struct
 
-from sidecar.cli.client import TIMEOUT_SECONDS, Client, Outage, Unreachable, segment
+from sidecar.cli.client import TIMEOUT_SECONDS, Outage, Unreachable, segment
 from sidecar.cli.output import Failure, counted, note
 from sidecar.cli.worker.claim import LONGEST_TTL, SHORTEST_TTL, Claim
 from sidecar.cli.worker.environment import Environment
@@ -22,6 +21,7 @@ from sidecar.cli.worker.job import GIVE_BACK, Job, Recipe
 from sidecar.cli.worker.launcher import Launcher
 from sidecar.cli.worker.saying import Saying
 from sidecar.cli.worker.shutdown import Shutdown
+from sidecar.cli.worker.socket_client import SocketClient
 from sidecar.cli.worker.subscription import ensure_subscription
 
 _WAIT_SECONDS = 60
@@ -47,7 +47,7 @@ class _Deliveries(Struct):
 
 
 class Worker:
-    def __init__(self, client: Client, name: str, recipe: Recipe, concurrency: int) -> None:
+    def __init__(self, client: SocketClient, name: str, recipe: Recipe, concurrency: int) -> None:
         self._client = client
         self._name = name
         self._recipe = recipe
@@ -117,7 +117,7 @@ class Worker:
                     query={"max": room, "ttl": self._ttl, "wait": 0 if self._is_cut_off else _WAIT_SECONDS},
                     key=key,
                     timeout=_WAIT_SECONDS + TIMEOUT_SECONDS,
-                    on_sent=self._shutdown.interrupts,
+                    on_open=self._shutdown.interrupts,
                 )
             except Outage as outage:
                 self._sit_out(outage)

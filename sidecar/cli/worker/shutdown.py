@@ -1,8 +1,7 @@
 """How far a worker has got with stopping. Signal handlers call this, so it takes no locks."""
 
-import socket
 import time
-from contextlib import suppress
+from collections.abc import Callable
 
 # How long a stopping worker waits for its sidecar to come back and take an outcome.
 _PATIENCE_SECONDS = 25.0
@@ -14,7 +13,7 @@ class Shutdown:
         self.error: BaseException | None = None
         self._began_at: float | None = None
         self._signals = 0
-        self._poll: socket.socket | None = None
+        self._end_poll: Callable[[], None] = lambda: None
 
     @property
     def has_begun(self) -> bool:
@@ -30,9 +29,9 @@ class Shutdown:
         self._began_at = self._began_at or time.monotonic()
         self._end_poll()
 
-    def interrupts(self, poll: socket.socket) -> None:
-        """Name the long poll that is open now."""
-        self._poll = poll
+    def interrupts(self, end_poll: Callable[[], None]) -> None:
+        """Say how to end the long poll that is open now."""
+        self._end_poll = end_poll
         if self.has_begun:
             self._end_poll()
 
@@ -40,10 +39,3 @@ class Shutdown:
         if self._began_at is None:
             return False
         return self.is_forced or time.monotonic() - max(self._began_at, waiting_since) > _PATIENCE_SECONDS
-
-    def _end_poll(self) -> None:
-        # Only the sending half: the sidecar stops claiming, and a reply that is under way can still be given back.
-        # The base class's method, because that of a TLS socket would also stop decrypting.
-        if self._poll:
-            with suppress(OSError):
-                socket.socket.shutdown(self._poll, socket.SHUT_WR)
