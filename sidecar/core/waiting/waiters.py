@@ -26,9 +26,13 @@ _decode = msgspec.msgpack.Decoder(tuple[int, bytes]).decode
 
 
 @dataclass(eq=False, slots=True)
-class _Waiter:
+class Waiter:
     woken: bool = False
     asleep: "asyncio.Future[None] | None" = None
+
+    def wake(self) -> None:
+        self.woken = True
+        self.rouse()
 
     def rouse(self) -> None:
         if self.asleep and not self.asleep.done():
@@ -41,7 +45,7 @@ class _Group:
 
     listener: Listener
     listening: bool = False
-    waiters: dict[_Waiter, None] = field(default_factory=dict)  # a set in order of arrival
+    waiters: dict[Waiter, None] = field(default_factory=dict)  # a set in order of arrival
 
 
 class Waiters:
@@ -54,8 +58,13 @@ class Waiters:
         self._groups: dict[str, _Group] = {}
         self._closed = False
 
-    async def until(self, topic: str, attempt: Callable[[], Awaitable[T]], wait: float) -> T:
-        """The first true result of `attempt`, or its last one once `wait` seconds have passed."""
+    async def until(
+        self, topic: str, attempt: Callable[[], Awaitable[T]], wait: float, waiter: Waiter | None = None
+    ) -> T:
+        """The first true result of `attempt`, or its last one once `wait` seconds have passed.
+
+        A caller that brings its own `waiter` can be woken by that.
+        """
         loop = asyncio.get_running_loop()
         deadline = loop.time() + wait
         if wait <= 0 or topic not in self._groups:
@@ -63,7 +72,7 @@ class Waiters:
             result = await attempt()
             if result or wait <= 0:
                 return result
-        waiter = _Waiter()
+        waiter = waiter or Waiter()
         owes_wake = False
         group = await self._join(topic, waiter)
         try:
@@ -85,7 +94,7 @@ class Waiters:
             if (owes_wake or waiter.woken) and not self.wake(topic, 1):
                 self._background.errand(self._pass_on(topic, msgspec.msgpack.encode((1, b""))))
 
-    async def _join(self, topic: str, waiter: _Waiter) -> _Group:
+    async def _join(self, topic: str, waiter: Waiter) -> _Group:
         group = self._groups.get(topic)
         is_new = group is None
         if group is None:
@@ -105,8 +114,7 @@ class Waiters:
             if count <= 0:
                 break
             if not waiter.woken:
-                waiter.woken = True
-                waiter.rouse()
+                waiter.wake()
                 count -= 1
         return True
 
@@ -156,7 +164,7 @@ class Waiters:
         return self._namespace.subject(f"wake.{digest(topic)}")
 
 
-async def _sleep(waiter: _Waiter, deadline: float) -> None:
+async def _sleep(waiter: Waiter, deadline: float) -> None:
     loop = asyncio.get_running_loop()
     waiter.asleep = loop.create_future()
     alarm = loop.call_at(deadline, waiter.rouse)

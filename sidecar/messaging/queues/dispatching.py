@@ -13,7 +13,9 @@ from sidecar.core.formats.limits import PAGE_BYTES
 from sidecar.core.kernel import Kernel
 from sidecar.core.namespace import random_id
 from sidecar.core.redis.scripts import take_back
+from sidecar.core.tasks.background import outlast_outages
 from sidecar.messaging.queues import store
+from sidecar.messaging.queues.early_claims import EarlyClaims, Taker
 from sidecar.messaging.queues.extensions import DeliveryView
 from sidecar.messaging.queues.handouts import Handouts, Holder
 from sidecar.messaging.queues.models import Claim, Delivery, DeliveryLost
@@ -42,20 +44,28 @@ class Dispatcher:
         self._kernel = kernel
         self._handouts = handouts
         self._views = views
+        self._early = EarlyClaims(kernel, self.release)
         kernel.scripts.remedies[_AGAIN] = lambda _: asyncio.sleep(0)
 
     async def next(self, ask: Ask, wait: float) -> list[Delivery]:
         if self._kernel.draining:
             raise Draining
+        if wait > 0 and ask.holder and ask.holder.takes_early_claims and not (ask.ttl or ask.receipt):
+            with self._early.waiting(ask.subscription, wait) as taker:
+                attempt = partial(self._try, ask, taker=taker)
+                return await self._kernel.waiters.until(topic_of(ask.subscription), attempt, wait, taker)
         deliveries = await self._kernel.waiters.until(topic_of(ask.subscription), partial(self._try, ask), wait)
         if ask.receipt and not deliveries:
             return await self._try(ask, final=True)
         return deliveries
 
-    async def _try(self, ask: Ask, final: bool = False) -> list[Delivery]:
+    async def _try(self, ask: Ask, final: bool = False, taker: Taker | None = None) -> list[Delivery]:
         await self._kernel.gate.require_open()
         if self._kernel.draining:
             return []
+        if taker and (claim := taker.claim):
+            taker.claim = None
+            return await self._take_over(claim, ask)
         name, count, receipt, ttl, holder = ask
         seed = random_id()
         args = {"name": name, "max": min(count, _CLAIMS_PER_SCRIPT), "max_bytes": PAGE_BYTES, "seed": seed}
@@ -65,6 +75,8 @@ class Dispatcher:
             args["ttl_ms"] = milliseconds(ttl)
         elif holder:
             args["hold_ms"] = milliseconds(timing.HOLD_SECONDS)
+        if taker:
+            args["wait_ms"] = milliseconds(taker.wait) + 1
         reply = self._kernel.scripts.submit(store.CLAIM, args, receipt)
         try:
             if (result := await reply).refusal and result.refusal.code == _AGAIN:
@@ -75,13 +87,25 @@ class Dispatcher:
                 self._handouts.add(claim, holder)
             if len(claims) == _CLAIMS_PER_SCRIPT:
                 await self._claim_more(ask, args, claims)
+            if taker and not claims:
+                self._early.registered.add(name)
             return await self._fetch(claims) if claims else []
         except NotFound:
             raise
         except BaseException:
+            if taker:
+                self._early.registered.add(name)
             # The reply was lost, the fetch failed or the caller left: whatever was claimed never reached an agent.
             ids = [hashlib.sha1(f"{seed}{number}".encode()).hexdigest()[:32] for number in range(1, count + 1)]
             self._kernel.background.errand(take_back(partial(self.release, ids, receipt=receipt)))
+            raise
+
+    async def _take_over(self, claim: Claim, ask: Ask) -> list[Delivery]:
+        self._handouts.add(claim, ask.holder)
+        try:
+            return await self._fetch([claim])
+        except BaseException:
+            self._kernel.background.errand(outlast_outages(partial(self.release, [claim.id])))
             raise
 
     async def _claim_more(self, ask: Ask, args: Mapping[str, object], claims: list[Claim]) -> None:

@@ -20,6 +20,8 @@ _DRAIN_CHECK_SECONDS = 1.0
 class Holder(Protocol):
     """A connection that deliveries are tied to."""
 
+    takes_early_claims: bool
+
     def accept(self, deliveries: list[Delivery], is_tied: bool) -> list[Delivery]:
         """Take on those that are still claimed, and return them."""
 

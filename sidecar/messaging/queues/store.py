@@ -114,6 +114,7 @@ FULL_BACKLOGS = Script("full_backlogs", Page[Backlog])
 BACKFILL = Script[BackfillState | None]("backfill", BackfillState | None, grows=True)
 
 CLAIM = Script("claim", list[Claim])
+STOP_WAITING = Script("stop_waiting", bool)
 ACK = Script("ack", dict[str, Any])
 NACK = Script("nack", dict[str, Any])
 EXTEND = Script("extend", Extension)

@@ -33,6 +33,8 @@ OnLost = Callable[[dict[str, str]], None]
 class Held:
     """A socket's, whose agent asks for each delivery."""
 
+    takes_early_claims = True
+
     def __init__(self, kernel: Kernel, queues: Queues, on_lost: OnLost | None) -> None:
         # Each unsettled delivery, with a future that gets its outcome.
         self.unsettled: dict[str, asyncio.Future[str]] = {}
@@ -95,6 +97,8 @@ class Held:
 
 class Tether(Held):
     """A stream's or a callback's, which the sidecar fills by itself."""
+
+    takes_early_claims = False  # which would change how work spreads over released agents
 
     def __init__(self, kernel: Kernel, queues: Queues, subscription: str, on_lost: OnLost | None = None) -> None:
         super().__init__(kernel, queues, on_lost)

@@ -182,6 +182,9 @@ function tx.acting_for(agent, work, ...)
   call.actor = before
 end
 
+-- Run another script as part of a deferred step. If it refuses, the result is nil.
+function tx.run(script, arguments) return find_script(script)[1](arguments) end
+
 function tx.actor() return call.actor or tx.agent end
 
 -- Record a transition of `agent`, or else of `tx.actor`. `fields` is the inside of a JSON object, without payloads.

@@ -1,7 +1,8 @@
 -- The gate: turn ready pointers into deliveries.
 -- Arguments: name, max, max_bytes; seed (a secret from which the ids derive, so that the caller knows them even if the
 --            reply is lost); ttl_ms (else the ack_timeout); hold_ms (if they are tied to a connection);
---            final (an empty result is worth a receipt too); taken (by the earlier scripts of the same request)
+--            final (an empty result is worth a receipt too); taken (by the earlier scripts of the same request);
+--            wait_ms (the caller goes on waiting) and on (its sidecar, if an admit claims for it): see `early_claim`
 -- Result:    {claim, ...}
 local subscriptions, queue, deliveries = use("subscriptions"), use("queue"), use("deliveries")
 local sub = subscriptions.get(args.name)
@@ -23,11 +24,12 @@ for i = 1, math.min(args.max, queue.dispatchable(sub.name)) do
     id = string.sub(redis.sha1hex(args.seed .. (args.taken or 0) + i), 1, 32),
     attempt = pointer.attempts + 1,
     fence = tx.fence(),
-    agent = tx.agent,
-    instance = tx.instance,
+    agent = tx.actor(),
+    instance = args.on or tx.instance,
     since = tx.now,
     held_until = args.hold_ms and tx.now + args.hold_ms,
   }
+  if args.on then pointer.claim.is_early = true end
   deliveries.claim(sub, pointer, args.ttl_ms or math.ceil(sub.rules.ack_timeout * 1000))
   deliveries.audit("delivery.dispatched", sub, pointer)
   claims[i], bytes = deliveries.describe(sub, pointer), bytes + pointer.size
@@ -36,6 +38,7 @@ end
 if #claims > 0 and sub.rules.breaker then use("breaker").dispatched(sub.name, claims[1]) end
 if #claims > 0 and sub.rules.budget then use("budget")(sub.rules.budget):charge({ requests = #claims }, 1) end
 if #claims == 0 and not args.final then tx.no_receipt() end
+if #claims == 0 and args.wait_ms then use("early_claim").register(sub, args.seed, args.wait_ms) end
 queue.wake(sub.name)
 -- A lost claim is dispatched again. But it must not undo a charge, nor have passed an ack that is lost with it.
 if #claims == 0 or not (sub.rules.budget or sub.rules.order ~= "none") then tx.answer_early() end

@@ -11,7 +11,7 @@ return use("pages").of_list(args.ids, args.cursor, function(id, add)
   elseif args.hold_ms or args.untie or args.free then
     if args.untie then claim.held_until = nil end
     if args.hold_ms and claim.held_until then
-      claim.held_until, claim.graced = tx.now + args.hold_ms, nil
+      claim.held_until, claim.graced, claim.is_early = tx.now + args.hold_ms, nil, nil
     end
     claim.free = args.free or claim.free
     deliveries.hold(sub, pointer)

@@ -1,5 +1,6 @@
 -- Deliveries. A pointer's latest one is its `claim`:
---   {id, state, attempt, fence, agent, instance, since, expires_at, held_until, free, is_watched, is_capped (it got a 402)}
+--   {id, state, attempt, fence, agent, instance, since, expires_at, held_until, free, is_watched, is_capped (it got a 402),
+--    is_early (an admit made it, and its sidecar has not renewed it yet)}
 -- `state` is "claimed", "lapsed" (ended by time or by its sidecar, and still open to a late ack) or "nacked".
 --   delivery:ID  string  {subscription, sequence} while it is the latest; then {outcome, reply, outbox} for repeats
 --   claims       sorted  the ids of all that are claimed, by fence

@@ -45,12 +45,15 @@ end
 
 function queue.name_in_topic(topic) return string.match(topic, "^" .. TOPIC_PREFIX .. "(.+)") end
 
+local has_new = {} -- the queues that this batch has added to
+
 local function wake_if_dispatchable(name)
   if not tx.has_time() then return tx.timer("queue", name, tx.now) end -- the sweep wakes it
   local sub = subscriptions.get(name)
   if sub and sub.rules.max_backlog then use("capacity")(sub) end
   local count = queue.dispatchable(name)
   if count == 0 then return end
+  if count == 1 and has_new[name] and use("early_claim").make(sub) then return end
   -- While the queue is short its callers are waiting, and the wake is worth loading with the payloads.
   local hint = count <= HINTED and redis.call("ZRANGE", tx.key("ready", name), 0, count - 1) or nil
   for i, sequence in ipairs(hint or {}) do
@@ -121,6 +124,7 @@ function queue.add(sub, entry, is_early)
   end
   queue.save(sub.name, pointer)
   queue.offer(sub, pointer)
+  has_new[sub.name] = true
   tx.hook("admitted", sub, pointer, entry)
 end
 

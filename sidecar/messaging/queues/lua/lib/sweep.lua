@@ -13,7 +13,7 @@ local function run_out(sub, pointer)
   tx.acting_for(claim.agent, deliveries.fail, sub, pointer, {
     outcome = "expired",
     error = lost_its_holder and "The agent's sidecar went away." or "No ack came within ack_timeout.",
-    costs = not claim.free,
+    costs = not (claim.free or lost_its_holder and claim.is_early),
   })
 end
 

@@ -1,0 +1,42 @@
+-- The claim of a lone new event, made by its admit for a caller who waits on a socket. That caller's sidecar then needs
+-- no round trip of its own. Only the latest waiter is kept, so a dead sidecar holds up one event of a queue at most.
+--   waiter:NAME  string  {instance, agent, seed}, until its wait ends
+local HOLD_MS = 3000 -- with the sweep's grace, how long a lost message holds up its event
+local SHORTEST_ACK_TIMEOUT = 10
+local early_claim = {}
+
+-- Not where a claim is charged or must wait for the journal, nor where a lost one would expire and cost an attempt.
+local function suits(sub)
+  return not sub.rules.budget and sub.rules.order == "none" and sub.rules.ack_timeout >= SHORTEST_ACK_TIMEOUT
+end
+
+function early_claim.register(sub, seed, wait_ms)
+  if not suits(sub) then return end
+  -- Another seed, since a caller that hangs up takes back the ids of its own, and this claim may go to the next caller.
+  local waiter = cmsgpack.pack({ tx.instance, tx.agent, seed .. "early" })
+  redis.call("SET", tx.key("waiter", sub.name), waiter, "PX", tx.text(wait_ms))
+end
+
+function early_claim.unregister(name)
+  local packed = redis.call("GET", tx.key("waiter", name))
+  if packed and cmsgpack.unpack(packed)[1] == tx.instance then redis.call("DEL", tx.key("waiter", name)) end
+end
+
+local function claim_for(sub, instance, seed)
+  local ask = { name = sub.name, max = 1, max_bytes = 1, seed = seed, hold_ms = HOLD_MS, on = instance }
+  local claims = tx.run("claim", ask)
+  if claims and claims[1] then tx.tell_self("claimed_early", { instance, claims[1] }) end
+end
+
+-- True if it has tried, after which the queue's wake runs again.
+function early_claim.make(sub)
+  local packed = suits(sub) and redis.call("GET", tx.key("waiter", sub.name))
+  if not packed then return false end
+  redis.call("DEL", tx.key("waiter", sub.name))
+  local instance, agent, seed = unpack(cmsgpack.unpack(packed))
+  use("queue").wake(sub.name)
+  tx.acting_for(agent, claim_for, sub, instance, seed)
+  return true
+end
+
+return early_claim
