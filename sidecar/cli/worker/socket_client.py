@@ -70,7 +70,7 @@ class _Socket:
                     for frame in self._socket:
                         found = _decode_frame(frame)
                         for item in found if isinstance(found, list) else [found]:
-                            if replies := self.calls.get(item.id):
+                            if item.id is not None and (replies := self.calls.get(item.id)):
                                 replies.put(item)
             finally:
                 self.is_open = False
