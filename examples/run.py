@@ -1,4 +1,4 @@
-"""Run an example from start to end, on servers and a data folder that last only as long as it does."""
+"""Run the pipeline from start to end, on servers and a data folder that last only as long as it does."""
 
 import argparse
 import json
@@ -18,16 +18,10 @@ from pathlib import Path
 HERE = Path(__file__).resolve().parent
 SIDECAR = [sys.executable, "-m", "sidecar"]
 AGENTS = {
-    "pipeline": {
-        "python": [sys.executable, HERE / "pipeline/sentences.py"],
-        "javascript": ["node", HERE / "pipeline/keywords.mjs"],
-        "go": ["go", "run", HERE / "pipeline/lengths.go"],
-        "shell": ["bash", HERE / "pipeline/report.sh"],
-    },
-    "models": {
-        "openai": [*SIDECAR, "work", "openai", "--", sys.executable, HERE / "models/openai_agent.py"],
-        "langgraph": [*SIDECAR, "work", "langgraph", "--", sys.executable, HERE / "models/langgraph_agent.py"],
-    },
+    "python": [sys.executable, HERE / "pipeline/sentences.py"],
+    "javascript": ["node", HERE / "pipeline/keywords.mjs"],
+    "go": ["go", "run", HERE / "pipeline/lengths.go"],
+    "shell": ["bash", HERE / "pipeline/report.sh"],
 }
 ENDINGS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
@@ -39,9 +33,9 @@ class Processes:
         self.folder = folder
         self.started = {}
         self.interrupted = None
-        # The user's own settings could point at a real fleet or a real provider.
+        # The user's own settings could point at a real fleet.
         self.environment = {name: value for name, value in os.environ.items() if not name.startswith("SIDECAR_")}
-        self.environment |= {"SIDECAR_API_TOKEN": secrets.token_hex(16), "TMPDIR": str(folder), "MODEL": "stand-in"}
+        self.environment |= {"SIDECAR_API_TOKEN": secrets.token_hex(16), "TMPDIR": str(folder)}
         for ending in ENDINGS:  # only noted, so that no start and no clean-up is cut in half
             signal.signal(ending, lambda number, _: setattr(self, "interrupted", number))
 
@@ -87,59 +81,46 @@ class Processes:
                 process.wait()
 
 
-def check_needs(example):
-    modules = ["sidecar", "openai", "langgraph"] if example == "models" else ["sidecar"]
-    if missing := [module for module in modules if not find_spec(module)]:
-        sys.exit(f"This Python lacks {', '.join(missing)}. See the first lines of examples/README.md.")
-    programs = ["go", "node", "jq", "curl", "bash"] if example == "pipeline" else []
+def check_needs():
+    if not find_spec("sidecar"):
+        sys.exit("This Python lacks sidecar. See the first lines of examples/README.md.")
+    programs = ["go", "node", "jq", "curl", "bash"]
     if missing := [program for program in programs if not shutil.which(program)]:
         sys.exit(f"Not on your PATH: {', '.join(missing)}. Install what is missing, and run this again.")
 
 
-def work_run(example, run, processes):
+def work_run(run, processes):
     settings = {
         "SIDECAR_DATA_DIR": str(processes.folder / "data"),
         "SIDECAR_LISTEN": "127.0.0.1:0",
         "SIDECAR_DRAIN_TIMEOUT": "1s",
     }
-    if example == "models":
-        print("The model is a stand-in that follows fixed rules.")
-        processes.start("stand-in", [sys.executable, HERE / "models/stand_in.py", "0"])
-        settings["SIDECAR_CONFIG"] = str(HERE / "models/sidecar.toml")
-        settings["SIDECAR_PROVIDERS__OPENAI__BASE_URL"] = processes.url("stand-in")
-
-    print(f"Starting a sidecar for each agent: {', '.join(AGENTS[example])}.\n", flush=True)
-    for name in AGENTS[example]:
+    print(f"Starting a sidecar for each agent: {', '.join(AGENTS)}.\n", flush=True)
+    for name in AGENTS:
         processes.start(f"{name} sidecar", [*SIDECAR, "dev"], SIDECAR_AGENT=name, **settings)
-    for name, command in AGENTS[example].items():
+    for name, command in AGENTS.items():
         url = processes.url(f"{name} sidecar")
         processes.start(f"{name} agent", command, SIDECAR_URL=url)
 
     file = processes.folder / "run.json"
     file.write_text(json.dumps(run))
     processes.ask(url, "health", "--wait", "60")
-    print(processes.ask(url, "run", "submit", file, "--id", example, "--wait"))
+    print(processes.ask(url, "run", "submit", file, "--id", "pipeline", "--wait"))
     try:
-        run = json.loads(processes.ask(url, "run", "show", example, "--json"))
+        run = json.loads(processes.ask(url, "run", "show", "pipeline", "--json"))
     except ValueError:  # the submission was refused, and has said why
         sys.exit(1)
     if run["state"] != "done":
         sys.exit(1)
-    if example == "pipeline":
-        print(run["tasks"]["report"]["result"])
-    else:
-        print(f"Summary: {run['tasks']['summary']['result']}\nHeadline: {run['tasks']['headline']['result']}")
-        (budget,) = json.loads(processes.ask(url, "status", "--json"))["budgets"]
-        print("Left in the budget: {requests} requests, {tokens} tokens".format(**budget["remaining"]))
+    print(run["tasks"]["report"]["result"])
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("example", choices=AGENTS)
     parser.add_argument("file", nargs="?", type=Path, help="a text of your own to work on")
     arguments = parser.parse_args()
-    check_needs(arguments.example)
-    run = json.loads((HERE / arguments.example / "run.json").read_text())
+    check_needs()
+    run = json.loads((HERE / "pipeline/run.json").read_text())
     if arguments.file:
         try:
             run["input"]["text"] = arguments.file.read_text(encoding="utf-8")
@@ -148,7 +129,7 @@ def main():
     with tempfile.TemporaryDirectory(prefix="sidecar-example-") as folder:
         processes = Processes(Path(folder))
         try:
-            work_run(arguments.example, run, processes)
+            work_run(run, processes)
         finally:
             processes.end()
 

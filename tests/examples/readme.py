@@ -19,6 +19,6 @@ def commands(page):
     return [_commands(block) for block in _blocks("sh", page)]
 
 
-(RUN_PIPELINE, RUN_MODELS), PIPELINE_BY_HAND, REAL_MODEL = commands(README)
-PIPELINE_OUTPUT, MODELS_OUTPUT = _blocks("text")
+(RUN_PIPELINE,), PIPELINE_BY_HAND = commands(README)
+(PIPELINE_OUTPUT,) = _blocks("text")
 AGENTS = dict(zip(["python", "javascript", "go", "shell"], PIPELINE_BY_HAND[1:-1], strict=True))

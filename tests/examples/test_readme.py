@@ -4,7 +4,6 @@ import shutil
 import signal
 
 import pytest
-from aiohttp import web
 
 from sidecar.cli.local.servers import free_port
 from tests.examples import readme
@@ -70,57 +69,15 @@ async def test_missing_programs_are_named_in_one_line(terminal, tmp_path):
     assert output == "Not on your PATH: go, node, jq, curl. Install what is missing, and run this again.\n"
 
 
-async def test_the_model_agents_run_on_the_stand_in_and_on_a_budget(terminal, scratch):
-    command = terminal(readme.RUN_MODELS)
-    output = await command.ends()
-
-    assert output.startswith("The model is a stand-in")
-    assert readme.MODELS_OUTPUT in output
-    requests, tokens = map(int, re.search(r"budget: (\d+) requests, (\d+) tokens", output).groups())
-    assert requests == 97  # a summary, a draft, and one round of shortening
-    assert 19_800 < tokens < 20_000  # the usage, and not the estimate of over 1,000 a call
-    await assert_nothing_is_left(command, scratch)
-
-
+@pytest.mark.tools
 async def test_ctrl_c_ends_everything_that_was_started(terminal, scratch):
-    command = terminal(readme.RUN_MODELS)
-    await command.until(lambda: list(scratch.glob("*/langgraph agent.log")))
+    command = terminal(readme.RUN_PIPELINE)
+    await command.until(lambda: list(scratch.glob("*/shell agent.log")))
 
     command.signal(signal.SIGINT)
 
     assert "Traceback" not in await command.ends(130)
     await assert_nothing_is_left(command, scratch)
-
-
-async def test_the_lines_for_a_real_model_use_its_key_and_send_no_traces(terminal, dev_settings, aiohttp_server):
-    calls = []
-
-    async def provider(request):
-        if request.path != "/v1/chat/completions":
-            calls.append(request.path)
-            return web.json_response({})
-        calls.append((request.headers["Authorization"], (await request.json())["model"]))
-        return web.json_response({"choices": [{"message": {"role": "assistant", "content": f"Reply {len(calls)}"}}]})
-
-    app = web.Application()
-    app.router.add_route("*", "/{path:.*}", provider)
-    url = f"http://127.0.0.1:{(await aiohttp_server(app, host='127.0.0.1')).port}"
-    variables = dev_settings | {"OPENAI_API_KEY": "the-key", "MODEL": "the-model"}
-    variables |= {"LANGSMITH_TRACING": "true", "LANGSMITH_ENDPOINT": url, "LANGSMITH_API_KEY": "unused"}
-    dev, *agents, submit = readme.REAL_MODEL
-    dev, replaced = re.subn(r"https://\S+", url, dev)
-    assert replaced == 1
-
-    await terminal(dev, **variables).says("The API is at")
-    for agent in agents:
-        terminal(agent, **variables)
-    run = json.loads((await terminal(submit, **variables).ends()).splitlines()[-1])
-
-    assert {name: task["result"] for name, task in run["tasks"].items()} == {
-        "summary": "Reply 1",
-        "headline": "Reply 2",
-    }
-    assert calls == [("Bearer the-key", "the-model")] * 2
 
 
 def test_the_readmes_links_lead_to_files():

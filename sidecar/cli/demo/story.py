@@ -9,7 +9,7 @@ from typing import Any
 from sidecar.cli.demo.api import CONNECTION_ERRORS, call
 from sidecar.cli.demo.cast import Cast, DemoError, Member, Report, kill
 from sidecar.cli.demo.narration import Narrator
-from sidecar.cli.demo.roles import PLANNER, RESEARCHER, ROLES
+from sidecar.cli.demo.roles import PLANNER, RESEARCHER, ROLES, WRITER
 from sidecar.cli.demo.script import QUESTION, SUBJECTS
 from sidecar.cli.demo.verdict import Evidence, Kill, Pause, Wipe
 
@@ -91,11 +91,13 @@ class Story:
             self._raise_cap()
 
     def _holding(self, member: Member, report: Report) -> None:
-        if member.role is RESEARCHER:
+        """Each fault comes once, also if a call that should have been replayed was made again."""
+        if member.role is RESEARCHER and not self._evidence.kill:
             self._kill_agent(member, report)
-        else:
+            return
+        if member.role is WRITER and not self._evidence.wipe:
             self._wipe_redis()
-            member.let_agent_go_on()
+        member.let_agent_go_on()
 
     def _kill_agent(self, member: Member, report: Report) -> None:
         was_held = any(it["id"] == report["delivery"] for it in self._ask("GET", "/v1/deliveries")["deliveries"])

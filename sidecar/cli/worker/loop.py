@@ -92,9 +92,8 @@ class Worker:
             else:
                 self._ttl = min(max(settings["ack_timeout"], SHORTEST_TTL), LONGEST_TTL)
                 self._is_cut_off = False
-                _log(
-                    f"Working on {self._name}, which takes {', '.join(settings['types']) or 'no types (see --types)'}."
-                )
+                taken = ", ".join(settings["types"]) or "only tasks (see --types)"
+                _log(f"Working on {self._name}, which takes {taken}.")
                 return environment
         return None
 
