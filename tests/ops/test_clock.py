@@ -37,3 +37,11 @@ async def test_a_move_is_made_once_and_reaches_another_sidecar_and_what_expires(
         await redis.mset({f"filler-{number}": 1 for number in range(2 * api._MOST_KEYS)})
     assert (await advance("1d")).status == 413
     assert await days_ahead() == 3
+
+
+async def test_the_clock_stays_in_a_namespace_with_regions(world):
+    await world.start("fra", "sin")
+    dev = await world["fra"].start("dev", features=(*FEATURES, CLOCK))  # which itself knows of no region
+
+    assert (await dev.post("/v1/clock/advance", {"by": "1d"})).status == 403
+    assert await world["fra"].now() - time.time() < DAY / 2

@@ -15,7 +15,7 @@ def command(duration: float, url: str | None) -> None:
 
     Sleeps, timeouts, schedules and claims that fall due are acted on at once. It prints the new time. The clock never
     goes back, so give that sidecar a SIDECAR_DATA_DIR that you can throw away. It is refused once that sidecar's Redis
-    has about 5,000 keys, and in a namespace with regions.
+    has about 3,000 keys, and in a namespace with regions.
 
     Over HTTP it is POST /v1/clock/advance, with {"by": "3d"}. Under a policy it needs the duty `clock`.
 

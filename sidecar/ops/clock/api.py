@@ -12,12 +12,13 @@ from sidecar.core.formats.models import Model
 from sidecar.core.formats.times import format_time
 from sidecar.core.kernel import Kernel
 from sidecar.core.redis.script_protocol import Script, Signal
+from sidecar.messaging.regions.models import NAME as REGIONS
 from sidecar.ops.tags import FLEET
 
 MOVING_THE_CLOCK = Duty("clock")
 
 _MOVE = Script("move_clock", int)
-_MOST_KEYS = 5000
+_MOST_KEYS = 3000  # if all of them expire, the script takes about as long as one may
 
 
 class Advance(Model):
@@ -40,7 +41,7 @@ async def advance(kernel: Kernel, call: Call, body: Advance) -> object:
 
     Sleeps, timeouts, schedules and claims that fall due are acted on at once. The clock never goes back.
     """
-    if kernel.formats.is_in_use("regions"):
+    if kernel.formats.is_in_use(REGIONS):
         raise Forbidden("This namespace is joined to other regions, which would take on its time.")
     arguments = {"step_ms": milliseconds(body.by), "most_keys": _MOST_KEYS}
     now = await kernel.scripts.call(_MOVE, arguments, call.receipt)
