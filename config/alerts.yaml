@@ -186,3 +186,34 @@ groups:
         annotations:
           summary: "The audit trail of {{ $labels.fleet }} is over 80% full. Once it is full, publishing is refused."
           action: "Raise SIDECAR_AUDIT_MAX_BYTES, or export the trail and shorten SIDECAR_AUDIT_RETENTION."
+
+      - alert: SidecarRegionDown
+        expr: max by (fleet, peer) (sidecar_region_connected) == 0
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: "The link from {{ $labels.fleet }} to the region {{ $labels.peer }} is down."
+          action: "sidecar status and sidecar doctor say why. Messages are held meanwhile, and calls there get a 503."
+
+      - alert: SidecarRegionFilling
+        expr: max by (fleet, peer) (sidecar_region_held_bytes / sidecar_region_held_limit_bytes) > 0.8
+        for: 1m
+        labels: { severity: critical }
+        annotations:
+          summary: "{{ $labels.fleet }} holds over 80% of what it may for the region {{ $labels.peer }}."
+          action: "Mend the link, raise that region's max_bytes, or retire it. At the limit, writes that travel get a 507."
+
+      - alert: SidecarRegionRefused
+        expr: max by (fleet, peer) (delta(sidecar_region_refusals[15m])) > 0
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.fleet }} has refused messages of the region {{ $labels.peer }}, and they are skipped."
+          action: "sidecar status has the last reason. Bring that region's allow here in line with what it sends."
+
+      - alert: SidecarRegionClockOff
+        expr: max by (fleet, peer) (abs(sidecar_region_clock_offset_seconds)) > 1
+        for: 15m
+        labels: { severity: warning }
+        annotations:
+          summary: "The clocks of {{ $labels.fleet }} and the region {{ $labels.peer }} differ by over a second."
+          action: "Run NTP on every Redis host. Of two concurrent writes to a global key, the later clock wins."

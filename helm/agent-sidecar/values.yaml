@@ -14,6 +14,7 @@ sidecar:
   # Any key of the configuration file, such as nats_url or subscriptions. Secrets go below instead.
   settings: {}
   # Settings that name a file, from existing Secrets: redis_password_file: {name: redis, key: password}
+  # For one in a table, with dots: regions.sin.nats_password_file: {name: sin, key: password}
   secrets: {}
   # More variables, each a text or {valueFrom: ...}
   env: {}

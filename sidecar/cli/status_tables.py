@@ -11,6 +11,7 @@ from sidecar.cli.runs import listing
 from sidecar.cli.tables import rough_duration, seconds_until
 from sidecar.core.formats.durations import describe_duration
 from sidecar.core.nats.sizes import describe_size
+from sidecar.messaging.regions.models import PeerStatus
 from sidecar.ops.stores.models import Store
 
 Rows = Iterator[list[object]]
@@ -90,6 +91,26 @@ def _store(document: Raw) -> Rows:
     yield [it.name, *sizes, it.when_full, it.outlook, it.advice or ""]
 
 
+def _region(document: Raw) -> Rows:
+    it = msgspec.json.decode(document, type=PeerStatus)
+    state = "retired" if it.retired else "connected" if it.connected else "down"
+    held = f"{describe_size(it.held_bytes)} of {describe_size(it.max_bytes)}"
+    trip = "-" if it.round_trip is None else f"{it.round_trip * 1000:.0f}ms"
+    clock = "-" if it.clock_offset is None else f"{it.clock_offset:+.1f}s"
+    trouble = it.problem or (f"Refused last: {it.last_refusal}" if it.last_refusal else "")
+    yield [
+        it.name,
+        state,
+        it.pending,
+        rough_duration(it.lag) if it.lag else "-",
+        held,
+        trip,
+        clock,
+        it.refused,
+        trouble,
+    ]
+
+
 def _since(time: str) -> str:
     return rough_duration(-seconds_until(time))
 
@@ -111,5 +132,8 @@ TABLES = {
     "leases": Table(["lease", "permits", "waiting", "held by", "fence", "for", "expires in"], _lease),
     "budgets": Table(["budget", "dimension", "remaining", "burst", "rate", "waiting", "state"], _budget),
     "once_unknown": Table(["once key with unknown outcome", "claimed by", "claimed", "expired"], _once),
+    "regions": Table(
+        ["region", "link", "pending", "lag", "held", "round trip", "clock", "refused", "problem"], _region
+    ),
     "stores": Table(["store", "used", "limit", "a day", "when full", "forecast", "advice"], _store),
 }

@@ -46,6 +46,10 @@ def test_the_images_tag_is_this_release(helm):
         (settings(redis_password="a"), "schema.*redis_password"),
         (settings(redis_url="redis://:a@redis"), "schema.*redis_url"),
         (settings(providers={"a": {"kind": "openai", "api_key": "b"}}), "schema.*api_key"),
+        (settings(region="a", regions={"b": {"nats_password": "c"}}), "schema.*nats_password"),
+        (settings(region="a", regions={"b": {"nats_url": "tls://c:d@e"}}), "schema.*nats_url"),
+        (settings(regions={"b": {"nats_url": "tls://e"}}), "set settings.region"),
+        (settings(region="a", regions={"b": {"max_bytes": "4GiB"}}), "storage must be at least 21Gi"),
         (settings(**OWN_BACKENDS), "set trial.enabled to false"),
         (settings(nats_replicas=3), "nats_replicas is set, so set trial.enabled to false"),
         ({"sidecar": {"env": {"SIDECAR_REDIS_MIN_REPLICAS": "1"}}}, "redis_min_replicas is set"),
@@ -128,6 +132,22 @@ def test_the_public_role_is_reached_at_its_host_and_alone_knows_the_callers(helm
     }
     # What an upgrade that reuses an earlier release's values has.
     assert ("Deployment", "demo-sidecar-public") not in helm.render({"public": None})
+
+
+def test_peers_and_their_logins_reach_only_the_agents_sidecars(helm):
+    peer = {"nats_url": "tls://sin.example:4222", "nats_user": "fra", "send": ["a.>"], "allow": {"leases": ["*"]}}
+    values = json.loads(json.dumps(EVERYTHING))
+    values["sidecar"]["settings"] |= {"region": "fra", "regions": {"sin": peer}}
+    values["trial"] = {"nats": {"storage": "20Gi"}}
+    files = {name: f"regions.sin.{name}" for name in ("nats_password_file", "nats_tls_ca")}
+    values["sidecar"]["secrets"] |= dict.fromkeys(files.values(), A_SECRET)
+    objects = helm.render(values)
+
+    paths = {name: f"/etc/sidecar/secrets/{file}" for name, file in files.items()}
+    assert config_of(objects, "demo-echo")["regions"] == {"sin": peer | paths}
+    assert files["nats_password_file"] in json.dumps(objects["Deployment", "demo-echo"])
+    for role in ("demo-sidecar-ingress", "demo-sidecar-public"):
+        assert "regions" not in json.dumps([config_of(objects, role), objects["Deployment", role]])
 
 
 def test_only_a_changed_setting_changes_the_pods(helm):

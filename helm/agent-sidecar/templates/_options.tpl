@@ -11,6 +11,9 @@ Takes chart, agent, role and sidecar.
 {{- $options = mergeOverwrite $options (deepCopy (.sidecar | default dict)) -}}
 {{- $_ := set $options.settings "agent" ($options.settings.agent | default .agent) -}}
 {{- include "agent-sidecar.publicDefaults" (list .chart .role $options.settings) -}}
+{{- if and $options.settings.regions (not (or $options.settings.region (hasKey $options.env "SIDECAR_REGION"))) -}}
+  {{- fail "settings.regions names other regions, so set settings.region to this one's name" -}}
+{{- end -}}
 {{- include "agent-sidecar.backends" (dict "chart" .chart "role" .role "options" $options) -}}
 {{- include "agent-sidecar.checkPolicy" $options -}}
 
@@ -68,13 +71,13 @@ Takes chart, agent, role and sidecar.
 
 {{/* The ingress faces the internet, so it gets no Redis login, no provider's key and nothing of the API's. */}}
 {{- define "agent-sidecar.narrow.ingress" -}}
-{{- $unneeded := "(?i)^(SIDECAR_)?(agent$|redis_|api_token|socket|policies|subscriptions|budgets|spaces|public_|a2a_clients)|api_key(_file)?$" -}}
+{{- $unneeded := "(?i)^(SIDECAR_)?(agent$|redis_|api_token|socket|policies|subscriptions|budgets|spaces|public_|a2a_clients|region)|api_key(_file)?$" -}}
 {{- include "agent-sidecar.narrowExposed" (list . $unneeded) -}}
 {{- end }}
 
-{{/* The public role needs both backends, but no provider, no declaration and nothing of the API's. */}}
+{{/* The public role needs both backends, but no provider, no declaration, no peer and nothing of the API's. */}}
 {{- define "agent-sidecar.narrow.public" -}}
-{{- $unneeded := "(?i)^(SIDECAR_)?(agent$|api_token|socket|ingress_|providers|subscriptions|budgets|spaces|schedules|tenants)" -}}
+{{- $unneeded := "(?i)^(SIDECAR_)?(agent$|api_token|socket|ingress_|providers|subscriptions|budgets|spaces|schedules|tenants|regions)" -}}
 {{- include "agent-sidecar.narrowExposed" (list . $unneeded) -}}
 {{- end }}
 
@@ -92,6 +95,8 @@ Takes chart, agent, role and sidecar.
 {{- define "agent-sidecar.backends" -}}
 {{- $options := .options -}}
 {{- $given := concat (keys $options.settings $options.secrets $options.env) | join " " | lower -}}
+{{- /* A peer's nats_url is not the sidecar's own. */ -}}
+{{- $given = regexReplaceAll "(^| )(sidecar_)?regions[^ ]*" $given "" -}}
 {{- range $backend := ternary (list "nats") (list "nats" "redis") (eq .role "ingress") -}}
   {{- $url := printf "%s_url" $backend -}}
   {{- if $.chart.Values.trial.enabled -}}

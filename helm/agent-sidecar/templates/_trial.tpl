@@ -28,6 +28,10 @@
 {{- $audit := include "agent-sidecar.bytes" ($settings.audit_max_bytes | default "2GiB") -}}
 {{- $artifacts := include "agent-sidecar.bytes" ($settings.artifact_max_bytes | default "4GiB") -}}
 {{- $reserved := add $log (max (div $log 4) 16777216) $audit (max (div $audit 4) 1048576) $artifacts -}}
+{{- /* What is held for each peer may go a quarter beyond its limit. */ -}}
+{{- range $settings.regions -}}
+  {{- $reserved = add $reserved (div (mul (include "agent-sidecar.bytes" (.max_bytes | default "1GiB")) 5) 4) 8388608 -}}
+{{- end -}}
 {{- $unset := list -}}
 {{- range $name := list "blob_max_bytes" "archive_max_bytes" "output_max_bytes" -}}
   {{- if get $settings $name -}}

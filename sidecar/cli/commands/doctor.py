@@ -17,8 +17,8 @@ def command(strict: bool, as_json: bool) -> None:
     """Check the settings and the backends, and say what to mend.
 
     It reads the same settings as `sidecar serve`, and looks at versions, durability, eviction, replicas, free space,
-    the NATS account's limits, rights and the clock, and forecasts when each store is full. It changes nothing,
-    and exits 1 if it finds an error.
+    the NATS account's limits, rights, the clocks and the links to other regions, and forecasts when each store is
+    full. It changes nothing, and exits 1 if it finds an error.
 
     \b
     Example:

@@ -31,6 +31,7 @@ _PHASES = {
     "bodies": "Removing large payloads",
     "artifacts": "Removing artifacts",
     "journal": "Renewing the journal",
+    "regions": "Waiting for the copies in",
 }
 
 
@@ -39,6 +40,12 @@ class _Erasure(Struct):
     state: str
     phase: str
     counts: dict[str, int]
+    regions_pending: list[str] = []
+
+    @property
+    def doing(self) -> str:
+        regions = self.regions_pending if self.phase == "regions" else ()
+        return f"{_PHASES.get(self.phase, self.phase)} {', '.join(regions)}".strip()
 
     @property
     def removed(self) -> str:
@@ -143,13 +150,11 @@ def _until_done(client: Client, document: Raw) -> Raw:
     console, phase = Console(stderr=True), None
     with console.status("") as status:
         while (erasure := _read(document)).state != "done":
-            line = Text(
-                _PHASES.get(erasure.phase, erasure.phase) + (erasure.removed and f". So far: {erasure.removed}")
-            )
+            line = Text(erasure.doing + (erasure.removed and f". So far: {erasure.removed}"))
             status.update(line)
-            if erasure.phase != phase and not console.is_interactive:
+            if erasure.doing != phase and not console.is_interactive:
                 note(f"{line}.")
-            phase = erasure.phase
+            phase = erasure.doing
             document = get_through_outages(client, _path(erasure.id), Raw, {"wait": _PROGRESS_SECONDS}, CALL_SECONDS)
     return document
 

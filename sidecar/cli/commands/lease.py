@@ -26,9 +26,17 @@ from sidecar.work.leases.models import MOST_PERMITS
     "--permits", type=click.IntRange(1, MOST_PERMITS), default=1, metavar="N", help="Holders at once. Default: 1."
 )
 @click.option("--max-hold", type=DURATION, help="Stop the command within this time. Default: no limit.")
+@click.option("--region", type=NAME, help="The region that decides, for one holder in the world. Default: this one.")
 @url_option
 def command(
-    name: str, argv: tuple[str, ...], ttl: float, wait: float, permits: int, max_hold: float | None, url: str | None
+    name: str,
+    argv: tuple[str, ...],
+    ttl: float,
+    wait: float,
+    permits: int,
+    max_hold: float | None,
+    region: str | None,
+    url: str | None,
 ) -> None:
     """Run a command while holding the lease NAME.
 
@@ -48,6 +56,7 @@ def command(
     Examples:
       sidecar lease nightly-report -- ./report.sh
       sidecar lease gpu --permits 2 --wait 1h --max-hold 20m -- python train.py
+      sidecar lease migration --region fra -- ./migrate.sh
     """
     for option, seconds in (("--ttl", ttl), ("--max-hold", max_hold)):
         if seconds is not None and seconds < SHORTEST_SECONDS:
@@ -56,7 +65,7 @@ def command(
         if "/" in argv[0] and Path(argv[0]).exists():
             raise CannotRun(f"Cannot run {shown(argv[0])}: it is not executable.")
         raise NotFound(f"Cannot run {shown(argv[0])}: it is not found.")
-    holder = Holder(Client.find(url), name, Terms.of(ttl, permits, max_hold))
+    holder = Holder(Client.find(url), name, Terms.of(ttl, permits, max_hold), region)
     try:
         status = run_under(holder, holder.acquire(wait), argv)
     finally:

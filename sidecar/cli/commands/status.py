@@ -3,6 +3,7 @@
 import sys
 
 import click
+import msgspec
 from msgspec import Raw
 
 from sidecar.cli.client import Client
@@ -22,7 +23,8 @@ def command(as_json: bool, url: str | None) -> None:
     """Show readiness, subscriptions, runs, leases and budgets.
 
     It also shows who holds which delivery, what holds a subscription back, and the once keys whose outcome is unknown.
-    It gives the durability, and forecasts when each store is full. It exits 1 if the sidecar is not ready.
+    It gives the durability and the links to other regions, and forecasts when each store is full.
+    It exits 1 if the sidecar is not ready.
 
     \b
     Examples:
@@ -43,7 +45,7 @@ def command(as_json: bool, url: str | None) -> None:
     }
     lists["once_unknown"] = list(client.items("/v1/once", "once", state="unknown"))
     lists["runs"] = list(client.items("/v1/runs", "runs", state="running"))
-    lists["stores"] = _stores(client)
+    lists |= {plural: _if_served(client, plural) for plural in ("regions", "stores")}
     namespace = _namespace(client)
     if as_json:
         print_json({"ready": True, **lists, "namespace": namespace})
@@ -68,7 +70,9 @@ def _namespace(client: Client) -> NamespaceView | None:
     return None if reply.status == 404 else client.accept(reply, NamespaceView)  # an older sidecar has no such route
 
 
-def _stores(client: Client) -> list[Raw]:
-    reply = client.exchange("GET", "/v1/stores")
-    # An older sidecar has no forecasts.
-    return [] if reply.status == 404 else client.accept(reply, dict[str, list[Raw]])["stores"]
+def _if_served(client: Client, plural: str) -> list[Raw]:
+    reply = client.exchange("GET", f"/v1/{plural}")
+    # An older sidecar has no such route.
+    return (
+        [] if reply.status == 404 else msgspec.json.decode(client.accept(reply, dict[str, Raw])[plural], type=list[Raw])
+    )

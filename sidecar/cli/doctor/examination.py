@@ -10,6 +10,7 @@ from sidecar.cli.doctor.findings import Findings
 from sidecar.cli.doctor.journal_checks import Cover, check_journal
 from sidecar.cli.doctor.nats_checks import check_nats
 from sidecar.cli.doctor.redis_checks import check_redis
+from sidecar.cli.doctor.region_checks import check_regions
 from sidecar.cli.doctor.room_checks import check_forecasts, check_limits
 from sidecar.core.credentials import nats_login, redis_login
 from sidecar.core.errors import OUTAGES
@@ -20,6 +21,8 @@ from sidecar.core.settings import Settings, SettingsError, load_settings
 from sidecar.daemon import Daemon, require_token_beyond_loopback
 from sidecar.features import TABLES
 from sidecar.messaging.queues.models import SUBSCRIPTIONS
+from sidecar.messaging.regions.calls.service import Calls
+from sidecar.messaging.regions.connections import Connections
 from sidecar.ops.stores.service import StoreService
 from sidecar.providers.poller import can_poll
 from sidecar.providers.provider import Providers
@@ -34,6 +37,7 @@ class _Areas(NamedTuple):
     room: Findings
     durability: Findings
     namespace: Findings
+    regions: Findings
 
 
 async def examine(environ: Mapping[str, str]) -> list[Findings]:
@@ -53,7 +57,7 @@ async def examine(environ: Mapping[str, str]) -> list[Findings]:
     if redis:
         backends.append(await check_redis(redis, f"{namespace.key_prefix}meta", settings.redis_min_replicas))
     if redis and not any(finding.level == "error" for found in backends for finding in found.all):
-        areas = _Areas(Findings("Room"), Findings("Durability"), Findings("Namespace"))
+        areas = _Areas(Findings("Room"), Findings("Durability"), Findings("Namespace"), Findings("Regions"))
         if (await _check_namespace(daemon, settings, areas, nats.may_use_journal)).lost_writes:
             backends[-1].drop_lost_writes()
         backends += areas
@@ -84,7 +88,7 @@ def _check_settings(found: Findings, daemon: Daemon) -> None:
 
 
 async def _check_namespace(daemon: Daemon, settings: Settings, areas: _Areas, may_use_journal: bool) -> Cover:
-    (room, durability, found), kernel, cover = areas, daemon.kernel, Cover()
+    (room, durability, found, regions), kernel, cover = areas, daemon.kernel, Cover()
     async with kernel.connected():
         for _ in range(_CONNECT_SECONDS * 20):
             if kernel.nats.fault or kernel.redis.fault:
@@ -102,6 +106,7 @@ async def _check_namespace(daemon: Daemon, settings: Settings, areas: _Areas, ma
         except OUTAGES as outage:
             found.error(outage.detail, "docs/guides/security.md has the rights that a sidecar needs.")
             return cover
+        await check_regions(regions, kernel, daemon.services[Connections], daemon.services[Calls])
     finding, record, _ = diagnosis
     if record.forbidden:
         found.error(

@@ -5,6 +5,7 @@ import secrets
 import time
 from contextlib import suppress
 from datetime import datetime
+from functools import partial
 from typing import NamedTuple
 
 from msgspec import Raw, Struct
@@ -43,10 +44,10 @@ class Deadline(NamedTuple):
 
 
 class Holder:
-    def __init__(self, client: Client, name: str, terms: Terms) -> None:
+    def __init__(self, client: Client, name: str, terms: Terms, region: str | None = None) -> None:
         self.name = name
         self.terms = terms
-        self._client = client
+        self._post = partial(client.call, "POST", headers={"Sidecar-Region": region} if region else None)
         self._path = f"/v1/leases/{segment(name)}"
         self._grant: _Grant | None = None
         self._sure_until = -math.inf
@@ -73,7 +74,7 @@ class Holder:
             raise Lost("it has been released")
         try:
             body, timeout = {"token": grant.token, "ttl": terms.ttl}, min(terms.ttl / 3, TIMEOUT_SECONDS)
-            renewal = self._client.call("POST", f"{self._path}/renew", body, into=_Renewal, timeout=timeout)
+            renewal = self._post(f"{self._path}/renew", body, into=_Renewal, timeout=timeout)
         except Refused as refusal:
             if refusal.code == "lease_lost":
                 raise Lost("it was broken, or had expired") from None
@@ -96,7 +97,7 @@ class Holder:
         while True:
             try:
                 timeout = max(give_up_at - now(), _LAST_TRY_SECONDS)
-                self._client.call("POST", f"{self._path}/release", {"token": grant.token}, into=Raw, timeout=timeout)
+                self._post(f"{self._path}/release", {"token": grant.token}, into=Raw, timeout=timeout)
                 return
             except Failure as failure:
                 if isinstance(failure, Outage) and now() < give_up_at:
@@ -115,7 +116,7 @@ class Holder:
             part = min(max(give_up_at - now(), 0), WAIT_SECONDS)
             body = self.terms._asdict() | {"wait": part}
             try:
-                return self._client.call("POST", self._path, body, into=_Grant, key=key, timeout=part + TIMEOUT_SECONDS)
+                return self._post(self._path, body, into=_Grant, key=key, timeout=part + TIMEOUT_SECONDS)
             except Outage as outage:
                 if in_doubt_until is None and not isinstance(outage, Unreachable):
                     in_doubt_until = now() + _RETRY_SECONDS

@@ -43,11 +43,12 @@ class Owner(Struct, frozen=True, omit_defaults=True):
     run: str | None = None
     tenant: str | None = None
     sequence: int | None = None  # where the event that it is for was first logged
+    region: str | None = None  # that the event came from
 
     @classmethod
     def of(cls, entry: Entry) -> "Owner":
         head, origin = entry.head, entry.to.origin if entry.to else None
-        return cls(head.run, head.tenant, origin or entry.sequence) if head else cls()
+        return cls(head.run, head.tenant, origin or entry.sequence, head.region) if head else cls()
 
     def headers(self) -> dict[str, str]:
         return {_OWNER_HEADER: quote(msgspec.json.encode(self))} if self.run or self.tenant else {}

@@ -37,7 +37,10 @@ _MAY_USE = BUDGETS.of("name")
 Budget = Annotated[str, a_name("The budget.", "models")]
 
 operations = Operations(
-    Tag("budgets", "Token buckets that the whole namespace shares."), gate=Requires.REDIS, errors=[NotFound]
+    Tag("budgets", "Token buckets that the whole namespace shares."),
+    gate=Requires.REDIS,
+    errors=[NotFound],
+    travels=True,
 )
 
 

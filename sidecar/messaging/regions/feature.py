@@ -10,6 +10,7 @@ from sidecar.core.kernel import Kernel
 from sidecar.core.settings import Settings
 from sidecar.messaging.events.service import PublishStep
 from sidecar.messaging.regions import api
+from sidecar.messaging.regions.calls.service import Calls
 from sidecar.messaging.regions.connections import Connections
 from sidecar.messaging.regions.models import NAME, Kind
 from sidecar.messaging.regions.peers import Peers
@@ -30,6 +31,7 @@ def build(
     rights = PeerRights(kernel, settings, assembly, connections)
     peers = Peers(kernel, settings.region)
     service = RegionService(kernel, peers, kinds)
+    calls = Calls(kernel, assembly, connections, peers, rights)
     kernel.streams.of_features[NAME] = kernel.streams.regions
     loops: list[Callable[[], Coroutine[Any, Any, object]]] = []
 
@@ -39,9 +41,17 @@ def build(
 
             checks = [step.apply for step in steps if step.sees_other_regions]
             loops.extend(link_loops(kernel, connections, peers, service, rights, kinds, checks, settings.tick))
+            loops.append(calls.serve)
 
     return Parts(
-        [connections, rights, peers, service, PublishStep(peers.require_room, [StorageFull], sees_other_regions=False)],
+        [
+            connections,
+            rights,
+            peers,
+            service,
+            calls,
+            PublishStep(peers.require_room, [StorageFull], sees_other_regions=False),
+        ],
         timers={"region_pack": service.pack_now, "region_snapshot": service.send_snapshots},
         ticks=[peers.reconcile, service.reconcile],
         loops=loops,

@@ -37,15 +37,28 @@ class RegionService:
             await self._peers.definitions.reload()
         return is_used
 
-    async def erase(self, covers: Callable[[list[Owner]], Awaitable[list[bool]]]) -> int:
-        """Remove the messages, held or kept, whose owners are covered. Returns the number of parcels."""
+    async def pack_all(self) -> int:
+        """Returns a sequence in the outgoing stream, up to which it has all that was sent so far."""
+        await self._refresh()
+        ends = []
+        for packer in map(self.packer, self._peers.names):
+            await packer.flush()
+            ends.append((await packer.ends())[1].sequence)
+        return max(ends, default=0)
+
+    async def ask_for_snapshots(self) -> None:
+        for name in self._peers.names:
+            await self._kernel.scripts.call(store.RESYNC, {"name": name})
+
+    async def erase(self, covers: Callable[[list[tuple[Owner, int]]], Awaitable[list[bool]]]) -> int:
+        """Remove the messages, held or kept, that are covered by owner and sequence. Returns the number of parcels."""
         await self._refresh()
         erased = 0
         for packer in map(self.packer, self._peers.names):
             await packer.flush()
             async for pack in packer.chain.all():
                 if parcels := [it for it in pack.parcels if it.owner]:
-                    verdicts = await covers([it.owner for it in parcels])
+                    verdicts = await covers([(it.owner, pack.sequence) for it in parcels])
                     covered = [it for it, is_covered in zip(parcels, verdicts, strict=True) if is_covered]
                     await self._kernel.streams.regions.erase([chunk for it in covered for chunk in it.chunks])
                     erased += len(covered)

@@ -28,6 +28,10 @@ _ERASURE = named(
         tenant=maybe("acme"),
         spaces=["acme-notes"],
         agent="operator",
+        origin=about(unset(TEXT), "The region that asked for it. Only what came from there is covered."),
+        regions_pending=about(
+            ["sin"], "The other regions that have yet to erase their copies. It runs until they have."
+        ),
         created_at=TIME,
         ended_at=unset(TIME),
         counts=about(record(**dict.fromkeys(COUNTS, 0)), "What it has removed so far."),

@@ -13,7 +13,7 @@ from sidecar.core.formats.tenants import TenantName
 from sidecar.core.formats.times import format_time
 
 NAME = "erasure"
-PHASES = ("beginning", "runs", "queues", "records", "log", "bodies", "artifacts", "journal", "done")
+PHASES = ("beginning", "runs", "queues", "records", "log", "bodies", "artifacts", "journal", "regions", "done")
 COUNTS = ("runs", "events", "deliveries", "dead_letters", "jobs", "steps", "once", "receipts", "artifacts", "spaces")
 
 
@@ -39,6 +39,15 @@ class ErasureRequest(Model):
             raise InvalidRequest("An erasure needs a 'run', a 'tenant' or 'spaces'.")
 
 
+class Origin(Struct):
+    """The peer's erasure that one here is a part of."""
+
+    region: str
+    id: str
+    logged: int = 0
+    spaces: list[str] = []
+
+
 class Erasure(Struct):
     id: str
     agent: str
@@ -51,6 +60,12 @@ class Erasure(Struct):
     ended_at: int | None = None
     log_scanned: int = 0
     log_end: int = 0  # no later event is covered
+    origin: Origin | None = None
+    # When it began: the microsecond of the log's last event, and the last sequence of what is held for the peers.
+    logged: int = 0
+    packed: int = 0
+    awaits: list[str] = []  # regions
+    has_told: bool = False
 
     def view(self) -> dict[str, object]:
         return {
@@ -61,6 +76,8 @@ class Erasure(Struct):
             "tenant": self.tenant,
             "spaces": self.spaces,
             "agent": self.agent,
+            "origin": self.origin and self.origin.region,
+            "regions_pending": self.awaits,
             "created_at": format_time(self.created_at),
             "ended_at": self.ended_at and format_time(self.ended_at),
             "counts": {name: self.counts.get(name, 0) for name in COUNTS},

@@ -7,15 +7,18 @@ from typing import NamedTuple
 
 from sidecar.core.errors import NotFound
 from sidecar.core.formats.limits import PAGE_BYTES
+from sidecar.core.formats.times import parse_time
 from sidecar.core.kernel import Kernel
 from sidecar.core.log.blobs import Owner
 from sidecar.core.log.entries import Entry
 from sidecar.core.redis.script_protocol import Script
 from sidecar.messaging.artifacts.models import shas_in, uris_in
 from sidecar.messaging.artifacts.sweeping import Sweeper
+from sidecar.messaging.regions.service import RegionService
 from sidecar.ops.erasure import store
 from sidecar.ops.erasure.job_events import job_of
 from sidecar.ops.erasure.models import PHASES, Erasure
+from sidecar.ops.erasure.regions import last_covered
 from sidecar.work.archive.service import Archive
 from sidecar.work.output.service import OutputService
 from sidecar.work.state.service import StateService
@@ -34,6 +37,7 @@ class Stores(NamedTuple):
     archive: Archive
     state: StateService
     output: OutputService
+    regions: RegionService
 
 
 class Removal:
@@ -56,10 +60,13 @@ class Removal:
         }
         phase = self.erasure.phase
         await self._kernel.gate.require_open()
+        if phase == "regions":  # their answers end it
+            await self._run_through(store.TELL)
+            return await self._note(phase)
         if phase in _DELETING_IN_NATS:
             await self._await_backup()
         found = await phases[phase]()
-        await self._note(phase, to=PHASES[PHASES.index(phase) + 1], **found or {})
+        return await self._note(phase, to=PHASES[PHASES.index(phase) + 1], **found or {})
 
     async def _await_backup(self) -> None:
         """The journal that one has saved may still refer to what is about to go. A later backup's does not."""
@@ -88,7 +95,12 @@ class Removal:
 
     async def _find_bounds(self) -> dict[str, object]:
         await self._kernel.intake.flush()
-        return {"last": (await self._kernel.log.info()).state.last_seq}
+        state, origin = (await self._kernel.log.info()).state, self.erasure.origin
+        last = await last_covered(self._kernel.log, origin) if origin and self.erasure.tenant else state.last_seq
+        if not self.erasure.awaits:
+            return {"last": last}
+        logged = round(parse_time(state.last_ts) * 1e6) if state.last_seq else 0
+        return {"last": last, "logged": logged, "packed": await self._stores.regions.pack_all()}
 
     async def _remove_runs(self) -> None:
         await self._run_through(store.GATHER_RUNS)
@@ -165,6 +177,22 @@ class Removal:
                 await self._note("bodies", artifacts=shas)
             await self._kernel.blobs.stream.erase([message.sequence for message in covered])
 
+    async def _clear_outgoing(self) -> None:
+        erasure = self.erasure
+        spaces = set(erasure.origin.spaces if erasure.origin else erasure.spaces)
+
+        async def covers(parcels: list[tuple[dict[str, str], int]]) -> list[bool]:
+            is_old = [sequence <= erasure.packed for _, sequence in parcels]
+            owners = [
+                {**owner, "created": 0} if old else owner for (owner, _), old in zip(parcels, is_old, strict=True)
+            ]
+            verdicts = zip(await self._covers(owners), owners, is_old, strict=True)
+            return [is_covered or (old and owner.get("space") in spaces) for is_covered, owner, old in verdicts]
+
+        await self._stores.regions.erase(covers)
+        if erasure.origin and spaces:  # writes that are later than the deletion may have gone too
+            await self._stores.regions.ask_for_snapshots()
+
     async def _delete_bodies(self) -> None:
         async def covers(copies: list[tuple[int, int]]) -> list[bool]:
             return await self._scripts.call(store.COVERS, {"id": self.erasure.id, "copies": copies})
@@ -173,6 +201,7 @@ class Removal:
         await self._delete_blobs()
         await self._stores.archive.erase_copies(covers)
         await self._stores.output.erase(self._covers)
+        await self._clear_outgoing()
         while not await self._kernel.copies.flush():  # noqa: ASYNC110
             await asyncio.sleep(_PAUSE_SECONDS)
 

@@ -42,7 +42,7 @@ class ErasureService:
         heartbeat = self._kernel.background.errand(self._show_life(erasure_id))
         try:
             removal = Removal(self._kernel, self._stores, await self._hold(erasure_id))
-            while removal.erasure.phase != "done":
+            while not (removal.erasure.phase == "done" or removal.erasure.has_told):
                 await removal.do_phase()
         finally:
             heartbeat.cancel()

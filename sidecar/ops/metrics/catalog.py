@@ -70,6 +70,7 @@ METRICS = {
     "cap_refusals": _counter("Calls that did not fit under a cap.", "kind", first="run tenant"),
     "state_reads": _counter("Reads of state that may be stale, by whether the cache had it.", "result"),
     "state_divergences": _counter("Times that a mirror of state was found behind, and repaired."),
+    "region_call_seconds": _histogram("Time that calls of another region took, waits included.", "peer", "outcome"),
     "ready": _gauge("1 while /readyz passes."),
     "build_info": _gauge("Always 1.", "version"),
     # These are the namespace's, and the same at each of its sidecars.
@@ -104,5 +105,12 @@ METRICS = {
     "journal_snapshot_bytes": _gauge("The size of the journal's last snapshot."),
     "journal_snapshot_limit_bytes": _gauge("The size of a snapshot above which the journal is full."),
     "journal_snapshot_age_seconds": _gauge("Time since that snapshot was taken."),
+    "region_connected": _gauge("1 while another region takes what this one sends.", "peer"),
+    "region_pending": _gauge("Messages that it has not confirmed.", "peer"),
+    "region_lag_seconds": _gauge("How long the oldest of them has waited.", "peer"),
+    "region_held_bytes": _gauge("What they take.", "peer"),
+    "region_held_limit_bytes": _gauge("From this much on, writes that would travel there are refused.", "peer"),
+    "region_refusals": _gauge("How many of its messages this region has refused so far.", "peer"),
+    "region_clock_offset_seconds": _gauge("By how much its Redis's clock is ahead of this region's.", "peer"),
     "store_full_in_seconds": _gauge("Time until a store refuses new data; +Inf if it is not expected to.", "store"),
 }

@@ -10,6 +10,8 @@ from sidecar import __version__
 from sidecar.core.errors import OUTAGES
 from sidecar.core.kernel import Kernel
 from sidecar.core.meter import Labels
+from sidecar.messaging.regions.models import NAME as REGIONS
+from sidecar.messaging.regions.service import RegionService
 from sidecar.ops.metrics import store
 from sidecar.ops.metrics.signals import Signals, signals_of
 from sidecar.ops.metrics.window import Window
@@ -20,11 +22,17 @@ _IN_THE_WINDOW = frozenset(("arrivals", "watchdog_fires", "completions"))
 
 class MetricService:
     def __init__(
-        self, kernel: Kernel, stores: StoreService, is_fleet_large: Callable[[], bool], with_namespace_gauges: bool
+        self,
+        kernel: Kernel,
+        stores: StoreService,
+        regions: RegionService,
+        is_fleet_large: Callable[[], bool],
+        with_namespace_gauges: bool,
     ) -> None:
         self.window = Window(kernel, is_fleet_large)
         self._kernel = kernel
         self._stores = stores
+        self._regions = regions
         self._meter = kernel.meter
         self._with_namespace_gauges = with_namespace_gauges
         kernel.signals.on("measured", self._take_in)
@@ -64,6 +72,14 @@ class MetricService:
             gauges |= {"snapshot_bytes": status.base.size, "snapshot_age_seconds": age}
         return gauges
 
+    async def _add_regions(self, gauges: dict[str, dict[Labels, float]]) -> None:
+        for it in (await self._regions.list()).regions if self._kernel.formats.is_in_use(REGIONS) else ():
+            values = {"connected": it.connected, "pending": it.pending, "lag_seconds": it.lag, "refusals": it.refused}
+            values |= {"held_bytes": it.held_bytes, "held_limit_bytes": it.max_bytes}
+            values |= {} if it.clock_offset is None else {"clock_offset_seconds": it.clock_offset}
+            for metric, value in () if it.retired else values.items():
+                gauges[f"region_{metric}"][it.name,] = value
+
     async def scrape(self, is_ready: bool) -> bytes:
         # Imported late, so that a sidecar that nobody scrapes does not pay for it.
         from sidecar.ops.metrics.exposition import render
@@ -83,4 +99,5 @@ class MetricService:
                     if it.name in ("audit", "blobs", "archive"):
                         gauges[f"{it.name}_bytes"][()] = it.bytes
                         gauges[f"{it.name}_limit_bytes"][()] = it.limit_bytes or -1
+                await self._add_regions(gauges)
         return render(self._meter, gauges, self._kernel.namespace.name)

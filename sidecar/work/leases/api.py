@@ -14,18 +14,29 @@ from sidecar.api.openapi.shapes import maybe, named, page, record
 from sidecar.api.openapi.values import A_TOKEN, FENCE, NAME, TIME, TIMEOUT, WAIT, between
 from sidecar.api.operation import Operations, Reply, Requires, Tag, ok
 from sidecar.api.params import Limit, NameCursor, Param, a_flag, a_name, page_by_name
-from sidecar.api.policy.rights import VIEW, Duty, Right
+from sidecar.api.policy.rights import VIEW, Duty
 from sidecar.core import timing
 from sidecar.core.errors import BackendUnavailable, Draining, NotFound
 from sidecar.core.formats.fields import Timeout, Wait
 from sidecar.core.formats.models import convert
 from sidecar.core.formats.times import format_time
 from sidecar.messaging.queues.models import DeliveryLost
+from sidecar.messaging.regions.calls.service import Calls
+from sidecar.work.leases.abroad import RemoteLeases
 from sidecar.work.leases.holding import Holds
-from sidecar.work.leases.models import MOST_PERMITS, Acquire, Grant, LeaseHeld, LeaseLost, Release, Renew, parse_fence
+from sidecar.work.leases.models import (
+    LEASES,
+    MOST_PERMITS,
+    Acquire,
+    Grant,
+    LeaseHeld,
+    LeaseLost,
+    Release,
+    Renew,
+    parse_fence,
+)
 from sidecar.work.leases.service import LeaseService
 
-LEASES = Right("leases", allows="Holding those")
 BREAKING = Duty("leases", allows="Breaking any")
 
 _GRANT = named("Grant", record(token=A_TOKEN, fence=FENCE, expires_at=TIME))
@@ -48,7 +59,9 @@ _HELD = Reply(
 _MAY_USE = LEASES.of("name")
 Lease = Annotated[str, a_name("The lease.", "report")]
 
-operations = Operations(Tag("leases", "Locks and semaphores that expire, with fences."), gate=Requires.REDIS)
+operations = Operations(
+    Tag("leases", "Locks and semaphores that expire, with fences."), gate=Requires.REDIS, travels=True
+)
 
 
 @operations("GET /v1/leases", "listLeases", ok(page("leases", _LEASE)), needs=VIEW)
@@ -104,8 +117,10 @@ async def renew(service: LeaseService, call: Call, name: Lease, body: Renew) -> 
 
 @operations("GET /v1/leases/{name}/hold", "holdLease", {200: _HELD}, needs=_MAY_USE, errors=_REFUSALS)
 async def hold(
-    service: LeaseService,
+    here: LeaseService,
     holds: Holds,
+    calls: Calls,
+    call: Call,
     name: Lease,
     # As text, for `Acquire` to check as it does a body.
     wait: Annotated[str | None, Param(WAIT | {"default": 0}, "How long to wait until it is granted.", 30)],
@@ -117,6 +132,8 @@ async def hold(
     """Hold a lease while connected."""
     terms = convert(Acquire, {"wait": wait, "max_hold": max_hold, "permits": permits, "delivery": delivery})
     terms.ttl, terms.detect_deadlock = Timeout(timing.HOLD_SECONDS), detect_deadlock
+    region = await calls.region_of(call, terms)
+    service = RemoteLeases(calls, region) if region else here
 
     async def serve(stream: EventStream) -> None:
         # Without a wait, a refusal is a plain reply. With one, the headers cannot wait for it.
@@ -125,7 +142,7 @@ async def hold(
             if granted is None:
                 await stack.enter_async_context(stream)
             grant, sure_until = granted or await _wait_through_outages(service, name, terms)
-            held = await stack.enter_async_context(holds.keeping(name, grant, sure_until))
+            held = await stack.enter_async_context(holds.keeping(service, name, grant, sure_until))
             if granted:
                 await stack.enter_async_context(stream)
             await stream.send(orjson.dumps(grant.view()), event="granted")
@@ -154,7 +171,7 @@ async def break_open(
     return {"broken": await service.break_open(name, fence, call.receipt)}
 
 
-async def _wait_through_outages(service: LeaseService, name: str, terms: Acquire) -> tuple[Grant, float]:
+async def _wait_through_outages(service: LeaseService | RemoteLeases, name: str, terms: Acquire) -> tuple[Grant, float]:
     """Like any stream, one that waits for a lease resumes by itself, though at the end of the line."""
     deadline = time.monotonic() + terms.wait
     while True:

@@ -9,6 +9,7 @@ from functools import partial
 from sidecar.core import timing
 from sidecar.core.kernel import Kernel
 from sidecar.core.waiting.keep import keep
+from sidecar.work.leases.abroad import RemoteLeases
 from sidecar.work.leases.models import Grant, LeaseLost
 from sidecar.work.leases.service import LeaseService
 
@@ -38,26 +39,27 @@ class Hold:
 
 
 class Holds:
-    def __init__(self, kernel: Kernel, service: LeaseService) -> None:
+    def __init__(self, kernel: Kernel) -> None:
         self._background = kernel.background
-        self._service = service
         self._by_token: dict[str, Hold] = {}
         kernel.signals.on("lease_ended", lambda news: self._end(*news))
 
     @asynccontextmanager
-    async def keeping(self, name: str, grant: Grant, sure_until: float) -> AsyncIterator[Hold]:
+    async def keeping(
+        self, service: LeaseService | RemoteLeases, name: str, grant: Grant, sure_until: float
+    ) -> AsyncIterator[Hold]:
         hold = self._by_token[grant.token] = Hold(sure_until, grant.left_ms)
         try:
-            release = partial(self._service.release, name, grant.token)
-            async with keep(self._background, partial(self._renew, name, grant.token, hold), release):
+            release = partial(service.release, name, grant.token)
+            async with keep(self._background, partial(self._renew, service, name, grant.token, hold), release):
                 yield hold
         finally:
             self._by_token.pop(grant.token).end("released")
 
-    async def _renew(self, name: str, token: str, hold: Hold) -> None:
+    async def _renew(self, service: LeaseService | RemoteLeases, name: str, token: str, hold: Hold) -> None:
         asked_at = time.monotonic()
         try:
-            grant = await self._service.renew(name, token, None)
+            grant = await service.renew(name, token, None)
         except LeaseLost:
             hold.end("expired")
         else:

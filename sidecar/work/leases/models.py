@@ -5,12 +5,14 @@ from typing import Annotated
 
 from msgspec import Meta, Struct
 
+from sidecar.api.policy.rights import Right
 from sidecar.core.errors import SidecarError
 from sidecar.core.formats.fields import Name, Timeout, Wait
 from sidecar.core.formats.models import Model
 from sidecar.core.formats.names import shown
 from sidecar.core.formats.times import format_time
 
+LEASES = Right("leases", allows="Holding those")
 MOST_PERMITS = 1000
 
 _FENCE = re.compile(r"[0-9]{1,16}")

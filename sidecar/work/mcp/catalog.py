@@ -10,7 +10,7 @@ from sidecar.api.openapi.shapes import Schema
 from sidecar.api.policy.rights import ANY_NAME, VIEW, Need
 from sidecar.messaging.events.models import PUBLISH
 from sidecar.messaging.queues.models import SUBSCRIPTIONS, Subscription
-from sidecar.work.leases.api import LEASES
+from sidecar.work.leases.models import LEASES
 from sidecar.work.mcp.protocol import LONGEST_WAIT
 from sidecar.work.runs.api import STEERING
 from sidecar.work.runs.models import TASKS
@@ -301,6 +301,7 @@ _TOOLS = (
             "max_hold": _duration("The longest that it may be held."),
             "delivery": _text("The id of a delivery that you hold. The lease then ends with it."),
             "detect_deadlock": _a("boolean", "Fail at once if its holders wait for what that delivery holds."),
+            "region": _text("The region that decides, for one holder in the world. This one by default."),
         },
         ["name"],
         shown_with=_MAY_LEASE,
@@ -308,7 +309,11 @@ _TOOLS = (
     Tool(
         "release_lease",
         "Give up a lock from acquire_lease. `released` is false if it had already ended.",
-        {"name": _text("As for acquire_lease."), "token": _text("The `token` that acquire_lease returned.")},
+        {
+            "name": _text("As for acquire_lease."),
+            "token": _text("The `token` that acquire_lease returned."),
+            "region": _text("As for acquire_lease."),
+        },
         ["name", "token"],
         shown_with=_MAY_LEASE,
         is_idempotent=True,

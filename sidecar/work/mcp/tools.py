@@ -15,7 +15,7 @@ from yarl import URL
 
 from sidecar.api.assembly import Assembly
 from sidecar.api.call import Answer, Call, Undo
-from sidecar.api.params import checked
+from sidecar.api.params import REGION_HEADER, checked
 from sidecar.api.policy.rights import TENANTS
 from sidecar.core.errors import OUTAGES, InvalidRequest, SidecarError
 from sidecar.core.formats.documents import NULL, Fields, check_size
@@ -175,10 +175,10 @@ class ToolCall:
 
     async def acquire_lease(self) -> Outcome:
         self._arguments["wait"] = Raw(msgspec.json.encode(self._wait()))
-        return await self._write("acquireLease", {"name": self._name("name")})
+        return await self._write("acquireLease", {"name": self._name("name")}, region=self._name_if_given("region"))
 
     async def release_lease(self) -> Outcome:
-        return await self._write("releaseLease", {"name": self._name("name")})
+        return await self._write("releaseLease", {"name": self._name("name")}, region=self._name_if_given("region"))
 
     async def _ask(self, to: str, data: Raw, wait: float, key: str | None) -> Outcome:
         # Models choose keys such as "1", which would meet another agent's.
@@ -225,18 +225,26 @@ class ToolCall:
                 await asyncio.wait([following], timeout=_LAST_OUTPUT_SECONDS)
             return answer
 
-    async def _write(self, id: str, names: Mapping[str, str], query: Mapping[str, object] = {}) -> Outcome:
-        answer = await self._operation(id, names, query, self._arguments)
+    async def _write(
+        self, id: str, names: Mapping[str, str], query: Mapping[str, object] = {}, region: str | None = None
+    ) -> Outcome:
+        answer = await self._operation(id, names, query, self._arguments, region)
         return Outcome(answer.body, undo=answer.undo)
 
     async def _operation(
-        self, id: str, names: Mapping[str, str] = {}, query: Mapping[str, object] = {}, body: object = None
+        self,
+        id: str,
+        names: Mapping[str, str] = {},
+        query: Mapping[str, object] = {},
+        body: object = None,
+        region: str | None = None,
     ) -> Answer:
         endpoint = next(it for it in self._assembly.endpoints if it.operation.id == id)
         operation, outer = endpoint.operation, self._call
         path = operation.path.format(**{name: quote(text, safe="") for name, text in names.items()})
         url = URL(path, encoded=True).with_query({name: str(it) for name, it in query.items()})
         headers = CIMultiDict({"Idempotency-Key": key} if (key := outer.idempotency_key) else {})
+        headers.update({REGION_HEADER: region} if region else {})
         call = Call(outer.caller, operation.method, url, names, headers, partial(_encoded, body), outer.traceparent)
         answer = await endpoint.run(call)
         assert isinstance(answer, Answer)

@@ -33,7 +33,9 @@ _TAKEN = (AlreadyDone, InProgress, OutcomeUnknown)
 _MAY_USE = ONCE.of("key")
 Key = Annotated[str, a_name("Names the effect.", "invoice-17")]
 
-operations = Operations(Tag("once", "Guards a side effect, as durably as Redis keeps it."), gate=Requires.REDIS)
+operations = Operations(
+    Tag("once", "Guards a side effect, as durably as Redis keeps it."), gate=Requires.REDIS, travels=True
+)
 
 
 @operations("GET /v1/once", "listOnce", ok(page("once", _EFFECT)), needs=VIEW)

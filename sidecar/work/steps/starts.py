@@ -187,7 +187,9 @@ class Starts:
             child = await self._runs.prepare_child(_child_id(request, missing), request.run)
             return start | {"child": child.value, "named": request.named}
         if request.run is None:
-            return start | await self._result(body, Owner(claim.head.run, claim.head.tenant, claim.origin))
+            return start | await self._result(
+                body, Owner(claim.head.run, claim.head.tenant, claim.origin, claim.head.region)
+            )
         run_id = str(request.run.id)
         if claim.generation and run_id == claim.head.run:
             raise InvalidRequest(f"'run': this task is part of {shown(run_id)}, so to wait for that is a cycle.")

@@ -30,7 +30,7 @@ REDIS_USER, NATS_RIGHTS = re.findall(r"```text\n(.*?)```", PAGE, re.DOTALL)
 ERASURE_COMMANDS = re.search(r"\[Erasure\].* needs `(.*?)`", PAGE)[1]
 JOURNAL_COMMANDS = re.search(r"\[The journal\].* needs `(.*?)`", PAGE)[1]
 FORMAT_2_SUBJECTS = re.search(r"```conf\n(.*?)```", PAGE, re.DOTALL)[1].splitlines(True)
-JOURNAL_SUBJECTS, BLOB_SUBJECTS, ARCHIVE_SUBJECTS, OUTPUT_SUBJECTS = FORMAT_2_SUBJECTS
+JOURNAL_SUBJECTS, BLOB_SUBJECTS, ARCHIVE_SUBJECTS, OUTPUT_SUBJECTS, *_ = FORMAT_2_SUBJECTS
 
 
 def issue(authority, path, name="127.0.0.1"):

@@ -77,6 +77,11 @@ SERIES = {
     "sidecar_audit_bytes": ("10x120", "85x120"),
     "sidecar_audit_limit_bytes": ("100x120", "100x120"),
     "sidecar_store_full_in_seconds": (f"{'+Inf ' * 60}2000000x60", "1300000-3000x120"),
+    "sidecar_region_connected": ("1x117 0x3", "0x120"),
+    "sidecar_region_held_bytes": ("10x120", "85x120"),
+    "sidecar_region_held_limit_bytes": ("100x120", "100x120"),
+    "sidecar_region_refusals": ("3x120", "0x115 1x5"),
+    "sidecar_region_clock_offset_seconds": ("-0.2x120", "-3x120"),
     "sidecar_log_bytes": ("10x120", "85x120"),
     "sidecar_log_limit_bytes": ("100x120", "100x120"),
 }

@@ -6,12 +6,9 @@ if #use("erasure").ids_in_force() >= MOST then
 end
 
 local erasure = use("erasure").create(args)
-erasure.agent, erasure.phase, erasure.created_at, erasure.counts = tx.agent, "beginning", tx.now, { runs = 0 }
+erasure:begin(tx.agent, RESUME_MS)
 erasure:set_in_force(true)
-erasure:save()
 if erasure.run then
   erasure:note("runs", erasure.run, redis.call("ZSCORE", tx.key("runs"), erasure.run) or 0)
 end
-tx.timer("erasure", erasure.id, tx.now + RESUME_MS)
-tx.audit("erasure.began", { erasure = erasure.id, run = erasure.run, tenant = erasure.tenant })
 return erasure

@@ -1,6 +1,6 @@
 -- Note the runs that an erasure covers, and those that may hold copies. A run is noted before its children and forks
 -- are sought, and gets no more from then on. They are younger than it is, so one pass by creation finds them all.
--- Arguments: id, cursor ({run, after (its creation), search, most})
+-- Arguments: id, cursor ({run, after (its creation), search, most}; before those, {origin_run, rank})
 -- Result:    {cursor}
 local erasure, index = use("erasure").in_force(args.id), use("run_index")
 if not erasure then return { cursor = false } end
@@ -18,10 +18,16 @@ local function searches()
       not erasure.tenant and { index.term_of("about, with a tenant", at.run), "runs" } or nil,
     }
   end
+  if at.origin_run then
+    return {
+      { index.term_of("from " .. erasure.origin.region, at.origin_run), "runs" },
+      { index.term_of("copies run", at.origin_run), "holders" },
+    }
+  end
   local found = { { index.term_of("copies", "any"), "holders" } }
   if erasure.tenant then
-    found[2] = { index.terms({}, nil, erasure.tenant)[1], "runs", erasure.began }
-    found[3] = { index.term_of("copies tenant", erasure.tenant), "holders" }
+    found[2] = { index.term_of("copies tenant", erasure.tenant), "holders" }
+    found[3] = not erasure.origin and { index.terms({}, nil, erasure.tenant)[1], "runs", erasure.began } or nil
   end
   return found
 end
@@ -40,7 +46,11 @@ end
 
 while tx.has_time() do
   local search = searches()[at.search]
-  if not search then
+  local rank = erasure.origin and not (search or at.run) and (at.rank or -1) + 1
+  local origin_run = rank and redis.call("ZRANGE", erasure:key("origin_runs"), rank, rank)[1]
+  if origin_run then
+    at = { origin_run = origin_run, rank = rank, after = -1, search = 1 }
+  elseif not search then
     local from = "(" .. tx.text(at.after)
     local found = redis.call("ZRANGE", erasure:key("runs"), from, "+inf", "BYSCORE", "LIMIT", 0, 1, "WITHSCORES")
     if not found[1] then return { cursor = false } end

@@ -4,7 +4,8 @@ local RESUME_MS = 5000
 local erasure = use("erasure").get(args.id)
 if args.is_working then
   tx.clear_timer("erasure", args.id)
-  if erasure and erasure.phase ~= "done" then tx.timer("erasure", args.id, tx.now + RESUME_MS) end
+  local has_work = erasure and erasure.phase ~= "done" and not erasure.has_told
+  if has_work then tx.timer("erasure", args.id, tx.now + RESUME_MS) end
 end
 if not erasure then return tx.refuse("not_found", "There is no erasure " .. cjson.encode(args.id) .. ".") end
 return (erasure.phase == "done" or not args.if_done) and erasure or nil

@@ -12,7 +12,7 @@ if outcome and tx.is_erased(source) then outcome = not step.type and { state = "
 if outcome and (not step.type or waits.take(work, step, args.through)) then
   step.is_looking = nil
   if step.type then
-    step.of_run, step.of_tenant = source.run, source.tenant
+    step.of_run, step.of_tenant, step.of_region = source.run, source.tenant, source.region
   end
   -- A child leads an erasure to its parent by itself.
   local run = work.run and not step.child and use("run").get(work.run)

@@ -39,7 +39,10 @@ function deliveries.cause_of(id)
   local _, pointer = deliveries.find(id)
   if not pointer then return tx.refuse("delivery_lost") end
   local head = queue.head(pointer)
-  return { run = head.run, task = head.task, tenant = head.tenant, event = head.event, traceparent = head.traceparent }
+  local cause = { run = head.run, task = head.task, tenant = head.tenant, event = head.event }
+  cause.traceparent, cause.region = head.traceparent, head.region
+  cause.sequence = head.region and (pointer.origin or pointer.sequence) -- a peer's erasure goes by it
+  return cause
 end
 
 -- Tell the sidecars that the agent with this delivery is alive, where the delivery's end does not show it; see `Tether`.

@@ -209,7 +209,7 @@ function queue.head(pointer) return pointer.head and cjson.decode(pointer.head) 
 -- Whose data a pointer or a dead letter is; see `Owner`.
 function queue.owner(pointer)
   local head = queue.head(pointer)
-  return { run = head.run, tenant = head.tenant, sequence = pointer.origin or pointer.sequence }
+  return { run = head.run, tenant = head.tenant, region = head.region, sequence = pointer.origin or pointer.sequence }
 end
 
 function queue.is_erased(pointer) return tx.meta.erasing ~= nil and tx.is_erased(queue.owner(pointer)) end

@@ -6,8 +6,9 @@
 --   erased_jobs:ID       sorted  the names of its jobs, by which their events and webhooks are known
 --   erased_artifacts:ID  sorted  the artifacts that go unless something else names them
 --   erased_copies:ID     sorted  runs' creation fences, by the token below which their archived copies go
+--   erased_origin_runs:ID  sorted  for one that a peer has asked for (it has `origin`): that peer's runs
 local KEEP_MS = 30 * 24 * 3600 * 1000
-local NOTES = { "runs", "holders", "jobs", "artifacts", "copies" }
+local NOTES = { "origin_runs", "holders", "jobs", "artifacts", "copies" } -- `runs` stays until the peers have it
 local Erasure, erasures, cache = {}, {}, {}
 Erasure.__index = Erasure
 
@@ -34,12 +35,14 @@ function Erasure:note_artifacts(text)
   end
 end
 
--- `owner` is {run, tenant}, and for the tenant's sake one of `sequence`, `created` (a fence) and `at` (a time).
+-- `owner` is {run, tenant, region}, and for the tenant's sake one of `sequence`, `created` (a fence) and `at` (a time).
 function Erasure:covers(owner)
+  -- A peer's reaches only what has come from there, and the runs that have worked its tasks.
+  local is_copy = self.origin and owner.region == self.origin.region
   -- An event's `run` is its publisher's word, which does not make one tenant's event another's.
   if self.tenant and (owner.tenant or self.tenant) ~= self.tenant then return false end
-  if owner.run and redis.call("ZSCORE", self:key("runs"), owner.run) then return true end
-  if not (self.tenant and owner.tenant) then return false end
+  if owner.run and redis.call("ZSCORE", self:key(is_copy and "origin_runs" or "runs"), owner.run) then return true end
+  if not (self.tenant and owner.tenant) or (self.origin and not is_copy) then return false end
   if not self.began then return true end
   if owner.sequence then return owner.sequence <= self.through end
   return (owner.created or (owner.at or math.huge) * 1000) <= self.began
@@ -66,6 +69,27 @@ function Erasure:set_in_force(is_in_force)
   for _, notes in ipairs(is_in_force and {} or NOTES) do
     redis.call("UNLINK", self:key(notes))
   end
+end
+
+function Erasure:begin(agent, resume_ms)
+  self.agent, self.phase, self.created_at, self.counts = agent, "beginning", tx.now, { runs = 0 }
+  use("erasure_regions").await_peers(self)
+  self:save()
+  tx.timer("erasure", self.id, tx.now + resume_ms)
+  tx.audit("erasure.began", { erasure = self.id, run = self.run, tenant = self.tenant }, agent)
+end
+
+function Erasure:finish()
+  self.phase, self.ended_at = "done", tx.now
+  self:save()
+  redis.call("UNLINK", self:key("runs"))
+  tx.clear_timer("erasure", self.id)
+  local record = { erasure = self.id, run = self.run, tenant = self.tenant, counts = self.counts }
+  tx.audit("erasure.done", record, self.agent)
+  local facts = { id = self.id, counts = self.counts }
+  tx.announce("sidecar.erasure.done", { subject = self.id }, facts, "erased " .. self.id)
+  tx.wake("erasure:" .. self.id, 1000)
+  if self.origin then use("erasure_regions").send(self.origin.region, { id = self.origin.id, is_done = true }) end
 end
 
 function erasures.get(id)

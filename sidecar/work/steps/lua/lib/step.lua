@@ -7,7 +7,7 @@
 -- To forget or cancel many steps, `clearing` puts a mark in that record. `step.get` applies the marks to what it loads.
 local codec = use("compact")(
   "kind state serial attempt began_at due ended_at rank size after through is_watched is_cut_short replays replayed_at"
-    .. " tenant of_run of_tenant",
+    .. " tenant of_run of_tenant of_region",
   "name type subject run"
 )
 local DUE, LEAD_MS = tx.key("steps_due"), 1800
@@ -99,7 +99,9 @@ function steps.wake_watchers(work, step) tx.wake("step:" .. steps.member(work, s
 
 -- Whose data the step's result is a copy of, if anyone's; see `Owner`.
 function steps.source(step)
-  if step.sequence then return { run = step.of_run, tenant = step.of_tenant, sequence = step.sequence } end
+  if step.sequence then
+    return { run = step.of_run, tenant = step.of_tenant, region = step.of_region, sequence = step.sequence }
+  end
   return step.created and { run = step.child or step.run }
 end
 

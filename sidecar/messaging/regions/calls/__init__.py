@@ -1,0 +1,1 @@
+"""Requests that another region answers at once, over its NATS."""
