@@ -30,11 +30,9 @@ def can_carry(path, data, headers):
     if not path.startswith("/v1/") or any(name in CIMultiDict(headers or {}) for name in _OF_HTTP):
         return False
     try:
-        if data:
-            json.loads(data.decode(), parse_int=len)
+        return not data or json.loads(data.decode(), parse_int=len) is not None  # a null `body` is none
     except (ValueError, RecursionError):
         return False
-    return True
 
 
 class Socket:

@@ -19,6 +19,7 @@ from sidecar.api.socket.routes import Found, Routes
 from sidecar.api.socket.sender import Sender
 from sidecar.core import timing
 from sidecar.core.errors import InvalidRequest, SidecarError, TooLarge, TooManyRequests
+from sidecar.core.formats.documents import NULL
 from sidecar.core.formats.limits import REQUEST_BYTES, SOCKET_CALLS, SOCKET_FRAME_BYTES, SOCKET_FRAME_ITEMS
 from sidecar.core.formats.traceparents import traceparent_in
 
@@ -155,4 +156,4 @@ def _headers_of(given: dict[str, str]) -> CIMultiDictProxy[str]:
 async def _body_of(message: Message, most: int) -> bytes:
     if len(message.body) > most:
         raise TooLarge(TOO_LARGE)
-    return bytes(message.body)
+    return b"" if message.body == NULL else bytes(message.body)

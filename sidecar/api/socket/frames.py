@@ -45,11 +45,12 @@ _TOO_MANY = f"A frame may have {SOCKET_FRAME_ITEMS} items. None of this one's ha
 
 def read_frame(frame: str) -> Sequence[Message | Unreadable]:
     """A bad item spoils no other, unless the frame cannot be split into items."""
+    frame = frame.removeprefix("\ufeff")
     try:
         found = _decode_frame(frame)
     except (msgspec.DecodeError, RecursionError):
         try:
-            return [_read_item(value, text) for value, text in _split(frame.removeprefix("\ufeff"))]
+            return [_read_item(value, text) for value, text in _split(frame)]
         except (ValueError, RecursionError) as error:
             cause = f"the nesting limit is {NESTING} levels" if isinstance(error, RecursionError) else error
             return [Unreadable(None, InvalidRequest(f"The frame is not valid JSON, so none of it has run: {cause}."))]

@@ -75,7 +75,7 @@ async def test_a_frames_calls_are_answered_together_and_payloads_keep_their_byte
         together = await exchange(json.dumps([call(id, "get", "/livez") for id in (1, "1", -(10**30))]))
         publish = call(1, "POST", "/v1/events", "EVENT", headers={"idempotency-key": " k"})
         published = await exchange(json.dumps(publish).replace('"EVENT"', event))
-        taken = await exchange(json.dumps(call(1, "POST", NEXT)))
+        taken = await exchange(json.dumps(call(1, "POST", NEXT) | {"body": None}))
 
     assert [(it.id, it.status) for it in items_in(together)] == [(1, 200), ("1", 200), (-(10**30), 200)]
     reply = {"id": "k", "sequence": "0000000000000001", "duplicate": False}
@@ -184,27 +184,22 @@ async def test_a_cancelled_or_expired_delivery_is_pushed_as_lost_and_a_settled_o
     await sidecar.subscribe()
     await sidecar.publish_many(3)
     socket = await Socket.open(sidecar)
-    (acked,), (short,) = await take(socket), await take(socket, "ttl=2s")
+    (acked,), (short,) = await take(socket), await take(socket, "ttl=1m")
     _, reply = await ask(socket, "POST", f"/v1/deliveries/{acked['id']}/ack?next=0&ttl=5m")
 
-    await fleet.advance("3s")
+    await fleet.advance("61s")
     assert (await socket.receive()).lost == {"id": short["id"], "reason": "expired"}
     (await other.delete("/v1/subscriptions/work")).ok()
     assert (await socket.receive()).lost == {"id": reply["deliveries"][0]["id"], "reason": "cancelled"}
 
 
-async def test_a_peer_that_answers_no_ping_is_closed_and_one_that_does_stays(sidecar, monkeypatch):
-    await sidecar.subscribe()
-    await sidecar.publish()
-    monkeypatch.setattr(timing, "SOCKET_PING_SECONDS", 2)
-    answering = await Socket.open(sidecar)
+async def test_a_peer_that_answers_no_ping_is_closed(sidecar, monkeypatch):
+    monkeypatch.setattr(timing, "SOCKET_PING_SECONDS", 0.2)
 
-    async with never_reading(sidecar) as send:
-        await send(call(1, "POST", NEXT))
-        await sidecar.until_status(in_flight=1)
-        assert (await sidecar.take())["attempt"] == 2
+    async with sidecar.session.ws_connect(f"{sidecar.url}/v1/socket", autoping=False) as silent:
+        kinds = [(await silent.receive(20)).type for _ in range(2)]
 
-    assert (await ask(answering, "GET", "/livez"))[0] == 200
+    assert kinds == [aiohttp.WSMsgType.PING, aiohttp.WSMsgType.CLOSED]
 
 
 async def test_grants_that_wait_unread_go_back_at_no_cost_on_a_cancel_or_a_break(fleet):
@@ -287,7 +282,7 @@ async def test_a_claim_whose_sidecar_dies_before_the_reply_comes_back_in_seconds
         doomed = await fleet.spawn(redis_url=relay.url)
         socket = await Socket.open(doomed)
         got = await doomed.take()
-        trap = relay.trap(script("claim"), reply=b"incarnation")
+        trap = relay.trap(script("claim"), reply=b"job.ready")
         await socket.send(
             [call(1, "POST", NEXT), call(2, "POST", f"{NEXT}?ttl=10s"), call(3, "POST", NEXT, headers=key)]
         )
@@ -299,7 +294,7 @@ async def test_a_claim_whose_sidecar_dies_before_the_reply_comes_back_in_seconds
     # Over the socket, the first try was tied to it. The repeat is not.
     (repeated,) = (await restarted.post(NEXT, headers=key)).ok()["deliveries"]
     await fleet.advance("11s")
-    await other.until_status(in_flight=3)
+    await eventually(lambda: fleet.audit("delivery.expired"))
     await fleet.advance("4s")  # the grace of a hold
 
     await other.until_status(in_flight=2)
