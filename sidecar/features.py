@@ -25,6 +25,7 @@ from sidecar.providers.webhooks.feature import WEBHOOKS
 from sidecar.work.a2a.feature import A2A
 from sidecar.work.archive.feature import ARCHIVE
 from sidecar.work.extended_runs.feature import EXTENDED_RUNS
+from sidecar.work.global_spaces.feature import GLOBAL_SPACES
 from sidecar.work.jobs.feature import JOBS
 from sidecar.work.leases.feature import LEASES
 from sidecar.work.links.feature import LINKS
@@ -59,6 +60,7 @@ FEATURES = (
     EXTENDED_RUNS,
     SCHEDULES,
     STATE,
+    GLOBAL_SPACES,
     PROVIDERS,
     JOBS,
     STEPS,

@@ -12,7 +12,7 @@ from sidecar.cli.options import DURATION, json_option, url_option
 from sidecar.cli.output import Failure, json_line, print_json, say
 from sidecar.cli.payloads import as_text, read_payload
 from sidecar.cli.state_reading import NOW, Snapshot, follow, read_snapshot
-from sidecar.cli.state_tables import print_change, print_history, print_keys
+from sidecar.cli.state_tables import Space, print_change, print_history, print_keys, print_spaces
 from sidecar.cli.waiting import die_on_interrupt
 from sidecar.core.formats.names import check_name, shown
 
@@ -171,6 +171,23 @@ def drop(space: str, as_json: bool, url: str | None) -> None:
         print_json(written)
     else:
         say(f"Removed {space} at revision {written.revision}.")
+
+
+@command.command("spaces")
+@json_option
+@url_option
+def spaces(as_json: bool, url: str | None) -> None:
+    """List the spaces, each with its scope and the regions that share it.
+
+    \b
+    Example:
+      sidecar state spaces
+    """
+    found = list(Client.find(url).items("/v1/spaces", "spaces", all="true"))
+    if as_json:
+        print_json({"spaces": found})
+    else:
+        print_spaces([msgspec.json.decode(it, type=Space) for it in found])
 
 
 @command.command("list")

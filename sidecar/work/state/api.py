@@ -24,6 +24,7 @@ from sidecar.work.state.models import (
     PatchMismatch,
     Position,
     RevisionMismatch,
+    Scope,
     SpaceSettings,
     Write,
 )
@@ -33,7 +34,14 @@ from sidecar.work.state.writes import Conditions, Patch, Put, parse_delete, pars
 DEFINING = Duty("spaces", allows="Defining them, and removing one that the agent may write to")
 TAG = Tag("state", "Shared keys, with revisions that count up in each space.")
 
-_ABOUT_A_KEY = record(key="outline", revision=1, agent=maybe("writer"), updated_at=TIME, expires_at=unset(TIME))
+_ABOUT_A_KEY = record(
+    key="outline",
+    revision=1,
+    agent=maybe("writer"),
+    region=Sometimes(about("fra", "In a global space, the region where the change was made.")),
+    updated_at=TIME,
+    expires_at=unset(TIME),
+)
 ITEM = named("Item", record(_ABOUT_A_KEY, value=payload({"sections": 3})))
 CHANGE = named(
     "Change",
@@ -47,10 +55,21 @@ CHANGE = named(
     ),
 )
 _SETTINGS = record(
-    name="plans", mode=word(*Mode), max_staleness=0.0, history=10_000, announce=False, history_age=unset(3600.0)
+    name="plans",
+    scope=word(*Scope),
+    mode=word(*Mode),
+    max_staleness=0.0,
+    history=10_000,
+    announce=False,
+    history_age=unset(3600.0),
 )
 _LOCAL = about(record(following=False, hits=0, misses=0, divergences=0), "This sidecar's cache.")
-_SPACE = named("Space", record(_SETTINGS, revision=1, oldest_revision=0, local=_LOCAL))
+_SHARING = record(
+    regions=Sometimes(about(["sin"], "The other regions in which the space is global.")),
+    settled=Sometimes(about(True, "Whether they all have every change, so that no tombstone or patch is kept.")),
+    warnings=Sometimes(about(["The space plans is global here, but not in sao."], "What an operator should look at.")),
+)
+_SPACE = named("Space", record(_SETTINGS, _SHARING, revision=1, oldest_revision=0, local=_LOCAL))
 _HISTORY = record(
     page("changes", CHANGE),
     trimmed=about(False, "Whether the key is known to have had earlier changes, which are no longer kept."),
@@ -246,7 +265,7 @@ async def list_spaces(
     example={"mode": "push", "max_staleness": "15s"},
 )
 async def put_space(service: StateService, call: Call, space: Space, body: SpaceSettings) -> Answer:
-    """Set how a space is cached, kept and announced."""
+    """Set how a space is cached, kept, announced and shared with other regions."""
     return created(*await service.put_space(space, body, call.receipt))
 
 
@@ -259,7 +278,7 @@ async def put_space(service: StateService, call: Call, space: Space, body: Space
     errors=[NotFound],
 )
 async def delete_space(service: StateService, call: Call, space: Space) -> object:
-    """Remove a space, with its keys, history and settings."""
+    """Remove a space, with its keys, history and settings. A global one is emptied in the other regions too."""
     return {"deleted": True, "revision": await service.delete_space(space, call.receipt)}
 
 

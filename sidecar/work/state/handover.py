@@ -23,6 +23,7 @@ _PAUSE_SECONDS = (0.01, 0.2)
 
 class _Base(Struct):
     stamp: int
+    is_exact: bool
     value: str | None = None
 
 
@@ -31,10 +32,14 @@ class _Handover(Struct):
     bases: list[_Base]  # one for each write
 
 
+def are_too_many(patches: list[list[Step]]) -> bool:
+    return sum(len(it) if isinstance(it, list) else 1 for patch in patches for _, _, it in patch) > _MOST_OPERANDS
+
+
 async def send_writes(writes: list[Write], send: Callable[[], Awaitable[T]]) -> T:
     """`send` runs the script with `writes`, which are changed in place between its calls."""
     steps = [write.steps or [] for write in writes]
-    if sum(len(it) if isinstance(it, list) else 1 for patch in steps for _, _, it in patch) > _MOST_OPERANDS:
+    if are_too_many(steps):
         for write in writes:
             write.steps = None
     deadline = time.monotonic() + _PATIENCE_SECONDS
@@ -55,7 +60,7 @@ async def send_writes(writes: list[Write], send: Callable[[], Awaitable[T]]) -> 
 def _work_out(writes: list[Write], steps: list[list[Step]], bases: list[_Base], turn: str) -> None:
     """It stops where the script will refuse the writes."""
     for write, base in zip(writes, bases, strict=True):
-        write.patched = Patched(turn, base.stamp) if write.patch else None
+        write.patched = Patched(turn, base.stamp, base.is_exact) if write.patch else None
     values: dict[tuple[str, str], str | None] = {}
     patched_bytes = 0
     for write, patch, base in zip(writes, steps, bases, strict=True):
@@ -68,7 +73,7 @@ def _work_out(writes: list[Write], steps: list[list[Step]], bases: list[_Base], 
         if patched_bytes > PATCHED_BYTES:
             return
         try:
-            values[target] = write.patched.value = apply_patch(before, patch)
+            values[target] = write.patched.value = apply_patch(before, patch, base.is_exact)
         except PatchMismatch as mismatch:
             write.patched.mismatch = mismatch.detail, mismatch.fields
             return

@@ -17,6 +17,8 @@ from sidecar.core.formats.times import format_time
 SPACES = Right("spaces", allows="Writing and reading those")
 READ_SPACES = Right("read_spaces", implied_by=SPACES, allows="Only reading those")
 
+GLOBAL_SPACES = "global_spaces"  # the feature
+
 LARGEST_EXACT = 2**53 - 1
 # What the patches of one transaction may add up to, as in `state_part.lua`.
 PATCHED_BYTES = 2 * VALUE_BYTES
@@ -54,6 +56,11 @@ class Mode(Choice):
     PUSH = "push"
 
 
+class Scope(Choice):
+    LOCAL = "local"
+    GLOBAL = "global"
+
+
 class SpaceSettings(Model):
     mode: Mode = Mode.PULL
     max_staleness: Duration | None = None
@@ -64,6 +71,8 @@ class SpaceSettings(Model):
     """Each change is also a `sidecar.state.changed` event."""
     history_age: Timeout | None = None
     """How long a revision stays in the history."""
+    scope: Scope | None = None
+    """`local` at first. A `global` space is shared with each region that also sets it. Left out, it stays as it is."""
 
     def __post_init__(self) -> None:
         if self.max_staleness is None:
@@ -91,6 +100,7 @@ class Patched(Struct, omit_defaults=True):
 
     turn: str
     stamp: int
+    is_exact: bool = False
     value: str | None = None
     mismatch: tuple[str, dict[str, object]] | None = None  # a refusal's detail and fields
 
@@ -125,6 +135,7 @@ class Change(Struct):
     at: int
     size: int
     agent: str | None = None
+    region: str | None = None
     expires_at: int | None = None
     deleted: bool = False
     expired: bool = False
@@ -145,7 +156,7 @@ class Change(Struct):
         return self.deleted or self.value is not None
 
     def item_view(self) -> dict[str, object]:
-        return {
+        view: dict[str, object] = {
             "key": self.key,
             "value": self.value and orjson.Fragment(self.value),
             "revision": self.revision,
@@ -153,6 +164,9 @@ class Change(Struct):
             "updated_at": format_time(self.at),
             "expires_at": self.expires_at and format_time(self.expires_at),
         }
+        if self.region:
+            view["region"] = self.region
+        return view
 
     def change_view(self, with_patched_value: bool = True) -> dict[str, object]:
         view = self.item_view()

@@ -14,7 +14,7 @@ from sidecar.core.kernel import Kernel
 from sidecar.core.log.definitions import Definitions, page_of_names
 from sidecar.work.state import store
 from sidecar.work.state.handover import send_writes
-from sidecar.work.state.models import Change, Mode, Position, SpaceSettings, Write
+from sidecar.work.state.models import GLOBAL_SPACES, Change, Mode, Position, Scope, SpaceSettings, Write
 from sidecar.work.state.replica import render
 from sidecar.work.state.replicas import Replicas
 from sidecar.work.state.writes import keys_in_an_ack
@@ -27,12 +27,15 @@ def _parse_settings(_: str, text: str) -> SpaceSettings:
     return decode_stored(SpaceSettings, text)
 
 
-def _as_stored(settings: SpaceSettings) -> str:
-    return encode({name: it for name, it in msgspec.structs.asdict(settings).items() if name != _AGE}).decode()
+def _as_stored(settings: SpaceSettings, scope: Scope | None = None) -> str:
+    """Only a global space has `scope`, which a sidecar of format 1 cannot read."""
+    fields = {name: it for name, it in msgspec.structs.asdict(settings).items() if name not in (_AGE, "scope")}
+    return encode(fields | {"scope": scope} if scope is Scope.GLOBAL else fields).decode()
 
 
 def _settings_view(space: str, stored: str, history_ms: int | None) -> dict[str, object]:
-    return {"name": space, **msgspec.json.decode(stored), _AGE: history_ms and plain_seconds(history_ms / 1000)}
+    age = history_ms and plain_seconds(history_ms / 1000)
+    return {"name": space, "scope": Scope.LOCAL, **msgspec.json.decode(stored), _AGE: age}
 
 
 class StateService:
@@ -131,10 +134,13 @@ class StateService:
         self, space: str, settings: SpaceSettings, receipt: str | None = None, only_if_absent: bool = False
     ) -> tuple[dict[str, object], bool]:
         """The settings in force, and whether they are the space's first."""
+        if settings.scope is Scope.GLOBAL:
+            await self._kernel.formats.require(GLOBAL_SPACES)
         age_ms = milliseconds(settings.history_age) if settings.history_age else None
         args = {
             "space": space,
-            "settings": _as_stored(settings),
+            "settings": _as_stored(settings, settings.scope),
+            "global_settings": _as_stored(settings, settings.scope or Scope.GLOBAL),
             "history_ms": age_ms,
             "only_if_absent": only_if_absent,
         }
@@ -153,12 +159,16 @@ class StateService:
         await self._copy_settings(space)
         return revision
 
+    async def is_global(self, space: str) -> bool:
+        settings = (await self._scripts.call(store.TEND, {"space": space})).settings
+        return settings is not None and _parse_settings(space, settings).scope is Scope.GLOBAL
+
     async def _copy_settings(self, space: str) -> None:
         for kind in (self.spaces.kind, _AGE):
             await self._kernel.copies.copy_now(kind, space)
 
     async def show_space(self, space: str) -> dict[str, object]:
-        standing = await self._scripts.call(store.TEND, {"space": space})
+        standing = await self._scripts.call(store.TEND, {"space": space, "with_sharing": True})
         replica = self.replicas.by_name.get(space)
         counts = {name: replica.counts[name] if replica else 0 for name in ("hits", "misses")}
         counts["divergences"] = replica.divergences.total() if replica else 0
@@ -167,6 +177,7 @@ class StateService:
             "revision": standing.head.revision,
             "oldest_revision": standing.floor,
             "local": {"following": bool(replica and replica.position), **counts},
+            **(msgspec.structs.asdict(standing.sharing) if standing.sharing else {}),
         }
 
     async def space_names(self, after: str, limit: int, with_unset: bool) -> tuple[list[str], str | None]:

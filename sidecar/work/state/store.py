@@ -37,9 +37,16 @@ class History(Struct):
     next: int | None = None
 
 
+class Sharing(Struct):
+    regions: list[str]
+    settled: bool
+    warnings: list[str]
+
+
 class Standing(Struct):
     head: Position
     floor: int
+    sharing: Sharing | None = None
     settings: str | None = None
     history_ms: int | None = None
 

@@ -18,7 +18,7 @@ from sidecar.core.formats.models import Model, decode
 from sidecar.core.formats.names import shown
 from sidecar.messaging.queues.extensions import Ack, AckPart
 from sidecar.work.leases.models import LeaseLost
-from sidecar.work.state.models import LARGEST_EXACT, SPACES, PatchMismatch, RevisionMismatch, Write
+from sidecar.work.state.models import LARGEST_EXACT, SPACES, PatchMismatch, RevisionMismatch, Step, Write
 from sidecar.work.state.staging import Staging
 
 _OPERATIONS = ("merge", "incr", "add", "remove")
@@ -82,6 +82,11 @@ def parse_put(space: str, key: str, document: Raw) -> Write:
 def parse_patch(space: str, key: str, document: Raw) -> Write:
     body = decode(Patch, document)
     return _with_patch(_begin(space, key, body), body)
+
+
+def steps_of(patch: str) -> list[Step]:
+    """Of a patch as it is stored."""
+    return parse_patch("", "", Raw(patch.encode())).steps or []
 
 
 def parse_delete(space: str, key: str, document: Raw) -> Write:

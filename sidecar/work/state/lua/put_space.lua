@@ -1,8 +1,10 @@
 -- `history_age` is a record of its own, since a sidecar of format 1 cannot read settings that have it.
--- Arguments: space, settings (JSON), history_ms, only_if_absent
+-- Arguments: space, settings (JSON), global_settings (instead, if the space is global already), history_ms,
+--            only_if_absent
 -- Result:    {outcome = "created" | "kept" | "changed", settings, history_ms}
 local records, space = use("records"), use("space")(args.space)
-local before = space.settings
+local before, was_global = space.settings, space.is_global
+if was_global then args.settings = args.global_settings or args.settings end
 if before and (args.only_if_absent or before == args.settings and space.history_ms == args.history_ms) then
   return { outcome = "kept", settings = before, history_ms = space.history_ms }
 end
@@ -15,6 +17,7 @@ else
   records.remove("history_age", args.space)
 end
 space:read_settings()
+if space.is_global ~= was_global then tx.hook("scope_changed", space) end
 space:trim()
 tx.audit("space.changed", { space = args.space })
 return { outcome = before and "changed" or "created", settings = args.settings, history_ms = args.history_ms }

@@ -40,6 +40,8 @@ export const prose = (text) => text && h("span.prose", text);
 export const runLink = (id, task) => id && h("a", { href: link("run", { id, task }) }, name(id));
 export const taskLink = (id, task) => task && h("a", { href: link("run", { id, task }) }, name(task));
 export const agentLink = (agent) => agent && h("a", { href: link("audit", { agent }) }, name(agent));
+/** Who made a change to a key, and in a global space, where. */
+export const writer = ({ agent, region }) => [agentLink(agent), region && h("p.sub", "in ", name(region))];
 export const subscriptionLink = (it) => it && h("a", { href: link("subscription", { name: it }) }, name(it));
 export const tenantLink = (tenant) => tenant && h("a", { href: link("cost", { tenant }) }, name(tenant));
 export const joined = (items) => items.map((it, index) => [index > 0 && ", ", it]);

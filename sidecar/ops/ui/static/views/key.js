@@ -3,7 +3,7 @@ import { absent, get, path } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { number } from "../lib/format.js";
 import { cursorOf, link } from "../lib/route.js";
-import { agentLink, ago, badge, card, facts, json, jsonBlock, note } from "../parts/basics.js";
+import { ago, badge, card, facts, json, jsonBlock, note, writer } from "../parts/basics.js";
 import { nothingHere, pager, table } from "../parts/lists.js";
 
 const CHANGES = 25;
@@ -19,7 +19,7 @@ const COLUMNS = [
   ["Change", kind],
   ["Value", (it) => (it.deleted ? null : json(it.value ?? "null"))],
   ["Patch", (it) => json(it.patch)],
-  ["By", (it) => agentLink(it.agent), "name"],
+  ["By", writer, "name"],
   ["When", (it) => ago(it.updated_at)],
 ];
 
@@ -36,7 +36,7 @@ async function load({ space = "", key = "", page }) {
 function current(item) {
   const about = facts([
     ["Revision", number(item.revision)],
-    ["Written by", agentLink(item.agent)],
+    ["Written by", writer(item)],
     ["Updated", ago(item.updated_at)],
     ["Expires", item.expires_at && ago(item.expires_at)],
   ]);

@@ -3,7 +3,7 @@ import { get, path } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { number } from "../lib/format.js";
 import { cursorOf, link } from "../lib/route.js";
-import { agentLink, ago, empty, json, muted, name } from "../parts/basics.js";
+import { ago, empty, json, muted, name, writer } from "../parts/basics.js";
 import { nothingHere, pager, search, table } from "../parts/lists.js";
 
 // Each comes with its value, of up to 512 KiB.
@@ -13,7 +13,7 @@ function render({ items, revision, cursor }, { name: space }) {
   const columns = [
     ["Key", ({ key }) => h("strong", h("a", { href: link("key", { space, key }) }, name(key))), "name"],
     ["Value", (it) => json(it.value ?? "null")],
-    ["Written by", (it) => agentLink(it.agent), "name"],
+    ["Written by", writer, "name"],
     ["Updated", (it) => [ago(it.updated_at), it.expires_at && h("p.sub", "expires ", ago(it.expires_at))]],
     ["Revision", (it) => number(it.revision), "number"],
   ];

@@ -6,8 +6,17 @@ import { cursorOf, link } from "../lib/route.js";
 import { badge, empty, name } from "../parts/basics.js";
 import { PAGE_ITEMS, nothingHere, pager, table } from "../parts/lists.js";
 
+function scope({ scope, regions = [], warnings = [] }) {
+  return [
+    badge(scope, scope === "global" ? "busy" : "quiet"),
+    regions.length > 0 && h("p.sub", `shared with ${regions.join(", ")}`),
+    warnings.map((text) => h("p.sub", text)),
+  ];
+}
+
 const COLUMNS = [
   ["Space", (it) => h("strong", h("a", { href: link("space", { name: it.name }) }, name(it.name))), "name"],
+  ["Scope", scope],
   ["Mode", (it) => badge(it.mode, it.mode === "push" ? "busy" : "quiet")],
   ["Max staleness", (it) => (it.max_staleness ? duration(it.max_staleness) : "always current"), "number"],
   ["Revision", (it) => number(it.revision), "number"],

@@ -25,7 +25,7 @@ function handover.refuse(writes, stored, max_bytes)
   for i, write in ipairs(writes) do
     local id = write.space .. "\n" .. write.key
     local version = stored[id]
-    bases[i] = { stamp = version.stamp or 0 }
+    bases[i] = { stamp = version.stamp or 0, is_exact = use("space")(write.space).is_global }
     if write.patch then redis.call("SET", turn_key(write), turn, "PX", TURN_MS) end
     if write.patch and not seen[id] and max_bytes >= 0 then
       bases[i].value = version.stamp and use("space")(write.space):value(version) or "{}"

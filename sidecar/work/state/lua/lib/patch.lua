@@ -8,14 +8,14 @@ local operations = {}
 
 function operations.merge(_, operand) return operand ~= "null" and operand or nil end
 
-function operations.incr(value, operand)
+function operations.incr(value, operand, is_exact)
   local number = string.find(value or "0", "^[%d-]") and tonumber(value or "0")
   if not number then return false, "is not a number" end
   local sum = number + tonumber(operand)
   if math.max(math.abs(number), math.abs(sum)) > LARGEST_EXACT then
     return false, "would be too large to count exactly"
   end
-  return json_text.number(sum)
+  return is_exact and use("exact_sum")(value or "0", operand) or json_text.number(sum)
 end
 
 function operations.add(value, operands)
@@ -28,13 +28,13 @@ function operations.remove(value, operands)
   return value and use("json_set").remove(value, operands)
 end
 
-local function mismatch(step, problem)
+local function refuse(step, problem)
   local detail =
     string.format("'%s': the field %s %s. Nothing was changed.", step[1], json_text.quoted(step[2]), problem)
   return tx.refuse("patch_mismatch", detail, { field = step[2] })
 end
 
-local function apply(value, steps)
+local function apply(value, steps, is_exact, mismatch)
   patch_work.spend(5 * #steps + #value / 100)
   if string.sub(value, 1, 1) ~= "{" then return mismatch(steps[1], "cannot be in a value that is not an object") end
   local members, named = json_text.members(value), {}
@@ -53,7 +53,7 @@ local function apply(value, steps)
 
   for _, step in ipairs(steps) do
     local field = named[step[2]]
-    local changed, problem = operations[step[1]](field.value, step[3])
+    local changed, problem = operations[step[1]](field.value, step[3], is_exact)
     if problem then return mismatch(step, problem) end
     field.index, field.opening = field.index or #members + 1, field.opening or json_text.quoted(step[2]) .. ":"
     field.value, members[field.index] = changed, changed and field.opening .. changed or false
@@ -67,4 +67,7 @@ local function apply(value, steps)
 end
 
 -- The new value; or nil, with a refusal; or false, if it is too much work. `patches.py` must give the same results.
-return function(value, steps) return patch_work.attempt(apply, value, steps) end
+-- `is_exact` adds in decimal. `mismatch(step, problem)` takes the refusal's place.
+return function(value, steps, is_exact, mismatch)
+  return patch_work.attempt(apply, value, steps, is_exact, mismatch or refuse)
+end

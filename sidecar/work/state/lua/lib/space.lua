@@ -1,7 +1,7 @@
 -- A space of revisioned keys. Every change is a version, kept while it is current or the history can still show it.
 --   space:NAME         string  {revision, stamp, floor, floor_stamp, trimmed, bytes, pins, is_listed}; the history follows `floor`
 --   versions:NAME      hash    revision -> {key, revision, stamp, previous, agent, at, expires_at, deleted, expired, purged, size,
---                              staged (until its value is in `values`; see `staged_values`)}
+--                              region (in a global space), staged (until its value is in `values`; see `staged_values`)}
 --   values:NAME, patches:NAME  hash  revision -> JSON
 --   current:NAME       hash    key -> revision
 --   keys:NAME          sorted  the keys of `current`
@@ -172,8 +172,9 @@ function Space:publish(version, write, previous_stamp)
   tx.signal("state_changed", version, self:followers())
 end
 
--- `write` is {key, value (nil deletes), staged, patch, expires_at, expired}. Returns its revision.
+-- `write` is {key, value (nil deletes), staged, patch, expires_at, expired, region, agent}. Returns its revision.
 function Space:write(write)
+  if self.is_global and not write.region then tx.hook("global_write", self, write) end
   tx.spend(80 + #(write.value or "") / 200)
   local head, key = self.head, write.key
   skips.before_write(head)
@@ -182,7 +183,8 @@ function Space:write(write)
     revision = head.revision + 1,
     stamp = tx.fence(),
     previous = tonumber(redis.call("HGET", self:key("current"), key)),
-    agent = not write.expired and tx.agent or nil,
+    agent = not write.expired and (write.agent or tx.agent) or nil,
+    region = write.region,
     at = tx.now,
     expires_at = write.expires_at,
     deleted = write.value == nil or nil,
@@ -258,6 +260,25 @@ function Space:disown_if_lost(seen)
   tx.signal("state_reset", self.name, self:followers())
 end
 
+-- Remove all keys and history. That takes a revision, and the history begins anew from there.
+function Space:wipe()
+  for _, part in ipairs({ "versions", "values", "patches", "current", "keys", "key_versions", "expiring", "purging" }) do
+    redis.call("UNLINK", self:key(part)) -- Redis frees a large one in the background
+  end
+  tx.clear_timer("space", self.name)
+  tx.clear_timer("history", self.name)
+  skips.before_write(self.head)
+  self.head = use("empty_spaces").head_at(self.head.revision + 1, tx.fence())
+  self:save()
+  tx.spend(200)
+
+  local facts = { space = self.name, revision = self.head.revision }
+  tx.audit("space.deleted", facts)
+  if self.announces then tx.announce("sidecar.space.deleted", { subject = self.name }, facts) end
+  tx.signal("state_removed", { self.name, self.head.revision, self.head.stamp }, self:followers())
+  tx.signal("state_reset", self.name, self:followers())
+end
+
 function Space:gone()
   local detail = "The history of this space runs from revision %d to %d. Read the space afresh, and go on from there."
   return tx.refuse("history_gone", string.format(detail, self.head.floor, self.head.revision))
@@ -266,7 +287,7 @@ end
 function Space:read_settings()
   self.settings = use("definitions").get("space", self.name)
   local settings = self.settings and cjson.decode(self.settings) or { history = USUAL_HISTORY }
-  self.history, self.announces = settings.history, settings.announce
+  self.history, self.announces, self.is_global = settings.history, settings.announce, settings.scope == "global"
   self.history_ms = self.settings and tonumber(use("records").get("history_age", self.name) or "")
 end
 

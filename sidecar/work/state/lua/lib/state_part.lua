@@ -19,10 +19,10 @@ local function conditions_hold(write, revision)
 end
 
 -- The value after a patch; or nil, with a refusal; or false, if the sidecar must work it out.
-local function patched(write, value, stored)
+local function patched(write, value, stored, is_exact)
   local given = write.patched
-  if not given then return write.steps ~= nil and use("patch")(value, write.steps) end
-  if given.stamp ~= (stored.stamp or 0) then return false end
+  if not given then return write.steps ~= nil and use("patch")(value, write.steps, is_exact) end
+  if given.stamp ~= (stored.stamp or 0) or (given.is_exact or false) ~= is_exact then return false end
   return given.value or tx.refuse("patch_mismatch", unpack(given.mismatch))
 end
 
@@ -33,8 +33,10 @@ function state_part.check(writes)
   use("patch_work").allow(#writes)
   -- A read may expire a key, which takes a revision, so all reads come first.
   for _, write in ipairs(writes) do
-    local id = write.space .. "\n" .. write.key
-    stored[id] = stored[id] or use("space")(write.space):get(write.key) or { revision = 0 }
+    local space, id = use("space")(write.space), write.space .. "\n" .. write.key
+    local check = space.is_global and { space = space, write = write, writes = writes }
+    if check and not tx.ask("may_write_globally", check) then return end
+    stored[id] = stored[id] or space:get(write.key) or { revision = 0 }
   end
 
   for _, write in ipairs(writes) do
@@ -49,10 +51,12 @@ function state_part.check(writes)
       local value = before.value or before.revision > 0 and space:value(before) or "{}"
       patched_bytes = patched_bytes + #value + #write.patch
       if patched_bytes > PATCHED_BYTES then return tx.refuse("too_large", TOO_MUCH_PATCHED) end
-      write.value, write.expires_at = patched(write, value, stored[id]), write.expires_at or before.expires_at
+      write.value = patched(write, value, stored[id], space.is_global)
+      write.expires_at = write.expires_at or before.expires_at
       if write.value == false then return use("handover").refuse(writes, stored, PATCHED_BYTES) end
       if not write.value then return end
-      if #write.value > VALUE_BYTES then
+      -- Patches of several regions may together have taken a value past the limit. It can still be made smaller.
+      if #write.value > math.max(VALUE_BYTES, #value) then
         return tx.refuse("too_large", "The patch would take the value over its size limit of 512 KiB.")
       end
     end

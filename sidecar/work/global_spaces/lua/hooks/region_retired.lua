@@ -1,0 +1,1 @@
+tx.timer("global_spaces", "", tx.now)
