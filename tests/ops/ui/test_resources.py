@@ -128,6 +128,17 @@ async def test_jobs_show_their_current_polls_and_limits_and_are_found(fleet, das
         await expect(cell(row(dashboard, "late"), "Deadline")).to_contain_text("passed")
 
 
+async def test_a_global_space_shows_its_scope_and_where_a_key_was_written(world, dashboard):
+    fra, sin = await world.start("fra", "sin")
+    for sidecar in (fra, sin):
+        await state.configure(sidecar, scope="global")
+    await state.put(sin, "plan", 1)
+    await dashboard.open(fra, "state")
+    await dashboard.shows("global", "shared with sin")
+    await dashboard.go("space", name="s")
+    await expect(cell(row(dashboard, "plan"), "Written by")).to_contain_text("in sin")
+
+
 async def test_state_is_current_on_every_page_is_searched_and_says_what_it_has_lost(sidecar, dashboard):
     await state.configure(sidecar, history=5)
     await state.write_many(sidecar, [f"key-{number:02}" for number in range(27)])

@@ -4,6 +4,7 @@ import asyncio
 import json
 
 from tests.cli.running import Cli
+from tests.harness import faults
 from tests.harness.waiting import eventually
 from tests.work.state.calls import configure, next_event, patch, path, put, value
 
@@ -191,6 +192,41 @@ async def test_a_purge_and_the_deletion_of_a_space_reach_the_other_regions_histo
     await until_values([sin], {"later": 1})
     await eventually(lambda: are_gone(b"second secret"))
     assert [(await space(it))["scope"] for it in both] == ["local", "global"]
+
+    await share(*both)
+    await put(sin, "erased", "third secret")
+    await until_values(both, {"later": 1, "erased": "third secret"})
+    erasure = (await fra.post("/v1/erasures", {"spaces": ["s"]})).ok()
+    assert (await fra.get(f"/v1/erasures/{erasure['id']}", wait=30)).ok()["state"] == "done"
+    await eventually(lambda: are_gone(b"third secret"))
+    assert [await values(it) for it in both] == [{}, {}]
+
+
+async def test_a_region_whose_redis_goes_back_or_is_lost_gets_its_own_changes_again(own_world):
+    world = own_world
+    both = fra, sin = await world.start("fra", "sin", tick=0.3)
+    await share(*both)
+    await put(sin, "deleted", 1)
+    (await patch(sin, "count", incr={"n": 1})).ok()
+    await until_values(both, {"deleted": 1, "count": {"n": 1}})
+    copy = await faults.back_up(world["sin"].redis)
+    await faults.back_in_service(sin)
+    (await sin.delete(path("deleted"))).ok()
+    for sidecar in both:
+        (await patch(sidecar, "count", incr={"n": 10})).ok()
+    await until_values(both, {"count": {"n": 21}})
+    await until_settled(*both)
+
+    await faults.restore(world["sin"].redis, copy)
+    await faults.back_in_service(sin)
+    (await patch(sin, "count", incr={"n": 100})).ok()
+    await until_values(both, {"count": {"n": 121}})
+
+    await faults.until_flushed(world["sin"])
+    await faults.flush_redis(world["sin"])
+    await faults.recover(sin)
+    (await patch(sin, "count", incr={"n": 1000})).ok()
+    await until_values(both, {"count": {"n": 1121}})
 
 
 async def test_a_region_that_joins_late_gets_a_snapshot_and_one_without_the_right_changes_nothing(world):

@@ -20,6 +20,7 @@
 --   global_unsettled:NAME  sorted  keys, by the horizon at which to look at them
 --   global_unfolded:NAME   sorted  keys whose log is to be folded, by when they began to wait
 local ids = use("change_ids")
+local MOST_COMPARED = 100
 -- For each step, the later ones on its field that it does not commute with. Adds differ only in the members' order.
 local CLASHES = {
   merge = { "incr", "add", "remove" },
@@ -267,13 +268,13 @@ end
 function Key:commuting_steps(patch)
   local record, time, steps = self.record, ids.time(patch.id), {}
   if patch.id < record.id or time <= math.max(record.unmarked or 0, self.sharing.record.marks_from or 0) then return end
-  if patch.expires_at and time <= (record.ttl_time or 0) then return end
+  if #patch.steps > MOST_COMPARED or patch.expires_at and time <= (record.ttl_time or 0) then return end
   local function last(operation, step)
     return tonumber(redis.call("ZSCORE", self.sharing:key("marks"), mark(self, operation, step[2]))) or 0
   end
   for _, step in ipairs(patch.steps) do
     local merged = last("merge", step)
-    if merged == time or not tx.has_time() then return end
+    if merged == time then return end
     if merged < time then
       for _, operation in ipairs(CLASHES[step[1]]) do
         if last(operation, step) >= time then return end

@@ -53,7 +53,8 @@ end
 local function not_shared_here(sharing, message, region)
   local was_wanted = (sharing.record.wanted_by or {})[region]
   sharing:note_wanted(region, message.type ~= "unshared")
-  if message.type == "unshared" or was_wanted and message.type ~= "begin" then return end
+  -- A change may have crossed the first answer. If that was lost, the sender's `progress` gets another.
+  if message.type == "unshared" or was_wanted and message.check then return end
   sharing:tell(region, { type = "unshared" })
   if not was_wanted then sharing:log_warning(sharing:one_sided(region)) end
 end
