@@ -11,7 +11,7 @@ from sidecar.api.openapi.values import DURATION, JSON, TIME, between, payload
 from sidecar.api.operation import Operations, Requires, Tag, made, ok
 from sidecar.api.params import Limit, NameCursor, Param, a_cursor, a_flag, a_name, a_part, page_by_name, parse_cursor
 from sidecar.api.policy.rights import VIEW, Duty, Fixed
-from sidecar.core.errors import InvalidRequest, NotFound
+from sidecar.core.errors import InvalidRequest, NotFound, UpgradePending
 from sidecar.core.formats.durations import parse_duration
 from sidecar.core.formats.names import check_name, shown
 from sidecar.messaging.queues.models import DeliveryLost
@@ -263,9 +263,10 @@ async def list_spaces(
     needs=DEFINING,
     gate=Requires.BOTH,
     example={"mode": "push", "max_staleness": "15s"},
+    errors=[UpgradePending],
 )
 async def put_space(service: StateService, call: Call, space: Space, body: SpaceSettings) -> Answer:
-    """Set how a space is cached, kept, announced and shared with other regions."""
+    """Set how a space is cached, kept, announced and shared."""
     return created(*await service.put_space(space, body, call.receipt))
 
 
@@ -278,7 +279,10 @@ async def put_space(service: StateService, call: Call, space: Space, body: Space
     errors=[NotFound],
 )
 async def delete_space(service: StateService, call: Call, space: Space) -> object:
-    """Remove a space, with its keys, history and settings. A global one is emptied in the other regions too."""
+    """Remove a space, with its keys, history and settings.
+
+    A global space is emptied in the other regions too, where it keeps its settings and any later writes.
+    """
     return {"deleted": True, "revision": await service.delete_space(space, call.receipt)}
 
 

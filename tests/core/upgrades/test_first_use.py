@@ -161,7 +161,7 @@ async def test_the_description_has_the_refusal_for_just_the_calls_that_may_upgra
     assert {it["operationId"] for path in paths.values() for it in path.values() if "upgrade_pending" in str(it)} == {
         *("useCounter", "putDurability", "ack", "publish", "putSubscription", "patchSubscription", "putTenant"),
         *("submitRun", "retryRun", "forkRun", "putSchedule", "triggerSchedule", "takeStep", "beginErasure"),
-        *("setRunCap", "reportUsage", "sayOutput", "makeLink"),
+        *("setRunCap", "reportUsage", "sayOutput", "makeLink", "putSpace"),
         *(f"proxy{method}{where}" for method in methods for where in ("", "UnderDelivery", "InStep")),
     }
 
