@@ -30,10 +30,10 @@ class Meter:
     def count(self, metric: str, *labels: str, amount: float = 1) -> None:
         self._series(metric, labels).total += amount
 
-    def observe(self, metric: str, seconds: float, *labels: str) -> None:
+    def observe(self, metric: str, seconds: float, *labels: str, times: int = 1) -> None:
         series = self._series(metric, labels)
-        series.total += seconds
-        series.buckets[bisect_left(BOUNDS, seconds)] += 1
+        series.total += seconds * times
+        series.buckets[bisect_left(BOUNDS, seconds)] += times
 
     def _series(self, metric: str, labels: Labels) -> Series:
         known = self.by_metric[metric]

@@ -13,6 +13,7 @@ import re
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Sequence
+from itertools import groupby
 from pathlib import Path
 from typing import NamedTuple
 
@@ -63,15 +64,18 @@ class Program:
         for file in (file for folder in folders for file in folder.files[kind]):
             by_name[file.name].append(file)
         # Redis runs the whole program for each batch. A table of functions would be built every time; this way, only
-        # those that the batch uses are.
-        lines.append(f"{finder} = function(name)")
-        for name, files in by_name.items():
-            lines.append(f'if name == "{name}" then return {{')
-            for file in files:
-                lines.append(f"function({parameters})")
-                self._include(lines, file)
-                lines.append("end,")
-            lines.append("} end")
+        # those that the batch uses are. A name is compared only with those of its length.
+        lines.append(f"{finder} = function(name) local _length = #name")
+        for length, names in groupby(sorted(by_name, key=len), len):
+            lines.append(f"if _length == {length} then")
+            for name in names:
+                lines.append(f'if name == "{name}" then return {{')
+                for file in by_name[name]:
+                    lines.append(f"function({parameters})")
+                    self._include(lines, file)
+                    lines.append("end,")
+                lines.append("} end")
+            lines.append("end")
         lines.append("return {} end")
 
     def _include(self, lines: list[str], file: LuaFile) -> None:

@@ -44,8 +44,12 @@ class Handouts:
         self._scripts = kernel.scripts
         self._by_id: dict[str, _Handout] = {}
         self._emptied = asyncio.Event()
-        kernel.signals.on("delivery_ended", lambda news: self.end(*news))
+        kernel.signals.on("delivery_ended", self._end_all)
         kernel.signals.on("agent_heard", self._pass_on)
+
+    def _end_all(self, news: list[str]) -> None:
+        for index in range(0, len(news), 2):
+            self.end(news[index], news[index + 1])
 
     def _pass_on(self, delivery_id: str) -> None:
         for callback in self.on_heard:

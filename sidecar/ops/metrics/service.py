@@ -1,7 +1,7 @@
 """Gathers what scripts have measured, and what a scrape shows."""
 
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
@@ -43,8 +43,9 @@ class MetricService:
         for metric, value, *listed in measures:
             labels = tuple(listed)
             if metric.endswith("_seconds"):
-                self._meter.observe(metric, value / 1000, *labels)
-                self.window.observe(metric, labels, value)
+                for milliseconds, times in Counter(value).items() if len(value) > 1 else [(value[0], 1)]:
+                    self._meter.observe(metric, milliseconds / 1000, *labels, times=times)
+                    self.window.observe(metric, labels, milliseconds, times)
                 continue
             self._meter.count(metric, *labels, amount=value)
             if metric in _IN_THE_WINDOW:

@@ -39,10 +39,10 @@ class Window:
         if self._has_room():
             self._pending[metric, labels, ""] += amount
 
-    def observe(self, metric: str, labels: Labels, milliseconds: int) -> None:
+    def observe(self, metric: str, labels: Labels, milliseconds: int, times: int) -> None:
         if self._has_room():
-            self._pending[metric, labels, bisect_left(BOUNDS, milliseconds / 1000)] += 1
-            self._pending[metric, labels, SUM] += milliseconds
+            self._pending[metric, labels, bisect_left(BOUNDS, milliseconds / 1000)] += times
+            self._pending[metric, labels, SUM] += milliseconds * times
 
     def _has_room(self) -> bool:
         # Where many share the work, a request of its own would be one for each handoff. The tick takes it along.

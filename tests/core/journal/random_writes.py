@@ -40,6 +40,7 @@ WRITES = {
         "PEXPIRE key life GT",
         "PEXPIREAT key deadline",
         "SET key value NX PX life",
+        "SET key value PX life",
     ],
 }
 _MEMBERS = 500

@@ -12,7 +12,11 @@ from tests.harness.scripts import LuaFailed
 PACKAGE = Path(sidecar.__file__).parent
 REFUSAL = "the journal cannot record"
 # Where a variable names the command, and what it may be.
-COMPUTED = {"work/runs/lua/lib/graph.lua": ["HMGET", "HSET"], "work/runs/lua/lib/task.lua": ["SADD", "SREM"]}
+COMPUTED = {
+    "core/lua/runtime/tx.lua": ["HDEL", "HSET", "ZADD", "ZREM"],
+    "work/runs/lua/lib/graph.lua": ["HMGET", "HSET"],
+    "work/runs/lua/lib/task.lua": ["SADD", "SREM"],
+}
 
 _TOKEN = re.compile(r'--.*|"(?:\\.|[^"\\])*"|\'(?:\\.|[^\'\\])*\'|[\w.]+|\S')
 
@@ -41,7 +45,9 @@ def uses_in(name, text):
     """Each as (command, arguments after the key), or as a complaint if the recorder might never see it."""
     tokens = [token for token in _TOKEN.findall(text) if not token.startswith("--")]
     for index, token in enumerate(tokens):
-        if token not in ("redis.call", "redis.pcall", "journal.redis"):
+        if token not in ("redis.call", "redis.pcall", "journal.redis", "tx.write"):
+            continue
+        if tokens[index - 1] == "function":
             continue
         is_called = tokens[index + 1] == "(" or tokens[index - 2 : index] == ["pcall", "("]
         if token == "journal.redis" or not is_called:

@@ -57,6 +57,7 @@ local function store_emitted()
 end
 
 local request, step -- what is running: `xpcall` passes no arguments
+local scripts = {}
 
 local function run()
   local receipt = request.receipt and redis.call("GET", tx.receipt_key(request.receipt))
@@ -69,8 +70,9 @@ local function run()
     tx.relay(receipt.outbox)
     value = receipt.value
   else
-    local script = find_script(request.script)[1] or error("there is no script " .. request.script)
-    value = script(request.args)
+    local name = request.script
+    scripts[name] = scripts[name] or find_script(name)[1] or error("there is no script " .. name)
+    value = scripts[name](request.args)
     if request.receipt and not (call.refusal or call.no_receipt) then
       receipt = cmsgpack.pack({ value = value, outbox = call.outbox or call.earlier_outbox, concerns = call.concerns })
       redis.call("SET", tx.receipt_key(request.receipt), receipt, "PX", RECEIPT_MS)
@@ -134,6 +136,9 @@ if call.entries then
   reply.outbox = { id = call.outbox, entries = call.entries }
   protect(store_emitted, "(closing)")
 end
+
+send_all_writes()
+if write_error then protect(function() error(write_error, 0) end, "(closing)") end
 
 if audit_lines[1] then
   protect(function()

@@ -35,14 +35,27 @@ local function report(field, item)
 end
 
 -- A whole number as text. `tostring` and `..` would round one of 15 digits or more.
-function tx.text(number) return string.format("%d", number) end
+-- Also for a command's arguments, since Redis takes several times as long to print a number.
+local texts = {}
+function tx.text(number)
+  local text = texts[number]
+  if not text then
+    text = string.format("%d", number)
+    texts[number] = text
+  end
+  return text
+end
 
 function tx.key(kind, name)
   if name then return prefix .. kind .. ":" .. name end
   return prefix .. kind
 end
 
-function tx.number(field) return tonumber(tx.meta[field]) or 0 end
+local numbers = {} -- of the meta hash, once parsed
+function tx.number(field)
+  if not numbers[field] then numbers[field] = tonumber(tx.meta[field]) or 0 end
+  return numbers[field]
+end
 
 -- Set a field of the meta hash; nil removes it.
 function tx.set(field, value)
@@ -50,7 +63,7 @@ function tx.set(field, value)
   -- Refused here, since one value that Redis does not take would fail the write of all fields.
   if value and kind ~= "number" and kind ~= "string" then error("a meta field cannot hold a " .. kind, 2) end
   tx.meta[field] = kind == "number" and tx.text(value) or value
-  meta_changes[field] = true
+  meta_changes[field], numbers[field] = true, kind == "number" and value % 1 == 0 and value
 end
 
 -- A number that only grows. It follows the clock, because a counter would repeat after Redis lost writes.
@@ -83,11 +96,63 @@ end
 -- Like `ipairs`, for as long as `tx.has_time`. It always gives the first item, so that work moves on.
 function tx.in_time(list) return next_in_time, list, 0 end
 
--- Each command counts by itself, and so does the length of its reply.
 local redis = redis
+
+-- The writes of `tx.write` that Redis has yet to get: key -> {members, count, and each command's arguments by its name}.
+local unsent, write_error = {}, nil
+local MOST_UNSENT = 500 -- for one key; `unpack` has a limit
+
+local function send_writes(key)
+  local writes = unsent[key]
+  unsent[key], writes.members, writes.count = nil, nil, nil
+  for command, arguments in pairs(writes) do
+    -- An error belongs to the calls that wrote, and not to the one that happens to be running.
+    local ok, problem = pcall(redis.call, command, key, unpack(arguments))
+    if not ok then write_error = problem end
+  end
+end
+
+local function send_all_writes()
+  for key in pairs(unsent) do
+    send_writes(key)
+  end
+end
+
+-- HSET, HDEL, ZADD or ZREM of one member, given as text, for a caller who needs no answer. It waits until the batch
+-- ends or another command needs the key, so that one command serves many events. `value` is a ZADD's score.
+function tx.write(command, key, member, value)
+  local writes = unsent[key]
+  if writes and (writes.members[member] or writes.count == MOST_UNSENT) then writes = send_writes(key) end
+  if not writes then
+    writes = { members = {}, count = 0, [command] = false }
+    unsent[key] = writes
+  end
+  writes.members[member], writes.count, spent = true, writes.count + 1, spent + 4
+  if command == "ZADD" then
+    member, value = value, member
+  end
+  local arguments = writes[command]
+  if arguments then
+    local count = #arguments
+    arguments[count + 1] = member
+    if value then arguments[count + 2] = value end
+  else
+    writes[command] = value and { member, value } or { member }
+  end
+end
+
+-- Each command sees the writes before it. It counts as work by itself, and so does the length of its reply.
 do
   local send, type, WORK_BY_LENGTH = redis.call, type, { string = 1 / 400, table = 1 / 2 }
+  local MANY_KEYS = { COPY = true, DEL = true, EXISTS = true, RENAME = true, SCAN = true, UNLINK = true }
   local function counted(...)
+    local command, key, member = ...
+    local writes = unsent[key]
+    if member and MANY_KEYS[command] then
+      send_all_writes()
+    elseif writes and (command ~= "HGET" or writes.members[member] or type(member) ~= "string") then
+      send_writes(key)
+    end
     local answer = send(...)
     local weight = WORK_BY_LENGTH[type(answer)]
     spent = spent + (weight and 5 + #answer * weight or 5)
@@ -97,9 +162,13 @@ do
 end
 
 function tx.hook(name, ...)
-  hooks[name] = hooks[name] or find_hooks(name)
-  for _, hook in ipairs(hooks[name]) do
-    hook(...)
+  local found = hooks[name]
+  if not found then
+    found = find_hooks(name)
+    hooks[name] = found
+  end
+  for index = 1, #found do
+    found[index](...)
   end
 end
 
@@ -187,10 +256,19 @@ function tx.run(script, arguments) return find_script(script)[1](arguments) end
 
 function tx.actor() return call.actor or tx.agent end
 
--- Record a transition of `agent`, or else of `tx.actor`. `fields` is the inside of a JSON object, without payloads.
-function tx.audit_json(action, agent, fields)
-  local line = audit_start .. action .. '","agent":' .. cjson.encode(agent or call.actor or tx.agent)
-  audit_lines[#audit_lines + 1] = line .. "," .. fields .. "}"
+-- A name as JSON.
+local quoted = {}
+function tx.quote(name)
+  if not quoted[name] then quoted[name] = cjson.encode(name) end
+  return quoted[name]
+end
+
+-- Record a transition of `agent`, or else of `tx.actor`. `fields` is the inside of a JSON object, without payloads, and
+-- `more` a whole object whose fields follow. Lua hashes every string that it makes, so the line is joined only once.
+function tx.audit_json(action, agent, fields, more)
+  local who, rest = tx.quote(agent or call.actor or tx.agent), more and string.sub(more, 2) or "}"
+  local line = audit_start .. action .. '","agent":' .. who .. "," .. fields .. (more and "," or "") .. rest
+  audit_lines[#audit_lines + 1] = line
   spent = spent + 15
 end
 

@@ -15,8 +15,9 @@ local function fingerprint(entry) return entry.key .. " " .. tx.text(entry.check
 if args.version ~= use("definitions").version("subscription") then return tx.refuse("stale_definitions") end
 local term = tx.meta.term or ""
 if (args.term or term) ~= term then return tx.refuse("stale_definitions") end -- Redis may have lost the first parts
+local top = tx.number("top")
 for _, entry in ipairs(args.entries) do
-  if entry.sequence == tx.number("top") and tx.meta.top_key and fingerprint(entry) ~= tx.meta.top_key then
+  if entry.sequence == top and tx.meta.top_key and fingerprint(entry) ~= tx.meta.top_key then
     tx.set("state", "cut")
     return tx.refuse("backend_unavailable", "The log has been cut and written over; /readyz says what to do.")
   end
@@ -30,7 +31,7 @@ local function enqueue(entry, watermark)
     return
   end
   -- The agent on record is the event's own, whichever sidecar admits it.
-  if not args.partial then tx.audit_json("event.published", entry.agent, queue.audit_fields(entry)) end
+  if not args.partial then queue.audit_event("event.published", entry.agent, "", entry) end
   if tx.meta.wait_shapes and not args.partial then tx.hook("logged", entry, watermark) end
   for _, name in ipairs(entry.subscriptions) do
     local sub = subscriptions.get(name)
@@ -47,17 +48,17 @@ local function raise_top(sequence, key)
 end
 
 local before = tx.number("watermark")
-local watermark, has_gap = before, tx.number("top") > before
-local covered, has_news = 0, false
+local watermark, has_gap = before, top > before
+local covered, newest = 0, nil
 for index, entry in (args.partial and ipairs or tx.in_time)(args.entries) do
   covered = index
   if entry.sequence > watermark and not (has_gap and redis.call("ZSCORE", above, entry.sequence)) then
     enqueue(entry, watermark)
-    raise_top(entry.sequence, fingerprint(entry))
-    has_news = true
+    if not newest or entry.sequence > newest.sequence then newest = entry end
     if entry.sequence == watermark + 1 and not args.partial then
       watermark = entry.sequence
     elseif not args.partial then
+      raise_top(entry.sequence, fingerprint(entry)) -- at once, since only a gap makes an admit look above
       redis.call("ZADD", above, entry.sequence, entry.sequence)
       has_gap = true
     end
@@ -67,6 +68,7 @@ for index, entry in (args.partial and ipairs or tx.in_time)(args.entries) do
   end
 end
 
+if newest then raise_top(newest.sequence, fingerprint(newest)) end
 local is_through = covered == #args.entries
 watermark = math.max(watermark, is_through and args.through or 0)
 raise_top(watermark, nil)
@@ -93,4 +95,4 @@ end
 
 if args.outbox and is_through then use("outbox").clear(args.outbox) end
 tx.answer_early() -- the log has the entries, so a lost admit is done again
-return { watermark, covered, has_news, term }
+return { watermark, covered, newest ~= nil, term }

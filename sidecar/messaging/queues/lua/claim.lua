@@ -10,10 +10,11 @@ if not sub then return subscriptions.not_found(args.name) end
 
 local timer = tx.first("sweep " .. sub.name) and redis.call("ZSCORE", tx.key("timers"), "queue\n" .. sub.name)
 -- A sidecar that has taken the timer has put it off, and may not have placed what is staged yet.
-if timer and (tonumber(timer) <= tx.now or use("placing").is_behind(sub.name)) then use("sweep")(sub) end
+local has_staged = timer and redis.call("EXISTS", tx.key("staged", sub.name)) == 1
+if timer and (tonumber(timer) <= tx.now or has_staged and use("placing").is_behind(sub.name)) then use("sweep")(sub) end
 
 local claims, bytes = {}, 0
-for i = 1, math.min(args.max, queue.dispatchable(sub.name)) do
+for i = 1, queue.dispatchable(sub.name, args.max) do
   if bytes >= args.max_bytes then break end
   local pointer, is_cut_short = queue.pop(sub)
   if is_cut_short and i == 1 then return tx.refuse("claim_again") end -- other work may be behind the capped
@@ -21,12 +22,14 @@ for i = 1, math.min(args.max, queue.dispatchable(sub.name)) do
   deliveries.forget(pointer)
   pointer.tries = pointer.tries + 1
   pointer.claim = {
-    id = string.sub(redis.sha1hex(args.seed .. (args.taken or 0) + i), 1, 32),
+    id = string.sub(redis.sha1hex(args.seed .. tx.text((args.taken or 0) + i)), 1, 32),
     attempt = pointer.attempts + 1,
     fence = tx.fence(),
     agent = tx.actor(),
     instance = args.on or tx.instance,
     since = tx.now,
+    state = false, -- these two are named so that the table need not grow
+    expires_at = false,
     held_until = args.hold_ms and tx.now + args.hold_ms,
   }
   if args.on then pointer.claim.is_early = true end

@@ -21,6 +21,7 @@ local packed = redis.call("GET", STATE)
 local state = packed and cmsgpack.unpack(packed) or { phase = "none", generation = 0 }
 local journal = { state = state, redis = redis, TAIL = TAIL, ID_BYTES = ID_BYTES }
 local request, recorder
+local pushed = {} -- this batch's pieces
 
 function journal.attach(given, prefix, is_arriving)
   request, journal.prefix = given, prefix
@@ -88,7 +89,8 @@ function journal.push(commands, is_page)
   for index = 1, count do
     local place = count == 1 and 1 or index == 1 and 2 or index < count and 3 or 4
     local part = count == 1 and record or string.sub(record, (index - 1) * size + 1, index * size)
-    redis.call("RPUSH", TAIL, request.id .. string.sub(letters, place, place) .. part)
+    pushed[#pushed + 1] = request.id .. string.sub(letters, place, place) .. part
+    redis.call("RPUSH", TAIL, pushed[#pushed])
   end
   local bytes = #record + count * (ID_BYTES + 1)
   state.last, state.tail_bytes = state.last + count, state.tail_bytes + bytes
@@ -108,7 +110,10 @@ function journal.refusal(call)
 end
 
 local function first_pieces(most_bytes)
-  if state.tail_bytes <= most_bytes then return redis.call("LRANGE", TAIL, 0, -1), state.tail_bytes end
+  if state.tail_bytes <= most_bytes then
+    local is_all_new = #pushed == state.last - state.stored
+    return is_all_new and pushed or redis.call("LRANGE", TAIL, "0", "-1"), state.tail_bytes
+  end
   local pieces, bytes = {}, 0
   while true do
     for _, piece in ipairs(redis.call("LRANGE", TAIL, #pieces, #pieces + 7)) do

@@ -97,7 +97,19 @@ local function call_other(command, key, ...)
   return answer
 end
 
+local real_now = tx.now - tx.number("test_clock_ms")
+
+-- A deadline that is worked out here need not be read back. The effect has it after the value.
+local function set_for(key, value, ms)
+  local deadline = real_now + ms
+  local answer = send("SET", key, value, "PXAT", tx.text(deadline))
+  commands[#commands + 1], lasting[key] = { "SET", sub(key, name_from), value, deadline }, nil
+  return answer
+end
+
 local function set_with_options(key, value, ...)
+  local option, ms, more = ...
+  if option == "PX" and not more and (tonumber(ms) or 0) >= 1000 then return set_for(key, value, ms) end
   local is_conditional, gets = false, false
   for _, word in ipairs({ ... }) do
     is_conditional, gets = is_conditional or word == "NX", gets or word == "GET"

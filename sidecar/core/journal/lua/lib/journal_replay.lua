@@ -9,13 +9,18 @@ local RECORD, EXTENDED = tx.key("journal", "record"), tx.key("journal", "extende
 local send = redis.call
 local replay = {}
 
+local function expire(key, deadline)
+  if redis.call("PEXPIREAT", key, tx.text(deadline + EXTENSION_MS)) == 1 then redis.call("SADD", EXTENDED, key) end
+end
+
 local function apply(commands)
   for _, effect in ipairs(commands) do
     local command, key = effect[1], prefix .. effect[2]
     if command == "PEXPIREAT" then
-      if redis.call("PEXPIREAT", key, tx.text(effect[3] + EXTENSION_MS)) == 1 then
-        redis.call("SADD", EXTENDED, key)
-      end
+      expire(key, effect[3])
+    elseif command == "SET" and effect[4] then
+      redis.call("SET", key, effect[3])
+      expire(key, effect[4])
     elseif command == "EXISTS" then
       if not state.filling and redis.call("EXISTS", key) == 0 then error("a key has expired too early", 0) end
     elseif command == "RENAME" or command == "COPY" then

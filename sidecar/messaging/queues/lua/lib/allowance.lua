@@ -1,5 +1,5 @@
 -- How many deliveries a subscription may make now, and if none although events are ready, what holds them back.
--- Where only time will change that, it sets the queue's timer.
+-- Where only time will change that, it sets the queue's timer. It counts no further than `wanted`, if that is given.
 --   starved:BUDGET  set  the subscriptions that wait for that budget
 local queue = use("queue")
 local ONE_REQUEST = { requests = 1 }
@@ -27,7 +27,7 @@ local function budget_allows(sub)
   return allowed
 end
 
-return function(sub)
+return function(sub, wanted)
   if sub.paused then return 0, "paused" end
   local count, allowed = use("ready").count(sub)
   if count == 0 then return 0 end
@@ -37,7 +37,8 @@ return function(sub)
     return 0, "debounce"
   end
 
-  allowed = math.min(allowed, queue.room_in_flight(sub))
+  if wanted and wanted < allowed then allowed = wanted end
+  allowed = math.min(allowed, queue.room_in_flight(sub, allowed))
   if allowed <= 0 then return 0, "max_in_flight" end
 
   if sub.rules.breaker then

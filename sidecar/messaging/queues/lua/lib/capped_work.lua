@@ -7,13 +7,6 @@ local capped = {}
 
 local function member(sub, pointer) return tx.text(pointer.sequence) .. " " .. sub.name end
 
--- The id of a cap that keeps the pointer from being dispatched, if any.
-function capped.cap_over(pointer)
-  local cap
-  tx.hook("cap_sought", pointer, function(it) cap = it end)
-  return cap
-end
-
 function capped.add(sub, pointer, cap)
   pointer.capped_by = cap
   use("queue").save(sub.name, pointer)

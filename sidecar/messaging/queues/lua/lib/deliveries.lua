@@ -7,6 +7,7 @@
 local subscriptions, queue = use("subscriptions"), use("queue")
 local LATE_MS, REPEAT_MS = 30 * 24 * 3600 * 1000, 15 * 60 * 1000
 local deliveries = {}
+local CLAIMS, text = tx.key("claims"), tx.text
 
 local function index(id) return tx.key("delivery", id) end
 
@@ -60,7 +61,7 @@ function deliveries.hold(sub, pointer)
   local claim = pointer.claim
   local deadline = math.min(claim.expires_at, claim.held_until or math.huge)
   queue.save(sub.name, pointer)
-  redis.call("ZADD", tx.key("claimed", sub.name), deadline, pointer.sequence)
+  queue.hold(sub.name, pointer, deadline)
   tx.timer("queue", sub.name, deadline)
 end
 
@@ -71,9 +72,9 @@ function deliveries.claim(sub, pointer, ttl_ms)
   claim.state, claim.expires_at = "claimed", tx.now + ttl_ms
   deliveries.hold(sub, pointer)
   local location = cmsgpack.pack({ subscription = sub.name, sequence = pointer.sequence })
-  redis.call("SET", index(claim.id), location, "PX", ttl_ms + LATE_MS)
+  redis.call("SET", index(claim.id), location, "PX", text(ttl_ms + LATE_MS))
   if is_new then
-    redis.call("ZADD", tx.key("claims"), claim.fence, claim.id)
+    tx.write("ZADD", CLAIMS, claim.id, text(claim.fence))
     tx.hook("claimed", sub, pointer)
   end
 end
@@ -89,14 +90,28 @@ function deliveries.forget(pointer)
 end
 
 -- Keep how a delivery was settled, so that a repeat gets the same answer.
-function deliveries.remember(id, settlement) redis.call("SET", index(id), cmsgpack.pack(settlement), "PX", REPEAT_MS) end
+function deliveries.remember(id, settlement)
+  redis.call("SET", index(id), cmsgpack.pack(settlement), "PX", text(REPEAT_MS))
+end
+
+local own_ends -- of the deliveries that this sidecar handed out: id, outcome, id, outcome, ...
+
+local function signal_end(claim, outcome)
+  if claim.instance ~= tx.instance then return tx.signal("delivery_ended", { claim.id, outcome }, claim.instance) end
+  if own_ends then
+    own_ends[#own_ends + 1], own_ends[#own_ends + 2] = claim.id, outcome
+  else
+    own_ends = { claim.id, outcome }
+    tx.signal("delivery_ended", own_ends, tx.instance) -- the reply is packed only at the batch's end
+  end
+end
 
 -- The one way that a delivery ends.
 local function end_claim(sub, pointer, outcome)
   local claim = pointer.claim
   if claim.state == "claimed" then
-    redis.call("ZREM", tx.key("claims"), claim.id)
-    tx.signal("delivery_ended", { claim.id, outcome }, claim.instance)
+    tx.write("ZREM", CLAIMS, claim.id)
+    signal_end(claim, outcome)
   end
   claim.state = outcome == "nacked" and "nacked" or "lapsed"
   claim.held_until = nil
@@ -115,7 +130,7 @@ function deliveries.finish(sub, pointer, outcome, is_failure)
     use("breaker").ended(sub, claim, has_succeeded and "success" or has_failed and "failure" or nil)
   end
   if claim.state == "claimed" then
-    redis.call("ZREM", tx.key("claimed", sub.name), pointer.sequence)
+    tx.write("ZREM", subscriptions.keys[sub.name].claimed, text(pointer.sequence))
   else
     queue.withdraw(sub, pointer)
   end

@@ -8,21 +8,37 @@ local subscriptions, ready = use("subscriptions"), use("ready")
 local TOPIC_PREFIX, HINTED = "queue:", 16
 local FAR_MS = 60 * 1000
 local queue = { OFFLOADED = 2 ^ 50 }
+local keys, text = subscriptions.keys, tx.text
+-- Upper bounds by subscription, which spare the later calls of a batch a command each.
+local most_in_flight, highest_unsettled = {}, {}
 
 function queue.load(name, sequence)
-  local packed = redis.call("HGET", tx.key("pointers", name), sequence)
+  local packed = redis.call("HGET", keys[name].pointers, type(sequence) == "number" and text(sequence) or sequence)
   tx.spend(15) -- to unpack it, and most often to pack it again
   return packed and cmsgpack.unpack(packed) or nil
 end
 
 function queue.save(name, pointer)
   if ready.loads then ready.loads.count(subscriptions.get(name), pointer) end
-  redis.call("HSET", tx.key("pointers", name), pointer.sequence, cmsgpack.pack(pointer))
+  tx.write("HSET", keys[name].pointers, text(pointer.sequence), cmsgpack.pack(pointer))
 end
 
-function queue.in_flight(name) return redis.call("ZCARD", tx.key("claimed", name)) end
+function queue.in_flight(name) return redis.call("ZCARD", keys[name].claimed) end
 
-function queue.room_in_flight(sub) return sub.rules.max_in_flight - queue.in_flight(sub.name) end
+-- Exact if it is less than `wanted`, or without that.
+function queue.room_in_flight(sub, wanted)
+  local name, limit = sub.name, sub.rules.max_in_flight
+  if not (wanted and most_in_flight[name] and limit - most_in_flight[name] >= wanted) then
+    most_in_flight[name] = queue.in_flight(name)
+  end
+  return limit - most_in_flight[name]
+end
+
+-- Count a pointer as claimed until the deadline.
+function queue.hold(name, pointer, deadline)
+  tx.write("ZADD", keys[name].claimed, text(pointer.sequence), text(deadline))
+  most_in_flight[name] = most_in_flight[name] and most_in_flight[name] + 1
+end
 
 function queue.parked(name) return redis.call("ZCARD", tx.key("parked", name)) end
 
@@ -37,10 +53,10 @@ function queue.backlog(name)
   return redis.call("ZCARD", tx.key("unsettled", name)) - taken
 end
 
--- How many deliveries a claim could make now.
-function queue.dispatchable(name)
+-- How many deliveries a claim could make now, up to `wanted` if that is given.
+function queue.dispatchable(name, wanted)
   local sub = subscriptions.get(name)
-  return sub and use("allowance")(sub) or 0
+  return sub and use("allowance")(sub, wanted) or 0
 end
 
 function queue.name_in_topic(topic) return string.match(topic, "^" .. TOPIC_PREFIX .. "(.+)") end
@@ -55,7 +71,7 @@ local function wake_if_dispatchable(name)
   if count == 0 then return end
   if count == 1 and has_new[name] and use("early_claim").make(sub) then return end
   -- While the queue is short its callers are waiting, and the wake is worth loading with the payloads.
-  local hint = count <= HINTED and redis.call("ZRANGE", tx.key("ready", name), 0, count - 1) or nil
+  local hint = count <= HINTED and redis.call("ZRANGE", keys[name].ready, "0", text(count - 1)) or nil
   for i, sequence in ipairs(hint or {}) do
     hint[i] = tonumber(sequence)
   end
@@ -86,16 +102,35 @@ function queue.withdraw(sub, pointer)
   redis.call("ZREM", tx.key("delayed", sub.name), pointer.sequence)
 end
 
+local cap
+local function note_cap(id) cap = id end
+
+-- The id of a cap that keeps the pointer from being dispatched, if any.
+function queue.cap_over(pointer)
+  cap = nil
+  tx.hook("cap_sought", pointer, note_cap)
+  return cap
+end
+
 -- Take the next ready pointer, and set aside the capped ones before it. The second result is true if time ran out.
 function queue.pop(sub)
   repeat
     local sequence = ready.pop(sub)
     local pointer = sequence and queue.load(sub.name, sequence)
-    local cap = pointer and use("capped_work").cap_over(pointer)
-    if not cap then return pointer end
+    if not (pointer and queue.cap_over(pointer)) then return pointer end
     use("capped_work").add(sub, pointer, cap)
   until not tx.has_time()
   return nil, true
+end
+
+-- False if the queue has the sequence already. Events mostly come in order, so Redis need not be asked about each.
+local function add_unsettled(name, sequence)
+  local unsettled, member = keys[name].unsettled, text(sequence)
+  local highest = highest_unsettled[name] or tonumber(redis.call("ZRANGE", unsettled, "-1", "-1", "WITHSCORES")[2]) or 0
+  highest_unsettled[name] = math.max(highest, sequence)
+  if sequence <= highest then return redis.call("ZADD", unsettled, member, member) == 1 end
+  tx.write("ZADD", unsettled, member, member)
+  return true
 end
 
 -- `entry` is an `Admission`. Adding it again changes nothing. If it `is_early`, it waits for the watermark to pass it.
@@ -117,7 +152,7 @@ function queue.add(sub, entry, is_early)
   }
   if queue.is_erased(pointer) then return end
   if pointer.generation and not tx.ask("addressed", pointer) then return end
-  if redis.call("ZADD", tx.key("unsettled", sub.name), entry.sequence, entry.sequence) == 0 then return end
+  if not add_unsettled(sub.name, entry.sequence) then return end
   if is_early or sub.rules.order ~= "none" or sub.rules.debounce then
     pointer.layout, pointer.logged_at = false, math.min(entry.logged_at or tx.now, tx.now)
     use("placing").stage(sub, pointer)
@@ -130,8 +165,9 @@ end
 
 -- Forget a pointer that is neither ready, delayed nor claimed.
 function queue.remove(sub, pointer, is_dead)
-  redis.call("HDEL", tx.key("pointers", sub.name), pointer.sequence)
-  redis.call("ZREM", tx.key("unsettled", sub.name), pointer.sequence)
+  local own, member = keys[sub.name], text(pointer.sequence)
+  tx.write("HDEL", own.pointers, member)
+  tx.write("ZREM", own.unsettled, member)
   if pointer.counted then ready.loads.count(sub, pointer, true) end
   if pointer.copy then tx.hook("copy_released", sub, pointer) end
   if pointer.parked then
@@ -217,15 +253,15 @@ function queue.is_erased(pointer) return tx.meta.erasing ~= nil and tx.is_erased
 -- What a recovery knows a finished entry by. The event's id is part of it, because a cut log reuses sequences.
 function queue.mark(pointer) return tx.text(pointer.sequence) .. " " .. queue.head(pointer).event end
 
-function queue.audit_fields(pointer)
-  local sequence = '"sequence":' .. tx.text(pointer.sequence)
-  return pointer.head and sequence .. "," .. string.sub(pointer.head, 2, -2) or sequence
+-- Record what befell a log entry, pointer or dead letter. `fields` are empty, or end with a comma.
+function queue.audit_event(action, agent, fields, pointer)
+  tx.audit_json(action, agent, fields .. '"sequence":' .. text(pointer.sequence), pointer.head)
 end
 
 function queue.audit(action, name, pointer, attempt, agent, holder)
-  local fields = '"subscription":' .. cjson.encode(name) .. (attempt and ',"attempt":' .. tx.text(attempt) or "")
-  if holder then fields = fields .. ',"holder":' .. cjson.encode(holder) end
-  tx.audit_json(action, agent, fields .. "," .. queue.audit_fields(pointer))
+  local fields = '"subscription":' .. tx.quote(name) .. (attempt and ',"attempt":' .. text(attempt) or "") .. ","
+  if holder then fields = fields .. '"holder":' .. tx.quote(holder) .. "," end
+  queue.audit_event(action, agent, fields, pointer)
 end
 
 return queue

@@ -2,19 +2,19 @@
 --   ready:NAME  sorted  sequences by priority, then by sequence; with `ageing`, by when they became ready
 -- With `fair` or `ageing`, the module `turns` picks among them. It and `loads` come with the tenants' feature.
 local USUAL_PRIORITY, PRIORITY_STEP = 5, 2 ^ 48
-local ready = {}
+local ready, keys = {}, use("subscriptions").keys
 tx.hook("tenant_modules", ready)
 
-local function key(sub) return tx.key("ready", sub.name) end
+local function key(sub) return keys[sub.name].ready end
 
 local function turns_of(sub) return (sub.rules.fair or sub.rules.ageing) and ready.turns end
 
 function ready.add(sub, pointer)
   local order = sub.rules.ageing and math.max(pointer.queued_at, pointer.ready_at or 0) or pointer.sequence
   local class, turns = 9 - (pointer.priority or USUAL_PRIORITY), turns_of(sub)
-  if redis.call("ZADD", key(sub), "NX", class * PRIORITY_STEP + order, pointer.sequence) == 1 and turns then
-    turns.add(sub, pointer, class, order)
-  end
+  local rank = class * PRIORITY_STEP + order
+  if not turns then return tx.write("ZADD", key(sub), tx.text(pointer.sequence), string.format("%d", rank)) end
+  if redis.call("ZADD", key(sub), "NX", rank, pointer.sequence) == 1 then turns.add(sub, pointer, class, order) end
 end
 
 function ready.remove(sub, pointer)

@@ -4,6 +4,19 @@ local definitions = use("definitions")
 local subscriptions = {}
 local cache = {}
 
+-- By a subscription's name, the keys that every handoff uses; see `queue` and `ready`.
+subscriptions.keys = setmetatable({}, {
+  __index = function(known, name)
+    known[name] = {
+      pointers = tx.key("pointers", name),
+      unsettled = tx.key("unsettled", name),
+      ready = tx.key("ready", name),
+      claimed = tx.key("claimed", name),
+    }
+    return known[name]
+  end,
+})
+
 -- Settings as a table, in which null is nil.
 function subscriptions.rules(settings)
   local rules = cjson.decode(settings)

@@ -22,7 +22,7 @@ end
 -- The task's event may be on its way to the queue, so this asks for its run.
 local function waits_for_cap(task)
   local work = { run = task.run.id, tenant = task.run.tenant }
-  return task.now.state == "ready" and use("capped_work").cap_over(work) ~= nil
+  return task.now.state == "ready" and use("queue").cap_over(work) ~= nil
 end
 
 local stall = {}

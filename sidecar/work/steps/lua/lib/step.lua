@@ -36,7 +36,7 @@ function steps.audit(action, work, step, pointer)
     own.run, own.task = work.run, work.task
     return tx.audit(action, own)
   end
-  tx.audit_json(action, nil, string.sub(cjson.encode(own), 2, -2) .. "," .. use("queue").audit_fields(pointer))
+  use("queue").audit_event(action, nil, string.sub(cjson.encode(own), 2, -2) .. ",", pointer)
 end
 
 -- A new step, which the caller goes on to `open` or `finish`.
