@@ -3,8 +3,9 @@
 import asyncio
 import hashlib
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from sidecar.core import timing
 from sidecar.core.errors import Draining, NotFound
@@ -12,6 +13,7 @@ from sidecar.core.formats.durations import milliseconds
 from sidecar.core.formats.limits import PAGE_BYTES
 from sidecar.core.kernel import Kernel
 from sidecar.core.namespace import random_id
+from sidecar.core.redis.script_protocol import Result
 from sidecar.core.redis.scripts import take_back
 from sidecar.core.tasks.background import outlast_outages
 from sidecar.messaging.queues import store
@@ -21,7 +23,7 @@ from sidecar.messaging.queues.handouts import Handouts, Holder
 from sidecar.messaging.queues.models import Claim, Delivery, DeliveryLost
 
 _CLAIMS_PER_SCRIPT = 100
-_AGAIN = "claim_again"  # the script has used its time to set capped work aside
+_AGAIN = "claim_again"  # the script has used its time to set capped work aside, or has not followed its ack
 
 
 class Ask(NamedTuple):
@@ -33,6 +35,16 @@ class Ask(NamedTuple):
     ttl: float | None = None  # in place of the subscription's ack_timeout
     # It hears of the deliveries' ends. Without a `ttl`, they last only while it holds them.
     holder: Holder | None = None
+
+
+@dataclass(slots=True)
+class PlainAck:
+    """An ack without a body, which the first claim after it takes along, so that both are in one batch."""
+
+    id: str
+    receipt: str | None
+    is_sent: bool = False
+    reply: dict[str, Any] | None = None
 
 
 def topic_of(subscription: str) -> str:
@@ -47,23 +59,33 @@ class Dispatcher:
         self._early = EarlyClaims(kernel, self.release)
         kernel.scripts.remedies[_AGAIN] = lambda _: asyncio.sleep(0)
 
-    async def next(self, ask: Ask, wait: float) -> list[Delivery]:
+    def subscription_of(self, delivery_id: str) -> str | None:
+        """Known if this sidecar has handed it out, and could claim now."""
+        claim = self._handouts.claim(delivery_id)
+        return claim.subscription if claim and self._kernel.gate.reason is None else None
+
+    async def next(self, ask: Ask, wait: float, ack: PlainAck | None = None) -> list[Delivery]:
         if self._kernel.draining:
             raise Draining
         if wait > 0 and ask.holder and ask.holder.takes_early_claims and not (ask.ttl or ask.receipt):
             with self._early.waiting(ask.subscription, wait) as taker:
-                attempt = partial(self._try, ask, taker=taker)
+                attempt = partial(self._try, ask, taker=taker, ack=ack)
                 return await self._kernel.waiters.until(topic_of(ask.subscription), attempt, wait, taker)
-        deliveries = await self._kernel.waiters.until(topic_of(ask.subscription), partial(self._try, ask), wait)
+        attempt = partial(self._try, ask, ack=ack)
+        deliveries = await self._kernel.waiters.until(topic_of(ask.subscription), attempt, wait)
         if ask.receipt and not deliveries:
             return await self._try(ask, final=True)
         return deliveries
 
-    async def _try(self, ask: Ask, final: bool = False, taker: Taker | None = None) -> list[Delivery]:
+    async def _try(
+        self, ask: Ask, final: bool = False, taker: Taker | None = None, ack: PlainAck | None = None
+    ) -> list[Delivery]:
         await self._kernel.gate.require_open()
         if self._kernel.draining:
             return []
-        if taker and (claim := taker.claim):
+        if ack and ack.is_sent:
+            ack = None
+        if taker and not ack and (claim := taker.claim):
             taker.claim = None
             return await self._take_over(claim, ask)
         name, count, receipt, ttl, holder = ask
@@ -77,8 +99,13 @@ class Dispatcher:
             args["hold_ms"] = milliseconds(timing.HOLD_SECONDS)
         if taker:
             args["wait_ms"] = milliseconds(taker.wait) + 1
-        reply = self._kernel.scripts.submit(store.CLAIM, args, receipt)
+        if ack:
+            acked = self._kernel.scripts.submit(store.ACK, {"id": ack.id, "parts": ()}, ack.receipt)
+            ack.is_sent = True
+        reply = self._kernel.scripts.submit(store.CLAIM, {**args, "after": ack.id} if ack else args, receipt)
         try:
+            if ack:
+                await self._finish_ack(ack, await acked)
             if (result := await reply).refusal and result.refusal.code == _AGAIN:
                 claims = await self._kernel.scripts.call(store.CLAIM, args, receipt)
             else:
@@ -93,12 +120,20 @@ class Dispatcher:
         except NotFound:
             raise
         except BaseException:
+            reply.cancel()
             if taker:
                 self._early.registered.add(name)
             # The reply was lost, the fetch failed or the caller left: whatever was claimed never reached an agent.
             ids = [hashlib.sha1(f"{seed}{number}".encode()).hexdigest()[:32] for number in range(1, count + 1)]
             self._kernel.background.errand(take_back(partial(self.release, ids, receipt=receipt)))
             raise
+
+    async def _finish_ack(self, ack: PlainAck, result: Result) -> None:
+        scripts = self._kernel.scripts
+        if result.refusal and result.refusal.code in scripts.remedies:
+            ack.reply = await scripts.call(store.ACK, {"id": ack.id, "parts": ()}, ack.receipt)
+        else:
+            ack.reply = await scripts.finish(store.ACK, result)
 
     async def _take_over(self, claim: Claim, ask: Ask) -> list[Delivery]:
         self._handouts.add(claim, ask.holder)

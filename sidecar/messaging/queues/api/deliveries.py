@@ -21,7 +21,7 @@ from sidecar.core.formats.times import format_time
 from sidecar.core.log.entries import format_sequence
 from sidecar.messaging.queues.api import shapes
 from sidecar.messaging.queues.api.subscriptions import SubscriptionName
-from sidecar.messaging.queues.dispatching import Ask, Dispatcher
+from sidecar.messaging.queues.dispatching import Ask, Dispatcher, PlainAck
 from sidecar.messaging.queues.losses import Losses
 from sidecar.messaging.queues.models import SUBSCRIPTIONS, Claim, Delivery, DeliveryLost, Extend, Nack
 from sidecar.messaging.queues.settling import Settler
@@ -92,8 +92,11 @@ async def ack(
 
     One transaction: the whole body takes effect once, or none does and the delivery stays claimed.
     """
-    receipt = call.receipt
-    reply = await settler.ack(id, as_object(body), receipt)
+    receipt, fields = call.receipt, as_object(body)
+    if next is not None and not fields and (name := dispatcher.subscription_of(id)):
+        ask = Ask(name, max, receipt and f"{receipt}.next", ttl, call.connection)
+        return await _ack_and_take(settler, dispatcher, PlainAck(id, receipt), ask, next)
+    reply = await settler.ack(id, fields, receipt)
     name = reply.pop("subscription")
     if next is not None:
         ask = Ask(name, max, receipt and f"{receipt}.next", ttl, call.connection)
@@ -210,6 +213,19 @@ async def _take_after_ack(reply: dict[str, Any], dispatcher: Dispatcher, ask: As
         deliveries = await dispatcher.next(ask, wait)
     except (BackendUnavailable, Draining, NotFound):
         deliveries = []  # the ack stands, and the caller's next `next` will say what is wrong
+    return _with_deliveries(reply, dispatcher, ask, deliveries)
+
+
+async def _ack_and_take(settler: Settler, dispatcher: Dispatcher, ack: PlainAck, ask: Ask, wait: float) -> Answer:
+    try:
+        deliveries = await dispatcher.next(ask, wait, ack)
+    except (BackendUnavailable, Draining, NotFound):
+        if ack.is_sent and ack.reply is None:
+            raise
+        deliveries = []
+    # An ack needs less than a claim does, so it may work although no claim was tried.
+    reply = ack.reply or await settler.ack(ack.id, {}, ack.receipt)
+    del reply["subscription"]
     return _with_deliveries(reply, dispatcher, ask, deliveries)
 
 

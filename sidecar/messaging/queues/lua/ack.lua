@@ -32,4 +32,6 @@ else
   queue.remove(sub, pointer)
 end
 deliveries.remember(args.id, { outcome = "acked", reply = ack.reply, outbox = tx.outbox() })
+-- A claim that came with the ack must not pass the ack's own events, which are not queued yet.
+deliveries.just_acked = not tx.outbox() and args.id
 return ack.reply

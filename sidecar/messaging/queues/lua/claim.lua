@@ -3,8 +3,10 @@
 --            reply is lost); ttl_ms (else the ack_timeout); hold_ms (if they are tied to a connection);
 --            final (an empty result is worth a receipt too); taken (by the earlier scripts of the same request);
 --            wait_ms (the caller goes on waiting) and on (its sidecar, if an admit claims for it): see `early_claim`
+--            after (a delivery whose ack must have come just before, in this batch)
 -- Result:    {claim, ...}
 local subscriptions, queue, deliveries = use("subscriptions"), use("queue"), use("deliveries")
+if args.after and args.after ~= deliveries.just_acked then return tx.refuse("claim_again") end
 local sub = subscriptions.get(args.name)
 if not sub then return subscriptions.not_found(args.name) end
 
