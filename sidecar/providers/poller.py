@@ -11,7 +11,7 @@ from urllib.parse import quote
 import aiohttp
 
 from sidecar import __version__
-from sidecar.api.http.outbound import PROVIDER_HEADER_BYTES, keepalive_socket, only_once, read_answer
+from sidecar.api.http.outbound import PROVIDER_HEADER_BYTES, connector, only_once, read_answer
 from sidecar.core.formats.limits import REQUEST_BYTES, WAIT_SECONDS
 from sidecar.core.kernel import Kernel
 from sidecar.core.tasks.background import outlast_outages
@@ -64,7 +64,7 @@ class Poller:
     async def run(self) -> None:
         under_way: set[asyncio.Task[Any]] = set()
         async with aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(socket_factory=keepalive_socket),
+            connector=connector(),
             cookie_jar=aiohttp.DummyCookieJar(),
             max_field_size=PROVIDER_HEADER_BYTES,
             middlewares=[only_once],

@@ -1,6 +1,8 @@
 """What the sidecar's own requests share, to agents and to providers."""
 
 import socket
+import ssl
+from functools import cache
 
 import aiohttp
 
@@ -12,7 +14,7 @@ PROVIDER_HEADER_BYTES = 32 * 1024
 _KEEPALIVE = {"TCP_KEEPIDLE": 60, "TCP_KEEPALIVE": 60, "TCP_KEEPINTVL": 15, "TCP_KEEPCNT": 5}
 
 
-def keepalive_socket(address: aiohttp.AddrInfoType) -> socket.socket:
+def _keepalive_socket(address: aiohttp.AddrInfoType) -> socket.socket:
     """A connector's `socket_factory`. A NAT forgets a silent connection, and its call would then hang."""
     family, kind, protocol, _, _ = address
     made = socket.socket(family, kind, protocol)
@@ -21,6 +23,18 @@ def keepalive_socket(address: aiohttp.AddrInfoType) -> socket.socket:
         if hasattr(socket, name):
             made.setsockopt(socket.IPPROTO_TCP, getattr(socket, name), value)
     return made
+
+
+@cache
+def _trust() -> ssl.SSLContext:
+    context = ssl.create_default_context()
+    context.set_alpn_protocols(["http/1.1"])
+    return context
+
+
+def connector(limit: int = 100, force_close: bool = False) -> aiohttp.TCPConnector:
+    """For every session of the daemon, in which aiohttp's own has no certificates; see `cli/lean_aiohttp.py`."""
+    return aiohttp.TCPConnector(limit=limit, force_close=force_close, ssl=_trust(), socket_factory=_keepalive_socket)
 
 
 async def only_once(request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType) -> aiohttp.ClientResponse:

@@ -30,6 +30,7 @@ def command() -> None:
         SIDECAR_REDIS_URL=redis://localhost:6379 sidecar serve
     """
     # Imported late, so that --help is quick.
+    import sidecar.cli.lean_aiohttp  # noqa: F401 (before anything imports aiohttp)
     from sidecar.cli.hosting import one_line_errors, read_settings, run_daemon
     from sidecar.daemon import Daemon
 

@@ -13,6 +13,7 @@ import re
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Sequence
+from io import BytesIO
 from itertools import groupby
 from pathlib import Path
 from typing import NamedTuple
@@ -37,15 +38,31 @@ class OnFirstUse(NamedTuple):
 
 
 class Variant:
-    def __init__(self, source: str) -> None:
-        self.source = source.encode()
-        self.sha = hashlib.sha1(self.source).hexdigest().encode()
+    def __init__(self, shebang: bytes, body: bytes) -> None:
+        self._parts = (shebang, body)  # the variants share the body
+        digest = hashlib.sha1(shebang)
+        digest.update(body)
+        self.sha = digest.hexdigest().encode()
+
+    @property
+    def source(self) -> bytes:
+        return b"".join(self._parts)
+
+
+class _Lines:
+    def __init__(self) -> None:
+        self.text = BytesIO()
+        self.count = 1  # the first is the shebang's
+
+    def append(self, lines: str) -> None:
+        self.text.write(b"\n" + lines.encode())
+        self.count += lines.count("\n") + 1
 
 
 class Program:
     def __init__(self, folders: Sequence[LuaFolder], features: frozenset[str]) -> None:
         self.features = features
-        lines = [""]  # the first is the shebang's
+        lines = _Lines()
         self._files: list[tuple[int, str]] = []
         runtime = {file.name: file for file in folders[0].files["runtime"]}
         self._include(lines, runtime["tx"])
@@ -53,12 +70,12 @@ class Program:
         for kind in _KINDS:
             self._add_finder(lines, kind, folders)
         self._include(lines, runtime["dispatch"])
-        body = "\n".join(lines)
+        body = lines.text.getvalue()
         # Redis refuses the first as a whole when it is out of memory; the second lets the backlog drain then.
-        self.usual = Variant("#!lua" + body)
-        self.when_full = Variant("#!lua flags=allow-oom" + body)
+        self.usual = Variant(b"#!lua", body)
+        self.when_full = Variant(b"#!lua flags=allow-oom", body)
 
-    def _add_finder(self, lines: list[str], kind: str, folders: Sequence[LuaFolder]) -> None:
+    def _add_finder(self, lines: _Lines, kind: str, folders: Sequence[LuaFolder]) -> None:
         finder, parameters = _KINDS[kind]
         by_name: dict[str, list[LuaFile]] = defaultdict(list)
         for file in (file for folder in folders for file in folder.files[kind]):
@@ -78,9 +95,9 @@ class Program:
             lines.append("end")
         lines.append("return {} end")
 
-    def _include(self, lines: list[str], file: LuaFile) -> None:
-        self._files.append((len(lines), file.label))
-        lines += file.text.splitlines()
+    def _include(self, lines: _Lines, file: LuaFile) -> None:
+        self._files.append((lines.count, file.label))
+        lines.append(file.text.removesuffix("\n"))
 
     def locate(self, message: str) -> str:
         """Put file names into a Lua error in place of the joined program's line numbers."""

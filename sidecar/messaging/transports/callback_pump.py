@@ -6,7 +6,7 @@ from functools import partial
 
 import aiohttp
 
-from sidecar.api.http.outbound import keepalive_socket
+from sidecar.api.http import outbound
 from sidecar.core import timing
 from sidecar.core.errors import BackendUnavailable, NotFound, SidecarError
 from sidecar.core.formats.documents import Fields
@@ -54,7 +54,7 @@ class Pump:
         # No total timeout: a call may last as long as its delivery. No kept connections: one that the agent has just
         # closed would look like a failed attempt.
         timeout = aiohttp.ClientTimeout(total=None, sock_connect=_CONNECT_SECONDS)
-        connector = aiohttp.TCPConnector(limit=0, force_close=True, socket_factory=keepalive_socket)
+        connector = outbound.connector(limit=0, force_close=True)
         session = aiohttp.ClientSession(timeout=timeout, connector=connector, cookie_jar=aiohttp.DummyCookieJar())
         async with session, self._tether.holding(), asyncio.TaskGroup() as group:
             while (callback := self._callback) and not self._kernel.draining:

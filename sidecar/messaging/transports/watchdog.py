@@ -11,7 +11,7 @@ from urllib.parse import quote
 import aiohttp
 from msgspec import Raw
 
-from sidecar.api.http.outbound import read_answer
+from sidecar.api.http.outbound import connector, read_answer
 from sidecar.core.errors import OUTAGES, SidecarError
 from sidecar.core.formats.documents import NULL, as_object, read_document
 from sidecar.core.formats.fields import Choice
@@ -119,7 +119,8 @@ class Watchdog:
 
 
 async def _get(url: str, headers: dict[str, str]) -> tuple[int, bytes | None]:
-    session = aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(total=ANSWER_SECONDS), headers=headers)
+    timeout = aiohttp.ClientTimeout(total=ANSWER_SECONDS)
+    session = aiohttp.ClientSession(connector=connector(), timeout=timeout, headers=headers)
     async with session, session.get(url, allow_redirects=False) as reply:
         return reply.status, await read_answer(reply)
 

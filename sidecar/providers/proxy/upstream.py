@@ -8,7 +8,7 @@ from aiohttp.http import HttpProcessingError
 from multidict import CIMultiDict
 from yarl import URL
 
-from sidecar.api.http.outbound import PROVIDER_HEADER_BYTES, keepalive_socket, only_once
+from sidecar.api.http.outbound import PROVIDER_HEADER_BYTES, connector, only_once
 from sidecar.core.errors import SidecarError
 from sidecar.core.formats.durations import describe_duration
 from sidecar.core.formats.names import shown
@@ -24,7 +24,7 @@ def open_session() -> aiohttp.ClientSession:
     tracing = aiohttp.TraceConfig()
     tracing.on_request_headers_sent.append(_note_sending)
     return aiohttp.ClientSession(
-        connector=aiohttp.TCPConnector(limit=0, socket_factory=keepalive_socket),
+        connector=connector(limit=0),
         cookie_jar=aiohttp.DummyCookieJar(),
         auto_decompress=False,
         skip_auto_headers=("Accept", "Accept-Encoding", "Content-Type", "User-Agent"),

@@ -12,6 +12,7 @@ import msgspec
 import orjson
 from msgspec import Raw, Struct
 
+from sidecar.api.http.outbound import connector
 from sidecar.core import timing
 from sidecar.core.errors import NotFound, SidecarError
 from sidecar.core.formats.documents import NULL, as_object
@@ -93,7 +94,7 @@ class Delegator:
         through: list[str] = []
         while due := await self.kernel.scripts.call(_TAKE_CANCELS, {"subscription": subscription, "through": through}):
             try:
-                async with aiohttp.ClientSession(cookie_jar=aiohttp.DummyCookieJar()) as session:
+                async with aiohttp.ClientSession(connector=connector(), cookie_jar=aiohttp.DummyCookieJar()) as session:
                     remote = await Remote(session, target, None).read_card(self.queues.subscriptions.is_listed)
                     through = [it.member for it in due if await _cancel(remote, target, it)]
             except Trouble as trouble:
