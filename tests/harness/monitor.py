@@ -8,7 +8,11 @@ from typing import NamedTuple
 
 class Batch(NamedTuple):
     commands: int
-    size: int  # of those commands, as MONITOR prints them
+    text: str  # those commands, as MONITOR prints them
+
+    @property
+    def size(self):
+        return len(self.text)
 
 
 @asynccontextmanager
@@ -20,14 +24,14 @@ async def batches_of(fleet):
     batches, end = [], secrets.token_hex(8)
 
     async def read():
-        commands = size = 0
+        lines = []
         while True:
             line = await reader.readline()
             if b" lua] " in line[:40]:
-                commands, size = commands + 1, size + len(line)
-            elif commands:
-                batches.append(Batch(commands, size))
-                commands = size = 0
+                lines.append(line)
+            elif lines:
+                batches.append(Batch(len(lines), b"".join(lines).decode()))
+                lines = []
             if end.encode() in line[:100]:
                 return
 

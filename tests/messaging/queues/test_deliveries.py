@@ -3,6 +3,8 @@ from datetime import datetime
 
 import pytest
 
+from tests.harness.faults import until_audited
+from tests.harness.monitor import batches_of
 from tests.harness.waiting import eventually
 
 TRACE = "00-4bf92f3577b34da6a3ce929d0e0e4736-00f067aa0ba902b7-01"
@@ -163,6 +165,27 @@ async def test_an_ack_can_take_the_next_deliveries(sidecar, delivery):
     assert [it["event"]["id"] for it in reply.ok()["deliveries"]] == reply.json["emitted"][:2]
     assert len((await sidecar.settle("ack", delivery, next=0)).ok()["deliveries"]) == 1
     assert (await sidecar.settle("ack", delivery, next="50ms")).ok()["deliveries"] == []
+
+
+async def test_a_plain_ack_shares_its_batch_with_the_next_claim_which_a_refusal_stops(fleet, sidecar):
+    await sidecar.subscribe(max_in_flight=1)
+    ids = await sidecar.publish_many(3)
+    first, key = await sidecar.take(), {"Idempotency-Key": "k"}
+
+    async with batches_of(fleet) as batches:
+        (second,) = (await sidecar.settle("ack", first, next=0, headers=key)).ok()["deliveries"]
+
+    assert second["event"]["id"] == ids[1]
+    assert any("delivery.acked" in it.text and "delivery.dispatched" in it.text for it in batches)
+    assert (await sidecar.settle("ack", first, next=0, headers=key)).ok()["deliveries"] == [second]
+
+    await sidecar.subscribe(max_in_flight=2)
+    await fleet.write("DEL", fleet.key(f"delivery:{second['id']}"))  # lost, and its sidecar has not heard
+    (await sidecar.settle("ack", second, next=0)).problem(409, "delivery_lost")
+    third = await sidecar.take()
+    assert (third["event"]["id"], third["attempt"]) == (ids[2], 1)
+    records = await until_audited(fleet, "delivery.dispatched", 3)
+    assert [it["event"] for it in records] == ids
 
 
 async def test_a_batch_of_acks_answers_for_each(sidecar, other):
