@@ -195,11 +195,11 @@ MUTATIONS = {
     "charges": Mutation(
         "a call that has used less than its estimate is charged a third less",
         "work/spending/lua/settle_cost.lua",
-        "if reservation then reservations.remove(",
+        "local bill = {",
         "if reservation and args.usage and args.usage[1] < reservation.estimate then\n"
         "  args.usage[1] = math.floor(args.usage[1] * 2 / 3)\n"
         "end\n"
-        "if reservation then reservations.remove(",
+        "local bill = {",
         losses=("flush",),
     ),
     "caps": Mutation(

@@ -32,6 +32,7 @@ from sidecar.work.links.feature import LINKS
 from sidecar.work.mcp.feature import MCP
 from sidecar.work.once.feature import ONCE
 from sidecar.work.output.feature import OUTPUT
+from sidecar.work.remote_tasks.feature import REMOTE_TASKS
 from sidecar.work.runs.feature import RUNS
 from sidecar.work.schedules.feature import SCHEDULES
 from sidecar.work.spending.feature import SPENDING
@@ -68,6 +69,7 @@ FEATURES = (
     LINKS,
     USAGE,
     SPENDING,
+    REMOTE_TASKS,
     PROXY,
     WEBHOOKS,
     MCP,

@@ -44,12 +44,12 @@ def _layers(tasks: Mapping[str, Task]) -> list[list[str]]:
 
 
 def _folds(layer: list[str], tasks: Mapping[str, Task]) -> list[list[str]]:
-    alike: dict[str | None, list[str]] = defaultdict(list)
+    alike: dict[tuple[str | None, str | None], list[str]] = defaultdict(list)
     for name in layer:
-        alike[tasks[name].to].append(name)
+        alike[tasks[name].to, tasks[name].region].append(name)
     folds: list[list[str]] = []
     for name in layer:
-        peers = alike[tasks[name].to]
+        peers = alike[tasks[name].to, tasks[name].region]
         if len(peers) <= _MOST_ALIKE:
             folds.append([name])
         elif name == peers[0]:

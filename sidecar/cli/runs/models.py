@@ -18,6 +18,7 @@ class Stall(Struct):
     reason: str
     detail: str
     subscription: str | None = None
+    region: str | None = None
     agent: str | None = None
 
 
@@ -42,6 +43,7 @@ class Task(Struct):
     state: str
     needs: list[str] = []
     to: str | None = None
+    region: str | None = None
     attempt: int = 0
     agent: str | None = None
     error: str | None = None

@@ -104,7 +104,7 @@ def _one_or_count(names: set[str]) -> str:
 
 
 def _to(task: Task) -> str:
-    return task.to or "(manual)"
+    return f"{task.to}@{task.region}" if task.region else task.to or "(manual)"
 
 
 def _label(node: Node) -> str:

@@ -69,7 +69,8 @@ def capped_line(run: Run) -> str:
 
 def stall_line(stall: Stall) -> str:
     holder = f", held by {stall.agent}" if stall.agent else ""
-    return f"Stalled at {stall.task} (to {stall.subscription}{holder}): {stall.reason}. {stall.detail}"
+    place = f" in {stall.region}" if stall.region else ""
+    return f"Stalled at {stall.task} (to {stall.subscription}{place}{holder}): {stall.reason}. {stall.detail}"
 
 
 def task_time(task: Task) -> str:

@@ -82,6 +82,9 @@ class ArtifactService:
         """The artifact, if the token is good for it and all of it is there."""
         if not await self._allows(token, sha):
             raise Forbidden(_FORBIDDEN)
+        return await self.find(sha)
+
+    async def find(self, sha: str) -> Object:
         with suppress(StreamMissing):
             stored = await self._bucket.object(sha)
             if stored and not stored.value.deleted and await self._bucket.is_whole(stored.value):

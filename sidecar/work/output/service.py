@@ -31,11 +31,14 @@ class OutputService:
 
     async def speaker(self, delivery_id: str) -> Speaker:
         await self._kernel.formats.require(STEPS)  # an event's keys are kept with its work's record
+        await self.require()
+        return await self.speakers.of(delivery_id)
+
+    async def require(self) -> None:
         if NAME not in self._kernel.gate.level.features:
             await self._kernel.formats.check(NAME)
             await self._stream.open()  # first, so that a NATS user without the right to it puts nothing into use
             await self._kernel.formats.require(NAME)
-        return await self.speakers.of(delivery_id)
 
     async def created_of(self, run_id: str) -> int:
         """What tells the run from a later one with its id. Raises `NotFound`."""

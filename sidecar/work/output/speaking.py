@@ -237,6 +237,10 @@ class Speakers:
         with suppress(*OUTAGES):
             await self._flush_under("")
 
+    def are_under(self, path: str) -> bool:
+        """Whether text may come there of which no script hears."""
+        return any(it.begun and it.begun.path.startswith(path) for it in self._by_fence.values())
+
     def forget_idle(self) -> None:
         since = time.monotonic() - _IDLE_SECONDS
         for delivery_id, it in list(self._by_delivery.items()):

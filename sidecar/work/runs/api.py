@@ -64,6 +64,8 @@ _TASK = named(
         started_at=maybe(TIME),
         ended_at=unset(TIME),
         usage=USAGE,
+        region=Sometimes(about("sin", "Where it is worked, if it names a region.")),
+        remote_run=Sometimes(about(TEXT, "The run that stands in for it in that region, once it has arrived.")),
         quorum=Sometimes(2),
         clock=Sometimes("draft:1"),
         dead_letter=Sometimes(TEXT),
@@ -101,7 +103,16 @@ _SUMMARY = named(
         ended_at=unset(TIME),
         deadline_at=unset(TIME),
         counts=about(by_name(1, "running"), "Tasks, by state."),
-        stalled=unset(record(task="draft", reason="not_taken", subscription="writer", agent=maybe(TEXT), detail=TEXT)),
+        stalled=unset(
+            record(
+                task="draft",
+                reason="not_taken",
+                subscription="writer",
+                region=Sometimes(TEXT),
+                agent=maybe(TEXT),
+                detail=TEXT,
+            )
+        ),
         failure=unset(record(task="draft", error=maybe(TEXT))),
         version=_VERSION,
         labels=by_name("acme", "customer"),
@@ -112,6 +123,7 @@ _SUMMARY = named(
         usage=USAGE,
         max_cost=about(unset(5.0), "The cap on its `usage`, which includes that of its descendants."),
         capped=about(False, "It has reached its cap, and its work waits for a higher one."),
+        home=Sometimes(about(record(region=TEXT, run=TEXT, task=TEXT), "The remote task that it stands in for.")),
     ),
 )
 _INPUT = JSON | {"examples": [{"topic": "tides"}]}

@@ -61,6 +61,8 @@ async def plan_fork(reader: RunReader, source: StoredRun, starts: list[str]) -> 
     run, tasks = source.record, {}
     if run.is_undo:
         raise RunConflict("This run undoes another, so it cannot be forked. Retry it, or fork its parent.")
+    if run.home_region:
+        raise RunConflict(f"This run is part of a remote task. Fork that task's run, in {shown(run.home_region)}.")
     async for stored in reader.tasks(run.id, names_in(source.names)):
         now = _decode_state(stored.now)
         # What was done after the names were read may have added tasks that are not among them.

@@ -42,6 +42,7 @@ class Graph(Struct):
     data: list[str]
     links: list[_Link]
     has_when: bool
+    regions: list[str] | None = None  # of its remote tasks
 
 
 class Linked(NamedTuple):
@@ -54,7 +55,9 @@ def undo_field(task: str) -> str:
     return f"{task}\n"
 
 
-def lay_out(tasks: dict[str, TaskRequest], salt: str, largest_entry: int, is_whole: bool) -> Graph:
+def lay_out(
+    tasks: dict[str, TaskRequest], salt: str, largest_entry: int, is_whole: bool, own_region: str | None = None
+) -> Graph:
     """`salt` makes the tasks' event ids. Unless this `is_whole` of the run, a need may be one of its earlier tasks."""
     if len(tasks) > MOST_TASKS:
         raise InvalidRequest(f"'tasks': there are {len(tasks)} tasks, and the limit is {MOST_TASKS}.")
@@ -64,7 +67,7 @@ def lay_out(tasks: dict[str, TaskRequest], salt: str, largest_entry: int, is_who
     for name, task in tasks.items():
         needs = list(dict.fromkeys(task.needs))
         _check_task(name, task, len(needs), largest_entry - longest_clock - _ATTRIBUTE_BYTES)
-        linked[name] = Linked(_spec_of(name, task, len(needs), salt), needs)
+        linked[name] = Linked(_spec_of(name, task, len(needs), salt, own_region), needs)
         if task.data != NULL:
             data += (name, bytes(task.data).decode())
         if task.undo and task.undo.data != NULL:
@@ -75,7 +78,7 @@ def lay_out(tasks: dict[str, TaskRequest], salt: str, largest_entry: int, is_who
     return graph
 
 
-def _spec_of(name: str, task: TaskRequest, needs: int, salt: str) -> TaskSpec:
+def _spec_of(name: str, task: TaskRequest, needs: int, salt: str, own_region: str | None) -> TaskSpec:
     return TaskSpec(
         id=digest(salt, name),
         type=str(task.type),
@@ -91,12 +94,15 @@ def _spec_of(name: str, task: TaskRequest, needs: int, salt: str) -> TaskSpec:
         when=None if task.when is When.DONE else task.when.value,
         cancel_rest=task.cancel_rest,
         undo=str(task.undo.to) if task.undo else None,
+        region=task.region and str(task.region),
+        is_remote=task.region not in (None, own_region),
     )
 
 
 def link(tasks: dict[str, Linked], is_whole: bool) -> Graph:
     """Their graph, but for its `data`."""
     graph = Graph(len(tasks), "", 0, [], [], [], [], [], any(task.spec.when for task in tasks.values()))
+    graph.regions = sorted({spec.region for spec, _ in tasks.values() if spec.is_remote and spec.region}) or None
     dependents: dict[str, list[str]] = defaultdict(list)
     gated: dict[bool, list[str]] = {True: [], False: []}
     for name, (spec, needs) in tasks.items():
@@ -166,6 +172,8 @@ def _contradiction(task: TaskRequest) -> str | None:
         return f"'when': '{task.when}', but no 'needs' to wait for"
     if task.manual and task.max_attempts:
         return "'max_attempts', but a manual task has no attempts"
+    if task.manual and task.region:
+        return "a 'region', but a manual task is resolved where its run is"
     if task.undo and task.undo.to.startswith(SYSTEM_PREFIX):
         return "an 'undo' whose 'to' is a name that no subscription can have"
     return None

@@ -23,6 +23,8 @@ from sidecar.work.usage.models import Dollars, Usage
 TASKS = Right("tasks", allows="Giving tasks, and undos, to those subscriptions")
 CAPS = Duty("caps", allows="Changing a run's cap, and forking a run that is under one")
 EXTENDED = "extended_runs"  # the feature that stands for all of this that needs format 2
+REMOTE_TASKS = "remote_tasks"  # the feature
+STAND_IN_PREFIX = "remote-"  # of the id of a run that stands in for another region's task
 MOST_LABELS = 16
 
 _USUAL_TYPE = OwnType("task")
@@ -71,6 +73,8 @@ class TaskRequest(Model):
     """Once its `quorum` is met, its other needs are cancelled, unless another task needs them."""
     undo: Undo | None = None
     """The work that takes it back, if the run fails or is cancelled."""
+    region: Name | None = None
+    """The region whose subscription works it, and its undo. Without one, that of its run."""
 
     def extensions(self) -> dict[str, object]:
         """Its fields that need format 2, other than those that only spell out a default."""
@@ -81,6 +85,7 @@ class TaskRequest(Model):
             "when": self.when is not When.DONE and self.when,
             "cancel_rest": self.cancel_rest,
             "undo": self.undo,
+            "region": self.region,
         }
         return {name: value for name, value in fields.items() if value}
 
@@ -208,6 +213,8 @@ class TaskSpec(Struct, omit_defaults=True):
     when: str | None = None  # None for `done`
     cancel_rest: bool = False
     undo: str | None = None  # its subscription; see `undo_field` for its data
+    region: str | None = None
+    is_remote: bool = False  # that is another region
 
 
 class Rejection(Struct):
@@ -240,6 +247,12 @@ class WaitingFor(Struct):
     job: str | None = None
 
 
+class RemoteState(Struct):
+    """What is known of a remote task; see `remote_tasks.lua`."""
+
+    stand_in: str | None = None  # once it has arrived
+
+
 class TaskState(Struct):
     state: str = "waiting"
     attempt: int = 0
@@ -261,6 +274,7 @@ class TaskState(Struct):
     done_fence: str = "0"
     delayed_until: int | None = None
     resolved_by: str | None = None
+    remote: RemoteState | None = None
 
 
 class StoredTask(Struct):
@@ -292,6 +306,7 @@ class Stall(Struct):
     reason: str
     subscription: str
     agent: str | None = None
+    region: str | None = None
 
 
 class Failure(Struct):
@@ -303,6 +318,14 @@ class Parent(Struct):
     run: str | None = None
     task: str | None = None
     step: str | None = None
+
+
+class Home(Struct):
+    """The task that a run stands in for."""
+
+    region: str
+    run: str
+    task: str
 
 
 class RunState(Struct):
@@ -333,6 +356,8 @@ class RunState(Struct):
     max_cost: int | None = None  # in nano-dollars
     capped: bool = False
     cap_above: str | None = None  # see `children.lua`
+    home: Home | None = None
+    home_region: str | None = None  # of a stand-in, and of each run beneath one
 
 
 class RunFilter(Struct):

@@ -32,6 +32,7 @@ from sidecar.work.runs.graph import MOST_TASKS, Graph, lay_out, lines
 from sidecar.work.runs.models import (
     CAPS,
     EXTENDED,
+    REMOTE_TASKS,
     ForkRequest,
     Outcome,
     Resolution,
@@ -46,6 +47,7 @@ from sidecar.work.runs.models import (
     needs_of_one,
 )
 from sidecar.work.runs.periods import LostRuns, Period
+from sidecar.work.runs.placing import Placement
 from sidecar.work.runs.reading import RunReader
 from sidecar.work.runs.spans import parent_of_run
 from sidecar.work.runs.uploading import Upload, send_ahead
@@ -77,12 +79,14 @@ class RunService:
         artifacts: ArtifactService,
         lost_runs: LostRuns,
         archive: RunArchive,
+        placement: Placement,
         tracer: Tracer | None,
         retention: float,
         stale: float,
         probe_time: float,
     ) -> None:
         self.reader = RunReader(kernel, archive)
+        self.placement = placement
         self._lost_runs = lost_runs
         self._artifacts = artifacts
         self._tracer = tracer
@@ -104,12 +108,12 @@ class RunService:
             await self._kernel.formats.require(EXTENDED)
         return await self._create(new, receipt, is_id_fresh)
 
-    async def prepare_child(self, run_id: str, request: RunRequest) -> PreparedChild:
+    async def prepare_child(self, run_id: str, request: RunRequest, traceparent: str | None = None) -> PreparedChild:
         """Check a child run's body, and send a large graph ahead. `run_id` is used, whatever the request's `id`.
 
         The caller checks the rights, and has a minute to give the value to `children.lua`.
         """
-        new = await self._checked(run_id, request, None)
+        new = await self._checked(run_id, request, traceparent)
         await self._kernel.formats.require(EXTENDED)
         return PreparedChild(await self._arguments(new, new.period), list(dict.fromkeys(needs_of(request.tasks))))
 
@@ -177,14 +181,18 @@ class RunService:
             "max_cost": None if request.max_cost is None else request.max_cost.nanos,
         }
 
+        own_region = await self.placement.check(request.tasks)
+
         @cache
         def laid_out(incarnation: str) -> Graph:
-            return lay_out(request.tasks, incarnation, self._kernel.log.largest_entry, is_whole=True)
+            return lay_out(request.tasks, incarnation, self._kernel.log.largest_entry, True, own_region)
 
         period = self._period()
         laid_out(self._incarnation(record, period))  # before the gate, so that a bad graph is not told to try again
         await self._kernel.gate.require_open()
         await self._room.require([])
+        if laid_out(self._incarnation(record, period)).regions:
+            await self._kernel.formats.require(REMOTE_TASKS)
         if request.tenant:
             await self._kernel.formats.require(TENANTS_FEATURE)
         if request.max_cost is not None:

@@ -43,6 +43,7 @@ class InputPage(Struct):
     input: str = "null"
     errors: list[tuple[str, str]] | None = None
     next: int | None = None
+    given: str | None = None
 
 
 SUBMIT = Script("submit_run", Submitted, grows=True)

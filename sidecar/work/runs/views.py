@@ -10,6 +10,7 @@ from sidecar.work.runs.models import (
     FailedAttempt,
     Rejection,
     RunState,
+    Stall,
     StoredTask,
     TaskSpec,
     TaskState,
@@ -30,7 +31,9 @@ _ADVICE = {
     "max_in_flight": "Its subscription has as many deliveries out as it allows.",
     "delayed": "It waits for its retry after a nack.",
     "not_taken": "It is queued, and no agent has taken it. Is one running, and keeping up?",
+    "not_arrived": "Its region has not confirmed that it has the task. See GET /v1/regions for the link.",
 }
+STALL_REASONS = _ADVICE.keys()
 
 
 def _time(moment: int | None) -> str | None:
@@ -59,7 +62,7 @@ def run_summary(run: RunState) -> dict[str, object]:
         "ended_at": _time(run.ended_at),
         "deadline_at": _time(run.deadline_at),
         "counts": dict(sorted(run.counts.items())),
-        "stalled": stall and {**msgspec.structs.asdict(stall), "detail": _ADVICE[stall.reason]},
+        "stalled": stall and _stall_view(stall),
         "failure": run.failure and msgspec.structs.asdict(run.failure),
         "version": f"{run.created}.{run.round}",
         "labels": dict(sorted(run.labels.items())),
@@ -70,7 +73,13 @@ def run_summary(run: RunState) -> dict[str, object]:
         "usage": run.usage.view(),
         "max_cost": run.max_cost and run.max_cost / NANO,
         "capped": run.capped,
+        **({"home": msgspec.structs.asdict(run.home)} if run.home else {}),
     }
+
+
+def _stall_view(stall: Stall) -> dict[str, object]:
+    fields = {name: value for name, value in msgspec.structs.asdict(stall).items() if value or name != "region"}
+    return fields | {"detail": _ADVICE[stall.reason]}
 
 
 def approval_view(approval: Approval) -> dict[str, object]:
@@ -118,6 +127,8 @@ def task_view(task: StoredTask) -> dict[str, object]:
     is_delayed = now.state == "ready" and now.started_at and (now.retry_at or 0) > now.started_at
     sometimes = {
         "version": task.version,
+        "region": spec.region,
+        "remote_run": now.remote and now.remote.stand_in,
         "last_failure": failure and _timed(failure),
         "last_error": failure and now.state == "ready" and failure.error,
         "delay": _seconds(spec.delay_ms),

@@ -37,6 +37,8 @@ class ScheduleService:
     ) -> tuple[Schedule, bool]:
         """The schedule as it now is, and whether it is new."""
         self.check(name, settings)
+        if settings.run != NULL and not only_if_absent:  # a declared one may come before the regions do
+            await self._runs.placement.check(settings.new_run().tasks)
         await self._kernel.formats.require(store.FEATURE)
         await self._kernel.gate.require_open()
         timing = digest(str(settings.cron), str(settings.every), settings.timezone)

@@ -49,6 +49,24 @@ class Owner(Struct, omit_defaults=True):
     tenant: str | None = None
 
 
+class RemoteOwner(Struct):
+    """A remote task, as its home knows it. `region` is the other one of the two."""
+
+    region: str
+    run: str
+    created: int
+    task: str
+
+
+class CapNotice(Struct):
+    """See `home_caps.lua`."""
+
+    id: int
+    at: int
+    is_reached: bool = False
+    is_gone: bool = False
+
+
 class Reservation(NamedTuple):
     """Each must be settled or released, since one that `is_held` is renewed until then."""
 

@@ -6,6 +6,7 @@ from collections.abc import Coroutine
 from functools import partial
 from typing import Any
 
+import msgspec
 from msgspec import Struct
 
 from sidecar.api.policy.enforcer import Enforcer
@@ -20,14 +21,20 @@ from sidecar.core.redis.scripts import take_back
 from sidecar.core.tasks.background import happens_within, outlast_outages
 from sidecar.core.tasks.ticker import Tick
 from sidecar.messaging.queues.models import TENANTS_FEATURE
+from sidecar.messaging.regions.calls.service import Calls
+from sidecar.messaging.regions.models import Kind
+from sidecar.messaging.regions.procedures import Caller, Served
 from sidecar.work.runs.reading import RunReader
+from sidecar.work.spending import remote
 from sidecar.work.spending.models import (
     TOOLS,
+    CapNotice,
     Charge,
     CostCapBusy,
     CostCapReached,
     Owner,
     Payer,
+    RemoteOwner,
     Reservation,
     ToolCost,
 )
@@ -39,16 +46,12 @@ _MOST = MOST_DOLLARS * NANO
 _MOST_TOKENS = 10**12
 
 
-class _Refusal(Struct):
-    detail: str
-    fields: dict[str, object]
-
-
 class _Answer(Struct):
     owner: Owner | None = None
     is_held: bool = False
     busy: str | None = None  # the cap at which other reservations are in the way
-    refusal: _Refusal | None = None  # not the script's own, since its announcement must reach the log first
+    home: RemoteOwner | None = None
+    refusal: remote.Refusal | None = None  # not the script's own, since its announcement must reach the log first
 
 
 # None of them `grows`: money that is spent must be counted also while Redis is full.
@@ -57,11 +60,18 @@ _SETTLE = Script("settle_cost", bool)
 _RENEW = Script("renew_reservations", Page[str])
 _REPORT = Script("report_cost", bool)
 _SET_CAP = Script("set_run_cap", bool)
+_NOTE_HOME_CAP = Script("note_home_cap", bool)
 _TEND = Script("tend_spending", bool)
 
 
 class SpendingService:
-    def __init__(self, kernel: Kernel, enforcer: Enforcer, usage: UsageService, runs: RunReader) -> None:
+    def __init__(self, kernel: Kernel, enforcer: Enforcer, usage: UsageService, runs: RunReader, calls: Calls) -> None:
+        self.extensions = (
+            Served(remote.RESERVE, self._reserve_for_region),
+            Kind("task_usage", "remote_usage", self._prepare_usage),
+            Kind("cap", "home_caps", self._prepare_notice),
+        )
+        self._calls = calls
         self._kernel = kernel
         self._scripts = kernel.scripts
         self._enforcer = enforcer
@@ -93,6 +103,7 @@ class SpendingService:
         has found a recording, nothing is held or refused. So the two can travel in one batch.
         """
         reservation, payer = Reservation(random_id()), await self._allowed(payer)
+        home = None
         if any(payer):
             await self._require()
             args = {
@@ -104,18 +115,67 @@ class SpendingService:
                 "hold_ms": milliseconds(timing.HOLD_SECONDS),
                 "replay": unless_replayed,
             }
-            try:
-                answer = await self._admitted(args, estimate or 0, wait)
-            except (asyncio.CancelledError, *OUTAGES):
-                self._kernel.background.errand(take_back(partial(self._send, {"id": reservation.id})))
-                raise
+            deadline = time.monotonic() + wait
+            answer = await self._reserved(args, wait)
+            if answer.refusal:
+                raise CostCapReached(answer.refusal.detail, **answer.refusal.fields)
             reservation = Reservation(reservation.id, answer.owner, answer.is_held)
+            if answer.home:
+                most, left = min(estimate or 0, _MOST + 1), max(0, deadline - time.monotonic())
+                home = remote.HomeReservation(reservation.id, answer.home, provider, model or "", most, left)
         self._open.add(reservation.id)
         if reservation.is_held:
             self._held.add(reservation.id)
             if not self._renewing or self._renewing.done():
                 self._renewing = self._kernel.background.errand(self._renew())
+        if home:
+            await self._reserve_at_home(reservation, home, payer.delivery)
         return reservation
+
+    async def _reserved(self, args: dict[str, Any], wait: float) -> _Answer:
+        try:
+            return await self._admitted(args, args["estimate"] or 0, wait)
+        except (asyncio.CancelledError, *OUTAGES):
+            self._kernel.background.errand(take_back(partial(self._send, {"id": args["id"]})))
+            raise
+
+    async def _reserve_at_home(self, own: Reservation, asked: remote.HomeReservation, delivery: str | None) -> None:
+        """However `own` ends, a message then ends the reservation at home too. So a lost reply leaves nothing open."""
+        region = asked.owner.region
+        try:
+            if refusal := (await self._calls.call(region, remote.RESERVE, asked)).refusal:
+                args = {"region": region, "notice": refusal.notice, "delivery": delivery}
+                await self._scripts.call(_NOTE_HOME_CAP, args)
+                raise CostCapReached(refusal.detail, **refusal.fields)
+        except BaseException:
+            self._kernel.background.errand(self.release(own))
+            raise
+
+    async def _reserve_for_region(self, caller: Caller, asked: remote.HomeReservation) -> remote.HomeAnswer:
+        """The script checks that the caller's region works that task."""
+        await self._kernel.gate.require_open()
+        if not await self._kernel.formats.has_been_used(SPENDING):
+            return remote.HomeAnswer()
+        args = {
+            "id": remote.id_from(caller.region, asked.id),
+            "payer": remote.as_from(caller.region, asked.owner),
+            "provider": asked.provider,
+            "model": asked.model,
+            "estimate": asked.estimate,
+            "hold_ms": remote.HOLD_MS,
+        }
+        return remote.HomeAnswer((await self._reserved(args, asked.wait)).refusal)
+
+    async def _prepare_usage(self, region: str, body: bytes) -> object:
+        bill = msgspec.msgpack.decode(body, type=remote.RemoteBill)
+        bill.owner, bill.id = remote.as_from(region, bill.owner), bill.id and remote.id_from(region, bill.id)
+        await self._require()
+        return bill
+
+    async def _prepare_notice(self, _region: str, body: bytes) -> object:
+        notice = msgspec.msgpack.decode(body, type=CapNotice)
+        await self._require()
+        return notice
 
     async def _allowed(self, payer: Payer) -> Payer:
         """An agent that is bound to tenants spends only theirs. Work that it is given keeps its own tenant."""
@@ -140,8 +200,6 @@ class SpendingService:
                 finally:
                     if not answer.is_held and answer.busy != before:
                         self._waiters.wake_first(before)
-                if answer.refusal:
-                    raise CostCapReached(answer.refusal.detail, **answer.refusal.fields)
                 if not answer.busy:
                     return answer
                 if not wait_ms:

@@ -24,7 +24,7 @@ end
 
 -- A detached descendant is under a cap only through the runs in between.
 local function holds_a_cap_over_children()
-  if not (run.max_cost or run.cap_above) then return false end
+  if not (run.max_cost or run.cap_above or run.home) then return false end
   local index = use("run_index")
   return index.seeker(index.terms({}, run.id)[1])(2 ^ 53 - 1) > run.created
 end

@@ -25,8 +25,12 @@ for i, name in ipairs(args.names) do
     task.result, task.artifacts = read("results", name), read("artifacts", name)
     room, bytes = room - size, bytes + size
   end
-  local to = now.state == "ready" and cjson.decode(task.spec).to
-  if to and not use("subscriptions").get(to) then task.no_subscriber = true end
+  local spec = now.state == "ready" and cjson.decode(task.spec) or {}
+  if spec.is_remote then
+    task.no_subscriber = now.remote and now.remote.stall == "no_subscriber"
+  elseif spec.to and not use("subscriptions").get(spec.to) then
+    task.no_subscriber = true
+  end
   if task.spec then table.insert(tasks, task) end
   bytes = bytes + #(task.now or "") + #(task.needs or "")
 end

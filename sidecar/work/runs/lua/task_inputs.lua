@@ -1,7 +1,7 @@
 -- A page of what a task's delivery carries.
 -- Arguments: id, task, from (a byte of its needs; 0 at first)
 -- Result:    {input (at first), results = {{need, JSON}, ...}, artifacts = {JSON, ...}, next (a byte, if there is more),
---            errors = {{need, text}, ...} (for a task with `when`)}
+--            errors = {{need, text}, ...} (for a task with `when`), given (in a stand-in: the fields from its home)}
 local AT_ONCE, SCRIPT_BYTES = 1000, 1024 * 1024
 local page = { results = {}, artifacts = {} }
 local run = use("run").get(args.id)
@@ -24,6 +24,10 @@ end
 if args.from == 0 then
   page.input, page.artifacts[1] =
     redis.call("GET", run:key("input")), run.has_artifacts and read("artifacts", "") or nil
+end
+if run.home then
+  page.given = read("results", "")
+  return page
 end
 if task.spec.undone_bytes then
   page.results[1] = { task.name, read("undone", task.name) or "null" }

@@ -5,7 +5,7 @@ local owner = owners.of_payer({ delivery = args.delivery })
 local line = owner and owners.line_of(owner)
 if not line then return end
 
-args.owner = owner
+args.owner, args.is_reported = owner, true
 usage.measure(args.provider, args.usage)
 local record = use("deliveries").cause_of(args.delivery)
 record.subscription, record.tenant, record.usd = owner.subscription, owner.tenant, args.usage[usage.COST] / 1e9

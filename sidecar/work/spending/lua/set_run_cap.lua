@@ -13,5 +13,6 @@ if run.state == "running" then
 end
 if before and args.max_cost > before then caps.lift_run(run) end
 caps.save(run)
+caps.tell_regions(run)
 tx.signal("cap_changed", true)
 return true

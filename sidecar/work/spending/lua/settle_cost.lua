@@ -5,12 +5,10 @@
 --   settled:INSTANCE  set     a sidecar's settlements that it may yet repeat
 --   estimated:ID      string  the bill for a reservation that ran out, in case its sidecar is alive after all
 local owners, reservations, usage = use("owners"), use("reservations"), use("usage")
-local settled, estimated_key = tx.key("settled", tx.instance), tx.key("estimated", args.id)
+local settled = tx.key("settled", tx.instance)
 if redis.call("SISMEMBER", settled, args.id) == 1 then return false end
 
-local reservation = reservations.get(args.id)
-local packed = not reservation and redis.call("GET", estimated_key)
-local estimated = packed and cmsgpack.unpack(packed)
+local reservation, estimated = reservations.find(args.id)
 if not (reservation or estimated or args.usage) then return false end
 
 local owner = (reservation or estimated or args).owner
@@ -31,13 +29,6 @@ if args.usage then
   redis.call("PEXPIRE", settled, usage.DAY_MS)
   usage.measure(args.provider, args.usage)
 end
-if reservation then reservations.remove(args.id, reservation) end
-if estimated then
-  redis.call("DEL", estimated_key)
-  estimated.usage = { -estimated.usage[usage.COST], -1 }
-  for _, cap in ipairs(use("charge")(estimated, line, args.keep_ms)) do
-    use("caps").lift(cap) -- the estimate may be all that it was reached for
-  end
-end
-use("charge")({ owner = owner, provider = args.provider, model = args.model, usage = args.usage }, line, args.keep_ms)
+local bill = { owner = owner, provider = args.provider, model = args.model, usage = args.usage }
+reservations.settle(args.id, reservation, estimated, bill, line, args.keep_ms)
 return true

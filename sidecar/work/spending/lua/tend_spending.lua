@@ -11,7 +11,8 @@ local function charge_as_estimated(id, reservation, line)
   reservations.remove(id, reservation)
   bill.usage, bill.at = { reservation.estimate, 1 }, tx.now
   use("charge")(bill, line, args.keep_ms)
-  redis.call("SET", tx.key("estimated", id), cmsgpack.pack(bill), "PX", usage.DAY_MS)
+  local days = owner.region and 365 or 1 -- the true cost may be behind a partition
+  redis.call("SET", tx.key("estimated", id), cmsgpack.pack(bill), "PX", days * usage.DAY_MS)
   tx.hook("counted", "estimated_usd", reservation.estimate / 1e9, bill.provider)
   local usd = reservation.estimate / 1e9
   tx.audit("usage.estimated", { run = owner.run, task = owner.task, tenant = owner.tenant, usd = usd })

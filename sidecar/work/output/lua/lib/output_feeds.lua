@@ -48,7 +48,7 @@ end
 local function open_upwards(run, opened)
   if run.output then return run.output.path end
   local above = parent_of(run)
-  local path = (above and open_upwards(above, opened) .. "." or "") .. notes.hex(run.created)
+  local path = (above and open_upwards(above, opened) .. "." or run.home and "r" or "") .. notes.hex(run.created)
   if run.state == "running" then
     run.output = { path = path, after = tx.number("output_last") }
     run:save()
@@ -99,6 +99,7 @@ end
 local function speakers_key(path) return tx.key("output_speakers", notes.root_of(path)) end
 
 function feeds.add_speaker(path)
+  notes.tell_if_remote(path)
   redis.call("ZADD", speakers_key(path), tx.now, tx.instance)
   redis.call("PEXPIRE", speakers_key(path), SPEAKER_MS)
 end

@@ -2,6 +2,7 @@
 --   output_notes:ROOT  sorted  a root run's, by their ids, which are fences
 --   output_due         set     the roots that have any
 -- A path is the creation fences of a run's ancestors and its own, in hex and joined by dots. ROOT is the first.
+-- That of a run which stands in for a remote task has an "r" before it.
 local STANDBY_MS = 1000
 local notes = {}
 
@@ -10,6 +11,11 @@ function notes.hex(fence) return string.format("%x", fence) end
 function notes.root_of(path) return string.match(path, "^[^.]+") end
 
 function notes.are_due(path) return redis.call("EXISTS", tx.key("output_notes", notes.root_of(path))) == 1 end
+
+function notes.tell_if_remote(path)
+  local created = string.match(path, "^r(%x+)")
+  if created then tx.hook("stand_in_spoke", tonumber(created, 16)) end
+end
 
 -- This sidecar relays it at once, and the timer is for its death.
 function notes.add(path, note)
@@ -21,6 +27,7 @@ function notes.add(path, note)
   if tx.first("output " .. root) then
     redis.call("SADD", tx.key("output_due"), root)
     tx.tell_self("output_due", root)
+    notes.tell_if_remote(root)
   end
   tx.timer("output", root, tx.now + STANDBY_MS)
 end

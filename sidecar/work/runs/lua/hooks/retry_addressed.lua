@@ -3,6 +3,7 @@ local letter, accept = ...
 local head = use("queue").head(letter)
 local run = use("run").get(head.run)
 local stub = not run and use("run").stub(head.run)
+if run and not run:is_at_home("not_retryable") then return accept() end
 if stub then tx.refuse("run_archived", nil, stub) end
 local is_undone = run and run.undo
 if is_undone then tx.refuse("not_retryable", "The undo of this task's run has begun. Fork the run.") end

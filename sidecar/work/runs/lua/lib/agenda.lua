@@ -28,6 +28,8 @@ function agenda.stop(run, state, reason)
   if run.state == "running" and not run.ending then
     run.ending, run.ending_by, run.error = state, tx.actor(), reason
     agenda.add(run, "cancel")
+  elseif run.regions and run.state == "failed" then
+    agenda.add(run, "cancel_remote")
   end
   if run.has_children then agenda.push(run, { children = true, to = 1 }) end
   run:save()

@@ -62,6 +62,13 @@ function actions.cancel(run)
   return for_each(run, function(task) task:cancel() end)
 end
 
+-- For a run that has failed. It may have been retried since, so this ends none of its tasks.
+function actions.cancel_remote(run)
+  return for_each(run, function(task)
+    if task.now.state == "failed" then task:cancel() end
+  end)
+end
+
 -- For the needs of a task; see `Task:release_needs`.
 function actions.release(run, by_name)
   local cancels_rest = load_task(run, by_name).spec.cancel_rest

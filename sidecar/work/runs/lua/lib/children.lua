@@ -1,7 +1,7 @@
 -- Runs that a piece of work starts. All of this needs format 2, which `RunService.prepare_child` has seen to.
 -- `prepared` is that method's value. `parent` is {run, task, step, detach, traceparent, about}. The first three are
 -- names. For a plain event `run` and `task` are nil, and `traceparent` and `about` (its `run`) are the event's.
--- A child's `cap_above` is the nearest run above it that had a cap as it began.
+-- A child's `cap_above` is the nearest run above it that had a cap as it began, or is a stand-in, which may get one.
 --   run_children:ID  set  undetached children that are running, or have such children themselves
 -- An undetached child's `attached_to` is the creation fence of its parent, whose id may be used again.
 local runs, agenda = use("run"), use("agenda")
@@ -23,10 +23,10 @@ end
 -- The run whose caps the child is under, if any; or nil and its stub.
 local function payer_of(parent, record)
   if parent.run then return runs.get(parent.run) end
-  local id = use("level").has("spending") and parent.about
+  local id = (use("level").has("spending") or use("level").has("remote_tasks")) and parent.about
   local run = id and runs.get(id)
   if id and not run then return nil, runs.stub(id) end
-  return run and run.tenant == record.tenant and (run.max_cost or run.cap_above) and run or nil
+  return run and run.tenant == record.tenant and (run.max_cost or run.cap_above or run.home) and run or nil
 end
 
 -- True, or a refusal.
@@ -38,6 +38,8 @@ function children.check(parent, prepared)
   if payer and (payer.depth or 0) >= MOST_DEPTH then
     return tx.refuse("invalid_request", "A child run may be " .. MOST_DEPTH .. " deep, and this would be deeper.")
   end
+  local too_far = use("graph").too_far(payer, prepared.graph)
+  if too_far then return tx.refuse("invalid_request", too_far) end
   if runs.is_taken(record.id) then
     return tx.refuse("run_conflict", "A run with the id " .. cjson.encode(record.id) .. " exists. Choose another id.")
   end
@@ -55,7 +57,8 @@ function children.start(parent, prepared)
   record.parent = { run = parent.run, task = parent.task, step = parent.step }
   record.about = not parent.run and parent.about or nil
   local payer = payer_of(parent, record)
-  record.cap_above = payer and (payer.max_cost and payer.id or payer.cap_above)
+  record.cap_above = payer and ((payer.max_cost or payer.home) and payer.id or payer.cap_above)
+  record.home_region = payer and payer.home_region
   record.depth, record.labels = (payer and payer.depth or 0) + 1, labels_of(above, record)
   record.traceparent = above and above.traceparent or parent.traceparent or record.traceparent
   record.attached_to = above and not parent.detach and above.created or nil

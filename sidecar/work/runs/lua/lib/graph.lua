@@ -21,26 +21,35 @@ local function needs_of(links)
   return needs
 end
 
--- True, or a refusal.
-function graph.check(run, new)
-  if run.ending then return tx.refuse("delivery_lost") end
+-- Why these tasks cannot be in or beneath that run, if so. The caps over it are known to its home region alone.
+function graph.too_far(run, new)
+  if not (new.regions and run and run.home_region) then return nil end
+  local detail = "'region': this is part of a remote task from %s, whose child runs stay in the region that works it."
+  return string.format(detail, cjson.encode(run.home_region))
+end
+
+-- The code and the detail of a refusal, if they cannot be added.
+function graph.objection(run, new)
+  if run.ending then return "delivery_lost" end
+  local too_far = graph.too_far(run, new)
+  if too_far then return "invalid_request", too_far end
   if run.total + new.count > MOST_TASKS then
     local detail = "'tasks': the run would have %d tasks, and the limit is %d."
-    return tx.refuse("invalid_request", string.format(detail, run.total + new.count, MOST_TASKS))
+    return "invalid_request", string.format(detail, run.total + new.count, MOST_TASKS)
   end
   local names, taken = {}, nil
   for i = 1, #new.specs, 2 do
     names[#names + 1] = new.specs[i]
   end
   in_chunks("HMGET", run:key("specs"), names, function(i, spec) taken = taken or (spec and names[i]) end)
-  if taken then return tx.refuse("run_conflict", "The run already has a task " .. cjson.encode(taken) .. ".") end
+  if taken then return "run_conflict", "The run already has a task " .. cjson.encode(taken) .. "." end
 
   local loose
   in_chunks("HMGET", run:key("specs"), needs_of(new.links), function(i, spec) loose = loose or (not spec and i) end)
-  if not loose then return true end
+  if not loose then return nil end
   local link, detail = new.links[loose], "'tasks': %s needs %s, which is not a task of this run."
   local first = string.match(link.dependents, "[^\n]+")
-  return tx.refuse("invalid_request", string.format(detail, cjson.encode(first), cjson.encode(link.need)))
+  return "invalid_request", string.format(detail, cjson.encode(first), cjson.encode(link.need))
 end
 
 local STEP_FOR = { done = "need_done", failed = "need_lost", skipped = "need_lost" }

@@ -65,6 +65,7 @@ end
 local function store(id)
   local run = cache[id]
   if not run then return end
+  if run.home then tx.hook("stand_in_stored", run) end
   local due = next_due(run)
   if due < (run.due or math.huge) then
     run.due = due
@@ -103,9 +104,16 @@ function Run:has_ancestors_at_hand()
   return not stub or tx.refuse("run_archived", nil, stub)
 end
 
+-- True, or a refusal with this code: only its home knows whether a remote task is still wanted.
+function Run:is_at_home(code)
+  if not self.home then return true end
+  local detail = "This run stands in for a task of the run %s in the region %s. Retry it there."
+  return tx.refuse(code, string.format(detail, cjson.encode(self.home.run), cjson.encode(self.home.region)))
+end
+
 -- True, or a refusal.
 function Run:may_be_retried()
-  if not self:has_ancestors_at_hand() then return end
+  if not (self:is_at_home("run_conflict") and self:has_ancestors_at_hand()) then return end
   if self.undo then return tx.refuse("run_conflict", "The run's undo has begun, so it cannot be retried. Fork it.") end
   return not (self.ending or self.state == "cancelled")
     or tx.refuse("run_conflict", "A run that has been cancelled, or is just ending, cannot be retried.")
@@ -245,11 +253,15 @@ local function terms_of(run)
   for name, value in pairs(run.labels or {}) do
     table.insert(labels, name .. ":" .. value)
   end
-  if not (labels[1] or parent or run.tenant or run.forked_from or run.about) then return nil end
+  if not (labels[1] or parent or run.tenant or run.forked_from or run.about or run.home) then return nil end
   local index = use("run_index")
   local terms = index.terms(labels, parent, run.tenant)
   if run.forked_from then table.insert(terms, index.term_of("fork", run.forked_from)) end
   if run.about then table.insert(terms, index.term_of(run.tenant and "about, with a tenant" or "about", run.about)) end
+  if run.home then
+    table.insert(terms, index.term_of("from " .. run.home.region, run.home.run))
+    if run.tenant then table.insert(terms, index.term_of("from " .. run.home.region .. " tenant", run.tenant)) end
+  end
   return table.concat(terms)
 end
 

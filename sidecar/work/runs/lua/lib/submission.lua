@@ -8,6 +8,9 @@ function submission.check(new)
   if tx.is_erased({ run = new.record.id }) or tx.is_erased({ run = new.record.forked_from }) then
     return tx.refuse("run_conflict", "A run with this id, or the one to fork, is being erased.")
   end
+  for _, region in ipairs(not new.record.forked_from and new.graph.regions or {}) do -- a fork may keep their results
+    if not use("regions").has_room(region) then return end
+  end
   return not new.upload
     or use("graph_upload").is_whole(new.upload.id, new.upload.counts)
     or tx.refuse("backend_unavailable", "Redis has lost part of this run; submit it again.")

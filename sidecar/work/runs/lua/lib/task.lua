@@ -1,5 +1,6 @@
 -- A task: its `spec`, which never changes, and its `now`. See `TaskSpec` and `TaskState`.
---   addressed:NAME  set  "<run>\n<task>" for each ready or running task that is for that subscription
+--   addressed:NAME  set  "<run>\n<task>" for each ready or running task that is for that subscription, or with
+--                        the name "sidecar.REGION", for that region
 --   approvals       sorted  the same for each ready manual task, by when it became ready
 local agenda = use("agenda")
 local MOST_INPUT_BYTES, MOST_CLOCK_ENTRIES, MOST_REJECTIONS = 16 * 1024 * 1024, 256, 10
@@ -59,7 +60,8 @@ function Task:set_state(state)
   if self.spec.to and was_live ~= self:is_live() then
     local command = was_live and "SREM" or "SADD"
     redis.call(command, run:key("live"), self.name)
-    redis.call(command, tx.key("addressed", self.spec.to), run.id .. "\n" .. self.name)
+    local address = self.spec.is_remote and "sidecar." .. self.spec.region or self.spec.to
+    redis.call(command, tx.key("addressed", address), run.id .. "\n" .. self.name)
   elseif not self.spec.to and state == "ready" then
     redis.call("ZADD", tx.key("approvals"), tx.fence(), run.id .. "\n" .. self.name)
   elseif not self.spec.to and was_live then
@@ -107,8 +109,9 @@ end
 -- Send the task's event to its subscription. Admit ignores any earlier one, by its generation.
 function Task:queue()
   local run, spec, now = self.run, self.spec, self.now
-  local sub = use("subscriptions").get(spec.to)
   now.generation, now.sequence = tx.text(tx.fence()), nil
+  if spec.is_remote then return tx.hook("remote_task_queued", self) end
+  local sub = use("subscriptions").get(spec.to)
   if not sub then return end -- it is queued when the subscription is created
   local data = redis.call("HGET", run:key("data"), self.name) or ""
   local attributes = {
@@ -151,6 +154,7 @@ function Task:cancel(is_dropped)
   if self:is_live() then
     self:recall()
   elseif self.now.state ~= "waiting" then
+    if self.spec.is_remote and self.now.state == "failed" and not is_dropped then tx.hook("remote_task_dropped", self) end
     return false
   end
   self.now.is_dropped = is_dropped

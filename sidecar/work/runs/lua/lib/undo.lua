@@ -21,6 +21,8 @@ local function plan_task(run, plan, name)
     needs = needs,
     quorum = needs,
     to = task.spec.undo,
+    region = task.spec.region,
+    is_remote = task.spec.is_remote,
     gated = not plan.last,
     undone_bytes = task.now.result_bytes,
   }
@@ -73,6 +75,7 @@ function undo.create(run)
     parent = { run = run.id },
     depth = (run.depth or 0) + 1,
     lineage = run.lineage,
+    home_region = run.home_region,
     is_undo = true,
     input_bytes = run.input_bytes,
     keep_ms = run.keep_ms,

@@ -14,6 +14,18 @@ function caps.save(run)
   run:save()
 end
 
+-- What `home_caps` takes.
+function caps.notice(run) return { id = run.created, at = tx.fence(), is_reached = run.capped } end
+
+-- Tell the regions that work remote tasks under the run how its cap stands.
+function caps.tell_regions(run, is_gone)
+  for region in pairs(run.regions or {}) do
+    local notice = caps.notice(run)
+    notice.is_gone = is_gone
+    use("regions").send(region, "cap", cmsgpack.pack(notice))
+  end
+end
+
 -- An undo run, and all beneath it, is exempt from the caps above.
 function caps.over(line, tenant)
   local found = {}
@@ -46,6 +58,7 @@ function caps.reach(cap, needed)
     redis.call("ZADD", CAPPED_RUNS, run.created, run.id)
     if run.state == "running" then run:touch() end
     caps.save(run)
+    caps.tell_regions(run)
     run:audit("run.capped", facts())
     run:announce("sidecar.run.capped", tx.text(tx.fence()), {}, facts())
   else
@@ -73,6 +86,7 @@ function caps.lift_run(run)
   run.capped = nil
   redis.call("ZREM", CAPPED_RUNS, run.id)
   run:audit("run.uncapped", {})
+  caps.tell_regions(run)
   caps.offer_held(caps.id_of_run(run))
 end
 
@@ -98,11 +112,12 @@ end
 -- A capped run is never archived, but one in between may be. The work's next call then brings that back.
 local function reached_over(pointer)
   if pointer.tenant and tenants.is_capped(pointer.tenant) then return "t" .. pointer.tenant end
-  if redis.call("EXISTS", CAPPED_RUNS) == 0 then return nil end
+  if redis.call("EXISTS", CAPPED_RUNS, tx.key("home_caps_reached")) == 0 then return nil end
   local owners = use("owners")
   for _, run in ipairs((owners.line_from((owners.run_of(pointer))))) do
     if run.capped then return caps.id_of_run(run) end
     if run.is_undo then return nil end
+    if run.home then return use("home_caps").reached(run.home) end
   end
 end
 
@@ -111,6 +126,13 @@ end
 function caps.holding(pointer)
   local id = reached_over(pointer)
   return id and not string.find(use("queue").head(pointer).type or "", "^sidecar%.") and id or nil
+end
+
+-- The delivery has got a 402, so its nack costs no attempt.
+function caps.note_refusal(sub, pointer)
+  if not caps.holding(pointer) then return end -- or else its retries would be free and immediate
+  pointer.claim.is_capped = true
+  use("queue").save(sub.name, pointer)
 end
 
 return caps

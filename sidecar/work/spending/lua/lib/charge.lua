@@ -13,6 +13,7 @@ local function add(bill, line, keep_ms)
     local key = line[1]:key("usage")
     redis.call("HSET", key, owner.task, cmsgpack.pack(usage.sum(usage.read(key, owner.task), more)))
   end
+  if owner.region then return end -- a tenant's spending and the daily totals are those of the region that did the work
   if owner.tenant then use("tenant_spending").add(owner.tenant, more[usage.COST], at) end
   local row = { tenant = owner.tenant, subscription = owner.subscription, provider = bill.provider, model = bill.model }
   usage.add(row, more, at, keep_ms)
@@ -21,6 +22,8 @@ end
 
 return function(bill, line, keep_ms)
   if bill.usage then add(bill, line, keep_ms) end
+  local home = line[1] and line[#line].home
+  if home then use("home_caps").pass_on(home, bill) end
   local over, cost = caps.over(line, bill.owner.tenant), bill.usage and bill.usage[usage.COST] or 0
   for _, cap in ipairs(over) do
     use("reservations").tell_waiters(cap)

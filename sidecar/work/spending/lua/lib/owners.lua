@@ -2,37 +2,24 @@
 local runs = use("run")
 local owners = {}
 
--- A run that a plain event's work has started has no parent run, but stays under the cap of the run of that event.
--- The second result is the stub of one that is archived.
-local function above(run)
-  local id = run.parent and (run.parent.run or run.cap_above)
-  local found = id and runs.get(id)
-  local stub = id and not found and runs.stub(id)
-  -- A later run may have taken the id.
-  if stub and stub.created < run.created then return nil, stub end
-  return found and found.created < run.created and found or nil
-end
-
--- As far as it is in Redis; and the stub at which it breaks off, if any.
-function owners.line_from(run)
-  local line, stub = {}, nil
-  while run do
-    line[#line + 1] = run
-    run, stub = above(run)
-  end
-  tx.spend(#line * 3)
-  return line, stub
-end
+owners.line_from = use("ancestry")
 
 local function whole(line, stub)
   if stub then return tx.refuse("run_archived", nil, stub) end
   return line
 end
 
+-- An owner with a `region` is that region's word for one of the remote tasks that it works.
+local function is_worked_there(run, owner)
+  local task = use("task")(run, owner.task)
+  return task and task.spec.region == owner.region
+end
+
 -- The line, or a refusal that brings an archived run back. It is empty if the run is gone.
 function owners.line_of(owner)
   local run = owner.run and runs.get(owner.run)
   if owner.run and not run then return whole({}, runs.stub(owner.run, owner.created)) end
+  if run and owner.region and not is_worked_there(run, owner) then return {} end
   return whole(owners.line_from(run and run.created == owner.created and run or nil))
 end
 
@@ -67,6 +54,7 @@ end
 
 -- The owner of a `Payer`, or a refusal. Under a delivery, also its subscription and pointer.
 function owners.of_payer(payer)
+  if payer.region then return payer end
   if payer.delivery then
     local sub, pointer = use("deliveries").find_current(payer.delivery)
     if not sub then return tx.refuse("delivery_lost") end

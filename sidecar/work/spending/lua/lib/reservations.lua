@@ -1,4 +1,5 @@
--- What open calls have set aside. A reservation is {estimate, caps (their ids), owner, provider, model, graced}.
+-- What open calls have set aside. A reservation is {estimate, caps (their ids), owner, provider, model, graced,
+-- held_at_home (its id, if a remote task's home has it too)}.
 --   reservations      hash    id -> a reservation
 --   reservations_due  sorted  ids, by when their sidecar counts as dead
 --   reserved          hash    cap -> the sum of the estimates under it
@@ -36,6 +37,29 @@ function reservations.remove(id, reservation)
   count(reservation, -1)
   redis.call("HDEL", ALL, id)
   redis.call("ZREM", DUE, id)
+end
+
+-- The reservation, or else the bill by which it was charged as estimated.
+function reservations.find(id)
+  local reservation = reservations.get(id)
+  local packed = not reservation and redis.call("GET", tx.key("estimated", id))
+  return reservation, packed and cmsgpack.unpack(packed) or nil
+end
+
+-- Put the bill in the place of what `find` gave. Gives the caps, as `charge` does.
+function reservations.settle(id, reservation, estimated, bill, line, keep_ms)
+  if reservation then reservations.remove(id, reservation) end
+  bill.held_at_home = reservation and reservation.held_at_home
+  local over = use("charge")(bill, line, keep_ms)
+  if not estimated then return over end
+  -- Last, since a remote task's home hears of each in turn, and must never count too little.
+  redis.call("DEL", tx.key("estimated", id))
+  estimated.usage, estimated.held_at_home = { -estimated.usage[use("usage").COST], -1 }, nil
+  over = use("charge")(estimated, line, keep_ms)
+  for _, cap in ipairs(over) do
+    use("caps").lift(cap) -- the estimate may be all that it was reached for
+  end
+  return over
 end
 
 function reservations.await_room(cap, wait_ms)

@@ -9,7 +9,8 @@ const LABEL_CHARACTERS = 32;
 export const isUndo = ({ parent }) => Boolean(parent?.run && !parent.step);
 
 export function originOf(run) {
-  const { parent, forked_from } = run;
+  const { parent, forked_from, home } = run;
+  if (home) return ["task ", name(home.task), " of ", name(home.run), " in ", name(home.region)];
   if (forked_from) return ["fork of ", runLink(forked_from)];
   if (!parent) return null;
   if (isUndo(run)) return ["undoes ", runLink(parent.run)];

@@ -51,7 +51,7 @@ export function runGraph({ layout, first, width, total }, params) {
     const [task] = members;
     const look = { icon: state === "ready" && task.manual ? "approvals" : state, tone: toneOf(state) };
     if (members.length === 1) {
-      const [detail, href] = [describeTask(task), linkToTask(task.name)];
+      const [detail, href] = [(task.region ? `${task.region} · ` : "") + describeTask(task), linkToTask(task.name)];
       const isSelected = params.task === task.name;
       return { ...look, title: task.name, detail, href, isSelected, label: `${task.name}, ${state}, ${detail}` };
     }

@@ -56,12 +56,16 @@ export function taskPanel({ run, task, trail, history }) {
     .flat()
     .filter(Boolean);
   const close = h("a.tool", { href: linkToTask(null), "aria-label": "Close the task" }, icon("close"));
+  // Another region's subscriptions and agents have no page here.
+  const here = (toLink, it) => (task.region ? it && name(it) : toLink(it));
   const pairs = [
     [
       "Subscription",
-      task.manual ? "none: a person resolves it" : [subscriptionLink(task.to), task.no_subscriber && " (missing)"],
+      task.manual ? "none: a person resolves it" : [here(subscriptionLink, task.to), task.no_subscriber && " (missing)"],
     ],
-    ["Agent", agentLink(task.agent)],
+    ["Region", task.region],
+    ["Its run there", task.remote_run && name(task.remote_run)],
+    ["Agent", here(agentLink, task.agent)],
     ["Tenant", tenantLink(run.tenant)],
     ["Resolved by", task.resolved_by],
     ["Attempt", task.attempt > 0 && [task.attempt, task.max_attempts && ` of ${task.max_attempts}`]],
@@ -76,7 +80,7 @@ export function taskPanel({ run, task, trail, history }) {
     ...costFacts(task.usage),
     ["Quorum", task.quorum && [task.quorum, task.cancel_rest && ", then the rest are cancelled"]],
     ["Starts", WHEN[task.when]],
-    ["Undo goes to", subscriptionLink(task.undo?.to)],
+    ["Undo goes to", here(subscriptionLink, task.undo?.to)],
     ["Needs", some(task.needs, (it) => h("a", { href: linkToTask(it) }, name(it)))],
     ["Job", task.job && h("a", { href: link("jobs", { run: task.run }) }, `${task.job.provider} ${task.job.id}`)],
     ["Artifacts", some(task.artifacts, artifact)],

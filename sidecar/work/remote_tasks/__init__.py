@@ -1,0 +1,1 @@
+"""Tasks that another region works. There, a run of that one task stands in for each."""

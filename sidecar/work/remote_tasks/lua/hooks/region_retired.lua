@@ -1,0 +1,3 @@
+-- Its tasks then fail as they are to be sent.
+local name = ...
+use("remote_tasks").requeue_all(name)

@@ -1,0 +1,3 @@
+local run = ...
+if run.state == "running" then return use("stand_ins").send_status(run) end
+if not run.home.is_reported then use("stand_ins").call_reporter(run.id) end

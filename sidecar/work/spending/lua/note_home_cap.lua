@@ -1,0 +1,6 @@
+-- A remote task's home has refused a call, since a cap is reached.
+-- Arguments: region, notice (see `home_caps`), delivery
+use("home_caps").apply(args.notice, args)
+local sub, pointer = use("deliveries").find_current(args.delivery or "")
+if sub then use("caps").note_refusal(sub, pointer) end
+return true
