@@ -204,7 +204,7 @@ async def test_a_purge_and_the_deletion_of_a_space_reach_the_other_regions_histo
 
 async def test_a_region_whose_redis_goes_back_or_is_lost_gets_its_own_changes_again(own_world):
     world = own_world
-    both = fra, sin = await world.start("fra", "sin", tick=0.3)
+    both = _, sin = await world.start("fra", "sin", tick=0.3)
     await share(*both)
     await put(sin, "deleted", 1)
     (await patch(sin, "count", incr={"n": 1})).ok()
