@@ -11,7 +11,7 @@ local function suits(sub)
 end
 
 function early_claim.register(sub, seed, wait_ms)
-  if not suits(sub) then return end
+  if not (tx.first("waiter " .. sub.name) and suits(sub)) then return end
   -- Another seed, since a caller that hangs up takes back the ids of its own, and this claim may go to the next caller.
   local waiter = cmsgpack.pack({ tx.instance, tx.agent, seed .. "early" })
   redis.call("SET", tx.key("waiter", sub.name), waiter, "PX", tx.text(wait_ms))
