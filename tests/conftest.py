@@ -51,7 +51,16 @@ SLOW = (
 )
 
 # What runs over the socket as well as over HTTP. `--transport socket` runs any test over it.
-OVER_BOTH = ()
+OVER_BOTH = (
+    "tests/api/test_bad_input.py::test_bad_",
+    "tests/api/test_bad_input.py::test_input_at_the_limits",
+    "tests/api/test_idempotency.py",
+    "tests/api/test_policy.py::test_anothers_delivery",
+    "tests/api/test_policy.py::test_what_is_not_listed",
+    "tests/messaging/events/test_publishing.py",
+    "tests/messaging/queues/test_deliveries.py",
+    "tests/work/once/test_waiting.py",
+)
 
 # Container images often switch the bytecode cache off. Each worker and each command would then compile all it imports.
 sys.dont_write_bytecode = False

@@ -2,6 +2,8 @@ import gzip
 import json
 import random
 
+import pytest
+
 SUBSCRIPTION = "/v1/subscriptions/s"
 DELIVERY = "/v1/deliveries/" + "0" * 32
 
@@ -240,6 +242,7 @@ async def test_no_mutation_of_a_good_request_is_a_500(sidecar):
     assert await sidecar.dead(subscription="sidecar.log") == []
 
 
+@pytest.mark.transport("http")
 async def test_malformed_http_is_a_400_and_no_error_in_the_log(sidecar):
     for headers in ({"X-Long": "x" * 10_000}, {"Content-Encoding": "gzip"}):
         assert (await sidecar.post("/v1/events", event(), headers=headers)).status == 400

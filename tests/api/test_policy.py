@@ -182,7 +182,7 @@ async def test_an_empty_policy_allows_next_to_nothing_and_a_viewer_only_reads(fl
         return found
 
     open_to_all = {route for route, status in (await statuses(nobody)).items() if status != 403}
-    assert {route.split("/")[2] for route in open_to_all} == {"schemas", "runs", "deliveries", "acks"}
+    assert {route.split("/")[2] for route in open_to_all} == {"schemas", "runs", "deliveries", "acks", "socket"}
     assert all(only_reads(route) for route in open_to_all if "/runs" in route or "/schemas" in route)
     open_to_viewer = {route for route, status in (await statuses(viewer)).items() if status != 403}
     assert open_to_viewer - open_to_all == {

@@ -118,11 +118,12 @@ class Connection:
 
     async def _run(self, message: Message) -> None:
         id, method = message.id, message.method.upper()
-        found, on_unsent = None, None
+        operation, on_unsent = None, None
         try:
             headers = _headers_of(message.headers) if message.headers else _NO_HEADERS
             found = self._routes.find(method, message.path)
-            if not isinstance(found, Found) or found.endpoint.operation.needs is not PUBLIC:
+            operation = found.endpoint.operation if isinstance(found, Found) else None
+            if not (operation and (operation.needs is PUBLIC or operation.has_own_token)):
                 # For each call, since the token may have been replaced.
                 self._guard.check_token(headers.get("Authorization", self._authorization))
             if isinstance(found, Found):
@@ -139,8 +140,7 @@ class Connection:
         except SidecarError as error:
             reply = reply_to(id, problem_answer(error))
         except Exception:
-            route = found.endpoint.operation.path if isinstance(found, Found) else None
-            log.exception("request failed", extra={"method": method, "route": route})
+            log.exception("request failed", extra={"method": method, "route": operation and operation.path})
             reply = reply_to(id, problem_answer(SidecarError()))
         if self._running.get(id) is asyncio.current_task():
             del self._running[id]
