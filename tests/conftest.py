@@ -4,6 +4,7 @@ import os
 import signal
 import sys
 from contextlib import ExitStack
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
@@ -65,10 +66,6 @@ OVER_BOTH = (
 # Container images often switch the bytecode cache off. Each worker and each command would then compile all it imports.
 sys.dont_write_bytecode = False
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
-
-# NATS spends much of its CPU time on idle threads and on collecting a small heap.
-os.environ.setdefault("GOMAXPROCS", "1")
-os.environ.setdefault("GOGC", "400")
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -142,7 +139,9 @@ def lua_read_once():
 
 @pytest.fixture(scope="session")
 def binaries():
-    return find_binaries()
+    found = find_binaries()
+    # NATS would spend a fifth of its CPU time on idle threads and on collecting a small heap.
+    return replace(found, env={**found.env, "GOMAXPROCS": "1", "GOGC": "400"})
 
 
 @pytest.fixture(scope="session")

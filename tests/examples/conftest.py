@@ -43,7 +43,7 @@ class Terminal:
             assert not self._has_ended(), self.output
             return condition()
 
-        return await eventually(check, 120)  # Go may have to compile its standard library
+        return await eventually(check, 120, interval=0.1)  # Go may have to compile its standard library
 
     async def says(self, text):
         await self.until(lambda: text in self.output)

@@ -15,7 +15,8 @@ expect.set_options(timeout=20_000)
 @pytest.fixture
 async def dashboard():
     """A page in Chromium. The test fails if it logs an error, breaks its policy or calls another origin."""
-    chromium = shutil.which("chromium") or shutil.which("chromium-browser")
+    # The shell has no windows of its own to draw, which cost the full browser over a second for each page.
+    chromium = next(filter(None, map(shutil.which, ("chromium-headless-shell", "chromium", "chromium-browser"))), None)
     assert chromium, "These tests need chromium on PATH."
     async with async_playwright() as playwright:
         browser = await playwright.chromium.launch(executable_path=chromium, args=FLAGS)
