@@ -109,7 +109,7 @@ def pytest_collection_modifyitems(items):
     """Spread the files of slow tests among the others, so that few run at once and none is left for the end."""
     heavy = {it.path for it in items if it.get_closest_marker("slow") or it.get_closest_marker("tools")}
     files, places = list(dict.fromkeys(it.path for it in items)), {}
-    for group, share in (([it for it in files if it in heavy], 0.85), ([it for it in files if it not in heavy], 1)):
+    for group, share in (([it for it in files if it in heavy], 0.75), ([it for it in files if it not in heavy], 1)):
         places |= {file: share * number / len(group) for number, file in enumerate(group)}
     items.sort(key=lambda it: (places[it.path], it.path))
 
