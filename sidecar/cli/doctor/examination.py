@@ -36,8 +36,8 @@ _CREATE_SECONDS = 1
 class _Areas(NamedTuple):
     room: Findings
     durability: Findings
-    namespace: Findings
     regions: Findings
+    namespace: Findings
 
 
 async def examine(environ: Mapping[str, str]) -> list[Findings]:
@@ -57,7 +57,7 @@ async def examine(environ: Mapping[str, str]) -> list[Findings]:
     if redis:
         backends.append(await check_redis(redis, f"{namespace.key_prefix}meta", settings.redis_min_replicas))
     if redis and not any(finding.level == "error" for found in backends for finding in found.all):
-        areas = _Areas(Findings("Room"), Findings("Durability"), Findings("Namespace"), Findings("Regions"))
+        areas = _Areas(Findings("Room"), Findings("Durability"), Findings("Regions"), Findings("Namespace"))
         if (await _check_namespace(daemon, settings, areas, nats.may_use_journal)).lost_writes:
             backends[-1].drop_lost_writes()
         backends += areas
@@ -88,7 +88,7 @@ def _check_settings(found: Findings, daemon: Daemon) -> None:
 
 
 async def _check_namespace(daemon: Daemon, settings: Settings, areas: _Areas, may_use_journal: bool) -> Cover:
-    (room, durability, found, regions), kernel, cover = areas, daemon.kernel, Cover()
+    (room, durability, regions, found), kernel, cover = areas, daemon.kernel, Cover()
     async with kernel.connected():
         for _ in range(_CONNECT_SECONDS * 20):
             if kernel.nats.fault or kernel.redis.fault:

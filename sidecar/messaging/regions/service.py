@@ -46,10 +46,6 @@ class RegionService:
             ends.append((await packer.ends())[1].sequence)
         return max(ends, default=0)
 
-    async def ask_for_snapshots(self) -> None:
-        for name in self._peers.names:
-            await self._kernel.scripts.call(store.RESYNC, {"name": name})
-
     async def erase(self, covers: Callable[[list[tuple[Owner, int]]], Awaitable[list[bool]]]) -> int:
         """Remove the messages, held or kept, that are covered by owner and sequence. Returns the number of parcels."""
         await self._refresh()

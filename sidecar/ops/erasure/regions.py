@@ -24,6 +24,7 @@ class Notice(Struct, omit_defaults=True):
     agent: str | None = None
     tenant: str | None = None
     logged: int = 0  # the microsecond of the last event that it covers of the tenant
+    began: int = 0  # a fence
     spaces: list[str] = []
     is_done: bool = False
 

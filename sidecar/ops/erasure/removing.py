@@ -189,9 +189,8 @@ class Removal:
             verdicts = zip(await self._covers(owners), owners, is_old, strict=True)
             return [is_covered or (old and owner.get("space") in spaces) for is_covered, owner, old in verdicts]
 
+        # In a peer, later writes to a space may go too. Its checksums show that, and a snapshot follows.
         await self._stores.regions.erase(covers)
-        if erasure.origin and spaces:  # writes that are later than the deletion may have gone too
-            await self._stores.regions.ask_for_snapshots()
 
     async def _delete_bodies(self) -> None:
         async def covers(copies: list[tuple[int, int]]) -> list[bool]:

@@ -264,3 +264,27 @@ async def test_a_peer_gets_only_what_travels_and_only_to_its_own_inbox(pair, wor
     finally:
         await connection.close()
     assert await holders(fra) == []
+
+
+async def test_a_hold_outlasts_the_sidecar_that_granted_it_and_a_wait_is_told_of_its_death(monkeypatch, world):
+    monkeypatch.setattr(timing, "HOLD_RENEW_SECONDS", 0.1)
+    world.plan("fra", "sin")
+    doomed, sin = await world.spawn("fra"), await world.sidecar("sin")
+    await until_reached(sin)
+    async with sin.stream(HOLD, FRA) as stream:
+        grant = await granted(stream)
+        waiter = asyncio.create_task(sin.post(path(), {"wait": 50}, headers=FRA))
+        await until_waiting(doomed, 1)
+        fra = await world.sidecar("fra")
+
+        doomed.kill()
+
+        (await waiter).problem(503, "backend_unavailable")
+        (before,) = (await show(fra))["holders"]
+
+        async def is_renewed():
+            (holder,) = (await show(fra))["holders"]
+            return holder["fence"] == grant["fence"] and holder["expires_at"] > before["expires_at"]
+
+        await eventually(is_renewed)
+    await until_free(fra)

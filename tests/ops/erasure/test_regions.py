@@ -1,5 +1,8 @@
 """An erasure reaches what its region has sent to others, and nothing else there."""
 
+import asyncio
+
+from sidecar.messaging.regions.service import RegionService
 from tests.harness.traces import places_of
 from tests.harness.waiting import eventually
 from tests.ops.erasure.test_erasure import KEPT, SECRET, begin, erase, finish
@@ -72,3 +75,30 @@ async def test_a_run_of_the_same_id_elsewhere_stays_and_a_retired_region_is_not_
     await until_pending(fra, erasure, ["sin"])
     (await fra.post("/v1/regions/sin/retire")).ok()
     await finish(fra, erasure)
+
+
+async def test_more_runs_than_a_message_holds_reach_a_region_that_had_lost_the_first_word_of_it(world):
+    fra, _ = await world.start("fra", "sin", send=["job.>"])
+    runs = [f"r{number:03}" for number in range(205)]
+    await asyncio.gather(*(submit(fra, {"a": {"manual": True}}, run, tenant="acme") for run in runs))
+    for run in (runs[0], runs[-1]):
+        await fra.publish(run=run, data=SECRET)
+    await world.settle()
+    world.cut("sin")
+    erasure = await begin(fra, tenant="acme")
+    await until_pending(fra, erasure, ["sin"])
+
+    async def has_told():
+        return (await world.status("fra"))["sin"]["pending"] >= 2
+
+    await eventually(has_told)
+    await fra.daemon.services[RegionService].pack_all()
+    await fra.stop()
+    async with world["fra"].jetstream() as jetstream:
+        await jetstream.purge_stream(world["fra"].namespace.stream("regions"))
+    await world["sin"].advance("3m")  # sooner, it would take the new chain for a second region of that name
+    world.heal()
+    fra = await world.sidecar("fra")
+
+    assert (await finish(fra, erasure))["runs"] == len(runs)
+    assert await places_of(world["sin"], SECRET) == set()

@@ -2,6 +2,7 @@
 -- are sought, and gets no more from then on. They are younger than it is, so one pass by creation finds them all.
 -- Arguments: id, cursor ({run, after (its creation), search, most}; before those, {origin_run, rank})
 -- Result:    {cursor}
+local SKEW_US = 3600 * 1e6
 local erasure, index = use("erasure").in_force(args.id), use("run_index")
 if not erasure then return { cursor = false } end
 local at = args.cursor or { after = -1, search = 1 }
@@ -27,7 +28,12 @@ local function searches()
   local found = { { index.term_of("copies", "any"), "holders" } }
   if erasure.tenant then
     found[2] = { index.term_of("copies tenant", erasure.tenant), "holders" }
-    found[3] = not erasure.origin and { index.terms({}, nil, erasure.tenant)[1], "runs", erasure.began } or nil
+    found[3] = { index.terms({}, nil, erasure.tenant)[1], "runs", erasure.began }
+  end
+  if erasure.tenant and erasure.origin then
+    -- For tasks whose runs have expired at home, which are old. The margin keeps a skewed clock from taking new ones.
+    local term = index.term_of("from " .. erasure.origin.region .. " tenant", erasure.tenant)
+    found[3] = { term, "runs", erasure.origin.began - SKEW_US }
   end
   return found
 end

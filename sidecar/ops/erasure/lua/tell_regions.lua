@@ -12,6 +12,7 @@ if is_last then
   -- One that came from a peer passes on only the runs that worked that peer's tasks.
   if not erasure.origin then
     notice.tenant, notice.logged, notice.spaces = erasure.tenant, erasure.logged, erasure.spaces
+    notice.began = erasure.began
   end
   erasure.has_told = true
   erasure:save()

@@ -52,6 +52,7 @@ function abroad.apply(notice, from)
   if not notice.agent then return end
 
   local origin = { region = from.region, id = notice.id, logged = notice.logged, spaces = notice.spaces }
+  origin.began = notice.began
   local erasure = erasures.create({ id = id, tenant = notice.tenant, spaces = {}, origin = origin })
   erasure:begin(notice.agent .. "@" .. from.region, 0)
 end
