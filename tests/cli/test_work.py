@@ -226,6 +226,23 @@ async def test_a_claim_that_lapsed_during_a_restart_is_not_run_again(fleet, side
     assert (gated.runs, len(await sidecar.events(types="done"))) == (1, 1)
 
 
+async def test_it_keeps_its_claim_through_a_restart_and_opens_a_new_socket(fleet, bare_cli, gated, tmp_path_factory):
+    path = tmp_path_factory.mktemp("s") / "s"
+    first = await fleet.start(socket=path, api_token="a-long-enough-token")
+    await first.publish()
+    variables = {"SIDECAR_URL": f"unix:{path}", "SIDECAR_API_TOKEN": "a-long-enough-token"}
+    worker = await bare_cli.start("work", "work", "--types", "job.*", *gated.argv, **variables)
+    await gated.started()
+
+    await first.stop()
+    second = await fleet.start(socket=path, api_token="a-long-enough-token")
+
+    await eventually(lambda: second.daemon.services[Sockets]._open)
+    assert await second.next() == []
+    gated.open()
+    await worker.says("(attempt 1) acked")
+
+
 async def test_it_outlasts_a_redis_outage(own_fleet, bare_cli, gated):
     sidecar = await own_fleet.start()
     await sidecar.publish(id="before")

@@ -1,5 +1,6 @@
 import asyncio
 
+import pytest
 from aiohttp import web
 
 from tests.harness.waiting import eventually
@@ -66,6 +67,7 @@ async def test_duplicate_and_refused_publishes_are_marked_and_a_refused_ack_emit
     assert b"confidential" not in receiver.bytes
 
 
+@pytest.mark.transport("http")  # a socket's would be given back
 async def test_an_attempt_that_expires_elsewhere_is_its_agents_and_a_late_ack_goes_beneath_it(fleet, other, receiver):
     leaving = await fleet.start("leaving", otel=receiver.variables())
     await other.subscribe(ack_timeout=0.5)
