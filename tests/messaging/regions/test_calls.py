@@ -155,11 +155,10 @@ async def test_both_policies_apply_and_no_duty_travels(world):
             await world.sidecar("fra", "c", regions__sin__allow=json.dumps(allow))
 
 
-async def test_a_cut_is_a_503_and_leaves_no_waiter_but_takes_no_lease_away(monkeypatch, pair, world):
+async def test_a_cut_is_a_503_and_leaves_no_waiter_but_takes_no_lease_away(pair, world):
     fra, sin = pair
     (await sin.post(path("kept"), LONG, headers=FRA)).ok()
     grant = await acquire(fra)
-    monkeypatch.setattr(timing, "CALL_SILENCE_SECONDS", 2.0)
     waiter = asyncio.create_task(sin.post(path(), {"wait": 50, **LONG}, headers=FRA))
     await until_waiting(fra, 1)
 

@@ -6,6 +6,7 @@ from sidecar.messaging.regions.service import RegionService
 from tests.harness.traces import places_of
 from tests.harness.waiting import eventually
 from tests.ops.erasure.test_erasure import KEPT, SECRET, begin, erase, finish
+from tests.work.remote_tasks.shorthands import remote
 from tests.work.runs.graphs import show, submit
 from tests.work.steps.calls import step
 
@@ -102,3 +103,33 @@ async def test_more_runs_than_a_message_holds_reach_a_region_that_had_lost_the_f
 
     assert (await finish(fra, erasure))["runs"] == len(runs)
     assert await places_of(world["sin"], SECRET) == set()
+
+
+async def test_a_tenants_tasks_abroad_go_also_if_their_run_has_expired_and_a_later_one_stays(world):
+    world.plan("fra", "sin")
+    fra, sin = await world.sidecar("fra", run_retention="1h"), await world.sidecar("sin")
+    await sin.subscribe()
+    await world.settle()
+    await submit(fra, {"a": remote(data=SECRET)}, "expired", tenant="acme")
+    await sin.ack(await sin.take(), result=SECRET)
+    assert (await show(fra, "expired", wait=30))["state"] == "done"
+    for region in ("fra", "sin"):
+        await world[region].advance("3h")
+
+    async def has_expired():
+        return (await fra.get("/v1/runs/expired")).status == 404
+
+    await eventually(has_expired)
+    world.cut("sin")
+    await submit(fra, {"a": remote(data=SECRET)}, "held", tenant="acme")
+    erasure = await begin(fra, tenant="acme")
+    await submit(fra, {"a": remote(data=LATER)}, "later", tenant="acme")
+    await until_pending(fra, erasure, ["sin"])
+    world.heal()
+    await finish(fra, erasure)
+
+    assert await places_of(world["sin"], SECRET) == await places_of(world["fra"], SECRET) == set()
+    delivery = await sin.take()
+    assert delivery["event"]["data"] == LATER
+    await sin.ack(delivery)
+    assert (await show(fra, "later", wait=30))["state"] == "done"
