@@ -32,6 +32,7 @@ _COMMANDS = (
     "health",
     "doctor",
     "durability",
+    "region",
     "recover",
     "backup",
     "restore",

@@ -52,7 +52,7 @@ OUTPUT_FLUSH_SECONDS = 1.5
 
 # A link to a region starts anew if that is silent for this long. A sidecar that could carry it looks this often.
 LINK_ANSWER_SECONDS = 5.0
-LINK_STANDBY_SECONDS = 1.0
+LINK_STANDBY_SECONDS = 2.0
 # A region answers a call, or says that it is pending, within this long. It ends one that is no longer asked after.
 CALL_POLL_SECONDS = 0.7
 CALL_SILENCE_SECONDS = 4.0

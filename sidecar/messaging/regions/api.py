@@ -34,7 +34,9 @@ _REGION = named(
     ),
 )
 
-operations = Operations(Tag("regions", "The other regions, and the links to them."), gate=Requires.BOTH)
+operations = Operations(
+    Tag("regions", "The other regions, and the links to them."), gate=Requires.BOTH, before_use=True
+)
 
 
 @operations(
@@ -52,8 +54,9 @@ async def list_regions(service: RegionService) -> object:
     "POST /v1/regions/{name}/retire", "retireRegion", ok(_REGION), needs=RETIRING, takes_key=False, errors=[NotFound]
 )
 async def retire(service: RegionService, name: Name) -> object:
-    """Give a region up: drop what is held for it, and take nothing more from it.
+    """Give a region up for good.
 
+    What is held for it is dropped, and nothing more is taken from it.
     It stays retired even if settings still name it. Do this in each region that remains.
     """
     return msgspec.to_builtins(await service.set_retired(name.lower(), True))

@@ -19,12 +19,9 @@ from sidecar.core.tasks.background import happens_within, pauses
 from sidecar.messaging.regions.connections import Connections
 from sidecar.messaging.regions.packing import Packer
 from sidecar.messaging.regions.peers import Peers
-from sidecar.messaging.regions.sending import Sender
+from sidecar.messaging.regions.sending import FULL_PACK, Sender
 
-# After a pack, more is gathered for this long: while the peer keeps up, and while it does not.
-_GATHER_SECONDS = (0.005, 0.1)
 _CONFIRM_SECONDS = 0.1
-_FULL_PACK = 200
 
 
 class Report(Struct):
@@ -41,9 +38,11 @@ _decode_report = msgspec.msgpack.Decoder(Report).decode
 
 
 async def ask_carrier(kernel: Kernel, peer: str) -> Report | None:
-    with suppress(BackendUnavailable):
-        if data := (await kernel.nats.request(kernel.namespace.subject(f"carrier.{peer}"))).data:
-            return _decode_report(data)
+    # Within the connection's own deadline, at which it would take a frozen carrier for a silent server.
+    with suppress(BackendUnavailable, TimeoutError):
+        async with asyncio.timeout(timing.BACKEND_DEADLINE_SECONDS * 0.8):
+            if data := (await kernel.nats.request(kernel.namespace.subject(f"carrier.{peer}"))).data:
+                return _decode_report(data)
     return None
 
 
@@ -64,7 +63,7 @@ class Carrier:
         self._is_outranked = False
         self._link.on_change.append(self._on_link_change)
         peers.definitions.on_change.append(lambda _: self._changed.set())
-        kernel.gate.on_change += [packer.forget, self._has_work.set]
+        kernel.gate.on_change += [packer.forget, self._changed.set]
         kernel.signals.on("region_queued", lambda name: self._has_work.set() if name == self._name else None)
 
     def _on_link_change(self) -> None:
@@ -140,8 +139,8 @@ class Carrier:
                 await self._has_work.wait()
                 continue
             sender.offer(packed)
-            if packed[1].size < _FULL_PACK:
-                await asyncio.sleep(_GATHER_SECONDS[not sender.keeps_up])
+            if packed[1].size < FULL_PACK:
+                await asyncio.sleep(sender.pace)
 
     async def _pass_on_confirmations(self, sender: Sender) -> None:
         while True:
@@ -158,7 +157,7 @@ class Carrier:
             try:
                 if patterns := self._peers.patterns.get(self._name):
                     await self._kernel.tail.wait(patterns, None, seen, self._tick)
-                    await asyncio.sleep(0.001)
+                    await asyncio.sleep(0)
                 else:
                     await asyncio.sleep(self._tick)
             except OUTAGES:

@@ -5,7 +5,7 @@ Any sidecar may do this, also several at once: the chain's last pack says what h
 
 import asyncio
 from collections.abc import AsyncGenerator
-from contextlib import aclosing
+from contextlib import aclosing, suppress
 
 import msgspec
 from msgspec import Raw, Struct
@@ -85,13 +85,13 @@ class Packer:
     async def _begin(self, peer: Peer) -> None:
         record = await self._kernel.scripts.call(store.READ, {"name": self.name})
         logged = min(record.logged or peer.since, (await self._kernel.log.info()).state.last_seq)
-        entry = await self._kernel.log.stream.ask_leader(seq=logged) if logged else None
         pack = Pack(random_id()[:16], int(self._kernel.now() * 1000), logged=logged)
-        pack.logged_at = (entry.time or 0) if entry else 0
-        try:
+        if logged:
+            # That entry may have been erased, and then the next one says when it was.
+            entry = await self._kernel.log.stream.ask_leader(seq=logged, next_by_subj=">")
+            pack.logged_at = (entry.time or 0) - 2e-6 * (entry.sequence > logged) if entry else self._kernel.now()
+        with suppress(Overtaken):
             await self.chain.append(None, pack, [])
-        except Overtaken:
-            return
 
     async def logged_in(self, pack: Pack) -> int:
         """How far the log is packed. One that was cut or restored has other events at the same sequences."""
@@ -127,7 +127,7 @@ class Packer:
         peer, (first, last) = self._peer(), self.known_ends or await self._load()
         pack = Pack(last.origin, max(int(self._kernel.now() * 1000), last.time + 1), last.time)
         pack.packed, pack.logged, pack.logged_at = last.packed, last.logged, last.logged_at
-        # Another sidecar's pack may have come between, and is known only once this one is refused.
+        # The chain may have been read again meanwhile, and end in another sidecar's pack.
         messages = [it for it in map(_from_queue, taken.items) if it.message.stamp > last.packed]
         if messages:
             pack.packed = messages[-1].message.stamp
@@ -175,10 +175,11 @@ class Packer:
                 "is_lost": last.id == suspected,
             }
             taken = await self._kernel.scripts.call(store.TAKE, args)
-            if not (taken and taken.is_ahead):
+            if taken and taken.is_ahead:
+                suspected = last.id
+                self.forget()
+            elif not (taken and taken.is_dropping):
                 return taken
-            suspected = last.id
-            self.forget()
 
     async def _add_events(self, pack: Pack, messages: list[Owned], after: int) -> int:
         """Returns how far the log has been read."""

@@ -1,6 +1,7 @@
 """Applies what the peers send. Each has a listener of its own, so that none holds up another."""
 
 import logging
+import time
 from collections.abc import Awaitable, Mapping
 from typing import Any
 
@@ -157,7 +158,7 @@ class Reception:
         return await self._receivers[sender].greet(hello)
 
     async def _answer(self, message: Msg, work: Awaitable[str | None]) -> None:
-        sender, answer = _sender_of(message), Answer(0, self._kernel.instance)
+        sender, answer, began = _sender_of(message), Answer(0, self._kernel.instance), time.monotonic()
         try:
             answer.cursor = await work
         except msgspec.DecodeError as error:
@@ -173,7 +174,7 @@ class Reception:
             log.exception("a region's batch failed", extra={"region": sender})
             answer.problem = f"The region {self._connections.region} has a fault; its sidecar's log has the cause."
         if self._connections.may_answer(sender, message.reply):
-            answer.now = self._kernel.now()
+            answer.now, answer.took = self._kernel.now(), time.monotonic() - began
             await self._kernel.nats.hint(message.reply, msgspec.msgpack.encode(answer))
 
 

@@ -24,11 +24,13 @@ from sidecar.messaging.regions.wire import Answer, Batch, Frame, Hello
 
 log = logging.getLogger(__name__)
 
+FULL_PACK = 200  # messages; after such a pack, more is likely to wait
 _WINDOW_BYTES = 4 * 1024 * 1024
 _WINDOW_FRAMES = 128
 _FRAME_BYTES = 128 * 1024
 _HEADER_BYTES = 1024
 _FRESH_PACKS = 4
+_SLOWEST_PACE_SECONDS = 0.1
 
 _encode = msgspec.msgpack.Encoder().encode
 _decode_answer = msgspec.msgpack.Decoder(Answer).decode
@@ -58,12 +60,18 @@ class Sender:
         self._sent: deque[_Sent] = deque()
         self._answers: deque[tuple[bytes, float]] = deque()
         self._heard_at = 0.0
+        self._peer_takes = 0.005  # for a batch, of late
         self._is_interrupted = False
+        # Until the peer takes a batch, each new try finds the same loss.
+        self._has_resynced, self._resynced_at = False, ""
+        self._may_repeat = False
         self._stirred = asyncio.Event()
 
     @property
-    def keeps_up(self) -> bool:
-        return self.problem is None and len(self._sent) < _WINDOW_FRAMES / 2
+    def pace(self) -> float:
+        """How long to gather after a pack, so that packs come no faster than the peer applies them."""
+        is_behind = self.problem or len(self._sent) >= _WINDOW_FRAMES / 2
+        return _SLOWEST_PACE_SECONDS if is_behind else min(self._peer_takes, _SLOWEST_PACE_SECONDS)
 
     def stir(self) -> None:
         self._stirred.set()
@@ -92,7 +100,6 @@ class Sender:
                     log.warning("a link is down", extra={"region": self._name, "reason": outage.detail})
                 self.problem = outage.detail
             finally:
-                self._fresh.clear()
                 await self._link.unlisten(listener)
             await asyncio.sleep(next(waits))
 
@@ -116,7 +123,7 @@ class Sender:
         return answer
 
     def _measure(self, answer: Answer, sent_at: float, heard_at: float) -> None:
-        self.round_trip = heard_at - sent_at
+        self.round_trip = heard_at - sent_at - answer.took
         self.clock_offset = answer.now - (self._kernel.now() - (time.monotonic() - heard_at) - self.round_trip / 2)
 
     async def _greet(self) -> Answer:
@@ -147,10 +154,12 @@ class Sender:
             raise BackendUnavailable(f"The region {self._name} has a cursor that no sidecar wrote.") from None
         named = await chain.at_or_after(cursor.sequence) if cursor else None
         start = find_start(cursor, named, first, acked, confirmed.furthest)
-        if start.restarts or start.loss:
+        if (start.restarts or start.loss) and not (self._has_resynced and (text or "") == self._resynced_at):
             await scripts.call(store.RESYNC, {"name": self._name, "cause": start.loss})
-        if start.loss:
-            log.warning("a link goes back, and snapshots follow", extra={"region": self._name, "reason": start.loss})
+            self._has_resynced, self._resynced_at = True, text or ""
+            if start.loss:
+                self._may_repeat = True
+                log.warning("a link goes back", extra={"region": self._name, "reason": start.loss})
         if start.done == start.pack.size:
             confirmed = confirmed.moved_to(start.pack)
         elif start.pack.time <= confirmed.time:
@@ -164,17 +173,18 @@ class Sender:
         self._is_interrupted = False
         self._sent.clear()
         self._answers.clear()
+        self._fresh.clear()  # an erasure may have come since
         welcome = await self._greet()
         subject = self._connections.subject(f"link.{welcome.instance}")
         if not welcome.instance.isalnum():
             raise BackendUnavailable(f"What answers at the NATS of {self._name} is not a sidecar.")
-        pack, done, restarts, loss = await self._start_at(welcome.cursor)
+        pack, done, restarts, _ = await self._start_at(welcome.cursor)
         furthest = self.confirmed.furthest if self.confirmed else 0
         batch = Batch(pack.origin, welcome.cursor, pack.id, done, restarts=restarts)
         if done < pack.size:
             batch.messages = (await self._packer.chain.messages(pack))[done:]
         while True:
-            batch.is_repeat, batch.may_repeat = pack.time <= furthest, loss is not None
+            batch.is_repeat, batch.may_repeat = pack.time <= furthest, self._may_repeat
             await self._send(subject, inbox, batch, pack)
             after = cursor_text(pack, pack.size)
             if following := await self._wait_for_next(pack):
@@ -204,7 +214,7 @@ class Sender:
                 if before.id == pack.id:
                     return fresh, list(messages)
             _, last = self._packer.known_ends or await self._packer.ends()
-            if last.id != pack.id and not any(before.id == pack.id for before, _, _ in self._fresh):
+            if last.id != pack.id:
                 return await self._read_next(pack)
             if time.monotonic() >= until:
                 return None
@@ -233,13 +243,15 @@ class Sender:
             answer, sent = self._read(data), self._sent.popleft()
             if sent.is_probe:
                 self._measure(answer, sent.at, self._heard_at)
+            elif sent.pack and sent.pack.size < FULL_PACK:
+                self._peer_takes += (answer.took - self._peer_takes) / 8
             if sent.pack and self.confirmed:
                 # A lost frame would shift every later answer.
                 if answer.cursor != cursor_text(sent.pack, sent.pack.size):
                     raise BackendUnavailable(f"The region {self._name} is not where it was, so its link starts anew.")
                 if self.problem:
                     log.info("a link is up", extra={"region": self._name})
-                self.problem = None
+                self.problem, self._has_resynced = None, False
                 if sent.pack.time != self.confirmed.time:
                     self.confirmed = self.confirmed.moved_to(sent.pack)
                     self.has_confirmed.set()

@@ -13,6 +13,7 @@ class Taken(Struct):
     confirmed: str | None = None
     # Redis has seen a later pack than the caller's last.
     is_ahead: bool = False
+    is_dropping: bool = False  # what is packed already, and has not finished
 
 
 class LinkRecord(Struct):

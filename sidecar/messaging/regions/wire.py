@@ -40,3 +40,4 @@ class Answer(Struct, omit_defaults=True):
     instance: str = ""
     cursor: str | None = None
     problem: str | None = None
+    took: float = 0  # seconds

@@ -18,7 +18,9 @@ PLAIN = [call for call in CALLS if call not in STREAMS or is_answered_as(call, "
 
 
 @pytest.mark.parametrize("tag", [tag["name"] for tag in DOCUMENT["tags"]])
-async def test_examples_succeed_and_replies_are_as_described(sidecar, tag):
+async def test_examples_succeed_and_replies_are_as_described(fleet, sidecar, tag):
+    if tag == "regions":
+        await fleet.start(region="fra", regions__sin__nats_url=fleet.nats.url)
     examples = [(call, example) for call in PLAIN if call.spec["tags"] == [tag] for example in call.bodies()]
     assert examples
     for call, example in examples:

@@ -1,21 +1,15 @@
+import json
+
 import pytest
 
-from sidecar.core.errors import InvalidRequest
+from sidecar.core.errors import InvalidRequest, StorageFull
+from sidecar.core.settings import SettingsError
+from sidecar.messaging.regions.service import RegionService
+from tests.harness import faults
 from tests.harness.waiting import eventually
 from tests.messaging.regions import notes
+from tests.messaging.regions.looks import ids, until_problem, until_status
 from tests.messaging.regions.notes import WITH_NOTES
-
-
-async def ids(sidecar, **query):
-    return [event["id"] for event in await sidecar.events(**{"types": "research.>", **query})]
-
-
-async def until_status(world, region, peer, check):
-    async def matches():
-        status = (await world.status(region)).get(peer)
-        return status if status and check(status) else None
-
-    return await eventually(matches)
 
 
 async def test_events_go_where_send_says_once_and_in_order_and_one_cut_link_holds_up_no_other(world):
@@ -65,7 +59,7 @@ async def test_messages_of_any_size_arrive_in_order_and_a_refused_one_is_named_a
     large = "é" * 1_500_000
     await notes.send(fra, "a", "forbidden", large, "refused", "b", "gated", "c")
 
-    waiting = await until_status(world, "fra", "sin", lambda it: "The gate is shut" in (it["problem"] or ""))
+    waiting = await until_problem(world, "fra", "sin", "The gate is shut")
     assert waiting["pending"] > 0
     assert await notes.received(world["sin"], "fra") == ["a", large, "b"]
     await world["sin"].write("SET", world["sin"].key("gate"), 1)
@@ -78,3 +72,173 @@ async def test_messages_of_any_size_arrive_in_order_and_a_refused_one_is_named_a
     assert [(it["region"], it["code"]) for it in refusals] == [("fra", "forbidden"), ("fra", "invalid_request")]
     with pytest.raises(InvalidRequest, match="mars"):
         await notes.send(fra, "a", to="mars")
+
+
+async def test_an_event_must_pass_the_receivers_rights_and_schemas_and_brings_no_artifact_along(world):
+    world.plan("fra", "sin", send=["research.>"])
+    fra = await world.sidecar("fra")
+    allow = json.dumps({"publish": ["research.done"], "tenants": ["acme"]})
+    sin = await world.sidecar("sin", regions__fra__allow=allow)
+    (await sin.put("/v1/schemas/research.done/1.0.0", {"type": "object", "required": ["text"]})).ok()
+    await sin.subscribe("work", ["research.>"])
+    artifact = (await fra.post("/v1/artifacts", b"report")).ok()
+
+    await fra.publish("research.secret", id="type")
+    await fra.publish("research.done", id="tenant", tenant="other", data={"text": ""})
+    await fra.publish("research.done", id="shape", data={})
+    await fra.publish("research.done", id="good", data={"text": ""}, artifacts=[artifact["uri"]])
+    await world.settle()
+
+    (event,) = await sin.events(types="research.>")
+    assert (event["id"], event["tenant"], event["artifacts"]) == ("good", "acme", [artifact["uri"]])
+    url = (await sin.take())["artifacts"][0]["url"]
+    (await sin.get(url)).problem(410, "artifact_gone")
+    (await sin.post("/v1/artifacts", b"report")).ok()
+    assert (await sin.get(url)).body == b"report"
+    refusals = [it["data"] for it in await sin.events(types="sidecar.region.refused")]
+    assert [(it["code"], it["detail"].split("'")[1]) for it in refusals] == [
+        ("forbidden", "type"),
+        ("forbidden", "tenant"),
+        ("schema_violation", "shape"),
+    ]
+
+
+async def test_past_the_limit_only_what_would_travel_there_is_refused_and_nothing_is_lost(world):
+    world.plan("fra", "sin", "sao", send=["research.>"])
+    limits = {"regions__sin__max_bytes": "1MiB", "regions__sao__send": "other.>"}
+    fra = await world.sidecar("fra", features=WITH_NOTES, **limits)
+    sin, sao = [await world.sidecar(it, features=WITH_NOTES) for it in ("sin", "sao")]
+    plain, data, sent = await world["fra"].start("plain"), "x" * 100_000, []
+
+    # What the peer has confirmed makes way, so more than the limit can pass.
+    for number in range(25):
+        sent.append((await fra.publish("research.done", id=f"kept{number}", data=data))["id"])
+        await until_status(world, "fra", "sin", lambda it: it["connected"] and not it["pending"])
+    assert (await faults.stream_state(world["fra"], "regions")).bytes < 1.25 * 2**20
+
+    world.cut("fra", "sin")
+    sent += await plain.publish_many(11, "research.done", data=data)
+    await until_status(world, "fra", "sin", lambda it: it["held_bytes"] >= it["max_bytes"])
+
+    async def refusal():
+        reply = await plain.post("/v1/events", {"type": "research.done", "id": f"more{len(sent)}"})
+        return reply.problem(507, "storage_full") if reply.status != 202 else sent.append(reply.json["id"])
+
+    assert "region sin" in await eventually(refusal)
+    with pytest.raises(StorageFull, match="region sin"):
+        await notes.send(fra, "to all")
+    await notes.send(fra, "to one", to="sao")
+    await plain.publish("other.news", id="free")
+    await world.settle()
+    assert (await ids(sao, "other.>"), await notes.received(world["sao"], "fra")) == (["free"], ["to one"])
+
+    world.heal()
+    await world.settle()
+    assert await ids(sin) == sent
+    await faults.insist(lambda: plain.post("/v1/events", {"type": "research.done"}), despite=(507,))
+
+
+async def test_an_erasure_removes_what_is_held_and_the_link_goes_on_over_the_gaps(world):
+    fra, sin = await world.start("fra", "sin", send=["research.>"], features=WITH_NOTES)
+    world.cut("fra")
+    events = [{"type": "research.done", "id": f"e{it}", "tenant": ("gone", "kept")[it % 2]} for it in range(4)]
+    (await fra.post("/v1/events", events)).ok()
+    await notes.send(fra, "secret", owner={"tenant": "gone"})
+    await notes.send(fra, "plain")
+
+    async def covers(owners):
+        return [owner.get("tenant") == "gone" for owner in owners]
+
+    assert await fra.daemon.services[RegionService].erase(covers) > 0
+    world.heal()
+    await world.settle()
+    assert (await ids(sin), await notes.received(world["sin"], "fra")) == (["e1", "e3"], ["plain"])
+
+
+async def test_another_sidecar_carries_on_after_a_kill_and_without_any_the_log_is_not_held(world):
+    world.plan("fra", "sin", send=["research.>"])
+    doomed = [await world.spawn("fra", "doomed"), await world.spawn("sin", "doomed")]
+    await world.settle()
+    plain = await world["fra"].start("plain", tick=0.2)
+    heir, sin = await world.sidecar("fra", "heir"), await world.sidecar("sin", "heir")
+    world.delay(0.03)
+
+    sent = await plain.publish_many(1000, "research.done")
+    await eventually(lambda: sin.events(types="research.>"))
+    for sidecar in doomed:
+        sidecar.kill()
+    sent += await plain.publish_many(10, "research.done", prefix="late")
+    await world.settle()
+    assert await ids(sin) == sent
+
+    await heir.stop()
+    last = int((await plain.publish("research.done"))["sequence"])
+    async with world["fra"].redis_client() as redis:
+
+        async def is_packed():
+            return int(await redis.hget(world["fra"].key("region:sin"), "logged")) >= last
+
+        await eventually(is_packed)
+    (status,) = (await plain.get("/v1/regions")).ok()["regions"]
+    assert (status["connected"], status["pending"]) == (False, 1)
+    assert "No sidecar with [regions.sin]" in status["problem"]
+
+
+async def test_a_region_that_is_unknown_misnamed_doubled_or_in_another_namespace_is_named(world, fleet, caplog):
+    world.plan("fra", "sin")
+    fra = await world.sidecar("fra")
+    await until_problem(world, "fra", "sin", f"with the namespace '{world['fra'].namespace.name}'")
+    await world.sidecar("sin")
+    await world.settle()
+    fra_url = world["fra"].nats.url
+
+    async def problems_of(region, **settings):
+        fleet.namespace = world["fra"].namespace
+        stranger = await fleet.start(region=region, **{f"regions__{it}__nats_url": url for it, url in settings.items()})
+
+        async def problems():
+            found = [it["problem"] for it in (await stranger.get("/v1/regions")).ok()["regions"]]
+            return found if all("named" in it or "entry" in it or "leads" in it for it in found) else None
+
+        found = await eventually(problems)
+        await stranger.stop()
+        await fleet.remove_namespace()
+        return found
+
+    assert await problems_of("sao", fra=fra_url, sin=fra_url) == [
+        "The region fra has no [regions] entry for the region 'sao'.",
+        "The nats_url that sao has for 'sin' leads to the region fra.",
+    ]
+    assert "Two regions are named sin" in (await problems_of("sin", fra=fra_url))[0]
+    assert "Two regions are named fra" in (await problems_of("fra", sin=fra_url))[0]
+    assert caplog.messages.count("a region is turned away") == 4
+    await world.settle()
+
+    misnamed = await world["fra"].start(ready=False, region="sao", regions__sin__nats_url=world["sin"].nats.url)
+    await misnamed.until_closed("This namespace is the region fra, and SIDECAR_REGION says sao")
+    assert (await fra.get("/v1/regions")).ok()["region"] == "fra"
+
+
+async def test_bad_settings_are_refused_by_name_and_without_any_nothing_is_used(fleet, tmp_path):
+    url = {"region": "fra", "regions__sin__nats_url": "nats://127.0.0.1:1"}
+    for settings, complaint in [
+        (url | {"region": ""}, "SIDECAR_REGION must name this region"),
+        (url | {"region": "a.b"}, "SIDECAR_REGION: a region's name"),
+        (url | {"region": " SIN "}, "'sin': two regions have this name"),
+        ({"region": "fra", "regions__sin__send": "a.>"}, "SIDECAR_REGIONS__SIN__NATS_URL must be set"),
+        (url | {"regions__sin__nats_url": "http://u:secret@x"}, "SIDECAR_REGIONS__SIN__NATS_URL: must be a URL"),
+        (url | {"regions__sin__nats_user": "u"}, "SIDECAR_REGIONS__SIN__NATS_PASSWORD must be set"),
+        (url | {"regions__sin__nats_token_file": tmp_path / "none"}, "SIDECAR_REGIONS__SIN__NATS_TOKEN_FILE: "),
+        (url | {"regions__sin__send": "a.>.b"}, "'sin': 'send.*is not a pattern"),
+        (url | {"regions__sin__send": "sidecar.run.*"}, "each region's own"),
+        (url | {"regions__sin__max_bytes": "lots"}, "'max_bytes': must be a size"),
+        ({"region": "fra", "regions": '{"sin": {"sent": []}}'}, "'sent'"),
+    ]:
+        with pytest.raises(SettingsError, match=complaint) as refusal:
+            await fleet.start(**settings)
+        assert "secret" not in str(refusal.value)
+
+    sidecar = await fleet.start(region="fra")
+    assert (await sidecar.get("/v1/regions")).ok() == {"region": None, "regions": []}
+    (await sidecar.post("/v1/regions/sin/retire")).problem(404)
+    assert "regions" not in (await sidecar.get("/v1/namespace")).ok()["features"]

@@ -9,7 +9,8 @@ local link = links.read(name)
 
 local silence = tx.now - (tonumber(link.heard_at) or 0)
 if link.peer ~= args.origin and silence < RIVAL_MS then
-  local detail = "Two regions are named %s: %s has heard from another within two minutes. Give each a name of its own."
+  local detail = "Two regions are named %s: %s has heard from another within two minutes. Give each a name of its own. "
+    .. "If this one takes the other's place, stop that, and wait."
   return tx.refuse("invalid_request", string.format(detail, name, tx.meta.region))
 end
 if silence > HEARD_MS then

@@ -16,7 +16,7 @@ if args.packed < packed or args.origin ~= (link.origin or args.origin) then
   links.set(name, link, "confirmed", nil)
 elseif args.packed > packed then
   local count, bytes, item = 0, 0, redis.call("LINDEX", queue, 0)
-  while item and fence_of(item) <= args.packed do
+  while item and fence_of(item) <= args.packed and count < 2 * MOST and bytes < 4 * MOST_BYTES do
     count, bytes, packed = count + 1, bytes + #item, fence_of(item)
     item = redis.call("LINDEX", queue, count)
   end
@@ -24,6 +24,7 @@ elseif args.packed > packed then
     redis.call("LTRIM", queue, count, -1)
     redis.call("HINCRBY", tx.key("region", name), "queued_bytes", -bytes)
   end
+  if item and fence_of(item) <= args.packed then return { is_dropping = true } end
   if packed ~= args.packed then
     tx.raise_fence(args.packed)
     links.resync(name, "Redis has lost writes whose messages had left it.")
@@ -51,5 +52,9 @@ while #items < MOST and bytes < MOST_BYTES do
   items[#items + 1], bytes = item, bytes + #item
 end
 tx.clear_timer("region_pack", name)
-if items[1] then tx.chore("region_pack", name, tx.now + PACK_MS) end
+if items[1] then
+  tx.chore("region_pack", name, tx.now + PACK_MS)
+else
+  tx.answer_early() -- nothing leaves, and the chain still says what is packed
+end
 return { items = items, logged = tonumber(link.logged), confirmed = link.confirmed }
