@@ -112,6 +112,7 @@ class Settings(BaseSettings):
     namespace: _Name = "default"
     """Agents see only their own namespace."""
     region: Annotated[str, AfterValidator(check_region)] | None = None
+    """This region's name. Needed where `regions` names others."""
     nats_url: Annotated[SecretStr, BeforeValidator(_nats_urls)] | None = None
     """Required. `nats://` or `tls://`; several with commas."""
     redis_url: Annotated[SecretStr, AfterValidator(_redis_url)] | None = None

@@ -61,6 +61,7 @@ class Carrier:
         self._has_work = asyncio.Event()
         self._changed = asyncio.Event()
         self._is_outranked = False
+        self._is_stopped = False
         self._link.on_change.append(self._on_link_change)
         peers.definitions.on_change.append(lambda _: self._changed.set())
         kernel.gate.on_change += [packer.forget, self._changed.set]
@@ -72,7 +73,12 @@ class Carrier:
 
     @property
     def _is_wanted(self) -> bool:
-        return self._name in self._peers.active and self._peers.region == self._connections.region
+        is_peer = self._name in self._peers.active and self._peers.region == self._connections.region
+        return is_peer and not self._is_stopped
+
+    def stop(self) -> None:
+        self._is_stopped = True
+        self._changed.set()
 
     @property
     def _is_able(self) -> bool:

@@ -34,13 +34,18 @@ def build(
     calls = Calls(kernel, assembly, connections, peers, rights)
     kernel.streams.of_features[NAME] = kernel.streams.regions
     loops: list[Callable[[], Coroutine[Any, Any, object]]] = []
+    on_stop: list[Callable[[], None]] = []
+
+    def stop() -> None:
+        for callback in on_stop:
+            callback()
 
     def link() -> None:
         if connections.links:
             from sidecar.messaging.regions.linking import link_loops  # most sidecars never need it
 
             checks = [step.apply for step in steps if step.sees_other_regions]
-            loops.extend(link_loops(kernel, connections, peers, service, rights, kinds, checks, settings.tick))
+            loops.extend(link_loops(kernel, connections, peers, service, rights, kinds, checks, settings.tick, on_stop))
             loops.append(calls.serve)
 
     return Parts(
@@ -57,6 +62,7 @@ def build(
         loops=loops,
         declares={"regions": Applier(peers.declare)},
         link=link,
+        stop=stop,
     )
 
 

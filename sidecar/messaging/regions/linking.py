@@ -23,10 +23,12 @@ def link_loops(
     kinds: Sequence[Kind],
     checks: Sequence[Check],
     tick: float,
+    on_stop: list[Callable[[], None]],
 ) -> list[Callable[[], Coroutine[Any, Any, object]]]:
     names, by_name = connections.links, {kind.name: kind for kind in kinds}
     receivers = {it: Receiver(kernel, it, by_name, Arrivals(kernel, it, rights[it], checks)) for it in names}
     carriers = [Carrier(kernel, connections, peers, service.packer(it), tick) for it in names]
+    on_stop += [it.stop for it in carriers]
     return [
         Reception(kernel, connections, receivers).start,
         *(it.run for it in names.values()),

@@ -38,6 +38,7 @@ class PeerSettings(Model):
     """How to reach another region's NATS, what goes there, and what that region may do here."""
 
     nats_url: str | None = None
+    """Required. Its NATS. The other `nats_` fields are as in the sidecar's own settings."""
     nats_url_file: str | None = None
     nats_user: str | None = None
     nats_password: str | None = None
@@ -49,11 +50,13 @@ class PeerSettings(Model):
     nats_tls_cert: str | None = None
     nats_tls_key: str | None = None
     send: list[Pattern] = msgspec.field(default_factory=list)
-    # Once this much waits for the region, writes that would travel there are refused.
+    """The types of the events that go there."""
     max_bytes: Size = Size(GIB)
-    # How long what the region has confirmed is kept, in case it goes back to a backup.
+    """Once this much is held for it, writes that would travel there get a 507."""
     retention: Duration = Duration(3 * 86400)
+    """How long what it has confirmed is kept, in case it goes back to a backup."""
     allow: dict[str, list[str]] | None = None
+    """What it may do here, in the fields of a policy."""
 
     def nats_settings(self) -> Settings:
         """The login as if it were the sidecar's own, so that it has the same checks and the same files."""

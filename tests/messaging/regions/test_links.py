@@ -147,7 +147,7 @@ async def test_an_erasure_removes_what_is_held_and_the_link_goes_on_over_the_gap
     await notes.send(fra, "plain")
 
     async def covers(owners):
-        return [owner.get("tenant") == "gone" for owner in owners]
+        return [owner.get("tenant") == "gone" for owner, _ in owners]
 
     assert await fra.daemon.services[RegionService].erase(covers) > 0
     world.heal()
