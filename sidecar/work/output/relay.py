@@ -75,4 +75,4 @@ class Relay:
 
     def _message(self, note: Note) -> tuple[str | None, bytes, dict[str, str] | None]:
         subject = self._stream.subject(note.path, note.dispatch if note.closes else 0)
-        return subject, store.encode(note.record), {"Nats-Msg-Id": f"{note.id:x}"}
+        return subject, store.encode(note.record), {"Nats-Msg-Id": note.key or f"{note.id:x}"}

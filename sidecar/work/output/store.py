@@ -47,6 +47,7 @@ class Note(Struct):
     state: str | None = None
     round: int = 0
     ended_at: int = 0
+    key: str | None = None  # the same if it is made again, after Redis has lost it
     closes: bool = False  # its dispatch
     speakers: list[str] = []  # the sidecars whose text comes before it
 

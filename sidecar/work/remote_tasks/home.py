@@ -59,8 +59,9 @@ class Home:
             return
         fields, uris = await self._handoff.inputs(run_id, task)
         given = orjson.dumps({name: value for name, value in fields.items() if name != "input"})
+        size = len(given) + len(orjson.dumps(fields["input"]))
         try:
-            args |= {"parcel": await parcels.pack(self._artifacts, uris, len(given)), "given": given.decode()}
+            args |= {"parcel": await parcels.pack(self._artifacts, uris, size), "given": given.decode()}
         except (TooLarge, ArtifactGone) as error:
             args["problem"] = error.detail
         await self._kernel.scripts.call(_SEND, args)

@@ -12,7 +12,7 @@ from sidecar.work.runs.views import STALL_REASONS
 from sidecar.work.spending.models import CapNotice
 
 # Of one task's inputs with their artifacts, and of its result's artifacts. One script has to take all of it.
-MOST_BYTES = 4 * 1024 * 1024
+MOST_BYTES = 2 * 1024 * 1024
 
 
 def check_json(text: str) -> Raw:

@@ -17,8 +17,8 @@ async def pack(artifacts: ArtifactService, uris: list[str], beside: int = 0) -> 
     stored = [await artifacts.find(sha) for sha in shas_in(uris)]
     if (size := beside + sum(it.size for it in stored)) > MOST_BYTES:
         raise TooLarge(
-            f"too_large: {size} bytes of results and artifacts would go to another region, and the limit is "
-            f"{MOST_BYTES} (4 MiB). Put large files where both regions can read them, and list their URIs."
+            f"too_large: {size} bytes of inputs and artifacts would go to another region, and the limit is "
+            f"{MOST_BYTES} (2 MiB). Put large files where both regions can read them, and list their URIs."
         )
     contents = [b"".join([chunk async for chunk in artifacts.read(it)]) for it in stored]
     return Parcel(uris, [base64.b64encode(it).decode() for it in contents])

@@ -202,3 +202,17 @@ async def test_artifact_links_are_renewed_and_a_verdict_does_not_outlast_a_faile
     await dashboard.press("Verify the chain")
     await dashboard.shows("The chain could not be checked.")
     await expect(dashboard.main).not_to_contain_text("The chain is whole.")
+
+
+async def test_a_run_shows_where_each_task_is_worked(world, dashboard):
+    fra, sin = await world.start("fra", "sin")
+    await sin.subscribe()
+    await submit(fra, {"check": task(region="sin")})
+    stand_in = (await sin.take())["event"]["run"]
+    await dashboard.open(fra, "runs")
+    await dashboard.link("r").click()
+    node = dashboard.page.locator(".node")
+    await expect(node).to_contain_text("sin · ")
+    await node.click()
+    await expect(dashboard.page.get_by_role("region", name="Task check")).to_contain_text("agent@sin")
+    await dashboard.shows(stand_in[:16])

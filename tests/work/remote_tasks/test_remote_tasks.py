@@ -1,6 +1,8 @@
 """A task with a `region` is worked there, and its run stays at home."""
 
+from tests.cli.conftest import bare_cli  # noqa: F401
 from tests.harness.waiting import eventually
+from tests.work.archive.moves import until_archived
 from tests.work.remote_tasks.shorthands import (
     download,
     output,
@@ -16,14 +18,14 @@ from tests.work.runs.graphs import complete, fail, fork, show, submit, take_all,
 TRACE = "4bf92f3577b34da6a3ce929d0e0e4736"
 
 
-async def start(world):
-    regions = await world.start("fra", "sin")
+async def start(world, **settings):
+    regions = await world.start("fra", "sin", **settings)
     for it in regions:
         await it.subscribe()
     return regions
 
 
-async def test_a_remote_task_gets_its_inputs_there_and_its_output_result_and_added_tasks_come_home(world):
+async def test_a_remote_task_gets_its_inputs_there_and_its_output_result_and_added_tasks_come_home(world, bare_cli):  # noqa: F811
     fra, sin = await start(world)
     tasks = {
         "draft": task(region="fra"),
@@ -67,13 +69,15 @@ async def test_a_remote_task_gets_its_inputs_there_and_its_output_result_and_add
     assert shown == ["running", "Wrong", "reset", "running", "Right", "done"]
     assert own[1]["dispatch"] == own[2]["dispatch"] != own[4]["dispatch"]
 
+    assert "work@sin" in (await bare_cli.run("run", "show", "r", SIDECAR_URL=fra.url)).out
+
     await fork(fra, ["more"])
     await complete(sin, "more")
     await until_task(fra, "last", "f", state="ready")
 
 
 async def test_retries_cancels_timeouts_and_undos_follow_a_remote_task(world):
-    fra, sin = await start(world)
+    fra, sin = await start(world, tick=0.5)
     await submit(fra, {"book": remote(undo={"to": "work", "data": "unbook"}), "pay": remote("book")})
     await complete(sin, "book")
     await fail(sin, await sin.take())
@@ -93,9 +97,8 @@ async def test_retries_cancels_timeouts_and_undos_follow_a_remote_task(world):
     for letter in await sin.dead():
         (await sin.post(f"/v1/dead/{letter['id']}/retry")).problem(409, "not_retryable")
 
-    # Both runs are archived by now.
-    for region in ("fra", "sin"):
-        await world[region].advance("1m")
+    await until_archived(world["fra"], "again")
+    await until_archived(world["sin"], first["event"]["run"])
     (await fra.post("/v1/runs/again/retry")).ok()
     second = await sin.take()
     assert (second["event"]["id"], second["steps"]["kept"]["result"]) == (first["event"]["id"], 1)
@@ -116,6 +119,15 @@ async def test_retries_cancels_timeouts_and_undos_follow_a_remote_task(world):
     await until_task(sin, "a", third["event"]["run"], state="cancelled")
     (await sin.settle("ack", third)).problem(409, "delivery_lost")
 
+    await submit(fra, {"a": remote()}, "failed")
+    parent = await sin.take()
+    (await step(sin, parent, "near", ask={"to": "work"}, suspend=False)).ok(202)
+    child = await sin.take()
+    await fail(sin, parent)
+    await until_task(fra, "a", "failed", state="failed")
+    (await fra.post("/v1/runs/failed/cancel")).ok()
+    await until_task(sin, "near", child["event"]["run"], state="cancelled")
+
     await fra.publish()
     (await step(fra, await fra.take(), "far", ask={"to": "work", "region": "sin", "data": "When?"})).ok(202)
     await sin.ack(await sin.take(), result="Noon")
@@ -135,9 +147,9 @@ async def test_what_cannot_be_worked_in_a_region_says_why_at_home(world):
     schedule = {"every": "1h", "run": {"tasks": {"a": task(region="mars")}}}
     assert "'mars'" in (await fra.put("/v1/schedules/s", schedule)).problem(400)
 
-    large = await upload(fra, bytes(5 * 2**20))
+    large = await upload(fra, bytes(3 * 2**20))
     await submit(fra, {"large": remote()}, "large", artifacts=[large])
-    assert "4 MiB" in (await until_task(fra, "large", "large", state="failed"))["error"]
+    assert "2 MiB" in (await until_task(fra, "large", "large", state="failed"))["error"]
 
     await submit(
         fra, {"secret": remote(to="vault"), "adds": remote(), "stopped": remote(), "lost": remote(to="absent")}
@@ -165,6 +177,13 @@ async def test_what_cannot_be_worked_in_a_region_says_why_at_home(world):
     await sin.subscribe("absent")
     await sin.ack(await sin.take("absent"), result=1)
     await until_task(fra, "lost", state="done")
+
+    there = (await sin.take())["event"]["run"]
+    (await sin.post("/v1/erasures", {"run": there})).ok(202)
+    assert "in the region" in (await until_task(fra, "a", "cut", state="failed"))["error"]
+    await submit(fra, {"a": remote()}, "left")
+    (await fra.post("/v1/regions/sin/retire")).ok()
+    assert "retired" in (await until_task(fra, "a", "left", state="failed"))["error"]
 
 
 async def _is_held(sidecar):

@@ -12,10 +12,11 @@ local function note(task, item)
   tx.hook("remote_task_spoke", task.run, item)
 end
 
--- The other region may have been rolled back, and send items again.
+-- Items come again if either region is rolled back. If it was this one, the stream knows them by their keys.
 local function take_output(task, report)
   local remote = task.now.remote
   for i, item in ipairs(report.output) do
+    item.key = table.concat({ report.stand_in, remote.since, report.said + i }, " ")
     if report.said + i > remote.said then note(task, item) end
   end
   remote.said = math.max(remote.said, report.said + #report.output)

@@ -56,7 +56,8 @@ export function runGraph({ layout, first, width, total }, params) {
       return { ...look, title: task.name, detail, href, isSelected, label: `${task.name}, ${state}, ${detail}` };
     }
     const kind = members.every((it) => it.to === task.to) ? (task.to ?? "manual") : "other";
-    const title = `${number(members.length)} × ${kind}`;
+    const place = task.region && members.every((it) => it.region === task.region) ? `@${task.region}` : "";
+    const title = `${number(members.length)} × ${kind}${place}`;
     const detail = counts.failed ? `${number(counts.failed)} failed` : `${number(counts.done ?? 0)} done`;
     const [href, isSelected] = [linkWith({ group: id, from: null }), params.group === id];
     return { ...look, title, detail, href, isSelected, isStack: true, label: `${title}: ${describeCounts(counts)}` };

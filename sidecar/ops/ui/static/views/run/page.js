@@ -65,7 +65,7 @@ async function load(params, earlier) {
 function stallNotice({ id, stalled }) {
   const where = [
     " on ",
-    subscriptionLink(stalled.subscription),
+    stalled.region ? `${stalled.subscription} in ${stalled.region}` : subscriptionLink(stalled.subscription),
     stalled.agent && [", held by ", agentLink(stalled.agent)],
   ];
   const text = ["The task ", taskLink(id, stalled.task), where, " holds the run up. ", stalled.detail];
