@@ -35,7 +35,7 @@ lint: $(VENV)/.installed-dev
 	$(BIN)/lint-imports
 	luacheck --quiet sidecar tests
 
-bench: $(VENV)/.installed-bench  ## Measure beside Celery, Restate and bare JetStream; ARGS go to the benchmark
+bench: $(VENV)/.installed-bench  ## Measure beside Celery, Restate, DBOS and bare JetStream; ARGS go to the benchmark
 	$(BIN)/python -m benchmarks $(ARGS)
 
 docs: $(VENV)/.installed-dev  ## Write the generated pages of docs/reference from the declarations

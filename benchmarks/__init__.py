@@ -1,1 +1,1 @@
-"""Measures the sidecar beside its peers. docs/internals/benchmarks.md has the method."""
+"""Measures the sidecar beside its peers. Each scenario's module has its method."""

@@ -22,10 +22,12 @@ from benchmarks.page import with_figures
 from benchmarks.record import Record, read_record, results_of
 from benchmarks.report import render_result, render_targets, target_rows
 from benchmarks.scenarios import SCENARIOS, USUAL
+from benchmarks.tables import write_tables
 from sidecar.cli.local.binaries import LocalServerError, find_binaries
 
 _CALLERS = click.IntRange(1, 256)
 _FILE = click.Path(dir_okay=False, path_type=Path)
+_FOLDER = click.Path(file_okay=False, path_type=Path)
 
 
 @click.command(context_settings={"help_option_names": ["-h", "--help"], "show_default": True})
@@ -40,22 +42,22 @@ _FILE = click.Path(dir_okay=False, path_type=Path)
 @click.option("--watch-seconds", default=60.0, type=click.FloatRange(3, 3600), help="The window of watch-load.")
 @click.option("--size", default=1.0, type=click.FloatRange(0.01, 10), help="Scales the scenarios that store much.")
 @click.option("--durability", default="redis", type=click.Choice(DURABILITIES), help="But in journal-* and steps-*.")
+@click.option("--tables", default="bench-results", type=_FOLDER, help="Write each scenario's tables and method here.")
 @click.option("--json", "json_path", type=_FILE, help="Also write JSON here.")
-@click.option("--figures", type=_FILE, help="Also put the results into this Markdown page.")
-@click.option(
-    "--plots", type=click.Path(file_okay=False, path_type=Path), help="Also write SVG plots into this folder."
-)
+@click.option("--figures", type=_FILE, help="Also put the headline figures and the misses into this Markdown page.")
+@click.option("--plots", type=_FOLDER, help="Also write SVG plots into this folder.")
 @click.option("--from", "sources", multiple=True, type=_FILE, help="Report an earlier run's JSON instead. Repeatable.")
 def main(
     scenarios: tuple[str, ...],
     contenders: tuple[str, ...],
+    tables: Path,
     json_path: Path | None,
     figures: Path | None,
     plots: Path | None,
     sources: tuple[Path, ...],
     **rest: Any,
 ) -> None:
-    """Measure the sidecar beside Celery, Restate, bare JetStream and redis-py.
+    """Measure the sidecar beside Celery, Restate, DBOS, bare JetStream and redis-py.
 
     By default every contender runs, in every scenario but million, fleet-processes and fleet-instances.
     """
@@ -63,16 +65,20 @@ def main(
         if path and not path.parent.is_dir():
             raise click.BadParameter(f"there is no folder {path.parent}", param_hint=option)
     if sources and (json_path or _arguments()):
-        raise click.UsageError("--from runs nothing, so it goes only with --figures and --plots.")
+        raise click.UsageError("--from runs nothing, so it goes only with --tables, --figures and --plots.")
     for number in (signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, signal.default_int_handler)  # clean up, as after Ctrl-C
     try:
         if sources:
             records = [read_record(path) for path in sources]
+            for record in records:
+                for name in record.scenarios.keys() & SCENARIOS.keys():
+                    write_tables(record, name, tables)
         else:
             scenarios = tuple(dict.fromkeys(scenarios or USUAL))
-            records = [_run(Options(scenarios, _able_to_run(contenders, scenarios), **rest), json_path)]
+            records = [_run(Options(scenarios, _able_to_run(contenders, scenarios), **rest), tables, json_path)]
         _report(records, figures, plots)
+        click.echo(f"The tables and their methods are in {tables}.", err=True)
     except (BenchmarkError, LocalServerError) as error:
         raise click.ClickException(str(error)) from None
 
@@ -92,17 +98,23 @@ def _arguments() -> list[str]:
 
 def _able_to_run(chosen: tuple[str, ...], scenarios: tuple[str, ...]) -> tuple[str, ...]:
     names = dict.fromkeys(chosen or CONTENDERS)
-    if not {"latency", "throughput", "steps-latency", "steps-throughput"}.isdisjoint(scenarios):
-        for name in list(names):
-            if obstacle := CONTENDERS[name].prepare():
-                if chosen:
-                    raise click.ClickException(f"Cannot run {name}: {obstacle}")
-                click.echo(f"Leaving out {name} and its targets: {obstacle}", err=True)
-                del names[name]
+    has_plain = not {"latency", "throughput"}.isdisjoint(scenarios)
+    has_steps = not {"steps-latency", "steps-throughput"}.isdisjoint(scenarios)
+    for name in list(names):
+        contender = CONTENDERS[name]
+        if ((has_plain and contender.plain) or (has_steps and contender.steps)) and (obstacle := contender.prepare()):
+            if chosen:
+                raise click.ClickException(f"Cannot run {name}: {obstacle}")
+            click.echo(f"Leaving out {name} and its targets: {obstacle}", err=True)
+            del names[name]
     return tuple(names)
 
 
-def _run(options: Options, json_path: Path | None) -> Record:
+def _run(options: Options, tables: Path, json_path: Path | None) -> Record:
+    try:
+        tables.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise click.BadParameter(f"cannot make {tables}: {error.strerror}", param_hint="--tables") from None
     binaries = find_binaries()
     # As an installation does. Compiling at each start would add to a sidecar's start-up time and memory.
     compileall.compile_dir(Path(sidecar.__file__).parent, quiet=2)
@@ -121,7 +133,8 @@ def _run(options: Options, json_path: Path | None) -> Record:
         click.echo(f"{name} took {time.monotonic() - start:.0f} s.", err=True)
         record.scenarios[name] = result
         click.echo(render_result(result) + "\n")
-        if json_path:  # now, so that a later failure does not lose it
+        write_tables(record, name, tables)  # now, so that a later failure does not lose it
+        if json_path:
             record.write(json_path)
     return record
 

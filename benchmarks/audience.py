@@ -82,14 +82,14 @@ class Audience:
 
         try:
             if way == WATCHING:
-                await _watch(session, f"{url}/watch/{_SPACES[way]}", saw)
+                await watch(session, f"{url}/watch/{_SPACES[way]}", saw)
             else:
                 await _poll(session, f"{url}/state/{_SPACES[way]}/key", POLL_SECONDS * index / READERS, saw)
         except Exception as error:
             self._sightings.put_nowait(error)
 
 
-async def _watch(session: ClientSession, url: str, saw: Callable[[int], None]) -> None:
+async def watch(session: ClientSession, url: str, saw: Callable[[int], None]) -> None:
     async with session.get(url, headers={"Accept": "text/event-stream"}, raise_for_status=True) as reply:
         async for line in reply.content:
             if line.startswith(b"data:"):

@@ -8,16 +8,23 @@ from queue import SimpleQueue
 from socketserver import ThreadingTCPServer
 from typing import Self
 
+from benchmarks.daemons import Daemon
+from benchmarks.lab import Lab
 from sidecar.cli.local.ports import HOST
 from sidecar.cli.local.servers import Server
+
+ROUND_TRIP_SECONDS = 0.15
 
 
 class DistantServer:
     """Holds every byte for half the round trip in each direction, and does not limit the bandwidth."""
 
-    def __init__(self, server: Server, round_trip_seconds: float) -> None:
+    def __init__(self, server: Server) -> None:
+        self.bytes_to_server = self.bytes_from_server = 0
+        self._clients: set[socket.socket] = set()
+        self._is_cut = False
+        self._lock = threading.Lock()
         self._upstream = (HOST, server.port)
-        self._delay = round_trip_seconds / 2
         self._listener = ThreadingTCPServer((HOST, 0), self._relay)  # type: ignore[arg-type]
         self._listener.daemon_threads = True
         self.url = f"{server.scheme}://{HOST}:{self._listener.server_address[1]}"
@@ -30,12 +37,36 @@ class DistantServer:
         self._listener.shutdown()
         self._listener.server_close()
 
+    def cut(self) -> None:
+        """End its connections, and take no new ones until `heal`."""
+        with self._lock:
+            self._is_cut = True
+            for client in self._clients:
+                with suppress(OSError):
+                    client.shutdown(socket.SHUT_RDWR)
+
+    def heal(self) -> None:
+        self._is_cut = False
+
+    def _count(self, source: socket.socket, size: int) -> None:
+        with self._lock:
+            if source in self._clients:
+                self.bytes_to_server += size
+            else:
+                self.bytes_from_server += size
+
     def _relay(self, client: socket.socket, *_: object) -> None:
+        with self._lock:
+            if self._is_cut:
+                return
+            self._clients.add(client)
         with suppress(OSError), socket.create_connection(self._upstream) as server:
             replies = threading.Thread(target=self._carry, args=(server, client), daemon=True)
             replies.start()
             self._carry(client, server)
             replies.join()
+        with self._lock:
+            self._clients.remove(client)
 
     def _carry(self, source: socket.socket, sink: socket.socket) -> None:
         under_way: SimpleQueue[tuple[float, bytes] | None] = SimpleQueue()
@@ -43,7 +74,8 @@ class DistantServer:
         def receive() -> None:
             with suppress(OSError):
                 while data := source.recv(65536):
-                    under_way.put((time.monotonic() + self._delay, data))
+                    under_way.put((time.monotonic() + ROUND_TRIP_SECONDS / 2, data))
+                    self._count(source, len(data))
             under_way.put(None)
 
         threading.Thread(target=receive, daemon=True).start()
@@ -53,3 +85,12 @@ class DistantServer:
                 time.sleep(max(0, due - time.monotonic()))
                 sink.sendall(data)
             sink.shutdown(socket.SHUT_WR)
+
+
+class DistantSidecar:
+    """One that reaches both of a lab's servers from afar."""
+
+    def __init__(self, lab: Lab) -> None:
+        self.relays = nats, redis = [lab.cleanup.enter_context(DistantServer(it)) for it in (lab.nats, lab.redis)]
+        self.daemon = Daemon(lab, "far", nats.url, redis.url)
+        self.daemon.wait_until_ready()

@@ -8,7 +8,7 @@ import aiohttp
 import redis
 import uvloop
 
-from benchmarks.agents.over_http import Client
+from benchmarks.agents.over_http import Caller, Client
 from benchmarks.daemons import Daemon
 from benchmarks.errors import BenchmarkError
 from benchmarks.lab import Lab
@@ -68,7 +68,7 @@ async def take(client: Client, queue: str, number: int, options: str = "") -> li
     return taken
 
 
-async def call_all(client: Client, requests: Iterable[Request], callers: int) -> None:
+async def call_all(client: Caller, requests: Iterable[Request], callers: int) -> None:
     remaining = iter(requests)
 
     async def call() -> None:

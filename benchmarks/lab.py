@@ -32,8 +32,10 @@ class Lab:
         """Start `python -m ...`."""
         return self.execute(name, [sys.executable, "-m", *arguments], env)
 
-    def execute(self, name: str, command: Sequence[str], env: Mapping[str, str] | None = None) -> Child:
-        child = Child(name, command, self.folder, env or {})
+    def execute(
+        self, name: str, command: Sequence[str], env: Mapping[str, str] | None = None, user: str | None = None
+    ) -> Child:
+        child = Child(name, command, self.folder, env or {}, user)
         self.cleanup.callback(child.kill)
         self.children.append(child)
         return child

@@ -4,13 +4,15 @@ import os
 import platform
 import re
 import subprocess
+from collections.abc import Mapping
 from contextlib import suppress
+from functools import partial
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 
 import psutil
 
-from benchmarks import restate_binary
+from benchmarks import postgres, restate_binary
 from sidecar.cli.local.binaries import Binaries
 
 _PACKAGES = (
@@ -20,27 +22,48 @@ _PACKAGES = (
     "nats-py",
     "redis",
     "hiredis",
-    "celery",
     "kombu",
     "restate-sdk",
     "hypercorn",
+    "psycopg",
 )
+_PEERS = {"Celery": "celery", "DBOS": "dbos"}
+_ROOT = Path(__file__).parent.parent
 
 
 def describe(binaries: Binaries) -> dict[str, str]:
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    packages = []
-    for name in _PACKAGES:
-        with suppress(PackageNotFoundError):
-            packages.append(f"{name} {version(name)}")
+    peers = [*_installed(_PEERS), f"Restate {restate_binary.VERSION}"]
+    if programs := postgres.find():
+        peers.append(f"Postgres {_version(programs / 'postgres', binaries)}")
     nats, redis = (_version(it, binaries) for it in (binaries.nats, binaries.redis))
     return {
+        "commit": _commit(),
         "hardware": f"{_processor()}, {cores} cores, {psutil.virtual_memory().total / 2**30:.1f} GiB",
         "system": f"{platform.system()} {platform.release()}, Python {platform.python_version()}",
         "load at start": f"{os.getloadavg()[0]:.2f}",
-        "servers": f"NATS {nats}, Redis {redis}, Restate {restate_binary.VERSION}",
-        "packages": ", ".join(packages),
+        "servers": f"NATS {nats}, Redis {redis}",
+        "peers": ", ".join(peers),
+        "packages": ", ".join(_installed({name: name for name in _PACKAGES})),
     }
+
+
+def _installed(packages: Mapping[str, str]) -> list[str]:
+    found = []
+    for name, package in packages.items():
+        with suppress(PackageNotFoundError):
+            found.append(f"{name} {version(package)}")
+    return found
+
+
+def _commit() -> str:
+    """With a plus if the sidecar or the benchmarks have changes that it lacks."""
+    git = partial(subprocess.check_output, cwd=_ROOT, text=True, stderr=subprocess.DEVNULL)
+    try:
+        changes = git(["git", "status", "--porcelain", "sidecar", "benchmarks"])
+        return git(["git", "rev-parse", "--short", "HEAD"]).strip() + ("+" if changes else "")
+    except (OSError, subprocess.CalledProcessError):
+        return "unknown"
 
 
 def _processor() -> str:

@@ -1,93 +1,104 @@
-"""The results of one or more runs as a section of a Markdown page."""
+"""The headline figures and the missed targets, as a section of a Markdown page.
+
+Each scenario has at most one line in each of the two lists, so a run replaces the lines of its own scenarios.
+"""
 
 import re
-from collections import defaultdict
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from benchmarks.record import Record
-from benchmarks.report import render_result, render_targets, target_rows
-from benchmarks.scenarios import SCENARIOS
+from benchmarks.report import number
+from benchmarks.results import Result
+from benchmarks.scenarios import SCENARIOS, handoffs, polling, regions, release, steps
 
-_HEADING = "## Figures"
+# The metrics that the page shows. Any scenario's missed targets are shown too.
+HEADLINES = {
+    "latency": [handoffs.P50, *(f"{it} over {handoffs.DEFAULT_POOL}" for it in ("p50", "p99"))],
+    "throughput": [handoffs.RATE, f"throughput over {handoffs.BETTER_PEER}"],
+    "batch": [handoffs.RATE],
+    "release": [handoffs.CEILING, release.OVER_RELEASE],
+    "regions-write": ["PUT p50, ms", "PUT over local"],
+    "regions-visible": ["a change: p95, ms", "an event: p95, ms"],
+    "regions-link": [regions.RATE],
+    "regions-merge": [regions.MERGING],
+    "regions-patch": [regions.SENT_BYTES],
+    "steps-latency": [handoffs.P50],
+    "steps-throughput": [steps.RATE],
+    "storage": ["bytes an event"],
+    "memory": ["idle, MiB"],
+    "polling": [polling.END_TO_END],
+    "idle": ["requests/s"],
+}
+UNKNOWN = "Not known."
+
+_HEADING, _MISSED = "## Figures", "### Missed targets"
+_NOTE = "<!-- Written by --figures, which keeps each reason after Why. -->"
+_FACTS = ("hardware", "system", "servers", "peers")
 _SECTION = re.compile(rf"^{_HEADING}\n.*?(?=^## |\Z)", re.MULTILINE | re.DOTALL)
 _IMAGE = re.compile(r"^!\[(.+)\]\((.+)\)$", re.MULTILINE)
-_TARGET = re.compile(r"^\| (`([\w-]+)` \|.+) \|$", re.MULTILINE)
-_FACT = re.compile(r"^- ([\w ]+): (.+)$", re.MULTILINE)
-_RUN = re.compile(r"^- `(.+?)` gave ([^;\n]+)(.*)$", re.MULTILINE)
-_DETAILS = re.compile(r"<details><summary><code>([\w-]+)</code>.*?</details>", re.DOTALL)
+_MACHINE = re.compile(r"^Measured on (.+)\.$", re.MULTILINE)
+_LINE = re.compile(r"^- `([\w-]+)` \[(.+?)\]: (.+?)(?: Why: (.+))?$", re.MULTILINE)
 
 
-@dataclass(eq=False)
-class _Run:
-    command: str
-    machine: dict[str, str]
-
-
-class _Entry(NamedTuple):
-    """All that the section says of one scenario."""
-
-    run: _Run
-    targets: list[list[str]]
-    details: str
+class _Line(NamedTuple):
+    source: str  # the commit, the options that were given, and the hardware if it is not the page's
+    text: str
+    why: str
 
 
 def with_figures(page: str, records: Sequence[Record], images: Mapping[str, str]) -> str:
-    """The page with these scenarios' figures in place of their old ones. `images` maps titles to addresses."""
+    """The page with these scenarios' lines in place of their old ones. `images` maps titles to addresses."""
     old = _SECTION.search(page)
     before, section, after = (page[: old.start()], old[0], page[old.end() :]) if old else (page and page + "\n", "", "")
-    entries = _read(section)
+    headlines, misses = (
+        {name: _Line(*rest) for name, *rest in _LINE.findall(part)} for part in section.partition(_MISSED)[::2]
+    )
+    machine = "".join(_MACHINE.findall(section))
     for record in records:
-        entries |= _entries(record)
-    return before + _section(entries, {**dict(_IMAGE.findall(section)), **images}) + (after and "\n" + after)
+        earlier, machine = machine, "; ".join(record.machine[it] for it in _FACTS if it in record.machine)
+        if earlier and (hardware := earlier.partition(";")[0]) != machine.partition(";")[0]:
+            headlines, misses = _marked(headlines, hardware), _marked(misses, hardware)
+        for name, result in record.scenarios.items():
+            why = misses[name].why if name in misses else ""
+            headlines[name] = _Line(_source(record), _headline(result, HEADLINES.get(name, [])), "")
+            misses[name] = _Line(_source(record), _missed(result), why or UNKNOWN)
+    pictures = [f"![{title}]({address})" for title, address in {**dict(_IMAGE.findall(section)), **images}.items()]
+    parts = [_HEADING, _NOTE, machine and f"Measured on {machine}.", _list(headlines), *pictures]
+    parts += [_MISSED, _list(misses) or "None."]
+    return before + "\n\n".join(filter(None, parts)) + "\n" + (after and "\n" + after)
 
 
-def _entries(record: Record) -> dict[str, _Entry]:
-    run, entries = _Run(record.command, record.machine), {}
-    for name, result in record.scenarios.items():
-        tables = render_result(result).partition("\n\n")[2]
-        details = f"<details><summary><code>{name}</code>: {result.title}</summary>\n\n{tables}\n\n</details>"
-        entries[name] = _Entry(run, target_rows({name: result}), details)
-    return entries
+def _source(record: Record) -> str:
+    options = re.findall(r'--[\w-]+ [^ "]+', record.command)
+    return " ".join([record.machine.get("commit", "unknown"), *options])
 
 
-def _read(section: str) -> dict[str, _Entry]:
-    """The reverse of `_section`."""
-    summary = section.partition("<details>")[0]
-    targets = defaultdict(list)
-    for row, name in _TARGET.findall(summary):
-        targets[name].append(row.split(" | "))
-    shared, runs = dict(_FACT.findall(summary)), {}
-    for command, names, own in _RUN.findall(summary):
-        run = _Run(command, shared | dict(re.findall(r"; ([\w ]+): ([^;]+)", own)))
-        runs |= dict.fromkeys(re.findall(r"[\w-]+", names), run)
-    details = {it[1]: it[0] for it in _DETAILS.finditer(section)}
-    return {name: _Entry(run, targets[name], details[name]) for name, run in runs.items()}
+def _marked(lines: Mapping[str, _Line], hardware: str) -> dict[str, _Line]:
+    return {
+        name: line if " on " in line.source else line._replace(source=f"{line.source} on {hardware}")
+        for name, line in lines.items()
+    }
 
 
-def _section(found: Mapping[str, _Entry], images: Mapping[str, str]) -> str:
-    entries = {name: found[name] for name in SCENARIOS if name in found}
-    parts = [_HEADING, "<!-- `make bench` writes this section with --figures. -->"]
-    parts += [f"![{description}]({address})" for description, address in images.items()]
-    if targets := [row for entry in entries.values() for row in entry.targets]:
-        parts.append("#" + render_targets(targets))
-    parts += ["### Machine and commands", _provenance(entries), "### Each scenario"]
-    parts += [entry.details for entry in entries.values()]
-    return _unpadded("\n\n".join(parts)) + "\n"
+def _headline(result: Result, metrics: Iterable[str]) -> str:
+    found = {metric: result.of(metric).values() for metric in metrics}
+    return " ".join(
+        f"**{metric}**: {'; '.join(f'{it.subject} {number(it.median)}' for it in figures)}."
+        for metric, figures in found.items()
+        if figures
+    )
 
 
-def _provenance(entries: Mapping[str, _Entry]) -> str:
-    runs = defaultdict(list)
-    for name, entry in entries.items():
-        runs[entry.run].append(f"`{name}`")
-    shared = {k: v for k, v in next(iter(runs)).machine.items() if all(it.machine.get(k) == v for it in runs)}
-    lines = [f"- {name}: {fact}" for name, fact in shared.items()]
-    for run, scenarios in runs.items():
-        own = "".join(f"; {name}: {fact}" for name, fact in run.machine.items() if name not in shared)
-        lines.append(f"- `{run.command}` gave {', '.join(scenarios)}{own}")
-    return "\n".join(lines)
+def _missed(result: Result) -> str:
+    return " ".join(
+        f"{it.name} **{number(it.value)}** ({it.bound} {it.limit:g})." for it in result.targets if not it.met
+    )
 
 
-def _unpadded(text: str) -> str:
-    return re.sub(r"-{4,}", "---", re.sub(r" {2,}", " ", text))
+def _list(lines: Mapping[str, _Line]) -> str:
+    return "\n".join(
+        f"- `{name}` [{line.source}]: {line.text}" + (line.why and f" Why: {line.why}")
+        for name in SCENARIOS
+        if (line := lines.get(name)) and line.text
+    )

@@ -16,16 +16,18 @@ import psutil
 
 from benchmarks.errors import BenchmarkError
 
-START_SECONDS = 60
+START_SECONDS, STOP_SECONDS = 60, 15
 
 _ROOT = Path(__file__).parent.parent
-_SETTINGS = ("SIDECAR_", "CELERY_", "RESTATE_", "OTEL_")
+_SETTINGS = ("SIDECAR_", "CELERY_", "RESTATE_", "DBOS", "PG", "OTEL_")
 
 
 class Child:
     """A program in a process group of its own, with its log and temporary files in `folder`."""
 
-    def __init__(self, name: str, command: Sequence[str], folder: Path, env: Mapping[str, str]) -> None:
+    def __init__(
+        self, name: str, command: Sequence[str], folder: Path, env: Mapping[str, str], user: str | None = None
+    ) -> None:
         self.name = name
         self._log = folder / f"{name}.log"
         # The caller's own settings must not change what is measured, or where it connects.
@@ -39,6 +41,7 @@ class Child:
                 stdout=subprocess.PIPE,
                 stderr=log,
                 start_new_session=True,
+                user=user,
             )
         self.pid = self._process.pid
 
@@ -69,6 +72,13 @@ class Child:
 
     def log_tail(self) -> str:
         return "\n".join(self._log.read_text(errors="replace").splitlines()[-12:])
+
+    def stop(self, number: signal.Signals) -> None:
+        """Ask it to end, for a program that a kill would not clear up after."""
+        if self._process.returncode is None:
+            self._process.send_signal(number)
+            with suppress(subprocess.TimeoutExpired):
+                self._process.wait(STOP_SECONDS)
 
     def kill(self) -> None:
         if self._process.returncode is None:  # once reaped, the id may be a stranger's

@@ -1,4 +1,12 @@
-"""Interleaves the contenders' slices, and sums them up."""
+"""Rounds: how contenders take turns, and how their slices are summed up.
+
+After a warm-up slice each, contenders take turns in short slices, and the order reverses every round. A figure is the
+median over the rounds. A ratio is the median of each round's ratio, so it can differ from the ratio of the medians.
+Where events are handed over, handlers append to a ledger, which after every slice must hold each event exactly once.
+
+Each scenario has fresh servers and processes, which all share the machine's cores. One without peers runs only if
+`sidecar` is among the contenders. Those that time single calls make them from the benchmark's own process.
+"""
 
 from collections.abc import Callable, Mapping, Sequence
 

@@ -17,7 +17,9 @@ from benchmarks.page import with_figures
 from benchmarks.pipeline import poll_phases
 from benchmarks.record import Record, read_record
 from benchmarks.results import Figure, Result, Target
+from benchmarks.scenarios.handoffs import better_peer
 from benchmarks.stats import growth, paired_ratio, percentile
+from benchmarks.tables import write_tables
 from benchmarks.wire import read_nats_operation, read_redis_command
 from benchmarks.workload import FIRST_NUMBER, payload
 
@@ -114,34 +116,51 @@ def test_pollers_are_half_a_period_behind_each_other_on_average():
     assert sum(gaps) / len(gaps) == pytest.approx(0.5)
 
 
-def test_a_later_run_replaces_its_own_figures_and_none_of_the_prose(tmp_path):
-    def record(value):
-        result = Result("Idle", [Figure("MiB", "sidecar", [value])], [Target("RSS", value, "at most", 72)])
-        Record("make bench", {"cores": "2"}, {}, {"memory": result}).write(tmp_path / "run.json")
-        return read_record(tmp_path / "run.json")
-
-    page = with_figures("# Title\n\n## Figures\n\nold\n\n## Method\n\nkept\n", [record(61.5), record(80.5)], {})
-
-    assert page.startswith("# Title\n\n## Figures\n")
-    assert page.endswith("</details>\n\n## Method\n\nkept\n")
-    assert "| `memory` | RSS | 80.5 | at most 72 | MISSED |" in page
-    assert "61.5" not in page and "old" not in page
-    assert with_figures(page, [record(80.5)], {}) == page
+def test_the_better_peer_is_named_only_when_celery_and_restate_both_ran():
+    rates = {"sidecar": 9, "jetstream": 8, "celery-solo (1 sending)": 3, "celery-prefork (1 sending)": 1}
+    assert better_peer(rates | {"restate": 2}) == "celery-solo (1 sending)"
+    assert better_peer(rates | {"restate": 4}) == "restate"
+    assert better_peer(rates) is better_peer({"sidecar": 9, "restate": 4}) is None
 
 
-def test_a_run_of_one_scenario_leaves_the_others_their_figures_plots_and_machine():
-    def record(cores, **values):
-        results = {
-            name: Result(name, [Figure("MiB", "sidecar", [value])], [Target(f"{name}'s", value, "at most", 72)])
-            for name, value in values.items()
-        }
-        return Record(f"make bench {cores}", {"system": "Linux", "cores": cores}, {}, results)
+def run_of(commit, hardware="2 cores", **values):
+    results = {
+        name: Result(name, [Figure("idle, MiB", "sidecar", [value])], [Target("RSS", value, "at most", 72)])
+        for name, value in values.items()
+    }
+    return Record('make bench ARGS="-s memory --rounds 9"', {"commit": commit, "hardware": hardware}, {}, results)
 
+
+def test_a_later_run_replaces_its_own_figures_and_keeps_the_prose_and_the_reasons(tmp_path):
+    run_of("aaa", memory=80.5).write(tmp_path / "run.json")
+    page = with_figures("# Title\n\n## Figures\n\nold\n\n## Method\n\nkept\n", [read_record(tmp_path / "run.json")], {})
+    assert page.startswith("# Title\n\n## Figures\n") and "old" not in page
+    assert page.endswith("RSS **80.5** (at most 72). Why: Not known.\n\n## Method\n\nkept\n")
+
+    page = with_figures(page.replace("Not known.", "It loads all."), [run_of("bbb", memory=75.5)], {})
+    assert "- `memory` [bbb --rounds 9]: **idle, MiB**: sidecar 75.5.\n" in page
+    assert "- `memory` [bbb --rounds 9]: RSS **75.5** (at most 72). Why: It loads all.\n" in page
+    assert "80.5" not in page
+
+    assert "### Missed targets\n\nNone.\n" in with_figures(page, [run_of("ccc", memory=61.5)], {})
+
+
+def test_a_run_of_one_scenario_leaves_the_others_their_figures_commit_plots_and_hardware():
+    first, second = run_of("aaa", memory=61.5, million=80.5), run_of("bbb", "8 cores", million=90.5)
     plots = {"Peers": "plots/peers.svg"}
-    page = with_figures(with_figures("", [record("2", memory=61.5, idle=11.5)], plots), [record("8", idle=80.5)], {})
+    page = with_figures(with_figures("", [first], plots), [second], {})
 
-    assert page == with_figures("", [record("2", memory=61.5), record("8", idle=80.5)], plots)
-    assert "- system: Linux\n- `make bench 2` gave `memory`; cores: 2\n" in page
+    assert page == with_figures("", [first, second], plots)
+    assert "Measured on 8 cores." in page and "![Peers](plots/peers.svg)" in page
+    assert "- `memory` [aaa --rounds 9 on 2 cores]: **idle, MiB**: sidecar 61.5.\n" in page
+    assert "- `million` [bbb --rounds 9]: RSS **90.5**" in page
+
+
+def test_a_scenarios_tables_are_written_with_its_method(tmp_path):
+    write_tables(run_of("aaa", memory=80.5), "memory", tmp_path)
+    tables, method = (tmp_path / "memory.md").read_text(encoding="utf-8").split("## Method")
+    assert "- commit: aaa" in tables and "80.5" in tables and "MISSED" in tables
+    assert "32 waiting calls" in method and "the order reverses" in method
 
 
 def test_the_published_figures_come_through_a_rewrite_unchanged():

@@ -41,6 +41,10 @@ class Client:
             raise Refused(f"{method} {path} answered {reply['status']}: {reply['body']}", reply["status"])
         return reply["body"]
 
+    async def close(self) -> None:
+        await self._socket.close()
+        await self._reading
+
     async def _read(self) -> None:
         try:
             async for frame in self._socket:

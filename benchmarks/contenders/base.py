@@ -13,6 +13,8 @@ from benchmarks.workload import Load
 class Contender(ABC):
     name: str
     batches = True
+    # The handlers that it is measured with: plain ones, and those that take durable steps.
+    plain = steps = True
 
     @abstractmethod
     def start(self, lab: Lab, load: Load) -> Route:
@@ -33,6 +35,6 @@ class Contender(ABC):
         arguments = ["benchmarks.agents.producer", module, address, str(self._ledger(lab))]
         return lab.spawn(f"{self.name}-producer", arguments)
 
-    def _consumer(self, lab: Lab, module: str, address: str, load: Load) -> Child:
+    def _consumer(self, lab: Lab, module: str, address: str, load: Load, env: dict[str, str] | None = None) -> Child:
         arguments = ["benchmarks.agents.consumer", module, address, str(self._ledger(lab))]
-        return lab.spawn(f"{self.name}-consumer", [*arguments, *map(str, astuple(load))])
+        return lab.spawn(f"{self.name}-consumer", [*arguments, *map(str, astuple(load))], env)

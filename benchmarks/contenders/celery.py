@@ -1,4 +1,7 @@
-"""Celery on the same Redis as the sidecar."""
+"""Celery on the same Redis as the sidecar.
+
+Tasks are acked late and their results ignored. Under load, each sending thread keeps its own producer.
+"""
 
 from benchmarks.contenders.base import Contender
 from benchmarks.lab import Lab
@@ -10,7 +13,7 @@ _WORKER_OPTIONS = "-c 4 --prefetch-multiplier 16 --without-gossip --without-ming
 
 
 class Celery(Contender):
-    batches = False
+    batches = steps = False
 
     def __init__(self, pool: str, database: int) -> None:
         self.name = f"celery-{pool}"

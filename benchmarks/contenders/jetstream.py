@@ -11,6 +11,7 @@ from benchmarks.workload import Load
 
 class JetStream(Contender):
     name = "jetstream"
+    steps = False
 
     def start(self, lab: Lab, load: Load) -> Route:
         module, url = over_jetstream.__name__, lab.nats.url

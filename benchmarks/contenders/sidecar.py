@@ -53,6 +53,18 @@ class SocketSidecar(Sidecar):
     sender = consumer = over_socket.__name__
 
 
+class JournalSidecar(Sidecar):
+    name = "sidecar-journal"
+    batches = False
+
+    def start(self, lab: Lab, load: Load) -> Route:
+        return self._start(lab, load, lab.redis, durability="journal")
+
+
+class SocketJournalSidecar(SocketSidecar, JournalSidecar):
+    name = "sidecar-socket-journal"
+
+
 class FairSidecar(Sidecar):
     name = "sidecar-fair"
     sender = for_tenants.__name__

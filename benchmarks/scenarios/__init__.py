@@ -1,4 +1,8 @@
-"""What is measured. To add a scenario, write a function like these and list it here."""
+"""What is measured. To add a scenario, write a function like these and list it here.
+
+Its module's docstring is its method, which is written with its tables. Its sidecars get `lab.durability`, and
+`lab.another("journal")` gives a second set of servers.
+"""
 
 from collections.abc import Callable
 
@@ -31,6 +35,7 @@ from benchmarks.scenarios import (
     proxy,
     reads,
     recording,
+    regions,
     release,
     scripts,
     search,
@@ -62,6 +67,11 @@ SCENARIOS: dict[str, Callable[[Lab, Options], Result | None]] = {
     "reads": reads.run,
     "watch": watch.run,
     "watch-load": watch_load.run,
+    "regions-write": regions.writes,
+    "regions-visible": regions.visibility,
+    "regions-link": regions.link,
+    "regions-merge": regions.merge,
+    "regions-patch": regions.patches,
     "jobs": jobs.run,
     "proxy": proxy.run,
     "recording": recording.run,

@@ -1,4 +1,8 @@
-"""What an ended run leaves in Redis, once it is in the archive."""
+"""What an ended run leaves in Redis, once it is in the archive.
+
+What an ended run leaves in Redis and takes in the archive: `MEMORY USAGE` of every key that has no expiry, before and
+after 1,000 runs. Each has a generated id and three tasks, with a step and a result of 1 KiB each.
+"""
 
 import asyncio
 from typing import Any

@@ -1,4 +1,10 @@
-"""How much memory a sidecar needs to take in a large artifact and hand it out again."""
+"""How much memory a sidecar needs to take in a large artifact and hand it out again.
+
+One fresh sidecar takes 1 GiB by `POST /v1/artifacts` and returns it from the reply's `url`, once. The figure is its
+peak RSS afterwards, less its RSS just before. Outside Linux, the peak is the larger of its sizes after each transfer.
+The benchmark fails unless the URI and the download both match the SHA-256 of what was sent. It needs 1 GiB of free
+space in the temporary folder.
+"""
 
 import hashlib
 import json

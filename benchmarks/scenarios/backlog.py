@@ -1,4 +1,11 @@
-"""Whether a claim in per-subject order gets dearer as the queue grows."""
+"""Whether a claim in per-subject order gets dearer as the queue grows.
+
+The cost of a claim under `order: subject` with 100,000 events queued over 10,000 subjects, beside 100 over 10.
+
+Each queue has its own NATS, Redis and two sidecars, and 10 events of 1 KiB for each subject. For a third of `--slice`,
+one caller claims an event, acks it and publishes another of the same subject, which keeps the depth constant. Only the
+claim is timed. The run fails if a claim is empty or out of its subject's order, or if the depth has changed.
+"""
 
 from statistics import mean
 

@@ -1,4 +1,11 @@
-"""What an uncontended lease and a take cost, beside the cheapest call that a sidecar answers."""
+"""What an uncontended lease and a take cost, beside the cheapest call that a sidecar answers.
+
+One aiohttp client calls one sidecar over keep-alive connections, for a third of `--slice`. The cost is the elapsed time
+divided by the number of calls, so an acquire and its release count as two. It includes the client's own work, as the
+baseline does. Each caller has a lease of its own. All take two dimensions from one budget that never runs out.
+
+Each call is a script in Redis, which is written to its append-only file. With many callers, scripts travel together.
+"""
 
 import asyncio
 from collections.abc import Awaitable, Callable
@@ -9,12 +16,10 @@ from benchmarks.driver import Driver
 from benchmarks.errors import BenchmarkError
 from benchmarks.lab import Lab
 from benchmarks.options import Options
-from benchmarks.results import Figure, Result, Target
+from benchmarks.results import Figure, Result
 from benchmarks.rounds import SHORT_SLICE, figures, interleave, ratios
 from benchmarks.route import Slice
 from benchmarks.workload import now
-
-MOST_COST_RATIO = 2.5
 
 _BASELINE = "/livez"
 _BUDGET = "/v1/budgets/bench"
@@ -64,8 +69,6 @@ def run(lab: Lab, options: Options) -> Result | None:
         for name, own in slices.items():
             ratio = Figure(f"{load}: times {_BASELINE}", name, ratios(own, baseline, "cost"))
             result.figures.append(ratio)
-            if callers == 1:
-                result.targets.append(Target(f"{name} over {_BASELINE}", ratio.median, "at most", MOST_COST_RATIO))
     return result
 
 

@@ -1,4 +1,16 @@
-"""What a step in a chain of tasks costs, beside a plain handoff between the same two agents."""
+"""What a step in a chain of tasks costs, beside a plain handoff between the same two agents.
+
+Two agents, each with its own sidecar and subscription, take 10 steps in turn, one chain at a time, for a third of
+`--slice`. The clock runs from just before the first post until the tenth ack has returned, and a step is a tenth of
+that. In all three kinds, an agent gets each step by a long poll, and 1 KiB passes from step to step.
+
+- A task in a chain starts with submitting the 10 tasks, and a step ends with an ack with a `result`.
+- A handoff by an ack's emit starts with a publish, and a step ends with an ack that emits the next event.
+- A handoff by ack, then publish, starts with a publish, and a step ends with an ack and then the next publish.
+
+So a task's figure includes a tenth of creating and ending the run, and its announcements. The benchmark fails if a step
+comes out of turn, or if a run is not `done` after its last ack.
+"""
 
 import asyncio
 from collections.abc import Awaitable, Callable

@@ -1,4 +1,23 @@
-"""What pricing and two caps add to a call, beside what a budget adds in the release, which has neither."""
+"""What pricing and two caps add to a call, beside what a budget adds in the release, which has neither.
+
+What pricing and two caps add to a proxied call, beside what a budget adds. Whether a sidecar that proxies nothing loads
+the price table.
+
+The stand-in and the calls are those of `proxy`, for a model with a list price. Each round has three turns of a ninth of
+`--slice`. A capped call names a run with a cap, whose tenant has one too. The peer is the latest release, which prices
+nothing, so that pricing is not hidden in the baseline. Each figure is a difference of p50s:
+
+- A budget: the release with a budget, less the release without.
+- Pricing and two caps, to a call with a budget: a capped call with a budget, less the release with a budget.
+- The same, to a call without: a capped call, less the release without.
+
+Before its first proxied call, the sidecar sets both caps, takes a tool's cost and reports usage, and then lists its
+modules. The run fails unless the price table is among them after the calls, and every capped call was charged to the
+run.
+
+Pricing and caps share the budget's two round trips, but reserving, settling and counting take about as much CPU as the
+budget does. No function has much of it.
+"""
 
 import asyncio
 from collections import Counter

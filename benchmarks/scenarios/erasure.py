@@ -1,4 +1,13 @@
-"""Whether the time of an erasure grows in step with what there is to erase."""
+"""Whether the time of an erasure grows in step with what there is to erase.
+
+The time to erase a tenant with 10,000 events, beside one with 2,000.
+
+Each size has fresh servers and one sidecar, and runs once. Two tenants have as many events of 1 KiB, in turn, in one
+fair queue, and a run for every 50. The clock runs from the request until the erasure of one is `done`. Meanwhile the
+other publishes an event that no queue takes, with pauses of 20 ms. Growth counts as linear if an event takes at most
+1.2 times as long at the full size. The run fails if the erasure counts too little, or if the backlog that is left is
+not the other tenant's.
+"""
 
 import asyncio
 from collections.abc import Coroutine

@@ -1,4 +1,19 @@
-"""What fair dispatch gives a small tenant, and what it costs."""
+"""What fair dispatch gives a small tenant, and what it costs.
+
+`fair-wait`: How long a tenant's event waits behind another's backlog of 100,000, beside an empty queue with equally
+busy workers.
+
+Two fair queues have servers of their own and two sidecars each. One is filled up to 100,000 events of one tenant before
+each slice. Each has 4 workers, who claim without waiting and then work for 20 to 60 ms at random. They do so after an
+empty claim too, so both queues are asked equally often. A second tenant publishes one event at a time. Its wait runs
+from just before the publish until a worker has it, and the target compares the means.
+
+`fair-throughput`: The load of `throughput` on a fair subscription, with events that go round 100 tenants, beside a
+plain one. Each round is three turns of a third of `--slice`.
+
+`fair-claim`: The cost of a fair claim with 20,000 events queued for 10,000 tenants, beside as many for 2, by the method
+of `backlog`.
+"""
 
 import asyncio
 import random

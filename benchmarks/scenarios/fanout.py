@@ -1,4 +1,16 @@
-"""Whether a fan-out and join grows in proportion to its tasks, and how long its scripts hold Redis."""
+"""Whether a fan-out and join grows in proportion to its tasks, and how long its scripts hold Redis.
+
+A fan-out and join of 10,000 tasks from submit to end, beside one of 1,000. Also the longest script in Redis.
+
+A size counts the join, which needs all the other tasks. One sidecar takes the submission. At another, `--batch-callers`
+callers take and ack up to 100 tasks at a time, each with a number as its result. The clock runs from just before the
+submission until that and the join's ack have returned. After a warm-up, the two sizes take turns for `--rounds`, but at
+most 3. The benchmark fails unless each task is delivered once and the join has every result.
+
+The longest script is the longest entry in Redis's `SLOWLOG` in any round: from submit to end, while the whole run is
+shown, and while one more run of 10,000 is queued with no agent and then cancelled. `SLOWLOG` counts elapsed time, so a
+busy machine inflates it. Nothing under 0.2 ms is recorded.
+"""
 
 import asyncio
 from itertools import count

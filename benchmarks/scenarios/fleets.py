@@ -1,4 +1,13 @@
-"""What a large fleet asks of one namespace's backends: idle, for each handoff, and after a backend's restart."""
+"""What a large fleet asks of one namespace's backends: idle, for each handoff, and after a backend's restart.
+
+`fleet-processes`, `fleet-instances`: Slow. 100 sidecar processes, or 1,000 instances in a few processes, on one
+namespace: the backends' load when idle, for each handoff, and after each backend's restart.
+
+Every sidecar but the publisher has an agent in a long poll. Handoffs come at 20 a second, first with 2 sidecars and
+then with all: to one agent, and to a subscription that all others share. Ticks are the idle load, so they are taken out
+of the count per handoff. "No growth" allows 10% for housekeeping that falls into one window. Then each backend is
+stopped for a second. The time until all are ready includes asking each of them in turn.
+"""
 
 import asyncio
 import time

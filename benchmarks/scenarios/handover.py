@@ -1,4 +1,27 @@
-"""How soon a contended lease reaches its next holder, beside redis-py's polling lock."""
+"""How soon a contended lease reaches its next holder, beside redis-py's polling lock.
+
+A hand-over lasts from just before the holder's release call until the next holder has its grant. A slice is 100 of
+them, whatever `--slice` is. The sidecar's waiters alternate between two sidecars. The others use `redis.asyncio`'s
+`Lock` on the same Redis, with its default sleep of 0.1 s between tries.
+
+- Each holder keeps the lock for 10 ms: that is a short read, change and write, where the hand-over is a large part of
+  the cycle. It is also long enough for one hand-over's work to end before the next begins.
+- The waiters arrive at random over 0.1 s, behind a first holder: pollers that arrive together poll in step, which is
+  their worst case.
+- Full line, where a new waiter arrives at a random moment of each hold: the line stays at 100. This is polling's best
+  case: with so many pollers, one is always about to try.
+- Draining line, where nobody else arrives: each of the 100 is served once, as after a burst. Polling slows as the line
+  shortens, so its p95 comes from the last few waiters.
+
+- Mutual exclusion. For both locks, the run fails if a grant comes before the previous holder's release call.
+- Fairness. For each grant, it counts the waiters that had called earlier and still wait. Calls made almost together can
+  reach Redis in either order, so even a fair lock scores slightly above 0.
+- Redis requests a second. Client commands, not the calls inside Lua, from the first release to the last grant.
+  `MONITOR` counts them in one extra slice, whose times are not used.
+
+A hand-over is a release, a wake-up and an acquire, however long the line. Among 100 pollers one is always about to try,
+at five times the requests and in no order.
+"""
 
 import random
 from functools import partial

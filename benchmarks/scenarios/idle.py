@@ -1,4 +1,10 @@
-"""What one idle sidecar, with a subscription and an agent waiting on it, asks of its backends."""
+"""What one idle sidecar, with a subscription and an agent waiting on it, asks of its backends.
+
+Backend requests a second of one sidecar with a subscription and one waiting long poll, from after the checkpoint of
+that subscription. A namespace with artifacts adds its sweep, once a minute by one sidecar. Relays count Redis client
+commands (not the calls inside Lua) and NATS client operations. NATS `PING` and `PONG` are listed when they occur, but
+do not count towards the target.
+"""
 
 import time
 

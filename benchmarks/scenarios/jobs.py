@@ -1,4 +1,12 @@
-"""Provider jobs whose webhooks are lost, beside polling every job on each tick."""
+"""Provider jobs whose webhooks are lost, beside polling every job on each tick.
+
+2,000 provider jobs with 0.8%, 20% and all of their webhooks lost, beside polling every job on each tick.
+
+A tick of 0.5 s stands for a minute. The jobs start evenly over 20 ticks and last 1 to 4. Their SLA is 5 ticks, and the
+budget 600 requests a tick, of which polls have 5%. Two sidecars register and poll them, one has the ingress, and 4% of
+the webhooks come twice. Requests are counted at the stand-in provider, and the share in the worst window of one tick.
+The run fails unless each job ends in exactly one event.
+"""
 
 import asyncio
 import random

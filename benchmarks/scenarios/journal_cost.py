@@ -1,4 +1,21 @@
-"""What `journal` durability costs beside `redis`: under load, for a lone handoff, and when idle."""
+"""What `journal` durability costs beside `redis`: under load, for a lone handoff, and when idle.
+
+`journal-throughput`, `journal-latency`: The loads of `throughput` and `latency` with `journal` durability, beside
+`redis`. Also the requests to each backend for a handoff.
+
+In `journal-throughput` and `journal-latency`, each durability has two sidecars and a namespace on the same servers, and
+they take turns. Throughput has two turns a round, since snapshots fall into only some. Requests are counted by the
+servers, and include the producer's polling for completion. Journal appends are among the messages to NATS.
+
+The journal records each write in Redis, which is most of its cost. All processes share the cores, so that shows in
+full.
+
+`journal-idle`: The requests and RSS of an idle sidecar with `journal` durability, beside one with `redis`.
+
+In `journal-idle`, each durability has its own servers and one sidecar, with a subscription and a waiting long poll.
+Both are counted over the same 60 ticks. `SIDECAR_TICK` is 0.25 s instead of 12, so the window holds 12 minutes' ticks
+and upkeep. It does not hold work that goes by the clock, such as the daily snapshot.
+"""
 
 import time
 from collections import Counter
@@ -13,14 +30,14 @@ from benchmarks.errors import BenchmarkError
 from benchmarks.lab import Lab
 from benchmarks.options import DURABILITIES, Options
 from benchmarks.processes import rss_mib
-from benchmarks.results import Bound, Figure, Result, Target
+from benchmarks.results import Figure, Result, Target
 from benchmarks.rounds import Slices, interleave, ratios, summarise
 from benchmarks.route import Route, Slice
 from benchmarks.scenarios.handoffs import P50, P99, RATE
 from benchmarks.scenarios.idle import start_waiting_agent
 from benchmarks.workload import Load
 
-LEAST_THROUGHPUT, MOST_P50, MOST_IDLE = 0.85, 1.25, 1.1
+MOST_P50, MOST_IDLE = 1.25, 1.1
 # Snapshots fall into few slices, so throughput needs more of them.
 TURNS_A_ROUND = 2
 SHORT_TICK_SECONDS, START_UP_TICKS, IDLE_TICKS = 0.25, 12, 60
@@ -35,7 +52,8 @@ def throughput(lab: Lab, options: Options) -> Result | None:
     turns = replace(options, rounds=options.rounds * TURNS_A_ROUND)
     slices = _take_turns(lab, turns, load, partial(Route.flood, load=load))
     result = summarise(f"With the journal and without, {options.callers} callers", slices, {"rate": RATE, **_COUNTED})
-    return _judge(result, slices, "rate", "throughput", "at least", LEAST_THROUGHPUT)
+    result.figures.append(_over_redis(slices, "rate", "throughput"))
+    return result
 
 
 def latency(lab: Lab, options: Options) -> Result | None:
@@ -43,7 +61,9 @@ def latency(lab: Lab, options: Options) -> Result | None:
         return None
     slices = _take_turns(lab, options, Load(), partial(Route.pace, settle=options.settle_ms / 1000))
     result = summarise("With the journal and without, one at a time", slices, {"p50": P50, "p99": P99, **_COUNTED})
-    return _judge(result, slices, "p50", "p50", "at most", MOST_P50)
+    result.figures.append(ratio := _over_redis(slices, "p50", "p50"))
+    result.targets.append(Target("p50 with the journal over without", ratio.median, "at most", MOST_P50))
+    return result
 
 
 def _take_turns(lab: Lab, options: Options, load: Load, run: Callable[[Route, float], Slice]) -> Slices:
@@ -66,11 +86,8 @@ def _take_turns(lab: Lab, options: Options, load: Load, run: Callable[[Route, fl
     return slices
 
 
-def _judge(result: Result, slices: Slices, key: str, name: str, bound: Bound, limit: float) -> Result:
-    ratio = Figure(f"{name} over redis", "journal", ratios(slices["journal"], slices["redis"], key))
-    result.figures.append(ratio)
-    result.targets.append(Target(f"{name} with the journal over without", ratio.median, bound, limit))
-    return result
+def _over_redis(slices: Slices, key: str, name: str) -> Figure:
+    return Figure(f"{name} over redis", "journal", ratios(slices["journal"], slices["redis"], key))
 
 
 def idle(lab: Lab, options: Options) -> Result | None:

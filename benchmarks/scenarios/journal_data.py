@@ -1,4 +1,30 @@
-"""The journal with much data: how soon it rebuilds Redis, how large it grows, and how long its scripts take."""
+"""The journal with much data: how soon it rebuilds Redis, how large it grows, and how long its scripts take.
+
+`journal-rebuild`: A rebuild of 100,000 state keys, and of a backlog of 100,000, beside writing them and beside a fifth
+as many.
+
+In `journal-rebuild`, each kind and size gets fresh servers and one sidecar with the journal. `--callers` callers write
+one item a call: a key with about 120 bytes, or an event of 1 KiB for one subscription. Then Redis gets `FLUSHALL`. The
+rebuild lasts from there until the subscription shows its whole backlog again, which is asked every 20 ms. That includes
+noticing the loss, and 0.5 s in which the sidecar asks whether another Redis still serves the namespace. Growth counts
+as linear if, without that wait, an item takes at most 1.2 times as long at the full size as at a fifth. The run fails
+unless every key has its value and the backlog its length.
+
+A journal's size depends on when the last snapshot fell, and each size is rebuilt once, so that ratio is noisy.
+
+`journal-size`: The journal's largest size while the same keys are written again and again, beside the live data.
+
+`journal-size` writes 1,000 keys of 10 kB 15 times, in a space with `history: 1`. It reads the stream's size at every
+hundredth write, and Redis's `used_memory` at the end.
+
+`journal-snapshot`: The longest script in a snapshot, a replay and a wipe, with large Redis keys and the largest values.
+
+`journal-snapshot` fills a namespace under `redis` durability, so that the move to the journal takes one snapshot of it
+all. It has a backlog of 50,000, a run of 10,000 tasks, and 32 values of 500 kB both as state and as a run's data. That
+is near the API's limit of 512 KiB for a value. The large values are then written again, so that a replay meets both
+pages and records. The replay follows `FLUSHALL`. For the wipe, Redis loses only its place in the journal, so every key
+is removed before the replay. Each rebuild runs twice, and the lower figure counts.
+"""
 
 import asyncio
 import time

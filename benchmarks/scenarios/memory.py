@@ -1,4 +1,8 @@
-"""The sidecars' resident memory, idle and at its peak under load."""
+"""The sidecars' resident memory, idle and at its peak under load.
+
+Each sidecar's RSS when idle, with 32 waiting calls and after one handoff. Then its peak after concurrent load and a
+burst of batches. Outside Linux, the peak is the size after that load.
+"""
 
 import time
 

@@ -1,4 +1,8 @@
-"""What metrics and signals cost the handoff."""
+"""What metrics and signals cost the handoff.
+
+The load of `throughput`, beside `sidecar-plain`, which has `SIDECAR_METRICS=off`. Each round is ten turns of a third of
+`--slice`.
+"""
 
 from functools import partial
 

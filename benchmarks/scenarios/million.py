@@ -1,4 +1,8 @@
-"""Whether the sidecars' memory stays flat over a million events."""
+"""Whether the sidecars' memory stays flat over a million events.
+
+Slow. RSS, less the pages of files, after each slice of a million events in batches. Growth is from the second fifth of
+the samples to the last.
+"""
 
 from benchmarks.contenders import CONTENDERS
 from benchmarks.lab import Lab

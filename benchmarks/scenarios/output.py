@@ -1,4 +1,14 @@
-"""How soon output reaches a reader, what a token of it costs beside an event, and what many readers cost."""
+"""How soon output reaches a reader, what a token of it costs beside an event, and what many readers cost.
+
+Tokens come at 100 a second from each worker. Slower ones are joined less, and so each costs more.
+
+- `output-latency`: Each token is a POST that has the time of its writing. In the second way, the run has another
+  reader, which has left 32 MiB unread.
+- `output-cost`: 8 workers, with no reader. CPU is that of their sidecar, NATS and Redis; bytes are those of the log,
+  the audit trail and output. No queue takes the events. A proxied token is measured with and without `Sidecar-Output`,
+  and output's cost is the difference.
+- `output-readers`: The sidecar's RSS without mapped files, before the readers connect and after each has had 8 texts.
+"""
 
 import asyncio
 import socket

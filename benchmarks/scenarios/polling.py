@@ -1,4 +1,12 @@
-"""The same pipeline with long polls, and with agents that poll."""
+"""The same pipeline with long polls, and with agents that poll.
+
+A pipeline of 10 agents with long polls, beside the same with agents that poll every 500 ms and every 5 s.
+
+The three pipelines run at the same time, each with 10 sidecar processes and servers of its own. Eleven items enter
+evenly over 5 s, and each agent's ack emits the next step. A poller asks again at once for as long as it gets work, and
+neighbours' phases cover the period evenly. Requests are Redis scripts and messages to NATS, by the servers' own
+counters: first for one idle tick, and then until the slowest pipeline is done.
+"""
 
 import asyncio
 import time

@@ -1,4 +1,8 @@
-"""Where the two sidecars spend their CPU time under concurrent load."""
+"""Where the two sidecars spend their CPU time under concurrent load.
+
+Which Python function each sidecar is in, after every 4 ms of its CPU time under the load of `throughput`. Time in C and
+in the kernel counts towards the caller, or the next function to run.
+"""
 
 from collections import Counter
 

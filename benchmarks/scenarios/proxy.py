@@ -1,4 +1,15 @@
-"""What the proxy adds to a call and to a stream's first byte, beside calling the provider directly."""
+"""What the proxy adds to a call and to a stream's first byte, beside calling the provider directly.
+
+A stand-in provider in a process of its own answers an OpenAI-style chat call at once, over plain HTTP on loopback. One
+client sends it 1 KiB, one call at a time over keep-alive connections, for a third of `--slice`: directly, through a
+sidecar, and through the same sidecar with a budget of requests and tokens that never runs out. A call is timed until
+its reply has been read. A stream is timed until the first byte of its body; its other 20 events follow a millisecond
+later, and are read before the next call.
+
+The added time is the difference between the two p50s of a round. Calls follow each other without a pause, so settling
+one call can delay the next. The run fails if a reply differs from the direct one, or if the budget was not charged
+exactly the usage that the stand-in reported.
+"""
 
 from contextlib import suppress
 from functools import partial

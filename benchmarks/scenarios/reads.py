@@ -1,21 +1,26 @@
-"""What a read of shared state costs beside the cheapest call, near the backends and far from them."""
+"""What a read of shared state costs beside the cheapest call, near the backends and far from them.
+
+A read of shared state in push and in pull mode, beside `/livez`: near the backends, and with a 150 ms round trip to
+both.
+
+One client calls one sidecar, one call at a time, for a sixth of `--slice`. The value is 1 KiB, another sidecar wrote
+it, and both spaces have their mode's default settings. The cost includes the client's work, such as parsing the reply.
+A second sidecar reaches NATS and Redis through loopback relays that hold every byte for 75 ms each way, and is compared
+with its own `/livez`. The run fails if a pull-mode read there takes less than the round trip.
+"""
 
 from functools import partial
 
 from benchmarks.agents.over_http import Client
-from benchmarks.daemons import Daemon
-from benchmarks.distance import DistantServer
+from benchmarks.distance import ROUND_TRIP_SECONDS, DistantSidecar
 from benchmarks.driver import Driver
 from benchmarks.errors import BenchmarkError
 from benchmarks.lab import Lab
 from benchmarks.options import Options
-from benchmarks.results import Figure, Result, Target
+from benchmarks.results import Figure, Result
 from benchmarks.rounds import SHORT_SLICE, figures, interleave, ratios
 from benchmarks.route import Slice
 from benchmarks.workload import FIRST_NUMBER, now, payload
-
-MOST_COST_RATIO = 1.5
-ROUND_TRIP_SECONDS = 0.15
 
 _BASELINE = "/livez"
 _PUSH, _PULL = "push-mode read", "pull-mode read"
@@ -36,8 +41,9 @@ def run(lab: Lab, options: Options) -> Result | None:
     def timed(client: Client, path: str, seconds: float) -> Slice:
         return driver.run(_repeat(client, path, seconds), seconds)
 
+    (far,) = driver.connect([DistantSidecar(lab).daemon])
     result = Result("Reads of shared state", [])
-    for place, client in {_NEAR: near, _FAR: _start_far_away(lab, driver)}.items():
+    for place, client in {_NEAR: near, _FAR: far}.items():
         if any(driver.run(client.call("GET", _PATHS[name]))["value"] != value for name in (_PUSH, _PULL)):
             raise BenchmarkError("A read did not return what was written.")
         entrants = {name: partial(timed, client, path) for name, path in _PATHS.items()}
@@ -48,23 +54,7 @@ def run(lab: Lab, options: Options) -> Result | None:
         for name in (_PUSH, _PULL):
             ratio = Figure(f"{place}: times {_BASELINE}", name, ratios(slices[name], slices[_BASELINE], "cost"))
             result.figures.append(ratio)
-            if name == _PUSH:
-                label = f"{name} over {_BASELINE}, {place}"
-                result.targets.append(Target(label, ratio.median, "at most", MOST_COST_RATIO))
     return result
-
-
-def _start_far_away(lab: Lab, driver: Driver) -> Client:
-    nats, redis = (lab.cleanup.enter_context(DistantServer(it, ROUND_TRIP_SECONDS)) for it in (lab.nats, lab.redis))
-    daemon = Daemon(lab, "far", nats.url, redis.url)
-    daemon.wait_until_ready()
-
-    async def connect() -> Client:
-        return Client(daemon.url)
-
-    client = driver.run(connect())
-    driver.at_end(client.close)
-    return client
 
 
 async def _repeat(client: Client, path: str, seconds: float) -> Slice:

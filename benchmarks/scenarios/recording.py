@@ -1,4 +1,17 @@
-"""What recording adds to a model call and what a replay takes, beside a plain handoff; and a large reply's memory."""
+"""What recording adds to a model call and what a replay takes, beside a plain handoff; and a large reply's memory.
+
+The stand-in and the calls are those of `proxy`, and the plain handoff is that of `latency`. Each round has three turns
+of a twelfth of `--slice`, with a pause of `--settle-ms` before each call or event. A piece of work makes 10 different
+calls, is nacked, and makes them again as replays; only the calls are timed. What recording adds is the p50 of a
+recorded call less that of a proxied call with no delivery. The first byte's target compares a recorded stream that has
+no budget with a budgeted one that is not recorded. A stream with both is shown too.
+
+Then one reply of 32 MiB is recorded and replayed. The figure is the sidecar's peak RSS, less its RSS just before, and
+"flat" allows a quarter of the reply. The run fails if a reply differs from the stand-in's, if a second attempt's call
+is not replayed, or if a replay is charged to the budget.
+
+Before a call is sent, Redis is asked whether its delivery still stands and whether it has a recording.
+"""
 
 import asyncio
 from collections import Counter

@@ -1,4 +1,15 @@
-"""How long one script holds Redis, for the largest legal requests and in a namespace of ten times the usual size."""
+"""How long one script holds Redis, for the largest legal requests and in a namespace of ten times the usual size.
+
+`scripts`: The longest script in Redis's `SLOWLOG`, for the largest legal requests, for the limits of steps, and with
+ten times the usual backlog, subscriptions and keys. Each phase runs twice and the lower figure counts, since other load
+can only add to it.
+
+`journal-scripts`: `scripts` with `journal` durability.
+
+The tasks that an ack adds are stored by the ack's own script, since every release that reads format 1 must find them
+whole at once. That takes about 10 µs a task and 7 ms a megabyte. A run that is submitted is sent ahead in pieces. The
+journal copies each write once more, so with it both pass the target at 16 MB, and so does an ack of 5,000 tasks.
+"""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Iterable

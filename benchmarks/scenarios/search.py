@@ -1,4 +1,8 @@
-"""What a search by label costs among a hundred times as many runs."""
+"""What a search by label costs among a hundred times as many runs.
+
+Searches by label among 1,000 and among 100,000 runs. The target compares the quickest of each. Two common labels that
+never meet are shown, and left out of the target.
+"""
 
 from benchmarks.agents.over_http import Client
 from benchmarks.driver import Driver, Request, call_all

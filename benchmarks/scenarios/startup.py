@@ -1,4 +1,7 @@
-"""How long a sidecar takes from process start to ready, beside the bare import of its dependencies."""
+"""How long a sidecar takes from process start to ready, beside the bare import of its dependencies.
+
+From starting `sidecar serve` until it is ready, beside a process that only imports the same third-party modules.
+"""
 
 from functools import partial
 

@@ -1,4 +1,8 @@
-"""What an event costs in each store."""
+"""What an event costs in each store.
+
+What 20,000 events add to the log, the audit trail and Redis's `used_memory`, when queued for one subscription and when
+acked, 100 at a time.
+"""
 
 import asyncio
 

@@ -1,4 +1,19 @@
-"""What much suspended work costs, beside a namespace with none; and how late it wakes."""
+"""What much suspended work costs, beside a namespace with none; and how late it wakes.
+
+Two namespaces have servers of their own and two sidecars each, with a tick of 0.25 s. One never uses steps. In the
+other, 100,000 events each sleep for 30 days, and 100,000 each wait for an event of their own subject, with a timeout.
+
+- Redis bytes: The growth of `used_memory` without buffers, over the count. For 15 minutes Redis also keeps the answer
+  to the call that suspended. The benchmark then deletes those keys in place of waiting, and the target is judged after
+  that.
+- Idle requests: Redis scripts and messages to NATS in the same 30 ticks. "None" allows 10% for ticks at the window's
+  edges.
+- Slowdown: The loads of `throughput` and `latency`, in turns of a third of `--slice`. Each event is looked up among the
+  waits.
+- A wake by a sleep: 200 more pieces sleep until times 20 ms apart. Lateness runs from that time until a worker at the
+  other sidecar has the delivery. An early wake fails the run.
+- A wake by an event: 200 of the waits get their event, one at a time. Lateness runs from just before the publish.
+"""
 
 import asyncio
 import time

@@ -1,4 +1,12 @@
-"""How long one script holds Redis in the worst cases of tenants, erasure and the search for deadlocks."""
+"""How long one script holds Redis in the worst cases of tenants, erasure and the search for deadlocks.
+
+The method is that of `scripts`, with these cases:
+
+- An erasure: A backlog of 10,000 that was made fair, 500 deliveries out, 1,000 runs, and one of 10,000 tasks that name
+  500 artifacts.
+- A listing, a claim and an ack: 1,000 tenants, each with a cap and with work in 10 fair subscriptions.
+- A search for a deadlock: A semaphore with 1,000 holders, who all wait for a lock whose holder asks for the semaphore.
+"""
 
 import asyncio
 

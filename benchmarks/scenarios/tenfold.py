@@ -1,4 +1,7 @@
-"""Whether an operation gets dearer in a namespace with ten times the backlog, subscriptions, runs and keys."""
+"""Whether an operation gets dearer in a namespace with ten times the backlog, subscriptions, runs and keys.
+
+Nine operations in a namespace with ten times the usual backlog, subscriptions, runs and keys, beside the usual.
+"""
 
 import asyncio
 import random

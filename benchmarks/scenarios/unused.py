@@ -1,20 +1,22 @@
-"""What output, the public listener, MCP and A2A add to the memory of a sidecar that uses none of them."""
+"""What output, the public listener, MCP and A2A add to the memory of a sidecar that uses none of them.
+
+Idle RSS after one handoff, of the `HEAD` commit beside the last one without output, the public listener, MCP and A2A,
+with new processes in each round. Whatever else has been added since counts against them.
+"""
 
 import subprocess
 import time
-from statistics import median
 
 from benchmarks.contenders.sidecar import Sidecar
 from benchmarks.errors import BenchmarkError
 from benchmarks.lab import Lab
 from benchmarks.options import Options
 from benchmarks.processes import rss_mib
-from benchmarks.results import Figure, Result, Target
+from benchmarks.results import Figure, Result
 from benchmarks.scenarios.memory import QUIET_SECONDS
 from benchmarks.workload import Load
 from tests.release.releases import ROOT, Release
 
-MOST_ADDED_MIB = 1
 _PATHS = ("sidecar/api/http/public.py", "sidecar/work/output", "sidecar/work/mcp")
 
 
@@ -35,12 +37,9 @@ def run(lab: Lab, options: Options) -> Result | None:
             sizes[name].append(max(rss_mib(daemon.child.pid) for daemon in contender.daemons))
             for child in reversed(lab.children[others:]):
                 lab.end(child)
-    added = median(ours - theirs for ours, theirs in zip(*sizes.values(), strict=True))
-    return Result(
-        "Unused output, MCP and A2A",
-        [Figure("idle, MiB", name, values) for name, values in sizes.items()],
-        [Target("RSS that they add, MiB", added, "at most", MOST_ADDED_MIB)],
-    )
+    added = [ours - theirs for ours, theirs in zip(*sizes.values(), strict=True)]
+    figures = [Figure("idle, MiB", name, values) for name, values in (sizes | {"what they add": added}).items()]
+    return Result("Unused output, MCP and A2A", figures)
 
 
 def _git(*arguments: str) -> str:

@@ -1,4 +1,15 @@
-"""How soon many watchers see a change, beside the same readers polling."""
+"""How soon many watchers see a change, beside the same readers polling.
+
+How soon 50 watching sidecars' readers see a change, beside the same readers polling every 500 ms.
+
+Each of 50 readers has a sidecar on default settings, with its own port and backend connections. The sidecars are
+`Daemon` instances in two processes, because starting 50 processes takes too long on a small machine. So they queue
+behind each other on two event loops, and the kernel switches between fewer processes than it would for 50.
+
+The readers watch a push space over SSE, or poll a key of a pull space every 500 ms with evenly spread phases. The two
+ways take turns. A slice is two changes of 1 KiB through another sidecar, whatever `--slice` is, so it has 100 delays.
+Each runs from just before the write until a reader has the value. The run fails unless every reader sees every change.
+"""
 
 import asyncio
 import random

@@ -1,4 +1,20 @@
-"""What many watchers ask of the backends when one change comes a minute, beside the same readers polling."""
+"""What many watchers ask of the backends when one change comes a minute, beside the same readers polling.
+
+The readers of `watch` poll for a sixth of `--watch-seconds` and then watch for all of it, with one change in the middle
+of each window. Counting starts once every reader has its first value, and counts are scaled to a minute.
+
+- Redis requests but the tick: Every client command in Redis's `MONITOR` but the tick, including the write and any
+  watchdog's checks. The target is judged on this figure.
+- Redis ticks: The periodic script that each sidecar runs even when idle. A watcher's confirmation that it has missed
+  nothing rides on it.
+- All Redis requests: Both together, with its own percentage.
+- NATS operations: All that the readers' sidecars send, with `PING` and `PONG`, counted by a relay in front of the
+  server.
+
+The sidecars start together and so tick nearly together. The pollers' short window can therefore hold too many or too
+few ticks and NATS operations; their true rate of ticks is the watchers'. A shorter `--watch-seconds` overstates the
+watchers' reads, since its one change is scaled up too.
+"""
 
 import asyncio
 import time
