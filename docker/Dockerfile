@@ -1,4 +1,5 @@
 # Any base with a shell, CA certificates, and Python 3.11 or later with venv.
+# The default's Python is built with PGO and LTO. Choose another only if its Python is too.
 ARG BASE=python:3.11-slim
 
 FROM ${BASE} AS build

@@ -1,5 +1,5 @@
 -- How many deliveries a subscription may make now, and if none although events are ready, what holds them back.
--- Where only time will change that, it sets the queue's timer. It counts no further than `wanted`, if that is given.
+-- Where only time will change that, it sets the queue's timer. A claim gives `wanted`, the most that it takes.
 --   starved:BUDGET  set  the subscriptions that wait for that budget
 local queue = use("queue")
 local ONE_REQUEST = { requests = 1 }
@@ -29,6 +29,11 @@ end
 
 return function(sub, wanted)
   if sub.paused then return 0, "paused" end
+  -- Where only `max_in_flight` can hold work back, a claim finds out what is ready by taking it.
+  local rules = sub.rules
+  if wanted and not (rules.budget or rules.breaker or rules.debounce or rules.fair or rules.ageing) then
+    return math.max(0, math.min(wanted, queue.room_in_flight(sub, wanted)))
+  end
   local count, allowed = use("ready").count(sub)
   if count == 0 then return 0 end
 

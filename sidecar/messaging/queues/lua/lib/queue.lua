@@ -53,7 +53,7 @@ function queue.backlog(name)
   return redis.call("ZCARD", tx.key("unsettled", name)) - taken
 end
 
--- How many deliveries a claim could make now, up to `wanted` if that is given.
+-- How many deliveries a claim could make now. With `wanted`, how many it may try for; see `allowance`.
 function queue.dispatchable(name, wanted)
   local sub = subscriptions.get(name)
   return sub and use("allowance")(sub, wanted) or 0
@@ -79,7 +79,11 @@ local function wake_if_dispatchable(name)
 end
 
 -- Every script calls this for each queue that it touches, even if it changed nothing: an earlier wake may be lost.
-function queue.wake(name) tx.finally(TOPIC_PREFIX .. name, wake_if_dispatchable, name) end
+local topics = {}
+function queue.wake(name)
+  topics[name] = topics[name] or TOPIC_PREFIX .. name
+  tx.finally(topics[name], wake_if_dispatchable, name)
+end
 
 -- Make a pointer that is neither ready, delayed nor claimed one of the first two, unless it must wait for its turn.
 function queue.offer(sub, pointer)
