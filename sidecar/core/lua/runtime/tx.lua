@@ -98,18 +98,31 @@ function tx.in_time(list) return next_in_time, list, 0 end
 
 local redis = redis
 
--- The writes of `tx.write` that Redis has yet to get: key -> {members, count, and each command's arguments by its name}.
+-- The writes of `tx.write` that Redis has yet to get: key -> {members, count, and by command its arguments}.
 local unsent, write_error = {}, nil
 local MOST_UNSENT = 500 -- for one key; `unpack` has a limit
 
+local function send_command(command, key, arguments)
+  -- An error belongs to the calls that wrote, and not to the one that happens to be running.
+  local ok, problem = pcall(redis.call, command, key, unpack(arguments))
+  if not ok then write_error = problem end
+end
+
+-- No member is named twice, so the order is free. Redis searches a small sorted set from its start, which is quickest
+-- with the removals done and the highest score first. A ZADD's arguments are reversed for that.
 local function send_writes(key)
   local writes = unsent[key]
-  unsent[key], writes.members, writes.count = nil, nil, nil
-  for command, arguments in pairs(writes) do
-    -- An error belongs to the calls that wrote, and not to the one that happens to be running.
-    local ok, problem = pcall(redis.call, command, key, unpack(arguments))
-    if not ok then write_error = problem end
+  unsent[key] = nil
+  if writes.HDEL then send_command("HDEL", key, writes.HDEL) end
+  if writes.HSET then send_command("HSET", key, writes.HSET) end
+  if writes.ZREM then send_command("ZREM", key, writes.ZREM) end
+  local scored = writes.ZADD
+  if not scored then return end
+  local ending = #scored + 1
+  for index = 1, #scored / 2 do
+    scored[index], scored[ending - index] = scored[ending - index], scored[index]
   end
+  send_command("ZADD", key, scored)
 end
 
 local function send_all_writes()
@@ -128,9 +141,6 @@ function tx.write(command, key, member, value)
     unsent[key] = writes
   end
   writes.members[member], writes.count, spent = true, writes.count + 1, spent + 4
-  if command == "ZADD" then
-    member, value = value, member
-  end
   local arguments = writes[command]
   if arguments then
     local count = #arguments
