@@ -103,7 +103,8 @@ async def test_three_regions_write_during_a_partition_and_come_to_the_same_value
 
 
 async def test_only_a_patch_travels_and_work_that_is_too_much_for_redis_merges_too(world):
-    both = fra, sin = await world.start("fra", "sin")
+    world.plan("fra", "sin")
+    both = fra, sin = await world.sidecar("fra", regions__sin__max_bytes="1MiB", tick=0.3), await world.sidecar("sin")
     await share(*both)
     members = [f"member-{number:06}" for number in range(20_000)]
     await put(fra, "big", {"set": members})
@@ -120,8 +121,15 @@ async def test_only_a_patch_travels_and_work_that_is_too_much_for_redis_merges_t
     await fra.publish()
     delivery, large = await fra.take(), "x" * 400_000
     writes = [{"space": "s", "key": f"k{it}", "value": large} for it in range(3)]
-    assert "global" in (await fra.settle("ack", delivery, {"state": writes})).problem(413, "too_large")
+    for too_much in (writes, [{"space": "s", "key": "k", "incr": {"n": 1}}] * 201):
+        assert "global" in (await fra.settle("ack", delivery, {"state": too_much})).problem(413, "too_large")
     await fra.ack(delivery, state=[writes[0], writes[1] | {"space": "other"}, writes[2] | {"space": "other"}])
+
+    async def is_full():
+        return (await fra.put(path("k0"), {"value": large})).status == 507
+
+    await eventually(is_full, interval=0.2)
+    (await fra.put("/v1/state/other/k", {"value": 1})).ok()
     world.heal()
 
     big = {"set": members[500:-1], "n": 1.30000000000000004} | {f"s{it}": members[:500] for it in range(11)}
