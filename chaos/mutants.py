@@ -67,8 +67,8 @@ MUTATIONS = {
     "state_once": Mutation(
         "a patch is applied twice",
         "work/state/lua/lib/state_part.lua",
-        'use("patch")(value, write.steps)',
-        'use("patch")(use("patch")(value, write.steps), write.steps)',
+        'use("patch")(value, write.steps, is_exact)',
+        'use("patch")(use("patch")(value, write.steps, is_exact), write.steps, is_exact)',
     ),
     "order": Mutation(
         "`order` is ignored",

@@ -221,7 +221,7 @@ class WildRun(Run):
 
 
 async def test_regions_agree_after_expiries_changes_of_scope_restores_and_separate_lives(simulate):
-    for seed in SEEDS:
+    for seed in [*SEEDS, 251]:  # there a key expires while the space's deletion is on its way to it
         run = WildRun(simulate(), seed)
         rare = {"delete_space": 0.5, "lose_messages": 1, "back_up_or_restore": 2, "retire_and_rejoin": 0.7}
         await run.go(160, change_scope=2, **rare)

@@ -9,7 +9,7 @@ write.region = tx.meta.region
 -- An expiry is no change yet: another region may have put it off. See `global_settling`.
 if write.expired then
   key:set_base_apart()
-  record.has_expired = true
+  record.has_expired = record.has_value or key:has_patches() or nil -- loading the key may have cleared it
   sharing:tick()
   return key:save()
 end
