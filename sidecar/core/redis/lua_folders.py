@@ -10,6 +10,8 @@ _COMMAND = re.compile(r'redis\.call\(\s*"([A-Z]+)"')
 _USE = re.compile(r"""use(?<![\w.:]use)\s*\(?\s*["'](\w+)["']""")
 _FIRE = re.compile(r"""tx\.(?:hook|ask)\s*\(\s*["'](\w+)["']""")
 _COMPUTED_COMMAND = re.compile(r'(redis\.p?call\((?!\s*"[A-Z]+"))')
+# Indentation and lines of comment, which every sidecar would otherwise hold twice. The lines keep their numbers.
+_UNNEEDED = re.compile(r"^(?: *--.*| +)", re.MULTILINE)
 _DECLARATION = re.compile(r"^(\w+)\(", re.MULTILINE)
 
 
@@ -45,7 +47,7 @@ class LuaFolder:
     def _read(self, kind: str) -> list[LuaFile]:
         prefix = "/".join((self.path / kind).parts[len(self.path.parts) - 2 :])
         paths = sorted((self.path / kind).glob("*.lua"))
-        return [LuaFile(path.stem, f"{prefix}/{path.name}", path.read_text("utf-8")) for path in paths]
+        return [LuaFile(it.stem, f"{prefix}/{it.name}", _UNNEEDED.sub("", it.read_text("utf-8"))) for it in paths]
 
     def __iter__(self) -> Iterator[LuaFile]:
         return (file for files in self.files.values() for file in files)
