@@ -3,6 +3,10 @@
 from typing import ClassVar, Self
 
 
+class SettingsError(Exception):
+    """One line that names the setting."""
+
+
 class SidecarError(Exception):
     """An expected failure, with a `detail` that says what to do about it."""
 

@@ -6,12 +6,11 @@ from typing import Any, NamedTuple, cast
 
 import msgspec
 
-from sidecar.core.errors import SidecarError
+from sidecar.core.errors import SettingsError, SidecarError
 from sidecar.core.formats.fields import Choice, Name, Pattern
 from sidecar.core.formats.models import Model, convert
 from sidecar.core.formats.names import shown
 from sidecar.core.formats.patterns import Patterns
-from sidecar.core.settings import SettingsError
 
 # In place of a name: a right that lists anything at all allows it.
 ANY_NAME = ""

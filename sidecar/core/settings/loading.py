@@ -9,6 +9,7 @@ from typing import Any, get_origin
 from msgspec import Raw
 from pydantic import ValidationError
 
+from sidecar.core.errors import SettingsError
 from sidecar.core.formats.models import Model, bare, members
 from sidecar.core.formats.names import nearest, unknown
 from sidecar.core.formats.paths import cannot_read
@@ -20,10 +21,6 @@ _OTHER_VARIABLES = ("config", "url", "delivery")
 
 Values = dict[str, Any]
 Tables = Mapping[str, type[Model]]
-
-
-class SettingsError(Exception):
-    """One line that names the setting."""
 
 
 def load_settings(environ: Mapping[str, str], tables: Tables, warn: Callable[[str], None]) -> Settings:

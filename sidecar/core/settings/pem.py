@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from ssl import SSLError
 
-from sidecar.core.settings.loading import SettingsError
+from sidecar.core.errors import SettingsError
 
 
 @contextmanager
