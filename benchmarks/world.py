@@ -26,6 +26,11 @@ class World:
         for name, peer in ((HOME, ABROAD), (ABROAD, HOME)):
             link = {f"regions__{peer}__nats_url": self.links[peer].url, f"regions__{peer}__send": SENT}
             self.daemons.append(Daemon(lab, name, labs[name].nats.url, labs[name].redis.url, region=name, **link))
+        self.pids = {
+            f"{name}'s {role}": process.pid
+            for (name, it), daemon in zip(labs.items(), self.daemons, strict=True)
+            for role, process in (("sidecar", daemon.child), ("Redis", it.redis), ("NATS", it.nats))
+        }
         for daemon in self.daemons:
             daemon.wait_until_ready()
         self.clients = self.home, self.abroad = self.driver.connect(self.daemons)

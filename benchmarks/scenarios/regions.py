@@ -5,7 +5,8 @@ hold every byte for 75 ms each way, and do not limit the bandwidth. The distant 
 servers through such relays, and has a near sidecar to trade with. All share the machine's cores.
 
 - `regions-write`: one caller writes one call at a time, with no pause, for a third of `--slice`: a `PUT` of 1 KiB, or a
-  `PATCH` with `incr`. The run fails unless both regions then have the last value, and every increment.
+  `PATCH` with `incr`. CPU includes the time until the link has carried all. The run fails unless both regions then have
+  the last value, and every increment.
 - `regions-visible`: from just before a write or a publish of 1 KiB in the first region, until a watch or a long poll in
   the second has it, and the same from the near sidecar to the distant one. They come one at a time, and p95 is over
   those of all rounds. The run fails unless each is the one that was sent.
@@ -39,6 +40,7 @@ from benchmarks.driver import MOST_AT_ONCE, Request, call_all, publish_all, take
 from benchmarks.errors import BenchmarkError
 from benchmarks.lab import Lab
 from benchmarks.options import Options
+from benchmarks.processes import cpu_seconds
 from benchmarks.results import Figure, Result, Target
 from benchmarks.rounds import SHORT_SLICE, figures, interleave, ratios
 from benchmarks.route import Slice
@@ -71,6 +73,7 @@ def writes(lab: Lab, options: Options) -> Result | None:
     made: dict[tuple[str, str], int] = defaultdict(int)
 
     async def repeat(method: str, client: Client, space: str, seconds: float) -> Slice:
+        before = {role: cpu_seconds(pid) for role, pid in world.pids.items()}
         end, costs = now() + seconds * 1e9, list[float]()
         while not costs or now() < end:
             made[method, space] += 1
@@ -80,7 +83,8 @@ def writes(lab: Lab, options: Options) -> Result | None:
             costs.append((now() - start) / 1e6)
         if space == GLOBAL:
             await world.settle()  # so that the link's work is not left to slow the next way
-        return Slice(len(costs), {"p50": percentile(costs, 50)}, {})
+        cpu = {role: cpu_seconds(pid) - before[role] for role, pid in world.pids.items()}
+        return Slice(len(costs), {"p50": percentile(costs, 50)}, cpu)
 
     result = Result("A write, one at a time", [])
     for method in ("PUT", "PATCH"):
@@ -89,6 +93,10 @@ def writes(lab: Lab, options: Options) -> Result | None:
         ratio = Figure(f"{method} over local", "global", ratios(slices["global"], slices["local"], "p50"))
         gain = Figure(f"{method} over global", DISTANT, ratios(slices[DISTANT], slices["global"], "p50"))
         result.figures += [*figures(slices, {"p50": f"{method} p50, ms"}), ratio, gain]
+        for name in ("local", "global"):
+            for role in world.pids:
+                cpu_us = sum(it.cpu_seconds[role] for it in slices[name]) / sum(it.count for it in slices[name]) * 1e6
+                result.figures.append(Figure(f"CPU µs for a {name} {method}", role, [cpu_us]))
         result.targets.append(Target(f"a global {method} over a local one", ratio.median, "at most", MOST_WRITE_RATIO))
     for (method, space), number in made.items():
         for client in world.clients if space == GLOBAL else [old.near if space == "far" else world.home]:
