@@ -5,7 +5,7 @@ INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c c
 # More workers than cores, since a test spends much of its time waiting; ARGS="-n 8" overrides it.
 PYTEST := $(BIN)/python -m pytest --dist worksteal
 
-.PHONY: demo docs test test-slow test-tools chaos fuzz image-test lint bench install frameworks clients constraints
+.PHONY: demo docs test test-slow test-tools chaos soak fuzz image-test lint bench install frameworks clients constraints
 
 demo: $(VENV)/.installed  ## Watch a run survive kill -9, a wiped Redis and a cap
 	$(BIN)/sidecar demo
@@ -24,6 +24,9 @@ image-test: $(VENV)/.installed-dev  ## Build the image and run it on real server
 
 chaos: $(VENV)/.installed-dev  ## Drive every feature under faults and check the history; ARGS go to the harness
 	$(BIN)/python -m chaos $(ARGS)
+
+soak: $(VENV)/.installed-dev  ## Run a steady load until all that is stored must have levelled off; ARGS go to the harness
+	$(BIN)/python -m soak $(ARGS)
 
 fuzz: $(VENV)/.installed-fuzz  ## Fuzz the parsers; ARGS go to the fuzzer
 	$(BIN)/python -m fuzz $(ARGS)
