@@ -67,6 +67,10 @@ def main() -> None:
 
     New here? `sidecar demo` shows it, and `sidecar dev` starts a sidecar to try it with curl.
 
+    Commands find the sidecar by --url or SIDECAR_URL, or else by SIDECAR_SOCKET or SIDECAR_LISTEN, which may be in
+    SIDECAR_CONFIG. They send SIDECAR_API_TOKEN, and ignore web proxies. They exit 0 for success, 1 for a failure, 2 for
+    bad usage and 130 after Ctrl-C. With --json, payloads keep their digits and their order of keys.
+
     \b
     Examples:
       sidecar publish note.written '{"text": "hello"}'

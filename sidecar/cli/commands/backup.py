@@ -15,6 +15,10 @@ def command(file: Path) -> None:
     It needs SIDECAR_NATS_URL and SIDECAR_NAMESPACE, and neither Redis nor a sidecar. FILE is replaced only by a whole
     backup. It is not encrypted, and only you can read it.
 
+    It is a tar of one snapshot for each stream, a manifest and checksums. Sidecars put off trimming and erasing
+    meanwhile. A stream that loses messages amid its snapshot is saved again; for the journal, the eighth such try is an
+    error.
+
     \b
     Example:
       SIDECAR_NAMESPACE=research sidecar backup research.tar

@@ -52,6 +52,12 @@ def command(
       76   the lease was lost or reached --max-hold, and CMD was stopped
       126  CMD cannot be run (127: it is not found)
 
+    With the default --ttl, it renews every 5 s. CMD gets SIGTERM 24 s after the last renewal, and SIGKILL at 29 s. That
+    holds too while `lease` is suspended; if `lease` is killed, CMD is killed at once. What CMD leaves running is
+    stopped before the release, but outside Linux a process whose parent has exited is not found.
+
+    --ttl is cut to half of --max-hold. --wait joins the line again, at the back, every 300 s and after an outage.
+
     \b
     Examples:
       sidecar lease nightly-report -- ./report.sh

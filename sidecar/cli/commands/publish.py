@@ -62,6 +62,9 @@ def command(
     With --file (or - alone), the options fill in what an event leaves out, and --id ID numbers the events of a list
     ID-0, ID-1 and so on.
 
+    A list goes in batches of 500, each checked whole. If the call fails, or a backlog is full, the error names the --id
+    with which a repeat is safe.
+
     \b
     Examples:
       sidecar publish research.done '{"sources": 12}' --id q-17

@@ -16,6 +16,12 @@ def command(file: Path, replace_mirrors: bool) -> None:
     It needs SIDECAR_NATS_URL, SIDECAR_REDIS_URL and SIDECAR_NAMESPACE. It checks the file and both servers before it
     changes anything. If it is interrupted, the namespace stays closed until you run it again.
 
+    Streams get SIDECAR_NATS_REPLICAS; unset, that is 1 on a single server, and else the backup's number. Sidecars that
+    were running when the servers were lost open by themselves afterwards.
+
+    `sidecar dev` creates its namespace as it starts. To restore into its servers, start it under another
+    SIDECAR_NAMESPACE, restore to the URLs that it prints, and start it again under the backup's.
+
     \b
     Example:
       SIDECAR_NAMESPACE=research sidecar restore research.tar

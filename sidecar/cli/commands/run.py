@@ -120,6 +120,8 @@ def show(run_id: str, watch: bool, unfold: bool, as_json: bool, url: str | None)
     A task's row is joined to the lines of those that it needs. Large fan-outs and long chains are folded, with their
     failed and running tasks kept in sight. The results are in --json.
 
+    TIME is how long a task has been ready or running, or took. --watch may miss a state that passes quickly.
+
     \b
     Examples:
       sidecar run show r1 --watch

@@ -44,6 +44,9 @@ def command(name: str, argv: tuple[str, ...], url: str | None, **options: Any) -
     the script is run again from the top when the step has ended. 3 means failed, 124 timed out, and 76 that the
     delivery is lost.
 
+    CMD's stdout is kept byte for byte, up to 16 MiB. A crash between its end and the recording runs it again. Under
+    `work --proxy`, its model calls are recorded as the step's own. A restart or an outage is waited out.
+
     \b
     Examples:
       label=$(sidecar step label -- ./buy-label.sh) || exit

@@ -92,7 +92,8 @@ def set_settings(
 ) -> None:
     """Change a tenant's weight or cap, and keep the rest.
 
-    With a higher cap, a tenant that is capped goes on.
+    With a higher cap, a tenant that is capped goes on. A first cap needs --max-cost and --per. This reads the settings
+    and then replaces them, so of two changes at the same moment, one may be lost.
 
     \b
     Example:

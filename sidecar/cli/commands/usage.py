@@ -43,6 +43,9 @@ def command(by: tuple[str, ...], as_csv: bool, as_json: bool, url: str | None, *
 
     The amounts are US dollars at list prices, and not an invoice. Days are in UTC.
 
+    CSV has amounts to nine decimals, and no total. A name that a spreadsheet might take for a formula, a number, a date
+    or a truth value gets an apostrophe in front, as does one that begins with one. Drop one to get the name back.
+
     \b
     Examples:
       sidecar usage --since 7d

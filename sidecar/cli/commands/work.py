@@ -59,6 +59,34 @@ def command(
     SIGTERM or Ctrl-C lets running commands finish and starts no more. A second one stops them.
 
     \b
+    What becomes of CMD:
+      stdout over 512 KiB    a nack (16 MiB with --ack); likewise if the ack is refused
+      it fails               whatever it left running is stopped
+      --timeout passes       SIGTERM, SIGKILL 2 s later, and a nack
+      cancelled or replaced  SIGTERM, and SIGKILL 0.4 s later
+      suspended or settled   it has 5 s to exit; its output and status do not count
+      the sidecar is away    it runs on, and the ack is repeated until it is answered
+      `work` is killed       it is killed too, and its event moves on within 12 s
+
+    A crash is a signal, an exit status of 129 to 159, --timeout, or the end of `work`. After any other failure, the
+    last model call is made again. If the subscription is deleted, `work` exits 1.
+
+    \b
+    --proxy sets these, by the provider's kind. It does not work on a Unix socket.
+      openai, generic  OPENAI_BASE_URL, OPENAI_API_KEY
+      anthropic        ANTHROPIC_BASE_URL, ANTHROPIC_API_KEY
+      gemini           GOOGLE_GEMINI_BASE_URL, GEMINI_API_KEY
+      mistral          MISTRAL_BASE_URL, MISTRAL_API_KEY
+      replicate        REPLICATE_BASE_URL, REPLICATE_API_TOKEN
+
+    Variables that would win over these are replaced too, and the sidecar is added to NO_PROXY. OpenAI's and Mistral's
+    URL ends in /v1, unless the provider's base_url has a version. Give the value to an SDK that does not read its
+    variable.
+
+    With --output, what a task's command prints again after a suspension is not said twice. An event's command has no
+    such check.
+
+    \b
     Examples:
       sidecar work counter --types note.written --emit note.counted -- jq '.event.data.text | length'
       sidecar work writer --types 'research.*' --concurrency 4 --timeout 10m -- python writer.py
