@@ -8,14 +8,14 @@ groups:
         labels: { severity: critical }
         annotations:
           summary: "The sidecar {{ $labels.instance }} dispatches nothing."
-          action: "Its /readyz says why. After data loss, run sidecar recover."
+          action: "Its /readyz says why. For a login or a right, run sidecar doctor; for a rebuild, wait. After data loss, restore it or run sidecar recover."
 
       - alert: SidecarGateFlapping
         expr: increase(sidecar_gate_closures_total[15m]) > 5
         labels: { severity: warning }
         annotations:
           summary: "The sidecar {{ $labels.instance }} keeps losing a backend."
-          action: "Its log has each reason. Look for slow or restarting servers."
+          action: "Its log has each reason. Look for a server that restarts or takes over 2 s to answer, and at Redis's SLOWLOG."
 
       # The second line is for a new sidecar, which may count one before its first scrape.
       - alert: SidecarStoreRolledBack
@@ -25,7 +25,7 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: "The Redis of {{ $labels.fleet }} has lost writes that it had acknowledged."
-          action: "Work may have been done twice. The sidecar.store.rolled_back event says from when."
+          action: "Work may have been done twice. The sidecar.store.rolled_back event says from when. Submit again the runs, state and definitions of that time. The journal prevents this."
 
       - alert: SidecarRedisRebuilt
         expr: >-
@@ -52,7 +52,7 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: "Answers in {{ $labels.fleet }} wait over 100 ms for the journal."
-          action: "Look at the disks and the network of the NATS servers."
+          action: "Look at the disks and the network of the NATS servers. With sync_interval: always, each write waits for a sync."
 
       # One is due at least once a day.
       - alert: SidecarJournalSnapshotOld
@@ -61,7 +61,7 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: "The journal of {{ $labels.fleet }} has had no snapshot for two days."
-          action: "Run sidecar doctor. Without snapshots the journal fills, and a rebuild takes longer."
+          action: "Run sidecar doctor. A snapshot needs room, and a sidecar that lives to its end. Without one the journal fills, and a rebuild takes longer."
 
       - alert: SidecarBacklogOld
         expr: >-
@@ -71,7 +71,7 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: "An event of {{ $labels.subscription }} in {{ $labels.fleet }} has waited over 15 minutes."
-          action: "sidecar status shows whether an agent takes from it, and what holds it back."
+          action: "sidecar status shows whether an agent takes from it, and what holds it back. An event with a far notbefore counts too."
 
       - alert: SidecarAgentsBehind
         expr: >-
@@ -93,7 +93,7 @@ groups:
         labels: { severity: info }
         annotations:
           summary: "{{ $labels.producer }} has stopped sending to {{ $labels.subscription }} in {{ $labels.fleet }}."
-          action: "If it has not simply finished, see whether that agent is alive and has work."
+          action: "If it has not simply finished, see whether that agent is alive and has work. Follow the edges upstream to the first with a backlog."
 
       - alert: SidecarWatchdogBusy
         expr: >-
@@ -104,7 +104,7 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: "The watchdog of {{ $labels.fleet }} fires for over 1% of deliveries."
-          action: "GET /v1/signals says whether agents, runs or webhooks go silent."
+          action: "GET /v1/signals says whether agents, runs or webhooks go silent. Have agents extend; for webhooks, check the provider's endpoint or raise the sla."
 
       - alert: SidecarDeadLetters
         expr: max by (fleet, subscription) (sidecar_dead_letters) > 0
@@ -128,7 +128,7 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: "Callers have queued for the budget {{ $labels.budget }} in {{ $labels.fleet }} for 15 minutes."
-          action: "Raise the quota and the budget, or give what matters a higher priority."
+          action: "If 429s pause it, lower it to the real quota. Otherwise raise the quota and the budget, or give what matters a higher priority."
 
       - alert: SidecarCapReached
         expr: max by (fleet, kind) (sidecar_capped) > 0
@@ -151,7 +151,7 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: "Webhooks of {{ $labels.provider }} in {{ $labels.fleet }} are being refused."
-          action: "The result label has the error code. For unauthorized, check the secret and the clock."
+          action: "The result label has the error code. For unauthorized, check the secret and the clock. Polls make up for too_large. Otherwise NATS is away or full."
 
       - alert: SidecarStoreWillFill
         expr: min by (fleet, store) (sidecar_store_full_in_seconds) < 14 * 86400
@@ -167,7 +167,7 @@ groups:
         labels: { severity: critical }
         annotations:
           summary: "The log of {{ $labels.fleet }} is over 80% full. At 90%, publishing is refused."
-          action: "Work off or delete the oldest backlog, or raise SIDECAR_LOG_MAX_BYTES."
+          action: "Work off or delete the oldest backlog, shorten the retention, or raise SIDECAR_LOG_MAX_BYTES and restart one sidecar."
 
       - alert: SidecarJournalFilling
         expr: >-
@@ -177,7 +177,7 @@ groups:
         labels: { severity: critical }
         annotations:
           summary: "The journal of {{ $labels.fleet }} is over 80% full. Once it is full, new data is refused."
-          action: "Raise SIDECAR_JOURNAL_MAX_BYTES, or work off backlogs, drop dead letters and purge state."
+          action: "Raise SIDECAR_JOURNAL_MAX_BYTES and restart one sidecar, or work off backlogs, drop dead letters and purge state."
 
       - alert: SidecarAuditFilling
         expr: max by (fleet) (sidecar_audit_bytes / sidecar_audit_limit_bytes) > 0.8
@@ -185,7 +185,7 @@ groups:
         labels: { severity: critical }
         annotations:
           summary: "The audit trail of {{ $labels.fleet }} is over 80% full. Once it is full, publishing is refused."
-          action: "Raise SIDECAR_AUDIT_MAX_BYTES, or export the trail and shorten SIDECAR_AUDIT_RETENTION."
+          action: "Raise SIDECAR_AUDIT_MAX_BYTES, or export the trail and shorten SIDECAR_AUDIT_RETENTION. Then restart one sidecar."
 
       - alert: SidecarRegionDown
         expr: max by (fleet, peer) (sidecar_region_connected) == 0

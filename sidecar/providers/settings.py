@@ -85,10 +85,13 @@ class Description(Model, omit_defaults=True):
     """`generic` is for any other service, which the fields below describe."""
     # The statuses that end a job. A vendor's own are added to.
     succeeded: Statuses = msgspec.field(default_factory=list)
-    """More statuses that end a job so, in any letter case. Likewise `failed`, `cancelled` and `expired`."""
+    """More statuses with which a job has succeeded, in any letter case."""
     failed: Statuses = msgspec.field(default_factory=list)
+    """Likewise, for a job that has failed."""
     cancelled: Statuses = msgspec.field(default_factory=list)
+    """Likewise, for one that was cancelled."""
     expired: Statuses = msgspec.field(default_factory=list)
+    """Likewise, for one that has expired."""
     status_paths: dict[str, UrlPath] = msgspec.field(default_factory=dict)  # by kind of job
     """Another status path for a kind of job, such as `{ batch = "/openai/batches/{id}" }` on Azure."""
 
@@ -114,9 +117,13 @@ class InferenceSettings(Model):
     paths: Annotated[list[UrlPath], Meta(min_length=1)]
     """The ends of the calls' paths, in which `*` is one segment."""
     output_cap_field: Name = Name("max_tokens")
+    """Where a request has its output limit."""
     usage_field: Name = Name("usage")
+    """Where a reply has its usage."""
     input_field: Name = Name("prompt_tokens")
+    """The input tokens, within that."""
     output_field: Name = Name("completion_tokens")
+    """The output tokens, within that."""
 
 
 class ModelSettings(Model):
@@ -155,6 +162,7 @@ class ProviderSettings(Description, kw_only=True):
     api_key: str | None = None
     """For polls and the proxy. With neither this nor a `base_url`, the sidecar does not poll."""
     api_key_file: str | None = None
+    """A file that has it, and is read again when it changes."""
     api_key_header: HeaderName | None = None
     """Where the key goes, if not in the vendor's. Only `Authorization` gets `Bearer` before it."""
     headers: dict[str, str] = msgspec.field(default_factory=dict)
@@ -162,7 +170,8 @@ class ProviderSettings(Description, kw_only=True):
     budget: Name | None = None
     """What polls and proxied calls take from. Give every sidecar the same, and the same `poll_share`."""
     poll_share: Annotated[float, Meta(ge=0, le=1)] = 0.05
-    """The part of that budget's `requests` that polls may use; of 600 a minute without one."""
+    """The part of that budget's `requests` that polls may use; of 600 a minute without one. With 0, this sidecar does
+    not poll."""
     sla: Duration | None = None
     """The default for its jobs: 5m, or 30s for a kind without webhooks."""
 
@@ -175,7 +184,7 @@ class ProviderSettings(Description, kw_only=True):
     default_output_tokens: Annotated[int, Meta(ge=0, le=10**9)] = 1024
     """A budget's estimate of the output, if the request sets no limit."""
     count_cache_reads: bool = True
-    """Whether Anthropic's cache reads count as input for a budget."""
+    """Whether Anthropic's cache reads count as input for a budget. Its own limiter may leave them out."""
     inference: InferenceSettings | None = None
     """More calls to estimate, or other usage fields for a known one."""
     default_pause: Duration = Duration(2)
@@ -190,14 +199,16 @@ class ProviderSettings(Description, kw_only=True):
     charge_usd: bool = False
     """Charge a budget's `usd` dimension. A call without a price is then a 400."""
     prices: dict[str, ModelSettings] = msgspec.field(default_factory=dict)
-    """By model, in any letter case, with `*` for any text. An exact name wins, and then the longest."""
+    """By model, in any letter case, with `*` for any text. An exact name wins, and then the longest. A listed model's
+    name also covers its dated versions."""
     path_prices: dict[str, Amount] = msgspec.field(default_factory=dict)
     """Dollars for each `POST` to such a path, whatever it uses."""
     max_output_tokens: Annotated[int, Meta(ge=1, le=10**9)] = 32768
     """The output that is reserved under a cap if the request sets no limit, up to the context window."""
     ask_usage: bool | None = None
     """Whether a streamed chat gets `stream_options.include_usage`, whose chunk is taken out of the reply. Unset, that
-    is done under a delivery, a cap or `charge_usd`, but not for `mistral` and `generic`."""
+    is done under a delivery, a cap or `charge_usd`, but not for `mistral`, `generic` and compressed requests. In a body
+    over 1 MiB it replaces all of `stream_options`."""
     require_delivery: bool = False
     """Refuse a call that names no delivery, with a 403."""
 

@@ -34,7 +34,8 @@ TEXT: Schema = {"type": "string"}
 FLAG: Schema = {"type": "boolean"}
 BYTES: Schema = {"type": "string", "format": "binary"}
 JSON: Schema = {"description": "Any JSON. It comes back exactly as it was sent."}
-TIME = named("Time", {"type": "string", "format": "date-time", "examples": ["2030-01-31T09:30:00.000Z"]})
+_A_TIME = {"type": "string", "format": "date-time", "examples": ["2030-01-31T09:30:00.000Z"]}
+TIME = named("Time", about(_A_TIME, "RFC 3339. Replies give UTC."))
 UNIX_TIME = about(
     {"anyOf": [{"type": "number", "minimum": least, "exclusiveMaximum": 10 * least} for least in (10**9, 10**12)]},
     "Seconds or milliseconds since 1970.",

@@ -44,7 +44,12 @@ operations = Operations(Tag("artifacts", "Large files, named by their content.")
     example="hello",
 )
 async def upload(service: ArtifactService, call: Call, request: web.Request) -> object:
-    """Upload up to 1 GiB of any bytes."""
+    """Upload up to 1 GiB of any bytes.
+
+    An upload that sends nothing for 60 s is a 400. Bytes that are already stored need room too, until their hash is
+    known. A failed upload is cleared up at once, or within two minutes if its sidecar died. It works while Redis is
+    away, unless it has an `Idempotency-Key`.
+    """
     try:
         return await service.upload(request.content.readany, request.content_length or 0, call.receipt)
     except (web.RequestPayloadError, HttpProcessingError):
@@ -68,6 +73,9 @@ async def download(
     """Download an artifact.
 
     Use the `url` of an upload, a delivery or a run as it is. Its token stands in for the API token.
+
+    A token that has ended is a 403, but a download that has begun may finish. One that fails, or whose hash turns out
+    wrong, is cut off short of its `Content-Length`. While Redis is away, a delivery's `url` is a 503.
     """
     stored = await service.open(sha, token)
     response = web.StreamResponse(headers=_HEADERS | {"ETag": f'"{stored.name}"'})

@@ -63,6 +63,9 @@ async def take(service: BudgetService, call: Call, name: Budget, body: Take) -> 
     """Take from every dimension, or from none.
 
     A `wait` ends at once if neither the refill nor the refunds of unsettled tickets could make room within it.
+
+    A pause is always waited for, since it may be ended. So is a budget that an older sidecar has changed in the last
+    hour. `remaining` is rounded down, unless the dimension is used with fractions.
     """
     receipt = call.receipt
     answer = await service.take(name, body, receipt)
@@ -77,7 +80,10 @@ async def take(service: BudgetService, call: Call, name: Budget, body: Take) -> 
     example={"ticket": A_TOKEN, "cost": {"tokens": 800}},
 )
 async def settle(service: BudgetService, call: Call, name: Budget, body: Settle) -> object:
-    """Refund or charge the difference, once."""
+    """Refund or charge the difference, once.
+
+    A charge may leave a bucket in debt. Its `remaining` is then negative, and takes of that dimension wait.
+    """
     return await service.settle(name, body, call.receipt)
 
 

@@ -60,7 +60,12 @@ def _refusals(steps: list[PublishStep]) -> Errors:
 async def publish(service: EventService, spans: EventSpans | None, call: Call, body: bytes) -> object:
     """Publish an event or a batch.
 
-    A batch is checked whole and logged in order. In binary mode the body may be of any media type.
+    A batch is checked whole and logged in order. A repeat within the dedup window gets the first one's `sequence`. It
+    needs only NATS; while Redis is away, the event is queued later.
+
+    In binary mode, a JSON body becomes `data`, other UTF-8 becomes a string in `data`, and anything else `data_base64`.
+    A header's value is unquoted if it is a quoted string, and then percent-decoded. `ce-artifacts` is a JSON array, or
+    a list with commas.
     """
     events, is_batch = _parse_events(call, body)
     _fill_from_headers(call, events, is_batch)
@@ -122,7 +127,12 @@ async def read(
 ) -> object:
     """Read or follow the log, claiming nothing.
 
-    With `Accept: text/event-stream` it follows the log.
+    An empty page means that you are at the end. If the log was trimmed beyond the cursor, `gap` says so at once. With
+    `run`, the events are found by the audit trail's index, so a read does not grow with the log.
+
+    With `Accept: text/event-stream` it follows the log, and each message's `id` is its cursor. A stream with no event
+    to begin with sends an `id` alone. Some libraries, such as npm's `eventsource`, pass that over: with those, begin at
+    the `cursor` of a plain `after=now` call.
     """
     if len(types) > MOST_PATTERNS:
         raise InvalidRequest(f"The query parameter 'types' may have {MOST_PATTERNS} patterns, not {len(types)}.")

@@ -1,6 +1,6 @@
 """Events in the OpenAPI document."""
 
-from sidecar.api.openapi.shapes import Schema, Sometimes, maybe, named, record
+from sidecar.api.openapi.shapes import Schema, Sometimes, about, maybe, named, record
 from sidecar.api.openapi.values import (
     DURATION,
     JSON,
@@ -36,14 +36,29 @@ _KINDS: dict[str, Schema] = {
     "artifacts": URIS,
 }
 _UNDERSTOOD = {attribute: _KINDS.get(attribute, NAME) for attribute in ATTRIBUTES | NORMALISED}
+_MEANINGS = {
+    "id": "By default the `Idempotency-Key`, or else fresh.",
+    "source": "By default the agent's name, percent-encoded if that is no URI reference.",
+    "subject": "What it is about.",
+    "run": "Groups events. No such run need exist.",
+    "cause": "The id of the event that led to this one.",
+    "schemaversion": "The schema that `data` must fit.",
+    "traceparent": "By default the request's header. With traces on, it comes to name the event's own span.",
+    "time": "By default now.",
+    "priority": "By default 5. Emitted events do not inherit it.",
+    "notbefore": "It is not dispatched before this time, or this long from now.",
+}
 _EXTENSION = {"type": ["string", "number", "boolean", "null"]}
 
 NEW_EVENT = named(
     "NewEvent",
     {
-        "description": "A CloudEvent, with `data` or `data_base64`. Its identity is its `source`, `type` and `id`.",
+        "description": "A CloudEvent, with `data` or `data_base64`. Only `type` is required. Its identity is its "
+        "`source`, `type` and `id`. An attribute of your own has a name of lower-case letters and digits, and holds "
+        "text, a number or a boolean. `expires`, `replyto`, `parent` and names that begin with `sidecar` are a 400.",
         "type": "object",
         "properties": {attribute: maybe(kind) for attribute, kind in _UNDERSTOOD.items()}
+        | {attribute: about(maybe(_UNDERSTOOD[attribute]), meaning) for attribute, meaning in _MEANINGS.items()}
         | {"type": TYPE, "data": JSON}
         | {attribute: {"description": "Ignored: the sidecar sets it."} for attribute in STAMPED},
         "required": ["type"],

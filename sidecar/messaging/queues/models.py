@@ -145,7 +145,9 @@ class InputSchema(Field):
 
 class Backoff(Model):
     initial: Duration = Duration(1)
+    """The delay after the first nack."""
     max: Duration | None = None
+    """The longest delay; by default 5 minutes, or `initial` if that is longer."""
 
     def __post_init__(self) -> None:
         if self.max is None:
@@ -162,6 +164,7 @@ class Callback(Model):
     concurrency: Annotated[int, Meta(ge=1, le=BATCH_ITEMS)] = 1
     """The most deliveries that each sidecar has unsettled."""
     protocol: CallbackProtocol = CallbackProtocol.HTTP
+    """With `a2a`, the `url` is an outside agent's base, or that of its card if it ends in `.json`."""
     token: Token | None = None
     """For A2A, the bearer token. A `PATCH` that changes `url` must give it again, or `null`."""
 
@@ -206,6 +209,7 @@ class SubscriptionSettings(Model):
     backoff: Backoff = msgspec.field(default_factory=Backoff)
     """The delay after a nack doubles each time, less up to a quarter at random. `busy` nacks count apart."""
     callback: Callback | None = None
+    """The sidecars of the agent that last gave its `url` POST each delivery to it."""
     status_url: Url | None = None
     """Gets one GET for each delivery that has been silent for SIDECAR_WATCHDOG_STALE, from the sidecar that dispatched
     it, with `{delivery}`, `{run}`, `{task}` and `{event}` filled in. It answers 200 with a `status`: `running` (and any
@@ -214,17 +218,23 @@ class SubscriptionSettings(Model):
     max_in_flight: Annotated[int, Meta(ge=1, le=1_000_000)] = 1000
     """The most deliveries that are claimed. Events that wait for a retry do not count."""
     budget: Name | None = None
-    """Each dispatch takes 1 from its `requests`, and is not refunded. While it is missing, none goes out."""
+    """Each dispatch takes 1 from its `requests`, and is not refunded. Callers in its line go first, unless the event
+    has a higher priority. It must exist when it is first named; once it is deleted, nothing goes out."""
     max_backlog: Annotated[int, Meta(ge=1, le=10**12)] | None = None
-    """At this backlog, publishing a matching event is a 429, and `sidecar.subscription.saturated` is announced; at 80%
-    of it, `sidecar.subscription.recovered`."""
+    """At this backlog, publishing a matching event is a 429, even a repeat. Emits and tasks are never refused. It is
+    checked before the write, so a batch can pass it; while Redis is away, by what the sidecar last saw."""
     breaker: Breaker | None = None
     """Stops dispatch after failures. `sidecar.breaker.opened` and `.closed` announce that."""
     order: Order = Order.NONE
-    """One event at a time, for each subject or in all. A retried dead letter joins the back of its line."""
+    """One event at a time, for each subject or in all. With `subject`, events without one are unordered, and priority
+    decides only between subjects. A retried dead letter joins the back of its line."""
     debounce: Duration | None = None
-    """An event waits this long for a later one of its type and subject. Tasks never do."""
+    """An event waits this long for a later one of its type and subject, or of its type if it has none. Tasks never
+    do."""
     secret: SigningSecret | None = None
+    """`whsec_` and 24 to 64 bytes in base64. `webhook-id` is the delivery's id in a callback. A signature does not
+    cover the URL, so in a status request it is `status_<that id>_<random>`. A sidecar that is too old to sign sends
+    status requests unsigned, and no callbacks."""
     fair: Fair | None = None
     """Tenants take turns within a priority."""
     ageing: Timeout | None = None
@@ -294,6 +304,7 @@ class Extend(Model):
     ttl: Timeout | None = None
     """From now; by default the subscription's `ack_timeout`."""
     progress: Raw = NULL
+    """For people to look at, in up to 4 KiB."""
 
 
 class LetterId(str, Field):

@@ -12,7 +12,7 @@ from sidecar.api.policy.rights import VIEW, Duty
 from sidecar.core.errors import NotFound
 from sidecar.messaging.regions.service import RegionService
 
-RETIRING = Duty("regions", "Retire a region, or take one back")
+RETIRING = Duty("regions", "Retiring a region, and taking one back")
 
 Name = Annotated[str, a_name("The other region.", "sin")]
 

@@ -38,25 +38,36 @@ class PeerSettings(Model):
     """How to reach another region's NATS, what goes there, and what that region may do here."""
 
     nats_url: str | None = None
-    """Required. Its NATS. The other `nats_` fields are as in the sidecar's own settings."""
+    """Required, or `nats_url_file`. Its NATS; several with commas."""
     nats_url_file: str | None = None
+    """A file that has `nats_url`."""
     nats_user: str | None = None
+    """This region's own user at that NATS."""
     nats_password: str | None = None
+    """That user's password."""
     nats_password_file: str | None = None
+    """A file that has it."""
     nats_token: str | None = None
+    """In place of a user."""
     nats_token_file: str | None = None
+    """A file that has that token."""
     nats_credentials: str | None = None
+    """In place of a user: the path of a file with a JWT and its seed."""
     nats_tls_ca: str | None = None
+    """The PEM file of a private authority."""
     nats_tls_cert: str | None = None
+    """The PEM file of a client certificate."""
     nats_tls_key: str | None = None
+    """That certificate's key."""
     send: list[Pattern] = msgspec.field(default_factory=list)
     """The types of the events that go there."""
     max_bytes: Size = Size(GIB)
-    """Once this much is held for it, writes that would travel there get a 507."""
+    """Once this much is held for it, writes that would travel there get a 507. From `1MiB` to `1TiB`."""
     retention: Duration = Duration(3 * 86400)
     """How long what it has confirmed is kept, in case it goes back to a backup."""
     allow: dict[str, list[str]] | None = None
-    """What it may do here, in the fields of a policy."""
+    """What it may do here: `publish`, `tasks`, `spaces`, `leases`, `once`, `budgets` and `tenants`, as in a policy.
+    Without this, it may do whatever some policy allows, or all if there is none."""
 
     def nats_settings(self) -> Settings:
         """The login as if it were the sidecar's own, so that it has the same checks and the same files."""

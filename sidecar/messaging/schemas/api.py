@@ -67,7 +67,18 @@ async def _page(service: SchemaService, only_type: str | None, cursor: str, limi
 async def put(service: SchemaService, call: Call, type: EventType, version: Semver, body: bytes) -> Answer:
     """Register a version, for good.
 
-    Within a major version, a property may not become required, be removed or change its type.
+    A version has up to 64 characters. The same schema again is a 200, however it is written. The dialect is 2020-12,
+    unless `$schema` names draft 4, 6, 7 or 2019-09. No key may occur twice. Recursion must step into a property or an
+    item, and the references that apply to one value may expand to 10,000 subschemas, 128 deep.
+
+    It is compared with every other version of its major, from the lower to the higher. A property may not become
+    required, be removed or change its type, even to a wider one. The comparison follows `properties`,
+    `patternProperties`, `additionalProperties`, items, `$ref`, `allOf`, `anyOf` and `oneOf`; in a `path`, `*` is any
+    item or other property. A property has the types of all alternatives that declare it, and each old alternative needs
+    a new one that requires no more. Other constraints are not compared.
+
+    Pre-releases count like any version, and 0.9.0 after 1.0.0 becomes the default. A sidecar that misses the news of a
+    version learns of it on its next tick, or before it refuses an event.
     """
     # Elsewhere an empty body is {}. Here that slip could never be taken back.
     if not body.strip():

@@ -10,7 +10,7 @@ from aiohttp import web
 
 from sidecar.api.call import Call, Streamed
 from sidecar.api.http.sse import OUTAGE_PAUSE_SECONDS, EventStream
-from sidecar.api.openapi.shapes import record, word
+from sidecar.api.openapi.shapes import about, record, word
 from sidecar.api.openapi.values import A_DELIVERY
 from sidecar.api.operation import Operations, Reply, Requires
 from sidecar.api.params import a_count, a_flag
@@ -27,7 +27,14 @@ from sidecar.messaging.transports.sockets import Sockets
 from sidecar.messaging.transports.tether import Tether
 
 _SILENT = "The deliveries of this stream expired, and none was settled since. Connect again for more."
-_LOST = record(id=A_DELIVERY, reason=word("cancelled", "expired", "released", "moved", "unknown"))
+_LOST = record(
+    id=A_DELIVERY,
+    reason=about(
+        word("cancelled", "expired", "released", "moved", "unknown"),
+        "`cancelled`: with its task, run or subscription. `released`: a sidecar gave it back. `moved`: another sidecar "
+        "now looks after it. `unknown`: it is over, and the message that said why was lost.",
+    ),
+)
 _EVENTS = {"delivery": shapes.DELIVERY, "lost": _LOST}
 
 operations = Operations(deliveries.TAG, gate=Requires.BOTH)
@@ -50,6 +57,10 @@ async def stream_deliveries(
     """Take deliveries as a stream.
 
     Once one expires, no more come until one is settled or extended, however late.
+
+    After 30 s of that with nothing unsettled, it ends with the error `delivery_lost`: connect again. A delivery whose
+    connection ends costs an attempt, unless the agent hung up before it was sent, or within half a second of settling
+    the one before.
     """
     if kernel.draining:
         raise Draining

@@ -60,6 +60,10 @@ async def read(
     """Read or follow the audit trail.
 
     With `Accept: text/event-stream` it follows the trail.
+
+    Filters combine, and a short page is the last for now. It works while Redis is away. It checks no hashes, and passes
+    over a block that cannot be read or repeats an earlier one. If NATS loses the whole trail, `seq` begins again at 1,
+    and earlier cursors mean nothing.
     """
     resumed = call.resumed_at(parse_cursor)
     # The later one wins, so that a client can add the cursor to the query that it began with.
@@ -85,7 +89,16 @@ async def verify(
     service: AuditService,
     head: Annotated[str | None, Param(SHA, "An earlier head, which the chain must still have.", parse=check_hash)],
 ) -> object:
-    """Check the chain for gaps and edits."""
+    """Check the chain for gaps and edits.
+
+    It needs both backends. The first 100 problems are listed, each with its `block`, a sequence in the audit stream:
+
+    - `edited`: it does not have the hash that the next block, or Redis, has for it.
+    - `corrupt`: it cannot be read, or has the wrong number of lines.
+    - `inserted`: it repeats the `seq` of earlier records.
+    - `missing`: records are gone that neither their retention nor `drop_oldest` took.
+    - `unknown_head`: no block has the hash in `head`.
+    """
     return msgspec.to_builtins(await service.verify(head))
 
 

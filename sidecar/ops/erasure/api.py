@@ -65,6 +65,9 @@ async def begin(service: ErasureService, call: Call, body: ErasureRequest) -> An
     """Erase a run, a tenant or spaces.
 
     It covers what exists now, cancels what is unfinished, and cannot be taken back.
+
+    Under a policy it also needs the right to each of its `spaces`, and an agent that is bound to tenants may erase only
+    those. `*` is no wildcard. At most 20 are under way at once.
     """
     return json_answer((await service.begin(body, call.receipt)).view(), 202)
 
@@ -75,5 +78,8 @@ async def show(
     id: Annotated[str, a_name("The erasure.", _ID)],
     wait: Annotated[float, a_wait("it is done")],
 ) -> object:
-    """Show an erasure."""
+    """Show an erasure.
+
+    Its record is kept for 30 days. After a kill or an outage, `counts` may be too low.
+    """
     return (await service.show(id, wait)).view()

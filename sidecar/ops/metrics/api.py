@@ -57,7 +57,13 @@ _WINDOW = Param(
 
 @operations("GET /v1/signals", "getSignals", ok(such_as(Signals, _QUIET)), needs=VIEW)
 async def signals(service: MetricService, window: Annotated[float, _WINDOW]) -> object:
-    """Show arrivals, delays and the watchdog's fires."""
+    """Show arrivals, delays and the watchdog's fires.
+
+    They are the whole namespace's, for whole minutes and the current one. Other sidecars' figures are up to 2 s late,
+    or a tick among more than 8 sidecars. Percentiles are estimated from buckets. A task counts as sent by the agent
+    that met its last need. The watchdog fires for a status request, a stalled run, and a job that a poll ended although
+    it has webhooks; its `rate` is for each delivery.
+    """
     return msgspec.to_builtins(await service.signals(window))
 
 
@@ -69,7 +75,10 @@ async def signals(service: MetricService, window: Annotated[float, _WINDOW]) -> 
     errors=[NotFound],
 )
 async def backlog(service: MetricService, name: Annotated[str, a_name("The subscription.", "writer")]) -> object:
-    """Show a subscription's backlog over time."""
+    """Show a subscription's backlog over time.
+
+    The last 180 samples, taken every few seconds while it moves.
+    """
     return {
         "samples": [{"time": format_time(at), "backlog": count} for at, count in await service.window.backlog(name)]
     }

@@ -33,9 +33,17 @@ METRICS = {
     "events_published": _counter("Events published through this sidecar, without duplicates."),
     "arrivals": _counter("Events queued.", "producer", "subscription"),
     "dispatches": _counter("Deliveries handed out.", "subscription"),
-    "deliveries_ended": _counter("Deliveries that ended.", "subscription", "outcome"),
+    "deliveries_ended": _counter(
+        "Deliveries that were acked, nacked, expired, released, cancelled, suspended or dead.",
+        "subscription",
+        "outcome",
+    ),
     "dead_letters_made": _counter("Events that were given up.", "subscription"),
-    "duplicates_suppressed": _counter("Repeats that changed nothing.", "kind", first="event ack call once webhook"),
+    "duplicates_suppressed": _counter(
+        "Repeats of an event, ack, webhook, once or call that changed nothing.",
+        "kind",
+        first="event ack call once webhook",
+    ),
     "calls_forbidden": _counter("Calls that the policy refused.", "right"),
     "gate_closures": _counter("Times that dispatch closed because a backend was away or in doubt."),
     "runs_archived": _counter("Runs that left Redis for the archive."),
@@ -61,7 +69,9 @@ METRICS = {
     "proxy_tokens": _counter("Tokens that providers reported through the proxy.", "provider", "direction"),
     "proxy_replays": _counter("Proxied calls that were answered from a recording.", "provider"),
     "proxy_recordings": _counter("Replies under a delivery: recorded, or else why not.", "provider", "result"),
-    "cost_usd": _counter("What calls and tools have cost.", "provider"),
+    "cost_usd": _counter(
+        "What calls and tools have cost, without the estimates for sidecars that had gone.", "provider"
+    ),
     "saved_usd": _counter("What replayed calls had cost the first time.", "provider"),
     "estimated_usd": _counter("Reservations that were charged as estimated, as their sidecar had gone.", "provider"),
     "unpriced_calls": _counter("Calls whose price is not known.", "provider"),

@@ -33,7 +33,10 @@ operations = Operations(FLEET, gate=Requires.BOTH)
     "GET /v1/agents", "listAgents", ok(page("agents", record(name="writer", instances=[_INSTANCE]))), needs=VIEW
 )
 async def index(presence: Presence, cursor: NameCursor, limit: Limit) -> object:
-    """List the agents with live sidecars."""
+    """List the agents with live sidecars.
+
+    The figures are as of each sidecar's last tick. A killed one is listed for two and a half ticks.
+    """
     found = sorted((it for it in await presence.instances() if it.agent > cursor), key=lambda it: (it.agent, it.id))
     agents = [(name, list(map(_view, group))) for name, group in groupby(found, lambda it: it.agent)]
     last = agents[limit - 1][0] if len(agents) > limit else None

@@ -39,7 +39,11 @@ async def started(health: Health) -> object:
 
 @operations("GET /readyz", "ready", _yes_or_no("ready"), needs=PUBLIC)
 async def ready(health: Health) -> object:
-    """Is dispatch open?"""
+    """Is dispatch open?
+
+    A closed connection shows at once, and a backend that hangs with the next call or tick. A sidecar that serves only
+    the ingress needs only NATS.
+    """
     return _verdict("ready", health.why_not_ready())
 
 

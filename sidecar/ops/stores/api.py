@@ -25,5 +25,10 @@ operations = Operations(FLEET, gate=Requires.BOTH)
 
 @operations("GET /v1/stores", "getStores", ok(record(stores=[_STORE])), needs=VIEW)
 async def show_stores(service: StoreService) -> object:
-    """Show each store's size, and when it will be full."""
+    """Show each store's size, and when it will be full.
+
+    The rate is the last day's, or the last hour's if that fills the store sooner and within a day. It comes from sizes
+    that are noted every 15 minutes while there is work, or else from the age of a stream's oldest message. The
+    journal's `bytes` are its last snapshot's, and its `limit_bytes` 30% of its stream's.
+    """
     return {"stores": msgspec.to_builtins(await service.forecasts())}

@@ -59,7 +59,12 @@ operations = Operations(FLEET, gate=Requires.NOTHING)
 
 @operations("GET /v1/changes", "followChanges", {200: _CHANGES}, needs=VIEW, errors=[Draining])
 async def follow(request: web.Request, call: Call, kernel: Kernel, assembly: Assembly, changes: Changes) -> Streamed:
-    """Hear that something has changed, as the dashboard does."""
+    """Hear that something has changed, as the dashboard does.
+
+    `status` comes first, and when the namespace closes or opens. `changed` follows an audit record, again 2.5 s later,
+    and a tick on which the live sidecars or a budget have changed. `time` comes after 5 s of silence. A right that
+    depends on a call's body is in neither `refused` nor `limited`.
+    """
     if kernel.draining:
         raise Draining
     policy = restrictions((it.operation for it in assembly.endpoints), call.caller)

@@ -25,7 +25,7 @@ from sidecar.work.spending.models import CostCapBusy, CostCapReached, UnpricedMo
 from sidecar.work.steps.api import StepName
 
 _HEADERS = {
-    "Sidecar-Budget": a_name("The budget to use, instead of the provider's. Repeat it to take from several, or none."),
+    "Sidecar-Budget": a_name("In place of the provider's. Repeat it, or use commas, for up to 8."),
     "Sidecar-Run": a_name("The run that pays for the call, and whose caps hold for it."),
     "Sidecar-Tenant": a_name("The tenant that pays for the call, and whose cap holds for it."),
     "Sidecar-Priority": Param(PRIORITY | {"default": 5}, "The place in the budget's line.", 7),
@@ -118,6 +118,11 @@ async def forward(
 
     Any method, query and body pass as they are, with no size limit and no retry. The sidecar adds the key, waits for
     the budget and settles it. Its own errors also have `error`, in the form that the SDKs read.
+
+    A path with a `.` or `..` segment is a 400, and so are an unknown `Sidecar-Job-*` header, and `TRACE` to a provider
+    with a key. Hop-by-hop and `Sidecar-*` headers are dropped both ways, and no cookie is kept. If the reply has to be
+    read, `Accept-Encoding` keeps only gzip and deflate. If the provider breaks off in mid-body, the connection is
+    closed without a proper end.
     """
     return await _pass_on(service, request, provider, 3)
 
@@ -129,6 +134,14 @@ async def forward_under_delivery(
 
     A whole 2xx reply to a POST is recorded with the delivery's work, and answers the same request in a later dispatch.
     An open call keeps the delivery from expiring, and is cut off if the delivery is lost.
+
+    A stream that breaks off or ends in an error event is not recorded. Headers, a multipart boundary and the order of
+    different requests do not count. A replay comes at once and uncompressed, without cookies or rate-limit headers, and
+    with `[key]` where the reply had a provider's key of 20 characters or more.
+
+    The request is read whole first: up to 1 GiB, and past 1 MiB into `TMPDIR`. If a backend goes away in mid-call, the
+    reply's end waits up to 10 s. The sidecar then tries for 10 minutes to record it, unless it is over 384 KiB and NATS
+    stayed away. With `/output` before `/proxy`, the path means `Sidecar-Output: true`.
     """
     return await _pass_on(service, request, provider, 5, id)
 

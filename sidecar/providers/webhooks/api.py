@@ -56,6 +56,12 @@ async def receive(
 
     Only on the ingress listener (SIDECAR_INGRESS_LISTEN), not on the API's. The sender proves itself as the provider's
     `auth` says: by Standard Webhooks, an HMAC, a bearer secret or a client certificate.
+
+    A body must arrive in 10 s, and a connection serves one request, in 20 s. Once the log is 93% full, it is a 507. A
+    form whose one field is `payload` is read as the JSON in it, and any other as an object of its fields.
+
+    Within the dedup window, a repeat is not stored again. That is one with a known `webhook-id`; for other kinds of
+    `auth`, one with the same body and the same `X-GitHub-Delivery` or `Idempotency-Key`, if any.
     """
     sender = service.sender(provider)
     with service.counting(provider):

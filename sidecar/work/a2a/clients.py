@@ -24,6 +24,7 @@ class ClientSettings(Model):
     token: Token | None = None
     """What it sends as a bearer token. Its tasks outlast a new token, but not a new name."""
     token_file: str | None = None
+    """In place of `token`: a file that has it, and is read again when it changes."""
     tenant: TenantName | None = None
     """The tenant of its tasks, for fair turns, caps and erasure."""
 

@@ -56,7 +56,11 @@ operations = Operations(Tag("jobs", "Long work at a provider. Its end becomes ex
     example={"provider": "openai", "id": "batch_42", "kind": "batch", "run": "r1", "sla": "5m"},
 )
 async def register(service: JobService, call: Call, body: JobRequest) -> Answer:
-    """Register a provider's job."""
+    """Register a provider's job.
+
+    For a known job that is still open, it changes the fields that it gives. A webhook that came up to 26 hours earlier
+    counts. A job that is registered again after its retention, but within the dedup window, has no second event.
+    """
     body.tenant = await call.caller.tenant_for(body.tenant)
     registered = await service.register(body, call.traceparent, call.receipt)
     return created(registered.job.whole_view(), registered.is_new)
@@ -75,7 +79,10 @@ async def index(
     cursor: Cursor,
     limit: Limit,
 ) -> object:
-    """List jobs."""
+    """List jobs.
+
+    Oldest first, and without payloads.
+    """
     found = await service.page(JobFilter(provider, state, run, id, contains, overdue), cursor, limit, newest_first)
     return {"jobs": [job.view() for job in found.jobs], "cursor": found.cursor and str(found.cursor)}
 

@@ -51,11 +51,13 @@ class JobRequest(Model):
     kind: Name | None = None
     """By default it is told from the id, or is the provider's first."""
     run: Name | None = None
+    """For its event."""
     type: OwnType | None = None
     """For its event, in place of `sidecar.job.<outcome>`."""
     sla: Duration | None = None
     """It is not polled before this, which counts from its first registration."""
     deadline: Timeout | None = None
+    """By default 26 hours, from its first registration."""
     on_timeout: OnTimeout | None = None
     """At its `deadline`, `alert` announces `sidecar.job.overdue` and keeps watching, and `fail` ends it as `timed_out`.
     `retry` also dispatches parked work again, which then needs a new job."""

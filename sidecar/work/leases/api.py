@@ -66,7 +66,10 @@ operations = Operations(
 
 @operations("GET /v1/leases", "listLeases", ok(page("leases", _LEASE)), needs=VIEW)
 async def index(service: LeaseService, cursor: NameCursor, limit: Limit) -> object:
-    """List the leases in use."""
+    """List the leases in use.
+
+    Each has its first 20 holders and waiters; `holding` and `waiting` count all.
+    """
     states, last = await service.page(cursor, limit)
     return page_by_name("leases", [state.view() for state in states], last)
 
@@ -83,6 +86,9 @@ async def acquire(service: LeaseService, call: Call, name: Lease, body: Acquire)
     """Acquire a lease.
 
     Waiters are served in order of arrival. With `delivery`, it ends when that delivery does.
+
+    A waiter that does not come within 3 s of its turn is taken for dead, with its sidecar's other waiters. If that
+    sidecar was only slow, they get their places back.
     """
     receipt = call.receipt
     grant, _ = await service.acquire(name, body, receipt)
@@ -97,7 +103,10 @@ async def acquire(service: LeaseService, call: Call, name: Lease, body: Acquire)
     example={"token": A_TOKEN},
 )
 async def release(service: LeaseService, call: Call, name: Lease, body: Release) -> object:
-    """Release a lease."""
+    """Release a lease.
+
+    `released` is false if it had already ended.
+    """
     return {"released": await service.release(name, str(body.token), call.receipt)}
 
 
@@ -129,7 +138,12 @@ async def hold(
     delivery: Annotated[str | None, Param(NAME, "A delivery that it ends with.")],
     detect_deadlock: Annotated[bool, a_flag("Refuse at once if the holders wait for what that delivery holds.")],
 ) -> Streamed:
-    """Hold a lease while connected."""
+    """Hold a lease while connected.
+
+    The sidecar renews it, with no `max_hold` unless you give one. It is released when you hang up, and expires within 9
+    s if the sidecar dies. The `reason` of `lost` is `expired`, `broken`, `released`, `draining` or
+    `backend_unavailable`. A break or a shutdown frees the lease as it sends that, with no time to finish.
+    """
     terms = convert(Acquire, {"wait": wait, "max_hold": max_hold, "permits": permits, "delivery": delivery})
     terms.ttl, terms.detect_deadlock = Timeout(timing.HOLD_SECONDS), detect_deadlock
     region = await calls.region_of(call, terms)
@@ -167,7 +181,10 @@ async def break_open(
         Param(between(0, 10**16 - 1), "Only from the holder with this fence.", parse=parse_fence, is_condition=True),
     ],
 ) -> object:
-    """Take a lease from its holders, or from one."""
+    """Take a lease from its holders, or from one.
+
+    Waiters stay in line.
+    """
     return {"broken": await service.break_open(name, fence, call.receipt)}
 
 

@@ -47,6 +47,10 @@ async def make(service: LinkService, call: Call, id: RunId, body: LinkRequest) -
     """Make a link to a run's output.
 
     Whoever has it can read the output of the run and its descendants, and nothing else. `ttl` is at most 30 days.
+
+    It answers as `GET /v1/runs/{id}/output` does, with smaller pages. Once it has expired or is revoked, or its run is
+    gone, it is a 403, the same for every cause; an open stream ends with an `error` event within a tick. A later run
+    with the same id does not revive it.
     """
     return await service.make(id, body.ttl, call.receipt)
 
@@ -62,6 +66,8 @@ async def revoke(service: LinkService, call: Call, id: RunId) -> object:
     """Revoke all of a run's links.
 
     Their open streams end. A link that is made later is good.
+
+    A link to its parent stays good too.
     """
     return {"revoked": await service.revoke(id, call.receipt)}
 

@@ -59,7 +59,10 @@ async def index(
     errors=[*_TAKEN, DeliveryLost, Draining],
 )
 async def claim(service: OnceService, call: Call, key: Key, body: Claim) -> object:
-    """Ask for permission to act."""
+    """Ask for permission to act.
+
+    Only a 200 is permission. The key is then `in_progress` until it is done or released, and `unknown` after its `ttl`.
+    """
     receipt = call.receipt
     answer = await service.claim(key, body, receipt)
     view = {"token": answer["token"], "expires_at": format_time(answer["expires_at"])}
@@ -76,7 +79,10 @@ async def claim(service: OnceService, call: Call, key: Key, body: Claim) -> obje
     errors=[*_TAKEN, NotFound],
 )
 async def finish(service: OnceService, call: Call, key: Key, body: Done) -> object:
-    """Report that it happened."""
+    """Report that it happened.
+
+    It is safe to repeat. If a retry has replaced the token, the answer is the key's 409.
+    """
     return await service.finish(key, body, call.receipt)
 
 
@@ -84,7 +90,10 @@ async def finish(service: OnceService, call: Call, key: Key, body: Done) -> obje
     "POST /v1/once/{key}/release", "releaseOnce", ok(record(released=True)), needs=_MAY_USE, example={"token": A_TOKEN}
 )
 async def release(service: OnceService, call: Call, key: Key, body: Release) -> object:
-    """Report that it did not happen."""
+    """Report that it did not happen.
+
+    The next caller may then claim it.
+    """
     return {"released": await service.release(key, str(body.token), call.receipt)}
 
 

@@ -62,6 +62,10 @@ async def say(service: OutputService, settler: Settler, call: Call, id: Delivery
     """Say something to those who watch the run.
 
     An item has `text` or `data`. One with a `key` is said once for this work.
+
+    A request may have 512 KiB, and does not extend the delivery. The work must have a `run`; for an event whose run has
+    ended or is another tenant's, it is a 409. If no such run exists, the output is under that id and never has an
+    `end`.
     """
     items, receipt = read_said(body), call.receipt
     await settler.require_settleable(id)
@@ -83,6 +87,17 @@ async def read(
     """Read a run's output, with that of its descendants.
 
     A stream ends with the run.
+
+    It has the descendants until then; read an undo run, or a detached child that goes on, by its own id. Any agent that
+    knows the id may read it.
+
+    `task` comes at each dispatch and at each task's end. Those are stored only from the run's first output or reader
+    on; for the time before, they show the latest start and end of its first 256 tasks. In a namespace that has never
+    had output, they come when the run ends.
+
+    `reset` takes back what a task has said since its last suspension, and frees those keys. It comes at once after a
+    nack, and after an expiry with the next dispatch. What was said before a cancel stays, and so does a failed task's
+    until it is retried. After a retry of the run, an `end` may stand amid the rest.
     """
     return await serve_output(call, service, id, after, limit, wait, format=format)
 

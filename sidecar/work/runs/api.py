@@ -35,7 +35,7 @@ from sidecar.work.usage.shapes import USAGE
 STEERING = Duty("runs", allows="Cancelling, retrying, forking and resolving, and so answering approvals")
 
 _VERSION_PATTERN = r"[0-9]{1,16}\.[0-9a-f]{1,16}"
-_VERSION = about("1896082200000000.0", "For `if_version`.")
+_VERSION = about("1896082200000000.0", "For `if_version`. A task's changes with its state, and a run's with any retry.")
 _REJECTION = record(at=TIME, agent=maybe("editor"), error=maybe("Too long."), resolved_by=Sometimes("Ada"))
 WAITING_FOR = named(
     "WaitingFor",
@@ -67,7 +67,7 @@ _TASK = named(
         region=Sometimes(about("sin", "Where it is worked, if it names a region.")),
         remote_run=Sometimes(about(TEXT, "The run that stands in for it in that region, once it has arrived.")),
         quorum=Sometimes(2),
-        clock=Sometimes("draft:1"),
+        clock=Sometimes(about("draft:1", "An entry for it and each task before it; left out past 256.")),
         dead_letter=Sometimes(TEXT),
         job=Sometimes(record(provider="openai", id="batch_42")),
         waiting_for=Sometimes(WAITING_FOR),
@@ -206,6 +206,8 @@ async def submit(service: RunService, call: Call, wait: UntilEnded, body: RunReq
     """Submit a run.
 
     A task has `to`, a subscription, or is `manual`. A cycle or an unknown need is a 400.
+
+    The same `id` again is a 200, or a 409 if the body differs.
     """
     given_id, receipt = body.id or call.idempotency_key, call.receipt
     run_id = str(given_id or random_id())
@@ -239,7 +241,11 @@ async def index(
     cursor: Cursor,
     limit: Limit,
 ) -> object:
-    """List runs, newest first."""
+    """List runs, newest first.
+
+    All filters but `contains` and the flags with `false` use an index. Only a search for labels that are each common,
+    but seldom on one run, grows with the number of runs.
+    """
     labels, now = list(dict.fromkeys(label or ())), kernel.now()
     if len(labels) > MOST_LABELS:
         raise InvalidRequest(f"The query parameter 'label': no run has more than {MOST_LABELS}.")
@@ -258,7 +264,11 @@ async def show(
     tasks: Annotated[bool, a_flag("False leaves out the tasks and the input.", True)],
     results: Annotated[bool, a_flag("False leaves out their results.", True)],
 ) -> object:
-    """Show a run."""
+    """Show a run.
+
+    Past 16 MiB of results, a task has `result_omitted`. What a sidecar of the first release handled may be missing from
+    `last_failure`, `retry_at` and `rejections`.
+    """
     return await service.show(id, wait, tasks, results)
 
 
@@ -277,7 +287,10 @@ async def approvals(service: RunService, cursor: Cursor, limit: Limit) -> object
 
 @operations("POST /v1/runs/{id}/cancel", "cancelRun", ok(RUN), needs=STEERING, errors=[NotFound, RunConflict])
 async def cancel(service: RunService, call: Call, id: RunId, if_version: IfRunVersion) -> object:
-    """Cancel a run."""
+    """Cancel a run.
+
+    Its deliveries are lost at once, and its descendants are cancelled shortly after. A failed run stays `failed`.
+    """
     await service.cancel(id, if_version, call.receipt)
     return await service.show(id, 0)
 
@@ -305,6 +318,9 @@ async def retry(
     """Retry its failed and skipped tasks.
 
     With `tasks`, only those failed ones, and the ones that were skipped for them.
+
+    A done run stays as it is, and a cancelled or undone one is a 409. A done task is never worked again, nor one that
+    `cancel_rest` has ended.
     """
     await service.retry(id, body, if_version, if_failed, call.receipt)
     return await service.show(id, 0)
@@ -324,6 +340,10 @@ async def fork(service: RunService, call: Call, id: RunId, wait: UntilEnded, bod
 
     The tasks in `from`, undone ones and all after them are worked afresh. Other done tasks keep their results.
     It has the same cap, with nothing spent, so to fork a run that is under one takes the duty `caps` too.
+
+    It has the same labels, artifacts and length of deadline, but its own trace and event ids, and no parent. The first
+    run may still be running. Kept tasks are undone if the fork fails. An undo run cannot be forked. With an `input`, it
+    needs the rights to submit its tasks.
     """
     given_id, receipt = body.id or call.idempotency_key, call.receipt
     run_id = str(given_id or random_id())
@@ -360,6 +380,9 @@ async def retry_task(
 async def resolve(
     service: RunService, call: Call, id: RunId, task: TaskName, if_version: IfTaskVersion, body: Resolution
 ) -> object:
-    """End a task from outside, as an approval or a repair."""
+    """End a task from outside, as an approval or a repair.
+
+    It must be ready or running.
+    """
     await service.resolve(id, task, body, if_version, call.receipt)
     return await service.show_task(id, task)

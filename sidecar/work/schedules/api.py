@@ -95,6 +95,9 @@ async def put(service: ScheduleService, call: Call, name: Name, body: ScheduleSe
     """Create or replace a schedule.
 
     It has `cron` or `every`, and `event` or `run`. Repeating this moves no slot, and ends no pause.
+
+    Other times count from now. A name may have 224 bytes. A full store or backlog only delays a slot. After a recovery
+    from a lost Redis, it goes on from that moment, and has forgotten its last run.
     """
     if call.caller.has_policy and (tenant := await call.caller.tenant_for(body.tenant)) != body.tenant:
         body.give_to(str(tenant))
@@ -131,7 +134,10 @@ async def trigger(service: ScheduleService, call: Call, name: Name) -> object:
 
 @operations("POST /v1/schedules/{name}/pause", "pauseSchedule", ok(_SCHEDULE), needs=_MAY_USE)
 async def pause(service: ScheduleService, call: Call, name: Name) -> object:
-    """Fire no more slots."""
+    """Fire no more slots.
+
+    One that is queued is dropped.
+    """
     return (await service.pause(name, True, call.receipt)).view()
 
 

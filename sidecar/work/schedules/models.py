@@ -63,12 +63,12 @@ def _body_of(route: str) -> Meta:
 
 class ScheduleSettings(Model):
     cron: CronLine | None = None
-    """Five fields, with names, or `@hourly` to `@yearly`. A line with both a day of the month and a weekday fires on
-    either. A step that is longer than its field is a 400."""
+    """Names may stand for numbers, as in `SAT-SUN`. A line with both a day of the month and a weekday fires on either.
+    A step that is longer than its field is a 400."""
     every: Timeout | None = None
     """In place of `cron`; at least 1 s. Its slots are its multiples since 1970, so `1h` fires on the hour."""
     timezone: Timezone = Timezone("UTC")
-    """An IANA name, for `cron`."""
+    """For `cron`."""
     event: Annotated[Raw, _body_of("POST /v1/events")] = NULL
     """This or `run`: a body without `id`, of up to 256 KiB."""
     run: Annotated[Raw, _body_of("POST /v1/runs")] = NULL

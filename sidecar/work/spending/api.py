@@ -44,6 +44,8 @@ async def report(service: SpendingService, call: Call, id: DeliveryId, body: Too
     """Add what a tool has cost.
 
     It is counted even if it passes a cap, and the run or the tenant is then capped.
+
+    Send an `Idempotency-Key`, so that a repeat counts once.
     """
     await service.report(id, body, call.receipt)
     return {"recorded": True}

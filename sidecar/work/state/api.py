@@ -125,7 +125,11 @@ async def read(
     ],
     at: At,
 ) -> Answer:
-    """Read a key."""
+    """Read a key.
+
+    After a write that was refused or had an unknown outcome, the next read of that key asks Redis. A read whose age
+    cannot be known is a 503.
+    """
     body = await (service.read_at(space, key, at.revision) if at else service.read(space, key, max_staleness))
     if body is None:
         when = f" at revision {at.revision}" if at else ""
@@ -163,7 +167,11 @@ async def put(
 async def patch(
     service: StateService, call: Call, space: Space, key: Key, if_revision: IfRevision, delivery: Delivery, body: Raw
 ) -> object:
-    """Change top-level fields, without conflicts."""
+    """Change top-level fields, without conflicts.
+
+    An absent key starts as `{}`, and fields that are not named keep their bytes. A patch that would hold Redis too
+    long, such as a `remove` from tens of thousands, is worked out by the sidecar while others to that key wait.
+    """
     return await _write(service, call, parse_patch(space, key, body), if_revision, delivery)
 
 
@@ -187,7 +195,11 @@ async def delete(
     purge: Annotated[bool, a_flag("Also remove the key's history, even if the key is deleted already.")],
     body: Raw,
 ) -> object:
-    """Delete a key."""
+    """Delete a key.
+
+    After a purge, a read `at` an earlier revision finds no such key. A watch that is behind sees each purged write as a
+    deletion with `purged`, so the key's name stays in the history until that moves on.
+    """
     write = parse_delete(space, key, body)
     write.purge = purge
     return await _write(service, call, write, if_revision, delivery)
@@ -206,7 +218,10 @@ async def _write(service: StateService, call: Call, write: Write, expected: int 
 async def history(
     service: StateService, space: Space, key: Key, cursor: Annotated[int | None, a_cursor(parse_cursor)], limit: Limit
 ) -> object:
-    """List a key's changes, newest first."""
+    """List a key's changes, newest first.
+
+    A key that was deleted at or before `oldest_revision` has left no trace.
+    """
     found = await service.history(space, key, cursor, limit)
     return {
         "changes": [it.change_view() for it in found.changes],
@@ -234,7 +249,12 @@ async def index(
     cursor: Annotated[tuple[Position, str] | None, a_cursor(_parse_page_cursor)],
     limit: Limit,
 ) -> object:
-    """List a space, as of one revision."""
+    """List a space, as of one revision.
+
+    It is in order of keys, and always asks Redis. Unlike `prefix`, `contains` looks at every key. Each page keeps its
+    revision in the history for 10 s, up to 100,000 revisions and 64 MiB beyond the limits; past that, the next is a
+    410.
+    """
     if at and latest:
         raise InvalidRequest("Give 'at' or 'latest', not both.")
     # The cursor holds the revision, so that all pages are of one moment.
@@ -282,11 +302,19 @@ async def delete_space(service: StateService, call: Call, space: Space) -> objec
     """Remove a space, with its keys, history and settings.
 
     A global space is emptied in the other regions too, where it keeps its settings and any later writes.
+
+    Caches drop it, streams get a new snapshot, and polls and listings get a 410. Declared settings come back. Its
+    revisions go on where they ended. That is kept for 10,000 empty spaces; beyond them, every new space begins above
+    those that were let go.
     """
     return {"deleted": True, "revision": await service.delete_space(space, call.receipt)}
 
 
 @operations("GET /v1/spaces/{space}", "getSpace", ok(_SPACE), needs=MAY_READ, viewers=True)
 async def show_space(service: StateService, space: Space) -> object:
-    """Show a space."""
+    """Show a space.
+
+    A divergence is a change that this sidecar had to fetch and whose push had not come 2 s later, or a history that did
+    not go on from its position.
+    """
     return await service.show_space(space)

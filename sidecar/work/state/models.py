@@ -63,6 +63,7 @@ class Scope(Choice):
 
 class SpaceSettings(Model):
     mode: Mode = Mode.PULL
+    """With `push`, each sidecar that reads the space gets every change, and fetches only values over 24 KiB."""
     max_staleness: Duration | None = None
     """How old a read may be; by default 0 for `pull`, and 15 s for `push`."""
     history: Annotated[int, Meta(ge=1, le=1_000_000)] = 10_000

@@ -66,6 +66,8 @@ async def serve(
     """See every change, in order.
 
     With `Accept: text/event-stream` it keeps sending, and begins with a snapshot unless it has `after`.
+
+    If the history overtakes a snapshot that is being sent, the connection is broken off: connect again.
     """
     replica = service.replicas.use(space)
     watch = Watch(kernel, replica, prefix, call.resumed_at(Position.parse) or after)

@@ -125,6 +125,22 @@ async def take(
     """Take a step.
 
     A step that has ended answers from the record, in whichever attempt.
+
+    A delivery that has only expired still records. After a suspension, the same call gets the same 202 for 15 minutes.
+    After a 400, 404, 413 or `run_conflict`, the delivery stays claimed. Under a policy, a new step needs the right for
+    what it does: `read`, `tasks` or `providers`.
+
+    An `event` step keeps a copy of its event, and one that was logged before the timeout was acted on wins. A task's
+    event and a dead letter's retry match none. At most 100 arrangements of wildcards may be open in a namespace: `a.*`
+    and `b.*` are one, and a `subject` or a `run` makes another.
+
+    The task of an `ask` or an `approval` has the step's name. A child that fails or is cancelled fails the step. The
+    result of `run` is `{id, state, results}` even then, with the results of the done tasks that no other needs; past 16
+    MiB the step fails as `too_large`. If the step is forgotten and taken again, a chosen `id` gets a suffix such as
+    `-7`. A `job` fails unless it has succeeded, and its result is its event's `data`.
+
+    `all` and `any` name steps that exist. They are `done` however those ended, and cancel none of them. A piece of work
+    may have 100 open, with 1 MiB of names together. One is forgotten with any step that it names.
     """
     fields, receipt = as_object(body), call.receipt
     await settler.require_settleable(id)

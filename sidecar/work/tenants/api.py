@@ -69,6 +69,8 @@ async def show(service: TenantService, name: Name) -> object:
     """Show a tenant.
 
     One that is not known has the defaults.
+
+    Events that were queued before the namespace first used tenants are counted from their next dispatch.
     """
     return (await service.show(name)).view()
 

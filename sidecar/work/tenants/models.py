@@ -28,7 +28,7 @@ class TenantSettings(Model, omit_defaults=True):
     weight: Annotated[float, Meta(ge=0.001, le=1000)] | None = None
     """Its turns in each round of a fair queue; by default 1. A new one counts from its next turn."""
     max_cost: TenantCap | None = None
-    """What it leaves out comes from the tenant `*`."""
+    """Its cap; by default that of the tenant `*`. Work without a tenant has none."""
 
 
 class Load(Struct, array_like=True):

@@ -87,6 +87,11 @@ async def index(
     """Sum up usage.
 
     It is kept by whole days in UTC. Rows are in order of day, tenant, subscription, provider and model.
+
+    A key is null for calls that have none. A day keeps 25,000 combinations; later ones are summed for their tenant,
+    with `(other)` for the rest, and past 50,000 rows a new tenant is `(other)` too. That affects no run's figures and
+    no cap. A call of no delivery, run or tenant is counted a moment later, and waits in its sidecar's memory while
+    Redis is away.
     """
     now = kernel.now()
     first = 0 if since is None else math.floor(_in_days(since, now))

@@ -85,7 +85,11 @@ operations = Operations(
 async def index(
     service: DeadLetters, subscription: OfSubscription, group: OfGroup, cursor: Cursor, limit: Limit
 ) -> object:
-    """List dead letters, oldest first."""
+    """List dead letters, oldest first.
+
+    Something in the log that is no event becomes a letter of `sidecar.log`. An event that dies again after a retry is a
+    new letter, with a higher id.
+    """
     letters, last = await service.page(subscription, group, cursor, limit)
     return {"dead": list(map(_view, letters)), "cursor": last}
 
@@ -94,7 +98,8 @@ async def index(
 async def groups(service: DeadLetters, subscription: OfSubscription, cursor: Cursor, limit: Limit) -> object:
     """Group dead letters by subscription and error, largest group first.
 
-    Errors that differ only in ids and numbers are one group.
+    Errors are one group if they differ at most in the event's own id, subject and run, and in words that have a digit:
+    `No page 7 in doc-12` and `No page 9 in doc-40`. Codes such as `HTTP 429` or `exit code 137` keep groups apart.
     """
     found = await service.groups.summarise(subscription, cursor, limit)
     return {
@@ -129,7 +134,11 @@ async def retry_all(service: DeadLetters, call: Call, body: RetryAll) -> object:
     errors=[NotFound, NotRetryable],
 )
 async def retry(service: DeadLetters, call: Call, id: LetterId, body: Retry) -> object:
-    """Queue its event again, from attempt 1."""
+    """Queue its event again, from attempt 1.
+
+    Only its own subscription gets it. A task's letter retries that task alone, and is a 409 once its run is done,
+    cancelled or undone.
+    """
     await service.retry(id, body.forget, call.receipt)
     return {"retried": 1}
 

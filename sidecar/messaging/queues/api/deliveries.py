@@ -58,7 +58,11 @@ async def take(
     max: Most,
     ttl: Ttl,
 ) -> object:
-    """Take deliveries, by long poll."""
+    """Take deliveries, by long poll.
+
+    The oldest ready event of the highest priority goes first. It stays claimed until it expires, whatever happens to
+    the agent or the sidecar, and is then dispatched again at once.
+    """
     ask = Ask(name, max, call.receipt, ttl, call.connection)
     return _with_deliveries({}, dispatcher, ask, await dispatcher.next(ask, wait))
 
@@ -91,6 +95,13 @@ async def ack(
     """Complete a delivery.
 
     One transaction: the whole body takes effect once, or none does and the delivery stays claimed.
+
+    So after a 400, 413 or 422, mend the body or nack. After a 503, repeat it: the ack may be done, with its events not
+    yet in the log. For 15 minutes, a repeat is answered as a `duplicate`. With `next`, `deliveries` is empty if only
+    the taking failed.
+
+    The writes in `state` are applied in order. Its patches, each counted with the value that it is applied to, may add
+    up to 1 MiB, so join those to one key. `tasks` may need each other, or any task of the run.
     """
     receipt, fields = call.receipt, as_object(body)
     if next is not None and not fields and (name := dispatcher.subscription_of(id)):
@@ -123,7 +134,10 @@ async def ack_all(
     subscription: Annotated[str | None, a_name("Where `next` takes from.", "writer")],
     body: Raw,
 ) -> object:
-    """Complete many deliveries."""
+    """Complete many deliveries.
+
+    An item that fails has the fields of a problem.
+    """
     receipt = call.receipt
     if next is not None and not subscription:
         raise InvalidRequest("With 'next', name the subscription to take from: &subscription=NAME.")
@@ -150,6 +164,8 @@ async def nack(settler: Settler, call: Call, id: DeliveryId, body: Nack) -> obje
     """Give a delivery back.
 
     `retry` costs an attempt, `busy` does not, and `dead` gives up now.
+
+    After a nack, an ack or an extend is a 409.
     """
     return await settler.nack(id, body, call.receipt)
 
@@ -164,7 +180,11 @@ async def nack(settler: Settler, call: Call, id: DeliveryId, body: Nack) -> obje
     errors=_GONE,
 )
 async def extend(settler: Settler, call: Call, id: DeliveryId, body: Extend) -> object:
-    """Keep a delivery claimed."""
+    """Keep a delivery claimed.
+
+    One that has expired can still be extended until its event is dispatched again or dead, if `max_in_flight` has room
+    for it.
+    """
     return {"expires_at": format_time(await settler.extend(id, body, call.receipt))}
 
 
@@ -183,6 +203,8 @@ async def watch(
 
     The 409 comes as soon as it is cancelled, replaced, settled or suspended. After the last two, its `reason` is
     `acked`, `nacked`, `dead` or `suspended`, for as long as that is known.
+
+    This does not extend it.
     """
     await settler.require_settleable(id)
     return {"state": await losses.watch(id, wait)}
@@ -203,7 +225,10 @@ async def index(
     cursor: Cursor,
     limit: Limit,
 ) -> object:
-    """See who holds what."""
+    """See who holds what.
+
+    Claimed deliveries, oldest first.
+    """
     claims, last = await dispatcher.claimed(subscription, run, cursor, limit)
     return {"deliveries": list(map(_view, claims)), "cursor": str(last) if last else None}
 

@@ -67,7 +67,11 @@ _SUBSCRIPTION = named(
 )
 _DETAILS = record(
     version=about("5f0c9a7be1d24c3f8a6b0e9d7c214f557d1f3a9c", "Changes with its settings, and each pause and resume."),
-    troubles=about([word(*TROUBLES)], "What is wrong with it, the worst first."),
+    troubles=about(
+        [word(*TROUBLES)],
+        "What is wrong with it, the worst first. `full`: at `max_backlog`. `breaker`: not closed. `unattended`: "
+        "nothing is in flight, and a ready event is a minute old. `held`: by a budget or `max_in_flight`.",
+    ),
     oldest_at=about(maybe(TIME), "When the oldest of the backlog was queued."),
     trial_at=about(unset(TIME), "When its open breaker becomes half open."),
 )
@@ -83,8 +87,8 @@ _STATUS = named(
         dead=0,
         oldest_age=about(1.5, "Seconds since the oldest of the backlog was queued."),
         paused=False,
-        backfilling=False,
-        held_by=about(unset(TEXT), "What keeps it from dispatching."),
+        backfilling=about(False, "Older events are still being queued, for `start`."),
+        held_by=about(unset(TEXT), "`paused`, `max_in_flight`, `breaker`, `budget`, or `debounce` in a back-fill."),
         breaker_state=unset(word("closed", "open", "half_open")),
         details=Sometimes(about(_DETAILS, "With `details`.")),
     ),
@@ -117,7 +121,11 @@ async def index(
     cursor: NameCursor,
     limit: Limit,
 ) -> object:
-    """List subscriptions."""
+    """List subscriptions.
+
+    With `search` or `sort`, each call reads every subscription and the `cursor` is a position. So one whose figures
+    move may be on two pages, or on none.
+    """
     if not (search or sort):
         statuses, last = await service.page(cursor, limit)
         return page_by_name("subscriptions", [_view(it, details) for it in statuses], last)
@@ -156,6 +164,10 @@ async def put(service: SubscriptionService, call: Call, name: SubscriptionName, 
     """Create a subscription, or replace its settings.
 
     The queue is kept. Names under `sidecar.` are reserved.
+
+    A change of `order`, `fair` or `ageing` sorts the backlog anew, and nothing is dispatched meanwhile. The call
+    returns after that, and after any back-fill. If its sidecar dies another goes on, unless that is of the first
+    release. Deliveries that are out hold up their line until they end.
     """
     subscription, is_new = await service.put(name, body, call.receipt)
     return created(_settings_view(subscription), is_new)
@@ -192,14 +204,20 @@ async def show(service: SubscriptionService, name: SubscriptionName, details: De
     "DELETE /v1/subscriptions/{name}", "deleteSubscription", ok(DELETED), needs=STEERING, gate=Requires.AFTER_CHECKS
 )
 async def delete(service: SubscriptionService, call: Call, name: SubscriptionName) -> object:
-    """Remove it with its queue."""
+    """Remove it with its queue.
+
+    Its dead letters go too, and its deliveries are cancelled.
+    """
     await service.delete(name, call.receipt)
     return {"deleted": True}
 
 
 @operations("POST /v1/subscriptions/{name}/pause", "pauseSubscription", ok(_STATUS), needs=STEERING, errors=_IF_STALE)
 async def pause(service: SubscriptionService, call: Call, name: SubscriptionName, version: Version) -> object:
-    """Stop dispatch."""
+    """Stop dispatch.
+
+    Events are still queued. Only `resume` ends it, and no `PUT` or `PATCH`.
+    """
     return _view(await service.pause(name, True, call.receipt, version))
 
 
