@@ -46,7 +46,8 @@ async def _of_a_sidecar() -> dict[str, str]:
 
 
 def _errors() -> str:
-    errors = sorted([SidecarError, *SidecarError.by_code.values()], key=lambda it: (it.status, it.code))
+    by_code = {it.code: it for it in (*SidecarError.by_code.values(), SidecarError)}
+    errors = sorted(by_code.values(), key=lambda it: (it.status, it.code))
     rows = ((str(it.status), code(it.code), _meaning(it)) for it in errors if it.__module__.startswith("sidecar."))
     intro = "Branch on the `code`, which never changes. After a 429 or a 503, try again in `Retry-After` seconds."
     return blocks("# Errors", intro, table(("Status", "Code", "Meaning"), rows))
@@ -76,7 +77,10 @@ def _metrics() -> str:
         (code(name + "_total" * (it.kind == "counter")), it.kind, codes(it.labels), it.help)
         for name, it in METRICS.items()
     )
-    intro = "Each name begins with `sidecar_`, and each series has its namespace as the label `fleet`."
+    intro = (
+        "Each name begins with `sidecar_`, and each series has its namespace as the label `fleet`. "
+        "[Monitoring](../guides/monitoring.md#metrics-and-alerts) says how to add them up."
+    )
     return blocks("# Metrics", intro, table(("Metric", "Kind", "Labels", "Meaning"), rows))
 
 

@@ -8,6 +8,7 @@ from reference.markdown import blocks, code, codes, table
 from reference.objects import example, fields, kind, sections
 from sidecar.api.openapi.shapes import Schema
 
+_LONG_TABLE = 10
 # Nearly every route has these, so the index names them once.
 _USUAL_ERRORS = (
     "invalid_request",
@@ -21,19 +22,26 @@ _USUAL_ERRORS = (
 
 
 def route_pages(document: Schema) -> dict[str, str]:
-    routes = defaultdict(list)  # those that differ in nothing else, such as the proxy's methods, share a section
+    routes = defaultdict(dict)  # the proxy's methods have one handler, and so share a section
     for path, methods in document["paths"].items():
         for method, operation in methods.items():
-            routes[operation["tags"][0], _operation(operation)].append(f"{method.upper()} {path}")
+            routes[path, operation.get("description", method)][method.upper()] = operation
     by_tag = defaultdict(list)
-    for (tag, text), alike in routes.items():
-        by_tag[tag].append(blocks(f"## {code(alike[0])}", f"Also {codes(alike[1:])}." if alike[1:] else "", text))
+    shown: dict[str, dict[str, str]] = defaultdict(dict)
+    for (path, _), alike in routes.items():
+        method = "POST" if "POST" in alike else next(iter(alike))
+        operation, route = alike.pop(method), code(f"{method} {path}")
+        tag = operation["tags"][0]
+        parts = (_once(part, route, shown[tag]) for part in _operation(operation))
+        by_tag[tag].append(blocks(f"## {route}", f"Also {codes(alike)}." if alike else "", *parts))
     tags = {tag["name"]: tag["description"] for tag in document["tags"]}
-    pages = {_page(tag): blocks(f"# {tag}", about, *by_tag[tag]) for tag, about in tags.items()}
-    index = table(("Routes", "For"), ((f"[{tag}]({_page(tag)})", about) for tag, about in tags.items()))
+    pages = {_page(tag): blocks(f"# {tag.capitalize()}", about, *by_tag[tag]) for tag, about in tags.items()}
+    index = table(("Routes", "For"), ((f"[{tag.capitalize()}]({_page(tag)})", about) for tag, about in tags.items()))
     intro = (
         "[The conventions](conventions.md) hold for all of these, and every write takes an `Idempotency-Key`. "
-        f"A route lists [its errors](errors.md) beside the usual ones: {codes(_USUAL_ERRORS)}."
+        f"A route lists [its errors](errors.md) beside the usual ones: {codes(_USUAL_ERRORS)}. "
+        "[The socket](../guides/socket.md), [MCP](../guides/mcp.md), [A2A](a2a.md) and "
+        "[the system's events](events.md) have pages of their own."
     )
     return pages | {
         "routes.md": blocks("# Routes", intro, index),
@@ -45,7 +53,14 @@ def _page(tag: str) -> str:
     return f"routes/{tag.lower().replace(' ', '-')}.md"
 
 
-def _operation(operation: Schema) -> str:
+def _once(part: str, route: str, shown: dict[str, str]) -> str:
+    """A long table stands once on a page. `shown` has the route of each."""
+    if part.startswith("|") and part.count("\n") > _LONG_TABLE and shown.setdefault(part, route) != route:
+        return f"{part.split()[1]}s: as for {shown[part]}."
+    return part
+
+
+def _operation(operation: Schema) -> tuple[str, ...]:
     parameters = (
         (code(it["name"]), it["in"], kind(it["schema"]), it["description"] + _default(it["schema"]))
         for it in operation.get("parameters", ())
@@ -54,8 +69,9 @@ def _operation(operation: Schema) -> str:
     replies = operation["responses"]
     errors = [it for reply in replies.values() if "$ref" in reply for it in reply["$ref"].split("/")[-1].split("-")]
     own_errors = [it for it in errors if it not in _USUAL_ERRORS]
-    return blocks(
-        f"{operation['summary']}.",
+    summary = operation["summary"]
+    return (
+        summary if summary.endswith("?") else f"{summary}.",
         operation.get("description", ""),
         table(("Parameter", "In", "Type", "Meaning"), parameters),
         *_body(operation.get("requestBody", {})),
@@ -79,10 +95,11 @@ def _reply(status: str, reply: Schema) -> Iterator[str]:
     yield f"**{status}.** {reply['description']}"
     for media_type, media in reply["content"].items():
         if events := media.get("x-events"):
-            rows = ((code(name), kind(data), data.get("description", "")) for name, data in events.items())
-            yield table(("Streamed event", "Data", "Meaning"), rows)
+            yield fields({"properties": events}, heading="Streamed event")
         elif media_type == "application/json" and media["schema"]:
-            yield fields(media["schema"]) or f"Reply: {kind(media['schema'])}."
+            is_inline = kind(media["schema"]) == "object" and fields(media["schema"])
+            yield "" if is_inline else f"Reply: {kind(media['schema'])}."
+            yield fields(media["schema"])
     yield table(
         ("Header", "Meaning"), ((code(name), it["description"]) for name, it in reply.get("headers", {}).items())
     )
