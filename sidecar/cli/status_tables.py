@@ -97,7 +97,8 @@ def _region(document: Raw) -> Rows:
     held = f"{describe_size(it.held_bytes)} of {describe_size(it.max_bytes)}"
     trip = "-" if it.round_trip is None else f"{it.round_trip * 1000:.0f}ms"
     clock = "-" if it.clock_offset is None else f"{it.clock_offset:+.1f}s"
-    trouble = it.problem or (f"Refused last: {it.last_refusal}" if it.last_refusal else "")
+    refusal = f"Refused last: {it.last_refusal}" if it.last_refusal else ""
+    trouble = it.problem or " ".join([*it.warnings[:1], refusal]).strip()
     yield [
         it.name,
         state,

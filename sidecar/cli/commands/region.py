@@ -50,6 +50,8 @@ def list_regions(as_json: bool, url: str | None) -> None:
     elif peers := client.accept(reply, Regions).regions:
         figures = ("pending", "lag", "held", "limit", "refused")
         print_table(("region", *figures, "state"), map(_row, peers), right=figures)
+        for warning in (text for peer in peers for text in peer.warnings):
+            say(f"Warning: {warning}")
     else:
         say("This namespace has no other regions.")
 

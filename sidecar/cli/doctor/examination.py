@@ -10,7 +10,7 @@ from sidecar.cli.doctor.findings import Findings
 from sidecar.cli.doctor.journal_checks import Cover, check_journal
 from sidecar.cli.doctor.nats_checks import check_nats
 from sidecar.cli.doctor.redis_checks import check_redis
-from sidecar.cli.doctor.region_checks import check_regions
+from sidecar.cli.doctor.region_checks import check_regions, check_spaces
 from sidecar.cli.doctor.room_checks import check_forecasts, check_limits
 from sidecar.core.credentials import nats_login, redis_login
 from sidecar.core.errors import OUTAGES
@@ -23,6 +23,7 @@ from sidecar.features import TABLES
 from sidecar.messaging.queues.models import SUBSCRIPTIONS
 from sidecar.messaging.regions.calls.service import Calls
 from sidecar.messaging.regions.connections import Connections
+from sidecar.messaging.regions.models import NAME as REGIONS
 from sidecar.ops.stores.service import StoreService
 from sidecar.providers.poller import can_poll
 from sidecar.providers.provider import Providers
@@ -103,6 +104,8 @@ async def _check_namespace(daemon: Daemon, settings: Settings, areas: _Areas, ma
             await check_limits(room, kernel.streams, was_refused=diagnosis.record.state == "creating")
             if diagnosis.finding is Finding.WHOLE and not (diagnosis.record.forbidden or cover.is_rebuild_due):
                 await check_forecasts(room, daemon.services[StoreService])
+                if REGIONS in diagnosis.level.features:
+                    await check_spaces(regions, kernel)
         except OUTAGES as outage:
             found.error(outage.detail, "docs/guides/security.md has the rights that a sidecar needs.")
             return cover

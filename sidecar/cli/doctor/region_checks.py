@@ -1,4 +1,4 @@
-"""Does each peer answer this sidecar's login, and do the regions' clocks agree?"""
+"""Does each peer answer this sidecar's login, and do the regions' clocks and spaces agree?"""
 
 import asyncio
 import time
@@ -15,6 +15,7 @@ from sidecar.core.tasks.background import happens_within
 from sidecar.messaging.regions.calls.service import Calls
 from sidecar.messaging.regions.carrying import ask_carrier
 from sidecar.messaging.regions.connections import Connections
+from sidecar.messaging.regions.store import WARNINGS
 
 _CONNECT_SECONDS = 5
 _MOST_SKEW_SECONDS = 1  # as in the alert rules
@@ -42,6 +43,11 @@ async def check_regions(found: Findings, kernel: Kernel, connections: Connection
         _judge_clock(found, name, there - (kernel.now() - round_trip / 2), round_trip)
         if (report := await ask_carrier(kernel, name)) and report.problem:
             found.warning(f"The link to {name} is down. {report.problem}", "`sidecar status` shows what is held.")
+
+
+async def check_spaces(found: Findings, kernel: Kernel) -> None:
+    for warning in await kernel.scripts.call(WARNINGS, {}):
+        found.warning(warning, 'Give it "scope": "global" in both regions, unless one is meant to do without it.')
 
 
 def _is_in_the_clear(login: Login) -> bool:

@@ -30,6 +30,10 @@ _REGION = named(
         round_trip=about(maybe(0.15), "Seconds."),
         refused=about(0, "How many of its messages this region has refused."),
         last_refusal=about(unset(TEXT), "Why the last one was."),
+        warnings=about(
+            ["The space plans is global in fra but not in sin, so the two do not share it."],
+            "The first 20 spaces that are global on one side only.",
+        ),
         retired=False,
     ),
 )

@@ -46,6 +46,7 @@ class PeerStatus(Struct):
     round_trip: float | None = None
     refused: int = 0
     last_refusal: str | None = None
+    warnings: list[str] = []
     retired: bool = False
 
 

@@ -19,6 +19,7 @@ async def status_of(kernel: Kernel, packer: Packer, peer: Peer) -> PeerStatus:
     record = await kernel.scripts.call(store.READ, {"name": name})
     confirmed = msgspec.json.decode(record.confirmed or "{}", type=Confirmed)
     status = PeerStatus(name, max_bytes=peer.max_bytes, refused=record.refused, last_refusal=record.last_refusal)
+    status.warnings = await kernel.scripts.call(store.WARNINGS, {"name": name})
     status.pending, status.held_bytes = record.queued + bool(record.snapshot), record.queued_bytes
     waiting_since = [record.queued_since / 1e6] if record.queued_since else []
 

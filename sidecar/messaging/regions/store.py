@@ -43,6 +43,7 @@ class Applied(Struct):
 
 TAKE = Script[Taken | None]("take_region_messages", Taken | None)
 READ = Script("read_region", LinkRecord)
+WARNINGS = Script("read_region_warnings", list[str], ungated=True, unjournalled=True)  # `doctor` opens no gate
 APPLY = Script("apply_region_messages", Applied, grows=True)
 PROBE = Script("apply_region_messages", Applied, routine=True)  # without messages
 RESYNC = Script("resync_region", bool)

@@ -48,6 +48,40 @@ async def test_the_doctor_status_and_metrics_show_a_link_its_clock_and_its_cut(w
     assert re.search(r"^sin +down +1 .* of 1", (await bare_cli.run("status", "--url", fra.url)).out, re.MULTILINE)
 
 
+async def test_spaces_that_are_global_on_one_side_are_named_on_both_until_they_agree(world, bare_cli):  # noqa: F811
+    fra, sin = await world.start("fra", "sin")
+
+    async def give(sidecar, scope, *spaces):
+        for space in spaces:
+            (await sidecar.put(f"/v1/spaces/{space}", {"scope": scope})).ok()
+
+    async def until_warned(*expected):
+        async def both_say_it():
+            found = [peer["warnings"] for region in world.fleets for peer in (await world.status(region)).values()]
+            return found == [[it.format(peer=peer) for it in expected] for peer in ("sin", "fra")]
+
+        await eventually(both_say_it)
+
+    says = "The space {} is global in {} but not in {}, so the two do not share it.".format
+    await give(fra, "global", "plans")
+    await until_warned(says("plans", "fra", "sin"))
+    for region, settings in {"fra": await world.settings("fra"), "sin": {}}.items():
+        assert f"warning {says('plans', 'fra', 'sin')}" in await about_regions(world[region], **settings)
+    for command in ("status", "region"):
+        assert "plans" in (await bare_cli.run(command, "--url", sin.url)).out
+    await give(sin, "global", "plans")
+    await until_warned()
+    await give(fra, "local", "plans")
+    await until_warned(says("plans", "sin", "fra"))
+    await give(sin, "local", "plans")
+    await until_warned()
+
+    many = [f"s{number:02}" for number in range(22)]
+    await give(sin, "global", *many)
+    rest = "Further spaces that are global only here or only in {peer}: 2."
+    await until_warned(*(says(space, "sin", "fra") for space in many[:20]), rest)
+
+
 async def test_the_command_and_the_mcp_tool_take_a_lease_of_another_region(world, bare_cli):  # noqa: F811
     fra, sin = await world.start("fra", "sin")
     lease = ("lease", "lock", "--url", sin.url, "--region", "fra", "--", sys.executable, "-c", "")

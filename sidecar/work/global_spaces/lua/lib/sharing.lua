@@ -7,6 +7,8 @@
 --     cleared          the id of the space's last deletion, in whichever region
 --     walk, fold       see `global_walk` and `global_folds`
 --     peers            by region: {shares (nil until it has said), is_owed (a snapshot), clock, seen, told, sent, got}
+--     listed           by region: the space's member of `one_sided`
+--   one_sided:REGION  sorted set  a warning for each space that is global only here, or only there
 --
 -- Each direction starts with `begin` and a snapshot. Then `progress` tells the sender's `clock`, below which it makes
 -- no more changes, and `seen`, up to which it has everyone's. The lowest `seen` is the horizon, up to which all is
@@ -19,7 +21,26 @@ Sharing.__index = Sharing
 
 function Sharing:key(part) return tx.key("global_" .. part, self.space.name) end
 
+local function list_one_sided(sharing)
+  local record, texts = sharing.record, {}
+  for region, peer in pairs(record.peers) do
+    if peer.shares == false then texts[region] = sharing:one_sided(region) end
+  end
+  for region in pairs(record.wanted_by or {}) do
+    texts[region] = sharing:one_sided(region)
+  end
+  local listed = record.listed or {}
+  for region, text in pairs(listed) do
+    if texts[region] ~= text then redis.call("ZREM", tx.key("one_sided", region), text) end
+  end
+  for region, text in pairs(texts) do
+    if listed[region] ~= text then redis.call("ZADD", tx.key("one_sided", region), 0, text) end
+  end
+  record.listed = next(texts) and texts
+end
+
 local function store(sharing)
+  list_one_sided(sharing)
   redis.call("SET", tx.key("sharing", sharing.space.name), cmsgpack.pack(sharing.record))
   if sharing.has_changed then tx.chore("global_space", sharing.space.name, tx.now + TEND_MS) end
 end
