@@ -17,6 +17,7 @@ EMPTY = {
     "Schedules": "No schedules yet",
     "Subscriptions": "No subscriptions yet",
     "Dead letters": "No dead letters",
+    "Regions": "No other regions",
     "Leases": "No lease is held",
     "Budgets": "No budgets yet",
     "Cost": "Nothing was spent in 30 days",

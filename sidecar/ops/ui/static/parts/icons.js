@@ -10,6 +10,7 @@ const PATHS = {
   approvals: `${ring(9, 8, 3.5)}M3 20c0-4 3-5.5 6-5.5 1.5 0 2.5.3 3.5.8M15 18l2.5 2.5L22 15`,
   subscriptions: "M3 13l3-8h12l3 8v6H3zM3 13h5l1.5 3h5l1.5-3h5",
   dead: "M12 4l9.5 16h-19zM12 10v4.5M12 17.4v.1",
+  regions: `${RING}M3 12h18M12 3c-5 5-5 13 0 18 5-5 5-13 0-18`,
   leases: "M5 11h14v9H5zM8 11V8a4 4 0 0 1 8 0v3",
   budgets: "M4.5 19a9 9 0 1 1 15 0zM12 15l4-6",
   cost: "M12 3v18M16.5 7.5C15.5 5 7.5 5 7.5 9s9 2 9 6-8 4-9 1.5",

@@ -11,6 +11,7 @@ import fleet from "./fleet/page.js";
 import jobs from "./jobs.js";
 import key from "./key.js";
 import leases, { lease } from "./leases.js";
+import regions from "./regions.js";
 import run from "./run/page.js";
 import runs from "./runs.js";
 import schedules from "./schedules.js";
@@ -22,7 +23,7 @@ import suspended from "./suspended.js";
 
 export const MENU = [
   ["Work", { fleet, runs, approvals, suspended, schedules }],
-  ["Queues", { subscriptions, dead }],
+  ["Queues", { subscriptions, dead, regions }],
   ["Resources", { leases, budgets, cost, jobs }],
   ["Records", { state, audit }],
 ];

@@ -10,11 +10,12 @@ import { icon } from "../../parts/icons.js";
 const SIZE = { width: 134, height: 48, gap: 40 };
 const [MOST_EDGES, MOST_QUIET] = [80, 20];
 
-export function planHandoffs(signals, agents, subscriptions) {
+export function planHandoffs(signals, agents, subscriptions, regions) {
   const nodes = new Map();
   function nodeFor(kind, name, known) {
     const id = `${kind}:${name}`;
-    if (!nodes.has(id)) nodes.set(id, { id, kind, name, facts: known.find((it) => it.name === name) });
+    const region = regions.find((it) => name?.endsWith(`@${it.name}`))?.name;
+    if (!nodes.has(id)) nodes.set(id, { id, kind, name, region, facts: known.find((it) => it.name === name) });
     return id;
   }
   const all = [...signals.inter_arrival, ...signals.consumers];
@@ -38,8 +39,8 @@ export function planHandoffs(signals, agents, subscriptions) {
   };
 }
 
-function describeAgent({ name, facts }) {
-  const detail = facts ? count(facts.instances.length, "sidecar") : "not live";
+function describeAgent({ name, facts, region }) {
+  const detail = facts ? count(facts.instances.length, "sidecar") : region ? `in ${region}` : "not live";
   return { detail, icon: "agent", tone: facts ? "accent" : "quiet", href: link("audit", { agent: name }) };
 }
 

@@ -16,7 +16,7 @@ const WINDOWS = [
 ];
 
 async function load({ window }) {
-  const [signals, agents, subscriptions, running, stalled, approvals, namespace] = await Promise.all([
+  const [signals, agents, subscriptions, running, stalled, approvals, namespace, regions] = await Promise.all([
     get("signals", { window }),
     get("agents", { limit: 500 }),
     get("subscriptions", { limit: 500 }),
@@ -24,8 +24,13 @@ async function load({ window }) {
     get("runs", { stalled: true }),
     get("approvals"),
     get("namespace"),
+    // It only labels agents, and needs both backends, so the page does without it in an outage.
+    get("regions").then(
+      (it) => it.regions,
+      () => [],
+    ),
   ]);
-  const handoffs = planHandoffs(signals, agents.agents, subscriptions.subscriptions);
+  const handoffs = planHandoffs(signals, agents.agents, subscriptions.subscriptions, regions);
   return { signals, agents, subscriptions, running, stalled, approvals, namespace, handoffs };
 }
 
