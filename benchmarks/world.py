@@ -4,11 +4,12 @@ import asyncio
 from collections.abc import Awaitable, Callable
 
 from benchmarks.daemons import Daemon
-from benchmarks.distance import DistantServer, DistantSidecar
+from benchmarks.distance import DistantSidecar
 from benchmarks.driver import Driver
 from benchmarks.errors import BenchmarkError
 from benchmarks.lab import Lab
 from benchmarks.workload import now
+from sidecar.cli.local.distance import DistantServer
 
 HOME, ABROAD = "fra", "sin"
 GLOBAL, LOCAL = "shared", "own"  # spaces

@@ -38,6 +38,7 @@ SLOW = (
     "tests/chaos/test_command.py",
     "tests/cli/backup/test_topologies.py",
     "tests/cli/test_demo.py",
+    "tests/cli/test_demo_regions.py",
     "tests/core/faults/test_soak.py",
     "tests/core/faults/test_takeover.py",
     "tests/core/ha/",

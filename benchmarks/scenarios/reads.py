@@ -12,7 +12,7 @@ with its own `/livez`. The run fails if a pull-mode read there takes less than t
 from functools import partial
 
 from benchmarks.agents.over_http import Client
-from benchmarks.distance import ROUND_TRIP_SECONDS, DistantSidecar
+from benchmarks.distance import DistantSidecar
 from benchmarks.driver import Driver
 from benchmarks.errors import BenchmarkError
 from benchmarks.lab import Lab
@@ -21,6 +21,7 @@ from benchmarks.results import Figure, Result
 from benchmarks.rounds import SHORT_SLICE, figures, interleave, ratios
 from benchmarks.route import Slice
 from benchmarks.workload import FIRST_NUMBER, now, payload
+from sidecar.cli.local.distance import ROUND_TRIP_SECONDS
 
 _BASELINE = "/livez"
 _PUSH, _PULL = "push-mode read", "pull-mode read"

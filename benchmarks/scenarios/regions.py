@@ -35,7 +35,6 @@ from aiohttp import ClientSession, ClientTimeout
 from benchmarks.agents import over_socket
 from benchmarks.agents.over_http import Client, Refused
 from benchmarks.audience import watch
-from benchmarks.distance import ROUND_TRIP_SECONDS
 from benchmarks.driver import MOST_AT_ONCE, Request, call_all, publish_all, take
 from benchmarks.errors import BenchmarkError
 from benchmarks.lab import Lab
@@ -47,6 +46,7 @@ from benchmarks.route import Slice
 from benchmarks.stats import percentile
 from benchmarks.workload import FIRST_NUMBER, now, payload
 from benchmarks.world import ABROAD, GLOBAL, HOME, LOCAL, SENT, OneHome, World, until
+from sidecar.cli.local.distance import ROUND_TRIP_SECONDS
 
 MOST_WRITE_RATIO = 1.5
 MOST_VISIBLE_MS = ROUND_TRIP_SECONDS * 1000 / 2 + 25

@@ -114,7 +114,7 @@ SPOILERS = {
 @pytest.mark.parametrize("spoiler", SPOILERS)
 def test_the_check_fails_on(spoiler, capsys):
     evidence = right_evidence()
-    assert Narrator().verdict(judge(evidence))
+    assert Narrator().verdict(judge(evidence), "")
     SPOILERS[spoiler](evidence)
-    assert not Narrator().verdict(judge(evidence))
+    assert not Narrator().verdict(judge(evidence), "")
     assert "FAIL" in capsys.readouterr().out

@@ -15,16 +15,18 @@ class Reply(NamedTuple):
     body: bytes
 
 
-def exchange(port: int, method: str, path: str, body: object = None) -> Reply:
+def exchange(port: int, method: str, path: str, body: object = None, headers: dict[str, str] | None = None) -> Reply:
     with closing(HTTPConnection("127.0.0.1", port, timeout=30)) as connection:
         content = None if body is None else json.dumps(body)
-        connection.request(method, path, content, {"Content-Type": "application/json"})
+        connection.request(method, path, content, {"Content-Type": "application/json", **(headers or {})})
         response = connection.getresponse()
         return Reply(response.status, response.headers, response.read())
 
 
-def call(port: int, method: str, path: str, body: object = None) -> tuple[int, Any]:
-    reply = exchange(port, method, path, body)
+def call(
+    port: int, method: str, path: str, body: object = None, headers: dict[str, str] | None = None
+) -> tuple[int, Any]:
+    reply = exchange(port, method, path, body, headers)
     return reply.status, json.loads(reply.body)
 
 

@@ -96,19 +96,28 @@ class Cast:
         self.redis.start()
 
 
-def start_cast(binaries: Binaries, folder: Path, stack: ExitStack, model: StandIn, settings: dict[str, str]) -> Cast:
-    """Start the servers and the sidecars. All are killed when `stack` closes: their data is of no further use."""
+def start_servers(binaries: Binaries, folder: Path, stack: ExitStack) -> tuple[NatsServer, RedisServer]:
     nats, redis = NatsServer(binaries, folder / "nats"), RedisServer(binaries, folder / "redis")
     for server in (nats, redis):
         stack.callback(server.kill)
         server.start()
-    backends = {
+    return nats, redis
+
+
+def backend_settings(nats: NatsServer, redis: RedisServer, model: StandIn) -> dict[str, str]:
+    return {
         "SIDECAR_NATS_URL": nats.url,
         "SIDECAR_REDIS_URL": redis.url,
         "SIDECAR_NAMESPACE": "demo",
         "SIDECAR_DURABILITY": "journal",
         "SIDECAR_PROVIDERS__OPENAI": json.dumps(model.provider),
     }
+
+
+def start_cast(binaries: Binaries, folder: Path, stack: ExitStack, model: StandIn, settings: dict[str, str]) -> Cast:
+    """Start the servers and the sidecars. All are killed when `stack` closes: their data is of no further use."""
+    nats, redis = start_servers(binaries, folder, stack)
+    backends = backend_settings(nats, redis, model)
     members = [
         Member(f"{role.name}-{number}" if role.replicas > 1 else role.name, role, backends | settings, folder, stack)
         for role in ROLES.values()

@@ -33,7 +33,9 @@ _RUNS = {
 
 
 class Encore:
-    def __init__(self, cast: Cast) -> None:
+    def __init__(self, cast: Cast, **given: object) -> None:
+        """`given` joins the input of each round's run."""
+        self._input = {**_INPUT, **given}
         self._members = cast.members
         self._reports = cast.reports
 
@@ -61,7 +63,7 @@ class Encore:
             self._let_agents_work(time.monotonic() + _ROUND_SECONDS)
 
     def _round(self, number: int) -> None:
-        run = {"id": f"answer-{number}", "input": _INPUT, "tasks": {"plan": {"to": PLANNER.name}}}
+        run = {"id": f"answer-{number}", "input": self._input, "tasks": {"plan": {"to": PLANNER.name}}}
         self._ask("POST", "runs", run)
         self._ask("POST", "events", [{"type": "answer.requested"}] * (1 + number % 4))
         self._ask("PATCH", "state/memory/progress", {"incr": {"runs": 1}, "merge": {"latest": run["id"]}})

@@ -12,14 +12,14 @@ from pathlib import Path
 _CLEAN_UP_SECONDS = 5
 
 
-def run_demo(data_folder: Path, with_dashboard: bool) -> int:
+def run_demo(data_folder: Path, flags: list[str]) -> int:
     """Returns the exit status."""
     data_folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     folder = tempfile.mkdtemp(prefix="demo-", dir=data_folder)
     try:
         # The director leaves when its input ends, which it does even if this process is killed.
         director = subprocess.Popen(
-            [sys.executable, "-m", "sidecar.cli.demo.director", folder, *(["--ui"] if with_dashboard else [])],
+            [sys.executable, "-m", "sidecar.cli.demo.director", folder, *flags],
             cwd=Path(__file__).parents[3],  # imports this copy of the package, wherever the user stands
             env={name: value for name, value in os.environ.items() if not name.startswith("SIDECAR_")},
             stdin=subprocess.PIPE,

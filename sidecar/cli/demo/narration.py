@@ -8,7 +8,14 @@ from rich.text import Text
 
 from sidecar.cli.demo.verdict import Check, Evidence
 
-_COLOURS = {"planner": "blue", "researcher": "cyan", "writer": "magenta"}
+_COLOURS = {
+    "planner": "blue",
+    "researcher": "cyan",
+    "writer": "magenta",
+    "fra": "blue",
+    "sin": "cyan",
+    "sao": "magenta",
+}
 
 
 class Narrator:
@@ -33,7 +40,7 @@ class Narrator:
         for line in evidence.streamed.splitlines():
             self.aside(line)
 
-    def verdict(self, checks: list[Check]) -> bool:
+    def verdict(self, checks: list[Check], further: str) -> bool:
         """True if all passed."""
         self.heading("Checking the outcome")
         for claim, faults in checks:
@@ -44,5 +51,5 @@ class Narrator:
             print("\nThe demo's outcome is wrong.", file=sys.stderr)
             return False
         self.heading(f"Nothing lost and nothing done twice, in {time.monotonic() - self._began:.0f} s.")
-        self.aside("Next: docs/tutorial.md builds an application like this one, in fifteen minutes.")
+        self.aside(f"Next: {further}")
         return True

@@ -21,6 +21,8 @@ def plan(delivery: Any, ask: Ask) -> Work:
     """The run is submitted with this one task, whose ack adds all the others."""
     answer = ask(f"List what to research for: {delivery['input']['question']}")
     research = {subject: {"to": RESEARCHER.name, "needs": ["plan"], "data": subject} for subject in answer.split()}
+    for subject, region in delivery["input"].get("regions", {}).items():
+        research[subject]["region"] = region
     tasks = {**research, "report": {"to": WRITER.name, "needs": list(research)}}
     return Work({"result": [answer], "tasks": tasks}, f"fans out to {', '.join(research)}, and then a report")
 

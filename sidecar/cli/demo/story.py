@@ -8,10 +8,11 @@ from typing import Any
 
 from sidecar.cli.demo.api import CONNECTION_ERRORS, call
 from sidecar.cli.demo.cast import Cast, DemoError, Member, Report, kill
+from sidecar.cli.demo.encore import Encore
 from sidecar.cli.demo.narration import Narrator
-from sidecar.cli.demo.roles import PLANNER, RESEARCHER, ROLES, WRITER
+from sidecar.cli.demo.roles import PLANNER, RESEARCHER, WRITER
 from sidecar.cli.demo.script import QUESTION, SUBJECTS
-from sidecar.cli.demo.verdict import Evidence, Kill, Pause, Wipe
+from sidecar.cli.demo.verdict import Check, Evidence, Kill, Pause, Wipe, judge
 
 _RUN = "demo"
 # After this call of each task, its agent waits: the researcher to be killed, the writer for Redis to be wiped.
@@ -24,6 +25,8 @@ _POLL_SECONDS = 0.05
 
 
 class Story:
+    further = "docs/tutorial.md builds an application like this one, in fifteen minutes."
+
     def __init__(self, cast: Cast, narrator: Narrator) -> None:
         self._cast = cast
         self._narrator = narrator
@@ -32,25 +35,37 @@ class Story:
 
     def set_up(self) -> None:
         self._await_sidecars()
-        for role in ROLES.values():
-            self._ask("PATCH", f"/v1/subscriptions/{role.name}", {})
         for member in self._cast.members:
+            self._ask("PATCH", f"/v1/subscriptions/{member.role.name}", {}, member)
             member.start_agent(self._cast.reports)
 
     def play(self) -> Evidence:
         evidence = self._evidence
-        self._narrator.heading(f'A run with a cap of ${_CAP} asks: "{QUESTION}"')
-        given = {"question": QUESTION, "hold_after": _HOLD_AFTER}
-        run = {"id": _RUN, "input": given, "max_cost": _CAP, "tasks": {"plan": {"to": PLANNER.name}}}
-        self._ask("POST", "/v1/runs", run)
+        self._submit(_CAP, hold_after=_HOLD_AFTER)
         self._follow(self._has_ended)
         self._follow(self._trail_is_whole)
-        evidence.run = self._run()
-        evidence.output = self._ask("GET", f"/v1/runs/{_RUN}/output?limit=500")["output"]
+        self._note_run()
         evidence.verification = self._ask("GET", "/v1/audit/verify")
         evidence.subscriptions = self._ask("GET", "/v1/subscriptions")["subscriptions"]
-        evidence.served = list(self._cast.model.calls)
         return evidence
+
+    def judge(self) -> list[Check]:
+        return judge(self._evidence)
+
+    def encore(self) -> Encore:
+        return Encore(self._cast)
+
+    def _submit(self, cap: float, **given: object) -> None:
+        self._narrator.heading(f'A run with a cap of ${cap} asks: "{QUESTION}"')
+        tasks = {"plan": {"to": PLANNER.name}}
+        self._ask(
+            "POST", "/v1/runs", {"id": _RUN, "input": {"question": QUESTION, **given}, "max_cost": cap, "tasks": tasks}
+        )
+
+    def _note_run(self) -> None:
+        self._evidence.run = self._run()
+        self._evidence.output = self._ask("GET", f"/v1/runs/{_RUN}/output?limit=500")["output"]
+        self._evidence.served = list(self._cast.model.calls)
 
     def _has_ended(self) -> bool:
         """The run has, and every agent's report of it is in."""
@@ -61,7 +76,7 @@ class Story:
         self._evidence.trail = self._ask("GET", f"/v1/audit?run={_RUN}&limit=500")["records"]
         return any(map(self._evidence.recorded, ("run.done", "run.failed")))
 
-    def _follow(self, until: Callable[[], bool]) -> None:
+    def _follow(self, until: Callable[[], bool], poll_seconds: float = _POLL_SECONDS) -> None:
         """Narrate and act on the agents' reports, until then or until time runs out."""
         reactions = {
             "called": self._called,
@@ -71,7 +86,7 @@ class Story:
         }
         while not until() and time.monotonic() < self._deadline:
             with suppress(Empty):
-                member, report = self._cast.reports.get(timeout=_POLL_SECONDS)
+                member, report = self._cast.reports.get(timeout=poll_seconds)
                 reactions[report["what"]](member, report)
 
     def _called(self, member: Member, report: Report) -> None:
@@ -136,11 +151,11 @@ class Story:
     def _run(self) -> Any:
         return self._ask("GET", f"/v1/runs/{_RUN}")
 
-    def _ask(self, method: str, path: str, body: object = None) -> Any:
-        """Through the planner's sidecar. Every call here is safe to repeat."""
+    def _ask(self, method: str, path: str, body: object = None, member: Member | None = None) -> Any:
+        """Through the planner's sidecar, unless another's is named. Every call here is safe to repeat."""
         while True:
             try:
-                status, reply = call(self._cast.members[0].port, method, path, body)
+                status, reply = call((member or self._cast.members[0]).port, method, path, body)
             except CONNECTION_ERRORS as error:
                 raise DemoError(f"{method} {path} failed: {error}") from error
             if status < 300:

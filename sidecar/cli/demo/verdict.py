@@ -57,27 +57,34 @@ class Check(NamedTuple):
     faults: list[str]
 
 
-def judge(evidence: Evidence) -> list[Check]:
-    tasks, usd = len(evidence.run["tasks"]), evidence.run["usage"]["usd"]
+def judge_run(evidence: Evidence) -> list[Check]:
+    usd = evidence.run["usage"]["usd"]
     return [
         Check("The run is done, and its report was streamed whole and once", _result(evidence)),
         Check(f"By its own count, the model served the run's {CALLS} calls once each", _calls(evidence)),
         Check(f"The run was charged what those calls cost: ${usd:.4f}", _bill(evidence)),
+    ]
+
+
+def judge(evidence: Evidence) -> list[Check]:
+    tasks = len(evidence.run["tasks"])
+    return [
+        *judge_run(evidence),
         Check("Another agent finished the killed one's work, from its recorded calls", _kill(evidence)),
         Check("The wiped Redis came back with every result and every charge", _wipe(evidence)),
         Check("The cap held until it was raised", _pause(evidence)),
         Check(f"The audit trail verifies, and has each of the {tasks} tasks done once", _trail(evidence)),
-        Check("Nothing is left waiting, claimed or dead", _leftovers(evidence)),
+        Check("Nothing is left waiting, claimed or dead", leftovers(evidence)),
     ]
 
 
-def _unless(holds: object, fault: str) -> list[str]:
+def unless(holds: object, fault: str) -> list[str]:
     return [] if holds else [fault]
 
 
 def _result(evidence: Evidence) -> list[str]:
     state = evidence.run["state"]
-    return _unless(state == "done", f"the run is {state}") + _unless(
+    return unless(state == "done", f"the run is {state}") + unless(
         evidence.streamed == REPORT, f"the output is {evidence.streamed!r}"
     )
 
@@ -86,15 +93,15 @@ def _calls(evidence: Evidence) -> list[str]:
     prompts = Counter(call.prompt for call in evidence.served)
     kept = [reply for task in evidence.run["tasks"].values() for reply in task["result"] or []]
     return [
-        *_unless(len(evidence.served) == CALLS, f"it served {len(evidence.served)}"),
+        *unless(len(evidence.served) == CALLS, f"it served {len(evidence.served)}"),
         *(f"it served {prompt.splitlines()[0]!r} {count} times" for prompt, count in prompts.items() if count > 1),
-        *_unless(sorted(kept) == sorted(call.reply for call in evidence.served), "the results are not its replies"),
+        *unless(sorted(kept) == sorted(call.reply for call in evidence.served), "the results are not its replies"),
     ]
 
 
 def _bill(evidence: Evidence) -> list[str]:
     usd = sum(it.input_tokens * PRICES["input"] + it.output_tokens * PRICES["output"] for it in evidence.served) / 1e6
-    return _unless(abs(evidence.run["usage"]["usd"] - usd) < 1e-9, f"they cost ${usd:.6f}")
+    return unless(abs(evidence.run["usage"]["usd"] - usd) < 1e-9, f"they cost ${usd:.6f}")
 
 
 def _kill(evidence: Evidence) -> list[str]:
@@ -102,9 +109,9 @@ def _kill(evidence: Evidence) -> list[str]:
         return ["no agent was killed"]
     finishers = [record["agent"] for record in evidence.recorded("task.done") if record["task"] == kill.task]
     return [
-        *_unless(kill.was_held, f"{kill.member} did not hold {kill.task}"),
-        *_unless(finishers and kill.member not in finishers, f"nobody took {kill.task} over from {kill.member}"),
-        *_unless(evidence.replays.count(kill.task) >= kill.calls, f"its {kill.calls} calls were not all replayed"),
+        *unless(kill.was_held, f"{kill.member} did not hold {kill.task}"),
+        *unless(finishers and kill.member not in finishers, f"nobody took {kill.task} over from {kill.member}"),
+        *unless(evidence.replays.count(kill.task) >= kill.calls, f"its {kill.calls} calls were not all replayed"),
     ]
 
 
@@ -113,15 +120,15 @@ def _wipe(evidence: Evidence) -> list[str]:
         return ["Redis was not wiped"]
     before, after = ({name: task["result"] for name, task in run["tasks"].items()} for run in evidence.wipe)
     spent, found = (run["usage"]["usd"] for run in evidence.wipe)
-    return _unless(before == after, "the results differ") + _unless(spent == found, f"${spent} became ${found}")
+    return unless(before == after, "the results differ") + unless(spent == found, f"${spent} became ${found}")
 
 
 def _pause(evidence: Evidence) -> list[str]:
     if not (pause := evidence.pause) or not pause.run["capped"]:
         return ["the run was not paused"]
     return [
-        *_unless(pause.run["usage"]["usd"] <= pause.run["max_cost"], f"it had spent ${pause.run['usage']['usd']}"),
-        *_unless(not pause.calls, f"{pause.calls} calls were made while it was paused"),
+        *unless(pause.run["usage"]["usd"] <= pause.run["max_cost"], f"it had spent ${pause.run['usage']['usd']}"),
+        *unless(not pause.calls, f"{pause.calls} calls were made while it was paused"),
     ]
 
 
@@ -132,7 +139,7 @@ def _trail(evidence: Evidence) -> list[str]:
     }
     tallies["acks that agents saw accepted"] = Counter(evidence.acks)
     tasks, chain = evidence.run["tasks"], evidence.verification
-    return _unless(chain["ok"], " ".join(problem["detail"] for problem in chain["problems"])) + [
+    return unless(chain["ok"], " ".join(problem["detail"] for problem in chain["problems"])) + [
         f"{task} has {tally[task]} {what}"
         for what, tally in tallies.items()
         for task in sorted({*tasks, *tally})
@@ -140,7 +147,7 @@ def _trail(evidence: Evidence) -> list[str]:
     ]
 
 
-def _leftovers(evidence: Evidence) -> list[str]:
+def leftovers(evidence: Evidence) -> list[str]:
     return [
         f"{subscription['name']} has {counter} {subscription[counter]}"
         for subscription in evidence.subscriptions

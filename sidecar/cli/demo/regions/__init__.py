@@ -1,0 +1,1 @@
+"""`sidecar demo --regions`: the same run, spread over three regions, of which one is cut off."""
