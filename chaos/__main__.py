@@ -15,7 +15,7 @@ from chaos.clusters import CLUSTERS
 from chaos.history import History
 from chaos.kinds import Kind, kinds_for
 from chaos.mutants import MUTATIONS, try_mutants
-from chaos.report import describe
+from chaos.report import catalogue, describe
 from chaos.trial import Plan, run_trial
 
 
@@ -30,6 +30,7 @@ from chaos.trial import Plan, run_trial
     flag_value="sentinel",
     help="Three NATS nodes, and Redis under Sentinel (the default) or as a Cluster.",
 )
+@click.option("--regions", is_flag=True, help="Add two regions, with traffic and partitions between all three.")
 @click.option(
     "--durability",
     type=click.Choice(["journal", "redis"], case_sensitive=False),
@@ -41,26 +42,32 @@ from chaos.trial import Plan, run_trial
 @click.option("--mutants", is_flag=True, help="Break the product once for each check, and expect that check to fail.")
 @click.option("--only", multiple=True, type=click.Choice(list(MUTATIONS)), help="With --mutants: this one alone.")
 @click.option("--judge", "kept", type=click.Path(exists=True, path_type=Path), help="Check a kept folder again.")
+@click.option("--list", "lists", is_flag=True, help="Explain each fault, check and mutant.")
 def main(
     seed: int,
     handoffs: int,
     faults: int,
     clusters: str | None,
+    regions: bool,
     durability: str,
     kinds: tuple[str, ...],
     mutants: bool,
     only: tuple[str, ...],
     kept: Path | None,
+    lists: bool,
 ) -> None:
     """Drive every feature through real sidecars under faults, and check the history."""
+    if lists:
+        return click.echo(catalogue())
     # Whatever ends this process takes the way of Ctrl-C, which ends its children.
     for ending in (signal.SIGTERM, signal.SIGHUP):
         signal.signal(ending, lambda *_: signal.raise_signal(signal.SIGINT))
     signal.signal(signal.SIGINT, signal.default_int_handler)
     if kept:
-        sys.exit(not _report(History.read(kept / "history")))
+        sys.exit(not _report(History.of_run(kept)))
     backends = CLUSTERS[clusters] if clusters else Backends
-    plan = Plan(seed, handoffs, faults, backends, durability, _choose(kinds, kinds_for(durability, bool(clusters))))
+    chosen = _choose(kinds, kinds_for(durability, bool(clusters), regions))
+    plan = Plan(seed, handoffs, faults, backends, durability, chosen, has_regions=regions)
     folder, passed = Path(tempfile.mkdtemp(prefix="chaos-")), False
     try:
         if mutants:
@@ -79,7 +86,7 @@ def _choose(names: tuple[str, ...], possible: list[Kind]) -> tuple[Kind, ...]:
     chosen = []
     for name in names:
         if not (matches := [kind for kind in possible if name in (kind[0], ":".join(kind))]):
-            known = ", ".join(map(":".join, possible))
+            known = ", ".join(map(":".join, dict.fromkeys(possible)))
             raise click.BadParameter(
                 f"these servers and this durability have no {name}, only {known}", None, None, "--kind"
             )

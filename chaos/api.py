@@ -3,7 +3,9 @@
 import asyncio
 import copy
 import random
+import re
 import secrets
+import time
 from collections.abc import AsyncGenerator, Callable, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
@@ -12,17 +14,21 @@ import aiohttp
 import orjson
 
 from chaos.history import Recorder, outcome_of
+from chaos.sockets import Socket
 
 # Past the longest wait that is asked for, plus the 3 s in which a sidecar gives up.
 PATIENCE = aiohttp.ClientTimeout(total=5)
 STREAM_PATIENCE = aiohttp.ClientTimeout(sock_read=4)
 BROKEN = (aiohttp.ClientError, OSError)
+HTTP_ONLY = re.compile(r"/proxy/|^/v1/artifacts|^/(?!v1/)")
 
 
 class Reply(NamedTuple):
     status: int
     body: Any
     was_repeated: bool
+    # The socket that it came over, and when it was asked for there: the sidecar had that open until then at least.
+    tie: tuple[str, float] | None
 
     @property
     def ok(self) -> bool:
@@ -36,11 +42,19 @@ class Message(NamedTuple):
 
 
 class Api:
-    def __init__(self, urls: Sequence[str], recorder: Recorder, chance: random.Random) -> None:
+    def __init__(self, urls: Sequence[str], recorder: Recorder, chance: random.Random, over_socket: float = 0) -> None:
+        """`over_socket` is the share of the calls that take it, of those that can."""
         self.recorder = recorder
         self.session = aiohttp.ClientSession(timeout=PATIENCE, connector=aiohttp.TCPConnector(limit=0))
         self._urls = urls
         self._chance = chance
+        self._over_socket = over_socket
+        self._sockets: dict[str, Socket] = {}
+
+    async def close(self) -> None:
+        for socket in self._sockets.values():
+            socket.close()
+        await self.session.close()
 
     def through(self, urls: Sequence[str]) -> "Api":
         """The same, at these sidecars alone."""
@@ -62,15 +76,20 @@ class Api:
     ) -> Reply:
         """Repeat it, at any sidecar, until its outcome is known. The history gets `args`, and `keep(reply)`."""
         number = self.recorder.begin(op, args or {})
-        data = body if body is None or isinstance(body, bytes) else orjson.dumps(body)
         headers = (headers or {}) | ({"Idempotency-Key": secrets.token_hex(12)} if keyed else {})
         was_repeated = False
         while True:
-            status, answer = await self._send(method, path, data, headers)
+            if self._chance.random() < self._over_socket and not HTTP_ONLY.search(path):
+                socket = self._socket()
+                tie = (socket.id, time.time())
+                status, answer = await _send_over(socket, method, path, body, headers)
+            else:
+                tie = None
+                status, answer = await self._send(method, path, body, headers)
             outcome = outcome_of(status)
             self.recorder.answer(number, status, keep(answer) if outcome == "acknowledged" else answer)
             if status and outcome != "unknown":
-                return Reply(status, answer, was_repeated)
+                return Reply(status, answer, was_repeated, tie)
             was_repeated = True
             await asyncio.sleep(self._chance.uniform(0.05, 0.3))
 
@@ -79,6 +98,15 @@ class Api:
         if not reply.ok:
             raise RuntimeError(f"GET {path} was refused: {reply.body}")
         return reply.body
+
+    async def publish(self, events: list[dict[str, Any]]) -> None:
+        await self.call(
+            "publish",
+            "/v1/events",
+            events if len(events) > 1 else events[0],
+            args={"ids": [event["id"] for event in events]},
+            keep=lambda reply: [int(event["sequence"]) for event in reply.get("events", [reply])],
+        )
 
     async def stream(self, path: str, last_id: str | None = None) -> AsyncGenerator[list[Message], None]:
         """One connection's messages, as they arrive together, until it breaks or falls silent."""
@@ -96,14 +124,30 @@ class Api:
     def _url(self, path: str) -> str:
         return self._chance.choice(self._urls) + path
 
-    async def _send(
-        self, method: str, path: str, data: bytes | None, headers: dict[str, str]
-    ) -> tuple[int | None, Any]:
+    def _socket(self) -> Socket:
+        url = self._url("")
+        if url not in self._sockets or self._sockets[url].is_closed:
+            self._sockets[url] = Socket(self.session, url)
+        return self._sockets[url]
+
+    async def _send(self, method: str, path: str, body: Any, headers: dict[str, str]) -> tuple[int | None, Any]:
+        data = body if body is None or isinstance(body, bytes) else orjson.dumps(body)
         try:
             async with self.session.request(method, self._url(path), data=data, headers=headers) as response:
                 return response.status, await _read(response)
         except BROKEN:
             return None, None
+
+
+async def _send_over(
+    socket: Socket, method: str, path: str, body: Any, headers: dict[str, str]
+) -> tuple[int | None, Any]:
+    try:
+        async with asyncio.timeout(PATIENCE.total):
+            return await socket.call(method, path, body, headers)
+    except TimeoutError:
+        socket.close()
+        return None, None
 
 
 async def _read(response: aiohttp.ClientResponse) -> Any:

@@ -14,6 +14,8 @@ from typing import Any, Literal
 
 import orjson
 
+from chaos.workload import ABROAD, HOME
+
 Outcome = Literal["acknowledged", "refused", "unknown"]
 
 
@@ -36,11 +38,12 @@ class Call:
     outcome: Outcome = "unknown"
     statuses: list[int | None] = field(default_factory=list)
     reply: Any = None
+    region: str = HOME
 
 
 class Recorder:
     def __init__(self, folder: Path, who: str) -> None:
-        folder.mkdir(exist_ok=True)
+        folder.mkdir(parents=True, exist_ok=True)
         # Unbuffered, so that a kill loses nothing.
         self._file = (folder / f"{who}.jsonl").open("wb", buffering=0)
         self._numbers = itertools.count()
@@ -74,6 +77,13 @@ class History:
     def read(cls, folder: Path, pattern: str = "*.jsonl") -> "History":
         return cls(call for path in sorted(folder.glob(pattern)) for call in _read_calls(path))
 
+    @classmethod
+    def of_run(cls, folder: Path) -> "History":
+        """Of all its regions."""
+        folders = {region: region_folder(folder, region) / "history" for region in (HOME, *ABROAD)}
+        paths = [(region, path) for region, it in folders.items() for path in sorted(it.glob("*.jsonl"))]
+        return cls(call for region, path in paths for call in _read_calls(path, region))
+
     def of(self, op: str, outcome: Outcome | None = None) -> list[Call]:
         return [call for call in self._by_op[op] if outcome in (None, call.outcome)]
 
@@ -82,12 +92,16 @@ class History:
         return [item for call in self._by_op[op] for item in call.args["items"]]
 
 
-def _read_calls(path: Path) -> list[Call]:
+def region_folder(folder: Path, region: str) -> Path:
+    return folder if region == HOME else folder / region
+
+
+def _read_calls(path: Path, region: str = HOME) -> list[Call]:
     calls, numbered = [], {}
     # What follows the last line break is a write that a kill cut short.
     for line in map(orjson.loads, path.read_bytes().split(b"\n")[:-1]):
         if "op" in line:
-            calls.append(call := Call(line["op"], line["args"], path.stem, line["at"], line["at"]))
+            calls.append(call := Call(line["op"], line["args"], path.stem, line["at"], line["at"], region=region))
             if "call" in line:
                 numbered[line["call"]] = call
             else:

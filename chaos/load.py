@@ -7,10 +7,11 @@ import random
 from functools import partial
 from typing import Any
 
-from chaos import spending, workload
+from chaos import protocols, spending, workload
 from chaos.api import Api
 from chaos.erasing import Erasures
 from chaos.provider import FATES, Provider
+from chaos.talks import talk
 
 MIX = {"plain": 63, "emitting": 16, "ordered": 14, "called": 4, "debounced": 3}
 PUBLISHERS, MOST_BACKLOG = 3, 600
@@ -18,6 +19,7 @@ PUBLISHERS, MOST_BACKLOG = 3, 600
 JOB_EVERY, RUN_EVERY, ARTIFACT_EVERY, MISFIT_EVERY = 60, 150, 150, 100
 FLOW_EVERY, SAGA_EVERY = 100, 150
 BURST_EVERY, SPENDING_EVERY = 300, 600
+LONE_EVERY, TALK_EVERY, ASK_EVERY = 50, 250, 300
 # Each erasure reads the whole log, so a long run cannot have them in proportion.
 ERASURE_EVERY, MOST_ERASURES = 2500, 16
 PRIORITISED, DELAYED = 0.1, 0.03
@@ -26,12 +28,13 @@ REPUBLISH_EVERY = 10  # batches; not by chance, which could leave a short run wi
 
 
 class Load:
-    def __init__(self, api: Api, provider: Provider, erasures: Erasures, chance: random.Random) -> None:
+    def __init__(self, api: Api, public: Api, provider: Provider, erasures: Erasures, chance: random.Random) -> None:
         self.made = 0  # handoffs that the accepted work will take
         self.allowed = 0  # raised by the faults, so that the last of them still meets traffic
         self.moved = asyncio.Event()  # set by each publish that is answered, and by an erasure's progress
         self.runs: list[str] = []  # that were accepted
         self._api = api
+        self._public = public  # at the sidecars' public listeners
         self._provider = provider
         self._erasures = erasures
         self._chance = chance
@@ -54,6 +57,10 @@ class Load:
                 (MISFIT_EVERY, self._misfit),
                 (BURST_EVERY, self._burst),
                 (SPENDING_EVERY, partial(spending.spend, self._api)),
+                (LONE_EVERY, lambda _: self._publish([self._event("lone")])),
+                (TALK_EVERY, lambda number: talk(self._api, f"talk-{number}")),
+                (ASK_EVERY, partial(protocols.ask_by_mcp, self._api)),
+                (ASK_EVERY, partial(protocols.ask_by_a2a, self._public)),
                 (erasure_every, partial(self._erasures.erase_one, self.moved)),
             ):
                 self._group.create_task(self._now_and_then(make, every, handoffs))
@@ -113,13 +120,7 @@ class Load:
 
     async def _publish(self, events: list[dict[str, Any]], after: float = 0) -> None:
         await asyncio.sleep(after)
-        await self._api.call(
-            "publish",
-            "/v1/events",
-            events if len(events) > 1 else events[0],
-            args={"ids": [event["id"] for event in events]},
-            keep=lambda reply: [int(event["sequence"]) for event in reply.get("events", [reply])],
-        )
+        await self._api.publish(events)
         self.moved.set()
 
     async def _burst(self, _: int) -> None:

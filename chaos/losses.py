@@ -11,10 +11,8 @@ from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from pathlib import Path
 
 from chaos import ledger
-from chaos.api import Api
 from chaos.clusters import Clusters
 from chaos.kinds import Fault
-from chaos.load import Load
 from chaos.stage import Stage
 from sidecar.cli.local.servers import Server
 from tests.harness.clusters import command
@@ -27,31 +25,22 @@ _REPLAYING = b"\xa8messages"
 
 
 class Losses:
-    def __init__(self, stage: Stage, api: Api, load: Load, patience: float) -> None:
+    def __init__(self, stage: Stage, publish: Callable[[], Awaitable[None]], patience: float) -> None:
         self._stage = stage
         self._backends = stage.backends
-        self._api = api
-        self._load = load
+        self._api = stage.api
+        self._publish = publish  # fresh events, to be under way in a loss
         self._patience = patience
         self._cursor = "0"  # the log's end before the latest loss
-        self.actions: dict[str, Callable[[Fault, Server], Awaitable[None]]] = {
-            "flush": self._flush,
-            "flush-and-kill": self._flush_and_kill,
-            "rollback": self._roll_back,
-            "rollback-skewed": self._roll_back,
-            "rollback-forked": self._roll_back_to_fork,
-            "failover": self._fail_over,
-            "failover-skewed": self._fail_over,
-            "split": self._split,
-        }
 
-    async def _flush(self, fault: Fault, primary: Server) -> None:
+    async def flush(self, fault: Fault, primary: Server) -> None:
+        """FLUSHALL."""
         async with self._losing(fault):
             await command(primary, "FLUSHALL")
         await self._until_back()
 
-    async def _flush_and_kill(self, fault: Fault, primary: Server) -> None:
-        """The sidecar that rebuilds is killed once Redis has taken its first messages."""
+    async def flush_and_kill(self, fault: Fault, primary: Server) -> None:
+        """FLUSHALL, and the sidecar that rebuilds is killed once Redis has taken its first messages."""
         stage = self._stage
         async with self._losing(fault):
             await command(primary, "FLUSHALL")
@@ -60,13 +49,14 @@ class Losses:
             self._api.recorder.note("rebuilder_killed")
         await self._until_back()
 
-    async def _roll_back(self, fault: Fault, primary: Server) -> None:
+    async def roll_back(self, fault: Fault, primary: Server) -> None:
+        """Redis is killed, and started from an older RDB snapshot; if skewed, with another clock."""
         copy = await self._copy(primary)
         await asyncio.sleep(fault.seconds)
         await self._restore(fault, primary, copy)
 
-    async def _roll_back_to_fork(self, fault: Fault, primary: Server) -> None:
-        """The copy has records that the journal never got, under numbers that it has since given to others."""
+    async def roll_back_to_fork(self, fault: Fault, primary: Server) -> None:
+        """A flush, and a rollback to records that the journal never got, whose numbers it has since given to others."""
         async with self._losing(fault, share=1):
             copy = await self._copy(primary)
             await command(primary, "FLUSHALL")
@@ -86,7 +76,8 @@ class Losses:
         await self._stage.start(primary)
         await self._until_back()
 
-    async def _fail_over(self, fault: Fault, primary: Server) -> None:
+    async def fail_over(self, fault: Fault, primary: Server) -> None:
+        """The replica is cut off and the primary killed; if skewed, the replica takes over with another clock."""
         backends = self._backends
         assert isinstance(backends, Clusters)
         with backends.holding_back_replica(primary):
@@ -97,8 +88,8 @@ class Losses:
         await self._stage.start(primary)
         await self._until_back()
 
-    async def _split(self, fault: Fault, primary: Server) -> None:
-        """One sidecar is left with the old primary, which takes writes all along. The others get a new one."""
+    async def split(self, fault: Fault, primary: Server) -> None:
+        """One sidecar is left with the old primary, which takes writes all along. The others get a stale replica."""
         backends, links = self._backends, self._stage.links["redis"]
         assert isinstance(backends, Clusters)
         loyal, old = links[fault.which % len(links)], backends.redis.index(primary)
@@ -127,7 +118,7 @@ class Losses:
         self._cursor = (await self._api.get("/v1/events?after=now"))["cursor"]
         links = self._stage.links["nats"]
         async with self._stage.turns_of(relays[0] for relays in links):
-            await self._load.publish_extra()
+            await self._publish()
             slow = [relay for relays in links for relay in relays]
             delay = TAIL_SECONDS * ((fault.which % 3) / 2 if share is None else share)
             for relay in slow:
@@ -150,3 +141,15 @@ class Losses:
                 api.recorder.note("reopened", seconds=time.monotonic() - began)
                 while not (await api.get(f"/v1/events?types=sidecar.store.rebuilt&after={self._cursor}"))["events"]:  # noqa: ASYNC110
                     await asyncio.sleep(0.2)
+
+
+LOSSES: dict[str, Callable[[Losses, Fault, Server], Awaitable[None]]] = {
+    "flush": Losses.flush,
+    "flush-and-kill": Losses.flush_and_kill,
+    "rollback": Losses.roll_back,
+    "rollback-skewed": Losses.roll_back,
+    "rollback-forked": Losses.roll_back_to_fork,
+    "failover": Losses.fail_over,
+    "failover-skewed": Losses.fail_over,
+    "split": Losses.split,
+}

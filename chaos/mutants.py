@@ -27,8 +27,12 @@ class Mutation(NamedTuple):
     losses: tuple[str, ...] = ()  # the faults that it takes; without any, it runs with `redis` durability
     backends: type[Backends] = Backends
     also: tuple[tuple[str, str, str], ...] = ()  # more of `file`, `old` and `new`
+    has_regions: bool = False
 
     def plan(self) -> Plan:
+        if self.has_regions:
+            cuts = (("partition", "region"), ("partition", "link"))
+            return Plan(SEED, self.handoffs, 3, kinds=cuts, patience=PATIENCE_WITH_LOSSES, has_regions=True)
         if not self.losses:
             return Plan(SEED, self.handoffs, FAULTS, durability="redis", patience=PATIENCE)
         kinds = tuple((action, "redis") for action in self.losses)
@@ -222,6 +226,67 @@ MUTATIONS = {
         'remove_unless_named(await self._noted("artifacts"))',
         "remove_unless_named([])",
         losses=("flush",),
+    ),
+    "output": Mutation(
+        "a failed attempt's text is not taken back",
+        "work/output/lua/lib/output_work.lua",
+        'self:close({ kind = "reset" })',
+        'self:close({ kind = "closed" })',
+    ),
+    "mcp_calls": Mutation(
+        "a tool ignores the Idempotency-Key",
+        "work/mcp/tools.py",
+        "self._longest_wait, self._call.idempotency_key)",
+        "self._longest_wait, None)",
+    ),
+    "a2a_calls": Mutation(
+        "a repeated message begins another run",
+        "work/a2a/tasks.py",
+        "        is_new = False\n",
+        "        is_new = False\n"
+        '        await self._runs.submit(f"{task_id}-{self._kernel.now()}", request, None, None, is_id_fresh=False)\n',
+    ),
+    "sent_events": Mutation(
+        "one event in 19 from another region is passed over",
+        "messaging/regions/receiving.py",
+        '"module": value and EVENT_MODULE,',
+        '"module": value and EVENT_MODULE if message.stamp % 19 else None,',
+        has_regions=True,
+    ),
+    "remote_tasks": Mutation(
+        "home takes a task's outcome twice",
+        "work/remote_tasks/lua/lib/task_reports.lua",
+        '  task:finish("done", outcome)\n',
+        '  task:finish("done", outcome)\n' * 2,
+        has_regions=True,
+    ),
+    "global_counters": Mutation(
+        "another region's patch is applied twice",
+        "work/global_spaces/lua/lib/global_key.lua",
+        "  if not value then return false end\n",
+        "  if not value then return false end\n  value = Key.patched(value, steps)\n",
+        has_regions=True,
+    ),
+    "convergence": Mutation(
+        "patches are applied in the order in which they arrive",
+        "work/global_spaces/lua/lib/global_key.lua",
+        "if steps and patch.id < self:last_id() then",
+        "if false then",
+        has_regions=True,
+    ),
+    "world_leases": Mutation(
+        "each region decides by itself",
+        "api/travel.py",
+        "        if await self.is_home(region):",
+        "        if True:",
+        has_regions=True,
+    ),
+    "remote_caps": Mutation(
+        "a remote task's calls reserve nothing at home",
+        "work/spending/lua/lib/home_caps.lua",
+        "if run.is_undo then return nil end",
+        "if run then return nil end",
+        has_regions=True,
     ),
     "writes_stand": Mutation(
         "a call is answered before the journal has it",

@@ -40,6 +40,26 @@ async def spend(api: Api, number: int) -> None:
                 await set_cap(run, f"/v1/runs/{run}", {"max_cost": workload.dollars(caps[run])}, "PATCH")
 
 
+async def spend_everywhere(api: Api, run: str) -> None:
+    """One run, with a task in each region."""
+    cap, path = workload.RUN_CAP, f"/v1/runs/{run}"
+    tasks = {it: {"to": "spenders", "region": it} for it in workload.REGIONS}
+    body = {"id": run, "max_cost": workload.dollars(cap), "tasks": tasks}
+    await api.call("cap", "/v1/runs", body, args={"name": run, "tokens": cap}, keep=lambda _: None)
+    while (view := await api.get(path))["state"] == "running":
+        if view["capped"]:
+            cap *= 2
+            change, args = {"max_cost": workload.dollars(cap)}, {"name": run, "tokens": cap}
+            await api.call("cap", path, change, method="PATCH", args=args, keep=lambda _: None)
+        await asyncio.sleep(0.5)
+    api.recorder.note("spent_everywhere", run=run)
+
+
+async def note_remote_charges(api: Api, run: str) -> None:
+    usage = (await api.get(f"/v1/runs/{run}"))["usage"]
+    api.recorder.note("spent", items=[(run, workload.tokens(usage["usd"]), usage["calls"])])
+
+
 async def note_charges(api: Api, tenant: str) -> None:
     """All three accounts of them."""
     view = await api.get(f"/v1/tenants/{tenant}")

@@ -1,27 +1,32 @@
 """Starts the sidecars and agents, with a relay on every connection that a fault may break."""
 
 import asyncio
+import random
 from collections import defaultdict
-from collections.abc import AsyncIterator, Iterable
+from collections.abc import AsyncIterator, Iterable, Sequence
 from contextlib import AsyncExitStack, ExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass, field, replace
+from itertools import combinations
 from pathlib import Path
 from types import SimpleNamespace
 
 import aiohttp
+import orjson
 
-from chaos.api import BROKEN
+from chaos.api import BROKEN, Api
 from chaos.backends import Backends
 from chaos.clocks import Clock, release_shared_memory
 from chaos.history import Recorder
 from chaos.processes import Child, Victim
 from chaos.provider import provider_settings
-from chaos.workload import NAMESPACE
+from chaos.workload import A2A_TOKEN, ANSWERERS, HOME, NAMESPACE
 from sidecar.cli.local.ports import HOST, free_port
 from tests.harness.relay import Relay, Trap
 
 ROOT = Path(__file__).parent.parent
 SIDECARS, AGENTS = 3, 3
+SIDECARS_ABROAD, AGENTS_ABROAD = 2, 1
+OVER_SOCKET = 0.6  # of the director's calls
 START_SECONDS = 90
 # In seconds. What is due on Redis's clock waits out a step back, so its offsets are small: up to two claims long.
 OFFSETS = {"redis": (-6, 6, -3, 3, -1, 1), "sidecar": (-3600, 3600, -5, 5, -86_400, 86_400)}
@@ -29,24 +34,38 @@ OFFSETS = {"redis": (-6, 6, -3, 3, -1, 1), "sidecar": (-3600, 3600, -5, 5, -86_4
 
 @dataclass
 class Stage:
+    """One region."""
+
+    region: str
     folder: Path
     backends: Backends
     recorder: Recorder
     # Closed outside the event loop, so that no cancellation can leave a process behind.
     processes: ExitStack
     connections: AsyncExitStack
-    provider_port: int = field(default_factory=free_port)
+    provider_port: int
+    # One fault at a time has a process, or a link by its first relay. All regions share this.
+    turns: dict[object, asyncio.Lock]
+    api: Api = field(init=False)
     callback_port: int = field(default_factory=free_port)
     sidecars: list[Child] = field(default_factory=list)
     agents: list[Child] = field(default_factory=list)
     ports: list[int] = field(default_factory=list)
     urls: list[str] = field(default_factory=list)
     ingresses: list[str] = field(default_factory=list)
+    publics: list[str] = field(default_factory=list)
     # By where they lead, and then by sidecar. The callbacks of all sidecars share the one to the agents.
     links: dict[str, list[list[Relay]]] = field(default_factory=lambda: defaultdict(list))
-    # One fault at a time has a process, or a link by its first relay.
-    turns: dict[object, asyncio.Lock] = field(default_factory=lambda: defaultdict(asyncio.Lock))
+    peers: dict[str, str] = field(default_factory=dict)  # the URLs of their NATS
     clocks: dict[str, list[Clock]] = field(default_factory=dict)
+
+    @property
+    def is_home(self) -> bool:
+        return self.region == HOME
+
+    @property
+    def _size(self) -> tuple[int, int]:
+        return (SIDECARS, AGENTS) if self.is_home else (SIDECARS_ABROAD, AGENTS_ABROAD)
 
     @property
     def victims(self) -> dict[str, list[Victim]]:
@@ -102,7 +121,8 @@ class Stage:
     def fit_clocks(self) -> None:
         """Before anything is started. The primary and its replica share one, so the checks know which is in force."""
         shared = Clock(self.folder / "redis.clock")
-        self.clocks = {"redis": [shared], "sidecar": [Clock(self.folder / f"{it}.clock") for it in range(SIDECARS)]}
+        own = [Clock(self.folder / f"{it}.clock") for it in range(self._size[0])]
+        self.clocks = {"redis": [shared], "sidecar": own}
         for server in self.backends.redis:
             server.binaries = replace(server.binaries, env=server.binaries.env | shared.variables)
 
@@ -113,9 +133,12 @@ class Stage:
         self.recorder.note("clock", of=target, offset=offset)
         clock.set(offset)
 
-    async def start_sidecars(self, product: Path, more_settings: dict[str, str]) -> None:
-        for number in range(SIDECARS):
-            port, ingress = free_port(), f"{HOST}:{free_port()}"
+    async def start_sidecars(self, product: Path, more_settings: dict[str, str], seed: int) -> None:
+        if self.peers:
+            regions = {name: {"nats_url": url, "send": ["chaos.sent"]} for name, url in self.peers.items()}
+            more_settings = more_settings | {"region": self.region, "regions": orjson.dumps(regions).decode()}
+        for number in range(self._size[0]):
+            port, ingress, public = free_port(), f"{HOST}:{free_port()}", f"{HOST}:{free_port()}"
             nats = [await self._relay(server) for server in self.backends.nats]
             redis = [await self._relay(server) for server in self.backends.redis]
             witnesses = [await self._relay(server) for server in self.backends.witnesses]
@@ -126,6 +149,8 @@ class Stage:
                 "namespace": NAMESPACE,
                 "listen": f"{HOST}:{port}",
                 "ingress_listen": ingress,
+                "public_listen": public,
+                "a2a_clients": orjson.dumps({"caller": {"token": A2A_TOKEN, "subscriptions": [ANSWERERS]}}).decode(),
                 "nats_url": ",".join(relay.url for relay in nats),
                 **self.backends.settings(redis, witnesses),
                 "providers": provider_settings(self.provider_port),
@@ -142,6 +167,9 @@ class Stage:
             self.ports.append(port)
             self.urls.append(front.url)
             self.ingresses.append(f"http://{ingress}")
+            self.publics.append(f"http://{public}")
+        self.api = Api(self.urls, self.recorder, random.Random(f"{seed} routes"), OVER_SOCKET)
+        self.connections.push_async_callback(self.api.close)
         for sidecar in self.sidecars:
             await self.until_up(sidecar, "/readyz")
 
@@ -152,12 +180,13 @@ class Stage:
         return f"{relay.url}/"
 
     def start_agents(self, seed: int) -> None:
-        for number in range(AGENTS):
+        for number in range(self._size[1]):
             name = f"agent-{number}"
 
             def arguments(life: int, name: str = name) -> list[str]:
-                own = [str(self.folder / "history"), name, f"{seed} {name} {life}", str(self.callback_port)]
-                return ["-m", "chaos.agent", *own, *self.urls]
+                region = self.region if self.peers else ""
+                own = [str(self.folder / "history"), name, f"{seed} {region}{name} {life}", region]
+                return ["-m", "chaos.agent", *own, str(self.callback_port), *self.urls]
 
             self.agents.append(self._start(Child(arguments, ROOT, self.folder / f"{name}.log", {})))
 
@@ -191,3 +220,17 @@ class Stage:
         self.processes.callback(release_shared_memory, child)
         child.start()
         return child
+
+
+async def join(stages: Sequence[Stage]) -> None:
+    """Relays between the regions, before their sidecars start. Both ends of a link list its relays in one order."""
+    for pair in combinations(stages, 2):
+        link = []
+        for source, target in (pair, pair[::-1]):
+            relays = [await source._relay(server) for server in target.backends.nats]
+            source.peers[target.region] = ",".join(relay.url for relay in relays)
+            link += relays
+        for stage in pair:
+            stage.links["link"].append(link)
+    for stage in stages:
+        stage.links["region"] = [[relay for link in stage.links["link"] for relay in link]]

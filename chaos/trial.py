@@ -2,6 +2,7 @@
 
 import asyncio
 import random
+from collections import defaultdict
 from contextlib import AsyncExitStack, ExitStack, closing, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,19 +11,21 @@ import uvloop
 from redis.exceptions import RedisError
 
 from chaos import workload
-from chaos.api import Api
 from chaos.backends import Backends
 from chaos.erasing import Erasures
-from chaos.faults import Faults
-from chaos.history import History, Recorder
-from chaos.kinds import Fault, Kind, deal, kinds_for
+from chaos.faults import Faults, inflict
+from chaos.history import History, Recorder, region_folder
+from chaos.kinds import Fault, Kind, deal, kinds_for, spread
 from chaos.load import Load
 from chaos.losses import Losses
 from chaos.provider import Provider
 from chaos.revisiting import keep_revisiting
 from chaos.schedules import start_schedules, stop_schedules
 from chaos.settling import settle, take_stock
-from chaos.stage import ROOT, Stage
+from chaos.stage import ROOT, Stage, join
+from chaos.traffic import Traffic
+from chaos.workload import HOME, REGIONS
+from sidecar.cli.local.ports import free_port
 
 LEAST_JOURNAL_BYTES, JOURNAL_BYTES_PER_HANDOFF = 16 * 1024**2, 4000  # live data grows with the run
 # How a sidecar's log says that it will not open by itself.
@@ -39,11 +42,13 @@ class Plan:
     kinds: tuple[Kind, ...] = ()  # else all that the backends and the durability allow
     product: Path = ROOT  # the folder that has the package `sidecar`
     patience: float = 90  # seconds, to reopen after a loss and to settle at the end
+    has_regions: bool = False
 
     def deal(self) -> list[Fault]:
         is_clustered = self.backends.is_clustered
-        deck = self.kinds or kinds_for(self.durability, is_clustered)
-        return deal(self.seed, self.faults, deck, for_failovers=is_clustered)
+        deck = self.kinds or kinds_for(self.durability, is_clustered, self.has_regions)
+        faults = deal(self.seed, self.faults, deck, for_failovers=is_clustered)
+        return spread(self.seed, faults) if self.has_regions else faults
 
     @property
     def settings(self) -> dict[str, str]:
@@ -54,67 +59,97 @@ class Plan:
 
 
 def run_trial(plan: Plan, folder: Path) -> History:
-    with closing(Recorder(folder / "history", "director")) as recorder, ExitStack() as processes:
-        backends = plan.backends(folder, processes, plan.durability)
-        setting = {"backends": backends.description, "is_clustered": backends.is_clustered}
-        recorder.note("planned", seed=plan.seed, handoffs=plan.handoffs, durability=plan.durability, **setting)
-        stage = Stage(folder, backends, recorder, processes, AsyncExitStack())
-        if any("skew" in fault.action for fault in plan.deal()):
-            stage.fit_clocks()
-        uvloop.run(_direct(plan, stage, recorder))
+    connections, provider_port, stages = AsyncExitStack(), free_port(), []
+    turns: dict[object, asyncio.Lock] = defaultdict(asyncio.Lock)
+    with ExitStack() as recorders, ExitStack() as processes:
+        for region in REGIONS if plan.has_regions else [HOME]:
+            own = region_folder(folder, region)
+            recorder = recorders.enter_context(closing(Recorder(own / "history", "director")))
+            backends = (plan.backends if region == HOME else Backends)(own, processes, plan.durability)
+            setting = {"backends": backends.description, "is_clustered": backends.is_clustered}
+            recorder.note("planned", seed=plan.seed, handoffs=plan.handoffs, durability=plan.durability, **setting)
+            stages.append(Stage(region, own, backends, recorder, processes, connections, provider_port, turns))
+            if any("skew" in fault.action and fault.region == region for fault in plan.deal()):
+                stages[-1].fit_clocks()
+        uvloop.run(_direct(plan, stages))
         processes.close()
-        recorder.note("failovers", **backends.failovers())
-        for child in (*stage.sidecars, *stage.agents):
-            lines = child.log_file.read_text(errors="replace").splitlines()
-            found = {
-                "tracebacks": [line for line in lines if "Traceback" in line or "a script failed" in line],
-                "calls_for_help": [line for line in lines if any(words in line for words in CALLS_FOR_HELP)],
-            }
-            recorder.note("log", name=child.log_file.name, lines=len(lines), exits=child.exits, **found)
-    return History.read(folder / "history")
+        for stage in stages:
+            _note_logs(stage)
+    return History.of_run(folder)
 
 
-async def _direct(plan: Plan, stage: Stage, recorder: Recorder) -> None:
-    async with stage.connections as stack:
-        await stage.backends.start(stack)
-        await stage.start_sidecars(plan.product, plan.settings)
-        api = Api(stage.urls, recorder, random.Random(f"{plan.seed} routes"))
-        stack.push_async_callback(api.session.close)
-        provider = Provider(api, stage.ingresses, random.Random(f"{plan.seed} provider"))
-        await stack.enter_async_context(provider.serving(stage.provider_port))
-        erasures = Erasures(stage, api, provider)
-        load = Load(api, provider, erasures, random.Random(f"{plan.seed} load"))
+def _note_logs(stage: Stage) -> None:
+    stage.recorder.note("failovers", **stage.backends.failovers())
+    for child in (*stage.sidecars, *stage.agents):
+        lines = child.log_file.read_text(errors="replace").splitlines()
+        found = {
+            "tracebacks": [line for line in lines if "Traceback" in line or "a script failed" in line],
+            "calls_for_help": [line for line in lines if any(words in line for words in CALLS_FOR_HELP)],
+        }
+        stage.recorder.note("log", name=child.log_file.name, lines=len(lines), exits=child.exits, **found)
+
+
+async def _direct(plan: Plan, stages: list[Stage]) -> None:
+    home = stages[0]
+    async with home.connections as stack:
+        for stage in stages:
+            await stage.backends.start(stack)
+        await join(stages)
+        await asyncio.gather(*(stage.start_sidecars(plan.product, plan.settings, plan.seed) for stage in stages))
+        api = home.api
+        provider = Provider(api, home.ingresses, random.Random(f"{plan.seed} provider"))
+        await stack.enter_async_context(provider.serving(home.provider_port))
+        erasures = Erasures(home, api, provider)
+        load = Load(api, api.through(home.publics), provider, erasures, random.Random(f"{plan.seed} load"))
         stall = plan.patience * 4 / 3
         try:
             async with asyncio.timeout(stall) as deadline, asyncio.TaskGroup() as group:
-                for path, body in workload.definitions(await stage.relay_callbacks()).items():
-                    await api.call("define", path, body, method="PUT")
-                stage.start_agents(plan.seed)
+                await asyncio.gather(*(_open(stage, plan) for stage in stages))
                 await erasures.prepare()
-                for agent in stage.agents:
-                    await stage.until_up(agent)
+                for stage in stages:
+                    for agent in stage.agents:
+                        await stage.until_up(agent)
                 await start_schedules(api)
                 has_snapshot = asyncio.Event()
                 beside = [_extend_while_moving(deadline, load, stall)]
                 beside += [keep_revisiting(api, random.Random(f"{plan.seed} visits"), load.runs)]
                 if plan.durability == "journal":
-                    beside += [load.write_ballast(), _note_snapshots(stage.backends, recorder, has_snapshot)]
+                    beside += [load.write_ballast(), _note_snapshots(home.backends, home.recorder, has_snapshot)]
                 tasks = [group.create_task(it) for it in beside]
-                faults = Faults(stage, recorder, Losses(stage, api, load, plan.patience))
-                work = [faults.run(plan.deal(), load, plan.handoffs), load.run(plan.handoffs)]
-                await asyncio.wait([group.create_task(it) for it in work])
+                await _work(plan, stages, load)
                 await stop_schedules(api)
                 load.moved.set()
                 if plan.durability == "journal":
                     await has_snapshot.wait()  # a short run's faults may have broken each one off
                 for task in tasks:
                     task.cancel()
-            if not await settle(api, stage, plan.patience):
+            if not await settle(stages, plan.patience):
                 return
             async with asyncio.timeout(stall + plan.handoffs / 100):
-                await take_stock(api, stage)
+                await asyncio.gather(*(take_stock(stage.api, stage) for stage in stages))
         except TimeoutError:
-            recorder.note("settled", unfinished=[f"stalled after {load.made} handoffs"])
+            home.recorder.note("settled", unfinished=[f"stalled after {load.made} handoffs"])
+
+
+async def _open(stage: Stage, plan: Plan) -> None:
+    for path, body in workload.definitions(await stage.relay_callbacks(), plan.has_regions).items():
+        await stage.api.call("define", path, body, method="PUT")
+    stage.start_agents(plan.seed)
+
+
+async def _work(plan: Plan, stages: list[Stage], load: Load) -> None:
+    """The load and the faults. Traffic between regions goes on until both are over."""
+    faults, is_over = {}, asyncio.Event()
+    async with asyncio.TaskGroup() as group:
+        for stage in stages:
+            traffic = Traffic(stage.api, stage.region, random.Random(f"{plan.seed} {stage.region}"))
+            if plan.has_regions:
+                group.create_task(traffic.run(is_over))
+            publish = load.publish_extra if stage.is_home else traffic.publish_extra
+            faults[stage.region] = Faults(stage, Losses(stage, publish, plan.patience))
+        work = [inflict(plan.deal(), faults, load, plan.handoffs), load.run(plan.handoffs)]
+        await asyncio.wait([group.create_task(it) for it in work])
+        is_over.set()
 
 
 async def _extend_while_moving(deadline: asyncio.Timeout, load: Load, seconds: float) -> None:

@@ -4,17 +4,25 @@ from typing import Any
 
 NAMESPACE = "chaos"
 ACK_TIMEOUT = 3
+LONE_ACK_TIMEOUT = 10  # the least at which an admit claims for a caller who waits on a socket
+# HOME has the whole workload. With `--regions`, the others have only what crosses between the three.
+HOME, *ABROAD = REGIONS = ("fra", "sin", "sao")
 SUBJECTS = {"ordered": 40, "debounced": 3}
 
 # Each takes the events of the type `chaos.<name>`; `tasks` gets those of TASKS, and `chores` the other runs' tasks.
 SUBSCRIPTIONS = (
     *("plain", "emitting", "ordered", "called", "debounced", "result", "parking"),
-    *("tasks", "flows", "chores", "fair", "spenders"),
+    *("tasks", "flows", "chores", "fair", "spenders", "lone", "speakers", "answerers"),
 )
+ANSWERERS, A2A_TOKEN = "answerers", "the-callers-token"  # who are asked by MCP and A2A
+TALK_TASKS = ("opening", "middle", "closing")  # for `speakers`. The first attempt at the first always fails.
+SUBSCRIPTIONS_ABROAD = ("sent", "speakers", "spenders")
 # Their acks emit a `chaos.result`, and count themselves in SPACE.
 WITH_EFFECTS = ("emitting", "ordered", "called")
 SPACE = "tally"
 LEDGER, BALLAST = "ledger", "ballast"  # spaces too
+COUNTERS, CONTESTED = "counters", "contested"  # global ones
+WORLD_LEASES = {f"world-{region}": region for region in REGIONS[:2]}  # and where each is decided
 
 LEASE_PERMITS = {"single": 1, "pair": 2}
 BUDGET, BUDGET_RATE, BUDGET_BURST = "tokens", 5, 10
@@ -78,21 +86,30 @@ def endings(steps: dict[str, Any]) -> dict[str, list[Any]]:
     return {name: ending(step) for name, step in steps.items() if step["state"] != "waiting"}
 
 
-def definitions(callback_url: str) -> dict[str, dict[str, Any]]:
+def ack_timeout(subscription: str) -> int:
+    return LONE_ACK_TIMEOUT if subscription == "lone" else ACK_TIMEOUT
+
+
+def definitions(callback_url: str, has_regions: bool) -> dict[str, dict[str, Any]]:
     """What to PUT, by path."""
     # No event runs out of attempts, so a dead letter that no agent asked for is a finding.
-    usual = {"ack_timeout": ACK_TIMEOUT, "max_attempts": 1000, "backoff": {"initial": 0.05, "max": 0.2}}
+    usual = {"max_attempts": 1000, "backoff": {"initial": 0.05, "max": 0.2}}
     own: dict[str, dict[str, Any]] = {
         "ordered": {"order": "subject"},
         "called": {"callback": {"url": callback_url, "concurrency": 4}},
         "debounced": {"debounce": 0.3},
         "fair": {"fair": {"max_in_flight": TENANT_LIMIT}},
+        ANSWERERS: {"description": "Answers with its fence.", "a2a": True},
     }
+    names = [*SUBSCRIPTIONS, *["sent"] * has_regions]
     return {
         **{
-            f"/v1/subscriptions/{name}": {"types": [f"chaos.{name}"], **usual, **own.get(name, {})}
-            for name in SUBSCRIPTIONS
+            f"/v1/subscriptions/{name}": {"types": [f"chaos.{name}"], "ack_timeout": ack_timeout(name)}
+            | usual
+            | own.get(name, {})
+            for name in names
         },
+        **{f"/v1/spaces/{name}": {"scope": "global"} for name in (COUNTERS, CONTESTED) if has_regions},
         f"/v1/budgets/{BUDGET}": {"limits": {"tokens": {"rate": BUDGET_RATE, "per": 1, "burst": BUDGET_BURST}}},
         f"/v1/budgets/{PROXY_BUDGET}": {"limits": {"requests": {"rate": PROXY_RATE, "per": 1, "burst": PROXY_BURST}}},
         "/v1/schemas/chaos.called/1.0.0": {"type": "integer"},

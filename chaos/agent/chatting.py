@@ -12,7 +12,7 @@ AT_ONCE = 3
 
 async def chat(api: Api, delivery: dict[str, Any]) -> bool:
     """Whether all were answered. If not, a cap is reached or busy, or the delivery is lost."""
-    path, run = f"/v1/deliveries/{delivery['id']}", delivery["event"]["run"]
+    path, run = f"/v1/deliveries/{delivery['id']}", delivery.get("home", delivery["event"])["run"]
 
     async def call(number: int) -> bool:
         body = {"model": workload.MODEL, "max_tokens": workload.ESTIMATE, "user": run, "seed": number}

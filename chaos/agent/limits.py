@@ -9,19 +9,19 @@ from chaos.api import Api
 from chaos.workload import BUDGET, LEASE_PERMITS, PROVIDER, PROXY_BUDGET
 
 
-async def hold_leases(api: Api, chance: random.Random, name: str) -> None:
+async def hold_leases(api: Api, chance: random.Random, name: str, headers: dict[str, str] | None = None) -> None:
     path = f"/v1/leases/{name}"
     while True:
-        terms = {"ttl": 1, "wait": chance.choice((0, 1)), "permits": LEASE_PERMITS[name]}
-        reply = await api.call("acquire", path, terms, args={"name": name}, keyed=True)
+        terms = {"ttl": 1, "wait": chance.choice((0, 1)), "permits": LEASE_PERMITS.get(name, 1)}
+        reply = await api.call("acquire", path, terms, args={"name": name}, keyed=True, headers=headers)
         if reply.ok:
             token = {"token": reply.body["token"]}
             await asyncio.sleep(chance.uniform(0.05, 0.5))
             if chance.random() < 0.3:
-                await api.call("renew", f"{path}/renew", token, args=token)
+                await api.call("renew", f"{path}/renew", token, args=token, headers=headers)
                 await asyncio.sleep(chance.uniform(0.05, 0.8))
             if chance.random() < 0.9:  # the rest lapse
-                await api.call("release", f"{path}/release", token, args=token)
+                await api.call("release", f"{path}/release", token, args=token, headers=headers)
         await asyncio.sleep(chance.uniform(0.05, 0.2))
 
 

@@ -2,10 +2,18 @@
 
 from collections.abc import Callable
 
-from chaos.checks import durability, features, handoffs, health, limits, runs, steps, tenants
+from chaos.checks import durability, features, handoffs, health, limits, regions, runs, steps, surfaces, tenants
 from chaos.checks.facts import Facts
 from chaos.checks.finding import Finding
 
+OF_THE_WORLD = (
+    regions.sent_events,
+    regions.remote_tasks,
+    regions.global_counters,
+    regions.convergence,
+    regions.world_leases,
+    regions.remote_caps,
+)
 CHECKS: dict[str, Callable[[Facts, Finding], None]] = {
     check.__name__: check
     for check in (
@@ -36,6 +44,9 @@ CHECKS: dict[str, Callable[[Facts, Finding], None]] = {
         tenants.caps,
         tenants.tenant_limits,
         tenants.erasures,
+        surfaces.output,
+        surfaces.mcp_calls,
+        surfaces.a2a_calls,
         durability.writes_stand,
         durability.reads_stand,
         durability.rebuilds,
@@ -43,13 +54,21 @@ CHECKS: dict[str, Callable[[Facts, Finding], None]] = {
         health.resumes,
         health.no_500,
         health.no_traceback,
+        *OF_THE_WORLD,
     )
 }
 JOURNAL_ONLY = ("rebuilds", "reopens")
 
 
 def judge(facts: Facts) -> dict[str, Finding]:
-    findings = {name: Finding() for name in CHECKS if facts.has_journal or name not in JOURNAL_ONLY}
-    for name, finding in findings.items():
-        CHECKS[name](facts, finding)
+    """A region's checks hold in every region. Only home has the whole workload, so the evidence is that of home."""
+    findings: dict[str, Finding] = {}
+    _, *abroad = facts.regions.items()
+    for name, check in CHECKS.items():
+        if (name in JOURNAL_ONLY and not facts.has_journal) or (check in OF_THE_WORLD and not abroad):
+            continue
+        check(facts, findings.setdefault(name, Finding()))
+        for region, there in () if check in OF_THE_WORLD else abroad:
+            check(there, found := Finding())
+            findings[name].violations += [f"in {region}: {it}" for it in found.violations]
     return findings

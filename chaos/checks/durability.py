@@ -10,6 +10,7 @@ from chaos.checks.finding import Finding
 
 
 def writes_stand(facts: Facts, finding: Finding) -> None:
+    """Each write to state, `once` result and ack that got a 2xx is there at the end, once."""
     history = facts.history
     entered = dict(history.items("entered"))
     writes = sorted(history.of("enter", "acknowledged"), key=lambda call: call.ended)
@@ -45,6 +46,7 @@ def writes_stand(facts: Facts, finding: Finding) -> None:
 
 
 def reads_stand(facts: Facts, finding: Finding) -> None:
+    """No write that a read has shown vanishes, or comes back under another revision."""
     history = facts.history
     entered = dict(history.items("entered"))
     revisions = {call.args["id"]: call.reply for call in history.of("enter", "acknowledged")}
@@ -62,7 +64,10 @@ def reads_stand(facts: Facts, finding: Finding) -> None:
 
 
 def rebuilds(facts: Facts, finding: Finding) -> None:
-    """The next loss waits for this one's announcement, so each has a part of the log to itself."""
+    """Each loss gets a `sidecar.store.rebuilt`, and none a `sidecar.store.rolled_back`.
+
+    The next loss waits for this one's announcement, so each has a part of the log to itself.
+    """
     history = facts.history
     news = [event for event in facts.logged if event["type"].startswith("sidecar.store.")]
     rebuilt = [event for event in news if event["type"] == "sidecar.store.rebuilt"]
@@ -82,6 +87,7 @@ def rebuilds(facts: Facts, finding: Finding) -> None:
 
 
 def reopens(facts: Facts, finding: Finding) -> None:
+    """A write is answered within 90 s of each loss, and no log asks for `sidecar recover`."""
     history = facts.history
     losses, openings = history.of("loss"), history.of("reopened")
     for note, (since, until) in zip(losses, pairwise([*(it.began for it in losses), math.inf]), strict=True):

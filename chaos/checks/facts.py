@@ -4,10 +4,12 @@ import math
 from collections import defaultdict
 from dataclasses import dataclass, field
 from datetime import datetime
+from functools import cached_property
 from typing import Any
 
 from chaos.checks.clock import RedisClock
 from chaos.history import Call, History, Outcome, outcome_of
+from chaos.workload import ACK_TIMEOUT, HOME, ack_timeout
 
 Handoff = tuple[str, str]  # a subscription, and an event's id
 
@@ -31,9 +33,11 @@ class Attempt:
     subject: str | None = None
     run: str | None = None
     task: str | None = None
+    home_run: str | None = None  # of another region
     results: dict[str, Any] = field(default_factory=dict)
     undoes: str | None = None  # a saga
     steps: dict[str, Any] = field(default_factory=dict)  # that have ended
+    tie: str | None = None  # the socket that it came over
     ack: Outcome | None = None
     ack_sent_at: float = math.inf
     ack_answered_at: float = math.inf  # with a 2xx
@@ -46,15 +50,19 @@ class Attempt:
 
 
 class Facts:
-    def __init__(self, history: History) -> None:
-        self.history = history
+    """Of one region."""
+
+    def __init__(self, everywhere: History, region: str = HOME) -> None:
+        self.everywhere = everywhere
+        self.history = history = History(call for call in everywhere.calls if call.region == region)
+        self._region = region
         self.plan: dict[str, Any] = next((note.args for note in history.of("planned")), {})
         self.has_journal = self.plan.get("durability") == "journal"
         self.clock = RedisClock(history)
         self.logged: list[dict[str, Any]] = history.items("logged")
         self.attempts = sorted(
             (
-                Attempt(**item, way=note.args["way"], received_at=note.began)
+                Attempt(**item, way=note.args["way"], received_at=note.began, tie=(note.args.get("tie") or [None])[0])
                 for note in history.of("delivered")
                 for item in note.args["items"]
             ),
@@ -65,6 +73,24 @@ class Facts:
         for attempt in self.attempts:
             self.handoffs[attempt.subscription, attempt.event].append(attempt)
         self._match_acks()
+        ties = sorted(note.args["tie"] for note in history.of("delivered") if note.args.get("tie"))
+        self._open_until: dict[str | None, float] = dict(ties)
+
+    @cached_property
+    def regions(self) -> dict[str, "Facts"]:
+        """This one too."""
+        others = sorted({call.region for call in self.everywhere.calls} - {self._region})
+        return {self._region: self} | {name: Facts(self.everywhere, name) for name in others}
+
+    def claimed_until(self, attempt: Attempt) -> float:
+        """How long the claim is sure to have lasted, unless its agent ended it.
+
+        One that is tied to a connection ends with that, or once its sidecar has failed to renew it for some seconds.
+        """
+        if attempt.way == "poll":
+            return self.clock.earliest(attempt.expires_at)
+        unrenewed = attempt.expires_at - ack_timeout(attempt.subscription) + ACK_TIMEOUT
+        return min(self.clock.earliest(unrenewed), self._open_until.get(attempt.tie, -math.inf))
 
     @property
     def completed(self) -> set[Handoff]:

@@ -10,6 +10,7 @@ _LEAST_SKIP = 10_000  # without the journal, revisions skip by more if Redis res
 
 
 def joins(facts: Facts, finding: Finding) -> None:
+    """A task starts once, after its needs and with their results; runs end."""
     graph = TASKS | ADDED_TASKS
     attempts = [attempt for attempt in facts.attempts if attempt.subscription == "tasks"]
     starts = defaultdict(set)
@@ -36,6 +37,7 @@ def joins(facts: Facts, finding: Finding) -> None:
 
 
 def jobs(facts: Facts, finding: Finding) -> None:
+    """A job has one event, though webhooks are lost, doubled or early."""
     history = facts.history
     truth = {note.args["id"]: note.args for note in history.of("job_ended")}
     ends = [event["data"] for event in facts.logged if event["type"].startswith("sidecar.job.")]
@@ -56,6 +58,7 @@ def jobs(facts: Facts, finding: Finding) -> None:
 
 
 def watches(facts: Facts, finding: Finding) -> None:
+    """A watcher sees every revision once, in order."""
     history = facts.history
     position = {note.who: note.args["revision"] for note in history.of("watching")}
     counted = {fence for fence, _ in history.items("counted")}
@@ -78,6 +81,7 @@ def watches(facts: Facts, finding: Finding) -> None:
 
 
 def schemas(facts: Facts, finding: Finding) -> None:
+    """Data that does not fit is never let in."""
     misfits = facts.history.of("misfit")
     logged = {event["id"] for event in facts.logged}
     for call in misfits:
@@ -87,6 +91,7 @@ def schemas(facts: Facts, finding: Finding) -> None:
 
 
 def artifacts(facts: Facts, finding: Finding) -> None:
+    """A download has the uploaded bytes."""
     for call in facts.history.of("upload", "acknowledged"):
         if call.reply != f"artifact://{call.args['digest']}":
             finding.violated(f"bytes with the hash {call.args['digest']} were stored as {call.reply}")
@@ -101,6 +106,7 @@ def artifacts(facts: Facts, finding: Finding) -> None:
 
 
 def audit(facts: Facts, finding: Finding) -> None:
+    """The chain verifies, and has one ack for each completion."""
     reports = [note.args for note in facts.history.of("verified")]
     for report in reports:
         if not report["ok"]:

@@ -10,6 +10,7 @@ from chaos.workload import WITH_EFFECTS
 
 
 def no_loss(facts: Facts, finding: Finding) -> None:
+    """Each accepted event is in the log, and is completed or debounced."""
     events = [event for event in facts.logged if event["type"].startswith("chaos.")]
     logged = {(event["id"], int(event["sequence"])) for event in events}
     accepted = {
@@ -31,11 +32,12 @@ def no_loss(facts: Facts, finding: Finding) -> None:
     finding.rests_on("accepted events", len(accepted), 100)
     finding.rests_on("debounced", len(replaced), 0)
     finding.rests_on("dead letters retried", len(facts.history.of("retry", "acknowledged")), 0)
-    for way in ("poll", "stream", "callback"):
+    for way in ("poll", "socket", "stream", "callback"):
         finding.rests_on(f"by {way}", sum(attempt.way == way for attempt in facts.attempts))
 
 
 def no_repeat(facts: Facts, finding: Finding) -> None:
+    """No event is logged twice, or dispatched while claimed or after its ack; no fence is used twice."""
     for (_, id), count in Counter((event["type"], event["id"]) for event in facts.logged).items():
         if count > 1:
             finding.violated(f"{id} is in the log {count} times")
@@ -46,9 +48,7 @@ def no_repeat(facts: Facts, finding: Finding) -> None:
     for earlier, *others in facts.handoffs.values():
         for later in others:
             again = f"{later.event} was dispatched under fence {later.fence}"
-            # Only a polled claim is sure to last: the others end with their connection.
-            is_claimed = earlier.way == "poll" and not earlier.was_given_up
-            is_claimed = is_claimed and later.received_at < facts.clock.earliest(earlier.expires_at)
+            is_claimed = not earlier.was_given_up and later.received_at < facts.claimed_until(earlier)
             if (is_claimed or earlier.ack == "acknowledged") and lost_claims.is_stale(later):
                 excused["claims at an old primary"] += 1
                 continue
@@ -70,6 +70,7 @@ def no_repeat(facts: Facts, finding: Finding) -> None:
 
 
 def emits_once(facts: Facts, finding: Finding) -> None:
+    """Each completion's emit is logged once, together with its state."""
     results = [event for event in facts.logged if event["type"] == "chaos.result"]
     _each_once("emit", Counter(event["data"] for event in results), facts, finding)
     counted = {fence for fence, _ in facts.history.items("counted")}
@@ -79,6 +80,7 @@ def emits_once(facts: Facts, finding: Finding) -> None:
 
 
 def state_once(facts: Facts, finding: Finding) -> None:
+    """Each completion's write to state is applied once."""
     _each_once("state", Counter(dict(facts.history.items("counted"))), facts, finding)
 
 
@@ -96,6 +98,7 @@ def _each_once(effect: str, by_fence: Counter[int], facts: Facts, finding: Findi
 
 
 def order(facts: Facts, finding: Finding) -> None:
+    """A subject's events go out in log order, each after the ack before it."""
     lines: dict[str | None, list[Attempt]] = defaultdict(list)
     for attempt in facts.attempts:
         if attempt.subscription == "ordered":
@@ -115,6 +118,7 @@ def order(facts: Facts, finding: Finding) -> None:
 
 
 def delays(facts: Facts, finding: Finding) -> None:
+    """Nothing goes out before its `notbefore`."""
     delayed = [(attempt, facts.clock.earliest(attempt.notbefore)) for attempt in facts.attempts if attempt.notbefore]
     for attempt, notbefore in delayed:
         if attempt.received_at < notbefore:

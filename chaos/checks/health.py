@@ -11,6 +11,8 @@ REFUSALS = {
     "step": {"delivery_lost"},
     "model": {"delivery_lost"},
     "chat": {"delivery_lost", "cost_cap_reached", "cost_cap_busy"},
+    "say": {"delivery_lost"},
+    "contest": {"not_found"},
     "mark": {"delivery_lost"},
     "retry": {"not_found"},
     "misfit": {"schema_violation"},
@@ -27,6 +29,7 @@ BROKEN_BY_THE_PROVIDER = {("model", 502), ("chat", 502)}
 
 
 def resumes(facts: Facts, finding: Finding) -> None:
+    """All work ends within 90 s of the last fault and publish."""
     endings = facts.history.of("settled")
     for note in endings:
         for what in note.args["unfinished"]:
@@ -36,6 +39,7 @@ def resumes(facts: Facts, finding: Finding) -> None:
 
 
 def no_500(facts: Facts, finding: Finding) -> None:
+    """A correct call gets only a 503, a full journal's 507, a broken provider's 502 or a documented refusal."""
     # The run's journal is so small that it is full for a while if faults keep breaking off its snapshot.
     answers, allowed = 0, (503, 507) if facts.has_journal else (503,)
     for call in facts.history.calls:
@@ -54,6 +58,7 @@ def no_500(facts: Facts, finding: Finding) -> None:
 
 
 def no_traceback(facts: Facts, finding: Finding) -> None:
+    """No process logs an exception or a failed script, or ends by itself."""
     logs = [note.args for note in facts.history.of("log")]
     for log in logs:
         for line in log["tracebacks"]:

@@ -6,14 +6,15 @@ than the time in which it was certainly in force, and a slow machine cannot make
 
 import math
 from bisect import bisect_left
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from itertools import accumulate
 from typing import NamedTuple
 
-from chaos.checks.clock import CLOCK_STEP
+from chaos.checks.clock import CLOCK_STEP, RedisClock
 from chaos.checks.facts import Facts, expiry
 from chaos.checks.finding import Finding
+from chaos.history import History
 from chaos.workload import BUDGET_BURST, BUDGET_RATE, LEASE_PERMITS, PROXY_BURST, PROXY_RATE
 
 
@@ -30,30 +31,36 @@ class Take(NamedTuple):
 
 
 def leases(facts: Facts, finding: Finding) -> None:
-    history = facts.history
-    grants = history.of("acquire", "acknowledged")
-    expires = {call.reply["token"]: facts.clock.earliest(expiry(call), call.began) for call in grants}
-    for call in history.of("renew", "acknowledged"):
-        expires[call.args["token"]] = facts.clock.earliest(expiry(call), call.began)
-    released = {call.args["token"]: call.began for call in history.of("release")}
+    """A lease has no more holders than permits, and fences rise."""
     for name, permits in LEASE_PERMITS.items():
-        own = sorted((call for call in grants if call.args["name"] == name), key=lambda call: call.ended)
-        tokens = [call.reply["token"] for call in own]
-        holds = [
-            Hold(call.ended, min(expires[token], released.get(token, math.inf)), token)
-            for call, token in zip(own, tokens, strict=True)
-        ]
-        for crowd in crowds(holds, permits):
-            finding.violated(f"the lease {name} has {permits} permits, and was held by {crowd}")
-        ends, highest = [call.ended for call in own], [0, *accumulate((call.reply["fence"] for call in own), max)]
-        for call in own:
-            if call.reply["fence"] <= highest[bisect_left(ends, call.began)]:
-                finding.violated(f"the lease {name} was granted under fence {call.reply['fence']}, after a higher one")
-    finding.rests_on("grants", len(grants), 5)
-    finding.rests_on("refusals", len(history.of("acquire", "refused")))
+        check_lease(facts.history, facts.clock, name, permits, finding)
+    outcomes = Counter(call.outcome for call in facts.history.of("acquire") if call.args["name"] in LEASE_PERMITS)
+    finding.rests_on("grants", outcomes["acknowledged"], 5)
+    finding.rests_on("refusals", outcomes["refused"])
+
+
+def check_lease(history: History, clock: RedisClock, name: str, permits: int, finding: Finding) -> None:
+    grants = [call for call in history.of("acquire", "acknowledged") if call.args["name"] == name]
+    grants.sort(key=lambda call: call.ended)
+    tokens = [call.reply["token"] for call in grants]
+    expires = {call.reply["token"]: clock.earliest(expiry(call), call.began) for call in grants}
+    for call in history.of("renew", "acknowledged"):
+        expires[call.args["token"]] = clock.earliest(expiry(call), call.began)
+    released = {call.args["token"]: call.began for call in history.of("release")}
+    holds = [
+        Hold(call.ended, min(expires[token], released.get(token, math.inf)), token)
+        for call, token in zip(grants, tokens, strict=True)
+    ]
+    for crowd in crowds(holds, permits):
+        finding.violated(f"the lease {name} has {permits} permits, and was held by {crowd}")
+    ends, highest = [call.ended for call in grants], [0, *accumulate((call.reply["fence"] for call in grants), max)]
+    for call in grants:
+        if call.reply["fence"] <= highest[bisect_left(ends, call.began)]:
+            finding.violated(f"the lease {name} was granted under fence {call.reply['fence']}, after a higher one")
 
 
 def once(facts: Facts, finding: Finding) -> None:
+    """A key gives one permission."""
     history = facts.history
     given_back = {call.args["token"]: call.began for call in history.of("unclaim")}
     holds = defaultdict(list)
@@ -73,6 +80,10 @@ def once(facts: Facts, finding: Finding) -> None:
 
 
 def budgets(facts: Facts, finding: Finding) -> None:
+    """No span of time has more grants than the burst and refill.
+
+    A step forward of Redis's clock refills it too.
+    """
     takes = [Take(call.began, call.ended, call.args["cost"]) for call in facts.history.of("take", "acknowledged")]
     for overdraft in _overdrafts(facts, takes, BUDGET_RATE, BUDGET_BURST):
         finding.violated(overdraft)
@@ -81,7 +92,10 @@ def budgets(facts: Facts, finding: Finding) -> None:
 
 
 def proxy(facts: Facts, finding: Finding) -> None:
-    """Counts the calls where they arrive, so also those whose reply was lost."""
+    """No span of time has more calls at the provider than their budget's burst and refill.
+
+    Counts the calls where they arrive, so also those whose reply was lost.
+    """
     calls = {call.args["id"]: call for call in facts.history.of("proxy")}
     takes = [Take(calls[note.args["id"]].began, note.began, 1) for note in facts.history.of("proxied")]
     for overdraft in _overdrafts(facts, takes, PROXY_RATE, PROXY_BURST):

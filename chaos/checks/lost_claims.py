@@ -4,7 +4,7 @@ import math
 from typing import NamedTuple
 
 from chaos.checks.facts import Attempt, Facts
-from chaos.workload import ACK_TIMEOUT
+from chaos.workload import ack_timeout
 
 # A failover that these have set off may end after them, and the old primary takes calls until the sidecars hear.
 FAILOVER_CAUSES, FAILOVER_SECONDS = ("kill", "freeze", "partition", "split", "skew"), 3
@@ -52,5 +52,5 @@ class LostClaims:
         # An ordered claim waits for the journal, and so does each call that names a claim.
         if attempt.subscription == "ordered" or attempt.was_confirmed:
             return []
-        claimed_at = self._clock.earliest(attempt.expires_at - ACK_TIMEOUT)
+        claimed_at = self._clock.earliest(attempt.expires_at - ack_timeout(attempt.subscription))
         return [window for window in self._windows if claimed_at <= window.until]

@@ -12,6 +12,7 @@ from chaos.workload import SCHEDULES
 
 
 def slots(facts: Facts, finding: Finding) -> None:
+    """Each slot fires once, and not before its time."""
     history, count = facts.history, 0
     fired = Counter(history.items("fired"))
     logged = Counter(event["id"] for event in facts.logged)
@@ -32,7 +33,8 @@ def slots(facts: Facts, finding: Finding) -> None:
 
 
 def undos(facts: Facts, finding: Finding) -> None:
-    history, views, states = facts.history, _last_views(facts), Counter[str]()
+    """Each done task is undone once, with its result and last done first; no other is."""
+    history, views, states = facts.history, last_views(facts), Counter[str]()
     undoing: dict[str, dict[str | None, list[Attempt]]] = defaultdict(lambda: defaultdict(list))
     for attempt in facts.attempts:
         if attempt.undoes:
@@ -64,7 +66,8 @@ def undos(facts: Facts, finding: Finding) -> None:
 
 
 def archives(facts: Facts, finding: Finding) -> None:
-    history, views = facts.history, _last_views(facts)
+    """An ended run reads the same ever after, with the result of each ack."""
+    history, views = facts.history, last_views(facts)
     ended = [call for call in history.of("show", "acknowledged") if call.reply["state"] != "running"]
     for call in ended:
         if call.reply != views[call.args["id"]]:
@@ -78,5 +81,5 @@ def archives(facts: Facts, finding: Finding) -> None:
     finding.rests_on("copies in the archive", sum(note.args["copies"] for note in history.of("archived")))
 
 
-def _last_views(facts: Facts) -> dict[str, Any]:
+def last_views(facts: Facts) -> dict[str, Any]:
     return {call.args["id"]: call.reply for call in facts.history.of("show", "acknowledged")}

@@ -43,6 +43,7 @@ class Flows:
 
 
 def steps(facts: Facts, finding: Finding) -> None:
+    """A step has one result, which a dispatch gave, and each later delivery carries it."""
     flows, again = Flows(facts), 0
     for flow, attempts in flows.attempts.items():
         results = [result for _, result in flows.endings[flow, "pick"]]
@@ -63,11 +64,12 @@ def steps(facts: Facts, finding: Finding) -> None:
 
 
 def waits(facts: Facts, finding: Finding) -> None:
+    """A wait ends once, and not too soon; each suspension has one waking; an `ask` has one child, and its result."""
     flows, states = Flows(facts), Counter[str]()
     trail = Counter((event, action, step) for event, action, step in facts.history.items("stepped"))
     children = defaultdict(list)
     for attempt in facts.attempts:
-        if attempt.task == "answer":
+        if (attempt.subscription, attempt.task) == ("chores", "answer"):
             children[attempt.subject].append(attempt)
     completed = facts.completed
     for flow, attempts in flows.attempts.items():
@@ -101,6 +103,7 @@ def waits(facts: Facts, finding: Finding) -> None:
 
 
 def early_events(facts: Facts, finding: Finding) -> None:
+    """A step gets the first event that is free for it, and never times out if that was accepted in time."""
     flows, early, late = Flows(facts), 0, 0
     accepted = {
         f"{it.subject}.late": it.ack_answered_at
@@ -139,6 +142,11 @@ def early_events(facts: Facts, finding: Finding) -> None:
 
 
 def replays(facts: Facts, finding: Finding) -> None:
+    """The provider never sees a recorded call again, and a replay has the bytes that it gave for that request.
+
+    A call counts as recorded once its caller has had the whole reply and still holds the delivery. One that is
+    repeated within a dispatch, after its connection broke, is that dispatch's second equal request, and may be sent.
+    """
     history, lost_claims = facts.history, LostClaims(facts)
     arrivals = history.of("model_answered")
     sent = Counter((note.args["fence"], note.args["kind"]) for note in arrivals)

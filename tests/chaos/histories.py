@@ -1,5 +1,6 @@
 """The parts of small, made-up histories."""
 
+from dataclasses import replace
 from datetime import UTC, datetime
 
 from chaos.checks import CHECKS
@@ -27,13 +28,17 @@ def logged(id, sequence=1, kind="chaos.plain", data=None):
     return note("logged", event)
 
 
-def delivered(event, fence, subscription="plain", at=0, sequence=1, way="poll", **more):
+def delivered(event, fence, subscription="plain", at=0, sequence=1, way="poll", tie=None, **more):
     item = {"subscription": subscription, "event": event, "sequence": sequence, "fence": fence, "expires_at": at + 3}
-    return note("delivered", item | more, at=at, way=way)
+    return note("delivered", item | more, at=at, way=way, tie=tie)
 
 
 def ack(fence, at=0, status=200):
     return call("ack", [200] if status == 200 else {"code": "delivery_lost"}, at, status=status, fences=[fence])
+
+
+def within(region, *calls):
+    return [replace(it, region=region) for it in calls]
 
 
 def moment(seconds):

@@ -4,9 +4,11 @@ from dataclasses import replace
 
 import pytest
 
-from chaos.checks import CHECKS
+from chaos.checks import CHECKS, judge
+from chaos.checks.facts import Facts
+from chaos.history import History
 from chaos.workload import ADDED_TASKS, TASKS
-from tests.chaos.histories import ack, call, delivered, grant, judged, logged, moment, note
+from tests.chaos.histories import ack, call, delivered, grant, judged, logged, moment, note, within
 
 ACCEPTED = call("publish", [1], ids=["e"])
 TWO_ATTEMPTS = [delivered("e", 1, "emitting"), delivered("e", 2, "emitting", at=4)]
@@ -165,6 +167,51 @@ def searched(*places):
     return note("searched", places={"m": places})
 
 
+def over_socket(event, fence, at=0, socket="a", subscription="plain", **more):
+    return delivered(event, fence, subscription, at, way="socket", tie=[socket, at], **more)
+
+
+def heard(*items):
+    """A word, or the fence of a reset."""
+    texts = [{"kind": "text", "task": "a", "dispatch": str(it).partition(".")[0], "text": f"{it} "} for it in items]
+    kinds = [text | {"kind": "reset"} if isinstance(it, int) else text for it, text in zip(items, texts, strict=True)]
+    return note("heard", *kinds, id="r")
+
+
+def said(*statuses):
+    return replace(call("say", word="2.loose"), statuses=list(statuses))
+
+
+def answerer(fence, sequence=1):
+    return [delivered(f"e{sequence}", fence, "answerers", sequence=sequence, subject="m"), ack(fence)]
+
+
+def sent(region, *ids):
+    events = [{"type": "chaos.sent", "id": id, "sidecarregion": "fra" if region != "fra" else None} for id in ids]
+    return within(region, note("logged", *events))
+
+
+def guest(fence, region="sin", sequence=1, status=200, **results):
+    fields = {"run": "stand-in", "home_run": "r", "task": "a", "results": results}
+    return within(region, delivered("e", fence, "speakers", sequence=sequence, **fields), ack(fence, status=status))
+
+
+def shared(region, counters=None, contested=None):
+    return within(region, note("shared", counters=counters or {}, contested=contested or {}))
+
+
+def counter(total, **marks):
+    return shared("sin", {"k": {"total": total, **marks}})
+
+
+def world_grant(region, *terms):
+    return within(region, grant(*terms, "world-sin"))
+
+
+SPOKEN = [shown(a=["done", 2]), said(200)]
+TRIP = [call("submit_talk", id="r", regions={"a": "sin"}), shown(a=["done", 1]), note("tasks_done", ("r", "a"))]
+COUNTED = [call("count", key="k", id="a", amount=2), *within("sao", call("count", key="k", id="b", amount=3))]
+CHATS_ABROAD = [*chat("a", 50, reported=1), *within("sin", *chat("b", 50, at=2))]
 EXPIRED = [*chat("a", 60), *charged(100), note("estimated", "r")]
 TWO_CHATS = [*chat("a", 50, reported=1), *chat("b", 50, at=2), *charged(100, 2)]
 AT_THE_LIMIT = [fair(1), fair(2), fair(3)]
@@ -336,6 +383,64 @@ CASES = [
         [searched("once")],
         [searched()],
     ),
+    ("output", "its reader has", SPOKEN, [heard("1.loose", "2.keyed")], [heard("1.loose", 1, "2.keyed")]),
+    ("output", "its reader has", SPOKEN, [heard("2.keyed", "2.keyed")], [heard("2.loose", "2.keyed")]),
+    ("output", "its reader has", SPOKEN, [heard("2.keyed", 2)], [heard("2.keyed", 1)]),
+    ("output", "its reader has", [*SPOKEN[:1], heard("2.loose", "2.loose", "2.keyed")], [said(200)], [said(None, 200)]),
+    ("output", "out of order", SPOKEN, [heard("2.keyed", "2.loose")], [heard("2.loose", "2.keyed")]),
+    ("output", "a gap", [], [note("heard", {"kind": "gap"}, id="r")], [heard()]),
+    *[
+        case
+        for op in ("mcp", "a2a")
+        for case in (
+            (f"{op}_calls", "2 tasks", [*answerer(1), call(op, id="m")], answerer(2, sequence=2), answerer(2)),
+            (f"{op}_calls", "answered with", answerer(1), *([call(op, {"result": n}, id="m")] for n in (2, 1))),
+        )
+    ],
+    # A delivery over a socket is claimed for as long as that is known to have been open.
+    ("no_repeat", "was claimed", [over_socket("e", 1), delivered("e", 2, at=1)], [over_socket("f", 3, 2)], []),
+    (
+        "no_repeat",
+        "was claimed",
+        [over_socket("e", 1), delivered("e", 2, at=1)],
+        [over_socket("f", 3, 2)],
+        [over_socket("f", 3, 0.5), over_socket("g", 4, 2, "b")],
+    ),
+    (
+        "tenant_limits",
+        "t may have 3",
+        [*AT_THE_LIMIT[:2], over_socket("e", 3, subscription="fair", subject="t"), fair(4, 1)],
+        [over_socket("f", 5, 2)],
+        [],
+    ),
+    # Between regions.
+    ("sent_events", "came to sin 0", sent("fra", "a", "b"), sent("sin", "a"), sent("sin", "a", "b")),
+    ("sent_events", "came to sin 2", sent("fra", "a"), sent("sin", "a", "a"), sent("sin", "a")),
+    ("sent_events", "before a", sent("fra", "a", "b"), sent("sin", "b", "a"), sent("sin", "a", "b")),
+    ("remote_tasks", "started at", TRIP, guest(1, "sao"), guest(1)),
+    ("remote_tasks", "started at", [*TRIP, *guest(1)], guest(2, sequence=2), guest(2)),
+    ("remote_tasks", "done 2 times", [*TRIP, *guest(1)], TRIP[-1:], []),
+    ("remote_tasks", "no completion", TRIP, guest(1, status=409), guest(1, status=None)),
+    ("remote_tasks", "did not start with", TRIP, guest(1, other=7), guest(1)),
+    ("global_counters", "k.total at 7", COUNTED, counter(7, a=2, b=1), counter(5, a=1, b=1)),
+    ("global_counters", "k.b at 0", COUNTED, counter(2, a=1), counter(5, a=1, b=1)),
+    (
+        "global_counters",
+        "acks.fra at 2",
+        [delivered("e", 1, "sent"), ack(1)],
+        *(shared("sin", {"acks": {"fra": n}}) for n in (2, 1)),
+    ),
+    ("convergence", "differ on k", shared("fra", contested={"k": 1}), shared("sin"), shared("sin", contested={"k": 1})),
+    ("world_leases", "held by", world_grant("fra", "a", 1, 0), *(world_grant("sao", "b", 2, at) for at in (0.5, 1))),
+    (
+        "world_leases",
+        "held by",
+        [*world_grant("fra", "a", 1, 0), *world_grant("sao", "b", 2, 0.5)],
+        [clock(3, 0.4)],
+        within("sin", clock(3, 0.4)),
+    ),
+    ("remote_caps", "r had a cap", [*CHATS_ABROAD, note("spent", ("r", 100, 2))], caps(run=149), caps(run=150)),
+    ("remote_caps", "charged 150", [*CHATS_ABROAD, *caps()], *([note("spent", ("r", n, 2))] for n in (150, 100))),
     # The exception for claims, and its bounds.
     ("no_repeat", "was claimed", [planned(), *soon_again()], [], lost(1)),
     ("no_repeat", "was claimed", [planned(), *soon_again()], lost(-0.5), lost(1)),
@@ -398,6 +503,14 @@ def test_a_check_tells_a_bad_history_from_a_good_one(check, words, common, bad, 
 
 def test_every_check_has_a_bad_history():
     assert {case[0] for case in CASES} == set(CHECKS)
+
+
+def test_a_regions_own_checks_hold_in_each_region_and_do_not_mix_their_histories():
+    def repeats(*calls):
+        return judge(Facts(History(calls)))["no_repeat"].violations
+
+    assert repeats(logged("e"), *within("sin", logged("e"))) == []
+    assert repeats(*within("sin", logged("e"), logged("e", 2))) == ["in sin: e is in the log 2 times"]
 
 
 def test_an_accepted_run_must_be_done_and_start_each_task_once():

@@ -1,6 +1,7 @@
 """The history's file, the seeded faults, the mutations, and the faults of relays."""
 
 import asyncio
+import re
 from contextlib import AsyncExitStack, closing
 from types import SimpleNamespace
 
@@ -8,9 +9,11 @@ import pytest
 
 from chaos.checks import CHECKS
 from chaos.history import History, Recorder
-from chaos.kinds import KINDS, OUTAGES, deal, kinds_for
+from chaos.kinds import KINDS, OUTAGES, WAYS, deal, kinds_for, spread
 from chaos.mutants import MUTATIONS
 from chaos.network import Network
+from chaos.report import catalogue
+from chaos.workload import HOME, REGIONS
 from tests.harness.relay import HOST, Relay
 
 
@@ -37,6 +40,22 @@ def test_a_seed_decides_the_faults_and_deals_every_kind():
 def test_on_clusters_most_outages_last_long_enough_for_a_failover():
     outages = [fault for fault in deal(1, 200, for_failovers=True) if fault[:2] in OUTAGES]
     assert sum(fault.seconds >= 3 for fault in outages) > len(outages) / 2
+
+
+def test_every_region_is_dealt_faults_but_only_home_those_of_its_clusters():
+    faults = spread(1, deal(1, 400, kinds_for("journal", True, has_regions=True)))
+    assert {fault.region for fault in faults if fault.action == "flush"} == set(REGIONS)
+    assert {fault.region for fault in faults if fault.action == "split"} == {HOME}
+    for way in WAYS:
+        seconds = [fault.seconds for fault in faults if fault[:2] == ("partition", way)]
+        assert min(seconds) < 1 < 10 < max(seconds)
+
+
+def test_the_list_explains_every_fault_check_and_mutant():
+    entries = dict(line.split(maxsplit=1) for line in catalogue().splitlines() if re.match(r"  \w", line))
+    actions = {action for is_clustered in (False, True) for action, _ in kinds_for("journal", is_clustered, True)}
+    assert set(entries) == actions | set(MUTATIONS)
+    assert [name for name, text in entries.items() if text.startswith("None")] == []
 
 
 def test_the_history_separates_the_three_outcomes_and_survives_a_kill(tmp_path):
