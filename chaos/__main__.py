@@ -30,6 +30,12 @@ from chaos.trial import Plan, run_trial
     flag_value="sentinel",
     help="Three NATS nodes, and Redis under Sentinel (the default) or as a Cluster.",
 )
+@click.option(
+    "--bulk",
+    default=1,
+    type=click.IntRange(1, 10),
+    help="For more handoffs a second: so many times larger batches of events, and fewer runs, flows and jobs.",
+)
 @click.option("--regions", is_flag=True, help="Add two regions, with traffic and partitions between all three.")
 @click.option(
     "--durability",
@@ -48,6 +54,7 @@ def main(
     handoffs: int,
     faults: int,
     clusters: str | None,
+    bulk: int,
     regions: bool,
     durability: str,
     kinds: tuple[str, ...],
@@ -67,7 +74,7 @@ def main(
         sys.exit(not _report(History.of_run(kept)))
     backends = CLUSTERS[clusters] if clusters else Backends
     chosen = _choose(kinds, kinds_for(durability, bool(clusters), regions))
-    plan = Plan(seed, handoffs, faults, backends, durability, chosen, has_regions=regions)
+    plan = Plan(seed, handoffs, faults, backends, durability, chosen, has_regions=regions, bulk=bulk)
     folder, passed = Path(tempfile.mkdtemp(prefix="chaos-")), False
     try:
         if mutants:

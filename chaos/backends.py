@@ -28,7 +28,7 @@ async def _ignore(_: Exception) -> None:
 
 
 class Backends:
-    description = "one NATS server, and one Redis with appendfsync always"
+    description = "one NATS server and one Redis"
     is_clustered = False
 
     def __init__(self, folder: Path, processes: ExitStack, durability: str) -> None:
@@ -41,7 +41,9 @@ class Backends:
 
     def _create(self, folder: Path) -> tuple[Sequence[Server], Sequence[Server], Sequence[Server]]:
         binaries = find_binaries()
-        redis = RedisServer(binaries, folder / "redis", options=["appendfsync always", SHORT_AOF])
+        # Either way Redis writes before it replies, which is enough for a kill. The journal needs no wait for the disk.
+        syncing = "appendfsync always" if self.durability == "redis" else "appendfsync no"
+        redis = RedisServer(binaries, folder / "redis", options=[syncing, SHORT_AOF])
         return [NatsServer(binaries, folder / "nats")], [redis], []
 
     async def start(self, connections: AsyncExitStack) -> None:

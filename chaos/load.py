@@ -28,7 +28,9 @@ REPUBLISH_EVERY = 10  # batches; not by chance, which could leave a short run wi
 
 
 class Load:
-    def __init__(self, api: Api, public: Api, provider: Provider, erasures: Erasures, chance: random.Random) -> None:
+    def __init__(
+        self, api: Api, public: Api, provider: Provider, erasures: Erasures, chance: random.Random, bulk: int
+    ) -> None:
         self.made = 0  # handoffs that the accepted work will take
         self.allowed = 0  # raised by the faults, so that the last of them still meets traffic
         self.moved = asyncio.Event()  # set by each publish that is answered, and by an erasure's progress
@@ -38,13 +40,14 @@ class Load:
         self._provider = provider
         self._erasures = erasures
         self._chance = chance
+        self._bulk = bulk
         self._numbers = itertools.count()
         self._batches = itertools.count()
         self._planned = 0
         self._worked_off = 0
 
     async def run(self, handoffs: int) -> None:
-        erasure_every = min(handoffs, max(ERASURE_EVERY, handoffs // MOST_ERASURES))
+        erasure_every = min(handoffs, max(ERASURE_EVERY * self._bulk, handoffs // MOST_ERASURES))
         async with asyncio.TaskGroup() as self._group:
             following = self._group.create_task(self._follow_backlog())
             publishers = [self._group.create_task(self._publish_until(handoffs)) for _ in range(PUBLISHERS)]
@@ -61,9 +64,10 @@ class Load:
                 (TALK_EVERY, lambda number: talk(self._api, f"talk-{number}")),
                 (ASK_EVERY, partial(protocols.ask_by_mcp, self._api)),
                 (ASK_EVERY, partial(protocols.ask_by_a2a, self._public)),
-                (erasure_every, partial(self._erasures.erase_one, self.moved)),
             ):
-                self._group.create_task(self._now_and_then(make, every, handoffs))
+                self._group.create_task(self._now_and_then(make, every * self._bulk, handoffs))
+            erase = partial(self._erasures.erase_one, self.moved)
+            self._group.create_task(self._now_and_then(erase, erasure_every, handoffs))
             await asyncio.wait(publishers)
             following.cancel()
 
@@ -85,7 +89,8 @@ class Load:
     async def _publish_until(self, handoffs: int) -> None:
         while self._planned < handoffs:
             if self._planned < min(self.allowed, self._worked_off + MOST_BACKLOG):
-                kinds = self._chance.choices(list(MIX), list(MIX.values()), k=self._chance.choice((1, 10, 40, 40)))
+                size = self._chance.choice((1, 10, 40 * self._bulk, 40 * self._bulk))
+                kinds = self._chance.choices(list(MIX), list(MIX.values()), k=size)
                 events = [self._event(kind) for kind in kinds]
                 # A debounced event may never be handed over.
                 count = sum((kind != "debounced") + (kind in workload.WITH_EFFECTS) for kind in kinds)

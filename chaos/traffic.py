@@ -12,7 +12,7 @@ from chaos.api import Api
 from chaos.talks import talk
 from chaos.workload import CONTESTED, COUNTERS, HOME, REGIONS
 
-MOST_TRIPS = 3  # under way, from one region
+MOST_TRIPS = 2  # under way, from one region
 
 
 class Traffic:
@@ -29,7 +29,7 @@ class Traffic:
                 await make()
                 await asyncio.sleep(self._chance.uniform(0, 2 * seconds))
 
-        paces = [(self._send, 0.7), (self._count, 0.4), (self._contest, 0.4), *[(self._trip, 4)] * MOST_TRIPS]
+        paces = [(self._send, 1), (self._count, 0.6), (self._contest, 0.4), *[(self._trip, 4)] * MOST_TRIPS]
         async with asyncio.TaskGroup() as group:
             for make, seconds in [*paces, *[(self._spend, 4)] * (self._region == HOME)]:
                 group.create_task(repeat(make, seconds))

@@ -43,6 +43,7 @@ class Plan:
     product: Path = ROOT  # the folder that has the package `sidecar`
     patience: float = 90  # seconds, to reopen after a loss and to settle at the end
     has_regions: bool = False
+    bulk: int = 1  # the events come in batches so many times larger, and all else so many times less often
 
     def deal(self) -> list[Fault]:
         is_clustered = self.backends.is_clustered
@@ -100,7 +101,7 @@ async def _direct(plan: Plan, stages: list[Stage]) -> None:
         provider = Provider(api, home.ingresses, random.Random(f"{plan.seed} provider"))
         await stack.enter_async_context(provider.serving(home.provider_port))
         erasures = Erasures(home, api, provider)
-        load = Load(api, api.through(home.publics), provider, erasures, random.Random(f"{plan.seed} load"))
+        load = Load(api, api.through(home.publics), provider, erasures, random.Random(f"{plan.seed} load"), plan.bulk)
         stall = plan.patience * 4 / 3
         try:
             async with asyncio.timeout(stall) as deadline, asyncio.TaskGroup() as group:
@@ -161,8 +162,8 @@ async def _extend_while_moving(deadline: asyncio.Timeout, load: Load, seconds: f
 
 async def _note_snapshots(backends: Backends, recorder: Recorder, has_one: asyncio.Event) -> None:
     """Those after the first, which is of an empty namespace."""
-    latest = None
-    while True:
+    latest, task = None, asyncio.current_task()
+    while task and not task.cancelling():  # Redis's client can swallow a cancellation
         with suppress(RedisError, OSError):
             position = await backends.last_snapshot() or 0
             if position > (latest or 0):

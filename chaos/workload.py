@@ -4,7 +4,7 @@ from typing import Any
 
 NAMESPACE = "chaos"
 ACK_TIMEOUT = 3
-LONE_ACK_TIMEOUT = 10  # the least at which an admit claims for a caller who waits on a socket
+LONG_ACK_TIMEOUT = 10  # the least at which an admit claims for a caller who waits on a socket
 # HOME has the whole workload. With `--regions`, the others have only what crosses between the three.
 HOME, *ABROAD = REGIONS = ("fra", "sin", "sao")
 SUBJECTS = {"ordered": 40, "debounced": 3}
@@ -87,7 +87,7 @@ def endings(steps: dict[str, Any]) -> dict[str, list[Any]]:
 
 
 def ack_timeout(subscription: str) -> int:
-    return LONE_ACK_TIMEOUT if subscription == "lone" else ACK_TIMEOUT
+    return LONG_ACK_TIMEOUT if subscription in ("lone", "speakers") else ACK_TIMEOUT
 
 
 def definitions(callback_url: str, has_regions: bool) -> dict[str, dict[str, Any]]:

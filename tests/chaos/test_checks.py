@@ -436,7 +436,7 @@ CASES = [
         "world_leases",
         "held by",
         [*world_grant("fra", "a", 1, 0), *world_grant("sao", "b", 2, 0.5)],
-        [clock(3, 0.4)],
+        [clock(3, 0.4), *within("sin", clock(0, 0))],
         within("sin", clock(3, 0.4)),
     ),
     ("remote_caps", "r had a cap", [*CHATS_ABROAD, note("spent", ("r", 100, 2))], caps(run=149), caps(run=150)),
