@@ -58,6 +58,7 @@ class Erasures:
         while view["state"] != "done":
             phase, view = view["phase"], await self._api.get(f"/v1/erasures/{view['id']}?wait=1.5")
             if view["phase"] != phase:
+                self._api.recorder.note("erasing", tenant=tenant, phase=view["phase"])
                 moved.set()
 
     async def _search(self, op: str, marker: str, only: str | None = None) -> None:
