@@ -6,6 +6,7 @@ import socket
 
 import aiohttp
 import pytest
+from aiohttp import web
 
 from sidecar.api.http import app
 from sidecar.messaging.queues.dispatching import Dispatcher
@@ -115,3 +116,21 @@ async def test_a_grant_goes_back_if_its_caller_leaves_just_before_the_reply(side
     name = "ticket" if "ticket" in granted else "token"
     assert granted[name] != unheard[0][name]
     assert (await sidecar.post(path, body)).status in (409, 429)
+
+
+async def test_a_caller_who_hangs_up_just_before_a_streams_headers_leaves_no_error_in_the_log(sidecar, monkeypatch):
+    errors, prepare = [], web.StreamResponse.prepare
+
+    async def after_a_hang_up(response, request):
+        if request.path.endswith("/stream") and request.transport:
+            request.transport.close()
+        return await prepare(response, request)
+
+    await sidecar.subscribe()
+    monkeypatch.setattr(web.StreamResponse, "prepare", after_a_hang_up)
+    monkeypatch.setattr(web.RequestHandler, "log_exception", lambda _, *words, **__: errors.append(words))
+
+    with pytest.raises(aiohttp.ClientConnectionError):
+        await sidecar.get("/v1/subscriptions/work/stream")
+
+    assert errors == []

@@ -23,6 +23,8 @@ from sidecar.core.formats.traceparents import traceparent_in
 
 log = logging.getLogger(__name__)
 
+_CALLER_GONE = 499
+
 GUARD = web.AppKey("guard", Guard)
 
 ReadBody = Callable[[web.Request, int], Awaitable[bytes]]
@@ -77,7 +79,10 @@ def _handler(endpoint: Endpoint, caller: Enforcer, guard: Guard | None, read_bod
         except SidecarError as error:
             return problem_reply(error, forwards)
         except ConnectionError:
-            raise  # the caller has gone
+            if request.transport and not request.transport.is_closing():
+                raise
+            # The caller has gone. aiohttp would log a raised error with its traceback, but drops a reply quietly.
+            return web.Response(status=_CALLER_GONE)
         except Exception:
             log.exception("request failed", extra={"method": request.method, "route": operation.path})
             return problem_reply(SidecarError(), forwards)
