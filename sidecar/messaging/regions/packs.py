@@ -15,6 +15,7 @@ from sidecar.core.nats.stream import OVERHEAD_BYTES
 from sidecar.core.nats.stream import Message as Stored
 from sidecar.messaging.regions.models import Owner
 
+_PARCELS_AT_ONCE = 128
 _HEADER_BYTES = 4096
 
 
@@ -73,10 +74,22 @@ class Chain:
         return _pack(await self._stream.find(max(sequence, 1), self._subjects + "pack"))
 
     async def all(self) -> AsyncIterator[Pack]:
-        sequence = 0
-        while pack := await self.at_or_after(sequence + 1):
+        """Those that it has now. A busy link may add packs faster than a caller reads them."""
+        sequence, last = 0, await self.last()
+        while last and sequence < last.sequence and (pack := await self.at_or_after(sequence + 1)):
             sequence = pack.sequence
             yield pack
+
+    async def owned_parcels(self) -> AsyncIterator[list[tuple[Parcel, int]]]:
+        """In pages, each with its pack's sequence."""
+        page: list[tuple[Parcel, int]] = []
+        async for pack in self.all():
+            page += [(it, pack.sequence) for it in pack.parcels if it.owner]
+            if len(page) >= _PARCELS_AT_ONCE:
+                yield page
+                page = []
+        if page:
+            yield page
 
     async def append(self, last: Pack | None, pack: Pack, messages: list[Owned]) -> Pack:
         """Store `pack`, filled in with these messages. Raises `Overtaken` if `last` is not the last any more."""

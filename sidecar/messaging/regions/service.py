@@ -52,12 +52,11 @@ class RegionService:
         erased = 0
         for packer in map(self.packer, self._peers.names):
             await packer.flush()
-            async for pack in packer.chain.all():
-                if parcels := [it for it in pack.parcels if it.owner]:
-                    verdicts = await covers([(it.owner, pack.sequence) for it in parcels])
-                    covered = [it for it, is_covered in zip(parcels, verdicts, strict=True) if is_covered]
-                    await self._kernel.streams.regions.erase([chunk for it in covered for chunk in it.chunks])
-                    erased += len(covered)
+            async for parcels in packer.chain.owned_parcels():
+                verdicts = await covers([(it.owner, sequence) for it, sequence in parcels])
+                covered = [it for (it, _), is_covered in zip(parcels, verdicts, strict=True) if is_covered]
+                await self._kernel.streams.regions.erase([chunk for it in covered for chunk in it.chunks])
+                erased += len(covered)
         return erased
 
     async def list(self) -> Regions:

@@ -155,6 +155,22 @@ async def test_an_erasure_removes_what_is_held_and_the_link_goes_on_over_the_gap
     assert (await ids(sin), await notes.received(world["sin"], "fra")) == (["e1", "e3"], ["plain"])
 
 
+async def test_an_erasure_does_not_chase_a_link_that_goes_on_packing(world, monkeypatch):
+    monkeypatch.setattr("sidecar.messaging.regions.packs._PARCELS_AT_ONCE", 1)
+    fra, _ = await world.start("fra", "sin", features=WITH_NOTES)
+    service, seen = fra.daemon.services[RegionService], []
+    await notes.send(fra, "first", owner={"tenant": "early"})
+
+    async def covers(owners):
+        seen.extend(owner["tenant"] for owner, _ in owners)
+        assert seen == ["early"]
+        await notes.send(fra, "more", owner={"tenant": "late"})
+        await service.packer("sin").flush()
+        return [True]
+
+    assert await service.erase(covers) == 1
+
+
 async def test_another_sidecar_carries_on_after_a_kill_and_without_any_the_log_is_not_held(world):
     world.plan("fra", "sin", send=["research.>"])
     doomed = [await world.spawn("fra", "doomed"), await world.spawn("sin", "doomed")]
