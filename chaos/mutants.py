@@ -238,6 +238,7 @@ MUTATIONS = {
         "work/mcp/tools.py",
         "self._longest_wait, self._call.idempotency_key)",
         "self._longest_wait, None)",
+        also=(("work/mcp/tools.py", "(key := outer.idempotency_key)", "(key := None)"),),
     ),
     "a2a_calls": Mutation(
         "a repeated message begins another run",
