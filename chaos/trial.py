@@ -55,7 +55,7 @@ class Plan:
     def settings(self) -> dict[str, str]:
         if self.durability == "redis":
             return {}
-        limit = max(LEAST_JOURNAL_BYTES, JOURNAL_BYTES_PER_HANDOFF * self.handoffs)
+        limit = max(LEAST_JOURNAL_BYTES * (2 if self.has_regions else 1), JOURNAL_BYTES_PER_HANDOFF * self.handoffs)
         return {"durability": "journal", "journal_max_bytes": str(limit)}
 
 
