@@ -20,6 +20,8 @@ x-backends: &backends
 x-sidecar: &sidecar
   <<: *built-here
   depends_on: [nats, redis]
+  # For large proxied requests.
+  tmpfs: [/tmp]
   # Readiness, unlike the image's own check, so that the agent starts once its subscription exists.
   healthcheck:
     test: [CMD, sidecar, health]

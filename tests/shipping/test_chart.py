@@ -179,7 +179,13 @@ def test_a_parent_chart_keeps_its_pod_and_gains_the_sidecar(helm, kubernetes, li
     template = objects["Deployment", "demo-writer"]["spec"]["template"]
     pod, sidecar = template["spec"], containers_of(template["spec"])["sidecar"]
     assert (template["metadata"]["labels"]["app"], template["metadata"]["annotations"]["own"]) == ("writer", "kept")
-    assert [volume["name"] for volume in pod["volumes"]] == ["scratch", "sidecar-config", "sidecar-secrets"]
+    assert [volume["name"] for volume in pod["volumes"]] == [
+        "scratch",
+        "sidecar-config",
+        "sidecar-tmp",
+        "sidecar-secrets",
+    ]
+    assert {"name": "sidecar-tmp", "mountPath": "/var/tmp"} in sidecar["volumeMounts"]
     assert list(containers_of(pod)) == ["migrate", "sidecar", "writer"]
     assert (sidecar in pod["initContainers"]) == ("restartPolicy" in sidecar) == (not linger)
     assert sidecar["lifecycle"].get("preStop") == ({"exec": {"command": ["sleep", str(linger)]}} if linger else None)

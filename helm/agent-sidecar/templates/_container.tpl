@@ -66,6 +66,8 @@ securityContext:
   {{- mergeOverwrite $confined ($options.securityContext | default dict) | toYaml | nindent 2 }}
 volumeMounts:
   - {name: sidecar-config, mountPath: /etc/sidecar/config, readOnly: true}
+  {{- /* For large proxied requests. Python takes /var/tmp when /tmp is read-only, so /tmp stays free for your mounts. */}}
+  - {name: sidecar-tmp, mountPath: /var/tmp}
   {{- if $options.secrets }}
   {{- /* The whole folder: the kubelet never updates a file that is mounted with subPath. */}}
   - {name: sidecar-secrets, mountPath: /etc/sidecar/secrets, readOnly: true}
@@ -79,6 +81,8 @@ volumeMounts:
 {{- define "agent-sidecar.volumes" -}}
 - name: sidecar-config
   configMap: {name: {{ quote .configMap }}}
+- name: sidecar-tmp
+  emptyDir: {}
 {{- with .secrets }}
 - name: sidecar-secrets
   projected:
