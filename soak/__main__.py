@@ -26,8 +26,8 @@ SAMPLE_SECONDS, REPORT_MINUTES = 10, 10
 
 
 @click.command()
-@click.option("--minutes", default=85.0, show_default=True, help="Most sizes need 40 to be judged, and all need 82.")
-@click.option("--pace", default=5.0, show_default=True, help="Seconds from one round of work to the next.")
+@click.option("--minutes", default=85.0, show_default=True, help="Most sizes need 40 to be judged, and all need 83.")
+@click.option("--pace", default=10.0, show_default=True, help="Seconds from one round of work to the next.")
 def main(minutes: float, pace: float) -> None:
     """Run a steady load in two regions, and fail unless Redis, each stream and each sidecar level off."""
     # Whatever ends this process takes the way of Ctrl-C, which ends its children.
@@ -95,11 +95,8 @@ class Watch:
             minute = min(number * SAMPLE_SECONDS / 60, minutes)
             await asyncio.sleep(self.start + minute * 60 - time.monotonic())
             for region, fleet in self._world.fleets.items():
-                for name, size in (await sampling.sizes(fleet)).items():
+                for name, size in (await sampling.sizes(fleet, with_keys=minute % 1 == 0)).items():
                     self._series[region, name].append((minute, size))
-                if minute % 1 == 0:
-                    kinds = await sampling.bytes_by_kind_of_key(fleet)
-                    self._series[region, "redis data"].append((minute, kinds.total()))
             if minute == minutes:
                 return await self._report(minute)
             if minute % REPORT_MINUTES == 0:

@@ -54,14 +54,15 @@ class Load:
         await self.abroad.subscribe("tasks", ["soak.task"])
         definitions = {
             "budgets/calls": {"limits": {"tokens": {"rate": 1000, "per": 1}}},
-            "schedules/events": {"every": 5, "event": {"type": "soak.chore"}},
-            "schedules/runs": {"every": 10, "run": {"tasks": {"chore": {"to": "chores"}}}},
+            "schedules/events": {"every": 10, "event": {"type": "soak.chore"}},
+            "schedules/runs": {"every": 20, "run": {"tasks": {"chore": {"to": "chores"}}}},
             "spaces/local": {"history": HISTORY},
             **{f"tenants/t{it}": {"max_cost": {"usd": 1000, "per": "day"}} for it in range(TENANTS)},
         }
         for path, body in definitions.items():
             (await self.home.put(f"/v1/{path}", body)).ok()
         for sidecar in (self.home, self.abroad):
+            (await sidecar.put("/v1/spaces/ballast", {"history": 1})).ok()
             (await sidecar.put("/v1/spaces/shared", {"scope": "global", "history": HISTORY})).ok()
 
     async def round(self, number: int) -> None:
@@ -118,6 +119,9 @@ class Load:
         (await self.home.put(f"/v1/state/shared/{name}", {"value": name, "ttl": KEPT})).ok()
         for sidecar in (self.home, self.abroad):
             (await sidecar.patch("/v1/state/shared/count", {"incr": {"n": 1}})).ok()
+            # It fills the journal and not Redis, so that there is a snapshot every few minutes.
+            for _ in range(3):
+                (await sidecar.put("/v1/state/ballast/key", {"value": name * 4000})).ok()
 
 
 async def _ask_model(sidecar: Client, delivery: dict[str, Any]) -> None:

@@ -6,12 +6,12 @@ Series = list[tuple[float, int]]  # the minute, and the size
 
 # The dedup window and receipts last 15 minutes, and the log is purged up to two later.
 SETTLED_MINUTE = 20
-# The audit trail is kept for an hour at least, on NATS's clock. Its index goes with it.
-SETTLED_LATER = {"stream audit": 62, "stream index": 62}
+# The audit trail is kept for an hour at least, on NATS's clock. Its index goes with it, and so do a few keys.
+SETTLED_LATER = {"stream audit": 62, "stream index": 62, "redis hourly": 63}
 LEAST_MINUTES = 20  # so that each half has a peak of the journal, which grows from one snapshot to the next
 # Over the shortest span, steady growth from nothing raises the peak by 13% at least.
 TOLERANCE = 0.05
-NOISE = {"redis keys": 20}
+NOISE = {"redis keys": 20, "redis hourly": 1024, "stream index": 1024}
 NOISE_BYTES = 16 * 1024
 
 
