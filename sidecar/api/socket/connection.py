@@ -20,7 +20,13 @@ from sidecar.api.socket.sender import Sender
 from sidecar.core import timing
 from sidecar.core.errors import InvalidRequest, SidecarError, TooLarge, TooManyRequests
 from sidecar.core.formats.documents import NULL
-from sidecar.core.formats.limits import REQUEST_BYTES, SOCKET_CALLS, SOCKET_FRAME_BYTES, SOCKET_FRAME_ITEMS
+from sidecar.core.formats.limits import (
+    REQUEST_BYTES,
+    SOCKET_BODY_BYTES,
+    SOCKET_CALLS,
+    SOCKET_FRAME_BYTES,
+    SOCKET_FRAME_ITEMS,
+)
 from sidecar.core.formats.traceparents import traceparent_in
 
 log = logging.getLogger(__name__)
@@ -29,6 +35,7 @@ _NO_HEADERS: CIMultiDictProxy[str] = CIMultiDictProxy(CIMultiDict())
 # Refusals and notices count against no call, so they need a bound of their own.
 _MOST_UNREAD = 2 * SOCKET_FRAME_ITEMS
 _LAST_REPLIES_SECONDS = 0.5
+_GOODBYES = (0, WSCloseCode.OK, WSCloseCode.GOING_AWAY)  # 0 is a close frame without a code
 
 
 class Connection:
@@ -51,7 +58,13 @@ class Connection:
         self._guard = request.app[GUARD]
         self._authorization = request.headers.get("Authorization", "")
         self._running: dict[Id, asyncio.Task[None]] = {}
+        self._body_bytes: dict[Id, int] = {}
+        self._held_bytes = 0
         self._sender = Sender(self.socket, request.transport)
+
+    @property
+    def has_ended_well(self) -> bool:
+        return self.socket.close_code in _GOODBYES
 
     async def serve(self, holder: object) -> None:
         """Until either side closes it. `holder` is each call's `connection`."""
@@ -92,8 +105,8 @@ class Connection:
             if isinstance(message, Unreadable):
                 self._refuse(None if is_open else id, message.error)
             elif message.cancel:
-                if task := running.pop(message.id, None):
-                    task.cancel()
+                if id in running:
+                    self._take_out(message.id).cancel()
                 sender.withdraw(id)
             elif is_open:
                 # Under its id, the refusal would pass for the open call's reply.
@@ -104,8 +117,15 @@ class Connection:
                 )
             elif sender.size > REQUEST_BYTES:
                 self._refuse(id, TooManyRequests("Over 16 MiB of replies wait to be read. Read those first."))
+            elif self._held_bytes + (size := len(message.body)) > SOCKET_BODY_BYTES:
+                self._refuse(id, TooManyRequests("A socket's open calls may have 64 MiB of bodies. Wait for replies."))
             else:
-                running[message.id] = asyncio.create_task(self._run(message))
+                running[message.id], self._body_bytes[message.id] = asyncio.create_task(self._run(message)), size
+                self._held_bytes += size
+
+    def _take_out(self, id: Id) -> asyncio.Task[None]:
+        self._held_bytes -= self._body_bytes.pop(id)
+        return self._running.pop(id)
 
     def _refuse(self, id: Id | None, error: SidecarError) -> None:
         self._send_aside(reply_to(id, problem_answer(error)))
@@ -143,7 +163,7 @@ class Connection:
             log.exception("request failed", extra={"method": method, "route": operation and operation.path})
             reply = reply_to(id, problem_answer(SidecarError()))
         if self._running.get(id) is asyncio.current_task():
-            del self._running[id]
+            self._take_out(id)
             self._sender.add(id, reply, on_unsent)
         elif on_unsent:  # the handler has outlasted its cancel
             on_unsent()

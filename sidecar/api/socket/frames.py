@@ -22,7 +22,7 @@ class Message(Model, gc=False):
     """A call, or the cancel of one."""
 
     id: Id
-    method: str = ""
+    method: Annotated[str, Meta(max_length=16)] = ""
     path: str = ""
     body: Raw = Raw()
     headers: dict[str, str] | None = None

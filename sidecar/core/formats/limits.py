@@ -11,6 +11,7 @@ SOCKET_CALLS = 1000
 SOCKET_FRAME_ITEMS = 10_000
 # More than a request, so that a body just over its limit gets a 413 and does not end the connection.
 SOCKET_FRAME_BYTES = 2 * REQUEST_BYTES
+SOCKET_BODY_BYTES = 4 * REQUEST_BYTES  # of all open calls
 BATCH_ITEMS = 500
 NESTING = 128
 WAIT_SECONDS = 300

@@ -34,7 +34,11 @@ class Sockets:
         self._open.add(connection)
         try:
             async with held.holding():
-                await connection.serve(held)
+                try:
+                    await connection.serve(held)
+                finally:
+                    if not connection.has_ended_well:
+                        held.note_crash()
         finally:
             self._open.discard(connection)
         return connection.socket

@@ -62,6 +62,10 @@ class Held:
     def note_unsent(self, ids: Iterable[str]) -> None:
         self._unsent.update(self.unsettled.keys() & ids)
 
+    def note_crash(self) -> None:
+        """The agent did not hang up on purpose, so what it was sent last may be the cause."""
+        self._refill.clear()
+
     def on_end(self, claim: Claim, outcome: str) -> None:
         was_sent = claim.id not in self._unsent
         for ids in (self._untied, self._refill, self._unsent):

@@ -89,3 +89,17 @@ async def test_nothing_stays_claimed_for_a_caller_who_has_left(fleet, sidecar, o
 
     assert (await other.take())["attempt"] == 1
     await eventually(lambda: fleet.audit("delivery.released"))
+
+
+async def test_a_waiter_that_a_rollback_brings_back_gives_no_delivery_id_twice(fleet, sidecar):
+    await sidecar.subscribe()
+    socket = await Socket.open(sidecar)
+    ids, keys = set(), [fleet.key("waiter:work"), fleet.key("backup")]
+    for source, target in (keys, reversed(keys)):
+        taking = asyncio.create_task(take(socket, "wait=30"))
+        await until_asleep(sidecar)
+        assert await fleet.write("COPY", source, target, "REPLACE")
+        await sidecar.publish()
+        (delivery,) = await taking
+        ids.add(delivery["id"])
+    assert len(ids) == 2

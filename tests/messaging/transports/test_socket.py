@@ -100,6 +100,7 @@ async def test_what_it_cannot_read_or_carry_is_refused_by_name_and_spoils_nothin
         (call(11, "DELETE", "/v1/events"), 405, "takes GET, POST"),
         (call(12, "GET", "/v1/subscriptions/%ff"), 400, "not UTF-8"),
         (call(13, "POST", "/v1/events", "x" * 2**24), 413, "16 MiB"),
+        (call(14, "GET" * 100, "/livez"), 400, "'method'"),
         (call(1.5, "GET", "/livez"), 400, "'id'"),
     ]
 
@@ -178,6 +179,41 @@ async def test_its_deliveries_move_on_when_it_closes_unless_they_have_a_ttl(side
     assert (again["event"]["id"], again["attempt"]) == ("e0", 2)
     assert (await other.status())["in_flight"] == 4
     assert not (await other.ack(own))["duplicate"]
+
+
+async def test_a_crash_just_after_an_ack_costs_an_attempt_and_a_goodbye_does_not(sidecar, monkeypatch):
+    monkeypatch.setattr(timing, "ACK_CROSSING_SECONDS", 60)
+    for name, code, attempt in (("broken", None, 2), ("failed", 1011, 2), ("done", 1000, 1)):
+        await sidecar.subscribe(name, types=[name])
+        for _ in range(2):
+            await sidecar.publish(type=name)
+        socket = await Socket.open(sidecar)
+        (first,) = (await ask(socket, "POST", f"/v1/subscriptions/{name}/next"))[1]["deliveries"]
+        assert (await ask(socket, "POST", f"/v1/deliveries/{first['id']}/ack?next=0"))[1]["deliveries"]
+
+        if code:
+            await socket.connection.close(code=code)
+        else:
+            socket.connection.get_extra_info("socket").shutdown(sockets.SHUT_RDWR)
+
+        assert (await sidecar.take(name))["attempt"] == attempt, name
+
+
+async def test_open_calls_hold_only_so_many_bytes(sidecar, monkeypatch):
+    monkeypatch.setattr("sidecar.api.socket.connection.SOCKET_BODY_BYTES", 1000)
+    await sidecar.subscribe()
+    socket = await Socket.open(sidecar)
+
+    def padded(id, wait):
+        return json.dumps(call(id, "POST", f"{NEXT}?wait={wait}", {})).replace("{}", "{" + " " * 600 + "}")
+
+    for frame in (padded(1, 60), padded(2, 0), call(3, "GET", "/livez")):
+        await socket.send(frame)
+    assert [(it.id, it.status) for it in (await socket.receive(), await socket.receive())] == [(2, 429), (3, 200)]
+    await socket.send({"id": 1, "cancel": True})
+    for id in (4, 5):
+        await socket.send(padded(id, 0))
+        assert (await socket.receive()).status == 200
 
 
 async def test_a_cancelled_or_expired_delivery_is_pushed_as_lost_and_a_settled_one_is_not(sidecar, other, fleet):

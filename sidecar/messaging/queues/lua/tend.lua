@@ -8,7 +8,7 @@ return use("pages").of_list(args.ids, args.cursor, function(id, add)
   local claim = pointer and pointer.claim
   if not claim or claim.state ~= "claimed" then
     add(id)
-  elseif args.hold_ms or args.untie or args.free then
+  elseif args.hold_ms and claim.held_until or args.untie or args.free then
     if args.untie then claim.held_until = nil end
     if args.hold_ms and claim.held_until then
       claim.held_until, claim.graced, claim.is_early = tx.now + args.hold_ms, nil, nil

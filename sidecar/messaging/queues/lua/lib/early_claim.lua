@@ -12,8 +12,7 @@ end
 
 function early_claim.register(sub, seed, wait_ms)
   if not (tx.first("waiter " .. sub.name) and suits(sub)) then return end
-  -- Another seed, since a caller that hangs up takes back the ids of its own, and this claim may go to the next caller.
-  local waiter = cmsgpack.pack({ tx.instance, tx.agent, seed .. "early" })
+  local waiter = cmsgpack.pack({ tx.instance, tx.agent, seed })
   redis.call("SET", tx.key("waiter", sub.name), waiter, "PX", tx.text(wait_ms))
 end
 
@@ -23,6 +22,8 @@ function early_claim.unregister(name)
 end
 
 local function claim_for(sub, instance, seed)
+  -- A seed of its own: a caller that hangs up takes back the ids of its seed, and a rollback may bring a waiter back.
+  seed = seed .. "@" .. tx.text(tx.fence())
   local ask = { name = sub.name, max = 1, max_bytes = 1, seed = seed, hold_ms = HOLD_MS, on = instance }
   local claims = tx.run("claim", ask)
   if claims and claims[1] then tx.tell_self("claimed_early", { instance, claims[1] }) end
