@@ -28,12 +28,24 @@ class GlobalSpaces:
         log.warning("a global space needs attention", extra={"space": warning[0], "reason": warning[1]})
 
     async def prepare(self, region: str, body: bytes) -> object:
-        from sidecar.work.global_spaces.messages import read_message
+        from sidecar.work.global_spaces.messages import Change, Unshared, read_message
 
         message = read_message(body)
-        await self._rights[region].require([SPACES(message.space)])
+        space, rights = message.space, self._rights[region]
+        value: object = message
+        # To say that a space is not shared takes no right. Else the side that has it would send and wait for ever.
+        if not rights.may(SPACES(space)):
+            known = self._spaces.by_name.get(space)
+            if isinstance(message, Unshared):
+                value = Unshared(space=space)
+            elif known and known.scope is Scope.GLOBAL:
+                await rights.require([SPACES(space)])
+            elif isinstance(message, Change):
+                return None
+            else:
+                value = {"type": "forbidden", "space": space}
         await self._kernel.formats.require(GLOBAL_SPACES)
-        return message
+        return value
 
     async def share(self, region: str | None = None) -> None:
         """Exchange snapshots with a region; by default, with each that is out of step."""

@@ -354,3 +354,17 @@ async def test_a_backlog_for_one_key_that_both_sides_wrote_takes_work_in_proport
         return fra.redis.info("stats")["total_commands_processed"] - before
 
     assert await commands(600) < 5 * await commands(150)
+
+
+async def test_large_keys_that_expire_together_are_copied_a_few_at_a_time(simulate):
+    world = simulate()
+    (fra,) = world.start("fra")
+    for number in range(20):
+        await fra.write(str(number), {"value": "x" * 200_000, "ttl": 1})
+    world.now += 2000
+
+    fra.run("tend_space", {"space": "s"})
+
+    assert 0 < fra.redis.hlen(fra.prefix + "global_bases:s") < 10
+    await world.settle()
+    assert (fra.values(), fra.metadata()) == ({}, [])

@@ -121,7 +121,7 @@ async def test_only_a_patch_travels_and_work_that_is_too_much_for_redis_merges_t
     await fra.publish()
     delivery, large = await fra.take(), "x" * 400_000
     writes = [{"space": "s", "key": f"k{it}", "value": large} for it in range(3)]
-    for too_much in (writes, [{"space": "s", "key": "k", "incr": {"n": 1}}] * 201):
+    for too_much in (writes, writes[:2], [{"space": "s", "key": "k", "incr": {"n": 1}}] * 101):
         assert "global" in (await fra.settle("ack", delivery, {"state": too_much})).problem(413, "too_large")
     await fra.ack(delivery, state=[writes[0], writes[1] | {"space": "other"}, writes[2] | {"space": "other"}])
 
@@ -258,6 +258,20 @@ async def test_a_region_that_joins_late_gets_a_snapshot_and_one_without_the_righ
 
     await eventually(has_refused)
     assert (await space(sao))["regions"] == ["fra"]
+
+
+async def test_a_space_that_two_regions_keep_from_each_other_settles_and_sends_nothing(world):
+    world.plan("fra", "sin")
+    fra = await world.sidecar("fra", regions__sin__allow='{"spaces": ["other"]}')
+    sin = await world.sidecar("sin", regions__fra__allow='{"spaces": ["other"]}')
+    await world.settle()
+    await configure(fra, scope="global")
+    (await patch(fra, "count", incr={"n": 1})).ok()
+
+    await until_settled(fra)
+
+    assert "not in sin" in (await space(fra))["warnings"][0]
+    assert await values(sin) == {}
 
 
 async def test_without_regions_a_global_space_works_and_says_that_it_is_not_shared(sidecar):

@@ -1,4 +1,5 @@
 -- Applies what another region says about a space. `messages.py` has the types.
+-- `forbidden` stands for what a region without the right to the space has said.
 -- A change `is_relayed` if it is part of a snapshot or a repair. Other regions may lack it too, so news is passed on.
 local ids = use("change_ids")
 local messages = {}
@@ -52,6 +53,7 @@ end
 
 local function not_shared_here(sharing, message, region)
   local was_wanted = (sharing.record.wanted_by or {})[region]
+  if message.type == "unshared" and not was_wanted then return end
   sharing:note_wanted(region, message.type ~= "unshared")
   -- A change may have crossed the first answer. If that was lost, the sender's `progress` gets another.
   if message.type == "unshared" or was_wanted and message.check then return end
@@ -62,6 +64,7 @@ end
 function messages.apply(message, from)
   local sharing, region = use("sharing")(use("space")(message.space)), from.region
   local record = sharing.record
+  if message.type == "forbidden" then return record.is_on or sharing:tell(region, { type = "unshared" }) end
   if (message.cleared or "") > (record.cleared or "") then clear(sharing, message.cleared, region) end
   if not record.is_on then return not_shared_here(sharing, message, region) end
 

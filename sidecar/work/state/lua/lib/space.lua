@@ -233,7 +233,8 @@ end
 -- Expire some of the keys that are due. Returns when the next one is, if there is one.
 function Space:expire_due()
   local expiring = self:key("expiring")
-  for _, key in ipairs(redis.call("ZRANGE", expiring, "-inf", tx.now, "BYSCORE", "LIMIT", 0, AT_ONCE)) do
+  local each = self.is_global and tx.in_time or ipairs -- a global key's value is copied as it expires
+  for _, key in each(redis.call("ZRANGE", expiring, "-inf", tx.now, "BYSCORE", "LIMIT", 0, AT_ONCE)) do
     self:write({ key = key, expired = true })
   end
   return tonumber(redis.call("ZRANGE", expiring, 0, 0, "WITHSCORES")[2])
