@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Awaitable, Mapping
+from collections.abc import Awaitable, Mapping, Sequence
 from typing import Any
 
 import msgspec
@@ -24,6 +24,7 @@ log = logging.getLogger(__name__)
 _WAITED_OUT = (*OUTAGES, UpgradePending)
 _RESYNC = "resync"
 _LARGEST_BATCH_BYTES = 256 * 1024 * 1024
+_JOINED_BYTES = 64 * 1024
 _MOST_STRANGERS = 100
 
 _decode_hello = msgspec.msgpack.Decoder(Hello).decode
@@ -50,8 +51,23 @@ class Receiver:
         self._arrivals.reset()
         return (await self._kernel.scripts.call(store.PROBE, {"name": self._name, "origin": hello.origin})).cursor
 
-    async def take(self, message: Msg) -> str | None:
-        """Returns the cursor, once a frame has completed a batch."""
+    async def take(self, frames: Sequence[Msg]) -> list[str | None]:
+        """One sender's frames. Returns for each the cursor after the batch that it completes, if it does."""
+        batches = [self._assemble(it) for it in frames]
+        rows: list[list[Batch]] = []
+        for batch in filter(None, batches):
+            if rows and batch.continues(rows[-1][-1]):
+                rows[-1].append(batch)
+            else:
+                rows.append([batch])
+        cursors: list[str | None] = []
+        self._stopped_at = frames[0].reply
+        for batch, *later in rows:
+            cursors += [*(it.after for it in later), await self._apply(batch, later)]
+        self._stopped_at = ""
+        return [cursors.pop(0) if batch else None for batch in batches]
+
+    def _assemble(self, message: Msg) -> Batch | None:
         frame = _decode_frame(message.data)
         if frame.number == 0:
             self._frames, self._frames_from = [], message.reply
@@ -63,19 +79,21 @@ class Receiver:
         self._frames.append(frame.data)
         if not frame.is_last:
             return None
-        data, self._frames, self._stopped_at = b"".join(self._frames), [], message.reply
-        cursor = await self._apply(_decode_batch(data))
-        self._stopped_at = ""
-        return cursor
+        data, self._frames = b"".join(self._frames), []
+        return _decode_batch(data)
 
-    async def _apply(self, batch: Batch) -> str | None:
+    async def _apply(self, batch: Batch, later: list[Batch]) -> str | None:
         await self._kernel.gate.require_open()
+        starts = []
+        for following in later:
+            starts.append({"pack": following.pack, "at": batch.first + len(batch.messages) - following.first})
+            batch.messages += following.messages
         if not await self._arrivals.has_room(batch.messages):
             raise StorageFull("The log is full; raise SIDECAR_LOG_MAX_BYTES.")
         notes: dict[str, object] = {}
         messages = [await self._prepare(it, batch, notes) for it in batch.messages]
         args: dict[str, Any] = {"name": self._name, "origin": batch.origin, "pack": batch.pack, "first": batch.first}
-        args |= {"after": batch.after, "restarts": batch.restarts, "is_repeat": batch.is_repeat}
+        args |= {"after": batch.after, "restarts": batch.restarts, "is_repeat": batch.is_repeat, "later": starts}
         script = store.APPLY if messages or batch.restarts else store.PROBE
         while True:
             applied = await self._kernel.scripts.call(script, args | {"messages": messages})
@@ -134,20 +152,34 @@ class Reception:
         self._connections = connections
         self._receivers = receivers
         self._reported: set[tuple[str, str]] = set()
+        self._listeners: dict[str, Listener] = {}
+        self._gathered: dict[str, list[Msg]] = {}
 
     async def start(self) -> None:
         subject, nats = self._kernel.namespace.subject, self._kernel.nats
         for name in self._receivers:
-            await nats.listen(Listener(subject(f"from.{name}.link.{self._kernel.instance}"), self._on_frame))
+            self._listeners[name] = Listener(subject(f"from.{name}.link.{self._kernel.instance}"), self._on_frame)
+            await nats.listen(self._listeners[name])
         await nats.listen(Listener(subject("from.*.link"), self._on_hello, queue="links"))
 
     async def _on_hello(self, message: Msg) -> None:
-        await self._answer(message, self._greet(_sender_of(message), message.data))
+        await self._answer([message], self._greet(_sender_of(message), message.data))
 
     async def _on_frame(self, message: Msg) -> None:
-        await self._answer(message, self._receivers[_sender_of(message)].take(message))
+        """Frames that wait are applied together, so that the slower scripts are, the more each one takes."""
+        sender = _sender_of(message)
+        receiver, frames = self._receivers[sender], self._gathered.pop(sender, [])
+        if frames and frames[0].reply != message.reply:
+            await self._answer(frames, receiver.take(frames))
+            frames = []
+        frames.append(message)
+        subscription = self._listeners[sender].subscription
+        if subscription and subscription.pending_msgs and sum(len(it.data) for it in frames) < _JOINED_BYTES:
+            self._gathered[sender] = frames
+        else:
+            await self._answer(frames, receiver.take(frames))
 
-    async def _greet(self, sender: str, data: bytes) -> str | None:
+    async def _greet(self, sender: str, data: bytes) -> list[str | None]:
         own, hello = self._connections.region, _decode_hello(data)
         if sender == own:
             raise InvalidRequest(f"Two regions are named {own}, or the nats_url of {shown(hello.to)} is its own.")
@@ -155,12 +187,13 @@ class Reception:
             raise InvalidRequest(f"The nats_url that {sender} has for {shown(hello.to)} leads to the region {own}.")
         if sender not in self._receivers:
             raise InvalidRequest(f"The region {own} has no [regions] entry for the region {shown(sender)}.")
-        return await self._receivers[sender].greet(hello)
+        return [await self._receivers[sender].greet(hello)]
 
-    async def _answer(self, message: Msg, work: Awaitable[str | None]) -> None:
-        sender, answer, began = _sender_of(message), Answer(0, self._kernel.instance), time.monotonic()
+    async def _answer(self, messages: Sequence[Msg], work: Awaitable[list[str | None]]) -> None:
+        sender, answer, began = _sender_of(messages[0]), Answer(0, self._kernel.instance), time.monotonic()
+        cursors: list[str | None] = [None] * len(messages)
         try:
-            answer.cursor = await work
+            cursors = await work
         except msgspec.DecodeError as error:
             answer.problem = f"The region {self._connections.region} cannot read what was sent: {error}."
         except _WAITED_OUT as outage:
@@ -173,9 +206,11 @@ class Reception:
         except Exception:  # the NATS client would swallow it
             log.exception("a region's batch failed", extra={"region": sender})
             answer.problem = f"The region {self._connections.region} has a fault; its sidecar's log has the cause."
-        if self._connections.may_answer(sender, message.reply):
+        if self._connections.may_answer(sender, messages[0].reply):
             answer.now, answer.took = self._kernel.now(), time.monotonic() - began
-            await self._kernel.nats.hint(message.reply, msgspec.msgpack.encode(answer))
+            for cursor in cursors:
+                answer.cursor = cursor
+                await self._kernel.nats.hint(messages[0].reply, msgspec.msgpack.encode(answer))
 
 
 def _sender_of(message: Msg) -> str:

@@ -28,6 +28,12 @@ class Batch(Struct):
     # The sender has gone back, and may have sent these before.
     may_repeat: bool = False
 
+    def continues(self, other: "Batch") -> bool:
+        """Whether one script may apply this right after the other."""
+        is_next = self.after == f"{other.pack} {other.first + len(other.messages)}"
+        is_alike = (self.origin, self.is_repeat, self.may_repeat) == (other.origin, other.is_repeat, other.may_repeat)
+        return is_next and is_alike and (bool(self.messages) or self.pack == other.pack) and not self.restarts
+
 
 class Frame(Struct, array_like=True):
     number: int  # within its batch

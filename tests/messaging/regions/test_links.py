@@ -1,9 +1,13 @@
+import asyncio
 import json
 
 import pytest
 
+from sidecar.core import timing
 from sidecar.core.errors import InvalidRequest, StorageFull
 from sidecar.core.settings import SettingsError
+from sidecar.messaging.regions import store
+from sidecar.messaging.regions.sending import Sender
 from sidecar.messaging.regions.service import RegionService
 from tests.harness import faults
 from tests.harness.waiting import eventually
@@ -72,6 +76,46 @@ async def test_messages_of_any_size_arrive_in_order_and_a_refused_one_is_named_a
     assert [(it["region"], it["code"]) for it in refusals] == [("fra", "forbidden"), ("fra", "invalid_request")]
     with pytest.raises(InvalidRequest, match="mars"):
         await notes.send(fra, "a", to="mars")
+
+
+async def test_small_packs_that_wait_share_a_script_and_the_cursor_can_stop_among_them(world, monkeypatch):
+    fra, sin = await world.start("fra", "sin", features=WITH_NOTES)
+    await world.settle()
+    texts, sizes = [*"abcdefghij", "refused", *"klm", "gated", *"nopqrst"], []
+    scripts = sin.daemon.kernel.scripts
+    call, send, all_are_sent = scripts.call, Sender._send, asyncio.Event()
+
+    async def noting_send(sender, subject, inbox, batch, pack):
+        await send(sender, subject, inbox, batch, pack)
+        if any(it.body.endswith(b"\xa1t") for it in batch.messages):
+            await sender._link.sync()
+            await sin.daemon.kernel.nats.sync()
+            all_are_sent.set()
+
+    async def slow_call(script, args=None, receipt=None):
+        if script is store.APPLY:
+            await all_are_sent.wait()
+            sizes.append(len(args["messages"]))
+        return await call(script, args, receipt)
+
+    async def is_packed():
+        return not (await fra.daemon.kernel.scripts.call(store.READ, {"name": "sin"})).queued
+
+    monkeypatch.setattr(timing, "LINK_ANSWER_SECONDS", 60)
+    monkeypatch.setattr(Sender, "_send", noting_send)
+    monkeypatch.setattr(scripts, "call", slow_call)
+    for text in texts:
+        await notes.send(fra, text)
+        await eventually(is_packed, interval=0.005)
+
+    await until_problem(world, "fra", "sin", "The gate is shut")
+    assert await notes.received(world["sin"], "fra") == [*"abcdefghijklm"]
+    await world["sin"].write("SET", world["sin"].key("gate"), 1)
+    await world.settle()
+
+    assert await notes.received(world["sin"], "fra") == [it for it in texts if it != "refused"]
+    assert (await world.status("sin"))["fra"]["refused"] == 1
+    assert max(sizes) >= len(texts) / 2
 
 
 async def test_an_event_must_pass_the_receivers_rights_and_schemas_and_brings_no_artifact_along(world):

@@ -1,6 +1,7 @@
 -- Apply a peer's messages and move its cursor, in one step. Without messages and a pack, only read the cursor.
 -- Arguments: name, origin; after (the cursor that the sender expects); pack (its id) and first (a position in it);
---            messages ({kind, module, value, fence} or {kind, refusal}); restarts, is_repeat
+--            messages ({kind, module, value, fence} or {kind, refusal}); restarts, is_repeat;
+--            later ({pack, at} for each further pack that the messages are from; `at` counts on from `first`)
 -- Result:    see `Applied`
 local HEARD_MS, RIVAL_MS = 30 * 1000, 120 * 1000
 local links, name = use("region_links"), args.name
@@ -56,7 +57,11 @@ if obstacle and obstacle.code == "internal" then
   done = done + 1
 end
 
-links.set(name, link, "cursor", args.pack .. " " .. tx.text(args.first + done))
+local reached, current = args.first + done, { pack = args.pack, at = 0 }
+for _, later in ipairs(args.later) do
+  if reached > later.at then current = later end
+end
+links.set(name, link, "cursor", current.pack .. " " .. tx.text(reached - current.at))
 links.set(name, link, "mark", mark)
 links.set(name, link, "outbox", tx.outbox() or (from.outbox_waits and link.outbox or nil))
 return { cursor = link.cursor, done = done, obstacle = obstacle }
