@@ -19,9 +19,10 @@ from sidecar.core.tasks.background import happens_within, pauses
 from sidecar.messaging.regions.connections import Connections
 from sidecar.messaging.regions.packing import Packer
 from sidecar.messaging.regions.peers import Peers
-from sidecar.messaging.regions.sending import FULL_PACK, Sender
+from sidecar.messaging.regions.sending import Sender
 
 _CONFIRM_SECONDS = 0.1
+_FULL_PACK = 200  # messages; after such a pack, more is likely to wait
 
 
 class Report(Struct):
@@ -145,7 +146,7 @@ class Carrier:
                 await self._has_work.wait()
                 continue
             sender.offer(packed)
-            if packed[1].size < FULL_PACK:
+            if packed[1].size < _FULL_PACK:
                 await asyncio.sleep(sender.pace)
 
     async def _pass_on_confirmations(self, sender: Sender) -> None:

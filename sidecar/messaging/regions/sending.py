@@ -24,13 +24,12 @@ from sidecar.messaging.regions.wire import Answer, Batch, Frame, Hello
 
 log = logging.getLogger(__name__)
 
-FULL_PACK = 200  # messages; after such a pack, more is likely to wait
 _WINDOW_BYTES = 4 * 1024 * 1024
 _WINDOW_FRAMES = 128
 _FRAME_BYTES = 128 * 1024
 _HEADER_BYTES = 1024
 _FRESH_PACKS = 4
-_SLOWEST_PACE_SECONDS = 0.1
+_PACE_SECONDS, _SLOW_PACE_SECONDS = 0.01, 0.1
 
 _encode = msgspec.msgpack.Encoder().encode
 _decode_answer = msgspec.msgpack.Decoder(Answer).decode
@@ -60,7 +59,6 @@ class Sender:
         self._sent: deque[_Sent] = deque()
         self._answers: deque[tuple[bytes, float]] = deque()
         self._heard_at = 0.0
-        self._peer_takes = 0.005  # for a batch, of late
         self._is_interrupted = False
         # Until the peer takes a batch, each new try finds the same loss.
         self._has_resynced, self._resynced_at = False, ""
@@ -69,9 +67,9 @@ class Sender:
 
     @property
     def pace(self) -> float:
-        """How long to gather after a pack, so that packs come no faster than the peer applies them."""
+        """How long to gather after a pack, which costs more CPU than a write does."""
         is_behind = self.problem or len(self._sent) >= _WINDOW_FRAMES / 2
-        return _SLOWEST_PACE_SECONDS if is_behind else min(self._peer_takes, _SLOWEST_PACE_SECONDS)
+        return _SLOW_PACE_SECONDS if is_behind else _PACE_SECONDS
 
     def stir(self) -> None:
         self._stirred.set()
@@ -243,8 +241,6 @@ class Sender:
             answer, sent = self._read(data), self._sent.popleft()
             if sent.is_probe:
                 self._measure(answer, sent.at, self._heard_at)
-            elif sent.pack and sent.pack.size < FULL_PACK:
-                self._peer_takes += (answer.took - self._peer_takes) / 8
             if sent.pack and self.confirmed:
                 # A lost frame would shift every later answer.
                 if answer.cursor != cursor_text(sent.pack, sent.pack.size):

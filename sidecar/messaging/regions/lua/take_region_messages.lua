@@ -54,6 +54,7 @@ end
 tx.clear_timer("region_pack", name)
 if items[1] then
   tx.chore("region_pack", name, tx.now + PACK_MS)
+  if not args.confirmed then tx.signal("region_queued", name, tx.topic("regions")) end -- the carrier has to send these
 else
   tx.answer_early() -- nothing leaves, and the chain still says what is packed
 end

@@ -47,10 +47,11 @@ function regions.send(to, kind, body, owner)
   owner = owner and next(owner) and owner or nil
   local item = string.format("%016d", tx.fence()) .. cmsgpack.pack({ kind, body, owner })
   for _, name in ipairs(names) do
-    redis.call("RPUSH", tx.key("region_queue", name), item)
+    local length = redis.call("RPUSH", tx.key("region_queue", name), item)
     redis.call("HINCRBY", tx.key("region", name), "queued_bytes", #item)
     tx.spend(#item / 100)
-    if tx.first("region_queued " .. name) then
+    -- The carrier takes until the queue is empty, so only the first message has to wake it.
+    if length == 1 then
       tx.signal("region_queued", name, tx.topic("regions"))
       tx.chore("region_pack", name, tx.now + PACK_MS) -- for when no sidecar carries the link
     end
