@@ -97,11 +97,16 @@ class Server:
 
     async def _description_of(self, name: str) -> str:
         """From this sidecar's copy, so that a stranger's guess costs Redis nothing."""
+        if name not in self._definitions.by_name:
+            with _for_outsiders():
+                await self._kernel.gate.require_redis()  # or else the copy may be missing
+                if self._definitions.version is None:
+                    await self._definitions.reload()
         subscription = self._definitions.by_name.get(name)
         if subscription and subscription.settings.get("a2a"):
             return str(subscription.settings["description"])
         with _for_outsiders():
-            await self._kernel.gate.require_redis()  # or else the copy may be missing
+            await self._kernel.gate.require_redis()  # so that an outage tells no stranger which names exist
         raise NotFound(f"There is no agent {shown(name)}.")
 
     async def card(self, request: web.Request, name: str) -> Answer:

@@ -8,6 +8,7 @@ import pytest
 from sidecar.cli.local.servers import free_port
 from sidecar.core import timing
 from sidecar.core.settings import SettingsError
+from sidecar.messaging.queues.subscriptions import SubscriptionService
 from tests.harness.client import Client
 from tests.harness.waiting import eventually
 from tests.work.a2a.callers import CLIENTS, Caller, message, offer, say, serve, state
@@ -28,6 +29,9 @@ async def test_a_card_is_public_and_a_call_needs_a_token_for_that_agent(fleet):
     assert (await public.get(CARD, headers={"If-None-Match": reply.headers["ETag"]})).status == 304
     (await public.get(CARD.replace("work", "team.quiet"))).problem(404)
     (await sidecar.get(CARD)).problem(404)
+    copy = sidecar.daemon.services[SubscriptionService].definitions
+    copy.version, copy.by_name = None, {}  # as in a sidecar that has started during an outage
+    (await public.get(CARD)).ok()
 
     (await public.post("/a2a/work", {})).problem(401)
     for name, agent, status in [
