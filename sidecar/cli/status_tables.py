@@ -1,6 +1,6 @@
 """The tables of `sidecar status`: for each list of the API, its headings and the rows of one item."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import msgspec
@@ -93,23 +93,18 @@ def _store(document: Raw) -> Rows:
 
 def _region(document: Raw) -> Rows:
     it = msgspec.json.decode(document, type=PeerStatus)
+    yield region_row(it, it.warnings[:1])
+
+
+def region_row(it: PeerStatus, warnings: Sequence[str] = ()) -> list[object]:
     state = "retired" if it.retired else "connected" if it.connected else "down"
+    lag = rough_duration(it.lag) if it.lag else "-"
     held = f"{describe_size(it.held_bytes)} of {describe_size(it.max_bytes)}"
     trip = "-" if it.round_trip is None else f"{it.round_trip * 1000:.0f}ms"
     clock = "-" if it.clock_offset is None else f"{it.clock_offset:+.1f}s"
     refusal = f"Refused last: {it.last_refusal}" if it.last_refusal else ""
-    trouble = it.problem or " ".join([*it.warnings[:1], refusal]).strip()
-    yield [
-        it.name,
-        state,
-        it.pending,
-        rough_duration(it.lag) if it.lag else "-",
-        held,
-        trip,
-        clock,
-        it.refused,
-        trouble,
-    ]
+    trouble = it.problem or " ".join([*warnings, refusal]).strip()
+    return [it.name, state, it.pending, lag, held, trip, clock, it.refused, trouble]
 
 
 def _since(time: str) -> str:

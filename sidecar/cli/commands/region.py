@@ -8,10 +8,10 @@ from msgspec import Raw
 from sidecar.cli.client import Client
 from sidecar.cli.options import json_option, run_subcommand_or, url_option
 from sidecar.cli.output import Failure, print_json, say
+from sidecar.cli.status_tables import TABLES, region_row
 from sidecar.cli.tables import print_table
 from sidecar.core.formats.names import check_region
-from sidecar.core.nats.sizes import describe_size
-from sidecar.messaging.regions.models import PeerStatus, Regions
+from sidecar.messaging.regions.models import Regions
 
 _name_argument = click.argument("name", type=check_region)
 
@@ -48,8 +48,7 @@ def list_regions(as_json: bool, url: str | None) -> None:
     if as_json:
         print_json(client.accept(reply, Raw))
     elif peers := client.accept(reply, Regions).regions:
-        figures = ("pending", "lag", "held", "limit", "refused")
-        print_table(("region", *figures, "state"), map(_row, peers), right=figures)
+        print_table(TABLES["regions"].headings, map(region_row, peers))
         for warning in (text for peer in peers for text in peer.warnings):
             say(f"Warning: {warning}")
     else:
@@ -88,9 +87,3 @@ def readmit(name: str, url: str | None) -> None:
     """
     Client.find(url).call("POST", f"/v1/regions/{name}/readmit", into=Raw)
     say(f"The region {name} is a peer again.")
-
-
-def _row(it: PeerStatus) -> list[object]:
-    state = "retired" if it.retired else it.problem or "connected"
-    sizes = map(describe_size, (it.held_bytes, it.max_bytes))
-    return [it.name, it.pending, f"{it.lag:.1f}s", *sizes, it.refused, state]

@@ -26,6 +26,11 @@ log = logging.getLogger(__name__)
 # RuntimeError is what uvloop raises for a write to a socket that has just closed.
 _CLIENT_ERRORS = (nats.errors.Error, OSError, TimeoutError, RuntimeError)
 _REFUSED = re.compile('permissions violation for publish to "(.+?)"', re.IGNORECASE)
+# The client's words for a failed connection, which do not say where to look.
+_PLAIN_WORDS = {
+    "no servers available for connection": "no connection could be made to its address",
+    "empty response from server when expecting INFO message": "its address is open, but no NATS answers there",
+}
 
 Request = tuple[str | None, bytes, dict[str, str] | None]
 
@@ -105,7 +110,7 @@ class NatsLink:
                     peer = random.choice([None, *self._peers])
             except (*_CLIENT_ERRORS, ValueError) as error:
                 if peer is None:
-                    self._go_down(f"NATS cannot be reached: {str(client.last_error or error) or 'no answer'}.")
+                    self._go_down(f"NATS cannot be reached: {_in_plain_words(client.last_error or error)}.")
                 # In turns, since the addresses that a cluster names may be out of date or out of reach.
                 peer = random.choice(self._peers) if self._peers and peer is None else None
             finally:
@@ -234,6 +239,11 @@ class NatsLink:
         reply = self._replies.pop(message.subject, None)
         if reply and not reply.done():
             reply.set_result(message)
+
+
+def _in_plain_words(error: Exception) -> str:
+    text = str(error).removeprefix("nats: ")
+    return _PLAIN_WORDS.get(text, text) or "no answer"
 
 
 async def _close(client: Client) -> None:

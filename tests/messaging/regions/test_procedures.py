@@ -36,12 +36,13 @@ async def test_a_region_joins_late_is_retired_and_is_taken_back(world, bare_cli)
     world.cut("sao")
     await fra.publish("research.done", id="dropped", data="x" * 100_000)
     await notes.send(fra, "dropped", to="sao")
+    await until_problem(world, "fra", "sao", "reached: its address is open, but no NATS answers there.")
     await bare_cli.run("region", "retire", "SAO", "--yes", SIDECAR_URL=fra.url)
     world.heal()
     await sao.publish("research.done", id="held")
     await until_problem(world, "sao", "fra", "The region fra has retired the region sao.")
     listed = (await bare_cli.run("region", SIDECAR_URL=fra.url)).out.splitlines()
-    assert [(line.split()[0], line.split()[-1]) for line in listed[1:]] == [("sao", "retired"), ("sin", "connected")]
+    assert [line.split()[:2] for line in listed] == [["REGION", "LINK"], ["sao", "retired"], ["sin", "connected"]]
     async with world["fra"].jetstream() as jetstream:
         name, subjects = world["fra"].namespace.stream("regions"), world["fra"].namespace.subject("out.sao.>")
         assert not (await jetstream.stream_info(name, subjects)).state.subjects
