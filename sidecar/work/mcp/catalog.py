@@ -102,6 +102,7 @@ _TASK = {
         "manual": _a("boolean", "In place of `to`: the task waits for a person's approval, which no tool can give."),
         "timeout": _duration("It fails if it has not ended this long after it became ready."),
         "max_attempts": _a("integer", "How often to try it.", minimum=1),
+        "region": _text("Another region, whose agent of that name is to work it. Usually left out."),
     },
 }
 _NO_RUN = {"not_found": "Pass the id exactly as it was given. A run that ended long ago has been removed."}

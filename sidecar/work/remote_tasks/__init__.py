@@ -1,1 +1,1 @@
-"""Tasks that another region works. There, a run of that one task stands in for each."""
+"""Tasks that another region works. There, each is the one task of a remote run."""

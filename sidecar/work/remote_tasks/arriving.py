@@ -1,4 +1,4 @@
-"""From another region's task to what `stand_ins.lua` takes."""
+"""From another region's task to what `remote_runs.lua` takes."""
 
 import msgspec
 from msgspec import Raw
@@ -33,7 +33,7 @@ class Arrivals:
         task = msgspec.msgpack.decode(body, type=Task)
         await self._formats.require(REMOTE_TASKS)
         home = {name: getattr(task, name) for name in ("run", "created", "task", "round", "event", "line")}
-        arrival = {"id": task.stand_in_for(region), "home": home | {"region": region}}
+        arrival = {"id": task.remote_run_for(region), "home": home | {"region": region}}
         try:
             return arrival | await self._accept(region, task)
         except (InvalidRequest, Forbidden, TooLarge) as error:
@@ -48,7 +48,7 @@ class Arrivals:
             await self._formats.require(SPENDING)
         return {
             "artifacts": await parcels.unpack(self._artifacts, task.parcel),
-            "prepared": (await self._runs.prepare_child(task.stand_in_for(region), request, task.traceparent)).value,
+            "prepared": (await self._runs.prepare_child(task.remote_run_for(region), request, task.traceparent)).value,
             "given": msgspec.json.encode(given | {"home": {"region": region, "run": task.run}}).decode(),
             "agent": f"{task.agent}@{region}",
             "caps": task.caps,
@@ -60,7 +60,7 @@ class Arrivals:
         about = msgspec.msgpack.decode(body, type=About)
         if not await self._formats.has_been_used(REMOTE_TASKS):
             return None
-        return {"id": about.stand_in_for(region), "round": about.round}
+        return {"id": about.remote_run_for(region), "round": about.round}
 
 
 def _request_for(task: Task) -> RunRequest:

@@ -25,11 +25,11 @@ def build(
     home = Home(kernel, handoff, artifacts, output, rights)
     arrivals = Arrivals(kernel, runs, artifacts, peers, rights)
     kinds = [
-        Kind("task", "stand_ins", arrivals.prepare_task, home.resend),
+        Kind("task", "remote_runs", arrivals.prepare_task, home.resend),
         Kind("task_cancel", "task_cancels", arrivals.prepare_cancel),
         Kind("task_report", "task_reports", home.prepare_report),
     ]
-    return Parts(kinds, timers={"remote_task": home.send, "stand_in": Reporter(kernel, output, artifacts).report})
+    return Parts(kinds, timers={"remote_task": home.send, "remote_run": Reporter(kernel, output, artifacts).report})
 
 
 REMOTE_TASKS = Feature(models.REMOTE_TASKS, build, format=2)

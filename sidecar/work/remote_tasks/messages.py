@@ -7,7 +7,7 @@ from msgspec import Meta, Raw, Struct
 
 from sidecar.core.errors import InvalidRequest
 from sidecar.core.formats.names import digest
-from sidecar.work.runs.models import STAND_IN_PREFIX, FailedAttempt, WaitingFor
+from sidecar.work.runs.models import REMOTE_RUN_PREFIX, FailedAttempt, WaitingFor
 from sidecar.work.runs.views import STALL_REASONS
 from sidecar.work.spending.models import CapNotice
 
@@ -38,8 +38,8 @@ class About(Struct, kw_only=True):
     task: str
     round: int
 
-    def stand_in_for(self, region: str) -> str:
-        return STAND_IN_PREFIX + digest(region, self.run, str(self.created), self.task)
+    def remote_run_for(self, region: str) -> str:
+        return REMOTE_RUN_PREFIX + digest(region, self.run, str(self.created), self.task)
 
 
 class Task(About, kw_only=True):
@@ -106,7 +106,7 @@ class Report(About, kw_only=True):
     """The message `task_report`."""
 
     event: str
-    stand_in: str | None = None  # None if it was refused, or is gone
+    remote_run: str | None = None  # None if it was refused, or is gone
     since: int | None = None
     status: Status | None = None
     output: list[Said] | None = None

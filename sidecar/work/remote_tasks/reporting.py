@@ -1,4 +1,4 @@
-"""Sends a stand-in's output home as it comes, and then its outcome."""
+"""Sends a remote run's output home as it comes, and then its outcome."""
 
 import orjson
 from msgspec import Struct
@@ -25,23 +25,23 @@ class Unsent(Struct):
     artifacts: str = "[]"
 
 
-_READ = Script[Unsent | None]("read_stand_in", Unsent | None)
+_READ = Script[Unsent | None]("read_remote_run", Unsent | None)
 _SEND_OUTPUT = Script("send_remote_output", bool)
 _SEND_OUTCOME = Script("send_remote_outcome", bool)
 
 
 class Reporter:
-    """Several sidecars may report on one stand-in. The scripts take each part from whichever is first."""
+    """Several sidecars may report on one remote run. The scripts take each part from whichever is first."""
 
     def __init__(self, kernel: Kernel, output: OutputService, artifacts: ArtifactService) -> None:
         self._kernel = kernel
         self._output = output
         self._artifacts = artifacts
-        self._has_news: dict[str, bool] = {}  # for each stand-in that is being reported on
-        kernel.signals.on("stand_in_due", lambda run_id: kernel.background.errand(self.report(run_id)))
+        self._has_news: dict[str, bool] = {}  # for each remote run that is being reported on
+        kernel.signals.on("remote_run_due", lambda run_id: kernel.background.errand(self.report(run_id)))
 
     async def report(self, run_id: str) -> None:
-        """Also serves the stand-in's timer."""
+        """Also serves the remote run's timer."""
         is_under_way, self._has_news[run_id] = run_id in self._has_news, True
         if is_under_way:
             return

@@ -65,7 +65,7 @@ _TASK = named(
         ended_at=unset(TIME),
         usage=USAGE,
         region=Sometimes(about("sin", "Where it is worked, if it names a region.")),
-        remote_run=Sometimes(about(TEXT, "The run that stands in for it in that region, once it has arrived.")),
+        remote_run=Sometimes(about(TEXT, "The remote run that works it in that region, once it has arrived.")),
         quorum=Sometimes(2),
         clock=Sometimes(about("draft:1", "An entry for it and each task before it; left out past 256.")),
         dead_letter=Sometimes(TEXT),
@@ -123,7 +123,7 @@ _SUMMARY = named(
         usage=USAGE,
         max_cost=about(unset(5.0), "The cap on its `usage`, which includes that of its descendants."),
         capped=about(False, "It has reached its cap, and its work waits for a higher one."),
-        home=Sometimes(about(record(region=TEXT, run=TEXT, task=TEXT), "The remote task that it stands in for.")),
+        home=Sometimes(about(record(region=TEXT, run=TEXT, task=TEXT), "For a remote run, the task that it works.")),
     ),
 )
 _INPUT = JSON | {"examples": [{"topic": "tides"}]}

@@ -19,8 +19,8 @@ from sidecar.work.runs.clocks import clock_after
 from sidecar.work.runs.graph import Graph, lay_out
 from sidecar.work.runs.models import (
     EXTENDED,
+    REMOTE_RUN_PREFIX,
     REMOTE_TASKS,
-    STAND_IN_PREFIX,
     RunConflict,
     TaskRequest,
     are_extended,
@@ -74,7 +74,7 @@ class RunHandoff:
         if not ack.claim.generation:
             raise InvalidRequest("'tasks': this delivery is not a task, so there is no run to add them to.")
         head = ack.claim.head
-        if head.run and head.run.startswith(STAND_IN_PREFIX) and (await self._runs.run(head.run)).record.home:
+        if head.run and head.run.startswith(REMOTE_RUN_PREFIX) and (await self._runs.run(head.run)).record.home:
             check_size(len(value), "The 'tasks' of a remote task's ack")
             lay_out(tasks, head.id, self._kernel.log.largest_entry, is_whole=False)  # what can be checked here
             return {"for_home": bytes(value).decode()}

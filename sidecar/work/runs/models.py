@@ -24,7 +24,7 @@ TASKS = Right("tasks", allows="Giving tasks, and undos, to those subscriptions")
 CAPS = Duty("caps", allows="Changing a run's cap, and forking a run that is under one")
 EXTENDED = "extended_runs"  # the feature that stands for all of this that needs format 2
 REMOTE_TASKS = "remote_tasks"  # the feature
-STAND_IN_PREFIX = "remote-"  # of the id of a run that stands in for another region's task
+REMOTE_RUN_PREFIX = "remote-"  # of the id of a run that works another region's task
 MOST_LABELS = 16
 
 _USUAL_TYPE = OwnType("task")
@@ -250,7 +250,7 @@ class WaitingFor(Struct):
 class RemoteState(Struct):
     """What is known of a remote task; see `remote_tasks.lua`."""
 
-    stand_in: str | None = None  # once it has arrived
+    remote_run: str | None = None  # once it has arrived
 
 
 class TaskState(Struct):
@@ -321,7 +321,7 @@ class Parent(Struct):
 
 
 class Home(Struct):
-    """The task that a run stands in for."""
+    """The task that a remote run works."""
 
     region: str
     run: str
@@ -357,7 +357,7 @@ class RunState(Struct):
     capped: bool = False
     cap_above: str | None = None  # see `children.lua`
     home: Home | None = None
-    home_region: str | None = None  # of a stand-in, and of each run beneath one
+    home_region: str | None = None  # of a remote run, and of each run beneath one
 
 
 class RunFilter(Struct):

@@ -128,7 +128,7 @@ def task_view(task: StoredTask) -> dict[str, object]:
     sometimes = {
         "version": task.version,
         "region": spec.region,
-        "remote_run": now.remote and now.remote.stand_in,
+        "remote_run": now.remote and now.remote.remote_run,
         "last_failure": failure and _timed(failure),
         "last_error": failure and now.state == "ready" and failure.error,
         "delay": _seconds(spec.delay_ms),

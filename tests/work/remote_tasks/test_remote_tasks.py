@@ -46,8 +46,8 @@ async def test_a_remote_task_gets_its_inputs_there_and_its_output_result_and_add
     assert (event["tenant"], event["clock"], event["traceparent"][3:35]) == ("acme", "draft:1", TRACE)
     assert await download(sin, first["artifacts"][0]) == b"\xff\x00"
     assert first["artifacts"][1] == {"uri": "s3://far/away"}
-    stand_in = await show(sin, event["run"])
-    assert (stand_in["labels"], stand_in["home"]) == ({"k": "v"}, {"region": "fra", "run": "r", "task": "check"})
+    remote_run = await show(sin, event["run"])
+    assert (remote_run["labels"], remote_run["home"]) == ({"k": "v"}, {"region": "fra", "run": "r", "task": "check"})
     await until_task(fra, "check", state="running", region="sin", agent="agent@sin", remote_run=event["run"])
 
     await say(sin, first, "Wrong")

@@ -10,8 +10,8 @@ if now.state == "done" and not args.problem then
 else
   outcome.error = args.problem or now.error or "It was cancelled in the region " .. cjson.encode(tx.meta.region) .. "."
 end
-use("stand_ins").report(run, run.home.is_recalled and { is_recalled = true } or { outcome = outcome })
+use("remote_runs").report(run, run.home.is_recalled and { is_recalled = true } or { outcome = outcome })
 run.home.is_reported = true
 run:touch() -- so that the archive takes no earlier copy for current
-tx.clear_timer("stand_in", run.id)
+tx.clear_timer("remote_run", run.id)
 return true

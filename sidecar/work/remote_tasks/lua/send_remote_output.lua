@@ -5,6 +5,6 @@ if not (run and run.created == args.created and run.home.cursor == args.from) th
 local said = run.home.said or 0
 run.home.cursor, run.home.said = args.to, said + #args.output
 run:save()
-if args.output[1] then use("stand_ins").report(run, { output = args.output, said = said }) end
-use("stand_ins").stand_by(run.id)
+if args.output[1] then use("remote_runs").report(run, { output = args.output, said = said }) end
+use("remote_runs").stand_by(run.id)
 return true

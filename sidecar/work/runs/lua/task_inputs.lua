@@ -1,7 +1,7 @@
 -- A page of what a task's delivery carries.
 -- Arguments: id, task, from (a byte of its needs; 0 at first)
 -- Result:    {input (at first), results = {{need, JSON}, ...}, artifacts = {JSON, ...}, next (a byte, if there is more),
---            errors = {{need, text}, ...} (for a task with `when`), given (in a stand-in: the fields from its home)}
+--            errors = {{need, text}, ...} (for a task with `when`), given (in a remote run: the fields from its home)}
 local AT_ONCE, SCRIPT_BYTES = 1000, 1024 * 1024
 local page = { results = {}, artifacts = {} }
 local run = use("run").get(args.id)

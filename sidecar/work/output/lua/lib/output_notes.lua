@@ -2,7 +2,7 @@
 --   output_notes:ROOT  sorted  a root run's, by their ids, which are fences
 --   output_due         set     the roots that have any
 -- A path is the creation fences of a run's ancestors and its own, in hex and joined by dots. ROOT is the first.
--- That of a run which stands in for a remote task has an "r" before it.
+-- That of a remote run has an "r" before it.
 local STANDBY_MS = 1000
 local notes = {}
 
@@ -14,7 +14,7 @@ function notes.are_due(path) return redis.call("EXISTS", tx.key("output_notes", 
 
 function notes.tell_if_remote(path)
   local created = string.match(path, "^r(%x+)")
-  if created then tx.hook("stand_in_spoke", tonumber(created, 16)) end
+  if created then tx.hook("remote_run_spoke", tonumber(created, 16)) end
 end
 
 -- This sidecar relays it at once, and the timer is for its death.

@@ -2,7 +2,7 @@
 --   round            the run's when the task last became ready. A report counts if it has the same.
 --   sent             the generation that has been sent
 --   forget           what its latest retry said
---   stand_in, since  the id and the creation fence of the run that works it
+--   remote_run, since   the id and the creation fence of the run that works it
 --   claimed          the dispatch that its `started_at` is of
 --   stall            why that is stalled
 --   said, dispatch   how many items of that run's output have come, and the latest dispatch that was noted

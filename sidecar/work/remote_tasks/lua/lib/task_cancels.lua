@@ -1,4 +1,4 @@
--- Applies the message "task_cancel": {id (of the stand-in), round}. An archived one has nothing left to cancel.
+-- Applies the message "task_cancel": {id (of the remote run), round}. An archived one has nothing left to cancel.
 local function apply(cancel, from)
   local run = use("run").get(cancel.id)
   if not (run and run.home and run.home.region == from.region and run.home.round == cancel.round) then return end

@@ -16,7 +16,7 @@ end
 local function take_output(task, report)
   local remote = task.now.remote
   for i, item in ipairs(report.output) do
-    item.key = table.concat({ report.stand_in, remote.since, report.said + i }, " ")
+    item.key = table.concat({ report.remote_run, remote.since, report.said + i }, " ")
     if report.said + i > remote.said then note(task, item) end
   end
   remote.said = math.max(remote.said, report.said + #report.output)
@@ -75,7 +75,7 @@ local function apply(report, from)
   if remote.round ~= report.round then return end
   if report.since and tx.text(report.since) ~= remote.since then
     if remote.dispatch then note(task, { kind = "reset", dispatch = tonumber(remote.dispatch) }) end
-    remote.stand_in, remote.since, remote.said = report.stand_in, tx.text(report.since), 0
+    remote.remote_run, remote.since, remote.said = report.remote_run, tx.text(report.since), 0
   end
   if report.output then take_output(task, report) end
   if report.status then take_status(task, report.status, from.region) end

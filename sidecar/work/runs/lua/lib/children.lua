@@ -1,7 +1,7 @@
 -- Runs that a piece of work starts. All of this needs format 2, which `RunService.prepare_child` has seen to.
 -- `prepared` is that method's value. `parent` is {run, task, step, detach, traceparent, about}. The first three are
 -- names. For a plain event `run` and `task` are nil, and `traceparent` and `about` (its `run`) are the event's.
--- A child's `cap_above` is the nearest run above it that had a cap as it began, or is a stand-in, which may get one.
+-- A child's `cap_above` is the nearest run above it that had a cap as it began, or is a remote run, which may get one.
 --   run_children:ID  set  undetached children that are running, or have such children themselves
 -- An undetached child's `attached_to` is the creation fence of its parent, whose id may be used again.
 local runs, agenda = use("run"), use("agenda")

@@ -65,7 +65,7 @@ end
 local function store(id)
   local run = cache[id]
   if not run then return end
-  if run.home then tx.hook("stand_in_stored", run) end
+  if run.home then tx.hook("remote_run_stored", run) end
   local due = next_due(run)
   if due < (run.due or math.huge) then
     run.due = due
@@ -107,7 +107,7 @@ end
 -- True, or a refusal with this code: only its home knows whether a remote task is still wanted.
 function Run:is_at_home(code)
   if not self.home then return true end
-  local detail = "This run stands in for a task of the run %s in the region %s. Retry it there."
+  local detail = "This remote run works a task of the run %s in the region %s. Retry it there."
   return tx.refuse(code, string.format(detail, cjson.encode(self.home.run), cjson.encode(self.home.region)))
 end
 

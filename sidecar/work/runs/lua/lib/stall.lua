@@ -7,7 +7,7 @@ local HELD_BY =
 local function reason_for(task)
   if task.spec.is_remote then
     local remote = task.now.remote or {}
-    return remote.stall or not remote.stand_in and "not_arrived" or nil
+    return remote.stall or not remote.remote_run and "not_arrived" or nil
   end
   local sub = use("subscriptions").get(task.spec.to)
   if not sub then return "no_subscriber" end

@@ -1,5 +1,5 @@
 -- The `tasks` of a task's ack. The `ended` hook then advances the run.
--- A stand-in gets them as {for_home (JSON)}, and keeps them for its report.
+-- A remote run gets them as {for_home (JSON)}, and keeps them for its report.
 local graph, tasks_part = use("graph"), {}
 
 function tasks_part.check(new, ack)

@@ -1,11 +1,11 @@
--- What a stand-in has yet to send home. Serves its timer, which stays until the outcome has gone.
+-- What a remote run has yet to send home. Serves its timer, which stays until the outcome has gone.
 -- Arguments: id
 -- Result:    see `Unsent`; nil if there is nothing
 local runs = use("run")
 local run = runs.get(args.id)
 if not run and runs.stub(args.id) then return runs.not_found(args.id) end
 local has_outcome = run and run.home and run.state ~= "running" and not run.home.is_reported
-if not has_outcome then tx.clear_timer("stand_in", args.id) end
+if not has_outcome then tx.clear_timer("remote_run", args.id) end
 if not (run and run.home) or run.home.is_reported then return nil end
 
 local home = run.home

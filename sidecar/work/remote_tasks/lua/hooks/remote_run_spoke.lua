@@ -1,3 +1,3 @@
 local created = tx.text((...))
 local id = redis.call("ZRANGE", tx.key("runs"), created, created, "BYSCORE")[1]
-if id then use("stand_ins").call_reporter(id) end
+if id then use("remote_runs").call_reporter(id) end

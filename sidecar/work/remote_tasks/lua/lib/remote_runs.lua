@@ -8,28 +8,28 @@
 -- The field "" of run_results:ID has the delivery's fields from home, and that of run_data:ID the tasks of its ack.
 local STANDBY_MS = 3000
 local runs, agenda = use("run"), use("agenda")
-local stand_ins = {}
+local remote_runs = {}
 
 -- `run` may be nil.
-function stand_ins.tell_home(home, run, report, owner)
+function remote_runs.tell_home(home, run, report, owner)
   report.run, report.created, report.task, report.event = home.run, home.created, home.task, home.event
-  report.round, report.stand_in, report.since = home.round, run and run.id, run and run.created
+  report.round, report.remote_run, report.since = home.round, run and run.id, run and run.created
   use("regions").send(home.region, "task_report", cmsgpack.pack(report), owner)
 end
 
-function stand_ins.report(run, report)
-  stand_ins.tell_home(run.home, run, report, { run = run.id, tenant = run.tenant })
+function remote_runs.report(run, report)
+  remote_runs.tell_home(run.home, run, report, { run = run.id, tenant = run.tenant })
 end
 
-function stand_ins.stand_by(id) tx.timer("stand_in", id, tx.now + STANDBY_MS) end
+function remote_runs.stand_by(id) tx.timer("remote_run", id, tx.now + STANDBY_MS) end
 
 -- Have this sidecar send its output and its outcome. The timer is for its death.
-function stand_ins.call_reporter(id)
-  tx.tell_self("stand_in_due", id)
-  stand_ins.stand_by(id)
+function remote_runs.call_reporter(id)
+  tx.tell_self("remote_run_due", id)
+  remote_runs.stand_by(id)
 end
 
-function stand_ins.send_status(run)
+function remote_runs.send_status(run)
   local task = use("task")(run, run.home.task)
   if not task:is_live() then return end
   local now, _, pointer = task.now, task:pointer()
@@ -40,7 +40,7 @@ function stand_ins.send_status(run)
   local hash = redis.sha1hex(cmsgpack.pack(status))
   if hash == run.home.status then return end
   run.home.status, status.has_output = hash, run.output ~= nil
-  stand_ins.report(run, { status = status })
+  remote_runs.report(run, { status = status })
 end
 
 local function give_inputs(run, arrival)
@@ -72,15 +72,15 @@ local function renew(run, arrival)
   give_inputs(run, arrival):revive(arrival.forget)
 end
 
-function stand_ins.apply(arrival, from)
+function remote_runs.apply(arrival, from)
   -- Home may have its outcome by now. If not, it sends the task again, as it does after any loss.
   if from.is_repeat then return end
   local run = runs.get(arrival.id)
   if not run and runs.stub(arrival.id) then return runs.not_found(arrival.id) end
   local problem = arrival.problem
-    or run and not run.home and "Another run has the id of its stand-in."
-    or tx.is_erased({ run = arrival.id }) and "Its stand-in is being erased."
-  if problem then return stand_ins.tell_home(arrival.home, nil, { outcome = { error = problem } }) end
+    or run and not run.home and "Another run has the id of its remote run."
+    or tx.is_erased({ run = arrival.id }) and "Its remote run is being erased."
+  if problem then return remote_runs.tell_home(arrival.home, nil, { outcome = { error = problem } }) end
   if run and (run.ending or run.agenda_due) then
     return tx.refuse("backend_unavailable", "A remote task waits for its earlier round to end.")
   end
@@ -93,4 +93,4 @@ function stand_ins.apply(arrival, from)
   agenda.advance(run or create(arrival))
 end
 
-return stand_ins
+return remote_runs

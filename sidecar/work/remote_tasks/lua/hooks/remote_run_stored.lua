@@ -1,0 +1,3 @@
+local run = ...
+if run.state == "running" then return use("remote_runs").send_status(run) end
+if not run.home.is_reported then use("remote_runs").call_reporter(run.id) end

@@ -1,3 +1,0 @@
-local run = ...
-if run.state == "running" then return use("stand_ins").send_status(run) end
-if not run.home.is_reported then use("stand_ins").call_reporter(run.id) end
