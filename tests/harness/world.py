@@ -14,20 +14,23 @@ from tests.harness.waiting import eventually
 class Ocean(Relay):
     """Its delay holds up no later bytes, as on a long cable."""
 
+    is_deaf = False  # replies are lost
+
     async def _pass_requests(self, reader, writer, *_):
         await self._carry(reader, writer)
 
     async def _pass_replies(self, reader, writer, *_):
-        await self._carry(reader, writer)
+        await self._carry(reader, writer, are_replies=True)
 
-    async def _carry(self, reader, writer):
+    async def _carry(self, reader, writer, are_replies=False):
         under_way = asyncio.Queue()
 
         async def deliver():
             while True:
                 due, data = await under_way.get()
                 await asyncio.sleep(due - time.monotonic())
-                writer.write(data)
+                if not (are_replies and self.is_deaf):
+                    writer.write(data)
 
         delivering = asyncio.create_task(deliver())
         try:

@@ -30,9 +30,12 @@ class Confirmed(Struct):
     bytes: int = 0
     # The time of the latest pack that it has ever confirmed, which is later if it has gone back.
     furthest: int = 0
+    # Either side has lost something, so packs up to this time may have events that were sent before.
+    doubted_until: int = 0
 
     def moved_to(self, pack: Pack) -> "Confirmed":
-        return Confirmed(pack.sequence, pack.time, pack.count, pack.bytes, max(self.furthest, pack.time))
+        furthest = max(self.furthest, pack.time)
+        return Confirmed(pack.sequence, pack.time, pack.count, pack.bytes, furthest, self.doubted_until)
 
 
 class Start(NamedTuple):

@@ -1,8 +1,7 @@
 """Events as messages: how one leaves its origin's log, and what it must pass to enter a peer's."""
 
 from collections.abc import Awaitable, Callable, Sequence
-
-import msgspec
+from contextlib import aclosing
 
 from sidecar.api.policy.enforcer import Enforcer
 from sidecar.core.errors import OUTAGES, InvalidRequest, SidecarError
@@ -15,19 +14,15 @@ from sidecar.core.nats.sizes import PUBLISHERS_SHARE
 from sidecar.core.nats.streams import dedup_window_of
 from sidecar.core.redis.script_protocol import Emitted
 from sidecar.messaging.events.models import PUBLISH, Event, event_from_attributes
+from sidecar.messaging.regions.copies import stamps_from
 from sidecar.messaging.regions.packs import Message, Owned
 
 EVENT = "event"
 EVENT_MODULE = "region_event"
 
 _CLOCK_MARGIN_SECONDS = 3600
-_LOOK_BACK = 256
 
 Check = Callable[[Event], Awaitable[Event]]
-
-
-class _Stamps(msgspec.Struct):
-    sidecarlogged: str = "0"
 
 
 def leaving(entry: Entry) -> Owned:
@@ -97,13 +92,9 @@ class Arrivals:
 
     async def _find_last(self, since: float) -> int:
         """The stamp of this peer's last event in the log, looking back no further than `since`."""
-        state = (await self._kernel.log.info()).state
-        for end in range(state.last_seq, max(state.first_seq, 1) - 1, -_LOOK_BACK):
-            entries = await self._kernel.log.get(list(range(end, max(end - _LOOK_BACK, 0), -1)))
-            for entry in entries:
-                is_theirs = entry.head and entry.head.region == self._region and not entry.to
-                if is_theirs and (stamp := int(msgspec.json.decode(entry.body, type=_Stamps).sidecarlogged)):
+        log = self._kernel.log
+        async with aclosing(stamps_from(log, self._region, (await log.info()).state, since)) as copies:
+            async for _, stamp in copies:
+                if stamp:
                     return stamp
-                if (entry.logged_at or since) < since:
-                    return 0
         return 0

@@ -15,6 +15,7 @@ class Kind(NamedTuple):
 
     name: str
     # The Lua module whose `apply(value, from)` runs in the script that moves the link's cursor.
+    # If that is refused, its `on_refusal(value, detail)` runs, if it has one.
     module: str
     # Given the sender and the body, checks the sender's rights and returns that value, or None to skip the message.
     prepare: Callable[[str, bytes], Awaitable[object]]

@@ -121,12 +121,25 @@ class Packer:
         while (packed := await self.pack()) and min(it.stamp for it in packed[2]) <= until:
             pass
 
+    async def seal(self) -> None:
+        """Have the chain end in a pack, so that each parcel so far is either in it or never will be."""
+        async with self._turn:
+            _, last = await self._load()
+            self.forget()
+            if await self.chain.ends_in_parcel():
+                with suppress(Overtaken):
+                    await self.chain.append(last, self._following(last), [])
+
+    def _following(self, last: Pack) -> Pack:
+        pack = Pack(last.origin, max(int(self._kernel.now() * 1000), last.time + 1), last.time)
+        pack.packed, pack.logged, pack.logged_at = last.packed, last.logged, last.logged_at
+        return pack
+
     async def _pack(self, confirmed: Confirmed | None) -> tuple[Pack, Pack, list[Message]] | None:
         if not (taken := await self._take(confirmed)):
             return None
         peer, (first, last) = self._peer(), self.known_ends or await self._load()
-        pack = Pack(last.origin, max(int(self._kernel.now() * 1000), last.time + 1), last.time)
-        pack.packed, pack.logged, pack.logged_at = last.packed, last.logged, last.logged_at
+        pack = self._following(last)
         # The chain may have been read again meanwhile, and end in another sidecar's pack.
         messages = [it for it in map(_from_queue, taken.items) if it.message.stamp > last.packed]
         if messages:

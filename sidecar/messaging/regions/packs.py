@@ -5,13 +5,15 @@ parcel for each owner, so that an erasure can remove some and leave the chain wh
 """
 
 from collections.abc import AsyncIterator, Callable
+from contextlib import suppress
 from typing import NamedTuple
 
 import msgspec
 from msgspec import Struct
 
+from sidecar.core.errors import OUTAGES
 from sidecar.core.kernel import Kernel
-from sidecar.core.nats.stream import OVERHEAD_BYTES
+from sidecar.core.nats.stream import OVERHEAD_BYTES, Overtaken
 from sidecar.core.nats.stream import Message as Stored
 from sidecar.messaging.regions.models import Owner
 
@@ -49,6 +51,10 @@ class Pack(Struct):
     def id(self) -> str:
         """A restored stream uses its sequences again."""
         return f"{self.sequence} {self.time} {self.origin}"
+
+    @property
+    def chunks(self) -> list[int]:
+        return [chunk for parcel in self.parcels for chunk in parcel.chunks]
 
 
 class Owned(NamedTuple):
@@ -109,12 +115,42 @@ class Chain:
             pack.count = last.count + pack.size
             pack.bytes = last.bytes + sum(len(it) + OVERHEAD_BYTES for it in (*chunks, _encode(pack)))
         expected = {"Nats-Expected-Last-Subject-Sequence": str(last.sequence if last else 0)}
-        pack.sequence = (await self._stream.append_all([(self._subjects + "pack", _encode(pack), expected)]))[0].seq
+        try:
+            (receipt,) = await self._stream.append_all([(self._subjects + "pack", _encode(pack), expected)])
+        except Overtaken:
+            with suppress(*OUTAGES):
+                await self._stream.erase(pack.chunks)
+            raise
+        pack.sequence = receipt.seq
         return pack
+
+    async def ends_in_parcel(self) -> bool:
+        """Its writer is about to append a pack, or has died before it could."""
+        last = await self.last()
+        return last is not None and await self._stream.find(last.sequence, self._subjects + "parcel") is not None
+
+    async def erase_strays(self) -> None:
+        """A sidecar that dies between its parcels and their pack leaves copies whose owner nothing names."""
+        after = 0
+        async for pack in self.all():
+            await self._stream.erase(await self._strays(after, pack))
+            after = pack.sequence
+
+    async def _strays(self, after: int, pack: Pack) -> list[int]:
+        """The chunks between the pack before and this one that it does not name. No later pack can."""
+        named, found, at = set(pack.chunks), [], after + 1
+        while at < pack.sequence:
+            if at not in named:
+                chunk = await self._stream.find(at, self._subjects + "parcel")
+                at = chunk.sequence if chunk else pack.sequence
+                if at < pack.sequence and at not in named:
+                    found.append(at)
+            at += 1
+        return found
 
     async def messages(self, pack: Pack) -> list[Message | None]:
         """None stands for one that was erased."""
-        found = iter(await self._stream.get_all(it for parcel in pack.parcels for it in parcel.chunks))
+        found = iter(await self._stream.get_all(pack.chunks))
         messages: list[Message | None] = [None] * pack.size
         for parcel in pack.parcels:
             chunks = [next(found) for _ in parcel.chunks]

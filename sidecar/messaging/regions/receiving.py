@@ -8,7 +8,15 @@ from typing import Any
 import msgspec
 from nats.aio.msg import Msg
 
-from sidecar.core.errors import OUTAGES, BackendUnavailable, InvalidRequest, SidecarError, StorageFull, UpgradePending
+from sidecar.core.errors import (
+    OUTAGES,
+    BackendUnavailable,
+    InvalidRequest,
+    NotFound,
+    SidecarError,
+    StorageFull,
+    UpgradePending,
+)
 from sidecar.core.formats.names import shown
 from sidecar.core.kernel import Kernel
 from sidecar.core.nats.link import Listener
@@ -42,6 +50,7 @@ class Receiver:
         self._arrivals = arrivals
         self._frames: list[bytes] = []
         self._frames_from = ""
+        self._failed_on: set[tuple[str, int]] = set()  # the kinds and stamps of messages in the batch
         self._stopped_at = ""  # the inbox of a sender whose later frames are of no use
 
     async def greet(self, hello: Hello) -> str | None:
@@ -103,6 +112,8 @@ class Receiver:
             if applied.obstacle:
                 await self._get_past(applied.obstacle, messages)
             if not messages:
+                if batch.messages:
+                    self._failed_on.clear()
                 return applied.cursor
             args |= {"after": applied.cursor, "first": args["first"] + applied.done, "restarts": False}
 
@@ -126,6 +137,13 @@ class Receiver:
             return self._refused(message.kind, store.Obstacle(error.code, error.detail))
         except msgspec.DecodeError as error:
             return self._refused(message.kind, store.Obstacle(InvalidRequest.code, f"It is malformed: {error}."))
+        except Exception:
+            # Once may be chance. A message that fails again would block the link for good.
+            if (message.kind, message.stamp) not in self._failed_on:
+                self._failed_on.add((message.kind, message.stamp))
+                raise
+            why = store.Obstacle(SidecarError.code, "This is a fault in a sidecar; its log has the cause.")
+            return self._refused(message.kind, why)
         module = None if value is None else kind.module
         return {"kind": kind.name, "module": module, "value": value, "fence": message.stamp}
 
@@ -139,11 +157,14 @@ class Receiver:
             reason = scripts.program.locate(obstacle.detail)
             log.error("a region's message failed", extra={"region": self._name, "reason": reason})
         elif remedy := scripts.remedies.get(obstacle.code):
-            await remedy(obstacle.fields)
+            try:
+                await remedy(obstacle.fields)
+            except NotFound as error:  # the archive has lost the run
+                messages[0] |= self._refused(messages[0]["kind"], store.Obstacle(error.code, error.detail))
         elif issubclass(SidecarError.by_code[obstacle.code], _WAITED_OUT):
             raise BackendUnavailable(obstacle.detail)
         else:
-            messages[0] = self._refused(messages[0]["kind"], obstacle)
+            messages[0] |= self._refused(messages[0]["kind"], obstacle)
 
 
 class Reception:

@@ -30,6 +30,7 @@ _FRAME_BYTES = 128 * 1024
 _HEADER_BYTES = 1024
 _FRESH_PACKS = 4
 _PACE_SECONDS, _SLOW_PACE_SECONDS = 0.01, 0.1
+_DOUBT_SECONDS = 3600  # after a loss; ample for packing what a restored log has
 
 _encode = msgspec.msgpack.Encoder().encode
 _decode_answer = msgspec.msgpack.Decoder(Answer).decode
@@ -62,7 +63,6 @@ class Sender:
         self._is_interrupted = False
         # Until the peer takes a batch, each new try finds the same loss.
         self._has_resynced, self._resynced_at = False, ""
-        self._may_repeat = False
         self._stirred = asyncio.Event()
 
     @property
@@ -145,7 +145,7 @@ class Sender:
         first, _ = await self._packer.ends()
         acked = await chain.at_or_after(confirmed.sequence)
         if not acked or acked.time != confirmed.time:
-            acked, confirmed = first, Confirmed()
+            acked, confirmed = first, Confirmed(doubted_until=confirmed.doubted_until)
         try:
             cursor = Cursor.parse(text) if text else None
         except ValueError:
@@ -156,8 +156,9 @@ class Sender:
             await scripts.call(store.RESYNC, {"name": self._name, "cause": start.loss})
             self._has_resynced, self._resynced_at = True, text or ""
             if start.loss:
-                self._may_repeat = True
                 log.warning("a link goes back", extra={"region": self._name, "reason": start.loss})
+        if start.loss:
+            confirmed.doubted_until = int((self._kernel.now() + _DOUBT_SECONDS) * 1000)
         if start.done == start.pack.size:
             confirmed = confirmed.moved_to(start.pack)
         elif start.pack.time <= confirmed.time:
@@ -177,12 +178,12 @@ class Sender:
         if not welcome.instance.isalnum():
             raise BackendUnavailable(f"What answers at the NATS of {self._name} is not a sidecar.")
         pack, done, restarts, _ = await self._start_at(welcome.cursor)
-        furthest = self.confirmed.furthest if self.confirmed else 0
+        known = self.confirmed or Confirmed()
         batch = Batch(pack.origin, welcome.cursor, pack.id, done, restarts=restarts)
         if done < pack.size:
             batch.messages = (await self._packer.chain.messages(pack))[done:]
         while True:
-            batch.is_repeat, batch.may_repeat = pack.time <= furthest, self._may_repeat
+            batch.is_repeat, batch.may_repeat = pack.time <= known.furthest, pack.time <= known.doubted_until
             await self._send(subject, inbox, batch, pack)
             after = cursor_text(pack, pack.size)
             if following := await self._wait_for_next(pack):

@@ -2,9 +2,10 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Sequence
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
-from sidecar.core.errors import NotFound
+from sidecar.core.errors import NotFound, StorageFull
 from sidecar.core.formats.names import shown
 from sidecar.core.kernel import Kernel
 from sidecar.core.tasks.background import happens_within
@@ -52,6 +53,8 @@ class RegionService:
         erased = 0
         for packer in map(self.packer, self._peers.names):
             await packer.flush()
+            await packer.seal()
+            await packer.chain.erase_strays()
             async for parcels in packer.chain.owned_parcels():
                 verdicts = await covers([(it.owner, sequence) for it, sequence in parcels])
                 covered = [it for (it, _), is_covered in zip(parcels, verdicts, strict=True) if is_covered]
@@ -93,7 +96,8 @@ class RegionService:
         """Without a carrier, events would hold the log."""
         if tick.report.upkeep:
             for name in self._peers.names:
-                await self.packer(name).flush()
+                with suppress(StorageFull):  # which must not hold up the other peers
+                    await self.packer(name).flush()
 
     async def send_snapshots(self, name: str) -> None:
         if name in self._snapshots:

@@ -1,5 +1,6 @@
 """An erasure's messages between regions."""
 
+from contextlib import aclosing
 from functools import partial
 
 import msgspec
@@ -7,13 +8,12 @@ from msgspec import Struct
 
 from sidecar.core.kernel import Kernel
 from sidecar.core.log.log import Log
+from sidecar.messaging.regions.copies import stamps_from
 from sidecar.messaging.regions.models import Kind
 from sidecar.messaging.regions.rights import PeerRights
 from sidecar.ops.erasure import store
 from sidecar.ops.erasure.models import NAME, Origin
 from sidecar.work.state.models import SPACES
-
-_READ_AT_ONCE = 256
 
 
 class Notice(Struct, omit_defaults=True):
@@ -27,10 +27,6 @@ class Notice(Struct, omit_defaults=True):
     began: int = 0  # a fence
     spaces: list[str] = []
     is_done: bool = False
-
-
-class _Copy(Struct):
-    sidecarlogged: str = "0"
 
 
 def kind(kernel: Kernel, rights: PeerRights) -> Kind:
@@ -53,11 +49,10 @@ async def _tell_again(kernel: Kernel, region: str) -> None:
 async def last_covered(log: Log, origin: Origin) -> int:
     """The sequence here that stands for the moment when the erasure began at its origin."""
     state = (await log.info()).state
-    first, bound = max(state.first_seq, 1), state.last_seq
-    for end in range(state.last_seq, first - 1, -_READ_AT_ONCE):
-        for entry in await log.get(list(range(end, max(end - _READ_AT_ONCE, first - 1), -1))):
-            if entry.head and entry.head.region == origin.region and not entry.to:
-                if int(msgspec.json.decode(entry.body, type=_Copy).sidecarlogged) <= origin.logged:
-                    return bound
-                bound = entry.sequence - 1
+    bound = state.last_seq
+    async with aclosing(stamps_from(log, origin.region, state)) as copies:
+        async for sequence, stamp in copies:
+            if stamp <= origin.logged:
+                break
+            bound = sequence - 1
     return bound

@@ -29,7 +29,9 @@ def build(
         Kind("task_cancel", "task_cancels", arrivals.prepare_cancel),
         Kind("task_report", "task_reports", home.prepare_report),
     ]
-    return Parts(kinds, timers={"remote_task": home.send, "remote_run": Reporter(kernel, output, artifacts).report})
+    reporter = Reporter(kernel, output, artifacts)
+    timers = {"remote_task": home.send, "remote_run": reporter.report, "report_put_off": reporter.resume}
+    return Parts(kinds, timers=timers)
 
 
 REMOTE_TASKS = Feature(models.REMOTE_TASKS, build, format=2)

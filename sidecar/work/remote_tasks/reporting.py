@@ -28,6 +28,7 @@ class Unsent(Struct):
 _READ = Script[Unsent | None]("read_remote_run", Unsent | None)
 _SEND_OUTPUT = Script("send_remote_output", bool)
 _SEND_OUTCOME = Script("send_remote_outcome", bool)
+_RESUME = Script[None]("resume_remote_run", type(None))
 
 
 class Reporter:
@@ -57,6 +58,9 @@ class Reporter:
             pass  # it has been erased meanwhile
         finally:
             del self._has_news[run_id]
+
+    async def resume(self, timer: str) -> None:
+        await self._kernel.scripts.call(_RESUME, {"timer": timer})
 
     async def _send_output(self, run_id: str, path: str, unsent: Unsent) -> bool:
         """For as long as it is spoken at this sidecar. True once its end has been reached."""

@@ -10,10 +10,12 @@ from sidecar.messaging.regions import store
 from sidecar.messaging.regions.sending import Sender
 from sidecar.messaging.regions.service import RegionService
 from tests.harness import faults
+from tests.harness.traces import places_of
 from tests.harness.waiting import eventually
 from tests.messaging.regions import notes
 from tests.messaging.regions.looks import ids, until_problem, until_status
 from tests.messaging.regions.notes import WITH_NOTES
+from tests.work.remote_tasks.shorthands import remote
 
 
 async def test_events_go_where_send_says_once_and_in_order_and_one_cut_link_holds_up_no_other(world):
@@ -57,7 +59,7 @@ async def test_events_go_where_send_says_once_and_in_order_and_one_cut_link_hold
     (await fra.post("/v1/events", {"type": "research.done", "sidecarregion": "sin"})).problem(400)
 
 
-async def test_messages_of_any_size_arrive_in_order_and_a_refused_one_is_named_and_passed(world):
+async def test_messages_of_any_size_arrive_in_order_and_a_refused_one_is_named_and_passed(world, caplog):
     fra, sin = await world.start("fra", "sin", features=WITH_NOTES)
     assert await notes.received(world["sin"], "fra", snapshots=True) == ["snapshot"]
     large = "é" * 1_500_000
@@ -76,6 +78,13 @@ async def test_messages_of_any_size_arrive_in_order_and_a_refused_one_is_named_a
     assert [(it["region"], it["code"]) for it in refusals] == [("fra", "forbidden"), ("fra", "invalid_request")]
     with pytest.raises(InvalidRequest, match="mars"):
         await notes.send(fra, "a", to="mars")
+
+    await notes.send(fra, "faulty", "faulty", "d")
+    await world.settle()
+    assert (await notes.received(world["sin"], "fra"))[-2:] == ["c", "d"]
+    assert (await world.status("sin"))["fra"]["refused"] == 4
+    assert "a region's batch failed" in caplog.messages
+    caplog.clear()
 
 
 async def test_small_packs_that_wait_share_a_script_and_the_cursor_can_stop_among_them(world, monkeypatch):
@@ -171,6 +180,13 @@ async def test_past_the_limit_only_what_would_travel_there_is_refused_and_nothin
     assert "region sin" in await eventually(refusal)
     with pytest.raises(StorageFull, match="region sin"):
         await notes.send(fra, "to all")
+    await plain.subscribe()
+    await plain.publish()
+    delivery = await plain.take()
+    assert "region sin" in (await plain.settle("ack", delivery, {"emit": [{"type": "research.done"}]})).problem(507)
+    await plain.ack(delivery, emit=[{"type": "job.done"}])
+    assert "region sin" in (await plain.post("/v1/runs", {"id": "r", "tasks": {"a": remote()}})).problem(507)
+    (await plain.get("/v1/runs/r")).problem(404)
     await notes.send(fra, "to one", to="sao")
     await plain.publish("other.news", id="free")
     await world.settle()
@@ -193,10 +209,44 @@ async def test_an_erasure_removes_what_is_held_and_the_link_goes_on_over_the_gap
     async def covers(owners):
         return [owner.get("tenant") == "gone" for owner, _ in owners]
 
-    assert await fra.daemon.services[RegionService].erase(covers) > 0
+    async def leave_a_parcel():
+        """As a sidecar does that dies before it has appended the pack."""
+        async with world["fra"].jetstream() as jetstream:
+            await jetstream.publish(world["fra"].namespace.subject("out.sin.parcel"), b"stray-words")
+
+    service = fra.daemon.services[RegionService]
+    await service.pack_all()
+    await leave_a_parcel()
+    await notes.send(fra, "last")
+    await service.pack_all()
+    await leave_a_parcel()
+    assert await places_of(world["fra"], "stray-words")
+
+    assert await service.erase(covers) > 0
+    assert await places_of(world["fra"], "stray-words") == set()
     world.heal()
     await world.settle()
-    assert (await ids(sin), await notes.received(world["sin"], "fra")) == (["e1", "e3"], ["plain"])
+    assert (await ids(sin), await notes.received(world["sin"], "fra")) == (["e1", "e3"], ["plain", "last"])
+
+
+async def test_an_idle_link_asks_nothing_of_either_redis_between_ticks(world):
+    fra, sin = await world.start("fra", "sin", send=["research.>"], tick=60)
+    await fra.publish("research.done")
+    await world.settle()
+    heard = []
+
+    async def note(reply):
+        heard.append(reply)
+
+    for sidecar in (fra, sin):
+        sidecar.daemon.kernel.scripts.on_reply.append(note)
+
+    async def is_quiet():
+        heard.clear()
+        await asyncio.sleep(timing.LINK_STANDBY_SECONDS + 0.5)
+        return not heard
+
+    await eventually(is_quiet, 40)
 
 
 async def test_an_erasure_does_not_chase_a_link_that_goes_on_packing(world, monkeypatch):

@@ -1,5 +1,7 @@
 """What an operator does when a region joins, loses its Redis, goes back to a backup or is given up."""
 
+import json
+
 import pytest
 
 from sidecar.messaging.regions import events
@@ -20,6 +22,12 @@ async def snapshots(world, region, of):
 
 async def resyncs(sidecar):
     return [it["data"]["cause"] for it in await sidecar.events(types="sidecar.region.resynced")]
+
+
+def pass_the_dedup_window(monkeypatch):
+    """Only the look into the log can then tell a repeat."""
+    monkeypatch.setattr(events, "dedup_window_of", lambda _: 0)
+    monkeypatch.setattr(events, "digest", lambda *parts: "-".join(parts))
 
 
 async def test_a_region_joins_late_is_retired_and_is_taken_back(world, bare_cli):  # noqa: F811
@@ -88,9 +96,7 @@ async def test_without_a_journal_a_rollback_or_a_lost_redis_is_announced_and_rep
     assert "lost messages that it had confirmed" in (await resyncs(fra))[0]
     assert await snapshots(world, "sin", of="fra") > 1
 
-    # As if the dedup window had passed, so that only the look into the log can tell a repeat.
-    monkeypatch.setattr(events, "dedup_window_of", lambda _: 0)
-    monkeypatch.setattr(events, "digest", lambda *parts: "-".join(parts))
+    pass_the_dedup_window(monkeypatch)
     await faults.until_flushed(world["sin"])
     await faults.flush_redis(world["sin"])
     await faults.recover(sin)
@@ -101,7 +107,12 @@ async def test_without_a_journal_a_rollback_or_a_lost_redis_is_announced_and_rep
 
 
 @pytest.mark.durability("journal")
-async def test_a_region_is_rebuilt_from_its_journal_and_then_restored_from_a_backup(own_world, bare_cli, tmp_path):  # noqa: F811
+async def test_a_region_is_rebuilt_from_its_journal_and_then_restored_from_a_backup(
+    own_world,
+    bare_cli,  # noqa: F811
+    tmp_path,
+    monkeypatch,
+):
     world = own_world
     fra, sin = await world.start("fra", "sin", send=SEND, features=WITH_NOTES, tick=0.3)
 
@@ -126,6 +137,24 @@ async def test_a_region_is_rebuilt_from_its_journal_and_then_restored_from_a_bac
     await sin.stop()
     await faults.wipe(world["sin"].redis, world["sin"].nats)
     await restore(bare_cli, world["sin"], tmp_path / "sin.tar")
+    pass_the_dedup_window(monkeypatch)
+
+    async def has_no_room(_, messages):
+        return not messages
+
+    async def has_gone_back():
+        async with world["sin"].redis_client() as redis:
+            return json.loads(await redis.hget(world["sin"].key("region:fra"), "confirmed") or "{}").get(
+                "doubted_until"
+            )
+
+    # The sidecar that finds the loss stops before its repeats are taken.
+    with monkeypatch.context() as patch:
+        patch.setattr(events.Arrivals, "has_room", has_no_room)
+        sin = await world.sidecar("sin", features=WITH_NOTES, tick=0.3)
+        await until_problem(world, "sin", "fra", "The log is full")
+        await eventually(has_gone_back)
+        await sin.stop()
     sin = await world.sidecar("sin", features=WITH_NOTES, tick=0.3)
     await exchange("last")
     await world.settle()
@@ -136,3 +165,34 @@ async def test_a_region_is_rebuilt_from_its_journal_and_then_restored_from_a_bac
         assert [it for it in await ids(sidecar) if it.startswith(peer)] == [f"{peer}-{it}" for it in names]
         assert await resyncs(sidecar)
         assert await snapshots(world, region, of=peer) > 1
+
+
+async def test_a_region_that_has_lost_both_backends_gets_what_the_retention_has_kept(own_world):
+    world = own_world
+    fra, sin = await world.start("fra", "sin", send=SEND, features=WITH_NOTES, tick=0.3)
+    await fra.publish("research.done", id="expired")
+    await notes.send(sin, "before")
+    await world.settle()
+    await world["fra"].advance("4d")
+
+    async def has_expired():
+        return (await faults.stream_state(world["fra"], "regions")).messages == 1
+
+    await eventually(has_expired)
+    await fra.publish("research.done", id="kept")
+    await world.settle()
+    await sin.stop()
+    await faults.wipe(world["sin"].redis, world["sin"].nats)
+    await fra.publish("research.done", id="held")
+
+    sin = await world.sidecar("sin", features=WITH_NOTES, tick=0.3)
+    await notes.send(sin, "after")
+    await sin.publish("research.done", id="new")
+    await until_problem(world, "sin", "fra", "Two regions are named sin")
+    await world["fra"].advance("3m")
+    await world.settle()
+
+    assert [it for it in await ids(sin) if it != "new"] == ["kept", "held"]
+    assert (await ids(fra))[-1] == "new"
+    assert await notes.received(world["fra"], "sin") == ["before", "after"]
+    assert await snapshots(world, "sin", of="fra")

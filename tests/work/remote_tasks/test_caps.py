@@ -78,3 +78,29 @@ async def test_a_killed_sidecars_call_is_charged_at_home_and_a_cap_reached_there
         await cap_run(fra, 1.01)
         (await ask(sin, await sin.take(), 31)).ok()
         await until_spent(fra, 1.01)
+
+
+async def test_a_reservation_whose_reply_is_lost_costs_nothing_and_frees_the_cap(world):
+    async with Model() as model:
+        fra, sin = await world.start("fra", "sin", **model.settings)
+        await sin.subscribe()
+        await submit(fra, {"there": remote()}, max_cost=1)
+        there = await sin.take()
+
+        async def reserved():
+            async with world["fra"].redis_client() as redis:
+                return await redis.hlen(world["fra"].key("reservations"))
+
+        world.links["sin", "fra"].is_deaf = True
+        asking = asyncio.create_task(ask(sin, there, 90))
+        await eventually(reserved)
+        world.cut("fra", "sin")
+        (await asking).problem(503)
+        world.links["sin", "fra"].is_deaf = False
+        await world["fra"].advance("1h")
+        await until_spent(fra, 0.9)  # as estimated, for now
+
+        world.heal()
+        await until_spent(fra, 0)
+        (await insist(lambda: ask(sin, there, 100))).ok()
+        await until_spent(fra, 1)

@@ -1,6 +1,6 @@
 -- Apply a peer's messages and move its cursor, in one step. Without messages and a pack, only read the cursor.
 -- Arguments: name, origin; after (the cursor that the sender expects); pack (its id) and first (a position in it);
---            messages ({kind, module, value, fence} or {kind, refusal}); restarts, is_repeat;
+--            messages ({kind, module, value, fence, refusal}); restarts, is_repeat;
 --            later ({pack, at} for each further pack that the messages are from; `at` counts on from `first`)
 -- Result:    see `Applied`
 local HEARD_MS, RIVAL_MS = 30 * 1000, 120 * 1000
@@ -40,6 +40,8 @@ local function apply_all()
   for index, message in tx.in_time(args.messages) do
     if message.refusal then
       note_refusal(message)
+      local on_refusal = message.module and use(message.module).on_refusal
+      if on_refusal then on_refusal(message.value, message.refusal.detail) end
     elseif message.module and (message.fence or math.huge) > floor then
       -- Redis undoes nothing, so a message that fails halfway must not be applied again.
       local ok, problem = pcall(function() use(message.module).apply(message.value, from) end)

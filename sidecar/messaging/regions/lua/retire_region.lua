@@ -14,7 +14,7 @@ if not args.retired then
   return true
 end
 
-redis.call("DEL", tx.key("region", args.name), tx.key("region_queue", args.name))
+redis.call("UNLINK", tx.key("region", args.name), tx.key("region_queue", args.name))
 tx.clear_timer("region_pack", args.name)
 tx.audit("region.retired", { region = args.name })
 tx.hook("region_retired", args.name)

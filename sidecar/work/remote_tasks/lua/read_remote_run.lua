@@ -9,6 +9,7 @@ if not has_outcome then tx.clear_timer("remote_run", args.id) end
 if not (run and run.home) or run.home.is_reported then return nil end
 
 local home = run.home
+if use("regions").is_backed_up(home.region) then return use("remote_runs").put_off(run.id, home.region) end
 local unsent = { created = run.created, path = run.output and run.output.path, cursor = home.cursor }
 if has_outcome then
   unsent.version, unsent.artifacts = run:version(), redis.call("HGET", run:key("artifacts"), home.task) or nil

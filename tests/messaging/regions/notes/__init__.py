@@ -28,6 +28,8 @@ def build(kernel: Kernel) -> Parts:
     async def prepare(_, body):
         if (text := msgspec.msgpack.decode(body)) == "forbidden":
             raise Forbidden("Not that one.")
+        if text == "faulty":
+            raise KeyError(text)
         return text
 
     async def snapshot(region):

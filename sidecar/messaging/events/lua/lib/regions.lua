@@ -25,14 +25,18 @@ local function addressed(to)
   return regions.has(to) and { to } or {}
 end
 
+-- Redis holds as much for it as it should, since JetStream takes no more.
+function regions.is_backed_up(name)
+  return (tonumber(redis.call("HGET", tx.key("region", name), "queued_bytes")) or 0) > MOST_QUEUED_BYTES
+end
+
 -- For new work, before its first write. Without `to`, it asks about every peer.
 function regions.has_room(to)
   if to and not regions.has(to) then
     return tx.refuse("invalid_request", "There is no region " .. cjson.encode(to) .. " among this region's peers.")
   end
   for _, name in ipairs(addressed(to)) do
-    local queued = tonumber(redis.call("HGET", tx.key("region", name), "queued_bytes")) or 0
-    if tx.meta["peer_full:" .. name] or queued > MOST_QUEUED_BYTES then
+    if tx.meta["peer_full:" .. name] or regions.is_backed_up(name) then
       local detail = "Too much is held for the region %s. Mend its link, raise its max_bytes, or retire it."
       return tx.refuse("storage_full", string.format(detail, name), { region = name })
     end

@@ -6,7 +6,7 @@
 --   is_recalled  home has cancelled it
 --   cursor, said   the position in its output up to which that is sent, and how many items that has made
 -- The field "" of run_results:ID has the delivery's fields from home, and that of run_data:ID the tasks of its ack.
-local STANDBY_MS = 3000
+local STANDBY_MS, PUT_OFF_MS = 3000, 15 * 1000
 local runs, agenda = use("run"), use("agenda")
 local remote_runs = {}
 
@@ -22,6 +22,12 @@ function remote_runs.report(run, report)
 end
 
 function remote_runs.stand_by(id) tx.timer("remote_run", id, tx.now + STANDBY_MS) end
+
+-- Its output and its outcome stay where they are. The timer names the region, so that the run can stay archived.
+function remote_runs.put_off(id, region)
+  tx.clear_timer("remote_run", id)
+  tx.timer("report_put_off", id .. "\n" .. region, tx.now + PUT_OFF_MS)
+end
 
 -- Have this sidecar send its output and its outcome. The timer is for its death.
 function remote_runs.call_reporter(id)
@@ -72,6 +78,10 @@ local function renew(run, arrival)
   give_inputs(run, arrival):revive(arrival.forget)
 end
 
+function remote_runs.on_refusal(arrival, problem)
+  remote_runs.tell_home(arrival.home, nil, { outcome = { error = problem } })
+end
+
 function remote_runs.apply(arrival, from)
   -- Home may have its outcome by now. If not, it sends the task again, as it does after any loss.
   if from.is_repeat then return end
@@ -80,7 +90,7 @@ function remote_runs.apply(arrival, from)
   local problem = arrival.problem
     or run and not run.home and "Another run has the id of its remote run."
     or tx.is_erased({ run = arrival.id }) and "Its remote run is being erased."
-  if problem then return remote_runs.tell_home(arrival.home, nil, { outcome = { error = problem } }) end
+  if problem then return remote_runs.on_refusal(arrival, problem) end
   if run and (run.ending or run.agenda_due) then
     return tx.refuse("backend_unavailable", "A remote task waits for its earlier round to end.")
   end
