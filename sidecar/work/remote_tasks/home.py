@@ -24,7 +24,7 @@ from sidecar.work.runs.models import REMOTE_TASKS, needs_of, tasks_in_an_ack
 
 _SENT_AT_ONCE = 16  # each holds its inputs in memory
 
-_DUE = Script[str | None]("due_remote_task", str | None)
+_DUE = Script[tuple[str, int] | None]("due_remote_task", tuple[str, int] | None)
 _SEND = Script("send_remote_task", bool)
 _RESEND = Script("resend_remote_tasks", bool)
 
@@ -54,12 +54,12 @@ class Home:
 
     async def _send(self, run_id: str, task: str) -> None:
         args: dict[str, object] = {"id": run_id, "task": task}
-        args["generation"] = await self._kernel.scripts.call(_DUE, args)
-        if not args["generation"]:
+        if not (due := await self._kernel.scripts.call(_DUE, args)):
             return
+        args["generation"], size = due
         fields, uris = await self._handoff.inputs(run_id, task)
         given = orjson.dumps({name: value for name, value in fields.items() if name != "input"})
-        size = len(given) + len(orjson.dumps(fields["input"]))
+        size += len(given) + len(orjson.dumps(fields["input"]))
         try:
             args |= {"parcel": await parcels.pack(self._artifacts, uris, size), "given": given.decode()}
         except (TooLarge, ArtifactGone) as error:

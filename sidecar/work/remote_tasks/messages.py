@@ -11,8 +11,8 @@ from sidecar.work.runs.models import REMOTE_RUN_PREFIX, FailedAttempt, WaitingFo
 from sidecar.work.runs.views import STALL_REASONS
 from sidecar.work.spending.models import CapNotice
 
-# Of one task's inputs with their artifacts, and of its result's artifacts. One script has to take all of it.
-MOST_BYTES = 2 * 1024 * 1024
+# Of one task's data, inputs and artifacts, and of its ack. One script has to take all of it.
+MOST_BYTES = 1024 * 1024
 
 
 def check_json(text: str) -> Raw:

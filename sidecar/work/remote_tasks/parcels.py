@@ -11,14 +11,14 @@ from sidecar.messaging.artifacts.service import ArtifactService
 from sidecar.work.remote_tasks.messages import MOST_BYTES, Parcel
 
 
-async def pack(artifacts: ArtifactService, uris: list[str], beside: int = 0) -> Parcel:
+async def pack(artifacts: ArtifactService, uris: list[str], beside: int) -> Parcel:
     """`beside` is how many bytes travel with it. Raises `TooLarge` or `ArtifactGone`."""
     uris = list(dict.fromkeys(uris))
     stored = [await artifacts.find(sha) for sha in shas_in(uris)]
     if (size := beside + sum(it.size for it in stored)) > MOST_BYTES:
         raise TooLarge(
-            f"too_large: {size} bytes of inputs and artifacts would go to another region, and the limit is "
-            f"{MOST_BYTES} (2 MiB). Put large files where both regions can read them, and list their URIs."
+            f"too_large: {size} bytes of values and artifacts would go to another region, and the limit is "
+            f"{MOST_BYTES} (1 MiB). Put large files where both regions can read them, and list their URIs."
         )
     contents = [b"".join([chunk async for chunk in artifacts.read(it)]) for it in stored]
     return Parcel(uris, [base64.b64encode(it).decode() for it in contents])

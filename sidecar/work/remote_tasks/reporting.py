@@ -23,6 +23,7 @@ class Unsent(Struct):
     cursor: str | None = None
     version: str | None = None  # once it has ended
     artifacts: str = "[]"
+    size: int = 0  # of its result and its ack's tasks
 
 
 _READ = Script[Unsent | None]("read_remote_run", Unsent | None)
@@ -83,7 +84,7 @@ class Reporter:
     async def _send_outcome(self, run_id: str, unsent: Unsent) -> None:
         args: dict[str, object] = {"id": run_id, "version": unsent.version}
         try:
-            args["parcel"] = await parcels.pack(self._artifacts, orjson.loads(unsent.artifacts))
+            args["parcel"] = await parcels.pack(self._artifacts, orjson.loads(unsent.artifacts), unsent.size)
         except (TooLarge, ArtifactGone) as error:
             args["problem"] = error.detail
         await self._kernel.scripts.call(_SEND_OUTCOME, args)

@@ -147,9 +147,11 @@ async def test_what_cannot_be_worked_in_a_region_says_why_at_home(world):
     schedule = {"every": "1h", "run": {"tasks": {"a": task(region="mars")}}}
     assert "'mars'" in (await fra.put("/v1/schedules/s", schedule)).problem(400)
 
-    large = await upload(fra, bytes(3 * 2**20))
-    await submit(fra, {"large": remote()}, "large", artifacts=[large])
-    assert "2 MiB" in (await until_task(fra, "large", "large", state="failed"))["error"]
+    file, text = bytes(700_000), "x" * 400_000
+    await submit(fra, {"out": remote(data=text), "back": remote()}, "large", artifacts=[await upload(fra, file)])
+    await sin.ack(await sin.take(), result=text, artifacts=[await upload(sin, file)])
+    for name in ("out", "back"):
+        assert "1 MiB" in (await until_task(fra, name, "large", state="failed"))["error"]
 
     await submit(
         fra, {"secret": remote(to="vault"), "adds": remote(), "stopped": remote(), "lost": remote(to="absent")}

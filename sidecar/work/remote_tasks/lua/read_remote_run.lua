@@ -13,5 +13,6 @@ if use("regions").is_backed_up(home.region) then return use("remote_runs").put_o
 local unsent = { created = run.created, path = run.output and run.output.path, cursor = home.cursor }
 if has_outcome then
   unsent.version, unsent.artifacts = run:version(), redis.call("HGET", run:key("artifacts"), home.task) or nil
+  unsent.size = redis.call("HSTRLEN", run:key("results"), home.task) + redis.call("HSTRLEN", run:key("data"), "")
 end
 return unsent
