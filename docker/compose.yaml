@@ -41,7 +41,7 @@ services:
   # No port is published, since neither backend has a password.
   nats:
     <<: *confined
-    image: nats:2.11-alpine
+    image: nats:2.15-alpine
     command: [nats-server, --config, /etc/nats/trial.conf]
     volumes: ["nats:/data", "./nats.conf:/etc/nats/trial.conf:ro"]
 

@@ -111,7 +111,7 @@ trial:
   storageClass: ""
   securityContext: {runAsUser: 999, runAsGroup: 999, fsGroup: 999}
   nats:
-    image: nats:2.11-alpine
+    image: nats:2.15-alpine
     # Nine tenths of it are for streams, whose default limits reserve 13.5 GiB with the journal.
     # Blobs, the archive and output share what is left, unless their limits are set: 307 MiB each.
     # 29Gi gives them their usual limits.

@@ -24,6 +24,7 @@ CORRECTIONS: dict[str, str] = {
     "components / responses / delivery_lost-job_timed_out-*: is gone": "It is named by its codes, and has gained one.",
     "values.yaml / agents: was *, is *'settings': {'durability': 'journal', 'subs": "The quick start has the journal.",
     "components / responses / lease_lost-patch_mismatch: is gone": "Likewise.",
+    "values.yaml / * / nats / image: was 'nats:2.11-alpine'": "The trial has a version that the faults have run on.",
 }
 
 _PROSE = {"description", "summary", "title", "example", "examples", "$comment", "deprecated", "externalDocs"}
