@@ -11,16 +11,18 @@ from contextlib import suppress
 from decimal import Decimal
 from typing import Any, NamedTuple
 
-from msgspec import Raw
+from msgspec import Raw, msgpack
 from multidict import CIMultiDict
 
+from fuzz import cron, regions
 from sidecar.api.socket.frames import Message, read_frame
-from sidecar.core.errors import InvalidRequest, Unauthorized
+from sidecar.core.errors import BackendUnavailable, Forbidden, InvalidRequest, Unauthorized
 from sidecar.core.formats.documents import depth, read_document
 from sidecar.core.formats.durations import LONGEST, describe_duration, parse_duration
 from sidecar.core.formats.models import convert
 from sidecar.core.formats.patterns import Patterns, check_pattern, check_type
 from sidecar.core.formats.times import format_time, parse_time
+from sidecar.core.journal.messages import Base, Head, head_of
 from sidecar.messaging.artifacts.tokens import parse_token, url_for
 from sidecar.providers.proxy.picking import Picker, Wanted
 from sidecar.providers.proxy.sse import EventSplitter
@@ -28,6 +30,7 @@ from sidecar.providers.retry_after import retry_after
 from sidecar.providers.settings import ProviderSettings
 from sidecar.providers.webhooks.senders import Sender, Webhook
 from sidecar.work.a2a import protocol as a2a_protocol
+from sidecar.work.links.models import Token, sign
 from sidecar.work.mcp.protocol import HEADER_MISMATCH, RpcError, read_message
 
 _KEY = b"the key"
@@ -116,6 +119,24 @@ def tokens(data: bytes) -> None:
         genuine = parse_token(url_for("sha", token.kind, token.number, "key").partition("=")[2])
         assert genuine
         assert (genuine.is_signed("key", "sha"), genuine.is_signed("key", "other")) == (True, False)
+
+
+def links(data: bytes) -> None:
+    with suppress(Forbidden):
+        token = Token.parse(_text(data))
+        assert not token.is_signed("unused")  # the fuzzer learns "key"'s signatures from the comparisons below
+        genuine = Token.parse(sign(token.run, token.expires_at, "key"))
+        assert (genuine[1:], genuine.is_signed("key"), genuine.is_signed("other")) == (token[1:], True, False)
+        respelled = f"{token.text.rpartition('.')[0]}.{genuine.text.rpartition('.')[2]}"
+        assert Token.parse(respelled).is_signed("key") == (respelled == genuine.text)
+
+
+def journal(data: bytes) -> None:
+    """A message that passes goes into a batch as it is, so it must be one whole value."""
+    with suppress(BackendUnavailable):
+        head = head_of(data)
+        assert head_of(msgpack.encode(head)) == head
+        assert [bytes(it) for it in msgpack.decode(b"\x92" + data + b"\x01", type=list[Raw])] == [data, b"\x01"]
 
 
 def documents(data: bytes) -> None:
@@ -209,6 +230,7 @@ _A2A_REQUESTS = [
     b'{"jsonrpc": "2.0", "id": "a", "method": "ListTasks", "params": {"id": "t", "status": "TASK_STATE_WORKING",'
     b' "page_size": 3, "pageToken": "1.2", "statusTimestampAfter": "2030-01-31T09:30:00Z"}}',
 ]
+_HEAD = msgpack.encode(Head("epoch", 1, "term", "id", "before", 1, 2, 30, 40, Base(1, 2, 3)))
 
 
 class Target(NamedTuple):
@@ -241,6 +263,15 @@ TARGETS = {
         ],
     ),
     "tokens": Target(tokens, [b"d12." + b"0" * 32, b"t1." + b"af" * 16]),
+    "cron": Target(cron.cron, cron.LINES),
+    "links": Target(links, [sign("run é", 1_900_000_000_000, "another key").encode()]),
+    "journal": Target(
+        journal,
+        [_HEAD, _HEAD.replace(b"before", b"\xffefore"), _HEAD.replace(b"\xa5bytes\x1e", b"\xa6pieces\x91\xa1w")],
+    ),
+    "region_batches": Target(regions.batches, regions.BATCHES),
+    "region_messages": Target(regions.messages, regions.MESSAGES),
+    "region_calls": Target(regions.calls, regions.CALLS),
     "a2a": Target(a2a, _A2A_REQUESTS),
     "documents": Target(documents, [b'{"id": "a\\"[", "usage": {"n": [1, {"b": -2e3}]}}', b"\xef\xbb\xbf[null]"]),
 }

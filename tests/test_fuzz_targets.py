@@ -5,6 +5,7 @@ import pytest
 from fuzz.targets import TARGETS
 
 
-@pytest.mark.parametrize(("name", "seed"), [(name, seed) for name, target in TARGETS.items() for seed in target.seeds])
-def test_a_parser_agrees_with_its_reference(name, seed):
-    TARGETS[name].check(seed)
+@pytest.mark.parametrize("name", TARGETS)
+def test_a_parser_agrees_with_its_reference(name):
+    for seed in TARGETS[name].seeds:
+        TARGETS[name].check(seed)

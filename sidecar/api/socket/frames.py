@@ -11,6 +11,7 @@ from msgspec import Meta, Raw
 from sidecar.api.call import Answer
 from sidecar.api.operation import JSON_TYPE
 from sidecar.core.errors import InvalidRequest, SidecarError, TooLarge
+from sidecar.core.formats.counting import has_too_many_members
 from sidecar.core.formats.documents import read_document
 from sidecar.core.formats.limits import NAME_BYTES, NESTING, SOCKET_FRAME_ITEMS
 from sidecar.core.formats.models import Model, decode
@@ -39,6 +40,7 @@ _decode_message = msgspec.json.Decoder(Message).decode
 _encode = msgspec.json.Encoder().encode
 # The standard library's parser also takes NaN and half a surrogate pair, so it finds the id beside such a body.
 _scan = json.JSONDecoder(strict=False).raw_decode
+_MOST_SCANNED = 1_000_000  # values, each of which that parser builds
 _SPACE = re.compile(r"[ \t\r\n]*")
 _TOO_MANY = f"A frame may have {SOCKET_FRAME_ITEMS} items. None of this one's has run; send several."
 
@@ -46,9 +48,13 @@ _TOO_MANY = f"A frame may have {SOCKET_FRAME_ITEMS} items. None of this one's ha
 def read_frame(frame: str) -> Sequence[Message | Unreadable]:
     """A bad item spoils no other, unless the frame cannot be split into items."""
     frame = frame.removeprefix("\ufeff")
+    if has_too_many_members(frame):
+        return [Unreadable(None, TooLarge(_TOO_MANY))]
     try:
         found = _decode_frame(frame)
-    except (msgspec.DecodeError, RecursionError):
+    except (msgspec.DecodeError, RecursionError) as fault:
+        if sum(map(frame.count, "[{,")) > _MOST_SCANNED:
+            return [Unreadable(None, InvalidRequest(f"The frame has a bad item, and none of it has run: {fault}."))]
         try:
             return [_read_item(value, text) for value, text in _split(frame)]
         except (ValueError, RecursionError) as error:

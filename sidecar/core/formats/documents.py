@@ -8,12 +8,15 @@ import msgspec
 from msgspec import Raw
 
 from sidecar.core.errors import InvalidRequest, TooLarge
-from sidecar.core.formats.limits import BATCH_ITEMS, NESTING, VALUE_BYTES
+from sidecar.core.formats.counting import has_too_many_members
+from sidecar.core.formats.limits import BATCH_ITEMS, MEMBERS, NESTING, VALUE_BYTES
 from sidecar.core.formats.names import shown
 
 Fields = dict[str, Raw]
 
 NULL = Raw(b"null")
+# What msgspec raises for bytes that nobody has checked: too great a depth, for one, is no `DecodeError`.
+MALFORMED = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
 
 _STEPS = bytes.maketrans(b"[{]}", b"\x01\x01\xff\xff")
 _NOT_STRUCTURE = bytes(set(range(256)) - set(b'[]{}"'))
@@ -73,6 +76,8 @@ def as_object(document: Raw, what: str = "The body") -> Fields:
 
 
 def as_batch(document: Raw, what: str = "The body") -> list[Raw]:
+    if has_too_many_members(document) and is_array(document):
+        raise TooLarge(f"{what} has over {MEMBERS} items, and a batch may have {BATCH_ITEMS}; send several.")
     try:
         items = _array.decode(document)
     except msgspec.DecodeError:

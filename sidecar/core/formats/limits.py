@@ -13,6 +13,8 @@ SOCKET_FRAME_ITEMS = 10_000
 SOCKET_FRAME_BYTES = 2 * REQUEST_BYTES
 SOCKET_BODY_BYTES = 4 * REQUEST_BYTES  # of all open calls
 BATCH_ITEMS = 500
+# Of a list or a map in a document of over 1 MiB. Each has a lower limit of its own, which is checked once it is read.
+MEMBERS = 20_000
 NESTING = 128
 WAIT_SECONDS = 300
 PAGE_ITEMS = 100

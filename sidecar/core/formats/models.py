@@ -9,8 +9,10 @@ import msgspec
 from msgspec import Raw
 
 from sidecar.core.errors import InvalidRequest
-from sidecar.core.formats.documents import NULL, as_object
+from sidecar.core.formats.counting import SMALL_BYTES, has_too_many_members
+from sidecar.core.formats.documents import NULL, as_object, is_array
 from sidecar.core.formats.fields import Choice, Duration, Field
+from sidecar.core.formats.limits import MEMBERS
 from sidecar.core.formats.names import shown, unknown
 
 
@@ -25,6 +27,8 @@ _LONGEST_COMPLAINT = 400
 
 
 def decode(model: type[M], document: Raw) -> M:
+    if len(document) > SMALL_BYTES:
+        _check_members(model, document, "")
     try:
         decoded: M = _decoder(model).decode(document)
     except msgspec.DecodeError:
@@ -80,6 +84,23 @@ def _stored_field(kind: type[Field], value: Any) -> Field:
 @cache
 def _decoder(annotation: Any, strict: bool = True) -> msgspec.json.Decoder[Any]:
     return msgspec.json.Decoder(annotation, dec_hook=_parse_field, strict=strict)
+
+
+def _check_members(annotation: Any, document: Raw, path: str) -> None:
+    """Of each large list and map that decoding would read. A caller's own values stay unread, and may have any."""
+    is_list = get_origin(bare(annotation)) is list
+    if len(document) <= SMALL_BYTES or not (is_list or members(annotation, []) is not None):
+        return
+    if has_too_many_members(document):
+        what = shown(path) if path else "The body"
+        raise InvalidRequest(f"{what} has over {MEMBERS} items, which is more than any list or map here may have.")
+    if is_list and is_array(document):
+        for index, item in enumerate(msgspec.json.decode(document, type=list[Raw])):
+            _check_members(get_args(bare(annotation))[0], item, f"{path}[{index}]")
+    elif not is_list and memoryview(document)[0] == ord("{"):
+        fields = as_object(document)
+        for name, kind in (members(annotation, list(fields)) or {}).items():
+            _check_members(kind, fields.get(name, NULL), f"{path}.{name}" if path else name)
 
 
 def _checked(annotation: Any, document: Raw, path: str, strict: bool) -> Raw:

@@ -6,6 +6,7 @@ import msgspec
 from msgspec import Raw, Struct
 
 from sidecar.core.errors import BackendUnavailable
+from sidecar.core.formats.documents import MALFORMED
 from sidecar.core.namespace import Namespace
 from sidecar.core.nats.stream import Message, Stream, StreamInfo
 
@@ -60,7 +61,7 @@ def is_kept(base: Base, info: StreamInfo) -> bool:
 def head_of(body: bytes | Raw) -> Head:
     try:
         return _decode_head(body)
-    except msgspec.DecodeError:
+    except MALFORMED:
         raise damaged("it has a message that no sidecar wrote") from None
 
 

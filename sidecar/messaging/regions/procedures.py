@@ -5,8 +5,12 @@ from dataclasses import dataclass
 from types import UnionType
 from typing import Any, Generic, NamedTuple, TypeVar
 
+import msgspec
+
 from sidecar.api.call import Undo
 from sidecar.api.policy.enforcer import Enforcer
+from sidecar.core.errors import BackendUnavailable
+from sidecar.core.formats.documents import MALFORMED
 
 A = TypeVar("A")
 R = TypeVar("R")
@@ -21,6 +25,13 @@ class Procedure(Generic[A, R]):
 
 # The time on the region's Redis. It needs no right.
 CLOCK = Procedure("clock", type(None), float)
+
+
+def read_answer(region: str, answer: bytes | msgspec.Raw, kind: type[R] | UnionType) -> R:
+    try:
+        return msgspec.msgpack.decode(answer, type=kind)
+    except MALFORMED as error:
+        raise BackendUnavailable(f"The answer of the region {region} cannot be read: {error}.") from None
 
 
 class Caller(NamedTuple):

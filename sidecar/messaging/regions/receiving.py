@@ -17,6 +17,7 @@ from sidecar.core.errors import (
     StorageFull,
     UpgradePending,
 )
+from sidecar.core.formats.documents import MALFORMED
 from sidecar.core.formats.names import shown
 from sidecar.core.kernel import Kernel
 from sidecar.core.nats.link import Listener
@@ -48,8 +49,8 @@ class Receiver:
         self._name = name
         self._kinds = kinds
         self._arrivals = arrivals
-        self._frames: list[bytes] = []
-        self._frames_from = ""
+        self._received = bytearray()
+        self._next_frame = (0, "")  # its number, and its sender's inbox
         self._failed_on: set[tuple[str, int]] = set()  # the kinds and stamps of messages in the batch
         self._stopped_at = ""  # the inbox of a sender whose later frames are of no use
 
@@ -79,16 +80,17 @@ class Receiver:
     def _assemble(self, message: Msg) -> Batch | None:
         frame = _decode_frame(message.data)
         if frame.number == 0:
-            self._frames, self._frames_from = [], message.reply
-        is_next = (frame.number, message.reply) == (len(self._frames), self._frames_from)
-        if not is_next or message.reply == self._stopped_at:
+            self._received, self._next_frame = bytearray(), (0, message.reply)
+        if (frame.number, message.reply) != self._next_frame or message.reply == self._stopped_at:
             raise BackendUnavailable("A frame has come out of turn.")
-        if (frame.number + 1) * len(frame.data) > _LARGEST_BATCH_BYTES:
-            raise InvalidRequest("A batch is too large.")
-        self._frames.append(frame.data)
+        if len(self._received) + len(frame.data) > _LARGEST_BATCH_BYTES:
+            self._received, self._next_frame = bytearray(), (0, "")
+            raise InvalidRequest("A batch is too large: the limit is 256 MiB.")
+        self._received += frame.data
+        self._next_frame = (frame.number + 1, message.reply)
         if not frame.is_last:
             return None
-        data, self._frames = b"".join(self._frames), []
+        data, self._received, self._next_frame = self._received, bytearray(), (0, "")
         return _decode_batch(data)
 
     async def _apply(self, batch: Batch, later: list[Batch]) -> str | None:
@@ -135,7 +137,7 @@ class Receiver:
             raise
         except SidecarError as error:
             return self._refused(message.kind, store.Obstacle(error.code, error.detail))
-        except msgspec.DecodeError as error:
+        except MALFORMED as error:
             return self._refused(message.kind, store.Obstacle(InvalidRequest.code, f"It is malformed: {error}."))
         except Exception:
             # Once may be chance. A message that fails again would block the link for good.
@@ -215,7 +217,7 @@ class Reception:
         cursors: list[str | None] = [None] * len(messages)
         try:
             cursors = await work
-        except msgspec.DecodeError as error:
+        except MALFORMED as error:
             answer.problem = f"The region {self._connections.region} cannot read what was sent: {error}."
         except _WAITED_OUT as outage:
             answer.problem = f"The region {self._connections.region} takes nothing for now. {outage.detail}"

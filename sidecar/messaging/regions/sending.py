@@ -11,6 +11,7 @@ from nats.aio.msg import Msg
 
 from sidecar.core import timing
 from sidecar.core.errors import OUTAGES, BackendUnavailable
+from sidecar.core.formats.documents import MALFORMED
 from sidecar.core.kernel import Kernel
 from sidecar.core.namespace import random_id
 from sidecar.core.nats.link import Listener
@@ -114,7 +115,7 @@ class Sender:
             )
         try:
             answer = _decode_answer(data)
-        except msgspec.DecodeError:
+        except MALFORMED:
             raise BackendUnavailable(f"What answers at the NATS of {self._name} is not a sidecar.") from None
         if answer.problem:
             raise BackendUnavailable(answer.problem)

@@ -23,6 +23,7 @@ _ALIASES = {
 _FIELD_SIZES = {"minute": 60, "hour": 24, "day of the month": 31, "month": 12, "weekday": 7}
 # The last field's range up to Sunday, as in SAT-SUN, which cronsim takes only with a 7.
 _TO_SUNDAY = re.compile(r"\b([1-6]|MON|TUE|WED|THU|FRI|SAT)-(?:SUN|0)\b(?=\S*$)", re.IGNORECASE)
+_LONGEST_LINE = 1000  # one that lists every value has under 500
 _LAST_SLOT = 253_370_764_800_000  # the year 9999, at whose end `datetime` overflows
 
 
@@ -77,6 +78,8 @@ def check_cron(line: str) -> str:
     """The line with single spaces. Raises ValueError unless it fires at some time."""
     from cronsim import CronSimError
 
+    if len(line) > _LONGEST_LINE:
+        raise ValueError(f"it has {len(line)} characters, and the limit is {_LONGEST_LINE}")
     line = " ".join(line.split())
     if line.startswith("@"):
         if line.lower() not in _ALIASES:

@@ -18,6 +18,7 @@ from nats.aio.msg import Msg
 from sidecar.api.call import Undo
 from sidecar.core import timing
 from sidecar.core.errors import BackendUnavailable, Draining, InvalidRequest, SidecarError, TooManyRequests
+from sidecar.core.formats.documents import MALFORMED
 from sidecar.core.kernel import Kernel
 from sidecar.core.nats.link import Listener
 from sidecar.core.tasks.background import happens_within, outlast_outages
@@ -73,7 +74,7 @@ class Answerer:
     async def _on_begin(self, message: Msg) -> None:
         try:
             request = _decode(message.data)
-        except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        except MALFORMED as error:
             return await self._send(message, _refusal(InvalidRequest(f"The call is malformed: {error}.")))
         if request.id in self._past or request.id in self._open:
             return None

@@ -5,7 +5,6 @@ import time
 from contextlib import suppress
 from functools import partial
 
-import msgspec
 from msgspec import Raw
 
 from sidecar.api.call import Undo
@@ -14,8 +13,7 @@ from sidecar.core.kernel import Kernel
 from sidecar.core.nats.link import NatsLink
 from sidecar.core.tasks.background import pauses
 from sidecar.messaging.regions.calls.wire import UNDO_SECONDS, Reply, Request, encode, fitting
-
-_decode = msgspec.msgpack.Decoder(Reply).decode
+from sidecar.messaging.regions.procedures import read_answer
 
 
 class NobodyServes(BackendUnavailable):
@@ -59,7 +57,7 @@ class Asker:
             answer = await self._link.request(f"{self._prefix}.{verb}", message)
         except BackendUnavailable as outage:
             raise BackendUnavailable(_out_of_reach(region, outage.detail)) from outage
-        return _decode(answer.data) if answer.data else None  # NATS's own "no responders" has no body
+        return read_answer(region, answer.data, Reply) if answer.data else None  # "no responders" has no body
 
     async def _abandon(self, call_id: str) -> None:
         give_up_at, waits = time.monotonic() + UNDO_SECONDS, pauses()

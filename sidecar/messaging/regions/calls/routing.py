@@ -9,6 +9,7 @@ from sidecar.api.assembly import Assembly
 from sidecar.api.call import Undo
 from sidecar.api.params import checked
 from sidecar.core.errors import BackendUnavailable, Forbidden, InvalidRequest
+from sidecar.core.formats.documents import MALFORMED
 from sidecar.core.formats.names import check_name, shown
 from sidecar.core.kernel import Kernel
 from sidecar.core.namespace import random_id
@@ -75,7 +76,7 @@ class Router:
             raise InvalidRequest(f"A sidecar of {request.to} does not know {shown(request.procedure)}. Upgrade it.")
         try:
             arguments = msgspec.msgpack.decode(request.arguments, type=served.procedure.arguments)
-        except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        except MALFORMED as error:
             raise InvalidRequest(f"The call is malformed: {error}.") from None
         agent = f"{checked('The calling agent', check_name, request.agent)}@{region}"
         VISITOR.set(agent)  # the task is this call's own

@@ -4,8 +4,6 @@ import time
 from functools import cached_property
 from typing import TYPE_CHECKING, TypeVar
 
-import msgspec
-
 from sidecar.api.assembly import Assembly
 from sidecar.api.call import Answer, Call, Undo
 from sidecar.api.operation import Operation
@@ -14,7 +12,7 @@ from sidecar.core.errors import BackendUnavailable, InvalidRequest
 from sidecar.core.kernel import Kernel
 from sidecar.messaging.regions.connections import Connections
 from sidecar.messaging.regions.peers import Peers
-from sidecar.messaging.regions.procedures import CLOCK, Procedure
+from sidecar.messaging.regions.procedures import CLOCK, Procedure, read_answer
 from sidecar.messaging.regions.rights import PeerRights
 
 if TYPE_CHECKING:
@@ -67,11 +65,11 @@ class Calls(Travel):
             raise
         finally:
             self._meter.observe("region_call_seconds", time.monotonic() - began, region, outcome)
-        return msgspec.msgpack.decode(result, type=procedure.result), undo
+        return read_answer(region, result, procedure.result), undo
 
     async def read_clock(self, region: str) -> float:
         """It needs nothing of this region's backends."""
-        return msgspec.msgpack.decode((await self._router.ask(region, CLOCK.name, None))[0], type=CLOCK.result)
+        return read_answer(region, (await self._router.ask(region, CLOCK.name, None))[0], CLOCK.result)
 
     async def forward(self, region: str, operation: Operation, call: Call, body: bytes) -> Answer:
         from sidecar.messaging.regions.calls.operations import OPERATION, Forwarded
