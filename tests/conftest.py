@@ -35,6 +35,7 @@ from tests.harness.world import World  # noqa: E402
 # What `make test-slow` runs and `make test` does not: failovers, installs, the last release and long generated runs.
 SLOW = (
     "tests/api/openapi/test_schemathesis.py",
+    "tests/api/test_limits_under_caps.py",
     "tests/chaos/test_command.py",
     "tests/cli/backup/test_topologies.py",
     "tests/cli/test_demo.py",
