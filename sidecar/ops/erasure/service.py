@@ -8,7 +8,7 @@ from sidecar.core.kernel import Kernel
 from sidecar.core.namespace import random_id
 from sidecar.core.tasks.background import outlast_outages
 from sidecar.ops.erasure import store
-from sidecar.ops.erasure.models import NAME, Erasure, ErasureRequest
+from sidecar.ops.erasure.models import NAME, PHASES, Erasure, ErasureRequest
 from sidecar.ops.erasure.removing import Removal, Stores
 
 _HEARTBEAT_SECONDS = 2
@@ -28,9 +28,12 @@ class ErasureService:
         await self._kernel.gate.require_open()
         names = {"run": request.run and str(request.run), "tenant": request.tenant and str(request.tenant)}
         args = {"id": random_id(), **names, "spaces": list(dict.fromkeys(map(str, request.spaces)))}
-        removal = Removal(self._kernel, self._stores, await self._scripts.call(store.BEGIN, args, receipt))
+        begun = await self._scripts.call(store.BEGIN, args, receipt)
+        # A receipt has the erasure as it began, and its timer may have taken it further since.
+        removal = Removal(self._kernel, self._stores, await self.show(begun.id, 0))
         # Before the reply, so that nothing which the caller publishes after it is covered.
-        await removal.do_phase()
+        if removal.erasure.phase == PHASES[0]:
+            await removal.do_phase()
         self._kernel.background.errand(self.go_on(removal.erasure.id))
         return removal.erasure
 

@@ -195,3 +195,13 @@ async def test_what_an_erasure_refuses(fleet, sidecar):
     await sidecar.publish(tenant="acme", id="new")
     assert (await bound.post("/v1/erasures", {"tenant": "acme"}, **keyed("k"))).ok(202)["id"] == first["id"]
     assert [it["id"] for it in await sidecar.events(types="job.*")] == ["new"]
+
+
+async def test_a_repeated_request_does_not_wait_for_the_outbox_again(sidecar, monkeypatch):
+    erasure = (await sidecar.post("/v1/erasures", {"tenant": "acme"}, **keyed("k"))).ok(202)
+    await finish(sidecar, erasure)
+    monkeypatch.delattr("sidecar.ops.erasure.removing.Removal._find_bounds")
+
+    again = (await sidecar.post("/v1/erasures", {"tenant": "acme"}, **keyed("k"))).ok(202)
+
+    assert (again["id"], again["state"]) == (erasure["id"], "done")
