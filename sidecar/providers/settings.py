@@ -14,7 +14,7 @@ from sidecar.core.formats.fields import Amount, Choice, Duration, Field, Name, P
 from sidecar.core.formats.models import Model
 from sidecar.core.formats.names import shown
 from sidecar.core.formats.paths import cannot_read
-from sidecar.messaging.queues.models import Url
+from sidecar.messaging.queues.settings import Url
 
 _TOKEN = re.compile(r"[A-Za-z0-9!#$%&'*+.^_`|~-]+")
 _ONLY_GENERIC = (

@@ -9,8 +9,9 @@ from sidecar.messaging.events.spans import EventSpans
 from sidecar.messaging.queues.api import dead, deliveries, subscriptions
 from sidecar.messaging.queues.emit import emit_part
 from sidecar.messaging.queues.extensions import AckPart, DeliveryView
-from sidecar.messaging.queues.models import SUBSCRIPTIONS, BacklogFull, SubscriptionSettings
+from sidecar.messaging.queues.models import SUBSCRIPTIONS, BacklogFull
 from sidecar.messaging.queues.service import Queues
+from sidecar.messaging.queues.settings import SubscriptionSettings
 from sidecar.messaging.queues.spans import trace_view
 from sidecar.messaging.queues.upkeep import Upkeep
 from sidecar.messaging.schemas.service import SchemaService

@@ -22,16 +22,13 @@ from sidecar.messaging.queues.admitting import Admitter
 from sidecar.messaging.queues.backfill import Backfiller
 from sidecar.messaging.queues.models import (
     A2A_FEATURE,
-    PROFILE,
     STEPS_FEATURE,
     TENANTS_FEATURE,
-    Start,
     Status,
     Subscription,
-    SubscriptionChanges,
-    SubscriptionSettings,
     settings_after,
 )
+from sidecar.messaging.queues.settings import PROFILE, Start, SubscriptionChanges, SubscriptionSettings
 from sidecar.messaging.schemas.service import SchemaService
 
 # A PUT waits this long for its back-fill, so that a short one is whole by the reply.

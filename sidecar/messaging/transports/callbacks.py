@@ -7,8 +7,9 @@ import aiohttp
 
 from sidecar.api.policy.enforcer import Enforcer
 from sidecar.core.kernel import Kernel
-from sidecar.messaging.queues.models import SUBSCRIPTIONS, CallbackProtocol, Delivery
+from sidecar.messaging.queues.models import SUBSCRIPTIONS, Delivery
 from sidecar.messaging.queues.service import Queues
+from sidecar.messaging.queues.settings import CallbackProtocol
 from sidecar.messaging.transports.callback_post import OutsideAgents, Target, Verdict, post
 from sidecar.messaging.transports.callback_pump import Pump
 

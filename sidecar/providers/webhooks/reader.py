@@ -13,8 +13,9 @@ from sidecar.core.formats.limits import PAGE_ITEMS, WAIT_SECONDS
 from sidecar.core.kernel import Kernel
 from sidecar.core.tasks.background import outlast_outages
 from sidecar.messaging.queues.dispatching import Ask
-from sidecar.messaging.queues.models import Delivery, DeliveryLost, Nack, Outcome, Start, SubscriptionSettings
+from sidecar.messaging.queues.models import Delivery, DeliveryLost, Nack, Outcome
 from sidecar.messaging.queues.service import Queues
+from sidecar.messaging.queues.settings import Start, SubscriptionSettings
 from sidecar.providers.adapters import adapter_for
 from sidecar.providers.meaning import NotUnderstood, read_webhook
 from sidecar.providers.payloads import news_of, parse_payload

@@ -19,7 +19,7 @@ from sidecar.core.formats.fields import Duration
 from sidecar.core.formats.hosts import is_loopback
 from sidecar.core.formats.limits import REQUEST_BYTES
 from sidecar.core.formats.names import shown
-from sidecar.messaging.queues.models import Url
+from sidecar.messaging.queues.settings import Url
 from sidecar.messaging.transports.callback_post import Target, delay_in
 from sidecar.work.a2a.protocol import CARD_PATH, VERSION, Json, State
 

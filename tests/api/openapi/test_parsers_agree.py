@@ -11,7 +11,7 @@ from sidecar.core.errors import InvalidRequest
 from sidecar.core.formats.models import decode
 from sidecar.messaging.events.models import ATTRIBUTES, NORMALISED, RESERVED, STAMPED, parse_event
 from sidecar.messaging.queues.extensions import AckPart
-from sidecar.messaging.queues.models import Start, SubscriptionSettings, Url
+from sidecar.messaging.queues.settings import Start, SubscriptionSettings, Url
 from sidecar.work.state.writes import parse_delete, parse_patch, parse_put
 from tests.api.openapi.contract import ASSEMBLY, DOCUMENT, misfits
 

@@ -17,16 +17,9 @@ from sidecar.core.formats.models import decode
 from sidecar.core.formats.times import format_time
 from sidecar.messaging.budgets.api import BUDGETS
 from sidecar.messaging.events.models import READ
-from sidecar.messaging.queues.models import (
-    SUBSCRIPTIONS,
-    Order,
-    Status,
-    Subscription,
-    SubscriptionChanged,
-    SubscriptionChanges,
-    SubscriptionSettings,
-)
+from sidecar.messaging.queues.models import SUBSCRIPTIONS, Status, Subscription, SubscriptionChanged
 from sidecar.messaging.queues.ranking import TROUBLES, Sort, ranked, troubles
+from sidecar.messaging.queues.settings import Order, SubscriptionChanges, SubscriptionSettings
 from sidecar.messaging.queues.subscriptions import SubscriptionService
 
 STEERING = Duty("subscriptions", allows="Pausing, resuming and deleting any")
