@@ -9,7 +9,9 @@ from sidecar.cli import main
 
 
 def commands_page() -> str:
-    return blocks("# Commands", *_sections(click.Context(main, info_name="sidecar", terminal_width=120)))
+    return blocks(
+        "# Commands", *_sections(click.Context(main, None, "sidecar", terminal_width=120, **main.context_settings))
+    )
 
 
 def _sections(context: click.Context) -> Iterator[str]:

@@ -1,14 +1,19 @@
+import json
 import re
 import subprocess
+import sys
 
-from reference.pages import FOLDER, NOTICE, ROOT, pages
+from reference.pages import FOLDER, NOTICE, ROOT
 
 
 def test_the_generated_pages_are_current():
     """Run `make docs` if this fails."""
     stored = {str(it.relative_to(FOLDER)): it.read_text() for it in FOLDER.rglob("*.md")}
+    # In a process of its own, since other tests declare errors and commands.
+    script = "import json; from reference.pages import pages; print(json.dumps(pages()))"
+    current = json.loads(subprocess.check_output([sys.executable, "-c", script], cwd=ROOT))
 
-    assert {name: text for name, text in stored.items() if text.startswith(NOTICE)} == pages()
+    assert {name: text for name, text in stored.items() if text.startswith(NOTICE)} == current
 
 
 def test_every_setting_right_and_error_has_a_meaning():

@@ -79,11 +79,14 @@ class Description(str, Field):
         return cls(description)
 
 
+_ONLY_OBJECT = about({"type": "string", "enum": ["object"]}, "A tool's arguments are always an object.")
+
+
 class InputSchema(Field):
     """A JSON Schema. `SubscriptionService` has it vetted, which takes another process."""
 
     schema = about(
-        {"type": "object", "required": ["type"], "properties": {"type": {"type": "string", "enum": ["object"]}}},
+        {"type": "object", "required": ["type"], "properties": {"type": _ONLY_OBJECT}},
         "The JSON Schema of its MCP tool's arguments, of at most 16 KiB.",
     )
 
