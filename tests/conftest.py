@@ -53,6 +53,14 @@ SLOW = (
     "tests/work/runs/test_large_runs.py",
 )
 
+# Those of them that CI has no time for. They repeat what other tests check, with generated requests or at a larger size.
+LONG = (
+    "tests/api/openapi/test_schemathesis.py",
+    "tests/chaos/test_command.py::test_a_short_run_finds_no_violation[journal]",
+    "tests/core/faults/test_soak.py",
+    "tests/work/runs/test_large_runs.py",
+)
+
 # What runs over the socket as well as over HTTP. `--transport socket` runs any test over it.
 OVER_BOTH = (
     "tests/api/test_bad_input.py::test_bad_",
@@ -104,6 +112,8 @@ def _durability(request, usual):
 def pytest_itemcollected(item):
     if item.nodeid.startswith(SLOW):
         item.add_marker("slow")
+    if item.nodeid.startswith(LONG):
+        item.add_marker("long")
 
 
 @pytest.hookimpl(trylast=True)

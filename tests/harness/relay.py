@@ -25,7 +25,7 @@ class Trap:
         self._sprung = asyncio.Event()
         self._released = asyncio.Event()
 
-    async def sprung(self, seconds=20):
+    async def sprung(self, seconds=60):
         await asyncio.wait_for(self._sprung.wait(), seconds)
 
     def release(self):

@@ -200,6 +200,13 @@ async def test_a_partition_loses_nothing_of_a_wide_fan_out(world):
     world.cut("fra", "sin")
     await say(sin, taken["p0"], "Cut off")
     (await sin.post("/v1/acks", [{"id": it["id"], "result": name} for name, it in taken.items()])).ok()
+
+    async def are_reported():  # or the move below would end their retention first
+        async with world["sin"].redis_client() as redis:
+            timers = await redis.zrange(world["sin"].key("timers"), 0, -1)
+        return not any(timer.startswith(b"remote_run\n") for timer in timers)
+
+    await eventually(are_reported)
     for region in ("fra", "sin"):
         await world[region].advance("30d")
     world.heal()
