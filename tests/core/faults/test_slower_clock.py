@@ -103,3 +103,11 @@ async def test_acks_count_in_a_recovery_although_their_subscription_seems_younge
     await recover(sidecar)
 
     assert await remaining(sidecar) == ["open"]
+
+
+async def test_a_new_term_skips_the_fences_that_an_old_primary_may_count_up_to(fleet):
+    await (await fleet.start()).stop()
+    ahead = int((await fleet.now() + 3600) * 1e6)  # of which the trail knows nothing
+    await fleet.write("HSET", fleet.key("meta"), "fence", ahead, "term_checked", 0)
+
+    assert await fence_of(await fleet.start(), "next") > ahead + 100_000
