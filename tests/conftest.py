@@ -53,7 +53,7 @@ SLOW = (
     "tests/work/runs/test_large_runs.py",
 )
 
-# Those of them that CI has no time for. They repeat what other tests check, with generated requests or at a larger size.
+# Those of them that CI has no time for. They check what others do, with generated requests or at a larger size.
 LONG = (
     "tests/api/openapi/test_schemathesis.py",
     "tests/chaos/test_command.py::test_a_short_run_finds_no_violation[journal]",
