@@ -3,6 +3,7 @@
 import time
 from collections.abc import Coroutine, Generator
 from contextlib import suppress
+from contextvars import copy_context
 from types import SimpleNamespace
 from typing import Any
 
@@ -51,7 +52,7 @@ _AGREEING: Any = _Agreeing(is_bound=False, region="fra")
 
 def _run(work: Coroutine[Any, Any, Any]) -> Any:
     try:
-        work.send(None)
+        copy_context().run(work.send, None)  # as a task would, since a call sets its caller in the context
     except StopIteration as end:
         return end.value
     raise AssertionError("nothing here waits")

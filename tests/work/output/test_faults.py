@@ -193,7 +193,7 @@ async def test_writers_and_readers_go_on_after_nats_is_back_and_after_it_has_los
     await say(sidecar, delivery, "before ")
     async with sidecar.stream("/v1/runs/r/output") as stream:
         events = [await stream.next() for _ in range(2)]
-        await faults.crash(own_fleet.nats)
+        own_fleet.nats.kill()
         await eventually(lambda: sidecar.daemon.kernel.nats.fault)
         await faults.unavailable(post(sidecar, delivery, {"text": "refused", "key": "k"}))
         await faults.start(own_fleet.nats)
