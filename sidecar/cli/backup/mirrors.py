@@ -12,8 +12,8 @@ import orjson
 
 from sidecar.cli.backup.session import Refused, Session
 from sidecar.cli.output import Failure
+from sidecar.core.nats.label import label_of
 from sidecar.core.nats.stream import Stream, StreamInfo
-from sidecar.core.nats.streams import label_of
 
 _NOT_THERE = (10059, 10037)  # no such stream, no such message
 _SHARED = ("storage", "discard", "max_age", "max_msgs_per_subject", "allow_rollup_hdrs")

@@ -16,8 +16,8 @@ from sidecar.cli.output import Failure, counted, note
 from sidecar.core.errors import BackendUnavailable, SidecarError
 from sidecar.core.log.entries import KEY_HEADER
 from sidecar.core.namespace import Level, random_id
+from sidecar.core.nats.label import UNFINISHED_RESTORE, Label, dedup_window_of, label_of
 from sidecar.core.nats.stream import Appended, Stream, StreamInfo
-from sidecar.core.nats.streams import UNFINISHED_RESTORE, Label, dedup_window_of, label_of
 
 _RESTART = "All is in place, but this NATS knows a repeated event only after a restart. Restart its servers."
 _CLAIMED_AGAIN = 2

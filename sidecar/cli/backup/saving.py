@@ -12,10 +12,10 @@ from sidecar.cli.backup.session import Session
 from sidecar.cli.backup.transfer import Frames, download
 from sidecar.cli.output import Failure, counted, note
 from sidecar.core.journal import JOURNAL
+from sidecar.core.nats.label import UNFINISHED_RESTORE, label_of
 from sidecar.core.nats.link import Listener
 from sidecar.core.nats.sizes import MIB, describe_size
 from sidecar.core.nats.stream import Stream, StreamInfo
-from sidecar.core.nats.streams import UNFINISHED_RESTORE, label_of
 from sidecar.features import FEATURES
 
 _FEATURES = {it.feature for it in (JOURNAL, *on_first_use(FEATURES))}

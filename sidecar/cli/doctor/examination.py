@@ -15,7 +15,7 @@ from sidecar.cli.doctor.room_checks import check_forecasts, check_limits
 from sidecar.core.credentials import nats_login, redis_login
 from sidecar.core.errors import OUTAGES
 from sidecar.core.formats.hosts import is_loopback
-from sidecar.core.nats.streams import UNFINISHED_RESTORE
+from sidecar.core.nats.label import UNFINISHED_RESTORE
 from sidecar.core.safety.diagnosis import LOSSES, Finding, diagnose
 from sidecar.core.settings import Settings, SettingsError, load_settings
 from sidecar.daemon import Daemon, require_token_beyond_loopback

@@ -7,7 +7,7 @@ from sidecar.core.errors import UpgradePending
 from sidecar.core.journal import JOURNAL
 from sidecar.core.journal.status import Status
 from sidecar.core.kernel import Kernel
-from sidecar.core.nats.streams import label_of
+from sidecar.core.nats.label import label_of
 from sidecar.core.safety.diagnosis import INSPECT, Diagnosis, Finding
 from sidecar.core.settings import Settings
 

@@ -1,9 +1,11 @@
 """Does NATS have room for the namespace's streams, and when will each store be full?"""
 
 from sidecar.cli.doctor.findings import Finding, Findings
+from sidecar.core.nats.label import label_of
 from sidecar.core.nats.link import NotPermitted
+from sidecar.core.nats.room import judge_room
 from sidecar.core.nats.sizes import describe_size
-from sidecar.core.nats.streams import Streams, label_of
+from sidecar.core.nats.streams import Streams
 from sidecar.ops.stores.service import StoreService
 
 _SOON_SECONDS = 14 * 86400  # as in the alert rules
@@ -27,7 +29,7 @@ _WITHOUT = {
 
 
 async def check_limits(found: Findings, streams: Streams, was_refused: bool) -> None:
-    found.all += [Finding(found.area, *verdict) for verdict in await streams.judge_room(was_refused)]
+    found.all += [Finding(found.area, *verdict) for verdict in await judge_room(streams, was_refused)]
     log = await streams.log.info()
     for role, stream in streams.optional.items() if log and label_of(log).format >= 2 else ():
         try:

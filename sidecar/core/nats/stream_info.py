@@ -4,6 +4,7 @@ from typing import Any
 
 from msgspec import Struct
 
+NANOSECONDS = 10**9  # in a second
 _HEARTBEAT_NANOSECONDS = 2.5e9  # a leader hears from each replica every second
 
 
@@ -61,3 +62,7 @@ class StreamInfo(Struct):
         """Bytes left of this share of the stream's limit."""
         limit: int = self.config["max_bytes"]
         return limit * share - self.state.bytes if limit > 0 else float("inf")
+
+
+def nanoseconds(seconds: float) -> int:
+    return round(seconds * NANOSECONDS)

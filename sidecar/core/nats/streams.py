@@ -1,4 +1,4 @@
-"""A namespace's streams, and the settings that they hold for the whole namespace."""
+"""Creates a namespace's streams, and brings them in line with this sidecar's settings."""
 
 import asyncio
 import logging
@@ -9,34 +9,26 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import msgspec
-from msgspec import UNSET, Struct, UnsetType
 
 from sidecar.core.errors import StorageFull
 from sidecar.core.formats.durations import describe_duration
-from sidecar.core.formats.times import parse_time
 from sidecar.core.journal import JOURNAL
 from sidecar.core.namespace import Level, Namespace
-from sidecar.core.nats.account import read_account
-from sidecar.core.nats.fitting import Layout, Verdict
+from sidecar.core.nats.audit_retention import audit_retention_changes, restore_audit_retention
+from sidecar.core.nats.label import Label, dedup_window_of, label_of
 from sidecar.core.nats.link import NatsLink, NotPermitted
 from sidecar.core.nats.sizes import Sizes, copies_bytes, journal_bytes, may_resize, output_bytes
 from sidecar.core.nats.stream import Stream, StreamInfo, Unplaced
+from sidecar.core.nats.stream_info import nanoseconds
 
 log = logging.getLogger(__name__)
 
 _DAY = 86400
-_NANOSECONDS = 10**9
 _ADVICE_SECONDS = 30
 _REFUSAL_SECONDS = 60
 _BACKUP_ANSWER_SECONDS = 1
 _OUTPUT_DEDUP_SECONDS = 3600
-_EXPIRY_PAUSES = (0.01, 0.05, 0.2, 0.5, 1)
 _COMMON: dict[str, Any] = {"storage": "file", "retention": "limits", "discard": "new", "allow_direct": True}
-
-# A feature that no release has, so that every sidecar stays out while `sidecar restore` has it in the level.
-UNFINISHED_RESTORE = "unfinished_restore"
-
-SHORTER_DEDUP = "shorten SIDECAR_DEDUP_WINDOW, and the log's own window with `nats stream edit --dupe-window`"
 
 
 @dataclass(frozen=True)
@@ -57,64 +49,10 @@ class Retention:
     output_retention: float | None = None
 
 
-class Label(Struct):
-    """Kept in the log's description, so that it is created, and lost, with the log itself."""
-
-    epoch: str
-    format: int
-    retention: float = 7 * _DAY
-    # Up to this sequence, the log is as it was in the epoch before.
-    kept: int = 0
-    features: list[str] | UnsetType = UNSET
-
-    @property
-    def level(self) -> Level:
-        return Level(self.format, frozenset(self.features or ()))
-
-    def raised_to(self, level: Level) -> "Label":
-        level = level.merged(self.level)
-        return msgspec.structs.replace(self, format=level.format, features=sorted(level.features) or UNSET)
-
-
 class Inventory(NamedTuple):
     log: StreamInfo | None
     audit: StreamInfo | None
     copies: StreamInfo | None
-
-
-def label_of(info: StreamInfo) -> Label:
-    try:
-        return msgspec.json.decode(info.config.get("description", ""), type=Label)
-    except msgspec.DecodeError:
-        return Label(epoch="", format=Level().format)
-
-
-def dedup_window_of(info: StreamInfo) -> float:
-    return float(info.config["duplicate_window"] / _NANOSECONDS)
-
-
-class _AuditLabel(Struct, omit_defaults=True):
-    # What a shorter retention had expired when it was raised. Verification would take that for a removal.
-    expired_before: float = 0
-    # The stream's own `max_age` and `duplicate_window`, while `expire_audit` has shortened them.
-    usual: dict[str, int] = {}
-
-
-def _audit_label(info: StreamInfo) -> _AuditLabel:
-    try:
-        return msgspec.json.decode(info.config.get("description", ""), type=_AuditLabel)
-    except msgspec.DecodeError:
-        return _AuditLabel()
-
-
-def audit_retention_of(info: StreamInfo) -> float:
-    return float((info.config | _audit_label(info).usual)["max_age"] / _NANOSECONDS)
-
-
-def audit_expired_before(info: StreamInfo, now: float) -> float:
-    """The time up to which retention may have removed audit blocks."""
-    max_age: float = info.config["max_age"] / _NANOSECONDS
-    return max(_audit_label(info).expired_before, now - max_age if max_age else 0)
 
 
 class Streams:
@@ -136,11 +74,11 @@ class Streams:
         # By role. A user without the right to one of these loses only the features that need it.
         self.optional = {"blobs": self.blobs, "archive": self.archive, "output": self.output, "regions": self.regions}
         self.backup_subject = namespace.subject("backup")
-        self._link = link
+        self.link = link
         self._advice, self._advice_until = "", 0.0
         self._namespace = namespace
-        self._wanted = wanted
-        self._wants_journal = wants_journal
+        self.wanted = wanted
+        self.wants_journal = wants_journal
         self._is_journal_sized = False
         self._sized: set[str] = set()
         self._refusals: dict[str, tuple[float, str]] = {}  # by stream: until when it stands, and its detail
@@ -155,7 +93,7 @@ class Streams:
         # NATS says at once that nobody listens, unless a subscriber to a wildcard does.
         with suppress(TimeoutError):
             async with asyncio.timeout(_BACKUP_ANSWER_SECONDS):
-                return bool((await self._link.request(self.backup_subject)).data)
+                return bool((await self.link.request(self.backup_subject)).data)
         return False
 
     async def inventory(self) -> Inventory:
@@ -181,40 +119,17 @@ class Streams:
                     found[role] = info
         return found
 
-    async def judge_room(self, was_refused: bool, for_journal: bool = False) -> list[Verdict]:
-        """Whether NATS has room for the streams as this sidecar's settings would have them."""
-        wanted = self._wanted
-        roles = zip((*Inventory._fields, "index", "artifacts"), (*self.vital, self.index, self.artifacts), strict=True)
-        existing = {role: info for role, stream in roles if (info := await stream.info())}
-        given = (wanted.log_max_bytes, wanted.audit_max_bytes, wanted.artifact_max_bytes)
-        sizes = Sizes(*map(_size_to_be, given, map(existing.get, Sizes._fields), Sizes()))
-        # Where no journal was ever used, the NATS user needs no right to it.
-        was_used = "log" in existing and JOURNAL.feature in label_of(existing["log"]).level.features
-        if was_used and (info := await self.journal.info()):
-            existing["journal"] = info
-        if for_journal or self._wants_journal or "journal" in existing:
-            size = _size_to_be(wanted.journal_max_bytes, existing.get("journal"), journal_bytes(sizes.log))
-            sizes = sizes._replace(journal=size)
-        existing |= await self.optional_infos(existing["log"]) if "log" in existing else {}
-        has_format_2 = sizes.journal or ("log" in existing and label_of(existing["log"]).format >= 2)
-        default = sizes.log if has_format_2 else 0
-        sizes = sizes._replace(
-            blobs=_size_to_be(wanted.blob_max_bytes, existing.get("blobs"), default),
-            archive=_size_to_be(wanted.archive_max_bytes, existing.get("archive"), default),
-            output=_size_to_be(wanted.output_max_bytes, existing.get("output"), 0),
-        )
-        replicas = max([wanted.replicas or 1, *(info.replicas for info in existing.values())])
-        return Layout(sizes, replicas, existing).judge(await read_account(self._link, existing.values()), was_refused)
-
     @asynccontextmanager
     async def advising(self, for_journal: bool = False) -> AsyncIterator[None]:
         """Add the settings that would fit to NATS's refusal."""
         try:
             yield
         except (StorageFull, Unplaced) as refusal:
+            from sidecar.core.nats.room import judge_room
+
             # Not on every try, since NATS logs each question that the user may not ask.
             if time.monotonic() >= self._advice_until:
-                verdict = (await self.judge_room(True, for_journal))[0]
+                verdict = (await judge_room(self, True, for_journal))[0]
                 self._advice, self._advice_until = f"{verdict.says} {verdict.mend}", time.monotonic() + _ADVICE_SECONDS
             raise type(refusal)(f"{refusal.detail} {self._advice}") from refusal
 
@@ -224,7 +139,7 @@ class Streams:
             await self._create(epoch, level)
 
     async def _create(self, epoch: str, level: Level) -> None:
-        wanted, subject, found = self._wanted, self._namespace.subject, await self.inventory()
+        wanted, subject, found = self.wanted, self._namespace.subject, await self.inventory()
         log_bytes = wanted.log_max_bytes or Sizes().log
         if found.log is None:
             # A start that found no room for the log has left these, and their limits may be what is in its way.
@@ -239,7 +154,7 @@ class Streams:
         audit = {
             "subjects": [subject("audit")],
             "max_bytes": wanted.audit_max_bytes or Sizes().audit,
-            "max_age": _nanoseconds(wanted.audit_retention or 400 * _DAY),
+            "max_age": nanoseconds(wanted.audit_retention or 400 * _DAY),
             "deny_delete": True,
             "deny_purge": True,
         }
@@ -248,7 +163,7 @@ class Streams:
             "subjects": [subject("log.>")],
             "description": self._description(Label(epoch, level.format).raised_to(level)),
             "max_bytes": log_bytes,
-            "duplicate_window": _nanoseconds(wanted.dedup_window or _DAY),
+            "duplicate_window": nanoseconds(wanted.dedup_window or _DAY),
             "republish": {"src": subject("log.>"), "dest": subject("stored.>"), "headers_only": True},
         }
         for stream, info, config in (
@@ -262,21 +177,21 @@ class Streams:
     async def journal_layout(self) -> tuple[int, int]:
         """The limit and the replicas for a new journal."""
         info = await self.log.require_info()
-        return int(self._wanted.journal_max_bytes or journal_bytes(info.config["max_bytes"])), info.replicas
+        return int(self.wanted.journal_max_bytes or journal_bytes(info.config["max_bytes"])), info.replicas
 
     async def resize_journal(self, info: StreamInfo) -> StreamInfo:
         """Apply this sidecar's limit, once: sidecars that disagree would take turns."""
-        if self._is_journal_sized or not self._wanted.journal_max_bytes:
+        if self._is_journal_sized or not self.wanted.journal_max_bytes:
             return info
-        await _change(self.journal, info, _resized(info, self._wanted.journal_max_bytes, "SIDECAR_JOURNAL_MAX_BYTES"))
+        await _change(self.journal, info, _resized(info, self.wanted.journal_max_bytes, "SIDECAR_JOURNAL_MAX_BYTES"))
         self._is_journal_sized = True
         return await self.journal.require_info()
 
     async def open_blobs(self) -> StreamInfo:
-        return await self._open(self.blobs, "blob.>", self._wanted.blob_max_bytes, "SIDECAR_BLOB_MAX_BYTES")
+        return await self._open(self.blobs, "blob.>", self.wanted.blob_max_bytes, "SIDECAR_BLOB_MAX_BYTES")
 
     async def open_archive(self) -> StreamInfo:
-        return await self._open(self.archive, "archive", self._wanted.archive_max_bytes, "SIDECAR_ARCHIVE_MAX_BYTES")
+        return await self._open(self.archive, "archive", self.wanted.archive_max_bytes, "SIDECAR_ARCHIVE_MAX_BYTES")
 
     async def open_regions(self, size: int) -> StreamInfo:
         """Its limit follows the peers' limits, which may change at any time."""
@@ -285,12 +200,12 @@ class Streams:
 
     async def open_output(self) -> StreamInfo:
         """Unlike the others it drops its oldest messages when it is full, since live output is worth more."""
-        wanted, subject = self._wanted, self._namespace.subject
+        wanted, subject = self.wanted, self._namespace.subject
         info = await self.info_if_permitted(self.output)
         if info and self.output.name in self._sized:
             return info
-        age = _nanoseconds(wanted.output_retention or 7 * _DAY)
-        keeping = {"max_age": age, "duplicate_window": min(age, _nanoseconds(_OUTPUT_DEDUP_SECONDS))}
+        age = nanoseconds(wanted.output_retention or 7 * _DAY)
+        keeping = {"max_age": age, "duplicate_window": min(age, nanoseconds(_OUTPUT_DEDUP_SECONDS))}
         if info:
             resized = _resized(info, wanted.output_max_bytes, "SIDECAR_OUTPUT_MAX_BYTES")
             await _change(self.output, info, resized | (keeping if wanted.output_retention else {}))
@@ -333,9 +248,9 @@ class Streams:
 
     async def apply_settings(self, now: float) -> None:
         """Bring the namespace in line with what this sidecar was told, never at the cost of data or of a promise."""
-        if self._wanted != Retention():
+        if self.wanted != Retention():
             async with self.advising():
-                await self._apply_settings(self._wanted, now)
+                await self._apply_settings(self.wanted, now)
 
     async def _apply_settings(self, wanted: Retention, now: float) -> None:
         info = await self.log.require_info()
@@ -347,16 +262,13 @@ class Streams:
                 extra={"dedup_window": describe_duration(dedup_window_of(info))},
             )
         elif wanted.dedup_window:
-            changes["duplicate_window"] = _nanoseconds(wanted.dedup_window)
+            changes["duplicate_window"] = nanoseconds(wanted.dedup_window)
         await _change(self.log, info, changes)
 
-        info = await self.restore_audit_retention()
+        info = await restore_audit_retention(self.audit)
         changes = _resized(info, wanted.audit_max_bytes, "SIDECAR_AUDIT_MAX_BYTES")
         if wanted.audit_retention:
-            changes["max_age"] = _nanoseconds(wanted.audit_retention)
-            if changes["max_age"] > info.config["max_age"]:
-                label = _AuditLabel(audit_expired_before(info, now))
-                changes["description"] = msgspec.json.encode(label).decode()
+            changes |= audit_retention_changes(info, wanted.audit_retention, now)
         await _change(self.audit, info, changes)
 
         info = await self.copies.require_info()
@@ -365,39 +277,6 @@ class Streams:
             await _change(self.copies, info, {"max_bytes": size})
         if wanted.replicas:
             await self._replicate(wanted.replicas)
-
-    async def expire_audit(self, moment: float, now: float) -> StreamInfo:
-        """Drop the audit blocks from before `moment`. Both times are on NATS's clock.
-
-        The stream denies purges and deletes, so its retention is shortened and put back. Appends go on meanwhile, which
-        they would not under a lower size limit, and every release's verification allows for what a retention removed.
-        """
-        info, age = await self.restore_audit_retention(), _nanoseconds(now - moment)
-        usual = {name: info.config[name] for name in ("max_age", "duplicate_window")}
-        label = _AuditLabel(max(audit_expired_before(info, now), moment), usual)
-        shorter = {name: min(value or age, age) for name, value in usual.items()}
-        try:
-            await self.audit.update(info.config | shorter | {"description": msgspec.json.encode(label).decode()})
-            for pause in _EXPIRY_PAUSES:  # newer servers expire in the background
-                state = (await self.audit.require_info()).state
-                if not state.messages or parse_time(state.first_ts) >= moment:
-                    break
-                await asyncio.sleep(pause)
-        finally:
-            info = await self.restore_audit_retention()
-        return info
-
-    async def restore_audit_retention(self) -> StreamInfo:
-        """End an `expire_audit`, also one whose sidecar has died."""
-        info = await self.audit.require_info()
-        if not (label := _audit_label(info)).usual:
-            return info
-        # The oldest block shows how far the short retention got, which no clock of ours could.
-        state = info.state
-        reached = parse_time(state.first_ts if state.messages else state.last_ts)
-        label, usual = _AuditLabel(max(label.expired_before, reached)), label.usual
-        await self.audit.update(info.config | usual | {"description": msgspec.json.encode(label).decode()})
-        return await self.audit.require_info()
 
     async def _replicate(self, replicas: int) -> None:
         log_info = await self.log.require_info()
@@ -411,18 +290,8 @@ class Streams:
             await self.optional[role].replicate(info, replicas)
 
     def _description(self, label: Label) -> Any:
-        retention = self._wanted.log_retention or label.retention
+        retention = self.wanted.log_retention or label.retention
         return msgspec.json.encode(msgspec.structs.replace(label, retention=float(retention))).decode()
-
-
-def _nanoseconds(seconds: float) -> int:
-    return round(seconds * _NANOSECONDS)
-
-
-def _size_to_be(given: int | None, info: StreamInfo | None, default: int) -> int:
-    if given and (info is None or may_resize(info, given)):
-        return int(given)
-    return int(info.config["max_bytes"]) if info else default
 
 
 def _resized(info: StreamInfo, size: int | None, setting: str) -> dict[str, Any]:

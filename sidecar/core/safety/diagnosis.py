@@ -8,8 +8,9 @@ from msgspec import Struct
 
 from sidecar.core.log.entries import KEY_HEADER
 from sidecar.core.namespace import FORMATS, Level
+from sidecar.core.nats.label import label_of
 from sidecar.core.nats.stream import Message
-from sidecar.core.nats.streams import Inventory, Streams, label_of
+from sidecar.core.nats.streams import Inventory, Streams
 from sidecar.core.redis.script_protocol import Script
 from sidecar.core.redis.scripts import Scripts
 

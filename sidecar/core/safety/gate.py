@@ -12,9 +12,10 @@ from sidecar.core.journal import JOURNAL
 from sidecar.core.journal.journal import Journal
 from sidecar.core.log.log import Log
 from sidecar.core.namespace import Level, random_id
+from sidecar.core.nats.label import UNFINISHED_RESTORE, label_of
 from sidecar.core.nats.link import NatsLink
 from sidecar.core.nats.stream import StreamInfo, Unsettled
-from sidecar.core.nats.streams import UNFINISHED_RESTORE, Streams, label_of
+from sidecar.core.nats.streams import Streams
 from sidecar.core.redis.link import NO_REDIS, RedisLink
 from sidecar.core.redis.replication import Unconfirmed
 from sidecar.core.redis.script_protocol import Script

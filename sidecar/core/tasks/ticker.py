@@ -10,8 +10,8 @@ from msgspec import Struct
 
 from sidecar.core.errors import OUTAGES, ScriptFailed
 from sidecar.core.log.log import Log
+from sidecar.core.nats.label import label_of
 from sidecar.core.nats.stream import StreamInfo
-from sidecar.core.nats.streams import label_of
 from sidecar.core.redis.script_protocol import Page, Script
 from sidecar.core.redis.scripts import Scripts
 from sidecar.core.safety.gate import Gate

@@ -12,9 +12,9 @@ from sidecar.core.errors import StorageFull
 from sidecar.core.formats.durations import milliseconds
 from sidecar.core.formats.limits import PAGE_BYTES
 from sidecar.core.kernel import Kernel
+from sidecar.core.nats.label import dedup_window_of
 from sidecar.core.nats.sizes import excess_bytes
 from sidecar.core.nats.stream import Overtaken
-from sidecar.core.nats.streams import dedup_window_of
 from sidecar.core.tasks.ticker import Tick
 from sidecar.messaging.artifacts import store
 from sidecar.messaging.artifacts.bucket import Bucket, Stored, label_of

@@ -9,7 +9,7 @@ from sidecar.core.formats.limits import PAGE_BYTES
 from sidecar.core.formats.patterns import Patterns
 from sidecar.core.kernel import Kernel
 from sidecar.core.log.entries import Entry, event_json, format_sequence
-from sidecar.core.nats.streams import label_of
+from sidecar.core.nats.label import label_of
 
 NOW = -1
 

@@ -5,9 +5,9 @@ from sidecar.core.formats.durations import describe_duration
 from sidecar.core.formats.times import parse_time
 from sidecar.core.kernel import Kernel
 from sidecar.core.log.entries import Entry
+from sidecar.core.nats.label import SHORTER_DEDUP, dedup_window_of
 from sidecar.core.nats.sizes import PUBLISHERS_SHARE
 from sidecar.core.nats.stream import StreamInfo
-from sidecar.core.nats.streams import SHORTER_DEDUP, dedup_window_of
 from sidecar.core.redis.script_protocol import Page, Script
 
 _HAS_ROOM = Script("has_room", bool, grows=True)

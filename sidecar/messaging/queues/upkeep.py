@@ -8,9 +8,9 @@ from msgspec import Struct
 from sidecar.core.formats.names import digest
 from sidecar.core.kernel import Kernel
 from sidecar.core.log.copies import Copies
+from sidecar.core.nats.label import dedup_window_of, label_of
 from sidecar.core.nats.sizes import excess_bytes, first_after_excess
 from sidecar.core.nats.stream import StreamInfo
-from sidecar.core.nats.streams import dedup_window_of, label_of
 from sidecar.core.redis.scripts import Scripts
 from sidecar.core.tasks.ticker import Tick
 from sidecar.messaging.queues import store

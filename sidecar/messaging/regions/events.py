@@ -10,8 +10,8 @@ from sidecar.core.formats.limits import NESTING
 from sidecar.core.formats.names import digest, shown
 from sidecar.core.kernel import Kernel
 from sidecar.core.log.entries import Entry
+from sidecar.core.nats.label import dedup_window_of
 from sidecar.core.nats.sizes import PUBLISHERS_SHARE
-from sidecar.core.nats.streams import dedup_window_of
 from sidecar.core.redis.script_protocol import Emitted
 from sidecar.messaging.events.models import PUBLISH, Event, event_from_attributes
 from sidecar.messaging.regions.copies import stamps_from

@@ -8,7 +8,7 @@ from sidecar.core.errors import UpgradePending
 from sidecar.core.formats.names import check_name
 from sidecar.core.formats.patterns import check_plain_type
 from sidecar.core.kernel import Kernel
-from sidecar.core.nats.streams import label_of
+from sidecar.core.nats.label import label_of
 from sidecar.messaging.events.models import Event
 from sidecar.messaging.events.service import PublishStep
 

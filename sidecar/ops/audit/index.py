@@ -6,9 +6,9 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from sidecar.core.kernel import Kernel
+from sidecar.core.nats.audit_retention import audit_retention_of
 from sidecar.core.nats.sizes import index_bytes
 from sidecar.core.nats.stream import Message, StreamInfo, StreamMissing
-from sidecar.core.nats.streams import audit_retention_of
 from sidecar.ops.audit.segments import FAN_OUT, Segment, covering
 
 

@@ -7,8 +7,8 @@ from msgspec import Struct
 from sidecar.core.errors import StorageFull
 from sidecar.core.kernel import Kernel
 from sidecar.core.log.copies import MARK_FULL
+from sidecar.core.nats.audit_retention import audit_expired_before
 from sidecar.core.nats.stream import Overtaken
-from sidecar.core.nats.streams import audit_expired_before
 from sidecar.core.redis.script_protocol import Script
 from sidecar.core.tasks.ticker import Tick
 from sidecar.ops.audit.blocks import Block, ChainHead, Record

@@ -8,7 +8,7 @@ import msgspec
 from sidecar.core.errors import BackendUnavailable
 from sidecar.core.kernel import Kernel
 from sidecar.core.namespace import random_id
-from sidecar.core.nats.streams import UNFINISHED_RESTORE, label_of
+from sidecar.core.nats.label import UNFINISHED_RESTORE, label_of
 from sidecar.core.redis.script_protocol import Page, Script
 from sidecar.core.safety.diagnosis import LOSSES, Diagnosis, Finding, diagnose, fingerprint
 from sidecar.core.safety.gate import RECOPY, RESTORING

@@ -10,9 +10,10 @@ from sidecar.core.formats.times import format_time, parse_time
 from sidecar.core.journal.status import Status
 from sidecar.core.kernel import Kernel
 from sidecar.core.log.copies import RECORDS_SHARE
+from sidecar.core.nats.audit_retention import audit_retention_of
+from sidecar.core.nats.label import SHORTER_DEDUP, dedup_window_of, label_of
 from sidecar.core.nats.sizes import CHUNKS_SHARE, PUBLISHERS_SHARE, describe_size
 from sidecar.core.nats.stream import BRIM, StreamInfo
-from sidecar.core.nats.streams import SHORTER_DEDUP, audit_retention_of, dedup_window_of, label_of
 from sidecar.messaging.artifacts import bucket
 from sidecar.ops.stores import store
 from sidecar.ops.stores.forecast import DAY, Sample, Usage

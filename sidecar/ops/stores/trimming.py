@@ -5,6 +5,7 @@ import math
 from sidecar.core import timing
 from sidecar.core.formats.times import parse_time
 from sidecar.core.kernel import Kernel
+from sidecar.core.nats.audit_retention import expire_audit, restore_audit_retention
 from sidecar.core.nats.sizes import excess_bytes, first_after_excess
 from sidecar.messaging.queues.upkeep import fingerprint_of, read_checkpoint, take_survey
 
@@ -20,7 +21,7 @@ class TrailTrimmer:
     async def run_once(self) -> int:
         """Returns how many blocks went."""
         streams = self._streams
-        info = await streams.restore_audit_retention()
+        info = await restore_audit_retention(streams.audit)
         if not excess_bytes(info):
             return 0
         position = min(first_after_excess(info), info.state.first_seq + _MOST_BLOCKS)
@@ -32,7 +33,7 @@ class TrailTrimmer:
         moment = min(first_kept.time or 0, needed) if first_kept else 0
         if await streams.audit.last_before(moment, info.state) < info.state.first_seq:
             return 0
-        after = await streams.expire_audit(moment, now)
+        after = await expire_audit(streams.audit, moment, now)
         await self._trim_index(parse_time(after.state.first_ts) if after.state.messages else moment)
         return after.state.first_seq - info.state.first_seq
 

@@ -3,6 +3,7 @@
 import msgspec
 
 from sidecar.core.kernel import Kernel
+from sidecar.core.nats.audit_retention import restore_audit_retention
 from sidecar.core.tasks.ticker import Tick
 from sidecar.ops.stores import store
 from sidecar.ops.stores.service import StoreService
@@ -22,7 +23,7 @@ class StoreUpkeep:
         self._is_first = False
         due = msgspec.convert(tick.report.answers["stores"], store.Due)
         if tick.just_opened:
-            await self._kernel.streams.restore_audit_retention()
+            await restore_audit_retention(self._kernel.streams.audit)
         if tick.report.upkeep and due.sample:
             await self._service.record_sample(due.position)
         if tick.report.upkeep and due.trail:

@@ -18,7 +18,7 @@ from sidecar.core.formats.limits import BATCH_ITEMS, PAGE_BYTES
 from sidecar.core.formats.models import encode
 from sidecar.core.formats.names import digest, shown
 from sidecar.core.kernel import Kernel
-from sidecar.core.nats.streams import dedup_window_of
+from sidecar.core.nats.label import dedup_window_of
 from sidecar.core.redis.script_protocol import Script
 from sidecar.core.tracing.tracer import Tracer
 from sidecar.messaging.artifacts.service import ArtifactService

@@ -6,6 +6,7 @@ import time
 
 import pytest
 
+from sidecar.core.nats.audit_retention import expire_audit
 from sidecar.core.nats.stream import Stream
 from sidecar.ops.audit import service
 from sidecar.ops.audit.trail import Trail
@@ -135,7 +136,7 @@ async def test_a_drop_amid_a_verification_is_no_tampering(fleet, sidecar, monkey
 
     async def after_a_drop(trail, positions):
         monkeypatch.setattr(Trail, "messages", messages)
-        await kernel.streams.expire_audit(moment, await kernel.copies.write_note("clock", b""))
+        await expire_audit(kernel.streams.audit, moment, await kernel.copies.write_note("clock", b""))
         async for message in messages(trail, positions):
             yield message
 
@@ -154,7 +155,7 @@ async def test_the_next_sidecar_restores_a_retention_that_a_drop_left_short(flee
 
     with monkeypatch.context() as patch:
         patch.setattr(Stream, "update", only_the_first)
-        await sidecar.daemon.kernel.streams.expire_audit(0, 100)
+        await expire_audit(sidecar.daemon.kernel.streams.audit, 0, 100)
     assert (await audit_config(fleet)).max_age == 100
     await fleet.start()
 
