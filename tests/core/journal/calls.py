@@ -17,6 +17,8 @@ async def until_in_force(sidecar):
 
 
 async def status(sidecar):
+    """Redis hears of the last append at the end of the next batch, which may be that of the first read."""
+    await sidecar.daemon.kernel.journal.status()
     return await sidecar.daemon.kernel.journal.status()
 
 

@@ -38,7 +38,7 @@ async def test_a_full_journal_is_a_507_that_loses_nothing_and_can_be_worked_off(
 async def test_a_journal_at_its_limit_refuses_every_call_until_that_is_raised(own_fleet):
     sidecar = await own_fleet.start(durability="journal", tick=0.2)
     await put_bulk(sidecar, 20)
-    used = (await status(sidecar)).used
+    used = (await faults.stream_state(own_fleet, "journal")).bytes
     await faults.reconfigure_stream(own_fleet, "journal", max_bytes=int(used / 0.92))
     reply = await faults.insist(lambda: sidecar.put(path("k"), {"value": 1}), despite=(200, 503))
     assert "no room for a snapshot" in reply.problem(507, "storage_full")  # and no advice to work it off
@@ -58,8 +58,8 @@ async def test_a_journal_at_its_limit_refuses_every_call_until_that_is_raised(ow
 
 async def overfill(fleet, sidecar):
     """Leaves the stream past the share at which it takes no more messages."""
-    used = (await status(sidecar)).used
     await sidecar.stop()
+    used = (await faults.stream_state(fleet, "journal")).bytes
     await faults.reconfigure_stream(fleet, "journal", max_bytes=int(used / 0.99))
 
 
