@@ -22,6 +22,7 @@ from sidecar.api.http.tls import ReadTls, keep_current, public_tls
 from sidecar.api.operation import Listener
 from sidecar.api.policy.enforcer import Enforcer
 from sidecar.api.services import Services
+from sidecar.core import timing
 from sidecar.core.credentials import Rotation, nats_login, redis_login, reveal
 from sidecar.core.errors import OUTAGES
 from sidecar.core.formats.hosts import Address, is_loopback
@@ -150,7 +151,7 @@ class Daemon:
         await asyncio.sleep(0)
         await self.kernel.background.finish_errands(_LAST_CHORES_SECONDS)
         with suppress(TimeoutError, *OUTAGES):
-            async with asyncio.timeout(_LAST_CHORES_SECONDS):
+            async with asyncio.timeout(timing.LAST_WRITES_SECONDS):
                 for parts in self.assembly.parts:
                     if parts.finish:
                         await parts.finish()

@@ -73,6 +73,25 @@ OVER_BOTH = (
     "tests/work/once/test_waiting.py",
 )
 
+# What checks a wait that `long_waits` extends, or sits one out: for a frozen server, a lost request or a missing right.
+REAL_WAITS = (
+    "tests/chaos/",
+    "tests/core/faults/",
+    "tests/core/ha/",
+    "tests/core/journal/test_migration.py::test_a_missing_nats_right",
+    "tests/core/journal/test_nats_faults.py::test_while_nats_is_frozen",
+    "tests/messaging/artifacts/test_transfer.py::test_a_killed_sidecars_upload",
+    "tests/messaging/regions/test_calls.py::test_a_hold_outlasts_the_sidecar",
+    "tests/ops/metrics/test_metrics.py::test_the_ops_listener_is_scraped",
+    "tests/ops/stores/test_dropping.py",
+    "tests/release/test_dropping.py",
+    "tests/release/test_rights.py",
+    "tests/work/leases/test_hold.py::test_the_holder_is_told_while_redis_is_still_frozen",
+    "tests/work/leases/test_outages.py",
+    "tests/work/state/test_own_writes.py::test_a_key_whose_write_has_an_unknown_outcome",
+    "tests/work/state/test_staleness.py::test_without_redis",
+)
+
 # Container images often switch the bytecode cache off. Each worker and each command would then compile all it imports.
 sys.dont_write_bytecode = False
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
@@ -156,10 +175,15 @@ def binaries():
     return replace(found, env={**found.env, "GOMAXPROCS": "1", "GOGC": "400"})
 
 
+def _redis(binaries, folder):
+    # With "everysec", Redis puts off writing while a slow fsync lasts, and a kill then loses acknowledged writes.
+    return RedisServer(binaries, folder, options=["appendfsync no"])
+
+
 @pytest.fixture(scope="session")
 def shared_backends(binaries, tmp_path_factory):
     folder = tmp_path_factory.mktemp("backends")
-    with NatsServer(binaries, folder / "nats") as nats, RedisServer(binaries, folder / "redis") as redis:
+    with NatsServer(binaries, folder / "nats") as nats, _redis(binaries, folder / "redis") as redis:
         yield nats, redis
 
 
@@ -169,6 +193,17 @@ def no_errors_logged(caplog):
     yield
     records = [*caplog.get_records("call"), *caplog.records]
     assert [record.getMessage() for record in records if record.levelno >= logging.ERROR] == []
+
+
+@pytest.fixture(autouse=True)
+def long_waits(request):
+    """A busy machine must not look like an outage. These stay below the tests' own waits, as a request may be lost."""
+    with pytest.MonkeyPatch.context() as patch:
+        if not (request.node.nodeid.startswith(REAL_WAITS) or "guarded" in request.fixturenames):
+            patch.setattr(timing, "BACKEND_DEADLINE_SECONDS", 8.0)
+            for name in ("GATE_WAIT_SECONDS", "OUTPUT_FLUSH_SECONDS", "LAST_WRITES_SECONDS"):
+                patch.setattr(timing, name, 6.0)
+        yield
 
 
 @pytest.fixture
@@ -192,7 +227,7 @@ async def fleet(request, shared_backends, tmp_path, no_errors_logged):
 @pytest.fixture
 async def own_fleet(request, binaries, tmp_path, no_errors_logged):
     """A namespace on servers of its own, which the test may kill, freeze, fill or empty."""
-    with NatsServer(binaries, tmp_path / "nats") as nats, RedisServer(binaries, tmp_path / "redis") as redis:
+    with NatsServer(binaries, tmp_path / "nats") as nats, _redis(binaries, tmp_path / "redis") as redis:
         fleet = Fleet(nats, redis, tmp_path, _durability(request, "redis"))
         yield fleet
         await fleet.close()
@@ -204,7 +239,7 @@ async def own_fleet(request, binaries, tmp_path, no_errors_logged):
 def _servers_on_demand(stack, binaries, folder):
     @cache
     def servers_of(region):
-        nats, redis = NatsServer(binaries, folder / f"nats-{region}"), RedisServer(binaries, folder / f"redis-{region}")
+        nats, redis = NatsServer(binaries, folder / f"nats-{region}"), _redis(binaries, folder / f"redis-{region}")
         return stack.enter_context(nats), stack.enter_context(redis)
 
     return servers_of

@@ -10,6 +10,8 @@ BACKEND_DEADLINE_SECONDS = 2.0
 GATE_WAIT_SECONDS = 0.7
 # Redis waits this long for its replicas, which must be less than the backend's deadline.
 REPLICA_WAIT_MS = 1000
+# A sidecar that stops has this long to store what it still holds.
+LAST_WRITES_SECONDS = 1.0
 # A stream counts as cut short once its leader has said so for this long.
 STREAM_DOUBT_SECONDS = 5.0
 # An audit block is stored at most this long after its last fence: the wait for the block, and the backend's deadline.

@@ -2,16 +2,12 @@ from contextlib import AsyncExitStack
 
 import pytest
 
-from tests.harness.faults import configure_redis
 from tests.harness.relay import Relay, Wires
 
 
 @pytest.fixture
 async def fleet(own_fleet):
     """Here every test has servers of its own."""
-    # With "everysec", Redis puts off writing while a slow fsync lasts, and a kill then loses acknowledged writes.
-    own_fleet.redis.options = ["appendfsync no"]
-    await configure_redis(own_fleet, "appendfsync", "no")
     return own_fleet
 
 

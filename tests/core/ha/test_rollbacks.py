@@ -11,8 +11,6 @@ from tests.harness.waiting import eventually
 
 @pytest.fixture
 async def fleet(own_fleet):
-    own_fleet.redis.options = ["appendfsync no"]  # with "everysec", a kill can lose writes
-    await command(own_fleet.redis, "CONFIG", "SET", "appendfsync", "no")
     return own_fleet
 
 

@@ -20,6 +20,7 @@ SHUT_OUT = "Another Redis server is serving this namespace"
 @pytest.fixture
 def second_redis(binaries, tmp_path, monkeypatch):
     monkeypatch.setattr(timing, "RIVAL_RECONNECT_SECONDS", 0)
+    monkeypatch.setattr(timing, "RIVAL_SECONDS", 3)  # or a late answer would start a turn
     with RedisServer(binaries, tmp_path / "second") as server:
         yield server
 

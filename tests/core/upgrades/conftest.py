@@ -7,8 +7,6 @@ from tests.release.releases import FORMAT_1
 
 @pytest.fixture
 async def fleet(own_fleet):
-    # With "everysec", a kill could lose writes that a test means to keep.
-    own_fleet.redis.options = ["appendfsync always"]
     return own_fleet
 
 
