@@ -226,12 +226,15 @@ async def test_a_claim_that_lapsed_during_a_restart_is_not_run_again(fleet, side
     assert (gated.runs, len(await sidecar.events(types="done"))) == (1, 1)
 
 
-async def test_it_keeps_its_claim_through_a_restart_and_opens_a_new_socket(fleet, bare_cli, gated, tmp_path_factory):
+async def test_it_waits_for_its_sidecar_and_keeps_its_claim_through_a_restart(fleet, bare_cli, gated, tmp_path_factory):
     path = tmp_path_factory.mktemp("s") / "s"
-    first = await fleet.start(socket=path, api_token="a-long-enough-token")
-    await first.publish()
     variables = {"SIDECAR_URL": f"unix:{path}", "SIDECAR_API_TOKEN": "a-long-enough-token"}
     worker = await bare_cli.start("work", "work", "--types", "job.*", *gated.argv, **variables)
+    await worker.says("Trying again.")
+    first = await fleet.start(socket=path, api_token="a-long-enough-token")
+    await worker.says("Working on work")
+    assert worker.err.count("Cannot reach a sidecar") == 1
+    await first.publish()
     await gated.started()
 
     await first.stop()

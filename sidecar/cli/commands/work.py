@@ -56,7 +56,8 @@ def command(
     CMD gets SIDECAR_URL and SIDECAR_DELIVERY, so it can use `sidecar step`, or settle the delivery itself. With
     --proxy, the model calls that it made before a crash are answered from the record.
 
-    SIGTERM or Ctrl-C lets running commands finish and starts no more. A second one stops them.
+    It waits for a sidecar that is not up yet. SIGTERM or Ctrl-C lets running commands finish and starts no more. A
+    second one stops them.
 
     \b
     What becomes of CMD:

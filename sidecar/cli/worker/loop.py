@@ -13,7 +13,7 @@ from contextlib import closing, suppress
 import msgspec
 from msgspec import Raw, Struct
 
-from sidecar.cli.client import TIMEOUT_SECONDS, Outage, Unreachable, segment
+from sidecar.cli.client import TIMEOUT_SECONDS, Outage, segment
 from sidecar.cli.output import Failure, counted, note
 from sidecar.cli.worker.claim import LONGEST_TTL, SHORTEST_TTL, Claim
 from sidecar.cli.worker.environment import Environment
@@ -26,8 +26,6 @@ from sidecar.cli.worker.subscription import ensure_subscription
 
 _WAIT_SECONDS = 60
 _PAUSE_SECONDS = 0.25
-# A worker and its sidecar are often started together.
-_START_SECONDS = 5.0
 
 
 class _Event(Struct, frozen=True):
@@ -78,15 +76,10 @@ class Worker:
 
     def _prepare(self, types: list[str]) -> Environment | None:
         """Check the providers, then subscribe. None if the worker is stopped first."""
-        deadline = time.monotonic() + _START_SECONDS
         while not self._shutdown.has_begun:
             try:
                 environment = Environment(self._client, self._recipe.providers, self._recipe.has_output)
                 settings = ensure_subscription(self._client, self._name, types)
-            except Unreachable:
-                if time.monotonic() >= deadline:
-                    raise
-                time.sleep(_PAUSE_SECONDS)
             except Outage as outage:
                 self._sit_out(outage)
             else:
