@@ -179,7 +179,7 @@ class Journal:
         if status.phase != "closed" or status.term != term or not term:
             return
         if not rebuilder.is_ours(status):
-            raise _Closed(progress(status, end.position))
+            raise _Closed(progress(status, end.position) if status.has_lost_writes else _CHANGING)
         last = end.position
         if end.head.term != term:
             last = await self.stream.mark(end.head.epoch, status.generation, term)

@@ -51,7 +51,8 @@ class Rebuilder:
         fetching = asyncio.create_task(self._fetch(position, end))
         try:
             while position < end and self.is_ours(status):
-                report(progress(status, end))
+                if status.has_lost_writes:
+                    report(progress(status, end))
                 messages = await fetching
                 fetching = asyncio.create_task(self._fetch(position + len(messages), end))
                 for part in _parts(messages):

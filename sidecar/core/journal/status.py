@@ -24,6 +24,7 @@ class Status(Struct):
     is_marked: bool = False
     is_wiping: bool = False
     is_wiped: bool = False  # this rebuild began from nothing
+    has_lost_writes: bool = False  # a Redis that has only been restarted is closed too, but lacks nothing
     diverged: str | None = None
     rebuilder: str | None = None
     first_replayed: int = 0

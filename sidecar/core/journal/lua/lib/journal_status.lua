@@ -19,6 +19,7 @@ function status.get()
     is_marked = state.is_marked,
     is_wiping = state.wiping ~= nil,
     is_wiped = state.is_wiped,
+    has_lost_writes = (state.is_wiped or state.replayed) and true or nil,
     diverged = state.diverged,
     rebuilder = state.rebuilder,
     first_replayed = state.first_replayed,
