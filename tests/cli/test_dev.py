@@ -25,6 +25,7 @@ async def test_a_second_dev_joins_the_first_on_another_port(bare_cli, binaries, 
     assert first_url != second_url
 
     await bare_cli.run("publish", "hello", "--url", first_url)
+    assert "the servers of `sidecar dev`" in (await bare_cli.run("doctor")).out
     await first.stop()
     assert (await bare_cli.run("tail", "--no-follow", "--json", "--url", second_url)).json["agent"] == "dev"
     keeper = psutil.Process(int((tmp_path / "data" / "keeper.lock").read_text()))
@@ -32,6 +33,7 @@ async def test_a_second_dev_joins_the_first_on_another_port(bare_cli, binaries, 
     await second.stop()
     assert len(servers) == 2
     assert all(map(has_ended, servers))
+    assert "must be set" in (await bare_cli.run("doctor", code=1)).out
 
     for dev in (first, second):
         assert dev.err.count(str(tmp_path / "data")) == 1
@@ -67,3 +69,7 @@ async def test_a_folder_from_before_the_journal_migrates_unless_redis_is_asked_f
     await eventually(has_migrated, 30)
     assert "17" in (await bare_cli.run("state", "get", "s", "key", "--url", url)).out
     await dev.stop()
+
+    dev, url = await start_dev(bare_cli)
+    await dev.stop()
+    assert "rebuilt" not in dev.err

@@ -40,9 +40,8 @@ def command(stand_in: bool, replies: Path | None) -> None:
       SIDECAR_AGENT=writer sidecar dev
     """
     # Imported late, so that --help is quick.
-    from pydantic import SecretStr
-
     from sidecar.cli.data_folder import data_folder
+    from sidecar.cli.dev_settings import dev_settings
     from sidecar.cli.hosting import one_line_errors, read_settings, run_daemon
     from sidecar.cli.local.binaries import LocalServerError
     from sidecar.cli.local.shared import shared_servers
@@ -58,11 +57,7 @@ def command(stand_in: bool, replies: Path | None) -> None:
             with shared_servers(data_folder(settings.data_dir)) as servers, ExitStack() as stack:
                 click.echo(f"NATS is at {servers.nats_url} and Redis at {servers.redis_url}", err=True)
                 # The servers are always its own, so the clock that it can move is nobody else's.
-                local: dict[str, object] = {
-                    "nats_url": SecretStr(servers.nats_url),
-                    "redis_url": SecretStr(servers.redis_url),
-                    "durability": settings.durability or "journal",
-                }
+                local = dev_settings(settings, servers)
                 if stand_in or replies:
                     model = stack.enter_context(serving_stand_in(rules))
                     local["providers"] = model.in_place_of_openai(settings.table("providers"))

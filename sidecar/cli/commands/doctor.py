@@ -18,7 +18,8 @@ def command(strict: bool, as_json: bool) -> None:
 
     It reads the same settings as `sidecar serve`, and looks at versions, durability, eviction, replicas, free space,
     the NATS account's limits, rights, the clocks and the links to other regions, and forecasts when each store is
-    full. It changes nothing, and exits 1 if it finds an error.
+    full. It changes nothing, and exits 1 if it finds an error. If the settings name no backend, it checks those of a
+    running `sidecar dev`.
 
     \b
     Example:

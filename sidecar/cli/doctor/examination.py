@@ -2,16 +2,20 @@
 
 import asyncio
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import NamedTuple
 
 from sidecar.api.http.tls import public_tls
 from sidecar.api.policy.enforcer import Enforcer
+from sidecar.cli.data_folder import data_folder
+from sidecar.cli.dev_settings import dev_settings
 from sidecar.cli.doctor.findings import Findings
 from sidecar.cli.doctor.journal_checks import Cover, check_journal
 from sidecar.cli.doctor.nats_checks import check_nats
 from sidecar.cli.doctor.redis_checks import check_redis
 from sidecar.cli.doctor.region_checks import check_regions, check_spaces
 from sidecar.cli.doctor.room_checks import check_forecasts, check_limits
+from sidecar.cli.local.folder import Folder
 from sidecar.core.credentials import nats_login, redis_login
 from sidecar.core.errors import OUTAGES
 from sidecar.core.formats.hosts import is_loopback
@@ -45,6 +49,7 @@ async def examine(environ: Mapping[str, str]) -> list[Findings]:
     configuration = Findings("Settings")
     try:
         settings = load_settings(environ, TABLES, lambda says: configuration.warning(says, "Rename or remove it."))
+        settings = _beside_dev(configuration, settings)
         # Waiting for replicas takes a write.
         daemon = Daemon(settings.model_copy(update={"redis_min_replicas": 0}))
         _check_settings(configuration, daemon)
@@ -63,6 +68,17 @@ async def examine(environ: Mapping[str, str]) -> list[Findings]:
             backends[-1].drop_lost_writes()
         backends += areas
     return [configuration, *backends]
+
+
+def _beside_dev(found: Findings, settings: Settings) -> Settings:
+    """With no backend given, the settings of the `sidecar dev` that is running, if one is."""
+    if not (settings.nats_url or settings.redis_url):
+        folder = Folder(data_folder(settings.data_dir))
+        with suppress(PermissionError):
+            if folder.ready.exists() and (urls := folder.read_urls()):
+                found.ok(f"They name no backend, so these are the servers of `sidecar dev`, from {folder.root}.")
+                return settings.model_copy(update=dev_settings(settings, urls))
+    return settings
 
 
 def _check_settings(found: Findings, daemon: Daemon) -> None:
