@@ -11,7 +11,7 @@ from msgspec import Meta, Raw
 from sidecar.api.call import Answer
 from sidecar.api.operation import JSON_TYPE
 from sidecar.core.errors import InvalidRequest, SidecarError, TooLarge
-from sidecar.core.formats.counting import has_too_many_members
+from sidecar.core.formats.counting import has_too_many_items
 from sidecar.core.formats.documents import read_document
 from sidecar.core.formats.limits import NAME_BYTES, NESTING, SOCKET_FRAME_ITEMS
 from sidecar.core.formats.models import Model, decode
@@ -48,7 +48,7 @@ _TOO_MANY = f"A frame may have {SOCKET_FRAME_ITEMS} items. None of this one's ha
 def read_frame(frame: str) -> Sequence[Message | Unreadable]:
     """A bad item spoils no other, unless the frame cannot be split into items."""
     frame = frame.removeprefix("\ufeff")
-    if has_too_many_members(frame):
+    if has_too_many_items(frame):
         return [Unreadable(None, TooLarge(_TOO_MANY))]
     try:
         found = _decode_frame(frame)

@@ -8,7 +8,7 @@ import msgspec
 from msgspec import Raw
 
 from sidecar.core.errors import InvalidRequest, TooLarge
-from sidecar.core.formats.counting import has_too_many_members
+from sidecar.core.formats.counting import has_too_many_items
 from sidecar.core.formats.limits import BATCH_ITEMS, MEMBERS, NESTING, VALUE_BYTES
 from sidecar.core.formats.names import shown
 
@@ -76,7 +76,7 @@ def as_object(document: Raw, what: str = "The body") -> Fields:
 
 
 def as_batch(document: Raw, what: str = "The body") -> list[Raw]:
-    if has_too_many_members(document) and is_array(document):
+    if has_too_many_items(document):
         raise TooLarge(f"{what} has over {MEMBERS} items, and a batch may have {BATCH_ITEMS}; send several.")
     try:
         items = _array.decode(document)

@@ -9,7 +9,7 @@ import msgspec
 from msgspec import Raw
 
 from sidecar.core.errors import InvalidRequest
-from sidecar.core.formats.counting import SMALL_BYTES, has_too_many_members
+from sidecar.core.formats.counting import SMALL_BYTES, fields_within_limit, has_too_many_items, has_too_many_strings
 from sidecar.core.formats.documents import NULL, as_object, is_array
 from sidecar.core.formats.fields import Choice, Duration, Field
 from sidecar.core.formats.limits import MEMBERS
@@ -21,13 +21,16 @@ class Model(msgspec.Struct, forbid_unknown_fields=True, kw_only=True):
 
 
 M = TypeVar("M", bound=Model)
+# A list whose repeats are ignored, so that only its different names count against `MEMBERS`.
+NameSet = Annotated[list[str], "may repeat"]
 
 _COMPLAINT = re.compile(r"(?P<problem>.*?)(?: - at `\$(?P<path>[^`]*)`)?", re.DOTALL)
 _LONGEST_COMPLAINT = 400
 
 
 def decode(model: type[M], document: Raw) -> M:
-    if len(document) > SMALL_BYTES:
+    # A model that skips unknown fields may have any number of them.
+    if len(document) > SMALL_BYTES and model.__struct_config__.forbid_unknown_fields:
         _check_members(model, document, "")
     try:
         decoded: M = _decoder(model).decode(document)
@@ -88,19 +91,25 @@ def _decoder(annotation: Any, strict: bool = True) -> msgspec.json.Decoder[Any]:
 
 def _check_members(annotation: Any, document: Raw, path: str) -> None:
     """Of each large list and map that decoding would read. A caller's own values stay unread, and may have any."""
-    is_list = get_origin(bare(annotation)) is list
-    if len(document) <= SMALL_BYTES or not (is_list or members(annotation, []) is not None):
+    if len(document) <= SMALL_BYTES:
         return
-    if has_too_many_members(document):
-        what = shown(path) if path else "The body"
-        raise InvalidRequest(f"{what} has over {MEMBERS} items, which is more than any list or map here may have.")
-    if is_list and is_array(document):
-        for index, item in enumerate(msgspec.json.decode(document, type=list[Raw])):
-            _check_members(get_args(bare(annotation))[0], item, f"{path}[{index}]")
-    elif not is_list and memoryview(document)[0] == ord("{"):
-        fields = as_object(document)
-        for name, kind in (members(annotation, list(fields)) or {}).items():
-            _check_members(kind, fields.get(name, NULL), f"{path}.{name}" if path else name)
+    kind = bare(annotation)
+    if get_origin(kind) is list and is_array(document):
+        if has_too_many_items(document) and (annotation != NameSet or has_too_many_strings(document)):
+            raise _too_many(path)
+        if members(item_kind := get_args(kind)[0], []) is not None:
+            for index, item in enumerate(msgspec.json.decode(document, type=list[Raw])):
+                _check_members(item_kind, item, f"{path}[{index}]")
+    elif members(kind, []) is not None and memoryview(document)[0] == ord("{"):
+        if (fields := fields_within_limit(document)) is None:
+            raise _too_many(path)
+        for name, field_kind in (members(kind, list(fields)) or {}).items():
+            _check_members(field_kind, fields.get(name, NULL), f"{path}.{name}" if path else name)
+
+
+def _too_many(path: str) -> InvalidRequest:
+    what = shown(path) if path else "The body"
+    return InvalidRequest(f"{what} has over {MEMBERS} items, which is more than any list or map here may have.")
 
 
 def _checked(annotation: Any, document: Raw, path: str, strict: bool) -> Raw:

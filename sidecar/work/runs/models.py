@@ -13,7 +13,7 @@ from sidecar.core.errors import InvalidRequest, SidecarError
 from sidecar.core.formats.documents import NULL
 from sidecar.core.formats.fields import Choice, Duration, Name, OwnType, Priority, Timeout
 from sidecar.core.formats.limits import NAME_BYTES
-from sidecar.core.formats.models import Model, decode
+from sidecar.core.formats.models import Model, NameSet, decode
 from sidecar.core.formats.names import check_name, shown
 from sidecar.core.formats.tenants import TenantName
 from sidecar.messaging.events.models import PUBLISH
@@ -53,7 +53,7 @@ class TaskRequest(Model):
     """The subscription that gets it, whatever its `types`. The task waits for one that does not exist yet."""
     manual: bool = False
     """In place of `to`: nobody gets it, and it waits to be resolved."""
-    needs: list[str] = msgspec.field(default_factory=list)
+    needs: NameSet = msgspec.field(default_factory=list)
     """The tasks that must be done first. If their results are over 16 MiB, it fails as `too_large`."""
     quorum: Annotated[int, Meta(ge=1)] | None = None
     """How many of them are enough. The others run on."""
