@@ -39,10 +39,11 @@ class Ask(NamedTuple):
 
 @dataclass(slots=True)
 class PlainAck:
-    """An ack without a body, which the first claim after it takes along, so that both are in one batch."""
+    """An ack with a `result` at most, which the first claim after it takes along, so that both are in one batch."""
 
     id: str
     receipt: str | None
+    args: Mapping[str, object]  # of its script
     is_sent: bool = False
     reply: dict[str, Any] | None = None
 
@@ -100,7 +101,7 @@ class Dispatcher:
         if taker:
             args["wait_ms"] = milliseconds(taker.wait) + 1
         if ack:
-            acked = self._kernel.scripts.submit(store.ACK, {"id": ack.id, "parts": ()}, ack.receipt)
+            acked = self._kernel.scripts.submit(store.ACK, ack.args, ack.receipt)
             ack.is_sent = True
         reply = self._kernel.scripts.submit(store.CLAIM, {**args, "after": ack.id} if ack else args, receipt)
         try:
@@ -131,7 +132,7 @@ class Dispatcher:
     async def _finish_ack(self, ack: PlainAck, result: Result) -> None:
         scripts = self._kernel.scripts
         if result.refusal and result.refusal.code in scripts.remedies:
-            ack.reply = await scripts.call(store.ACK, {"id": ack.id, "parts": ()}, ack.receipt)
+            ack.reply = await scripts.call(store.ACK, ack.args, ack.receipt)
         else:
             ack.reply = await scripts.finish(store.ACK, result)
 

@@ -22,8 +22,15 @@ from sidecar.messaging.queues.models import SUBSCRIPTIONS, Extend, Forget, Nack,
 _DELIVERY_ID = re.compile(r"[0-9a-f]{32}")
 ERROR_CHARACTERS = 4096
 _PROGRESS_BYTES = 4096
+# The fields of an ack whose parts need no more rights, and have no `around` or `after`.
+PLAIN_FIELDS = frozenset(["result"])
 
 Reply = dict[str, Any]
+
+
+def _ack_args(delivery_id: str, prepared: list[tuple[AckPart, object]] | None) -> dict[str, object]:
+    values = None if prepared is None else [{"module": part.lua_module, "value": it} for part, it in prepared]
+    return {"id": delivery_id, "parts": values}
 
 
 class Settler:
@@ -61,16 +68,15 @@ class Settler:
     async def ack(self, delivery_id: str, fields: Fields, receipt: str | None = None) -> Reply:
         self.check_ack(fields)
         await self.require_settleable(delivery_id)
-        parts = [part for part in self._parts if fields.get(part.field, NULL) != NULL]
+        parts = self._parts_in(fields)
         # Here rather than in the operation, since callbacks and status requests are answered with acks too.
         if self._enforcer.has_policy:
             await self._enforcer.require(await self.needs_for(delivery_id))
             for part in parts:
                 await self._enforcer.require(part.needs(fields[part.field]))
         prepared = await self._prepare(delivery_id, fields, parts) if parts else []
-        values = None if prepared is None else [{"module": part.lua_module, "value": it} for part, it in prepared]
         send: Callable[[], Awaitable[Reply]]
-        send = partial(self._scripts.call, store.ACK, {"id": delivery_id, "parts": values}, receipt)
+        send = partial(self._scripts.call, store.ACK, _ack_args(delivery_id, prepared), receipt)
         for part, value in prepared or ():
             send = partial(part.around, value, send) if part.around else send
         reply = None
@@ -81,6 +87,15 @@ class Settler:
             for part in parts:
                 if part.after:
                     part.after(fields[part.field], reply)
+
+    async def prepare_plain(self, delivery_id: str, fields: Fields) -> dict[str, object]:
+        """The script's arguments, for a caller who sends it. `fields` are `PLAIN_FIELDS` at most."""
+        self.check_ack(fields)
+        parts = self._parts_in(fields)
+        return _ack_args(delivery_id, await self._prepare(delivery_id, fields, parts) if parts else [])
+
+    def _parts_in(self, fields: Fields) -> list[AckPart]:
+        return [part for part in self._parts if fields.get(part.field, NULL) != NULL]
 
     async def ack_with(self, delivery_id: str, lua_module: str, value: object) -> None:
         """For the sidecar's own subscriptions: an ack with a part that agents cannot send."""

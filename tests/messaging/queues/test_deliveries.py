@@ -167,21 +167,22 @@ async def test_an_ack_can_take_the_next_deliveries(sidecar, delivery):
     assert (await sidecar.settle("ack", delivery, next="50ms")).ok()["deliveries"] == []
 
 
-async def test_a_plain_ack_shares_its_batch_with_the_next_claim_which_a_refusal_stops(fleet, sidecar):
+@pytest.mark.parametrize("body", [None, {"result": "A draft."}])
+async def test_a_plain_ack_shares_its_batch_with_the_next_claim_which_a_refusal_stops(fleet, sidecar, body):
     await sidecar.subscribe(max_in_flight=1)
     ids = await sidecar.publish_many(3)
     first, key = await sidecar.take(), {"Idempotency-Key": "k"}
 
     async with batches_of(fleet) as batches:
-        (second,) = (await sidecar.settle("ack", first, next=0, headers=key)).ok()["deliveries"]
+        (second,) = (await sidecar.settle("ack", first, body, next=0, headers=key)).ok()["deliveries"]
 
     assert second["event"]["id"] == ids[1]
     assert any("delivery.acked" in it.text and "delivery.dispatched" in it.text for it in batches)
-    assert (await sidecar.settle("ack", first, next=0, headers=key)).ok()["deliveries"] == [second]
+    assert (await sidecar.settle("ack", first, body, next=0, headers=key)).ok()["deliveries"] == [second]
 
     await sidecar.subscribe(max_in_flight=2)
     await fleet.write("DEL", fleet.key(f"delivery:{second['id']}"))  # lost, and its sidecar has not heard
-    (await sidecar.settle("ack", second, next=0)).problem(409, "delivery_lost")
+    (await sidecar.settle("ack", second, body, next=0)).problem(409, "delivery_lost")
     third = await sidecar.take()
     assert (third["event"]["id"], third["attempt"]) == (ids[2], 1)
     records = await until_audited(fleet, "delivery.dispatched", 3)

@@ -30,6 +30,16 @@ async def test_a_join_gets_its_needs_results_and_clocks(sidecar, other):
     assert await announcements(sidecar) == [*(("task.done", name) for name in order), ("run.done", None)]
 
 
+async def test_an_ack_with_next_keeps_its_result_and_takes_the_task_that_it_released(sidecar):
+    await submit(sidecar, {"a": task(), "b": task("a")})
+    first = await sidecar.take()
+    (await sidecar.settle("ack", first, {"result": "x" * 2**21}, next=0)).problem(413)
+
+    (second,) = (await sidecar.settle("ack", first, {"result": [1]}, next=10)).ok()["deliveries"]
+
+    assert second["results"] == {"a": [1]}
+
+
 async def test_everyone_who_waits_for_the_end_is_woken(fleet, sidecar):
     sidecars = [await fleet.start(tick="1h") for _ in range(3)]
     await submit(sidecar, {"only": task()})

@@ -24,7 +24,7 @@ from sidecar.messaging.queues.api.subscriptions import SubscriptionName
 from sidecar.messaging.queues.dispatching import Ask, Dispatcher, PlainAck
 from sidecar.messaging.queues.losses import Losses
 from sidecar.messaging.queues.models import SUBSCRIPTIONS, Claim, Delivery, DeliveryLost, Extend, Nack
-from sidecar.messaging.queues.settling import Settler
+from sidecar.messaging.queues.settling import PLAIN_FIELDS, Settler
 
 TAG = Tag("deliveries", "An event, claimed by one agent for one attempt.")
 
@@ -104,9 +104,10 @@ async def ack(
     up to 1 MiB, so join those to one key. `tasks` may need each other, or any task of the run.
     """
     receipt, fields = call.receipt, as_object(body)
-    if next is not None and not fields and (name := dispatcher.subscription_of(id)):
+    if next is not None and fields.keys() <= PLAIN_FIELDS and (name := dispatcher.subscription_of(id)):
         ask = Ask(name, max, receipt and f"{receipt}.next", ttl, call.connection)
-        return await _ack_and_take(settler, dispatcher, PlainAck(id, receipt), ask, next)
+        plain = PlainAck(id, receipt, await settler.prepare_plain(id, fields))
+        return await _ack_and_take(settler, dispatcher, plain, fields, ask, next)
     reply = await settler.ack(id, fields, receipt)
     name = reply.pop("subscription")
     if next is not None:
@@ -241,7 +242,9 @@ async def _take_after_ack(reply: dict[str, Any], dispatcher: Dispatcher, ask: As
     return _with_deliveries(reply, dispatcher, ask, deliveries)
 
 
-async def _ack_and_take(settler: Settler, dispatcher: Dispatcher, ack: PlainAck, ask: Ask, wait: float) -> Answer:
+async def _ack_and_take(
+    settler: Settler, dispatcher: Dispatcher, ack: PlainAck, fields: Fields, ask: Ask, wait: float
+) -> Answer:
     try:
         deliveries = await dispatcher.next(ask, wait, ack)
     except (BackendUnavailable, Draining, NotFound):
@@ -249,7 +252,7 @@ async def _ack_and_take(settler: Settler, dispatcher: Dispatcher, ack: PlainAck,
             raise
         deliveries = []
     # An ack needs less than a claim does, so it may work although no claim was tried.
-    reply = ack.reply or await settler.ack(ack.id, {}, ack.receipt)
+    reply = ack.reply or await settler.ack(ack.id, fields, ack.receipt)
     del reply["subscription"]
     return _with_deliveries(reply, dispatcher, ask, deliveries)
 
