@@ -18,6 +18,8 @@ SETTINGS = {
 }
 TENANTS, HISTORY = 5, 50
 WAIT = 30
+# Events this large fill each sidecar's cache of recent payloads before the sizes are judged.
+DATA = "x" * 30_000
 
 
 def provider_settings(url: str) -> dict[str, Any]:
@@ -74,12 +76,13 @@ class Load:
 
     async def _events(self, name: str, tenant: str) -> None:
         uri = (await self.home.post("/v1/artifacts", random.Random(name).randbytes(5000))).ok()["uri"]
-        event = {"type": "soak.ready", "subject": name, "tenant": tenant, "data": "x" * 500}
+        event = {"type": "soak.ready", "subject": name, "tenant": tenant, "data": DATA}
         (await self.home.post("/v1/events", [event | {"artifacts": [uri]}, event])).ok()
         await self.worker.nack(await self.worker.take("events", WAIT))
         for _ in range(2):
             state = [{"space": "local", "key": name, "value": name, "ttl": KEPT}]
-            await self.worker.ack(await self.worker.take("events", WAIT), emit=[{"type": "news.made"}], state=state)
+            emit = [{"type": "news.made", "data": DATA}]
+            await self.worker.ack(await self.worker.take("events", WAIT), emit=emit, state=state)
         for _ in range(2):
             await self.abroad.ack(await self.abroad.take("news", WAIT))
 

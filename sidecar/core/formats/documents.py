@@ -27,6 +27,11 @@ _object = msgspec.json.Decoder(Fields)
 _array = msgspec.json.Decoder(list[Raw])
 
 
+def trimmed(document: bytes) -> bytes:
+    """A copy to keep. What orjson returns takes 4 KiB at least, and up to 13 times its length."""
+    return bytes(memoryview(document))
+
+
 def read_document(body: bytes, nesting: int = NESTING) -> Raw:
     """Check encoding, depth and syntax. An empty body is `{}`."""
     body = body.removeprefix(codecs.BOM_UTF8)

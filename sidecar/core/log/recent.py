@@ -4,8 +4,10 @@ from collections import OrderedDict
 
 import msgspec
 
+from sidecar.core.formats.documents import trimmed
+
 _BUDGET_BYTES = 4 * 1024 * 1024
-_OVERHEAD_BYTES = 256
+_OVERHEAD_BYTES = 320
 _LARGEST_BYTES = 32 * 1024
 _CARGO_BYTES = 64 * 1024
 
@@ -20,7 +22,7 @@ class Recent:
     def add(self, sequence: int, key: str, body: bytes) -> None:
         if len(body) > _LARGEST_BYTES or sequence in self._payloads:
             return
-        self._payloads[sequence] = (key, body)
+        self._payloads[sequence] = (key, trimmed(body))
         self._size += len(body) + _OVERHEAD_BYTES
         while self._size > _BUDGET_BYTES:
             _, (_, oldest) = self._payloads.popitem(last=False)

@@ -3,6 +3,8 @@
 from collections import OrderedDict
 from dataclasses import dataclass
 
+from sidecar.core.formats.documents import trimmed
+
 _OVERHEAD_BYTES = 500
 
 
@@ -34,6 +36,7 @@ class Cache:
 
     def put(self, space: str, key: str, entry: Cached) -> None:
         self.drop(space, key)
+        entry.body = entry.body and trimmed(entry.body)
         self._entries[space, key] = entry
         self.size += _weight(entry)
         while self.size > self._max_bytes:
