@@ -3,6 +3,16 @@
 from typing import ClassVar, Self
 
 
+def drop_frames(error: BaseException | None) -> None:
+    """For an error that needs no traceback.
+
+    Its frames often lead back to it, through a variable, a future or a task. Such a cycle keeps all that they hold,
+    such as a body, until the garbage collector runs, and that is seldom.
+    """
+    while error and error.__traceback__:
+        error.__traceback__, error = None, error.__cause__ or error.__context__
+
+
 class SettingsError(Exception):
     """One line that names the setting."""
 
@@ -31,6 +41,8 @@ class SidecarError(Exception):
         return type(self)(f"{array}[{index}]: {self.detail}", **self.fields | {"index": index})
 
     def problem(self) -> dict[str, object]:
+        """What the caller gets. The error ends here."""
+        drop_frames(self)
         return {"status": self.status, "code": self.code, "detail": self.detail, **self.fields}
 
 

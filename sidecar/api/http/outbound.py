@@ -3,9 +3,11 @@
 import socket
 import ssl
 from functools import cache
+from typing import Any
 
 import aiohttp
 
+from sidecar.core.errors import drop_frames
 from sidecar.core.formats.limits import REQUEST_BYTES
 
 PROVIDER_HEADER_BYTES = 32 * 1024
@@ -32,9 +34,18 @@ def _trust() -> ssl.SSLContext:
     return context
 
 
+class _Connector(aiohttp.TCPConnector):
+    async def connect(self, *args: Any, **kwargs: Any) -> aiohttp.connector.Connection:
+        try:
+            return await super().connect(*args, **kwargs)
+        except aiohttp.ClientConnectorError as failure:
+            drop_frames(failure)  # aiohttp's have both the failure and the request
+            raise
+
+
 def connector(limit: int = 100, force_close: bool = False) -> aiohttp.TCPConnector:
     """For every session of the daemon, in which aiohttp's own has no certificates; see `cli/lean_aiohttp.py`."""
-    return aiohttp.TCPConnector(limit=limit, force_close=force_close, ssl=_trust(), socket_factory=_keepalive_socket)
+    return _Connector(limit=limit, force_close=force_close, ssl=_trust(), socket_factory=_keepalive_socket)
 
 
 async def only_once(request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType) -> aiohttp.ClientResponse:

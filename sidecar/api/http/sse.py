@@ -41,6 +41,7 @@ class EventStream:
 
     async def __aexit__(self, _: object, error: BaseException | None, __: TracebackType | None) -> bool:
         self._keeping_alive.cancel()
+        del self._keeping_alive  # a cancelled task keeps its frame, which would be a cycle around the request
         if isinstance(error, SidecarError):
             await self.send_error(error)
         return isinstance(error, SidecarError | ConnectionError)

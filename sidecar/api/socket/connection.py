@@ -79,6 +79,7 @@ class Connection:
                 elif kind is WSMsgType.BINARY:
                     self._refuse(None, InvalidRequest("Send text frames. Nothing of this binary one has run."))
         finally:
+            self._holder = None  # it leads back to this connection
             sending.cancel()
             self._sender.give_up()
             while self._running:

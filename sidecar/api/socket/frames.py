@@ -58,7 +58,7 @@ def read_frame(frame: str) -> Sequence[Message | Unreadable]:
         try:
             return [_read_item(value, text) for value, text in _split(frame)]
         except (ValueError, RecursionError) as error:
-            cause = f"the nesting limit is {NESTING} levels" if isinstance(error, RecursionError) else error
+            cause = f"the nesting limit is {NESTING} levels" if isinstance(error, RecursionError) else str(error)
             return [Unreadable(None, InvalidRequest(f"The frame is not valid JSON, so none of it has run: {cause}."))]
         except TooLarge as error:
             return [Unreadable(None, error)]

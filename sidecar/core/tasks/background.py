@@ -7,7 +7,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Itera
 from contextlib import asynccontextmanager, suppress
 from typing import Any, TypeVar
 
-from sidecar.core.errors import OUTAGES
+from sidecar.core.errors import OUTAGES, drop_frames
 
 log = logging.getLogger(__name__)
 
@@ -64,7 +64,11 @@ async def _logged(work: Coroutine[Any, Any, object]) -> None:
     try:
         await work
     except OUTAGES as outage:
+        drop_frames(outage)
         log.debug("background work postponed", extra={"work": name, "reason": outage.detail})
+    except asyncio.CancelledError as cancel:
+        drop_frames(cancel)  # the task keeps it
+        raise
     except Exception:
         log.exception("background work failed", extra={"work": name})
 
@@ -82,7 +86,8 @@ async def outlast_outages(attempt: Callable[[], Awaitable[T]]) -> T:
     while True:
         try:
             return await attempt()
-        except OUTAGES:
+        except OUTAGES as outage:
+            drop_frames(outage)
             await asyncio.sleep(next(waits))
 
 

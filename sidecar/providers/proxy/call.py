@@ -2,66 +2,46 @@
 
 import asyncio
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from http import HTTPStatus
-from typing import NamedTuple
 from urllib.parse import quote
 
-from aiohttp import ClientResponse, ClientSession, web
+from aiohttp import ClientResponse, web
 from multidict import CIMultiDict
 
 from sidecar.api.http.inflating import inflated_start
 from sidecar.api.http.replies import problem_reply
-from sidecar.api.policy.enforcer import Enforcer
 from sidecar.core.errors import SidecarError
 from sidecar.core.formats.limits import WAIT_SECONDS
 from sidecar.core.formats.names import shown
-from sidecar.core.tasks.background import Background
 from sidecar.messaging.budgets.models import BudgetExhausted
-from sidecar.messaging.budgets.service import BudgetService
 from sidecar.messaging.queues.models import DeliveryLost
 from sidecar.providers.provider import Provider
 from sidecar.providers.proxy import bill, metering, usage_chunk
-from sidecar.providers.proxy.account import USD, Account
-from sidecar.providers.proxy.bill import LONGEST_MODEL, Bill, Reported
+from sidecar.providers.proxy.bill import LONGEST_MODEL, Reported
+from sidecar.providers.proxy.facilities import Facilities
 from sidecar.providers.proxy.headers import end_to_end, for_provider
-from sidecar.providers.proxy.models import CallRecord, Estimate, Usage
+from sidecar.providers.proxy.models import CallRecord, Usage
 from sidecar.providers.proxy.options import read_options
+from sidecar.providers.proxy.payment import Payment
 from sidecar.providers.proxy.picking import Scalar
 from sidecar.providers.proxy.rate_limits import pause_for
 from sidecar.providers.proxy.reading import BodyReader, is_event_stream, is_media, media_type
-from sidecar.providers.proxy.registering import Registrar
 from sidecar.providers.proxy.target import Target
 from sidecar.providers.proxy.upload import Upload
 from sidecar.providers.proxy.upstream import Exchange
 from sidecar.providers.settings import Kind
 from sidecar.providers.usage import UsageFormat
-from sidecar.work.spending.models import CostCapBusy, CostCapReached, Payer
-from sidecar.work.spending.service import SpendingService
-from sidecar.work.usage.models import NANO
+from sidecar.work.spending.models import CostCapReached
 
 # How much of an error, or of a new job, may be read before the caller is answered.
 HELD_BYTES = 1024 * 1024
-# A gateway gave up, and the model behind it may have run all the same.
-_MAY_HAVE_RUN = (502, 504, 524)
 # Their chats report no usage in a stream unless it is asked for. Mistral's always does, and refuses the option.
 _ASKED_FOR_USAGE = (Kind.OPENAI, Kind.ANTHROPIC, Kind.GEMINI)
 
 
-class Facilities(NamedTuple):
-    session: ClientSession
-    background: Background
-    budgets: BudgetService
-    spending: SpendingService
-    caller: Enforcer
-    registrar: Registrar
-    recent_usage: metering.RecentUsage
-    report: Callable[[CallRecord], None]
-    now: Callable[[], float]
-
-
 class Call:
-    """Every call, recorded or not, passes `_reserve` before it is sent, and `_settle` once, however it ends."""
+    """Every call, recorded or not, is reserved before it is sent, and settled once, however it ends."""
 
     def __init__(
         self,
@@ -78,31 +58,19 @@ class Call:
         self._options = options = read_options(request.headers, provider.settings)
         self._began = time.monotonic()
         self._record = CallRecord(provider.name, target.operation, options.traceparent, time.time())
-        self._account = (
-            Account(facilities.budgets, facilities.background, facilities.caller, provider, options)
-            if options.budgets
-            else None
-        )
         self._asked_paths = _request_paths(target)
         may_name_model = target.unlisted_path and media_type(request.headers) == "application/json"
         self._upload = Upload(request, ("model",) if may_name_model else self._asked_paths)
-        self._payer = Payer(delivery, options.run, options.tenant)
-        self._bill = Bill(facilities.spending, facilities.now, provider, target, self._upload, self._payer)
-        self._is_charged = self._bill.is_due and (any(self._payer) or facilities.caller.is_bound)  # to someone
-        self._charges_usd = self._bill.is_due and self._account is not None and provider.settings.charge_usd
-        self._deadline = 0.0  # of all its waiting for caps and budgets
-        self._reserving: asyncio.Task[None] | None = None
-        self._taking: asyncio.Task[None] | None = None
+        self._payment = Payment(facilities, provider, target, options, self._upload, delivery)
         self._saved: int | None = None  # by a replay
         self._job_tenant: str | None = None
         self._usage_filter: usage_chunk.UsageChunkFilter | None = None
         self._exchange = Exchange(facilities.session, provider)
-        self._estimate: Estimate | None = None
         self._reader: BodyReader | None = None
         self._held = b""  # of the reply: read, and not yet passed on
         self._reply_headers: CIMultiDict[str] = CIMultiDict()
         self._registering: asyncio.Task[object] | None = None
-        self._reads_reply = self._account is not None or options.job is not None or self._is_charged
+        self._reads_reply = bool(options.budgets) or options.job is not None or self._payment.is_priced
         self._response: web.StreamResponse | None = None  # once the caller may have its status
 
     async def serve(self, is_token: Callable[[str], bool]) -> web.StreamResponse:
@@ -140,9 +108,9 @@ class Call:
     async def _forward(self, headers: CIMultiDict[str]) -> web.StreamResponse:
         if self._registers:
             await self._facilities.registrar.require_ready()
-        await self._reserve()
+        await self._payment.reserve()
         if self._registers:
-            self._job_tenant = await self._facilities.caller.tenant_for(None, self._bill.tenant)
+            self._job_tenant = await self._facilities.caller.tenant_for(None, self._payment.bill.tenant)
         self._record.admitted_after = time.monotonic() - self._began
         self._ask_for_usage(headers)
         await (self._open_even_if_left(headers) if self._registers else self._open(headers))
@@ -172,67 +140,16 @@ class Call:
 
     async def _prepare(self) -> None:
         """Read as much of the request as its estimates need."""
-        settings, inference, is_priced = (
-            self._provider.settings,
-            self._target.inference,
-            self._is_charged or self._charges_usd,
-        )
-        if inference and (is_priced or settings.ask_usage):
+        if self._target.inference and (self._payment.is_priced or self._provider.settings.ask_usage):
             await self._upload.spool()  # SDKs write the model and the options after the messages
         elif self._asked_paths or self._request.content.is_eof():
             await self._upload.read_start()
-        if is_priced:
-            await self._bill.load_prices()
-        if inference and (is_priced or self._account):
-            self._estimate = metering.estimate(inference, settings, self._upload.fields, *self._upload.sample())
-        elif self._account and (path := self._target.unlisted_path):
-            self._estimate = self._facilities.recent_usage.estimate(self._provider.name, path)
-        self._deadline = time.monotonic() + self._options.wait
-
-    def _begin_reserving(self, with_budgets: bool, unless_replayed: tuple[str, str] | None = None) -> None:
-        """Caps and budgets are asked in one round trip to Redis, behind any script that this task submits next."""
-        if self._account and with_budgets:
-            self._taking = asyncio.create_task(self._take())
-        if self._is_charged:
-            wait = 0 if self._taking else self._options.wait
-            self._reserving = asyncio.create_task(self._bill.reserve(self._estimate, wait, unless_replayed))
-
-    async def _reserve(self) -> None:
-        if self._is_charged and not self._reserving:
-            self._begin_reserving(with_budgets=True)
-        try:
-            if self._reserving:
-                await self._reserving
-        except CostCapBusy:
-            if not self._taking:
-                raise
-            self._stop_reserving()  # others need the budgets while this call waits for its cap
-            await self._bill.reserve(self._estimate, max(0, self._deadline - time.monotonic()), None)
-        await (self._taking or self._take())
-
-    def _stop_reserving(self) -> None:
-        for task in (self._reserving, self._taking):
-            if task and not task.cancel() and not task.cancelled():
-                task.exception()
-        self._reserving = self._taking = None
-        if self._account:
-            self._account.settle(self._corrections())
-
-    async def _take(self) -> None:
-        if not self._account:
-            return
-        cost: dict[str, float] = {"requests": 1, **(metering.token_cost(self._estimate) if self._estimate else {})}
-        nanos = self._bill.usual_cost(self._estimate) if self._charges_usd else None
-        await self._account.take(cost if nanos is None else cost | {USD: nanos / NANO}, self._deadline)
-        if self._charges_usd and nanos is None and self._account.limits_usd:
-            raise self._bill.unpriced("has a budget in dollars")
+        await self._payment.estimate()
 
     def _ask_for_usage(self, headers: CIMultiDict[str]) -> None:
         settings, fields = self._provider.settings, self._upload.fields
-        is_needed = self._payer.delivery or self._bill.is_capped or self._charges_usd
-        is_wanted = (
-            is_needed and settings.kind in _ASKED_FOR_USAGE if settings.ask_usage is None else settings.ask_usage
-        )
+        is_needed = self._payment.needs_usage and settings.kind in _ASKED_FOR_USAGE
+        is_wanted = is_needed if settings.ask_usage is None else settings.ask_usage
         is_silent = fields.get("stream") is True and fields.get("stream_options.include_usage") is not True
         is_chat = (self._target.post_path or "").endswith("/completions")
         if is_wanted and is_silent and is_chat and (size := self._upload.ask_for_usage()):
@@ -283,9 +200,9 @@ class Call:
         finally:
             # Its headers alone are reason enough, should its body break.
             is_limited = reply.status == HTTPStatus.TOO_MANY_REQUESTS
-            now = self._facilities.now()
-            if self._account and is_limited and (seconds := pause_for(self._provider, reply.headers, body, now)):
-                await self._account.pause(seconds)
+            now, account = self._facilities.now(), self._payment.account
+            if account and is_limited and (seconds := pause_for(self._provider, reply.headers, body, now)):
+                await account.pause(seconds)
         if (reply.status >= 500 or reply.status == HTTPStatus.REQUEST_TIMEOUT) and self._creates_job:
             self._reply_headers["x-should-retry"] = "false"
         self._hide_key(body)
@@ -374,22 +291,12 @@ class Call:
         record.usage = self._usage()
         if record.usage and (path := self._target.unlisted_path):
             self._facilities.recent_usage.note(self._provider.name, path, record.usage)
-        self._settle()
+        if record.is_replayed:
+            self._payment.settle_replay(self._saved)
+        else:
+            self._payment.settle(self._exchange, self._reported(record.usage))
         record.ended_after = time.monotonic() - self._began
         self._facilities.report(record)
-
-    def _settle(self) -> None:
-        """The record has its usage by now. A replay was never sent, so whatever was reserved for it goes back."""
-        self._stop_reserving()
-        reported = self._reported(self._record.usage) if self._may_have_run else None
-        if ending := self._bill.replayed(self._saved) if self._record.is_replayed else self._bill.ending(reported):
-            self._facilities.background.errand(ending)
-
-    @property
-    def _may_have_run(self) -> bool:
-        reply = self._exchange.reply
-        is_refused = reply and reply.status >= HTTPStatus.MULTIPLE_CHOICES and reply.status not in _MAY_HAVE_RUN
-        return self._exchange.was_sent and not is_refused
 
     def _reported(self, usage: Usage | None) -> Reported:
         return Reported(usage, self._reader.found() if self._reader else {})
@@ -402,22 +309,6 @@ class Call:
             return None  # a cancel or an update shows a stored object, with what an earlier call used
         is_final = self._exchange.is_whole or (inference is not None and not inference.has_running_totals)
         return metering.reported_usage(self._usage_formats, fields, is_final)
-
-    def _corrections(self) -> Mapping[str, float]:
-        """What the call turned out to cost. In any dimension that is left out, what was taken stands."""
-        no_tokens = metering.token_cost(Estimate(0, 0))
-        if not self._exchange.was_sent:
-            return {"requests": 0, USD: 0, **no_tokens}
-        if not self._may_have_run:
-            return {USD: 0, **no_tokens}
-        if usage := self._record.usage:
-            cost: dict[str, float] = {**metering.token_cost(self._estimate or Estimate(0, 0), usage)}
-            has_usd = self._charges_usd and self._account and self._account.limits_usd
-            if has_usd and self._bill.is_exact(reported := self._reported(usage)):
-                cost[USD] = (self._bill.charge(reported).cost or 0) / NANO
-            return cost
-        # Another call's usage is too weak an estimate to stand against a whole reply that has none.
-        return no_tokens if self._target.unlisted_path and self._exchange.is_whole else {}
 
 
 def _request_paths(target: Target) -> tuple[str, ...]:

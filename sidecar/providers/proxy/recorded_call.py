@@ -1,8 +1,9 @@
 """A call under a delivery. It is answered from a recording, or else its reply becomes one."""
 
 import asyncio
+from collections.abc import Mapping
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, partial
 
 from aiohttp import ClientResponse, web
 from multidict import CIMultiDict
@@ -11,9 +12,10 @@ from sidecar.api.http.guards import SDK_KEY_HEADERS
 from sidecar.core.errors import SidecarError
 from sidecar.core.log.blobs import BlobMissing
 from sidecar.providers.provider import Provider
-from sidecar.providers.proxy.call import HELD_BYTES, Call, Facilities
+from sidecar.providers.proxy.call import HELD_BYTES, Call
 from sidecar.providers.proxy.delivery import UnderDelivery
 from sidecar.providers.proxy.endings import Ending
+from sidecar.providers.proxy.facilities import Facilities
 from sidecar.providers.proxy.matching import RequestDigest
 from sidecar.providers.proxy.reading import is_event_stream, media_type
 from sidecar.providers.proxy.recording import PATIENCE_SECONDS, Recording, read_recording
@@ -76,16 +78,14 @@ class RecordedCall(Call):
         self._may_have_recording = True
         while True:
             # Caps let a replay pass. Budgets cannot tell one, so they are asked only where none is to be expected.
-            self._begin_reserving(self._delivery.is_fresh, unless_replayed=(digest, self._delivery.call))
+            self._payment.begin_reserving(self._delivery.is_fresh, unless_replayed=(digest, self._delivery.call))
             if not (entry := await self._delivery.begin(digest, self._about)):
                 self._may_have_recording = False
                 return None
-            if self._reserving:
-                await self._reserving  # it says whom the saving is for
-            self._stop_reserving()
+            await self._payment.stop_for_replay()
             with suppress(BlobMissing):
                 return await self._replay(entry)
-            if release := self._bill.ending(None):
+            if release := self._payment.bill.ending(None):
                 await release
             await self._delivery.forget()
 
@@ -119,7 +119,8 @@ class RecordedCall(Call):
             return
         is_sse = media_type(reply.headers) == "text/event-stream"
         ending = Ending(self._target.inference is not None) if is_sse else None
-        self._recording = Recording(self._delivery.put_blob, self._reply_headers, ending, self._without_keys)
+        redact = partial(_without_keys, self._provider, self._request.headers)
+        self._recording = Recording(self._delivery.put_blob, self._reply_headers, ending, redact)
         if self._output:
             self._output.expect(reply.headers)
         await super()._take_success(reply)
@@ -130,14 +131,6 @@ class RecordedCall(Call):
             await self._finish_recording()
             if self._delivery.recording and self._delivery.fault:
                 self._reply_headers["Sidecar-Not-Recorded"] = self._delivery.fault
-
-    def _without_keys(self, data: bytes) -> bytes:
-        if not self._provider.settings.api_key:
-            for name in SDK_KEY_HEADERS:
-                key = self._request.headers.get(name, "").rpartition(" ")[2]
-                if len(key) >= _SHORTEST_KEY:
-                    data = data.replace(key.encode(errors="replace"), b"[key]")
-        return self._provider.redact_body(data, _SHORTEST_KEY)
 
     async def _read_and_say(self) -> bytes:
         piece = await super()._read()
@@ -183,7 +176,7 @@ class RecordedCall(Call):
                 self._recording = None
             else:
                 self._may_have_recording = True
-                cost = self._bill.charge(self._reported(self._usage())).cost
+                cost = self._payment.bill.charge(self._reported(self._usage())).cost
                 self._delivery.record(self._about, self._exchange.reply.status, self._recording, cost)
         if self._output:
             await self._output.flush()
@@ -197,3 +190,12 @@ class RecordedCall(Call):
         if self._output:
             self._output.close()
         super()._finish()
+
+
+def _without_keys(provider: Provider, headers: Mapping[str, str], data: bytes) -> bytes:
+    if not provider.settings.api_key:
+        for name in SDK_KEY_HEADERS:
+            key = headers.get(name, "").rpartition(" ")[2]
+            if len(key) >= _SHORTEST_KEY:
+                data = data.replace(key.encode(errors="replace"), b"[key]")
+    return provider.redact_body(data, _SHORTEST_KEY)

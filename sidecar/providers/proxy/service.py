@@ -14,8 +14,9 @@ from sidecar.core.kernel import Kernel
 from sidecar.core.tracing.tracer import Tracer
 from sidecar.messaging.budgets.service import BudgetService
 from sidecar.providers.provider import Providers
-from sidecar.providers.proxy.call import Call, Facilities
+from sidecar.providers.proxy.call import Call
 from sidecar.providers.proxy.delivery import Deliveries, UnderDelivery
+from sidecar.providers.proxy.facilities import Facilities
 from sidecar.providers.proxy.metering import RecentUsage
 from sidecar.providers.proxy.models import CallRecord
 from sidecar.providers.proxy.options import Under

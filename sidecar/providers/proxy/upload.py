@@ -10,7 +10,7 @@ from aiohttp import web
 from aiohttp.http import HttpProcessingError
 
 from sidecar.api.http.inflating import inflated_start
-from sidecar.core.errors import InvalidRequest, StorageFull, TooLarge
+from sidecar.core.errors import InvalidRequest, StorageFull, TooLarge, drop_frames
 from sidecar.providers.proxy import usage_chunk
 from sidecar.providers.proxy.picking import Scalar
 from sidecar.providers.proxy.reading import BodyReader
@@ -107,6 +107,7 @@ class Upload:
         return len(self._start) + self._spooled + len(self._ending)
 
     def close(self) -> None:
+        drop_frames(self._request.content.exception())
         if self._spool:
             with suppress(OSError):  # it flushes first, which fails again on a full disk
                 self._spool.close()

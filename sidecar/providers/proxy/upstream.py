@@ -9,7 +9,7 @@ from multidict import CIMultiDict
 from yarl import URL
 
 from sidecar.api.http.outbound import PROVIDER_HEADER_BYTES, connector, only_once
-from sidecar.core.errors import SidecarError
+from sidecar.core.errors import SidecarError, drop_frames
 from sidecar.core.formats.durations import describe_duration
 from sidecar.core.formats.names import shown
 from sidecar.providers.provider import Provider
@@ -35,17 +35,22 @@ def open_session() -> aiohttp.ClientSession:
 
 
 async def _note_sending(session: object, context: SimpleNamespace, details: object) -> None:
-    context.trace_request_ctx["exchange"].was_sent = True
+    context.trace_request_ctx["was_sent"] = True
 
 
 class Exchange:
     def __init__(self, session: aiohttp.ClientSession, provider: Provider) -> None:
-        self.was_sent = False  # at least in part
         self.reply: aiohttp.ClientResponse | None = None
         self.is_whole = False
         self._session = session
         self._provider = provider
         self._patience = provider.settings.reply_timeout
+        self._traced = {"was_sent": False}  # the reply keeps this, so it must not lead back to the reply
+
+    @property
+    def was_sent(self) -> bool:
+        """At least in part."""
+        return self._traced["was_sent"]
 
     async def send(self, method: str, url: URL, headers: CIMultiDict[str], upload: Upload) -> aiohttp.ClientResponse:
         """Returns once the reply's headers are in."""
@@ -65,7 +70,7 @@ class Exchange:
                     data=upload.body(on_progress),
                     allow_redirects=False,
                     timeout=aiohttp.ClientTimeout(connect=_CONNECT_SECONDS, sock_read=self._patience),
-                    trace_request_ctx={"exchange": self},
+                    trace_request_ctx=self._traced,
                 )
         except _FAILURES as failure:
             raise self._explain(failure) from None
@@ -90,6 +95,7 @@ class Exchange:
             self.reply.close()
 
     def _explain(self, failure: Exception) -> SidecarError:
+        drop_frames(failure)  # aiohttp keeps it
         # Never the failure's own text, which may quote a URL or a header with a key in it.
         who = f"The provider {shown(self._provider.name)}"
         if not self.was_sent:

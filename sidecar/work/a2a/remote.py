@@ -42,7 +42,9 @@ class Trouble(Exception):
 class Busy(Trouble):
     """The agent has not taken the call."""
 
-    delay: Duration | None = None
+    def __init__(self, detail: str, delay: Duration | None = None) -> None:
+        super().__init__(detail)
+        self.delay = delay
 
 
 class Broken(Trouble):
@@ -52,7 +54,9 @@ class Broken(Trouble):
 class Refusal(Trouble):
     """A JSON-RPC error."""
 
-    code = 0
+    def __init__(self, detail: str, code: int) -> None:
+        super().__init__(detail)
+        self.code = code
 
 
 class _Wire(Struct, rename="camel"):
@@ -199,9 +203,8 @@ class Remote:
         async with self._post(method, params, seconds) as answer:
             reply = await self._decoded(answer, _Reply[kind], f"answer to {method}")  # type: ignore[valid-type]
         if error := reply.error:
-            refusal = Refusal(f"The outside agent refused {method} with {error.code}. {self.quote(error.message)}")
-            refusal.code = error.code
-            raise refusal
+            detail = f"The outside agent refused {method} with {error.code}. {self.quote(error.message)}"
+            raise Refusal(detail, error.code)
         if reply.result is None:
             raise Trouble(f"The outside agent's answer to {method} has no result.")
         return reply.result
@@ -237,9 +240,7 @@ class Remote:
             complaint = f"The outside agent's {what} has the status {reply.status}. "
             complaint += self.quote(body.decode(errors="replace"))
             if reply.status in _BUSY:
-                busy = Busy(complaint)
-                busy.delay = delay_in(reply.headers.get("Retry-After", ""))
-                raise busy
+                raise Busy(complaint, delay_in(reply.headers.get("Retry-After", "")))
             raise (Broken if reply.status >= HTTPStatus.INTERNAL_SERVER_ERROR else Trouble)(complaint)
         try:
             return msgspec.json.decode(read_document(body), type=kind)

@@ -126,3 +126,4 @@ class Tails:
             if not tail.readers:
                 del self._by_path[path]
                 self._kernel.background.errand(link.unlisten(tail.listener))
+                del tail.listener  # it leads back to the tail, whose messages would wait for the garbage collector

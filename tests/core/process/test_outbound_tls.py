@@ -40,4 +40,4 @@ def test_every_session_of_the_daemon_has_the_connector_with_certificates():
     sessions = [it for text in sources.values() for it in re.findall(r"ClientSession\(\s*(.*)", text)]
 
     assert sessions and [it for it in sessions if "connector=connector" not in it] == []
-    assert [path.name for path, text in sources.items() if "TCPConnector(" in text] == ["outbound.py"]
+    assert [path.name for path, text in sources.items() if "TCPConnector" in text] == ["outbound.py"]

@@ -13,7 +13,7 @@ import msgspec
 import orjson
 from msgspec import Raw, Struct
 
-from sidecar.core.errors import SidecarError, TooLarge
+from sidecar.core.errors import SidecarError, TooLarge, drop_frames
 
 # How long a result that nobody has confirmed can still be undone. After that, what it grants is left to expire.
 UNDO_SECONDS = 15 * 60
@@ -38,6 +38,7 @@ class Problem(Struct):
 
     @classmethod
     def of(cls, error: SidecarError) -> "Problem":
+        drop_frames(error)
         documents = {name: orjson.dumps(it) for name, it in error.fields.items() if isinstance(it, orjson.Fragment)}
         fields = {name: it for name, it in error.fields.items() if name not in documents}
         return cls(error.code, error.detail, error.retry_after, fields, documents)
