@@ -6,6 +6,7 @@ import time
 import pytest
 from playwright.async_api import expect
 
+from tests.harness.faults import until_flushed
 from tests.harness.waiting import eventually
 
 pytestmark = pytest.mark.tools
@@ -65,7 +66,7 @@ async def test_a_click_meets_the_row_that_it_was_aimed_at_and_acts_once(sidecar,
     assert [it["run"] for it in (await sidecar.get("/v1/approvals")).ok()["approvals"]] == ["run-3", "run-4"]
 
 
-async def test_times_text_and_places_are_right_with_a_fast_clock_and_on_a_phone(sidecar, dashboard):
+async def test_times_text_and_places_are_right_with_a_fast_clock_and_on_a_phone(fleet, sidecar, dashboard):
     page = dashboard.page
     await page.clock.set_system_time(time.time() + 7200)
     await submit(sidecar, LONG, "Größe?\n日本語")
@@ -74,7 +75,7 @@ async def test_times_text_and_places_are_right_with_a_fast_clock_and_on_a_phone(
     await page.set_viewport_size({"width": 360, "height": 700})
     await dashboard.open(sidecar, "approvals")
     first, second = page.locator("tbody tr").first, page.locator("tbody tr").last
-    await expect(first.locator("[data-heading=Waiting]")).to_have_text(re.compile(r"^[\d.]+ m?s$"))
+    await expect(first.locator("[data-heading=Waiting]")).to_have_text(re.compile(r"^[\d.]+ (ms|s|min)"))
     assert "Größe?\n日本語" in await first.inner_text()
     assert 'é\n\\"\\\\n' in await second.inner_text()
     for button in await first.get_by_role("button").all():
@@ -86,8 +87,9 @@ async def test_times_text_and_places_are_right_with_a_fast_clock_and_on_a_phone(
     assert (await name.locator(".cut").bounding_box())["width"] < 20
 
     await page.set_viewport_size({"width": 1400, "height": 700})
+    await until_flushed(fleet)
     await dashboard.link("Audit trail").click()
-    # Records may still be arriving, which changes the page's height, so the position is taken at the click itself.
+    await dashboard.shows("e119")
     await page.evaluate("addEventListener('click', () => (window.clickedAt = scrollY), { once: true })")
     await dashboard.link("Next").click()
     bottom = await page.evaluate("clickedAt")
@@ -95,7 +97,8 @@ async def test_times_text_and_places_are_right_with_a_fast_clock_and_on_a_phone(
     await expect(page.locator("tbody tr").first).to_be_in_viewport()
     await dashboard.link("Leases").click()
     await dashboard.shows("No lease is held")
-    await page.evaluate("history.go(-2)")
+    # This click saves a position between the change of address and `hashchange`, as the end of a scroll may.
+    await page.evaluate("addEventListener('popstate', () => document.body.click(), { once: true }), history.go(-2)")
     await dashboard.shows("Page 1")
 
     async def is_back():

@@ -22,7 +22,7 @@ let paintedParams = null;
 let place = null;
 
 function paint() {
-  const { view, params, wanted, data, error } = loader;
+  const { view, params, wanted, data } = loader;
   const isLocked = connection.state === "locked";
   document.title = `${isLocked ? "Sign in" : view.title(wanted)} · agent-sidecar`;
   Object.assign(shown, { page: params.page, filters: filtersOf(view, params) });
@@ -30,7 +30,7 @@ function paint() {
   (params === paintedParams ? render : renderAfresh)(root, page);
   paintedParams = params;
   setDialogsAside(isLocked);
-  if (place && !isLocked && params === wanted && (data || error)) {
+  if (place && !isLocked && params === wanted && data) {
     place();
     place = null;
   }

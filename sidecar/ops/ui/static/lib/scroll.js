@@ -3,10 +3,12 @@
 history.scrollRestoration = "manual";
 
 const SAVE_AFTER_MS = 150;
-let [saving, isArriving] = [null, false];
+let saving = null;
+// The address whose view is on the screen. The history moves on a while before `hashchange` says so.
+let placed = null;
 
 function save() {
-  if (!isArriving) history.replaceState({ scrolled: scrollY }, "");
+  if (location.href === placed) history.replaceState({ scrolled: scrollY }, "");
 }
 
 addEventListener("scroll", () => {
@@ -17,13 +19,13 @@ addEventListener("click", save, { capture: true });
 
 /** Call it when the address has changed, and call what it returns when the view has been loaded. */
 export function arrive(isSamePage) {
-  const scrolled = history.state?.scrolled;
+  const [address, scrolled] = [location.href, history.state?.scrolled];
   const turned = isSamePage && document.activeElement.closest(".pager")?.parentElement;
-  isArriving = true;
+  placed = null;
   if (!isSamePage) scrollTo(0, 0);
   return () => {
     if (scrolled != null) scrollTo(0, scrolled);
     else if (turned && turned.getBoundingClientRect().top < 0) turned.scrollIntoView();
-    isArriving = false;
+    placed = address;
   };
 }
