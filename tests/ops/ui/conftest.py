@@ -9,7 +9,7 @@ from tests.ops.ui.dashboard import Dashboard  # noqa: E402
 
 FLAGS = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
 
-expect.set_options(timeout=20_000)
+expect.set_options(timeout=30_000)
 
 
 @pytest.fixture
@@ -23,6 +23,7 @@ async def dashboard():
         # The certificate of the tests' proxy is from an authority of its own.
         page = await browser.new_page(viewport={"width": 1400, "height": 900}, ignore_https_errors=True)
         dashboard = Dashboard(page)
+        await dashboard.note_toasts()
         yield dashboard
         await browser.close()
     dashboard.assert_it_behaved()

@@ -4,6 +4,14 @@ from urllib.parse import urlencode
 
 from playwright.async_api import expect
 
+from tests.harness.waiting import eventually
+
+_NOTE_TOASTS = """new MutationObserver((changes) => {
+    for (const { target, addedNodes } of changes) {
+        if (target.id === "toasts") addedNodes.forEach((it) => noteToast(it.className, it.textContent));
+    }
+}).observe(document, { subtree: true, childList: true })"""
+
 
 class Dashboard:
     def __init__(self, page):
@@ -14,6 +22,7 @@ class Dashboard:
         self.expects_failed_requests = False
         self.origins = []  # that the page may call
         self._errors = []
+        self._toasts = []
         # A violation of the content security policy is logged as an error too.
         page.on("console", lambda message: message.type == "error" and self._note(message.text))
         page.on("pageerror", lambda error: self._note(str(error)))
@@ -22,6 +31,14 @@ class Dashboard:
     def _note(self, error):
         if not (self.expects_failed_requests and error.startswith("Failed to load resource")):
             self._errors.append(error)
+
+    async def note_toasts(self):
+        """A toast goes after a few seconds, so a slow test would miss it."""
+        await self.page.expose_function("noteToast", lambda style, text: self._toasts.append((style, text)))
+        await self.page.add_init_script(_NOTE_TOASTS)
+
+    async def has_toasted(self, text, tone=""):
+        await eventually(lambda: any(tone in style and text in " ".join(said.split()) for style, said in self._toasts))
 
     async def open(self, sidecar, view="", **params):
         self.origins = [sidecar.url]
@@ -42,7 +59,9 @@ class Dashboard:
         return self.page.get_by_role("link", name=name, exact=True)
 
     async def press(self, name):
-        await self.page.get_by_role("button", name=name, exact=True).first.click()
+        """A busy button ignores a click, and a busy view still has the buttons of the address before."""
+        idle = self.page.locator("button:not([aria-busy], [aria-busy] *)")
+        await self.page.get_by_role("button", name=name, exact=True).first.and_(idle).click()
 
     async def confirm(self, name, text=None):
         """Press a button that asks first."""

@@ -5,8 +5,9 @@ import json
 import pytest
 from playwright.async_api import expect
 
+from sidecar.cli.local.servers import free_port
 from tests.core.ha.conftest import fleet_on  # noqa: F401
-from tests.harness.clusters import SentinelGroup
+from tests.harness.clusters import SentinelGroup, command
 from tests.harness.faults import start
 from tests.ops.ui.proxy import proxy_to
 
@@ -116,9 +117,15 @@ async def test_it_follows_a_sentinel_failover(fleet_on, dashboard):  # noqa: F81
     await dashboard.shows("Who holds what")
     await dashboard.says("Live")
 
+    async def set_quorum(count):
+        for sentinel in fleet.redis.sentinels:
+            await command(sentinel, "SENTINEL", "SET", fleet.redis.name, "quorum", count)
+
+    await set_quorum(9)  # puts the failover off until the outage has been seen
     fleet.redis.nodes[0].kill()
     await dashboard.says("Closed")
     await dashboard.shows("Redis", "may be out of date", "Who holds what")
+    await set_quorum(2)
     await sidecar.until_ready(60)
     await dashboard.says("Live")
     await expect(dashboard.page.get_by_role("alert")).to_have_count(0)
@@ -131,7 +138,7 @@ async def test_it_follows_a_sentinel_failover(fleet_on, dashboard):  # noqa: F81
 
 
 async def test_it_says_when_the_namespace_is_closed_or_the_sidecar_gone_and_comes_back(own_fleet, dashboard):
-    sidecar, page = await own_fleet.start(), dashboard.page
+    sidecar, page = await own_fleet.start(listen=f"127.0.0.1:{free_port()}"), dashboard.page
     dashboard.expects_failed_requests = True
     await sidecar.subscribe("before")
     await dashboard.open(sidecar, "subscriptions")

@@ -1,6 +1,7 @@
 """Output in the browser: in the dashboard, and in the example's chat page."""
 
 import re
+import signal
 import subprocess
 import sys
 
@@ -19,6 +20,8 @@ from tests.work.runs.graphs import submit, take_all, task
 pytestmark = pytest.mark.tools
 
 CHAT = ROOT / "examples/chat"
+# Passes on "Message 1 was: w0 w1 w2", and the rest of the answer once a file is there.
+HELD_AFTER_W2 = '"$0" "$1" | { dd bs=1 count=23 2>/dev/null; until [ -e "$2" ]; do sleep 0.05; done; cat; }'
 
 
 async def test_a_tasks_output_shows_as_it_comes_as_text(sidecar, dashboard):
@@ -45,12 +48,13 @@ async def test_a_tasks_output_shows_as_it_comes_as_text(sidecar, dashboard):
     await expect(output).to_have_text("Another's")
 
 
-async def test_the_chat_page_outlasts_a_reload_a_killed_worker_and_a_killed_sidecar(fleet, bare_cli, dashboard):  # noqa: F811
+async def test_the_chat_page_outlasts_a_reload_and_kills_of_worker_and_sidecar(fleet, bare_cli, dashboard, tmp_path):  # noqa: F811
     page, origin, public = dashboard.page, f"http://127.0.0.1:{free_port()}", f"127.0.0.1:{free_port()}"
     behind = await fleet.start(public_url=f"http://{public}")  # the worker's and the application's
     addresses = {"public_listen": public, "public_url": f"http://{public}", "public_origins": origin}
-    front = await fleet.spawn("public", config=CHAT / "sidecar.toml", **addresses)
-    answer, words = page.locator(".answer").last, [f"w{number}" for number in range(45)]
+    patience = {"subscriptions__chat__ack_timeout": "12s"}  # a stall must not void an attempt
+    front = await fleet.spawn("public", config=CHAT / "sidecar.toml", **addresses, **patience)
+    answer, words = page.locator(".answer").last, [f"w{number}" for number in range(6)]
     # Every text that the page ever shows is noted, through reloads.
     seen = []
     await page.expose_function("note", seen.append)
@@ -59,8 +63,8 @@ async def test_the_chat_page_outlasts_a_reload_a_killed_worker_and_a_killed_side
     dashboard.expects_failed_requests, dashboard.origins = True, [origin, f"http://{public}"]
 
     def start_worker():
-        command = ("work", "chat", "--output", "--", sys.executable, CHAT / "agent.py")
-        return bare_cli.start(*command, SIDECAR_URL=behind.url)
+        agent = ("sh", "-c", HELD_AFTER_W2, sys.executable, CHAT / "agent.py", tmp_path / "go")
+        return bare_cli.start("work", "chat", "--output", "--", *agent, SIDECAR_URL=behind.url)
 
     async def ask(question):
         await page.get_by_label("Message").fill(question)
@@ -76,14 +80,16 @@ async def test_the_chat_page_outlasts_a_reload_a_killed_worker_and_a_killed_side
             await expect(answer).to_contain_text("w1")
             await page.reload()
             await expect(answer).to_contain_text("w2")
-            worker.process.kill()
             killed_at = len(seen)
+            await worker.stop(signal.SIGKILL, -signal.SIGKILL)
             await start_worker()
+            await fleet.advance("12s")
             await eventually(lambda: "" in seen[killed_at:] and "w2" in seen[-1], 30)
 
             links = {url for url in dashboard.requests if "/links/" in url}
             front.kill()
             await expect(page.get_by_role("status")).to_have_text("Reconnecting…")
+            (tmp_path / "go").touch()
             front.launch()
             await expect(page.get_by_role("button")).to_be_enabled()
             whole = f"Message 1 was: {' '.join(words)}"

@@ -1,5 +1,7 @@
 """Subscriptions and dead letters."""
 
+import re
+
 import pytest
 from playwright.async_api import expect
 
@@ -9,6 +11,7 @@ from tests.work.runs.graphs import submit, task
 pytestmark = pytest.mark.tools
 
 TRACEBACK = 'Traceback (most recent call last):\n  File "a.py", line 3\n    read()\nValueError: naïve'
+AGE = re.compile("1[1-4] min")  # the step of the clock, and what the test has taken
 
 
 def button(within, name):
@@ -31,7 +34,7 @@ async def test_subscriptions_show_trouble_first_stay_true_and_are_steered_as_see
     await fleet.advance("11m")
     await expect(rows.nth(1)).to_contain_text("breaker half open")
     await expect(rows.first).to_contain_text("no agent is taking")
-    await expect(rows.first).to_contain_text("11 min")
+    await expect(rows.first).to_contain_text(AGE)
 
     await dashboard.link("Name").click()
     await expect(rows.first).to_contain_text("calm")
@@ -55,7 +58,7 @@ async def test_subscriptions_show_trouble_first_stay_true_and_are_steered_as_see
     assert (await sidecar.status("v-paused"))["paused"]
 
     await dashboard.go("subscription", name="z-full")
-    await dashboard.shows("Events of its types are refused", "11 min")
+    await dashboard.shows("Events of its types are refused", AGE)
     await dashboard.confirm("Pause")
     await sidecar.until_status("z-full", paused=True)
 
@@ -63,7 +66,7 @@ async def test_subscriptions_show_trouble_first_stay_true_and_are_steered_as_see
 async def test_dead_letters_are_grouped_and_only_those_that_were_seen_are_retried(sidecar, dashboard):
     page, dialog = dashboard.page, dashboard.page.get_by_role("dialog")
     groups = page.get_by_role("region", name="By error").get_by_role("article")
-    letters, toasts = page.locator("article:has(.failure)"), page.locator("#toasts")
+    letters = page.locator("article:has(.failure)")
     await sidecar.subscribe(types=["work"])
     await kill(sidecar, [TRACEBACK], prefix="odd")
     await kill(sidecar, [f"No page {number}" for number in range(1003)])
@@ -96,16 +99,16 @@ async def test_dead_letters_are_grouped_and_only_those_that_were_seen_are_retrie
     await kill(sidecar, ["No page 0"], prefix="unseen")
     (await sidecar.delete(f"/v1/dead/{(await sidecar.dead())[0]['id']}")).ok()
     await button(dialog, "Retry group").click()
-    await expect(toasts).to_contain_text("Retried 1,002 of 1,003 dead letters of work. 1 had been retried or dropped")
+    await dashboard.has_toasted("Retried 1,002 of 1,003 dead letters of work. 1 had been retried or dropped")
     assert [it["error"] for it in await sidecar.dead()] == ["Too late.", "Again.", "No page 0"]
 
     await dashboard.go("dead", subscription="work")
     await dashboard.shows("3 groups in 3 letters")
     await dashboard.confirm("Retry all")
-    await expect(toasts).to_contain_text("Retried 2 of 3 dead letters of work. 1 not retried: This task's run has been")
+    await dashboard.has_toasted("Retried 2 of 3 dead letters of work. 1 not retried: This task's run has been")
     await dashboard.shows("1 group in 1 letter")
     await dashboard.confirm("Retry all")
-    await expect(toasts.locator(".bad")).to_contain_text("Retried 0 of 1 dead letter")
+    await dashboard.has_toasted("Retried 0 of 1 dead letter", "bad")
     await dashboard.confirm("Drop")
-    await expect(toasts).to_contain_text("Dropped task late of r from work.")
+    await dashboard.has_toasted("Dropped task late of r from work.")
     assert await sidecar.dead() == []

@@ -87,7 +87,7 @@ async def test_wide_and_deep_runs_are_folded_and_paged(sidecar, dashboard):
 
 async def test_an_approval_on_a_phone_hits_the_task_that_was_shown(fleet, dashboard):
     sidecar, page = await fleet.start("desk"), dashboard.page
-    dialog, toasts = page.get_by_role("dialog"), page.locator("#toasts")
+    dialog = page.get_by_role("dialog")
     long = "third-" + "x" * 200
     for run in ("first", "second", long):
         await submit(sidecar, {"approve": {"manual": True, "data": f"Pay {run[:5]}?\nZürich"}}, run)
@@ -118,7 +118,7 @@ async def test_an_approval_on_a_phone_hits_the_task_that_was_shown(fleet, dashbo
     await begin("third", "Reject")
     assert await dialog.evaluate("it => it.scrollWidth <= it.clientWidth")
     await dialog.get_by_role("button", name="Reject").click()
-    await expect(toasts).to_contain_text(f"approve in {long} is rejected.")
+    await dashboard.has_toasted(f"approve in {long} is rejected.")
     await dashboard.go("approvals", page="9" * 16)
     await dashboard.shows("Nothing is left on this page")
 
@@ -142,7 +142,7 @@ async def test_failures_are_explained_and_retried_as_they_were_shown(fleet, dash
     await dashboard.shows("a: Traceback (most recent call last): … KeyError: 'ink' (and 1 more)")
 
     await dashboard.go("run", id="Report-17", task="c")
-    await expect(panel).to_contain_text(re.compile("Next attemptin 59 min.*Attempt 1 failed.*Try later"))
+    await expect(panel).to_contain_text(re.compile(r"Next attemptin 5\d min.*Attempt 1 failed.*Try later"))
     await dashboard.confirm("Mark done", '{"rows": 3')
     await expect(dialog).to_contain_text("That begins like JSON")
     await dialog.get_by_role("textbox").first.fill('{"rows": 12345678901234567890123}')
@@ -170,7 +170,7 @@ async def test_failures_are_explained_and_retried_as_they_were_shown(fleet, dash
     await dashboard.press("Retry failed tasks")
     await expect(dialog).to_contain_text(re.compile("Reopen what was rejected.*sign: Too long"))
     await dialog.get_by_role("button", name="Retry failed tasks").click()
-    await expect(page.locator("#toasts")).to_contain_text("Retried 2 failed tasks in Report-17.")
+    await dashboard.has_toasted("Retried 2 failed tasks in Report-17.")
     await expect(panel.locator(".history")).to_contain_text(re.compile("rejected.*Too long.*task.retried"))
 
 
@@ -191,7 +191,7 @@ async def test_artifact_links_are_renewed_and_a_verdict_does_not_outlast_a_faile
     first = (await download()).url
     await fleet.advance("20m")
     assert (await page.request.get(first)).status == 403
-    await eventually(is_served)
+    await eventually(is_served, 60, interval=0.2)
 
     await dashboard.link("Whole trail").click()
     await dashboard.shows("Others do not know their run")

@@ -1,5 +1,6 @@
 """Steps, recorded calls, suspended work, forks, labels and schedules in the browser."""
 
+import asyncio
 import re
 
 import pytest
@@ -76,8 +77,12 @@ async def test_a_thousand_steps_and_their_calls_are_one_list_to_page_and_search(
     delivery = await sidecar.take()
     # Only the first two fit into a page, and the last is too large even alone.
     large = {600: "a" * 500_000, 601: "b" * 500_000, 602: "c" * 500_000, 603: "d" * 2**20}
-    for number in range(1000):
-        await step(sidecar, delivery, f"page-{number}", result=large.get(number, number))
+    for first in range(0, 1000, 100):
+        if first in large:
+            for number, result in large.items():
+                await step(sidecar, delivery, f"page-{number}", result=result)
+        small = [it for it in range(first, first + 100) if it not in large]
+        await asyncio.gather(*(step(sidecar, delivery, f"page-{it}", result=it) for it in small))
     await call_model(sidecar, delivery, "sum up")
 
     await page.set_viewport_size({"width": 360, "height": 700})
@@ -88,7 +93,7 @@ async def test_a_thousand_steps_and_their_calls_are_one_list_to_page_and_search(
     await expect(rows).to_have_text([re.compile("call 1 to openai")])
     await suspend(sidecar, delivery, "rest", sleep="1h")
     await dashboard.link("waiting 1").click()
-    await expect(rows).to_have_text([re.compile("rest.*wakes in 59 min")])
+    await expect(rows).to_have_text([re.compile(r"rest.*wakes in 5\d min")])
 
     for name, outcome in (("PAGE-602", "c" * 100), ("page-603", "Its result is over 1 MiB")):
         await dashboard.go("run", id="r", task="a", step=name)

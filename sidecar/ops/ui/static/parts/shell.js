@@ -35,7 +35,7 @@ export function shell(connection, loader, controls) {
     ),
     h(
       "main",
-      { tabindex: -1 },
+      { tabindex: -1, "aria-busy": params !== loader.wanted && "true" },
       h(
         "div.page",
         { key: title },
