@@ -66,6 +66,12 @@ class Command:
     async def says(self, text, timeout=30):
         await eventually(lambda: text in self.out + self.err, timeout)
 
+    async def reaches(self, trap):
+        try:
+            await trap.sprung()
+        except TimeoutError:
+            raise AssertionError(self.err) from None
+
     async def exits(self, code=0, timeout=60):
         assert await asyncio.wait_for(self.process.wait(), timeout) == code, self.out + self.err
         assert "Traceback" not in self.err, self.err
@@ -96,11 +102,13 @@ class Cli:
         number = next(self._numbers)
         return [self._folder / f"command-{number}.{name}" for name in names]
 
-    async def _fork(self, arguments, input, variables):
+    async def fork(self, *arguments, input="", **variables):
+        """Like `start`, but it spares the imports and has the test's `timing`."""
         await asyncio.to_thread(forking.prepare)
         out_file, err_file, in_file = self._files("out", "err", "in")
         in_file.write_text(input)
-        process = _Fork(list(map(str, arguments)), clean_environment(**variables), out_file, err_file, in_file)
+        environment = clean_environment(**self.variables | variables)
+        process = _Fork(list(map(str, arguments)), environment, out_file, err_file, in_file)
         self._commands.append(Command(process, out_file, err_file))
         return self._commands[-1]
 
@@ -120,7 +128,7 @@ class Cli:
 
     async def run(self, *arguments, input="", code=0, **variables):
         if _may_fork(arguments[0], self.variables | variables):
-            command = await self._fork(arguments, input, self.variables | variables)
+            command = await self.fork(*arguments, input=input, **variables)
         else:
             command = await self.start(*arguments, stdin=asyncio.subprocess.PIPE, **variables)
             await command.process.communicate(input.encode())

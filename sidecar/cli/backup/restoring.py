@@ -25,6 +25,7 @@ _STALL_SECONDS = 7
 _REPLICA_SECONDS = 0.5
 _REPLICATION_SECONDS = 3600
 _NAME_IN_USE = 10130
+_ELECTING = 10008
 _UNPLACED = (10005, 10023, 10074)
 _AGAIN = "The namespace stays closed until `sidecar restore` has been run again."
 
@@ -168,6 +169,8 @@ class Restore:
             if refusal.code == _NAME_IN_USE:
                 # A cluster can keep the name of an interrupted restore, and show no such stream.
                 await self._streams[saved.name].remove()
+                raise BackendUnavailable(refusal.message) from None
+            if refusal.code == _ELECTING:
                 raise BackendUnavailable(refusal.message) from None
             if refusal.code in _UNPLACED:
                 servers = counted(saved.config["num_replicas"], "server")

@@ -109,7 +109,7 @@ class Session:
         if answer is None:
             raise Failure(f"The connection to NATS was lost amid the request to {doing}.")
         if not answer.data and answer.headers:
-            raise Failure(f"No NATS server answers the request to {doing}.")
+            raise BackendUnavailable(f"No NATS server answers the request to {doing}.")
         if answer.data.startswith(b"-ERR"):
             raise Refused(doing, {"description": answer.data.decode(errors="replace")})
         document: dict[str, Any] = orjson.loads(answer.data or b"{}")

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable
+from functools import partial
 from typing import IO
 
 import orjson
@@ -80,7 +81,8 @@ async def upload(session: Session, saved: Saved, snapshot: IO[bytes], show: Call
     if session.nats.is_clustered:
         await asyncio.sleep(0.1)  # the answer can overtake the news that its server listens on `subject`
     while chunk := snapshot.read(_chunk_bytes(session)):
-        await session.ask(doing, subject, chunk, _SILENCE_SECONDS)
+        # A chunk that found no listener has reached nobody, so it is safe to send again.
+        await session.patiently(partial(session.ask, doing, subject, chunk, _SILENCE_SECONDS))
         show(snapshot.tell())
     await session.ask(doing, subject, b"", _UNPACK_SECONDS)
 

@@ -5,7 +5,13 @@ import pytest
 
 from sidecar.cli.local.servers import NatsServer, RedisServer
 from sidecar.core.namespace import Namespace
+from sidecar.core.nats import streams
 from tests.harness.clusters import ClusterFleet, NatsCluster
+
+
+@pytest.fixture(autouse=True)
+def a_slow_backup_is_still_heard(monkeypatch):
+    monkeypatch.setattr(streams, "_BACKUP_ANSWER_SECONDS", 10)
 
 
 @pytest.fixture

@@ -26,9 +26,9 @@ async def streams_in(fleet):
         return {info.config.name: info for info in await jetstream.streams_info()}
 
 
-async def restore(cli, fleet, *arguments, **settings):
-    """As an operator does, who restarts NATS if the command asks for that."""
-    command = await cli.start("restore", *arguments, **at(fleet, **settings))
+async def restore(cli, fleet, *arguments, fresh=False, **settings):
+    """As an operator does, who restarts NATS if the command asks for that. `fresh` gives it a new interpreter."""
+    command = await (cli.start if fresh else cli.fork)("restore", *arguments, **at(fleet, **settings))
     await command.process.wait()
     if "Restart its servers" not in command.err:
         return await command.exits()

@@ -71,8 +71,8 @@ async def test_a_killed_restore_keeps_sidecars_out_until_it_is_run_again(site, b
     await bare_cli.run("backup", file, **at(old))
     async with Relay(new.nats) as relay:
         trap = relay.trap(step.encode())
-        killed = await bare_cli.start("restore", file, **at(new, nats_url=relay.url))
-        await trap.sprung()
+        killed = await bare_cli.fork("restore", file, **at(new, nats_url=relay.url))
+        await killed.reaches(trap)
         await killed.stop(signal.SIGKILL, -signal.SIGKILL)
 
     sidecar = await new.start(ready=False)

@@ -1,7 +1,6 @@
 """A backup brings back all that was acknowledged, whatever went on while it was taken."""
 
 import asyncio
-import itertools
 import json
 import os
 import random
@@ -80,10 +79,11 @@ async def test_under_load_it_has_all_that_was_acknowledged_and_running_sidecars_
     fleet = await site()
     sidecar = await fleet.start(durability="journal", tick=0.3)
     await sidecar.subscribe()
-    published, written = [], []
+    published, written, saved = [], [], asyncio.Event()
 
     async def work():
-        for number in itertools.count():
+        while not saved.is_set():
+            number = len(written)
             published.append((await sidecar.publish(id=f"e{number}"))["id"])
             await put(sidecar, "count", number)
             written.append(number)
@@ -92,7 +92,8 @@ async def test_under_load_it_has_all_that_was_acknowledged_and_running_sidecars_
     await eventually(lambda: len(written) > 20)
     events_before, count_before = list(published), written[-1]
     await bare_cli.run("backup", file, **at(fleet))
-    working.cancel()
+    saved.set()
+    await working  # a cancelled write could still land after the next
     lost_revision = await put(sidecar, "count", -1)
     assert await value(sidecar, "count", max_staleness="1h") == -1
     await faults.wipe(fleet.nats, fleet.redis)
@@ -117,7 +118,7 @@ async def test_a_journal_that_is_purged_amid_its_snapshot_is_saved_again(site, b
     first = (await faults.stream_state(old, "journal")).first_seq
     async with Relay(old.nats) as relay:
         trap = relay.trap(b"STREAM.SNAPSHOT.sidecar_prod_journal")
-        backup = await bare_cli.start("backup", file, **at(old, nats_url=relay.url))
+        backup = await bare_cli.fork("backup", file, **at(old, nats_url=relay.url))
         await trap.sprung()
         while (await faults.stream_state(old, "journal")).first_seq == first:
             await put(sidecar, "filler", random.randbytes(100_000).hex())
@@ -128,13 +129,29 @@ async def test_a_journal_that_is_purged_amid_its_snapshot_is_saved_again(site, b
     assert await value(await new.start(), "k") == "kept"
 
 
+async def test_a_chunk_that_finds_no_listener_is_sent_again(site, bare_cli, file):
+    """In a cluster, it may overtake the news that a server listens for it."""
+    old, new = await site(), await site()
+    await put(await old.start(durability="journal"), "k", "kept")
+    await bare_cli.run("backup", file, **at(old))
+    async with Relay(new.nats) as relay:
+        relay.rewrites[b"SNAPSHOT.RESTORE.sidecar_prod_journal"] = b"SNAPSHOT.NOWHERE.sidecar_prod_journal"
+        trap = relay.trap(b".sidecar_prod_journal.", reply=b"NATS/1.0 503")
+        command = await bare_cli.fork("restore", file, **at(new, nats_url=relay.url))
+        await command.reaches(trap)
+        relay.rewrites.clear()
+        trap.release()
+        await command.exits()
+    assert await value(await new.start(), "k") == "kept"
+
+
 async def test_sidecars_know_of_a_backup_for_as_long_as_it_runs(site, bare_cli, file):
     fleet = await site()
     streams = (await fleet.start(durability="journal")).daemon.kernel.streams
     async with Relay(fleet.nats) as relay:
         trap = relay.trap(b"STREAM.SNAPSHOT.sidecar_prod_journal")
         assert not await streams.is_being_saved()
-        backup = await bare_cli.start("backup", file, **at(fleet, nats_url=relay.url))
+        backup = await bare_cli.fork("backup", file, **at(fleet, nats_url=relay.url))
         await trap.sprung()
         trap.release()
         assert await streams.is_being_saved()
@@ -147,7 +164,7 @@ async def test_without_a_journal_both_commands_say_what_is_lacking_and_a_recover
     url, body, waiting = await fill(old, await old.start(durability="redis"))
 
     assert "lacks what only Redis has" in (await bare_cli.run("backup", file, **at(old))).err
-    assert "sidecar recover" in (await restore(bare_cli, new, file)).out
+    assert "sidecar recover" in (await restore(bare_cli, new, file, fresh=True)).out
 
     restored = await new.start(ready=False)
     await faults.recover(restored)

@@ -24,8 +24,8 @@ async def test_from_one_server_to_three_and_back(site, bare_cli, file):
     assert "It needs 5 servers" in await bare_cli.fails("restore", file, **at(cluster, nats_replicas=5))
     async with Relay(cluster.nats.nodes[0]) as relay:
         trap = relay.trap(b"SNAPSHOT.RESTORE.sidecar_prod_audit")
-        killed = await bare_cli.start("restore", file, **at(cluster, nats_replicas=3, nats_url=relay.url))
-        await trap.sprung()
+        killed = await bare_cli.fork("restore", file, **at(cluster, nats_replicas=3, nats_url=relay.url))
+        await killed.reaches(trap)
         await killed.stop(signal.SIGKILL, -signal.SIGKILL)
     await restore(bare_cli, cluster, file, nats_replicas=3)
     assert await replicas_in(cluster) == {3}
