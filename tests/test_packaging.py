@@ -5,6 +5,7 @@ import sys
 import zipfile
 from pathlib import Path
 
+import psutil
 import pytest
 
 from sidecar.ops.ui.assets import assets
@@ -35,4 +36,9 @@ def test_the_wheel_that_pip_makes_from_git_has_the_dashboard_and_runs_the_demo(b
     run(sys.executable, "-m", "venv", "--without-pip", programs.parent, folder=tmp_path)
     pip = [sys.executable, "-m", "pip", "--python", programs / "python"]
     run(*pip, "install", "--quiet", "--no-compile", "-c", CHECKOUT / "constraints.txt", wheel, folder=tmp_path)
+    # Once here, or the demo's five sidecars would each compile the same modules.
+    run(programs / "python", "-c", "import sidecar.cli.hosting, sidecar.daemon, sidecar.features", folder=tmp_path)
     assert "Nothing lost and nothing done twice" in run(programs / "sidecar", "demo", folder=tmp_path)
+    assert list((tmp_path / "data").iterdir()) == []
+    # The demo's processes work in the installed package or in the data folder.
+    assert [it for it in psutil.process_iter(["cwd"]) if f"{it.info['cwd']}/".startswith(f"{tmp_path}/")] == []

@@ -1,6 +1,7 @@
 import copy
 import re
 import signal
+from functools import partial
 
 import pytest
 
@@ -14,47 +15,40 @@ from tests.harness.client import Client
 from tests.harness.waiting import eventually
 
 
-async def test_the_demo_passes_whatever_the_settings_and_leaves_nothing(bare_cli, binaries, nowhere, tmp_path):
-    misleading = {"SIDECAR_API_TOKEN": "x", "SIDECAR_CONFIG": "absent.toml", "http_proxy": f"http://{nowhere}"}
-    demo = await bare_cli.start("demo", SIDECAR_NATS_URL=f"nats://{nowhere}", **misleading)
-    await demo.says("is rebuilt from the journal", timeout=120)
-    processes = demo.descendants()
-    await demo.exits()
-    assert all(line in demo.out for line in (*REPORT.splitlines(), "model call 2 is replayed", "the run is paused"))
-    assert demo.out.count("kill -9") == 2
-    assert "Nothing lost and nothing done twice" in demo.out
-    assert all(map(has_ended, processes))
-    assert list((tmp_path / "data").iterdir()) == []
-
-
 @pytest.mark.parametrize(("number", "code"), [(signal.SIGINT, 130), (signal.SIGKILL, -9)])
 async def test_an_interrupted_demo_leaves_nothing(bare_cli, binaries, tmp_path, number, code):
     demo = await bare_cli.start("demo")
-    processes = await eventually(lambda: len(found := demo.descendants()) >= 8 and found, 60)
+    processes = await eventually(lambda: len(found := demo.descendants()) >= 8 and found, 60, interval=0.1)
     await demo.stop(number, code)
     await eventually(lambda: all(map(has_ended, processes)))
     assert list((tmp_path / "data").iterdir()) == []
     assert "Traceback" not in demo.err
 
 
-async def test_with_the_dashboard_the_demo_goes_on_until_it_is_interrupted(bare_cli, binaries, tmp_path):
-    demo = await bare_cli.start("demo", "--ui")
-    await demo.says("Ctrl-C ends it", timeout=90)
+async def test_it_passes_whatever_the_settings_and_goes_on_for_the_dashboard(bare_cli, binaries, nowhere, tmp_path):
+    """tests/test_packaging.py runs it without the dashboard, to its own end."""
+    misleading = {"SIDECAR_API_TOKEN": "x", "SIDECAR_CONFIG": "absent.toml", "http_proxy": f"http://{nowhere}"}
+    demo = await bare_cli.start("demo", "--ui", SIDECAR_NATS_URL=f"nats://{nowhere}", **misleading)
+    await demo.says("Ctrl-C ends it", timeout=150)
     processes = demo.descendants()
+    story = ("model call 2 is replayed", "is rebuilt from the journal", "the run is paused")
+    assert all(line in demo.out for line in (*REPORT.splitlines(), *story, "Nothing lost and nothing done twice"))
+    assert demo.out.count("kill -9") == 2
     client = Client(re.search(r"The dashboard is at (\S+)/ui", demo.out)[1])
 
     async def listed(plural, **query):
-        return (await client.get(f"/v1/{plural}", **query)).ok()[plural]
+        reply = await client.get(f"/v1/{plural}", **query)
+        return [] if reply.status == 503 else reply.ok()[plural]
 
     async def has_answered_again():
         return "answer-1" in [run["id"] for run in await listed("runs", state="done")]
 
     async with client.session:
         assert (await client.get("/ui")).status == 200
-        await eventually(has_answered_again, 30)
+        await eventually(has_answered_again, 60, interval=0.2)
         for plural in ("approvals", "dead", "leases", "budgets", "jobs"):
-            assert await listed(plural), plural
-        assert await listed("spaces", all="true")
+            await eventually(partial(listed, plural))
+        await eventually(partial(listed, "spaces", all="true"))
     await demo.stop(signal.SIGINT, 130)
     await eventually(lambda: all(map(has_ended, processes)))
     assert list((tmp_path / "data").iterdir()) == []

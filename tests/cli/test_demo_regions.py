@@ -9,6 +9,7 @@ from sidecar.cli.demo.regions.world import REGIONS
 from tests.cli.running import has_ended
 from tests.cli.test_demo import right_evidence
 from tests.harness.client import Client
+from tests.harness.faults import insist
 from tests.harness.waiting import eventually
 
 
@@ -20,7 +21,7 @@ async def test_three_regions_outlast_a_cut_and_go_on_for_the_dashboard(bare_cli,
     assert int(re.search(r"reaches sao in (\d+) ms", demo.out)[1]) >= 140
     client = Client(re.search(r"That of sao is at (\S+)/ui", demo.out)[1])
     async with client.session:
-        assert (await client.get("/v1/regions")).ok()["region"] == "sao"
+        assert (await insist(lambda: client.get("/v1/regions"))).ok()["region"] == "sao"
     await demo.stop(signal.SIGINT, 130)
     await eventually(lambda: all(map(has_ended, processes)))
     assert list((tmp_path / "data").iterdir()) == []

@@ -1,12 +1,16 @@
 """All that an agent needs to talk to its sidecar: plain HTTP."""
 
 import json
+import secrets
+import time
 from collections.abc import Iterator
 from contextlib import closing
 from http.client import HTTPConnection, HTTPException, HTTPMessage
 from typing import Any, NamedTuple
 
 CONNECTION_ERRORS = (OSError, HTTPException)
+
+_PAUSE_SECONDS = 0.4
 
 
 class Reply(NamedTuple):
@@ -28,6 +32,14 @@ def call(
 ) -> tuple[int, Any]:
     reply = exchange(port, method, path, body, headers)
     return reply.status, json.loads(reply.body)
+
+
+def insist(port: int, method: str, path: str, body: object = None) -> tuple[int, Any]:
+    """Sits out an outage of the backends. The key makes a call safe to repeat."""
+    headers = {"Idempotency-Key": secrets.token_hex(16)}
+    while (answer := call(port, method, path, body, headers))[0] == 503:
+        time.sleep(_PAUSE_SECONDS)
+    return answer
 
 
 def deliveries(port: int, subscription: str) -> Iterator[Any]:

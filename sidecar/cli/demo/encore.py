@@ -6,7 +6,7 @@ from contextlib import suppress
 from queue import Empty
 from typing import Any, NoReturn
 
-from sidecar.cli.demo.api import CONNECTION_ERRORS, call
+from sidecar.cli.demo.api import CONNECTION_ERRORS, insist
 from sidecar.cli.demo.cast import Cast, DemoError
 from sidecar.cli.demo.roles import PLANNER, RESEARCHER
 from sidecar.cli.demo.script import QUESTION
@@ -52,7 +52,7 @@ class Encore:
         self._ask("POST", "jobs", {"provider": "renders", "id": "cover-image"})
         for name, tasks in _RUNS.items():
             self._ask("POST", "runs", {"id": name, "input": _INPUT, "tasks": tasks})
-        self._settle("mailer", "wait=5", "nack", {"outcome": "dead", "error": "550 The mailbox is full."})
+        self._settle("mailer", "wait=25", "nack", {"outcome": "dead", "error": "550 The mailbox is full."})
 
     def play(self) -> NoReturn:
         numbers = itertools.count(1)
@@ -85,7 +85,7 @@ class Encore:
 
     def _ask(self, method: str, path: str, body: object = None) -> Any:
         try:
-            status, reply = call(self._members[0].port, method, f"/v1/{path}", body)
+            status, reply = insist(self._members[0].port, method, f"/v1/{path}", body)
         except CONNECTION_ERRORS as error:
             raise DemoError(f"{method} /v1/{path} failed: {error}") from error
         if status >= 300:

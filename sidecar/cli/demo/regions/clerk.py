@@ -3,7 +3,6 @@
 It publishes notes, takes every region's, counts its own in a global space, and takes turns at a world-wide lease.
 """
 
-import secrets
 import threading
 import time
 from collections.abc import Callable
@@ -11,7 +10,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, NamedTuple
 
-from sidecar.cli.demo.api import CONNECTION_ERRORS, call
+from sidecar.cli.demo.api import CONNECTION_ERRORS, call, insist
 from sidecar.cli.demo.cast import DemoError
 from sidecar.cli.demo.regions.world import HOME, SENT
 
@@ -94,27 +93,23 @@ class Clerk:
 
     def _take_turn(self) -> None:
         asked = time.time()
-        status, grant = self._call("POST", _LEASE, {"ttl": 2, "wait": 3}, _DECIDED_AT_HOME)
+        status, grant = self._call(call, "POST", _LEASE, {"ttl": 2, "wait": 3}, _DECIDED_AT_HOME)
         turn = Turn(asked, time.time(), status)
         if status == 200:
             time.sleep(_HOLD_SECONDS)
             turn = turn._replace(held_until=min(time.time(), datetime.fromisoformat(grant["expires_at"]).timestamp()))
             # If the release does not get through, the lease expires.
-            self._call("POST", f"{_LEASE}/release", {"token": grant["token"]}, _DECIDED_AT_HOME)
+            self._call(call, "POST", f"{_LEASE}/release", {"token": grant["token"]}, _DECIDED_AT_HOME)
         self.diary.turns.append(turn)
 
     def _ask(self, method: str, path: str, body: object = None) -> Any:
-        """The key makes a call safe to repeat."""
-        headers = {"Idempotency-Key": secrets.token_hex(16)}
-        while (answer := self._call(method, path, body, headers))[0] == 503:
-            time.sleep(_PAUSE_SECONDS)
-        status, reply = answer
+        status, reply = self._call(insist, method, path, body)
         if status >= 300:
             raise DemoError(f"In {self._region}, {method} {path} answered {status}: {reply['detail']}")
         return reply
 
-    def _call(self, method: str, path: str, body: object, headers: dict[str, str]) -> tuple[int, Any]:
+    def _call(self, send: Callable[..., tuple[int, Any]], method: str, path: str, *rest: object) -> tuple[int, Any]:
         try:
-            return call(self._port, method, path, body, headers)
+            return send(self._port, method, path, *rest)
         except CONNECTION_ERRORS as error:
             raise DemoError(f"In {self._region}, {method} {path} failed: {error}") from error

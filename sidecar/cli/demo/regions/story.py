@@ -87,6 +87,7 @@ class WorldStory(Story):
                 and all(cut.filed(diary) >= LEAST_FILED for diary in diaries.values())
             )
         )
+        self._follow(lambda: not any(it["connected"] for it in self._links(CUT_OFF)), _LOOK_SECONDS)
         links, calls = self._links(CUT_OFF), self._calls_of_cut_task() - calls
         step(CUT_OFF, f"has made {calls} more model calls, since each has to reserve against the cap in {HOME}")
         step(CUT_OFF, f"has handled {cut.filed(diaries[CUT_OFF])} events of its own meanwhile", "bold green")
