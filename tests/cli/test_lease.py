@@ -6,7 +6,6 @@ import sys
 from contextlib import suppress
 
 import psutil
-import pytest
 
 from sidecar.cli.client import Client
 from sidecar.cli.leasing import holder
@@ -16,6 +15,8 @@ from tests.harness.fleet import SIDECAR, clean_environment
 from tests.harness.waiting import eventually
 
 LEASE = "/v1/leases/job"
+# The command keeps real time. With this, it rides out a stall of 6 s, and is killed a second before the lease ends.
+TTL = 12
 # It notes SIGTERM and goes on, and has an orphan in another session that ignores it.
 STUBBORN = """
 import os, signal, time
@@ -33,9 +34,9 @@ time.sleep(120)
 """
 
 
-async def start_stubborn(cli, *options):
+async def start_stubborn(cli, *options, name="job"):
     """The running `sidecar lease`, and the command's processes."""
-    command = await cli.start("lease", "job", *options, "--", sys.executable, "-Sc", STUBBORN)
+    command = await cli.start("lease", name, *options, "--", sys.executable, "-Sc", STUBBORN)
     await command.says("started\n")
     return command, [psutil.Process(int(pid)) for pid in command.out.split()[:2]]
 
@@ -95,12 +96,12 @@ async def test_a_command_that_cannot_start_leaves_the_lease_free(cli, sidecar, t
 
 
 async def test_a_waiter_may_wait_longer_than_its_ttl_and_its_max_hold(cli, sidecar):
-    first = await start_cat(cli, "--ttl", "2")
+    first = await start_cat(cli, "--ttl", TTL)
     await first.says("started")
-    second = await cli.start("lease", "job", "--wait", "1h", "--max-hold", "2", "--", "echo", "ran")
+    second = await cli.start("lease", "job", "--wait", "1h", "--max-hold", TTL, "--", "echo", "ran")
     await until_waiting(sidecar)
     joined = now()
-    await eventually(lambda: now() > joined + 2)  # the first outlives its ttl meanwhile
+    await eventually(lambda: now() > joined + TTL)  # the first outlives its ttl meanwhile
     assert second.out == ""
     await finish(first)
     assert (await second.exits()).out == "ran\n"
@@ -125,35 +126,40 @@ async def test_permits_let_several_run_and_signals_reach_the_command(cli, sideca
     assert (await state(sidecar))["holders"] == []
 
 
-@pytest.mark.parametrize("fault", ["sidecar frozen", "sidecar killed", "lease frozen", "lease killed", "max-hold"])
-async def test_the_whole_tree_has_ended_before_the_next_holder_starts(fleet, sidecar, cli, fault):
-    own = await fleet.spawn() if fault.startswith("sidecar") else sidecar
-    options = ["--max-hold", "3"] if fault == "max-hold" else ["--ttl", "2"]
-    command, tree = await start_stubborn(cli, "--url", own.url, *options)
-    if fault != "max-hold":
-        victim = command if own is sidecar else own
-        victim.process.send_signal(signal.SIGSTOP if fault.endswith("frozen") else signal.SIGKILL)
+async def test_the_whole_tree_has_ended_before_the_next_holder_starts(fleet, sidecar, cli):
+    async def suffer(fault):
+        own = await fleet.spawn() if fault.startswith("sidecar") else sidecar
+        options = ["--max-hold", 20] if fault == "max-hold" else ["--ttl", TTL]
+        command, tree = await start_stubborn(cli, "--url", own.url, *options, name=fault)
+        if fault != "max-hold":
+            victim = command if own is sidecar else own
+            victim.process.send_signal(signal.SIGSTOP if fault.endswith("frozen") else signal.SIGKILL)
 
-    (await sidecar.post(LEASE, {"wait": 30})).ok()
-    assert all(map(has_ended, tree))
-    if fault == "lease frozen":
-        command.process.send_signal(signal.SIGCONT)
-    if fault != "lease killed":
-        await command.exits(76)
-        assert "terminated" in command.out
-        assert ("--max-hold" if fault == "max-hold" else "could not be renewed") in command.err
+        (await sidecar.post(f"/v1/leases/{fault}", {"wait": 50})).ok()
+        assert all(map(has_ended, tree)), fault
+        if fault == "lease-frozen":
+            command.process.send_signal(signal.SIGCONT)
+        if fault != "lease-killed":
+            await command.exits(76)
+            assert "terminated" in command.out, fault
+            assert ("--max-hold" if fault == "max-hold" else "could not be renewed") in command.err
+
+    # Side by side, since each waits for its lease to expire.
+    async with asyncio.TaskGroup() as faults:
+        for fault in ("max-hold", "sidecar-frozen", "sidecar-killed", "lease-frozen", "lease-killed"):
+            faults.create_task(suffer(fault))
 
 
 async def test_the_command_is_stopped_while_redis_is_away(own_fleet, bare_cli):
     sidecar = await own_fleet.start()
-    command, tree = await start_stubborn(bare_cli, "--url", sidecar.url, "--ttl", "2")
+    command, tree = await start_stubborn(bare_cli, "--url", sidecar.url, "--ttl", TTL)
     own_fleet.redis.stop()
-    await eventually(lambda: all(map(has_ended, tree)), timeout=2)
+    await eventually(lambda: all(map(has_ended, tree)), timeout=TTL)
     await command.exits(76)
 
 
 async def test_a_broken_lease_stops_the_command(cli, sidecar):
-    command, tree = await start_stubborn(cli, "--ttl", "2")
+    command, tree = await start_stubborn(cli, "--ttl", TTL)
     (await sidecar.delete(LEASE)).ok()
     assert "broken" in (await command.exits(76)).err
     assert all(map(has_ended, tree))
@@ -168,7 +174,7 @@ async def test_the_command_does_not_outlive_its_warden(cli):
 
 async def test_a_holder_and_a_waiter_ride_out_a_restart(fleet, sidecar, cli):
     own = await fleet.spawn()
-    first = await start_cat(cli, "--url", own.url, "--ttl", "12")
+    first = await start_cat(cli, "--url", own.url, "--ttl", "30")
     await first.says("started")
     second = await cli.start("lease", "job", "--url", own.url, "--wait", "60", "--", "true")
     await until_waiting(sidecar)
@@ -213,7 +219,7 @@ while signal.sigwait([signal.SIGINT, signal.SIGUSR1]) == signal.SIGINT:
         os.write(keyboard, b"\x03")
         await eventually(lambda: shows(b"interrupted"))
         process.send_signal(signal.SIGUSR1)  # takes the same way as a forwarded Ctrl-C would, and after it
-        assert await asyncio.wait_for(process.wait(), 15) == 0
+        assert await asyncio.wait_for(process.wait(), 60) == 0
         assert shows(b"interrupted") and screen.count(b"interrupted") == 1
     finally:
         with suppress(ProcessLookupError):

@@ -21,6 +21,12 @@ class Stdio:
     async def read(self):
         return json.loads(await asyncio.wait_for(self.command.process.stdout.readline(), 40))
 
+    async def reply(self):
+        """Passes over notifications of progress, which also come by the clock."""
+        while "method" in (message := await self.read()):
+            pass
+        return message
+
     async def end(self):
         """Close its input, and return what it still wrote."""
         self.command.process.stdin.close()
@@ -70,9 +76,9 @@ async def test_a_call_outlasts_a_killed_sidecar_and_takes_effect_once(fleet, oth
         pass
     sidecar.kill()
     mcp.send(request("ping", 2))
-    assert "Cannot reach a sidecar" in (await mcp.read())["error"]["message"]
+    assert "Cannot reach a sidecar" in (await mcp.reply())["error"]["message"]
 
     await other.ack(delivery, result="Written.")
     sidecar.launch()
-    assert outcome(await mcp.read()) == {"run": delivery["event"]["run"], "state": "done", "result": "Written."}
+    assert outcome(await mcp.reply()) == {"run": delivery["event"]["run"], "state": "done", "result": "Written."}
     assert (len((await other.get("/v1/runs")).ok()["runs"]), await mcp.end()) == (1, [])

@@ -86,7 +86,7 @@ async def test_what_a_command_prints_again_after_a_suspension_is_said_once(cli, 
 
 
 async def test_stdout_is_said_again_if_its_claim_is_replaced_before_the_ack(bare_cli, sidecar):
-    await sidecar.subscribe(ack_timeout=2, backoff={"initial": 0.01})
+    await sidecar.subscribe(ack_timeout=8, backoff={"initial": 0.01})
     await submit(sidecar, {"a": task()})
     spoke = []
 

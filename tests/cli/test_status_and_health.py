@@ -22,7 +22,7 @@ async def test_status_shows_leases_budgets_and_doubtful_side_effects(cli, sideca
     waiter = asyncio.create_task(sidecar.post("/v1/leases/gpu", {"wait": 60}))
     (await sidecar.put("/v1/budgets/llm", {"limits": {"tokens": {"rate": 900, "per": "7d", "burst": 500}}})).ok()
     (await sidecar.post("/v1/budgets/llm/take", {"cost": {"tokens": 200}})).ok()
-    (await sidecar.post("/v1/budgets/llm/pause", {"for": "1h"})).ok()
+    (await sidecar.post("/v1/budgets/llm/pause", {"for": "3h"})).ok()
     (await sidecar.post("/v1/once/doubtful", {"ttl": "1ms"})).ok()
     (await sidecar.post("/v1/once/running")).ok()
 
@@ -32,7 +32,7 @@ async def test_status_shows_leases_budgets_and_doubtful_side_effects(cli, sideca
     await eventually(has_a_waiter)
     rows = {row[0]: row[1:] for line in (await cli.run("status")).out.splitlines() if (row := line.split())}
     assert rows["gpu"][:4] == ["1", "1", "first", str(fence)]
-    assert rows["llm"] == ["tokens", "300", "500", "900/7d", "0", "paused", "for", "59m", "by", "first"]
+    assert rows["llm"] == ["tokens", "300", "500", "900/7d", "0", "paused", "for", "2h", "by", "first"]
     assert rows["doubtful"][0] == "first"
     assert "running" not in rows
 

@@ -7,6 +7,7 @@ import sys
 import psutil
 
 from tests.cli.running import EXACT, has_ended
+from tests.harness.faults import until_flushed
 from tests.harness.fleet import SIDECAR
 from tests.harness.waiting import eventually
 from tests.work.jobs import calls as jobs
@@ -115,7 +116,7 @@ async def test_a_script_is_suspended_and_goes_on_at_no_cost_in_attempts(fleet, c
     assert not psutil.pid_exists(event["data"])
 
 
-async def test_a_delivery_that_the_command_has_settled_is_left_alone(cli, sidecar):
+async def test_a_delivery_that_the_command_has_settled_is_left_alone(fleet, cli, sidecar):
     await sidecar.subscribe(max_attempts=2)
     await sidecar.publish(data=["ack", {"emit": [{"type": "own"}]}, 0])
     await sidecar.publish(data=["ack", {"emit": [{"type": "own"}]}, 1])
@@ -126,7 +127,8 @@ async def test_a_delivery_that_the_command_has_settled_is_left_alone(cli, sideca
     await worker.says("already a dead letter")
 
     assert (worker.err.count("already acked"), worker.err.count("already nacked")) == (2, 2)
-    assert [it["type"] for it in await eventually(lambda: sidecar.events(types="own,workers"))] == ["own", "own"]
+    await until_flushed(fleet)
+    assert [it["type"] for it in await sidecar.events(types="own,workers")] == ["own", "own"]
     assert [it["error"] for it in await sidecar.dead()] == ["own"]
     await sidecar.until_status(backlog=2, in_flight=0)
 

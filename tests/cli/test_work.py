@@ -1,10 +1,11 @@
 import signal
-import time
 
 import psutil
 import pytest
 
+from sidecar.core.formats.times import parse_time
 from sidecar.messaging.transports.sockets import Sockets
+from tests.cli.local import probes
 from tests.cli.running import EXACT, has_ended
 from tests.harness.waiting import eventually
 
@@ -86,16 +87,6 @@ async def test_a_failure_is_nacked_with_its_cause(cli, sidecar, script, start, e
     assert psutil.Process(worker.process.pid).memory_info().rss < 100 * 2**20
 
 
-async def test_a_timeout_stops_the_whole_group(cli, sidecar, gated):
-    await sidecar.subscribe(max_attempts=1)
-    await sidecar.publish()
-    await cli.start("work", "work", "--timeout", "1s", *gated.argv)
-    child = await gated.started()
-    (letter,) = await eventually(sidecar.dead)
-    assert "timed out after 1s" in letter["error"]
-    await eventually(lambda: has_ended(child))
-
-
 # Children that leave the command's process group, its session, and its tree of processes.
 ESCAPES = """
 timeout 600 sh -c 'echo $$ >> "$0"; exec sleep 600' "$0" &
@@ -104,13 +95,27 @@ until [ -e "$0.fail" ]; do sleep 0.05; done; exit 1
 """
 
 
-@pytest.mark.parametrize("end", ["timeout", "failure", "kill"])
+async def test_a_timeout_stops_the_whole_group_and_what_has_left_it(cli, sidecar, tmp_path):
+    await sidecar.subscribe(max_attempts=1)
+    pids, script = tmp_path / "pids", f'sleep 600 & echo $! >> "$0"{ESCAPES}'
+    await cli.start("work", "work", "--timeout", "1s", "--", "sh", "-c", script, pids)
+    children = []
+    while len(children) < 3:  # on a busy machine, a command may time out before it has started them all
+        pids.write_text("")
+        await sidecar.publish()
+        (letter,) = await eventually(sidecar.dead)
+        children = list(map(int, pids.read_text().split()))
+        assert "timed out after 1s" in letter["error"]
+        assert all(map(probes.has_ended, children))
+        (await sidecar.delete(f"/v1/dead/{letter['id']}")).ok()
+
+
+@pytest.mark.parametrize("end", ["failure", "kill"])
 async def test_no_descendant_runs_on_beside_the_next_attempt(cli, sidecar, tmp_path, end):
     await sidecar.subscribe(max_attempts=1)
     await sidecar.publish()
     (pids := tmp_path / "pids").touch()
-    timeout = "2s" if end == "timeout" else "1h"
-    worker = await cli.start("work", "work", "--timeout", timeout, "--", "sh", "-c", ESCAPES, pids)
+    worker = await cli.start("work", "work", "--", "sh", "-c", ESCAPES, pids)
     await eventually(lambda: len(pids.read_text().split()) == 2, 30)
     children = [psutil.Process(int(pid)) for pid in pids.read_text().split()]
 
@@ -118,8 +123,7 @@ async def test_no_descendant_runs_on_beside_the_next_attempt(cli, sidecar, tmp_p
         worker.process.kill()
         await eventually(lambda: all(map(has_ended, children)))
     else:
-        if end == "failure":
-            (tmp_path / "pids.fail").touch()
+        (tmp_path / "pids.fail").touch()
         await eventually(sidecar.dead)
         assert all(map(has_ended, children))
 
@@ -152,7 +156,7 @@ async def test_a_commands_stderr_is_shown_as_text_while_it_runs(cli, sidecar, tm
 
 
 async def test_a_lost_delivery_stops_the_whole_group(cli, sidecar, gated):
-    await sidecar.subscribe(ack_timeout=2)
+    await sidecar.subscribe()
     await sidecar.publish()
     worker = await cli.start("work", "work", *gated.argv)
     child = await gated.started()
@@ -162,12 +166,20 @@ async def test_a_lost_delivery_stops_the_whole_group(cli, sidecar, gated):
     await worker.says("dropped")
 
 
-async def test_the_claim_outlasts_a_short_ack_timeout(cli, sidecar, gated):
-    await sidecar.subscribe(ack_timeout=1)
+async def test_the_claim_outlasts_its_ack_timeout(fleet, cli, sidecar, gated):
+    await sidecar.subscribe(ack_timeout=12)
     await sidecar.publish()
     worker = await cli.start("work", "work", *gated.argv)
     await gated.started()
-    assert await sidecar.next(wait=3) == []
+
+    async def is_extended():
+        held = (await sidecar.get("/v1/deliveries")).ok()["deliveries"]
+        return held and parse_time(held[0]["expires_at"]) > await fleet.now() + 11
+
+    for _ in range(3):
+        await fleet.advance("4s")
+        await eventually(is_extended, interval=0.1)
+    assert await sidecar.next() == []
     gated.open()
     await worker.says("(attempt 1) acked")
 
@@ -197,16 +209,16 @@ async def test_a_second_signal_gives_the_work_back(cli, sidecar, gated):
     assert (await sidecar.take())["attempt"] == 1
 
 
-async def test_a_killed_worker_takes_its_command_along_and_frees_the_event_within_15_seconds(cli, sidecar, gated):
+async def test_a_killed_worker_ends_its_command_and_frees_the_event_within_15_seconds(fleet, cli, sidecar, gated):
     await sidecar.subscribe()
     await sidecar.publish()
     worker = await cli.start("work", "work", *gated.argv)
     child = await gated.started()
     worker.process.kill()
-    killed_at = time.monotonic()
-    await eventually(lambda: has_ended(child))
-    assert (await sidecar.take(wait=15))["attempt"] == 2
-    assert time.monotonic() - killed_at < 15
+    await eventually(lambda: has_ended(child) and not sidecar.daemon.services[Sockets]._open)
+    for step in ("12s", "3s"):  # the claim, and the backoff
+        await fleet.advance(step)
+    assert (await sidecar.take(wait=0))["attempt"] == 2
 
 
 @pytest.mark.parametrize("concurrency", [1, 2])

@@ -108,20 +108,37 @@ print("replayed" if reply.getheader("Sidecar-Replayed") else "sent", file=sys.st
 """
 
 
-async def test_only_a_deliberate_failure_forgets_a_call_and_a_step_keeps_its_own(start, bare_cli, upstream):
+async def test_only_a_deliberate_failure_forgets_a_call_and_a_step_keeps_its_own(
+    fleet, start, bare_cli, upstream, tmp_path
+):
     sidecar = await start(api_token=TOKEN)
-    await sidecar.subscribe(max_attempts=9, backoff={"initial": 0.01, "max": 0.01})
+    await sidecar.subscribe(max_attempts=50, backoff={"initial": "10m", "max": "10m"})
     await sidecar.publish()
     ask, step = shlex.join([sys.executable, "-S", "-c", ASKS]), shlex.join([*map(str, SIDECAR), "step"])
-    # The step's call equals the other, which is first made when the step is skipped.
-    script = f"""attempt=$(grep -o '"attempt":[0-9]' | tail -c 2)
-        if [ $attempt = 1 ]; then {step} tool -- {ask}; kill -9 $$; fi
-        {ask}
-        case $attempt in 2) kill -9 $$;; 3) exit 143;; 4) sleep 600;; 5) exit 1;; esac"""
-    worker = await bare_cli.start("work", "work", "--proxy", "openai", "--timeout", "5s", "--", "sh", "-c", script)
-    await worker.says("(attempt 6) acked", 60)
+    script, said = tmp_path / "script", []
 
-    said = [line.rpartition(" | ")[2] for line in worker.err.splitlines() if " | " in line]
+    async def attempts(*scripts, timeout="1h"):
+        """One attempt with each. Returns what the worker wrote."""
+        worker = None
+        for number, text in enumerate(scripts):
+            script.write_text(text)
+            await fleet.advance("20m")
+            worker = worker or await bare_cli.start(
+                "work", "work", "--proxy", "openai", "--timeout", timeout, "--", "sh", script
+            )
+            await eventually(lambda: worker.err.count("acked") > number, 60)  # noqa: B023
+        await worker.stop()
+        said.extend(line.rpartition(" | ")[2] for line in worker.err.splitlines() if " | " in line)
+        return worker.err
+
+    # The step's call equals the other, which is first made when the step is skipped.
+    await attempts(f"{step} tool -- {ask}; kill -9 $$", f"{ask}; kill -9 $$", f"{ask}; exit 143")
+    for _ in range(20):  # on a busy machine, a command may time out before its call
+        assert "timed out" in await attempts(f"{ask}; sleep 600", timeout="1s")
+        if len(said) > 3:
+            break
+    assert ") acked" in await attempts(f"{ask}; exit 1", ask)
+
     assert said == ["sent", "sent", "replayed", "replayed", "replayed", "sent"]
     calls = [(it.target, it.headers["Authorization"]) for it in upstream.seen]
     assert calls == [("/v1/chat/completions", "Bearer the-providers-key")] * 3

@@ -39,15 +39,15 @@ async function conversation() {
   return [summary(asked), summary(answered), history.map((it) => textOf(it.parts))];
 }
 
-const begin = () => client.sendMessage(request("slow", {}, { returnImmediately: true }), options);
+const begin = (text) => client.sendMessage(request(text, {}, { returnImmediately: true }), options);
 const errorOf = (call) => call.then(() => null, (error) => error.name);
 
 const [talk, subscribed, waited] = await Promise.all([
   conversation(),
-  begin().then(({ id }) => lastOf(client.resubscribeTask({ id }, options))),
+  begin("slow").then(({ id }) => lastOf(client.resubscribeTask({ id }, options))),
   client.sendMessage(request("slow"), options),
 ]);
-const cancelled = await client.cancelTask({ id: (await begin()).id }, options);
+const cancelled = await client.cancelTask({ id: (await begin("endless")).id }, options);
 const listed = await client.listTasks({ contextId: waited.contextId, status: TaskState.TASK_STATE_UNSPECIFIED }, options);
 const errors = [
   await errorOf(client.getTask({ id: "none" }, options)),

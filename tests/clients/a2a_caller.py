@@ -57,7 +57,7 @@ async def main(url, token):
             return summary(await last_of(streaming.subscribe(types.SubscribeToTaskRequest(id=task.id))))
 
         talk, subscribed, waited = await asyncio.gather(conversation(), resumed(), send(blocking, "slow"))
-        doomed = await send(blocking, "slow", at_once=True)
+        doomed = await send(blocking, "endless", at_once=True)
         cancelled = await blocking.cancel_task(types.CancelTaskRequest(id=doomed.id))
         listed = await blocking.list_tasks(types.ListTasksRequest(context_id=waited.context_id))
         errors = [

@@ -9,6 +9,7 @@ from contextlib import contextmanager
 import pytest
 
 from sidecar.cli.local.servers import free_port
+from sidecar.core import timing
 from tests.cli.conftest import bare_cli  # noqa: F401
 from tests.clients.programs import FOLDER, PYTHON, report_of, run
 from tests.harness.fleet import SIDECAR, clean_environment
@@ -25,6 +26,7 @@ delivery=$(cat)
 output=$SIDECAR_URL/v1/deliveries/$SIDECAR_DELIVERY/output
 say() {{ curl -sf --noproxy '*' -o /dev/null "$output" -d "{{\\"text\\": \\"$1\\"}}"; }}
 [ "$(echo "$delivery" | jq -r .event.data.text)" = slow ] && {{ sleep 6.5; printf Late.; exit; }}
+[ "$(echo "$delivery" | jq -r .event.data.text)" = endless ] && exec sleep 600
 answer=$({shlex.join(SIDECAR)} step which --approval 'Which one?' --caller) || exit
 say "Painting it "
 [ "$(echo "$delivery" | jq .attempt)" = 1 ] && kill -9 $$
@@ -43,7 +45,10 @@ def serving(script, *arguments, **variables):
             server.kill()
 
 
-async def test_a_command_is_an_agent_for_the_python_and_the_javascript_client(fleet, bare_cli):  # noqa: F811
+async def test_a_command_is_an_agent_for_the_python_and_javascript_clients(fleet, bare_cli, monkeypatch):  # noqa: F811
+    # The Python client gives up after 5 s of silence, all of which is left for a stall of this process.
+    assert timing.A2A_KEEP_ALIVE_SECONDS < 5 / 2
+    monkeypatch.setattr(timing, "A2A_KEEP_ALIVE_SECONDS", 0.2)
     sidecar = await serve(fleet)
     (await sidecar.patch("/v1/subscriptions/work", {"backoff": {"initial": 0.01}})).ok()
     await bare_cli.start("work", "work", "--url", sidecar.url, "--concurrency", 8, "--", "sh", "-c", WORKER)

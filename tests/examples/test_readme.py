@@ -1,4 +1,5 @@
 import json
+import os
 import re
 import shutil
 import signal
@@ -70,8 +71,11 @@ async def test_missing_programs_are_named_in_one_line(terminal, tmp_path):
 
 
 @pytest.mark.tools
-async def test_ctrl_c_ends_everything_that_was_started(terminal, scratch):
-    command = terminal(readme.RUN_PIPELINE)
+async def test_ctrl_c_ends_everything_that_was_started(terminal, scratch, tmp_path):
+    # An agent that never works, so that the run cannot end first.
+    (tmp_path / "go").write_text("#!/bin/sh\nsleep 600\n")
+    (tmp_path / "go").chmod(0o755)
+    command = terminal(readme.RUN_PIPELINE, PATH=f"{tmp_path}:{os.environ['PATH']}")
     await command.until(lambda: list(scratch.glob("*/shell agent.log")))
 
     command.signal(signal.SIGINT)
