@@ -85,7 +85,6 @@ REAL_WAITS = (
     "tests/ops/metrics/test_metrics.py::test_the_ops_listener_is_scraped",
     "tests/ops/stores/test_dropping.py",
     "tests/release/test_dropping.py",
-    "tests/release/test_rights.py",
     "tests/work/leases/test_hold.py::test_the_holder_is_told_while_redis_is_still_frozen",
     "tests/work/leases/test_outages.py",
     "tests/work/state/test_own_writes.py::test_a_key_whose_write_has_an_unknown_outcome",

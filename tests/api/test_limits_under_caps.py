@@ -282,7 +282,7 @@ async def regions(trial, world):
     await world.settle()
 
 
-async def test_a_capped_sidecar_refuses_what_passes_a_limit_and_stays_well(own_world, aiohttp_server):
+async def test_a_capped_sidecar_refuses_what_passes_a_limit_and_stays_well(patient, own_world, aiohttp_server):
     async def answer(request):
         response = web.StreamResponse(headers={"Content-Length": str(int(request.match_info["size"]) * MIB)})
         await response.prepare(request)

@@ -28,6 +28,7 @@ from tests.harness.scripts import Scripts
 from tests.harness.waiting import eventually
 
 SIDECAR = [sys.executable, "-m", "sidecar"]
+_WITH_WAITS = "from sidecar.core import timing; vars(timing).update({}); import sidecar.__main__"
 _TESTS = str(Path(__file__).parents[1])
 
 
@@ -69,8 +70,11 @@ class Process(Client):
         if not self._is_fresh:
             self.process = forking.Fork(["serve"], environment, self.log_file, self.log_file)
             return
+        command = SIDECAR
+        if forking.can_run(self.variables):  # a release has waits of its own
+            command = [sys.executable, "-c", _WITH_WAITS.format(forking.waits())]
         with self.log_file.open("ab") as log:
-            self.process = subprocess.Popen([*SIDECAR, "serve"], env=environment, stdout=log, stderr=log)
+            self.process = subprocess.Popen([*command, "serve"], env=environment, stdout=log, stderr=log)
 
     def kill(self):
         self.process.kill()

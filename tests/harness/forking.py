@@ -23,15 +23,20 @@ def prepare():
     process.join()
 
 
-def _run(arguments, environment, files, waits):
+def _run(arguments, environment, files, timings):
     gc.freeze()  # a collection would copy all the pages that the fork shares
-    vars(timing).update(waits)
+    vars(timing).update(timings)
     os.environ.clear()
     os.environ.update(environment)
     for descriptor, path in enumerate(files):
         os.dup2(os.open(path, os.O_WRONLY | os.O_APPEND if descriptor else os.O_RDONLY), descriptor)
     sys.stdin = os.fdopen(0, closefd=False)  # multiprocessing has put another in its place
     main(arguments, prog_name="sidecar")
+
+
+def waits():
+    """Those in `timing`, as the test has changed them."""
+    return {name: value for name, value in vars(timing).items() if name.isupper()}
 
 
 def can_run(variables):
@@ -45,9 +50,8 @@ class Fork:
     def __init__(self, arguments, environment, out_file, err_file, in_file=os.devnull):
         out_file.touch()
         err_file.touch()
-        waits = {name: value for name, value in vars(timing).items() if name.isupper()}
         self._process = _context.Process(
-            target=_run, args=(arguments, environment, (in_file, out_file, err_file), waits)
+            target=_run, args=(arguments, environment, (in_file, out_file, err_file), waits())
         )
         self._process.start()
         self.pid = self._process.pid
