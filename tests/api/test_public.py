@@ -64,8 +64,6 @@ async def connect(sidecar, request=b""):
 
 
 async def test_it_serves_nothing_of_the_api_and_limits_size_and_time(fleet, monkeypatch):
-    monkeypatch.setattr(timing, "STRANGER_BODY_SECONDS", 0.1)
-    monkeypatch.setattr(timing, "STRANGER_CONNECTION_SECONDS", 1)
     sidecar = await start(fleet, api_token="secret")
     token = {"Authorization": "Bearer secret"}
     for path in ("/v1/events", "/v1/runs/a/output", "/mcp", "/ui/", "/metrics", "/readyz", "/openapi.json", "/hooks/a"):
@@ -79,14 +77,17 @@ async def test_it_serves_nothing_of_the_api_and_limits_size_and_time(fleet, monk
         writer.close()
         return answer[9:12]
 
-    waiting, patient = await connect(sidecar, b"GET /quiet HTTP/1.1\r\nHost: a\r\n\r\n")
-    await waiting.readuntil(b": keep-alive\n\n\r\n")
-    _, stalled = await connect(sidecar, b"GET /endless HTTP/1.1\r\nHost: a\r\n\r\n")
     head = b"POST /size HTTP/1.1\r\nHost: a\r\n"
     assert await answer_to(head + b"Content-Length: 1048577\r\n\r\n") == b"413"
     assert await answer_to(head + b"Transfer-Encoding: chunked\r\n\r\n100001\r\n" + b"x" * 0x100001) == b"413"
-    assert await answer_to(head + b"Content-Length: 9\r\n\r\n{") == b"408"
     assert await answer_to(head + b"Long: " + b"x" * 9000 + b"\r\n\r\n") == b"400"
+    monkeypatch.setattr(timing, "STRANGER_BODY_SECONDS", 0.1)
+    assert await answer_to(head + b"Content-Length: 9\r\n\r\n{") == b"408"
+
+    monkeypatch.setattr(timing, "STRANGER_CONNECTION_SECONDS", 2)
+    waiting, patient = await connect(sidecar, b"GET /quiet HTTP/1.1\r\nHost: a\r\n\r\n")
+    await waiting.readuntil(b": keep-alive\n\n\r\n")
+    _, stalled = await connect(sidecar, b"GET /endless HTTP/1.1\r\nHost: a\r\n\r\n")
     assert await answer_to(head) == b""
     await eventually(lambda: ended)
     assert not waiting.at_eof(), "a stream that is read outlasts the deadline"

@@ -26,7 +26,7 @@ def feature(function):
 
 async def queue(sidecar, name, count=0, **settings):
     """A subscription to the type of the same name, with the events e0, e1 and so on."""
-    await sidecar.subscribe(name, [name], start="new", **settings)
+    await sidecar.subscribe(name, [name], start="new", ack_timeout="1h", **settings)
     await sidecar.publish_many(count, name)
 
 

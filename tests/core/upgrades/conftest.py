@@ -2,6 +2,7 @@ import pytest
 
 from sidecar.features import FEATURES
 from tests.core.upgrades.counter import COUNTER
+from tests.harness.waiting import eventually
 from tests.release.releases import FORMAT_1
 
 
@@ -20,4 +21,14 @@ def current(fleet):
 
 @pytest.fixture
 def released(fleet):
-    return lambda **settings: fleet.spawn("elder", tree=FORMAT_1.tree, **settings)
+    async def start(ready=True, **settings):
+        elder = await fleet.spawn("elder", tree=FORMAT_1.tree, ready=ready, **settings)
+
+        async def is_present():  # which takes its first tick
+            return "elder" in [it["name"] for it in (await elder.get("/v1/agents")).ok()["agents"]]
+
+        if ready:
+            await eventually(is_present)
+        return elder
+
+    return start

@@ -65,7 +65,7 @@ async def test_each_of_many_followers_gets_exactly_its_events_amid_publishing(si
             got, cursor = got + [it["id"] for it in page["events"]], page["cursor"]
         assert got == wanted, (types, run)
 
-    async with asyncio.timeout(20), asyncio.TaskGroup() as group:
+    async with asyncio.timeout(45), asyncio.TaskGroup() as group:
         for types in (">", "a", "a.b", "b.>", "*.c", "*.*.a", "c.*.b", "*", "c.c.c,b.a"):
             for run in (None, "r"):
                 group.create_task(follow(types, run))

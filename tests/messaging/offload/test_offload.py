@@ -3,7 +3,7 @@
 import pytest
 
 from tests.core.faults.test_trimming import QUICK, until_trimmed_to, upkeeps_pass
-from tests.harness.faults import flush_redis, reconfigure_stream, recover, stream_state, until_flushed
+from tests.harness.faults import back_in_service, flush_redis, reconfigure_stream, recover, stream_state, until_flushed
 from tests.harness.waiting import eventually
 from tests.messaging.artifacts.steps import download, outlast_retention, upload
 from tests.work.jobs import calls
@@ -144,6 +144,7 @@ async def test_a_lost_redis_does_not_lose_an_event_that_the_log_no_longer_has(ow
     if durability == "redis":
         await recover(sidecar)
     else:
+        await back_in_service(sidecar)
         await eventually(lambda: sidecar.events(types="sidecar.store.rebuilt"))
     assert await sidecar.next() == []
     await own_fleet.advance("30d")

@@ -230,10 +230,13 @@ async def test_a_sidecar_says_why_it_cannot_get_there(pair, world):
     (await fra.post("/v1/regions/sin/retire")).ok()
     assert "retired" in (await plain.post(path(), headers=FRA)).problem(403)
     assert "retired" in (await fra.post(path(), headers={"Sidecar-Region": "sin"})).problem(400)
-    await fra.stop()
-    assert "No sidecar with [regions.sin]" in (await plain.post(path(), headers=FRA)).problem(503)
-    await sin.stop()
-    assert "has no [regions.fra]" in (await plain.post(path(), headers=FRA)).problem(503)
+    for stopping, cause in ((fra, "No sidecar with [regions.sin]"), (sin, "has no [regions.fra]")):
+        await stopping.stop()
+
+        async def is_named(cause=cause):  # once NATS has noticed the stop
+            return cause in (await plain.post(path(), headers=FRA)).problem(503)
+
+        await eventually(is_named)
     (await plain.post(path(), headers={"Sidecar-Region": "sin"})).ok()
 
 

@@ -36,6 +36,7 @@ async def test_events_go_where_send_says_once_and_in_order_and_one_cut_link_hold
     event = (await sin.take())["event"]
     expected = {"sidecarregion": "fra", "agent": "plain", "data": {"n": 1.0}, "tenant": "acme", "colour": "red"}
     assert expected.items() <= event.items()
+    await until_status(world, "fra", "sao", lambda it: it["pending"] == 601 and it["held_bytes"] > 60_000)
     shown = (await plain.get("/v1/regions")).ok()
     cut, whole = shown["regions"]
     assert (shown["region"], whole["name"], whole["connected"], whole["pending"], whole["lag"]) == (

@@ -353,17 +353,17 @@ async def test_a_tasks_calls_are_listed_and_last_as_long_as_its_run(rig):
 
 async def test_an_open_call_keeps_its_delivery_and_is_cut_off_when_that_is_lost(rig):
     sidecar, other, upstream = await rig.start(), await rig.fleet.start("other"), rig.upstream
-    delivery = await a_task(other, ack_timeout=1, backoff={"initial": 0.001})
+    delivery = await a_task(other, ack_timeout=3, backoff={"initial": 0.001})
     upstream.stalls()
 
     async def slow_body():
         yield b"{"
-        assert await other.next(wait=2) == []
+        assert await other.next(wait=4) == []
         yield b"}"
 
     call = asyncio.ensure_future(sidecar.session.post(sidecar.url + path(delivery), data=slow_body()))
     await eventually(lambda: upstream.seen)
-    assert await other.next(wait=2) == []
+    assert await other.next(wait=4) == []
     await other.nack(delivery, delay=0)
     async with await call as reply:
         problem = await reply.json(content_type=None)

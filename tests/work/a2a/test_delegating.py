@@ -10,6 +10,7 @@ from sidecar.work.a2a.remote import Trouble, check_endpoint
 from tests.harness.waiting import eventually
 from tests.work.a2a.callers import Caller, message, offer, serve, state
 from tests.work.a2a.outside import TOKEN, Outside
+from tests.work.archive.test_faults import has_no_keys
 from tests.work.steps import calls as steps
 
 PATH = "/v1/subscriptions/far"
@@ -194,15 +195,18 @@ async def test_a_cancel_or_a_timeout_is_passed_on_also_amid_the_message_or_an_ou
     await fleet.advance("61s")
     await eventually(lambda: "CancelTask" in outside.calls)
     outside.replies.clear()
-    await fleet.advance("10s")
-    await sidecar.daemon.kernel.ticker.run_once()
-    await outside.until_cancelled(1)
+
+    async def is_tried_again():
+        await fleet.advance("10s")
+        await sidecar.daemon.kernel.ticker.run_once()
+        return outside.tasks["t1"]["status"]["state"] == "TASK_STATE_CANCELED"
+
+    await eventually(is_tried_again)
 
     (await sidecar.post("/v1/runs/r/retry")).ok()
     await outside.move(2, "COMPLETED", [{"text": "In time."}])
     assert (await ended(sidecar)).items() >= {"result": "In time.", "attempt": 1}.items()
-    async with fleet.redis_client() as redis:
-        assert await redis.keys(fleet.key("a2a*")) == []
+    await eventually(lambda: has_no_keys(fleet, "a2a*"))
 
     await submit(sidecar, "left")
     await until_recorded(sidecar, "left")

@@ -77,7 +77,8 @@ async def test_a_message_is_one_task_of_one_run_and_its_call_is_kept_alive_until
     assert await other.next() == []
 
 
-async def test_a_stream_has_each_word_once_through_a_failed_attempt_a_question_and_its_answer(fleet):
+async def test_a_stream_has_each_word_once_through_a_failed_attempt_a_question_and_its_answer(fleet, monkeypatch):
+    monkeypatch.setattr("sidecar.work.a2a.streaming._LAST_WORDS_SECONDS", 3)
     sidecar, other = await serve(fleet, tick=3600), await serve(fleet, "second", tick=3600)
     ada = Caller(sidecar.public)
 

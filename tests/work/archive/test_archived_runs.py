@@ -14,7 +14,7 @@ from tests.work.steps.calls import history, start, step, suspend, until_nothing_
 @pytest.fixture
 async def sidecar(fleet):
     sidecar = await fleet.start("first", durability="journal", **QUICK)
-    await sidecar.subscribe(max_attempts=1)
+    await sidecar.subscribe(max_attempts=1, ack_timeout="1h")
     return sidecar
 
 

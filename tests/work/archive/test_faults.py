@@ -3,13 +3,11 @@
 import asyncio
 import dataclasses
 import random
-from contextlib import suppress
-
-from nats.js.errors import NotFoundError
 
 from sidecar.features import FEATURES
 from sidecar.work.archive.moving import Mover
 from tests.harness import faults
+from tests.harness.relay import Relay, script
 from tests.harness.waiting import eventually
 from tests.work.archive.moves import QUICK, finish, keys, listed, until_archived, until_messages
 from tests.work.runs.graphs import complete, show, states, submit, task
@@ -83,33 +81,38 @@ async def test_a_retry_between_the_copy_and_the_move_wins(fleet):
 
 
 async def test_kills_amid_moves_in_both_directions_lose_nothing_and_leave_nothing(fleet):
-    sidecar, noise = await fleet.spawn("mortal", **QUICK), random.Random(3)
+    sidecar, noise = await fleet.start(tick="1h"), random.Random(3)  # it takes a tick to begin an archive
     await sidecar.subscribe()
     ids = [f"r{number}" for number in range(6)]
     for id in ids:
         await submit(sidecar, {f"t{it}": task(data=noise.randbytes(100_000).hex()) for it in range(12)}, id, **LABELS)
+    for id in ids:
         (await sidecar.post(f"/v1/runs/{id}/cancel")).ok()
 
     async def everything():
         return [(await sidecar.get(f"/v1/runs/{id}/tasks/t{it}")).ok() for id in ids for it in (0, 5, 11)]
 
-    async def kill_when(condition):
-        await eventually(condition, interval=0.002)
+    async def kill_at(trap):
+        await trap.sprung()
         sidecar.kill()
-        sidecar.launch()
-        await sidecar.until_ready()
-
-    async def has_copied():
-        with suppress(NotFoundError):
-            return (await jetstream.stream_info(fleet.namespace.stream("archive"))).state.messages % 7 > 1
+        relay.cut()
 
     before = await everything()
-    async with fleet.jetstream() as jetstream, fleet.redis_client() as redis:
-        await kill_when(has_copied)
+    await sidecar.stop()
+    async with Relay(fleet.redis) as relay:
+        copying = relay.trap(script("read_ended_run"))
+        await fleet.advance("5s")
+        sidecar = await fleet.spawn("mortal", ready=False, redis_url=relay.url, **QUICK)
+        await kill_at(copying)
+        assert (await faults.stream_state(fleet, "archive")).messages
+        sidecar.launch()
+        await sidecar.until_ready()
         await until_archived(fleet, *ids)
-        reading = asyncio.create_task(everything())
-        await kill_when(lambda: redis.exists(fleet.key("archive_thawing")))
-        await asyncio.gather(reading, return_exceptions=True)
+
+        restoring = relay.trap(script("restore_run"), reply=b"")
+        await asyncio.gather(everything(), kill_at(restoring), return_exceptions=True)
+        assert await keys(fleet, "archive_thawing")
+    sidecar = await fleet.start(**QUICK)
     await until_archived(fleet, *ids)
     assert await keys(fleet, "archive_thawing") == []
     assert await everything() == before

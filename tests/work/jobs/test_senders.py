@@ -146,9 +146,6 @@ async def test_each_listener_has_only_its_own_routes(sidecar):
 
 
 async def test_size_and_time_are_limited_before_any_work(sidecar, monkeypatch):
-    monkeypatch.setattr(timing, "STRANGER_BODY_SECONDS", 0.1)
-    monkeypatch.setattr(timing, "STRANGER_CONNECTION_SECONDS", 1)
-
     async def answer_to(request):
         reader, writer = await asyncio.open_connection(*sidecar.daemon.ingress_address)
         writer.write(request)
@@ -159,7 +156,9 @@ async def test_size_and_time_are_limited_before_any_work(sidecar, monkeypatch):
     head = b"POST /hooks/openai HTTP/1.1\r\nHost: a\r\n"
     assert await answer_to(head + b"Content-Length: 524289\r\n\r\n") == b"413"
     assert await answer_to(head + b"Transfer-Encoding: chunked\r\n\r\n80001\r\n" + b"x" * 0x80001) == b"413"
+    monkeypatch.setattr(timing, "STRANGER_BODY_SECONDS", 0.1)
     assert await answer_to(head + b"Content-Length: 9\r\n\r\n{") == b"408"
+    monkeypatch.setattr(timing, "STRANGER_CONNECTION_SECONDS", 0.1)
     assert await answer_to(head) == b""
     assert await stored(sidecar) == []
 

@@ -13,6 +13,7 @@ from sidecar.core.errors import BackendUnavailable, Forbidden
 from sidecar.work.links.models import Token, sign
 from sidecar.work.output.feed import Sources
 from tests.harness.client import segment
+from tests.harness.faults import until_audited
 from tests.harness.waiting import eventually
 from tests.work.archive.moves import QUICK, keys, until_archived
 from tests.work.output.said import a_task, brief, say, to_the_end
@@ -110,7 +111,7 @@ async def test_revocation_and_expiry_end_open_streams_also_when_the_signal_is_lo
     refusals = [await is_refused(front, it) for it in (first, second, later, others)]
     assert refusals == [True, True, False, False]
     await eventually(lambda: is_refused(front, short))
-    assert [it["run"] for it in await fleet.audit("link.revoked")] == ["r"]
+    assert [it["run"] for it in await until_audited(fleet, "link.revoked")] == ["r"]
 
 
 async def test_a_link_outlasts_the_archive_but_not_its_run(fleet):

@@ -2,6 +2,7 @@ import asyncio
 import json
 
 import jsonschema_rs
+import pytest
 
 from sidecar.core.formats.models import members
 from sidecar.messaging.queues.extensions import AckPart
@@ -17,6 +18,11 @@ from tests.harness.waiting import eventually
 from tests.work.mcp.calls import SCHEMA, call, follow, listed, outcome, refused, tool_call, tool_names
 
 TRACE = "4bf92f3577b34da6a3ce929d0e0e4736"
+
+
+@pytest.fixture(autouse=True)
+def time_for_the_last_output(monkeypatch):
+    monkeypatch.setattr("sidecar.work.mcp.tools._LAST_OUTPUT_SECONDS", 20)
 
 
 async def test_described_subscriptions_are_tools(sidecar, other, monkeypatch):

@@ -22,7 +22,7 @@ from tests.work.steps.calls import suspend
 
 
 async def test_text_that_one_sidecar_holds_comes_before_whatever_follows_at_another(fleet, monkeypatch):
-    monkeypatch.setattr(timing, "OUTPUT_JOIN_SECONDS", 3600)
+    monkeypatch.setattr(timing, "OUTPUT_JOIN_SECONDS", 1e9)  # joins end at its multiples
     one, other = await fleet.start("one"), await fleet.start("other")
     delivery = await a_task(one)
     await say(one, delivery, *"abc")

@@ -135,6 +135,7 @@ async def test_runs_do_as_the_model_does_although_a_sidecar_is_killed(fleet):
         for forks in (3, 15):
             await eventually(lambda forks=forks: happened["fork"] >= forks, timeout=60, interval=0.002)
             doomed.kill()
+            await eventually(lambda: happened["repeat"])
             doomed.launch()
             await doomed.until_ready()
 

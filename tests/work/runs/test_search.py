@@ -90,7 +90,7 @@ async def test_searches_agree_with_a_scan_while_runs_end_and_expire_and_leave_no
 
 
 async def test_a_search_does_not_read_the_runs_that_it_passes_over(own_fleet):
-    sidecar = await own_fleet.start()
+    sidecar = await own_fleet.start(tick="1h", watchdog_tick="1h")
     await submit(sidecar, SIGN, labels={"env": "prod", "order": "17"})
     (await sidecar.post("/v1/runs/r/cancel")).ok()
     for first in range(0, 400, 50):

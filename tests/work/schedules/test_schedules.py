@@ -6,6 +6,7 @@ from datetime import datetime
 
 import pytest
 
+from sidecar.core import timing
 from tests.cli.conftest import bare_cli, cli  # noqa: F401
 from tests.harness import faults
 from tests.harness.client import segment
@@ -69,7 +70,8 @@ async def test_a_slot_publishes_its_event_as_the_schedules_agent(fleet, sidecar,
     assert (await show(other))["next"][0] == created["next"][1]
 
 
-async def test_each_slot_fires_once_through_kills_and_repeated_declarations(fleet):
+async def test_each_slot_fires_once_through_kills_and_repeated_declarations(fleet, monkeypatch):
+    monkeypatch.setattr(timing, "ROLL_CALL_SECONDS", 10)  # or a late answer would make a slot a missed one
     declared = json.dumps({"s": {"every": "1s", "catch_up": "none", "event": TICK}})
     processes = [await fleet.spawn(f"p{number}", schedules=declared, tick=0.5) for number in range(2)]
     for victim in (0, 1, 0):

@@ -5,6 +5,7 @@ import random
 from collections import Counter
 from datetime import timedelta
 
+from tests.harness.faults import until_audited
 from tests.harness.waiting import eventually
 from tests.ops.metrics.scraping import scrape
 from tests.work.archive.moves import QUICK, keys, listed, until_archived
@@ -141,7 +142,7 @@ async def test_a_tools_cost_counts_once_and_may_cap_its_run(fleet, sidecar):
 
     forked = await fork(sidecar, ["b"])
     assert (forked["max_cost"], forked["usage"]["usd"], forked["tasks"]["a"]["usage"]["usd"]) == (1, 0, 0)
-    first, _ = await eventually(lambda: fleet.audit("usage.reported"))
+    first, _ = await until_audited(fleet, "usage.reported", 2)
     assert (first["run"], first["task"], first["usd"]) == ("r", "a", 0.75)
 
 

@@ -16,8 +16,8 @@ from tests.work.steps.calls import call, start, states, step, suspend, until_not
 
 async def test_each_step_has_one_result_while_sidecars_are_killed(fleet):
     sidecars, chance = [await fleet.spawn(name, tick=1) for name in "ab"], random.Random(16)
-    await sidecars[0].subscribe(ack_timeout=1, max_attempts=1000)
-    await sidecars[0].subscribe("critic", types=[], ack_timeout=1, max_attempts=1000)
+    await sidecars[0].subscribe(ack_timeout=1, max_attempts=1000, backoff={"max": 1})
+    await sidecars[0].subscribe("critic", types=[], ack_timeout=1, max_attempts=1000, backoff={"max": 1})
     ids = await sidecars[0].publish_many(40)
     seen, asked, finished = defaultdict(set), defaultdict(set), set()
 

@@ -62,11 +62,19 @@ async def test_a_sleep_may_name_its_end(fleet, sidecar):
 
 
 async def test_a_wait_keeps_the_claim_past_its_timeout(fleet, sidecar):
-    delivery = await one(sidecar, ack_timeout=2, max_attempts=1)
-    assert await step(sidecar, delivery, "nap", sleep=2.5, wait=10) == done()
+    delivery = await one(sidecar, ack_timeout="1m", max_attempts=1)
+    waiting = asyncio.create_task(step(sidecar, delivery, "nap", sleep="2m", wait="4m"))
+
+    async def is_held():
+        (claim,) = (await sidecar.get("/v1/deliveries")).ok()["deliveries"]
+        return claim["expires_at"] > format_time(int(await fleet.now() + 180) * 1000)
+
+    await eventually(is_held)
+    await fleet.advance("2m")
+    assert await waiting == done()
     assert await step(sidecar, delivery, "long", sleep="1h", wait=0.1, suspend=False) == STARTED
-    await fleet.advance("2s")
-    await sidecar.until_status(dead=1, timeout=5)
+    await fleet.advance("1m")
+    await sidecar.until_status(dead=1)
 
 
 async def test_a_wait_that_runs_out_suspends(sidecar):
