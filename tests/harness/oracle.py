@@ -9,7 +9,7 @@ import nats
 import orjson
 
 from sidecar.core.journal import JOURNAL
-from sidecar.core.journal.messages import head_of
+from sidecar.core.journal.messages import head_of, verified
 from sidecar.core.namespace import Namespace
 from tests.harness.scripts import Scripts
 
@@ -135,7 +135,8 @@ async def _stored_messages(fleet):
             asked = (
                 connection.request(f"$JS.API.DIRECT.GET.{stream}", orjson.dumps({"seq": it}), 30) for it in positions
             )
-            bodies.update(zip(positions, (reply.data for reply in await asyncio.gather(*asked)), strict=True))
+            found = (bytes(verified(reply.data)) for reply in await asyncio.gather(*asked))
+            bodies.update(zip(positions, found, strict=True))
     finally:
         await connection.close()
     return bodies

@@ -1,5 +1,6 @@
 """The journal's stream, and what its messages say of themselves. Only Lua reads the records in them."""
 
+import zlib
 from typing import Any, NamedTuple
 
 import msgspec
@@ -11,6 +12,7 @@ from sidecar.core.namespace import Namespace
 from sidecar.core.nats.stream import Message, Stream, StreamInfo
 
 _NO_LIMIT = 2**52
+_CHECKSUM_BYTES = 4
 
 
 class Base(Struct):
@@ -65,6 +67,18 @@ def head_of(body: bytes | Raw) -> Head:
         raise damaged("it has a message that no sidecar wrote") from None
 
 
+def with_checksum(body: bytes) -> bytes:
+    """As it is stored. Without this, a changed bit in a value would be replayed as if it had been written."""
+    return body + zlib.crc32(body).to_bytes(_CHECKSUM_BYTES)
+
+
+def verified(stored: bytes) -> Raw:
+    body = memoryview(stored)[:-_CHECKSUM_BYTES]
+    if zlib.crc32(body).to_bytes(_CHECKSUM_BYTES) != stored[-_CHECKSUM_BYTES:]:
+        raise damaged("one of its messages does not match its checksum")
+    return Raw(body)
+
+
 def damaged(how: str) -> BackendUnavailable:
     return BackendUnavailable(
         f"The journal cannot be used: {how}. Restore a backup, or delete its stream to go on with what Redis has."
@@ -87,12 +101,13 @@ class JournalStream:
 
     async def append(self, body: bytes, after: int) -> None:
         """Raises `Overtaken` unless the stream ends at `after`. So a Redis that is behind can add nothing."""
-        await self.stream.append_all([(self._records, body, {"Nats-Expected-Last-Sequence": str(after)})])
+        condition = {"Nats-Expected-Last-Sequence": str(after)}
+        await self.stream.append_all([(self._records, with_checksum(body), condition)])
 
     async def mark(self, epoch: str, generation: int, term: str, is_restored: bool = False) -> int:
         """A marker holds no writes, so it needs no condition, and a busy old primary cannot keep it out."""
         marker = msgspec.msgpack.encode(Head(epoch, generation, term, term, is_restored=is_restored))
-        return (await self.stream.append_all([(self._markers, marker, None)]))[0].seq
+        return (await self.stream.append_all([(self._markers, with_checksum(marker), None)]))[0].seq
 
     async def head_at(self, position: int) -> Head | None:
         return _head(await self.stream.ask_leader(seq=position)) if position > 0 else None
@@ -111,4 +126,4 @@ class JournalStream:
 
 
 def _head(message: Message | None) -> Head | None:
-    return head_of(message.body) if message else None
+    return head_of(verified(message.body)) if message else None

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from msgspec import Raw
 
 from sidecar.core.journal import JOURNAL
-from sidecar.core.journal.messages import JournalStream, head_of
+from sidecar.core.journal.messages import JournalStream, head_of, verified
 from sidecar.core.journal.status import REPLAY, Status
 from sidecar.core.nats.stream import Message
 from sidecar.core.redis.scripts import Scripts
@@ -77,10 +77,11 @@ def _parts(messages: list[Message]) -> list[list[Raw]]:
     parts: list[list[Raw]] = [[]]
     size = 0
     for message in messages:
-        head_of(message.body)  # one that is not MessagePack would spoil its whole batch
-        if size and size + len(message.body) > _SCRIPT_BYTES:
+        body = verified(message.body)
+        head_of(body)  # one that is not MessagePack would spoil its whole batch
+        if size and size + len(body) > _SCRIPT_BYTES:
             parts.append([])
             size = 0
-        parts[-1].append(Raw(message.body))
-        size += len(message.body)
+        parts[-1].append(body)
+        size += len(body)
     return parts

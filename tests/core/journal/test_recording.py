@@ -50,7 +50,7 @@ async def test_random_writes_amid_snapshots_are_rebuilt_from_nothing_and_caught_
 
         for copy in copies:
             if reason := (await toy.catch_up(copy)).get("diverged"):
-                assert reason == "a key has expired too early"
+                assert "a key has expired too early" in reason
             else:
                 await oracle.assert_alike(toy.redis, toy.prefix, copy.prefix)
                 caught_up += 1
@@ -101,5 +101,5 @@ async def test_a_copy_in_which_a_key_has_expired_before_its_extension_is_not_cau
     await toy.append()
     await toy.redis.pexpire(f"{copy.prefix}key", 0)
 
-    assert (await toy.catch_up(copy))["diverged"] == "a key has expired too early"
+    assert "a key has expired too early" in (await toy.catch_up(copy))["diverged"]
     await oracle.remove_keys(toy.redis, copy.prefix)

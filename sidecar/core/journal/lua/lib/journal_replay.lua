@@ -13,7 +13,9 @@ local function expire(key, deadline)
   if redis.call("PEXPIREAT", key, tx.text(deadline + EXTENSION_MS)) == 1 then redis.call("SADD", EXTENDED, key) end
 end
 
-local function apply(commands)
+local function apply(record)
+  local commands, more = cmsgpack.unpack(record)
+  if more ~= nil or (next(commands) and not commands[1]) then error("it is not one list", 0) end
   for _, effect in ipairs(commands) do
     local command, key = effect[1], prefix .. effect[2]
     if command == "PEXPIREAT" then
@@ -35,21 +37,23 @@ end
 local function apply_piece(piece)
   local letter = string.sub(piece, ID_BYTES + 1, ID_BYTES + 1)
   local place = string.lower(letter)
+  if not string.find(place, "[wbme]") then error("a piece is of no known kind", 0) end
   -- A Redis that is whole has no use for pages, and an unfinished snapshot would leave its lists cut short.
   if place ~= letter and not state.filling then return end
   local part = string.sub(piece, ID_BYTES + 2)
-  if place == "w" then return apply(cmsgpack.unpack(part)) end
+  if place == "w" then return apply(part) end
   if place == "b" then return redis.call("SET", RECORD, part) end
   if redis.call("EXISTS", RECORD) == 0 then
-    return state.filling or error("a record lacks its beginning", 0) -- a rebuild may start in the middle of one
+    return state.filling or error("it lacks its beginning", 0) -- a rebuild may start in the middle of one
   end
   redis.call("APPEND", RECORD, part)
-  if place == "e" then apply(cmsgpack.unpack(redis.call("GETDEL", RECORD))) end
+  if place == "e" then apply(redis.call("GETDEL", RECORD)) end
 end
 
-local function apply_pieces(pieces, first)
-  for index = first, #pieces do
-    apply_piece(pieces[index])
+local function apply_pieces(message, first)
+  if #message.pieces ~= message.last - message.first + 1 then error("its message has other pieces than it says", 0) end
+  for index = first, #message.pieces do
+    apply_piece(message.pieces[index])
   end
 end
 
@@ -77,8 +81,11 @@ local function take_records(message)
   redis.call("LTRIM", journal.TAIL, known, -1)
   state.tail_bytes = message.last < state.last and state.tail_bytes - message.bytes or 0
   if message.last > state.last then
-    local is_applied, problem = pcall(apply_pieces, message.pieces, known + 1)
-    if not is_applied then return diverge(type(problem) == "table" and problem.err or problem) end
+    local is_applied, problem = pcall(apply_pieces, message, known + 1)
+    if not is_applied then
+      local cause = string.gsub(type(problem) == "table" and problem.err or problem, "^user_script:%d+: ", "")
+      return diverge("a record cannot be replayed (" .. cause .. ")")
+    end
     state.last, state.replayed = message.last, (state.replayed or 0) + message.last - state.last
   end
   state.stored, state.total, state.is_restored = message.last, message.total, nil
