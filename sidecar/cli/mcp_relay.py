@@ -19,6 +19,8 @@ from sidecar.work.mcp.protocol import INTERNAL_ERROR, INVALID_REQUEST, LONGEST_W
 MOST_OPEN = 200
 
 _PAUSE_SECONDS = 0.25
+# With the usual 8 MiB, a limit on the process's memory would leave no room for that many threads.
+_STACK_BYTES = 1024 * 1024
 
 
 class _Result(msgspec.Struct, rename="camel"):
@@ -73,6 +75,7 @@ class Relay:
 
     def run(self, lines: BinaryIO) -> None:
         """Until the input has ended and every request has its reply."""
+        threading.stack_size(_STACK_BYTES)
         while line := lines.readline(REQUEST_BYTES + 1):
             try:
                 if len(line) > REQUEST_BYTES:

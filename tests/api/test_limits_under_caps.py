@@ -4,8 +4,11 @@ Where it can, a body fills the size of a request with the smallest items, which 
 """
 
 import asyncio
+import itertools
 import json
+import random
 import sys
+from asyncio.subprocess import PIPE
 from contextlib import asynccontextmanager, suppress
 
 import aiohttp
@@ -18,8 +21,10 @@ from aiohttp import web
 from sidecar.cli.local.ports import free_port
 from sidecar.messaging.regions.wire import Answer, Frame, Hello
 from tests.harness.client import Client
-from tests.harness.sockets import Socket
+from tests.harness.fleet import SIDECAR, clean_environment
+from tests.harness.sockets import Socket, items_in
 from tests.harness.waiting import eventually
+from tests.messaging.transports.test_socket import call, never_reading
 from tests.work.a2a import callers
 from tests.work.mcp.calls import tool_call
 
@@ -28,6 +33,7 @@ pytestmark = [pytest.mark.transport("http"), pytest.mark.skipif(sys.platform != 
 MIB = 2**20
 CAP_BYTES, CAP_SECONDS = 512 * MIB, 30
 MANY = "MANY"
+LONG = "/v1/state/well/long"
 ONE_TASK = {"a": {"to": "work"}}
 
 
@@ -39,6 +45,10 @@ def filled(body, with_, size=16 * MIB - 1000):
     else:
         items = "[" + f"{with_}," * (size // (len(with_) + 1)) + with_ + "]"
     return json.dumps(body).replace(f'"{MANY}"', items).encode()
+
+
+def cap(pid):
+    psutil.Process(pid).rlimit(psutil.RLIMIT_DATA, (CAP_BYTES, CAP_BYTES))
 
 
 class Trial:
@@ -60,6 +70,15 @@ class Trial:
             detail = (await self.sidecar.call(method, path, body, **options)).problem(status)
             assert words in detail
             assert len(detail) < 1000
+
+    async def refuses_at_last(self, send, status, words):
+        """`send` gets the number of its try."""
+        async with self.passing(words):
+            for number in itertools.count():
+                if (reply := await send(number)).status == status:
+                    break
+            assert words in reply.problem(status)
+            assert number > 0
 
     @asynccontextmanager
     async def delivery(self):
@@ -109,6 +128,12 @@ async def steps(trial):
         await trial.refuses("POST", over, {"any": ["w0"]}, 413, "100 open")
         await trial.fill([(f"{path}/steps/s{it}", {"result": 1}) for it in range(9800)])
         await trial.refuses("POST", over, {"result": 1}, 413, "10,000 steps")
+    async with trial.delivery() as path:
+        names = [f"{it:0250}" for it in range(100)]
+        await trial.fill([(f"{path}/steps/{it}", {"sleep": "1d", "suspend": False}) for it in names])
+        fitting = MIB // (251 * len(names) + 1)
+        await trial.fill([(f"{path}/steps/g{it}", {"all": names, "suspend": False}) for it in range(fitting)])
+        await trial.refuses("POST", f"{path}/steps/over", {"any": names}, 413, "1 MiB of names")
 
 
 async def runs(trial):
@@ -199,6 +224,29 @@ async def mcp(trial):
             assert (words.encode() in reply.body, len(reply.body) < 3000) == (True, True), reply.body[:500]
 
 
+async def mcp_on_stdio(trial):
+    async def are_waiting():
+        return (await trial.sidecar.get("/v1/leases/l")).ok()["waiting"] == 200
+
+    (await trial.sidecar.post("/v1/leases/l", {"ttl": "1h"})).ok()
+    environment = clean_environment(SIDECAR_URL=trial.sidecar.url)
+    relay = await asyncio.create_subprocess_exec(*SIDECAR, "mcp", stdin=PIPE, stdout=PIPE, env=environment)
+    try:
+        cap(relay.pid)
+        async with trial.passing("MCP's open calls on stdio"):
+            for id in range(201):
+                relay.stdin.write(
+                    json.dumps(tool_call("acquire_lease", {"name": "l", "wait": 50}, id)).encode() + b"\n"
+                )
+            reply = json.loads(await relay.stdout.readline())
+            assert (reply["id"], "200 requests are open" in reply["error"]["message"]) == (200, True)
+            await eventually(are_waiting)
+    finally:
+        with suppress(ProcessLookupError):
+            relay.kill()
+        await relay.communicate()
+
+
 async def the_public_listener(trial, public):
     await callers.offer(trial.sidecar, "offered")
     caller = callers.Caller(public, agent="offered")
@@ -211,8 +259,10 @@ async def the_public_listener(trial, public):
     ):
         async with trial.passing(f"A2A: {words}"):
             assert words in (await caller.error("SendMessage", message=callers.message(**fields)))["message"]
+    link = f"/links/{'A' * 4000}.1.{'0' * 32}"
     async with trial.passing("a link"):
-        (await public.get(f"/links/{'A' * 4000}.1.{'0' * 32}")).problem(403)
+        (await public.get(link)).problem(403)
+    await trial.refuses_at_last(lambda _: public.get(link), 429, "3 requests a second")
 
 
 async def the_socket(trial):
@@ -235,6 +285,56 @@ async def the_socket(trial):
             aiohttp.WSCloseCode.MESSAGE_TOO_BIG,
             aiohttp.WSCloseCode.ABNORMAL_CLOSURE,
         )
+
+
+async def unread_replies(trial):
+    async def has_run():
+        return (await trial.sidecar.get("/v1/state/well/last")).status == 200
+
+    connecting = trial.sidecar.session.ws_connect(f"{trial.sidecar.url}/v1/socket", max_msg_size=0)
+    async with trial.passing("the replies to one frame"), connecting as connection:
+        last = call("last", "PUT", "/v1/state/well/last", {"value": 1})
+        await connection.send_json([*(call(id, "GET", LONG) for id in range(999)), last])
+        await eventually(has_run)
+        replies = {}
+        while len(replies) < 1000:
+            for it in items_in((await connection.receive()).data):
+                replies[it.id] = it.status, len(it.body) < 1000 and b"wait to be read" in bytes(it.body)
+        assert (replies["last"], set(replies.values())) == ((200, False), {(200, False), (429, True)})
+    async with trial.passing("unread refusals"), never_reading(trial.sidecar) as send:
+        with pytest.raises(ConnectionError):
+            await send([call(id, "GET", LONG) for id in range(40)])
+            while True:
+                await send([0] * 10_000)
+                await asyncio.sleep(0.1)
+
+
+async def a_silent_socket(sidecar):
+    async with sidecar.session.ws_connect(f"{sidecar.url}/v1/socket", autoping=False) as silent:
+        assert [(await silent.receive()).type.name for _ in range(2)] == ["PING", "CLOSED"]
+
+
+async def a_socket_that_reads_nothing(sidecar):
+    async with never_reading(sidecar) as send:
+        await send([call(id, "GET", LONG) for id in range(4)])
+        with pytest.raises(ConnectionError):
+            while True:
+                await send({"id": "none", "cancel": True})  # so that it is never silent
+                await asyncio.sleep(0.5)
+
+
+async def full_stores(trial):
+    def noise(number, size):
+        return random.Random(number).randbytes(size)
+
+    post = trial.sidecar.post
+    await trial.refuses_at_last(lambda it: post("/v1/artifacts", noise(it, 2 * MIB)), 507, "ARTIFACT_MAX_BYTES")
+    async with trial.delivery() as path:
+        result = {"result": noise(0, 2 * MIB).hex()}
+        await trial.refuses_at_last(lambda it: post(f"{path}/steps/s{it}", result), 507, "BLOB_MAX_BYTES")
+    async with trial.delivery():  # which is acked although the log is full
+        event = {"type": "unwanted", "data": "x" * 400_000}
+        await trial.refuses_at_last(lambda _: post("/v1/events", event), 507, "LOG_MAX_BYTES")
 
 
 async def regions(trial, world):
@@ -300,15 +400,24 @@ async def test_a_capped_sidecar_refuses_what_passes_a_limit_and_stays_well(patie
         "a2a_clients": json.dumps({"ada": {"token": "token-of-ada", "subscriptions": ["offered"]}}),
         "public_listen": f"127.0.0.1:{free_port()}",
         "regions__sin__max_bytes": "4MiB",
+        "public_rate": 3,
         "durability": "journal",
+        "journal_max_bytes": "1GiB",
+        "log_max_bytes": "16MiB",
+        "artifact_max_bytes": "16MiB",
+        "blob_max_bytes": "48MiB",
     }
     sidecar = await own_world.spawn("fra", fresh=True, **settings)
-    psutil.Process(sidecar.process.pid).rlimit(psutil.RLIMIT_DATA, (CAP_BYTES, CAP_BYTES))
+    cap(sidecar.process.pid)
     await own_world.settle()
     await sidecar.subscribe(ack_timeout="10m")
     trial, public = Trial(sidecar), Client(f"http://{settings['public_listen']}")
 
-    async with public.session:
+    (await sidecar.put(LONG, {"value": "x" * 500_000})).ok()
+
+    async with public.session, asyncio.TaskGroup() as group:
+        # These take 30 s, and so run beside the rest.
+        timeouts = [group.create_task(it(sidecar)) for it in (a_silent_socket, a_socket_that_reads_nothing)]
         for part, *more in (
             [erasures],
             [steps],
@@ -318,12 +427,16 @@ async def test_a_capped_sidecar_refuses_what_passes_a_limit_and_stays_well(patie
             [batches],
             [schedules_and_tenants],
             [mcp],
+            [mcp_on_stdio],
             [the_public_listener, public],
             [the_socket],
+            [unread_replies],
             [regions, own_world],
+            [full_stores],
         ):
             await part(trial, *more)
+        async with asyncio.timeout(30 + CAP_SECONDS):
+            await asyncio.wait(timeouts)
 
-    async with trial.delivery():
-        assert await sidecar.is_ready()
+    assert await sidecar.is_ready()
     assert "MemoryError" not in sidecar.log_file.read_text()

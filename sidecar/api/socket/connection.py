@@ -34,6 +34,8 @@ log = logging.getLogger(__name__)
 _NO_HEADERS: CIMultiDictProxy[str] = CIMultiDictProxy(CIMultiDict())
 # Refusals and notices count against no call, so they need a bound of their own.
 _MOST_UNREAD = 2 * SOCKET_FRAME_ITEMS
+_MOST_UNREAD_BYTES = 4 * REQUEST_BYTES
+_UNREAD = "Over 16 MiB of replies wait to be read. Read those first."
 _LAST_REPLIES_SECONDS = 0.5
 _GOODBYES = (0, WSCloseCode.OK, WSCloseCode.GOING_AWAY)  # 0 is a close frame without a code
 
@@ -117,7 +119,7 @@ class Connection:
                     id, TooManyRequests(f"A socket may have {SOCKET_CALLS} open calls. Wait, or open another.")
                 )
             elif sender.size > REQUEST_BYTES:
-                self._refuse(id, TooManyRequests("Over 16 MiB of replies wait to be read. Read those first."))
+                self._refuse(id, TooManyRequests(_UNREAD))
             elif self._held_bytes + (size := len(message.body)) > SOCKET_BODY_BYTES:
                 self._refuse(id, TooManyRequests("A socket's open calls may have 64 MiB of bodies. Wait for replies."))
             else:
@@ -157,6 +159,9 @@ class Connection:
                 on_unsent = partial(endpoint.give_back, answer.undo) if answer.undo else None
             else:
                 answer = no_route(method, *found)
+            # Calls that were let in together may all have large replies. A read can be repeated, so it gives way.
+            if method == "GET" and self._sender.size > _MOST_UNREAD_BYTES:
+                raise TooManyRequests(_UNREAD)
             reply = reply_to(id, answer)
         except SidecarError as error:
             reply = reply_to(id, problem_answer(error))

@@ -240,6 +240,21 @@ async def test_a_sidecar_says_why_it_cannot_get_there(pair, world):
     (await plain.post(path(), headers={"Sidecar-Region": "sin"})).ok()
 
 
+async def test_a_sidecar_takes_only_so_many_open_calls_from_a_peer(pair, monkeypatch):
+    fra, sin = pair
+    monkeypatch.setattr("sidecar.messaging.regions.calls.answering._MOST_OPEN", 2)
+    held = (await fra.post(path(), LONG)).ok()
+    async with asyncio.TaskGroup() as group:
+        waits = [group.create_task(sin.post(path(), LONG | {"wait": 50}, headers=FRA)) for _ in range(2)]
+        await until_waiting(fra, 2)
+        assert "2 calls open" in (await sin.get(path(), headers=FRA)).problem(429)
+        await release(fra, held)
+        await asyncio.wait(waits, return_when=asyncio.FIRST_COMPLETED)
+        (await sin.get(path(), headers=FRA)).ok()
+        for it in waits:
+            it.cancel()
+
+
 async def test_a_peer_gets_only_what_travels_and_only_to_its_own_inbox(pair, world):
     fra, _ = pair
     subject = world["fra"].namespace.subject
