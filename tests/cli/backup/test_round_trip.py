@@ -214,7 +214,7 @@ async def test_the_log_is_not_trimmed_and_no_blob_is_deleted_until_the_backup_ha
     await sidecar.publish(notbefore="30d")
     await until_trimmed(fleet, sidecar)
     first = (await faults.stream_state(fleet)).first_seq
-    backup = await nats.connect(fleet.nats.url)
+    backup = await nats.connect(fleet.nats.url, connect_timeout=30)
 
     async def answer(question):
         await question.respond(b"saving")

@@ -86,18 +86,18 @@ def test_options_override_the_redis_defaults(binaries, tmp_path):
 
 async def test_streams_may_reserve_more_than_the_disk_holds_and_survive_a_restart(binaries, tmp_path):
     with NatsServer(binaries, tmp_path) as server:
-        async with await nats.connect(server.url) as client:
+        async with await nats.connect(server.url, connect_timeout=30) as client:
             await client.jetstream().add_stream(name="big", max_bytes=2 * shutil.disk_usage(tmp_path).total)
             await client.jetstream().publish("big", b"kept")
         server.stop()
         server.start()
-        async with await nats.connect(server.url) as client:
+        async with await nats.connect(server.url, connect_timeout=30) as client:
             assert (await client.jetstream().get_msg("big", 1)).data == b"kept"
 
 
 async def test_options_override_the_nats_defaults_without_moving_the_data(binaries, tmp_path):
     with NatsServer(binaries, tmp_path, options=["jetstream { max_file_store: 1MB }"]) as server:
-        async with await nats.connect(server.url) as client:
+        async with await nats.connect(server.url, connect_timeout=30) as client:
             with pytest.raises(nats.js.errors.APIError, match="insufficient"):
                 await client.jetstream().add_stream(name="big", max_bytes=2**30)
 
