@@ -33,6 +33,7 @@ class Peer(Struct):
     since: int  # the end of the log when it joined
     full: bool = False
     retired: bool = False
+    excess: int = 0  # bytes by which the outgoing stream has grown for it
 
 
 class PeerStatus(Struct):

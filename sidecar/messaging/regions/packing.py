@@ -10,7 +10,7 @@ from contextlib import aclosing, suppress
 import msgspec
 from msgspec import Raw, Struct
 
-from sidecar.core.errors import BackendUnavailable, StorageFull
+from sidecar.core.errors import BackendUnavailable
 from sidecar.core.kernel import Kernel
 from sidecar.core.log.entries import Entry
 from sidecar.core.namespace import random_id
@@ -20,7 +20,7 @@ from sidecar.messaging.regions.cursors import Confirmed
 from sidecar.messaging.regions.events import leaving
 from sidecar.messaging.regions.models import Owner, Peer
 from sidecar.messaging.regions.packs import Chain, Message, Owned, Pack
-from sidecar.messaging.regions.peers import SHARE_OF_LIMIT, Peers
+from sidecar.messaging.regions.peers import Peers
 
 _MOST_EVENTS = 250
 _MOST_EVENT_BYTES = 256 * 1024
@@ -150,14 +150,13 @@ class Packer:
             return None
         end = last.bytes + sum(len(it.message.body) for it in messages)
         if end - first.bytes > peer.max_bytes:
-            first = await self._make_room(peer, first, end, taken.confirmed)
-            if first.sequence < last.sequence and end - first.bytes > peer.max_bytes * SHARE_OF_LIMIT:
-                raise StorageFull(f"There is no room to hold more for the region {self.name}. Raise its max_bytes.")
+            first = await self._drop_confirmed(peer, first, end, taken.confirmed)
+            await self._peers.make_room(self.name, end - first.bytes)
         await self.chain.append(last, pack, messages)
         self.known_ends, self._logged = (first, pack), logged
         return last, pack, [it.message for it in messages]
 
-    async def _make_room(self, peer: Peer, first: Pack, end: int, confirmed: str | None) -> Pack:
+    async def _drop_confirmed(self, peer: Peer, first: Pack, end: int, confirmed: str | None) -> Pack:
         """Drop confirmed packs until the chain would take half of the limit."""
         through = msgspec.json.decode(confirmed or "{}", type=Confirmed).sequence
 

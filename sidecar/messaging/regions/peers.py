@@ -19,9 +19,11 @@ from sidecar.messaging.regions.settings import PeerSettings
 log = logging.getLogger(__name__)
 
 _PUT = Script("put_region", bool)
+_NOTE_EXCESS = Script("note_region_excess", bool)
 # Beyond a peer's limit, this leaves room for what is under way and for the results of work that was taken on.
-SHARE_OF_LIMIT = 1.25
+_SHARE_OF_LIMIT = 1.25
 _SLACK_BYTES = 8 * 1024 * 1024
+_GROWTH_BYTES = 4 * 1024 * 1024
 
 
 class Peers:
@@ -47,7 +49,22 @@ class Peers:
 
     @property
     def stream_bytes(self) -> int:
-        return int(sum(peer.max_bytes for peer in self.active.values()) * SHARE_OF_LIMIT) + _SLACK_BYTES
+        return sum(map(_room_of, self.active.values())) + _SLACK_BYTES
+
+    async def make_room(self, name: str, size: int) -> None:
+        """Grow the stream if a peer's packs need it. What was accepted must leave the log, or that would fill up."""
+        peer = self.active.get(name)
+        if not peer or size <= _room_of(peer):
+            return
+        more = size - _room_of(peer) + _GROWTH_BYTES
+        try:
+            await self._kernel.streams.open_regions(self.stream_bytes + more)
+        except StorageFull:
+            detail = f"NATS has no room to hold more for the region {name}. Raise max_file_store, or mend the link."
+            raise StorageFull(detail) from None
+        # Only now, since every sidecar sizes the stream by it.
+        await self._kernel.scripts.call(_NOTE_EXCESS, {"name": name, "excess": peer.excess + more})
+        await self.definitions.reload()
 
     async def reconcile(self, tick: Tick) -> None:
         if self._kernel.formats.is_in_use(NAME):
@@ -82,6 +99,10 @@ class Peers:
                 detail = f"Too much is held for the region {name}. Mend its link, raise its max_bytes, or retire it."
                 raise StorageFull(detail, region=name)
         return event
+
+
+def _room_of(peer: Peer) -> int:
+    return int(peer.max_bytes * _SHARE_OF_LIMIT) + peer.excess
 
 
 def _parse(_: str, text: str) -> Peer:

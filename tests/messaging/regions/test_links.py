@@ -9,6 +9,7 @@ from sidecar.core.settings import SettingsError
 from sidecar.messaging.regions import store
 from sidecar.messaging.regions.sending import Sender
 from sidecar.messaging.regions.service import RegionService
+from tests.core.faults.test_trimming import until_trimmed_to
 from tests.harness import faults
 from tests.harness.traces import places_of
 from tests.harness.waiting import eventually
@@ -353,3 +354,35 @@ async def test_bad_settings_are_refused_by_name_and_without_any_nothing_is_used(
     assert (await sidecar.get("/v1/regions")).ok() == {"region": None, "regions": []}
     (await sidecar.post("/v1/regions/sin/retire")).problem(404)
     assert "regions" not in (await sidecar.get("/v1/namespace")).ok()["features"]
+
+
+async def test_what_was_taken_on_far_past_the_limit_is_held_too_and_the_log_is_trimmed(world, monkeypatch):
+    monkeypatch.setattr("sidecar.messaging.regions.peers._SLACK_BYTES", 2**19)
+    world.plan("fra", "sin", send=["research.>"])
+    sin = await world.sidecar("sin")
+    world.cut("fra", "sin")
+    fra = await world.sidecar("fra", regions__sin__max_bytes="1MiB", tick=0.1, log_retention=1)
+    await faults.reconfigure_stream(world["fra"], "log", duplicate_window=10**9)
+
+    async def limit():
+        async with world["fra"].jetstream() as jetstream:
+            return (await jetstream.stream_info(world["fra"].namespace.stream("regions"))).config.max_bytes
+
+    reserved = await limit()
+
+    # One request is checked before any of it is held.
+    events = [{"type": "research.done", "id": f"e{it}", "data": "x" * 100_000} for it in range(25)]
+    (await fra.post("/v1/events", events)).ok()
+    await until_trimmed_to(world["fra"], int((await fra.publish("job.ready"))["sequence"]))
+    assert "region sin" in (await fra.post("/v1/events", {"type": "research.done"})).problem(507)
+    assert await limit() > 2_500_000 > reserved
+
+    world.heal()
+    await world.settle()
+    assert await ids(sin) == [it["id"] for it in events]
+    await faults.insist(lambda: fra.post("/v1/events", {"type": "research.done"}), despite=(507,))
+
+    async def is_given_back():
+        return await limit() == reserved
+
+    await eventually(is_given_back)

@@ -12,7 +12,7 @@ if known and known.retired then return false end
 if known then
   local is_same = known.send == peer.send and known.max_bytes == peer.max_bytes and known.retention == peer.retention
   if is_same or args.only_if_absent then return true end
-  peer.since, peer.full = known.since, known.full
+  peer.since, peer.full, peer.excess = known.since, known.full, known.excess
 end
 links.define(args.name, peer)
 tx.audit(known and "region.changed" or "region.joined", { region = args.name, send = peer.send })

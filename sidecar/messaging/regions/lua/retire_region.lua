@@ -6,7 +6,7 @@ local peer = links.peer(args.name)
 if not peer then return tx.refuse("not_found", "There is no region " .. cjson.encode(args.name) .. ".") end
 if (peer.retired or false) == args.retired then return false end
 
-peer.retired, peer.full, peer.since = args.retired or nil, nil, args.since
+peer.retired, peer.full, peer.excess, peer.since = args.retired or nil, nil, nil, args.since
 links.define(args.name, peer)
 if not args.retired then
   tx.audit("region.joined", { region = args.name, send = peer.send })

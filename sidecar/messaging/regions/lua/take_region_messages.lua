@@ -40,8 +40,9 @@ end
 
 local confirmed_bytes = link.confirmed and cjson.decode(link.confirmed).bytes or 0
 local is_full = args.bytes - math.max(confirmed_bytes, args.kept_from) >= peer.max_bytes
-if is_full ~= (peer.full or false) then
-  peer.full = is_full or nil
+local has_shrunk = (peer.excess or 0) > 0 and args.bytes - args.kept_from <= peer.max_bytes
+if is_full ~= (peer.full or false) or has_shrunk then
+  peer.full, peer.excess = is_full or nil, not has_shrunk and peer.excess or nil
   links.define(name, peer)
 end
 

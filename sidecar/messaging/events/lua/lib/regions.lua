@@ -1,8 +1,8 @@
 -- What any script may send to other regions. It is always in the program, so that any feature can use it.
 --   region_queue:PEER  list  messages that are not in JetStream yet: a fence of 16 digits, then {kind, body, owner}
 --   region:PEER        hash  see `region_links.lua`
--- The meta hash has `region`, `peers` (names, with spaces between) and `peer_full:PEER`.
-local MOST_QUEUED_BYTES, PACK_MS = 64 * 1024 * 1024, 2000
+-- The meta hash has `region`, `peers` (names, with spaces between) and `peer_full:PEER` (its `excess`, while full).
+local MOST_EXCESS_BYTES, PACK_MS = 64 * 1024 * 1024, 2000
 local regions = {}
 
 function regions.peers()
@@ -25,9 +25,10 @@ local function addressed(to)
   return regions.has(to) and { to } or {}
 end
 
--- Redis holds as much for it as it should, since JetStream takes no more.
+-- So much is held for it in Redis, or beyond its room in JetStream, that even work which was taken on should wait.
 function regions.is_backed_up(name)
-  return (tonumber(redis.call("HGET", tx.key("region", name), "queued_bytes")) or 0) > MOST_QUEUED_BYTES
+  local queued = tonumber(redis.call("HGET", tx.key("region", name), "queued_bytes")) or 0
+  return queued + (tonumber(tx.meta["peer_full:" .. name]) or 0) > MOST_EXCESS_BYTES
 end
 
 -- For new work, before its first write. Without `to`, it asks about every peer.

@@ -20,7 +20,7 @@ function links.index(name, peer)
   end
   table.sort(names)
   tx.set("peers", names[1] and table.concat(names, " "))
-  tx.set("peer_full:" .. name, peer.full and 1 or nil)
+  tx.set("peer_full:" .. name, peer.full and tx.text(peer.excess or 0) or nil)
   if not peer.retired then tx.set("region", peer.home) end
 end
 
