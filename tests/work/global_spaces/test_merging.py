@@ -368,3 +368,27 @@ async def test_large_keys_that_expire_together_are_copied_a_few_at_a_time(simula
     assert 0 < fra.redis.hlen(fra.prefix + "global_bases:s") < 10
     await world.settle()
     assert (fra.values(), fra.metadata()) == ({}, [])
+
+
+async def test_a_deletion_that_has_settled_still_wins_over_what_a_late_joiner_wrote_before_it(simulate):
+    world = simulate()
+    fra, sin = world.start("fra", "sin", fra=50_000)
+    (sao,) = world.add("sao")
+    sao.configure("local")
+    for region in (sao, fra):
+        for key in ("gone", "rewritten"):
+            await region.write(key, {"value": region.name})
+    for key in ("gone", "rewritten"):
+        await fra.write(key, {"delete": True})
+    await world.settle(fra, sin)
+    assert fra.metadata() == sin.metadata() == []
+    # It has seen the deletion, so its write is the later one, though its clock is behind.
+    sin.configure("local")
+    await sin.write("rewritten", {"value": "sin"})
+    sin.configure()
+
+    world.link(fra, sin, sao)
+    sao.configure()
+    await world.settle()
+
+    assert fra.values() == sin.values() == sao.values() == {"rewritten": "sin"}

@@ -89,7 +89,7 @@ async def test_three_regions_write_during_a_partition_and_come_to_the_same_value
     for fleet in world.fleets.values():
         async with fleet.redis_client() as redis:
             kept = {key.decode().split(":")[-2] async for key in redis.scan_iter(fleet.key("global_*"))}
-            assert kept == {"global_keys", "global_index"}
+            assert kept == {"global_keys", "global_index", "global_deleted"}
             assert await redis.hlen(fleet.key("global_keys:s")) == 3
 
     cli = Cli(tmp_path)
@@ -282,3 +282,28 @@ async def test_without_regions_a_global_space_works_and_says_that_it_is_not_shar
     assert await value(sidecar, "k") == {"n": 0.3}
     assert "region" in (await space(sidecar))["warnings"][0]
     (await sidecar.delete("/v1/spaces/s")).ok()
+
+
+async def test_only_a_later_write_of_a_region_that_was_retired_brings_a_deleted_key_back(world):
+    both = fra, sin = await world.start("fra", "sin")
+    await share(*both)
+    keys = ["put", "patched", "later", "anew"]
+    await asyncio.gather(*(put(fra, key, {"n": 1}) for key in keys))
+    await until_values(both, {key: {"n": 1} for key in keys})
+    (await fra.post("/v1/regions/sin/retire")).ok()
+    (await sin.post("/v1/regions/fra/retire")).ok()
+
+    for key in ("put", "anew", "own"):
+        await put(sin, key, {"stale": True})
+    (await patch(sin, "patched", incr={"n": 1})).ok()
+    await world["fra"].advance("1s")
+    for key in keys:
+        (await fra.delete(path(key))).ok()
+    await until_settled(fra)
+    (await patch(fra, "anew", incr={"n": 5})).ok()
+    await world["sin"].advance("2s")
+    await put(sin, "later", 2)
+
+    (await fra.post("/v1/regions/sin/readmit")).ok()
+    (await sin.post("/v1/regions/fra/readmit")).ok()
+    await until_values(both, {"own": {"stale": True}, "anew": {"n": 5}, "later": 2})

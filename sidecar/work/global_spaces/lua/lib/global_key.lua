@@ -326,6 +326,7 @@ function Key:adopt()
   if not (version or had_value) then return end
   local after = ids.time(ids.later(self:last_id(), sharing.record.adopts_after or ""))
   local time = math.max(version and version.at * 1000 or 0, after + 1)
+  time = (use("past_deletions").after(self, time - 1) or time - 1) + 1 -- it was written after any deletion seen here
   local id = sharing:id_at(time)
   sharing.record.clock, record.adopted = math.max(sharing.record.clock, time), version and version.stamp
   self:stop_folding()

@@ -4,8 +4,11 @@
 local ids = use("change_ids")
 local messages = {}
 
--- Whether this region has had the change and deleted it since, so that the sender must have missed the deletion.
-local function is_forgotten(key, id) return ids.covers(key.sharing.record.forgotten, id) and not key:has(id) end
+-- Whether the key was deleted after this change, by a deletion that the sender has missed and whose tombstone has gone.
+local function is_forgotten(key, id)
+  local is_earlier = ids.covers(key.sharing.record.forgotten, id) or use("past_deletions").after(key, ids.time(id))
+  return is_earlier and not key:has(id)
+end
 
 -- If the key is gone altogether, the deletion may have been a purge.
 local function delete_again(key, id)
@@ -38,6 +41,7 @@ end
 local function clear(sharing, id, region)
   local record = sharing.record
   record.cleared, record.cleared_by = id, region
+  use("past_deletions").drop_through(sharing, ids.time(id))
   sharing:save()
   if not record.is_on then return end
   -- The walk leaves each key what was written later than the deletion.

@@ -37,6 +37,7 @@ end
 local function forget(key, horizon)
   local sharing, record = key.sharing, key.sharing.record
   record.forgotten = ids.join(ids.join(record.forgotten, record.heard, horizon), record.own, horizon)
+  if key.record.put > (record.cleared or "") then use("past_deletions").note(key, ids.time(key.record.put)) end
   key:look_again_at(nil)
   redis.call("HDEL", sharing:key("keys"), key.name)
   redis.call("ZREM", sharing:key("index"), key.name)

@@ -15,7 +15,7 @@
 -- settled. `sent` and `got` are checksums of the changes since `begin`. If they differ, the direction starts again.
 local ids = use("change_ids")
 local TEND_MS, ASK_AGAIN_MS, WILD_US, WARN_MS = 1000, 60 * 1000, 60 * 1e6, 24 * 3600 * 1000
-local PARTS = { "index", "keys", "bases", "log", "patches", "marks", "unsettled", "unfolded", "since" }
+local PARTS = { "index", "keys", "bases", "log", "patches", "marks", "unsettled", "unfolded", "since", "deleted" }
 local Sharing, cache = {}, {}
 Sharing.__index = Sharing
 
