@@ -227,11 +227,13 @@ def cap(run_id: str, usd: float, as_json: bool, url: str | None) -> None:
       sidecar run cap r1 12.50
     """
     document = Client.find(url).call("PATCH", run_path(run_id), {"max_cost": usd}, into=Raw, timeout=CALL_SECONDS)
+    run = Snapshot.of(document).run
     if as_json:
         print_json(document)
     else:
-        run = Snapshot.of(document).run
         say(f"{cost_line(run)}." + (" It is still capped." if run.is_held_by_cap else ""))
+    if run.regions_pending:
+        note(f"The cap may not be in force in {', '.join(run.regions_pending)} until the link there has healed.")
 
 
 @command.command("cancel")

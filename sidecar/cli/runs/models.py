@@ -81,6 +81,7 @@ class Run(Struct):
     usage: Usage = Usage()
     max_cost: float | None = None
     capped: bool = False
+    regions_pending: list[str] = []  # only in the answer to a change of its cap
 
     @property
     def has_ended(self) -> bool:

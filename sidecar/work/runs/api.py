@@ -127,7 +127,11 @@ _SUMMARY = named(
     ),
 )
 _INPUT = JSON | {"examples": [{"topic": "tides"}]}
-RUN = named("Run", record(_SUMMARY, input=Sometimes(_INPUT), tasks=Sometimes(by_name(_TASK, "draft"))))
+_UNTOLD = Sometimes(about(["sin"], "Only in the answer to a change of its cap: the regions that could not be told."))
+RUN = named(
+    "Run",
+    record(_SUMMARY, input=Sometimes(_INPUT), tasks=Sometimes(by_name(_TASK, "draft")), regions_pending=_UNTOLD),
+)
 _APPROVAL = record(
     run="r1",
     task="approve",

@@ -27,9 +27,12 @@ async def set_cap(service: SpendingService, runs: RunService, call: Call, id: Ru
     """Change a run's cap.
 
     With a higher one, a run that is capped goes on.
+
+    Regions that work the run's tasks are told before the answer. One in `regions_pending` is out of reach: if the run
+    had no cap, its calls there are not limited until the link has healed. Repeat the call to see whether it has.
     """
-    await service.set_cap(id, body.max_cost, call.receipt)
-    return await runs.show(id, 0)
+    pending = await service.set_cap(id, body.max_cost, call.receipt)
+    return await runs.show(id, 0) | ({"regions_pending": pending} if pending else {})
 
 
 @operations(

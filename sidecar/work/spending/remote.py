@@ -43,6 +43,7 @@ class RemoteBill(Struct):
 
 
 RESERVE = Procedure("reserve_cost", HomeReservation, HomeAnswer)
+TELL_CAP = Procedure("tell_cap", CapNotice, bool)
 
 
 def as_from(region: str, owner: RemoteOwner) -> RemoteOwner:

@@ -11,7 +11,7 @@ from msgspec import Struct
 
 from sidecar.api.policy.enforcer import Enforcer
 from sidecar.core import timing
-from sidecar.core.errors import OUTAGES, Draining
+from sidecar.core.errors import OUTAGES, Draining, SidecarError
 from sidecar.core.formats.durations import milliseconds
 from sidecar.core.formats.limits import BATCH_ITEMS
 from sidecar.core.kernel import Kernel
@@ -54,12 +54,17 @@ class _Answer(Struct):
     refusal: remote.Refusal | None = None  # not the script's own, since its announcement must reach the log first
 
 
+class _CapNews(Struct):
+    notice: CapNotice
+    regions: list[str]
+
+
 # None of them `grows`: money that is spent must be counted also while Redis is full.
 _RESERVE = Script("reserve_cost", _Answer)
 _SETTLE = Script("settle_cost", bool)
 _RENEW = Script("renew_reservations", Page[str])
 _REPORT = Script("report_cost", bool)
-_SET_CAP = Script("set_run_cap", bool)
+_SET_CAP = Script[_CapNews | None]("set_run_cap", _CapNews | None)
 _NOTE_HOME_CAP = Script("note_home_cap", bool)
 _TEND = Script("tend_spending", bool)
 
@@ -68,6 +73,7 @@ class SpendingService:
     def __init__(self, kernel: Kernel, enforcer: Enforcer, usage: UsageService, runs: RunReader, calls: Calls) -> None:
         self.extensions = (
             Served(remote.RESERVE, self._reserve_for_region),
+            Served(remote.TELL_CAP, self._note_cap),
             Kind("task_usage", "remote_usage", self._prepare_usage),
             Kind("cap", "home_caps", self._prepare_notice),
         )
@@ -272,10 +278,25 @@ class SpendingService:
         row = {"provider": TOOLS, "model": str(cost.label or ""), "usage": Usage(cost.usd.nanos)}
         await self._scripts.call(_REPORT, {"delivery": delivery, "keep_ms": self._usage.keep_ms, **row}, receipt)
 
-    async def set_cap(self, run_id: str, cap: Dollars, receipt: str | None) -> None:
+    async def set_cap(self, run_id: str, cap: Dollars, receipt: str | None) -> list[str]:
+        """Returns the regions that may still be spending without it. Their links will tell them."""
         await self._runs.run(run_id)  # a 404 must not move the namespace to format 2
         await self._kernel.formats.require(SPENDING)
-        await self._scripts.call(_SET_CAP, {"id": run_id, "max_cost": cap.nanos}, receipt)
+        if not (news := await self._scripts.call(_SET_CAP, {"id": run_id, "max_cost": cap.nanos}, receipt)):
+            return []
+        answers = await asyncio.gather(*(self._tell_cap(it, news.notice) for it in news.regions))
+        return [region for region, has_it in zip(news.regions, answers, strict=True) if not has_it]
+
+    async def _tell_cap(self, region: str, notice: CapNotice) -> bool:
+        try:
+            return await self._calls.call(region, remote.TELL_CAP, notice)
+        except SidecarError:
+            return False
+
+    async def _note_cap(self, caller: Caller, notice: CapNotice) -> bool:
+        await self._kernel.gate.require_open()
+        await self._require()
+        return await self._scripts.call(_NOTE_HOME_CAP, {"region": caller.region, "notice": notice})
 
     async def on_timer(self, name: str) -> None:
         await self._kernel.gate.require_open()

@@ -2,6 +2,7 @@
 
 import asyncio
 
+from tests.cli.running import Cli
 from tests.harness.faults import insist
 from tests.harness.waiting import eventually
 from tests.work.remote_tasks.shorthands import remote, until_task
@@ -104,3 +105,28 @@ async def test_a_reservation_whose_reply_is_lost_costs_nothing_and_frees_the_cap
         await until_spent(fra, 0)
         (await insist(lambda: ask(sin, there, 100))).ok()
         await until_spent(fra, 1)
+
+
+async def test_the_call_that_sets_a_cap_names_the_regions_where_it_is_not_yet_in_force(world, tmp_path):
+    async with Model() as model:
+        fra, sin = await world.start("fra", "sin", **model.settings)
+        await sin.subscribe()
+        await submit(fra, {"there": remote()})
+        there = await sin.take()
+        await world.settle()
+
+        world.links["fra", "sin"].block()
+        assert (await cap_run(fra, 1))["regions_pending"] == ["sin"]
+        cli = Cli(tmp_path)
+        try:
+            assert "not be in force in sin" in (await cli.run("run", "cap", "r", "1", "--url", fra.url)).err
+        finally:
+            await cli.close()
+
+        world.heal()
+
+        async def is_in_force():
+            return "regions_pending" not in await cap_run(fra, 1)
+
+        await eventually(is_in_force)
+        await refused(sin, there, 101)
