@@ -88,7 +88,7 @@ _NAMES = ["event", *_KINDS]
 
 
 def _receive(batch: bytes) -> object:
-    receiver = Receiver(_KERNEL, "sin", _KINDS, Arrivals(_KERNEL, "sin", _AGREEING, ()))
+    receiver = Receiver(_KERNEL, "sin", _KINDS, Arrivals(_KERNEL, "sin", _AGREEING, (), _AGREEING))
     return _run(receiver.take([SimpleNamespace(data=encode(Frame(0, True, batch)), reply="inbox")]))[0]
 
 

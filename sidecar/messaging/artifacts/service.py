@@ -21,6 +21,7 @@ from sidecar.messaging.artifacts.sweeping import Sweeper
 from sidecar.messaging.artifacts.tokens import FOR_A_TIME, FOR_DELIVERY, parse_token, url_for
 from sidecar.messaging.artifacts.uploading import Source, Upload
 from sidecar.messaging.offload.service import Offloader
+from sidecar.messaging.regions.models import NAME as REGIONS
 
 LINK_SECONDS = 15 * 60
 _SECRET_SECONDS = 2  # a run's view asks for links task by task
@@ -28,6 +29,10 @@ _SECRET_SECONDS = 2  # a run's view asks for links task by task
 _FORBIDDEN = (
     "The URL's token is missing, is for another artifact, or has ended. A delivery's URLs work while it is claimed, "
     "and others for 15 minutes."
+)
+_STAYED_BEHIND = (
+    "If an event from another region names it, it may have stayed there: only 1 MiB of an event's first 32 artifacts "
+    "comes along. Put larger files where all regions can read them."
 )
 
 
@@ -66,6 +71,14 @@ class ArtifactService:
             return dict(orjson.loads(first)) if first else answer
         return answer
 
+    async def upload_whole(self, content: bytes) -> None:
+        pieces = iter([content])
+
+        async def source() -> bytes:
+            return next(pieces, b"")
+
+        await self.upload(source, len(content), None)
+
     async def links(self, uris: list[str]) -> list[dict[str, object]]:
         """Each URI with a short-lived `url`, if it is one of the namespace's own."""
         shas = [sha_in(uri) for uri in uris]
@@ -82,7 +95,12 @@ class ArtifactService:
         """The artifact, if the token is good for it and all of it is there."""
         if not await self._allows(token, sha):
             raise Forbidden(_FORBIDDEN)
-        return await self.find(sha)
+        try:
+            return await self.find(sha)
+        except ArtifactGone as error:
+            if self._kernel.formats.is_in_use(REGIONS):
+                raise ArtifactGone(f"{error.detail} {_STAYED_BEHIND}") from None
+            raise
 
     async def find(self, sha: str) -> Object:
         with suppress(StreamMissing):
@@ -104,6 +122,9 @@ class ArtifactService:
             yield chunk
         if sha.hexdigest() != stored.name:
             raise ArtifactGone
+
+    async def read_whole(self, stored: Object) -> bytes:
+        return b"".join([chunk async for chunk in self.read(stored)])
 
     async def _allows(self, text: str, sha: str) -> bool:
         token = parse_token(text)

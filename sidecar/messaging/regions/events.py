@@ -13,6 +13,7 @@ from sidecar.core.log.entries import Entry
 from sidecar.core.nats.label import dedup_window_of
 from sidecar.core.nats.sizes import PUBLISHERS_SHARE
 from sidecar.core.redis.script_protocol import Emitted
+from sidecar.messaging.artifacts.service import ArtifactService
 from sidecar.messaging.events.models import PUBLISH, Event, event_from_attributes
 from sidecar.messaging.regions.copies import stamps_from
 from sidecar.messaging.regions.packs import Message, Owned
@@ -25,16 +26,19 @@ _CLOCK_MARGIN_SECONDS = 3600
 Check = Callable[[Event], Awaitable[Event]]
 
 
-def leaving(entry: Entry) -> Owned:
+def leaving(entry: Entry, artifacts: list[bytes]) -> Owned:
     assert entry.head
     owner = {name: value for name, value in (("run", entry.head.run), ("tenant", entry.head.tenant)) if value}
-    return Owned(Message(EVENT, entry.body, round((entry.logged_at or 0) * 1e6)), owner)
+    return Owned(Message(EVENT, entry.body, round((entry.logged_at or 0) * 1e6), artifacts), owner)
 
 
 class Arrivals:
     """One peer's events."""
 
-    def __init__(self, kernel: Kernel, region: str, rights: Enforcer, checks: Sequence[Check]) -> None:
+    def __init__(
+        self, kernel: Kernel, region: str, rights: Enforcer, checks: Sequence[Check], artifacts: ArtifactService
+    ) -> None:
+        self._artifacts = artifacts
         self._kernel = kernel
         self._region = region
         self._rights = rights
@@ -62,6 +66,8 @@ class Arrivals:
         except SidecarError as error:
             about = f"The event {shown(event.attributes['id'])} of type {shown(event.attributes['type'])}"
             raise type(error)(f"{about}: {error.detail}") from None
+        for content in message.artifacts:
+            await self._artifacts.upload_whole(content)
         # Two regions' agents may have one name, and then choose the same ids.
         return Emitted(digest(self._region, entry.key), event.attributes["type"], entry.body.decode())
 

@@ -8,6 +8,7 @@ from sidecar.core.declarations import Applier
 from sidecar.core.errors import StorageFull
 from sidecar.core.kernel import Kernel
 from sidecar.core.settings import Settings
+from sidecar.messaging.artifacts.service import ArtifactService
 from sidecar.messaging.events.service import PublishStep
 from sidecar.messaging.regions import api
 from sidecar.messaging.regions.calls.service import Calls
@@ -24,13 +25,14 @@ def build(
     settings: Settings,
     rotation: Rotation,
     assembly: Assembly,
+    artifacts: ArtifactService,
     kinds: list[Kind],
     steps: list[PublishStep],
 ) -> Parts:
     connections = Connections(kernel, settings, rotation)
     rights = PeerRights(kernel, settings, assembly, connections)
     peers = Peers(kernel, settings.region)
-    service = RegionService(kernel, peers, kinds)
+    service = RegionService(kernel, peers, kinds, artifacts)
     calls = Calls(kernel, assembly, connections, peers, rights)
     kernel.streams.of_features[NAME] = kernel.streams.regions
     loops: list[Callable[[], Coroutine[Any, Any, object]]] = []
@@ -45,7 +47,11 @@ def build(
             from sidecar.messaging.regions.linking import link_loops  # most sidecars never need it
 
             checks = [step.apply for step in steps if step.sees_other_regions]
-            loops.extend(link_loops(kernel, connections, peers, service, rights, kinds, checks, settings.tick, on_stop))
+            loops.extend(
+                link_loops(
+                    kernel, connections, peers, service, rights, kinds, checks, artifacts, settings.tick, on_stop
+                )
+            )
             loops.append(calls.serve)
 
     return Parts(

@@ -4,6 +4,7 @@ from collections.abc import Callable, Coroutine, Sequence
 from typing import Any
 
 from sidecar.core.kernel import Kernel
+from sidecar.messaging.artifacts.service import ArtifactService
 from sidecar.messaging.regions.carrying import Carrier
 from sidecar.messaging.regions.connections import Connections
 from sidecar.messaging.regions.events import Arrivals, Check
@@ -22,11 +23,12 @@ def link_loops(
     rights: PeerRights,
     kinds: Sequence[Kind],
     checks: Sequence[Check],
+    artifacts: ArtifactService,
     tick: float,
     on_stop: list[Callable[[], None]],
 ) -> list[Callable[[], Coroutine[Any, Any, object]]]:
     names, by_name = connections.links, {kind.name: kind for kind in kinds}
-    receivers = {it: Receiver(kernel, it, by_name, Arrivals(kernel, it, rights[it], checks)) for it in names}
+    receivers = {it: Receiver(kernel, it, by_name, Arrivals(kernel, it, rights[it], checks, artifacts)) for it in names}
     carriers = [Carrier(kernel, connections, peers, service.packer(it), tick) for it in names]
     on_stop += [it.stop for it in carriers]
     return [

@@ -15,7 +15,9 @@ from sidecar.core.kernel import Kernel
 from sidecar.core.log.entries import Entry
 from sidecar.core.namespace import random_id
 from sidecar.core.nats.stream import Overtaken
+from sidecar.messaging.artifacts.service import ArtifactService
 from sidecar.messaging.regions import store
+from sidecar.messaging.regions.attachments import MOST_FILES, Attacher
 from sidecar.messaging.regions.cursors import Confirmed
 from sidecar.messaging.regions.events import leaving
 from sidecar.messaging.regions.models import Owner, Peer
@@ -50,7 +52,7 @@ def _from_queue(item: Raw) -> Owned:
 
 
 class Packer:
-    def __init__(self, kernel: Kernel, peers: Peers, name: str) -> None:
+    def __init__(self, kernel: Kernel, peers: Peers, artifacts: ArtifactService, name: str) -> None:
         self.name = name
         self.chain = Chain(kernel, name)
         # The chain's first and last pack. Forgotten whenever either may be out of date.
@@ -58,10 +60,12 @@ class Packer:
         self._logged = 0
         self._kernel = kernel
         self._peers = peers
+        self._attacher = Attacher(artifacts)
         self._turn = asyncio.Lock()
 
     def forget(self) -> None:
         self.known_ends = None
+        self._attacher.forget()
 
     async def ends(self) -> tuple[Pack, Pack]:
         async with self._turn:
@@ -148,7 +152,7 @@ class Packer:
         if not messages:
             self._logged = logged
             return None
-        end = last.bytes + sum(len(it.message.body) for it in messages)
+        end = last.bytes + sum(it.message.size for it in messages)
         if end - first.bytes > peer.max_bytes:
             first = await self._drop_confirmed(peer, first, end, taken.confirmed)
             await self._peers.make_room(self.name, end - first.bytes)
@@ -195,13 +199,13 @@ class Packer:
 
     async def _add_events(self, pack: Pack, messages: list[Owned], after: int) -> int:
         """Returns how far the log has been read."""
-        through, size, room = self._kernel.log.highest_seen, 0, len(messages) + _MOST_EVENTS
+        through, size, files, room = self._kernel.log.highest_seen, 0, 0, len(messages) + _MOST_EVENTS
         async with aclosing(self.events(after, through)) as entries:
             async for entry in entries:
-                messages.append(leaving(entry))
+                messages.append(leaving(entry, await self._attacher.contents(entry)))
                 pack.logged, pack.logged_at = entry.sequence, entry.logged_at or 0
-                size += len(entry.body)
-                if len(messages) == room or size >= _MOST_EVENT_BYTES:
+                size, files = size + messages[-1].message.size, files + len(messages[-1].message.artifacts)
+                if len(messages) == room or size >= _MOST_EVENT_BYTES or files >= MOST_FILES:
                     return entry.sequence
         return max(after, through)
 

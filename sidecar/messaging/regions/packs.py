@@ -21,10 +21,15 @@ _PARCELS_AT_ONCE = 128
 _HEADER_BYTES = 4096
 
 
-class Message(Struct, array_like=True):
+class Message(Struct, array_like=True, omit_defaults=True):
     kind: str
     body: bytes
     stamp: int  # a fence, or for an event the microsecond at which it was logged
+    artifacts: list[bytes] = []  # an event's
+
+    @property
+    def size(self) -> int:
+        return len(self.body) + sum(map(len, self.artifacts))
 
 
 class Parcel(Struct, array_like=True):

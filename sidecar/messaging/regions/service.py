@@ -10,6 +10,7 @@ from sidecar.core.formats.names import shown
 from sidecar.core.kernel import Kernel
 from sidecar.core.tasks.background import happens_within
 from sidecar.core.tasks.ticker import Tick
+from sidecar.messaging.artifacts.service import ArtifactService
 from sidecar.messaging.regions import store
 from sidecar.messaging.regions.models import NAME, Kind, Owner, PeerStatus, Regions
 from sidecar.messaging.regions.peers import Peers
@@ -21,7 +22,8 @@ _SNAPSHOT_RENEW_SECONDS = 2
 
 
 class RegionService:
-    def __init__(self, kernel: Kernel, peers: Peers, kinds: Sequence[Kind]) -> None:
+    def __init__(self, kernel: Kernel, peers: Peers, kinds: Sequence[Kind], artifacts: ArtifactService) -> None:
+        self._artifacts = artifacts
         self._kernel = kernel
         self._peers = peers
         self._kinds = kinds
@@ -31,7 +33,9 @@ class RegionService:
     def packer(self, name: str) -> "Packer":
         from sidecar.messaging.regions.packing import Packer
 
-        return self._packers.get(name) or self._packers.setdefault(name, Packer(self._kernel, self._peers, name))
+        if name not in self._packers:
+            self._packers[name] = Packer(self._kernel, self._peers, self._artifacts, name)
+        return self._packers[name]
 
     async def _refresh(self) -> bool:
         if is_used := await self._kernel.formats.has_been_used(NAME):

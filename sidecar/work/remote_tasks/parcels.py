@@ -20,7 +20,7 @@ async def pack(artifacts: ArtifactService, uris: list[str], beside: int) -> Parc
             f"too_large: {size} bytes of values and artifacts would go to another region, and the limit is "
             f"{MOST_BYTES} (1 MiB). Put large files where both regions can read them, and list their URIs."
         )
-    contents = [b"".join([chunk async for chunk in artifacts.read(it)]) for it in stored]
+    contents = [await artifacts.read_whole(it) for it in stored]
     return Parcel(uris, [base64.b64encode(it).decode() for it in contents])
 
 
@@ -33,14 +33,5 @@ async def unpack(artifacts: ArtifactService, parcel: Parcel) -> str | None:
     except ValueError as error:
         raise InvalidRequest(f"'artifacts': {error}.") from None
     for content in contents:
-        await _store(artifacts, content)
+        await artifacts.upload_whole(content)
     return orjson.dumps(parcel.uris).decode() if parcel.uris else None
-
-
-async def _store(artifacts: ArtifactService, content: bytes) -> None:
-    pieces = iter([content])
-
-    async def source() -> bytes:
-        return next(pieces, b"")
-
-    await artifacts.upload(source, len(content), None)

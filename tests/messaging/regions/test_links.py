@@ -16,7 +16,7 @@ from tests.harness.waiting import eventually
 from tests.messaging.regions import notes
 from tests.messaging.regions.looks import ids, until_problem, until_status
 from tests.messaging.regions.notes import WITH_NOTES
-from tests.work.remote_tasks.shorthands import remote
+from tests.work.remote_tasks.shorthands import download, remote, upload
 
 
 async def test_events_go_where_send_says_once_and_in_order_and_one_cut_link_holds_up_no_other(world):
@@ -129,14 +129,15 @@ async def test_small_packs_that_wait_share_a_script_and_the_cursor_can_stop_amon
     assert max(sizes) >= len(texts) / 2
 
 
-async def test_an_event_must_pass_the_receivers_rights_and_schemas_and_brings_no_artifact_along(world):
+async def test_an_event_must_pass_the_receivers_rights_and_schemas_and_a_large_artifact_stays_behind(world):
     world.plan("fra", "sin", send=["research.>"])
     fra = await world.sidecar("fra")
     allow = json.dumps({"publish": ["research.done"], "tenants": ["acme"]})
     sin = await world.sidecar("sin", regions__fra__allow=allow)
     (await sin.put("/v1/schemas/research.done/1.0.0", {"type": "object", "required": ["text"]})).ok()
     await sin.subscribe("work", ["research.>"])
-    artifact = (await fra.post("/v1/artifacts", b"report")).ok()
+    report = b"r" * (2**20 + 1)
+    artifact = (await fra.post("/v1/artifacts", report)).ok()
 
     await fra.publish("research.secret", id="type")
     await fra.publish("research.done", id="tenant", tenant="other", data={"text": ""})
@@ -147,9 +148,9 @@ async def test_an_event_must_pass_the_receivers_rights_and_schemas_and_brings_no
     (event,) = await sin.events(types="research.>")
     assert (event["id"], event["tenant"], event["artifacts"]) == ("good", "acme", [artifact["uri"]])
     url = (await sin.take())["artifacts"][0]["url"]
-    (await sin.get(url)).problem(410, "artifact_gone")
-    (await sin.post("/v1/artifacts", b"report")).ok()
-    assert (await sin.get(url)).body == b"report"
+    assert "another region" in (await sin.get(url)).problem(410, "artifact_gone")
+    (await sin.post("/v1/artifacts", report)).ok()
+    assert (await sin.get(url)).body == report
     refusals = [it["data"] for it in await sin.events(types="sidecar.region.refused")]
     assert [(it["code"], it["detail"].split("'")[1]) for it in refusals] == [
         ("forbidden", "type"),
@@ -386,3 +387,23 @@ async def test_what_was_taken_on_far_past_the_limit_is_held_too_and_the_log_is_t
         return await limit() == reserved
 
     await eventually(is_given_back)
+
+
+async def test_artifacts_go_along_with_events_and_a_row_of_like_events_shares_one_copy(world):
+    fra, sin = await world.start("fra", "sin", send=["research.>"])
+    await sin.subscribe("work", ["research.>"])
+    contents = [b"a" * 700_000, b"b" * 700_000, b"", b"\xff small"]
+    uris = [await upload(fra, it) for it in contents]
+    world.cut("fra", "sin")
+
+    await fra.publish("research.done", artifacts=[*uris, "s3://bucket/key"])
+    (await fra.post("/v1/events", [{"type": "research.more", "artifacts": uris[:1]}] * 20)).ok()
+    world.heal()
+    await world.settle()
+
+    fits, too_much, empty, small, foreign = (await sin.take())["artifacts"]
+    assert [await download(sin, it) for it in (fits, empty, small)] == [contents[0], *contents[2:]]
+    (await sin.get(too_much["url"])).problem(410, "artifact_gone")
+    assert foreign == {"uri": "s3://bucket/key"}
+    assert len(await ids(sin)) == 21
+    assert (await faults.stream_state(world["fra"], "regions")).bytes < 10 * 700_000
