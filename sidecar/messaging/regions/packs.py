@@ -120,8 +120,13 @@ class Chain:
             pack.count = last.count + pack.size
             pack.bytes = last.bytes + sum(len(it) + OVERHEAD_BYTES for it in (*chunks, _encode(pack)))
         expected = {"Nats-Expected-Last-Subject-Sequence": str(last.sequence if last else 0)}
+        if last:
+            # A cluster of NATS 2.9 checks that before it replicates, so two writers may both pass. It checks ids after.
+            expected["Nats-Msg-Id"] = last.id
         try:
             (receipt,) = await self._stream.append_all([(self._subjects + "pack", _encode(pack), expected)])
+            if receipt.duplicate:
+                raise Overtaken
         except Overtaken:
             with suppress(*OUTAGES):
                 await self._stream.erase(pack.chunks)

@@ -5,6 +5,7 @@ import pytest
 
 from sidecar.core import timing
 from sidecar.core.errors import InvalidRequest, StorageFull
+from sidecar.core.nats.stream import Overtaken
 from sidecar.core.settings import SettingsError
 from sidecar.messaging.regions import store
 from sidecar.messaging.regions.sending import Sender
@@ -407,3 +408,24 @@ async def test_artifacts_go_along_with_events_and_a_row_of_like_events_shares_on
     assert foreign == {"uri": "s3://bucket/key"}
     assert len(await ids(sin)) == 21
     assert (await faults.stream_state(world["fra"], "regions")).bytes < 10 * 700_000
+
+
+async def test_two_packs_never_follow_the_same_one_though_a_cluster_lets_both_pass_their_condition(world, monkeypatch):
+    fra, sin = await world.start("fra", "sin", send=["research.>"])
+    stream, packer = fra.daemon.kernel.streams.regions, fra.daemon.services[RegionService].packer("sin")
+    append_all, stale = stream.append_all, await packer.chain.last()
+    await fra.publish("research.done", id="first")
+    await world.settle()
+
+    async def unconditionally(messages):
+        """As NATS 2.9 does for an append that comes while another is being replicated."""
+        kept = [{k: v for k, v in (headers or {}).items() if "Expected" not in k} for _, _, headers in messages]
+        return await append_all([(it[0], it[1], headers or None) for it, headers in zip(messages, kept, strict=True)])
+
+    with monkeypatch.context() as patch, pytest.raises(Overtaken):
+        patch.setattr(stream, "append_all", unconditionally)
+        await packer.chain.append(stale, packer._following(stale), [])
+
+    await fra.publish("research.done", id="second")
+    await world.settle()
+    assert await ids(sin) == ["first", "second"]
