@@ -325,7 +325,9 @@ async def test_a_region_that_is_unknown_misnamed_doubled_or_in_another_namespace
     ]
     assert "Two regions are named sin" in (await problems_of("sin", fra=fra_url))[0]
     assert "Two regions are named fra" in (await problems_of("fra", sin=fra_url))[0]
-    assert caplog.messages.count("a region is turned away") == 4
+    # Each is logged once. So is a peer that greets while the settings are being applied.
+    reasons = [it.reason for it in caplog.records if it.message == "a region is turned away"]
+    assert len(set(reasons)) == len(reasons) >= 4
     await world.settle()
 
     misnamed = await world["fra"].start(ready=False, region="sao", regions__sin__nats_url=world["sin"].nats.url)
