@@ -14,7 +14,7 @@ REPLICA_WAIT_MS = 1000
 LAST_WRITES_SECONDS = 1.0
 # A stream counts as cut short once its leader has said so for this long.
 STREAM_DOUBT_SECONDS = 5.0
-# An audit block is stored at most this long after its last fence: the wait for the block, and the backend's deadline.
+# An audit block is stored at most this long after Redis has handed it out, with the fence of that moment.
 FENCE_MARGIN_SECONDS = 3.0
 
 # Records that nobody waits for, such as a claim's, are stored in the journal after this long.

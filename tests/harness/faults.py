@@ -175,6 +175,12 @@ async def until_flushed(fleet):
         await eventually(is_flushed, 30)
 
 
+async def hold_back_the_trail(fleet, seconds):
+    """Audit records wait in Redis for so long, as they do after a step back of its clock."""
+    await until_flushed(fleet)
+    await fleet.write("ZADD", fleet.key("timers"), int((await fleet.now() + seconds) * 1000), "audit\n")
+
+
 async def assert_chain_is_whole(fleet):
     previous, seq, last_id = "0" * 64, 1, 0
     for block in await fleet.audit_blocks():

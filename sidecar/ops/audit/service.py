@@ -24,12 +24,15 @@ from sidecar.ops.audit.verifier import Verifier
 _FULL = "The audit trail is full. Raise SIDECAR_AUDIT_MAX_BYTES, or lower SIDECAR_AUDIT_RETENTION."
 # Ids follow Redis's clock, and expiry follows NATS's.
 _CLOCK_SLACK_SECONDS = 60
+# Where fences were when a block was appended. Its own ids do not say, since records can wait in Redis for long.
+_FENCE_HEADER = "Sidecar-Fence"
 
 
 class _Waiting(Struct):
     lines: str
     count: int
     last_id: int
+    fence: int
     head: ChainHead = ChainHead()
 
 
@@ -68,8 +71,8 @@ class AuditService:
         block = Block.following(waiting.head, waiting.lines, waiting.count, waiting.last_id)
         try:
             # With the expected sequence, two drainers can neither fork the chain nor repeat a block.
-            expected = {"Nats-Expected-Last-Sequence": str(waiting.head.position)}
-            receipt = await self._stream.append(self._subject, block.to_body(), expected)
+            headers = {"Nats-Expected-Last-Sequence": str(waiting.head.position), _FENCE_HEADER: str(waiting.fence)}
+            receipt = await self._stream.append(self._subject, block.to_body(), headers)
         except Overtaken:
             return await self._trail.head_after(waiting.head), False
         except StorageFull:
@@ -114,9 +117,9 @@ class AuditService:
             yield block
 
     async def last_fence(self) -> tuple[int, float] | None:
-        """That of the trail's last block, and when NATS stored it."""
+        """Where fences were when the trail's last block was appended, and that time on NATS's clock."""
         state = (await self._stream.require_info()).state
         async for _, message in self._trail.messages(positions_of(state)[::-1]):
             if message and (block := Block.from_message(message)) and (stored_at := message.stored_at()):
-                return block.header.last_id, stored_at
+                return int(message.headers.get(_FENCE_HEADER, block.header.last_id)), stored_at
         return None

@@ -54,19 +54,20 @@ class Joining:
         await self._scripts.call(_LEAVE)
 
     async def evidence(self) -> Evidence:
-        if not (await self._stream.require_info()).state.messages:
-            return Evidence(await self._ceiling_of_the_trail(), 0, has_history=False)
-        last_join = msgspec.json.decode(await self._copies.read_note(_LAST_JOIN) or b"0", type=int)
-        checkpoint = await read_checkpoint(self._copies)
-        return Evidence(max(await self._ceiling_of_the_trail(), last_join, checkpoint.taken), last_join, True)
+        has_history, last_join, noted = bool((await self._stream.require_info()).state.messages), 0, 0
+        if has_history:
+            last_join = msgspec.json.decode(await self._copies.read_note(_LAST_JOIN) or b"0", type=int)
+            noted = max(last_join, (await read_checkpoint(self._copies)).taken)
+        # The margin also covers fences that are ahead of the clock, and so have counted up from a noted one.
+        ceiling = max(noted, await self._fence_by_the_trail()) + int(timing.FENCE_MARGIN_SECONDS * 1e6)
+        return Evidence(ceiling, last_join, has_history)
 
-    async def _ceiling_of_the_trail(self) -> int:
+    async def _fence_by_the_trail(self) -> int:
         """Fences follow a clock, so those that the trail lacks exceed its last by no more than the time since."""
         last = await self._audit.last_fence()
         if last is None:
             return 0
         fence, stored_at = last
-        seconds = timing.FENCE_MARGIN_SECONDS
         with suppress(StorageFull):
-            seconds += max(0, await self._copies.write_note("clock", b"") - stored_at)
-        return fence + int(seconds * 1e6)
+            fence += int(max(0, await self._copies.write_note("clock", b"") - stored_at) * 1e6)
+        return fence

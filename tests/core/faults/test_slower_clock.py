@@ -7,6 +7,7 @@ from tests.harness.faults import (
     back_up,
     cut_power,
     flush_redis,
+    hold_back_the_trail,
     insist,
     recover,
     remaining,
@@ -28,12 +29,14 @@ async def recover_from_an_hour_ahead(fleet, sidecar):
 
 @pytest.mark.parametrize("loss", ["everything", "the last writes"])
 async def test_with_no_sidecar_left_fences_exceed_even_those_that_the_trail_lacks(fleet, loss):
-    sidecar = await fleet.spawn()
+    sidecar = await fleet.spawn(tick="1h")  # a tick's checkpoint has a fence too
     copy = await back_up(fleet.redis)
     await back_in_service(sidecar)
     await fleet.advance("1h")
-    await fence_of(sidecar, "audited")
-    await until_flushed(fleet)
+    await hold_back_the_trail(fleet, 1800)
+    await sidecar.subscribe()
+    await fleet.advance("1h")  # so the block of that record is stored long after its fence
+    await hold_back_the_trail(fleet, 1800)
     lost = await fence_of(sidecar, "unaudited")
     sidecar.kill()
 
@@ -105,9 +108,16 @@ async def test_acks_count_in_a_recovery_although_their_subscription_seems_younge
     assert await remaining(sidecar) == ["open"]
 
 
-async def test_a_new_term_skips_the_fences_that_an_old_primary_may_count_up_to(fleet):
+async def test_fences_exceed_those_that_have_counted_up_from_the_last_join(fleet):
     await (await fleet.start()).stop()
-    ahead = int((await fleet.now() + 3600) * 1e6)  # of which the trail knows nothing
-    await fleet.write("HSET", fleet.key("meta"), "fence", ahead, "term_checked", 0)
+    await hold_back_the_trail(fleet, 1800)
+    await fleet.write("HSET", fleet.key("meta"), "fence", int((await fleet.now() + 3600) * 1e6))
+    sidecar = await fleet.spawn()
+    lost = [await fence_of(sidecar, f"lost-{number}") for number in range(20)]
+    sidecar.kill()
 
-    assert await fence_of(await fleet.start(), "next") > ahead + 100_000
+    await flush_redis(fleet)
+    sidecar = await fleet.start(ready=False)
+    await recover(sidecar)
+
+    assert await fence_of(sidecar, "next") > max(lost)

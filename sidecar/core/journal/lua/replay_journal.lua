@@ -27,6 +27,8 @@ local function open()
   state.snapshot_at = state.snapshot_at or tx.now
   -- Nothing that was answered is lost, so sidecars that have not come back cast no doubt. A backup is another matter.
   use("terms").note_server()
+  -- Lost claims have had some of these, and an old primary that lives on may still give out the rest.
+  tx.raise_fence(tx.number("fence") + journal.RESERVED_FENCES)
   if state.is_restored then use("witnesses").note_loss() end
   use("witnesses").forget_earlier()
   if state.is_wiped or state.replayed then

@@ -29,7 +29,7 @@ local awaited_outbox = {}
 local journal
 if batch.journal then
   tx.hook("journal", batch.journal, prefix, batch.arriving, function(it) journal = it end)
-  redis.call, tx.full = journal.call, tx.full or journal.full
+  redis.call, tx.full, tx.reserved_fence = journal.call, tx.full or journal.full, journal.reserved_fence
 end
 local function is_behind() return journal and journal.is_closed() end
 

@@ -78,6 +78,9 @@ function tx.raise_fence(fence)
   if fence > tx.number("fence") then tx.set("fence", fence) end
 end
 
+-- Whether the latest fence may be shown before the journal has it: a rebuild goes on above `tx.reserved_fence`.
+function tx.is_fence_reserved() return tx.number("fence") <= (tx.reserved_fence or math.huge) end
+
 -- Work is counted in rough microseconds. No call begins once the batch has used the budget. The loops of each call
 -- have the budget to themselves, and so have the deferred steps together. So a batch takes about three at most.
 local WORK_BUDGET, STEP_WORK = 7000, 30

@@ -46,5 +46,6 @@ if #claims == 0 and not args.final then tx.no_receipt() end
 if #claims == 0 and args.wait_ms then use("early_claim").register(sub, args.seed, args.wait_ms) end
 queue.wake(sub.name)
 -- A lost claim is dispatched again. But it must not undo a charge, nor have passed an ack that is lost with it.
-if #claims == 0 or not (sub.rules.budget or sub.rules.order ~= "none") then tx.answer_early() end
+local may_be_lost = not sub.rules.budget and sub.rules.order == "none" and tx.is_fence_reserved()
+if #claims == 0 or may_be_lost then tx.answer_early() end
 return claims

@@ -1,7 +1,7 @@
 -- Drop the audit items that the stream has, and hand out the next block's worth.
 -- Arguments: head (where the chain ends now, if the caller has news), known (the head that the caller started from),
 --            appended (true if the caller has just written it)
--- Result:    {head, lines, count, last_id}, or nil when the caller is done and the timer has been set as needed
+-- Result:    {head, lines, count, last_id, fence}, or nil when the caller is done and the timer has been set as needed
 local BLOCK_BYTES, BLOCK_ITEMS, BLOCK_MS = 256 * 1024, 2000, 400
 local PAGE_ITEMS = 8 -- ten large items fill a block, however many wait
 local SEGMENT_BLOCKS = 16 -- of the index
@@ -69,7 +69,8 @@ if tx.meta.full_audit and (args.appended or done == length) then tx.set("full_au
 
 -- Straight after a block, only a full one is worth another.
 if count > 0 and (not args.appended or bytes >= BLOCK_BYTES) then
-  return { head = head, lines = table.concat(lines, "\n"), count = count, last_id = last_id }
+  local fence = math.max(tx.now * 1000, tx.number("fence"))
+  return { head = head, lines = table.concat(lines, "\n"), count = count, last_id = last_id, fence = fence }
 end
 tx.clear_timer("audit", "")
 if length > done then tx.chore("audit", "", tx.now + (length >= BLOCK_ITEMS and done > 0 and 0 or BLOCK_MS)) end

@@ -1,7 +1,6 @@
 -- Count this sidecar among the term's witnesses. The first to join holds the term against what JetStream has.
 -- Arguments: evidence (see `Evidence`), once it has been asked for
 -- Result:    {needs_evidence} | {fence (of this join, unless the sidecar had joined already)}
-local SKIPPED_FENCES = 1000000
 local witnesses = use("witnesses")
 if tx.meta.state ~= "open" then return { needs_evidence = false } end
 use("terms").note_server()
@@ -9,8 +8,6 @@ use("terms").note_server()
 if not witnesses.is_term_checked() then
   if not args.evidence then return { needs_evidence = true } end
   tx.set("term_checked", tx.number("term"))
-  -- Fences that are ahead of the clock count up by one, and an old primary that lives on gives out the next ones too.
-  if tx.number("fence") > (tx.now + 1) * 1000 then tx.raise_fence(tx.number("fence") + SKIPPED_FENCES) end
   tx.raise_fence(args.evidence.fence_ceiling)
   -- A sidecar whose join was lost is not among the witnesses, and so would not be missed.
   if args.evidence.last_join > tx.number("term_found") then witnesses.note_loss() end

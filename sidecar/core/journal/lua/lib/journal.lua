@@ -11,15 +11,17 @@
 --   base               the last finished snapshot: {position (where a rebuild starts), total (there), size}
 --   wanted_after       a snapshot is due while the base is not beyond this position
 --   total, purged      bytes that the stream has ever had, and those of them that have been purged
+--   stored_fence       a fence that JetStream is known to have; `next_fence` will be one once `next_piece` is stored
 --   appender, append_until, waiting (sidecar -> the piece that it waits for)
 local ID_BYTES, PIECE_BYTES, MESSAGE_OVERHEAD = 16, 60 * 1024, 300
 local APPEND_MS, IDLE_PIECES, TAIL_BYTES = 250, 32, 64 * 1024 * 1024
+local RESERVED_FENCES = 10 * 1000000 -- above the stored one; ten seconds' worth
 local redis = { call = redis.call } -- as it is before the recorder wraps it
 local STATE, TAIL = tx.key("journal"), tx.key("journal", "tail")
 
 local packed = redis.call("GET", STATE)
 local state = packed and cmsgpack.unpack(packed) or { phase = "none", generation = 0 }
-local journal = { state = state, redis = redis, TAIL = TAIL, ID_BYTES = ID_BYTES }
+local journal = { state = state, redis = redis, TAIL = TAIL, ID_BYTES = ID_BYTES, RESERVED_FENCES = RESERVED_FENCES }
 local request, recorder
 local pushed = {} -- this batch's pieces
 
@@ -28,7 +30,8 @@ function journal.attach(given, prefix, is_arriving)
   recorder = use("journal_recorder")
   journal.call = recorder.call
   if is_arriving and state.server and state.server ~= journal.server_id() then journal.close() end
-  if state.phase == "open" then journal.full = use("journal_room").why_full() end
+  if state.phase ~= "open" then return end
+  journal.full, journal.reserved_fence = use("journal_room").why_full(), (state.stored_fence or 0) + RESERVED_FENCES
 end
 
 -- Unlike `server.history_id`, this needs the right to INFO: without it a new history could pass for the old one.
@@ -161,6 +164,12 @@ local function tell_waiters(report)
   end
 end
 
+local function note_stored_fence()
+  if state.stored < (state.next_piece or 0) then return end
+  state.stored_fence = state.stored == state.last and tx.number("fence") or state.next_fence
+  state.next_piece, state.next_fence = state.last, tx.number("fence")
+end
+
 local function hand_over(report, waits)
   report.last, report.stored = state.last, state.stored
   if state.last == state.stored then return end
@@ -205,7 +214,10 @@ function journal.finish(waits)
     tell_waiters(report)
     report.waits = waits and state.phase ~= "open" -- for a record that will never be stored in this term
   end
-  if state.phase == "open" then hand_over(report, waits) end
+  if state.phase == "open" then
+    note_stored_fence()
+    hand_over(report, waits)
+  end
 
   local now_packed = state.phase ~= "none" and cmsgpack.pack(state)
   if now_packed and now_packed ~= packed then redis.call("SET", STATE, now_packed) end

@@ -26,7 +26,9 @@ local function claim_for(sub, instance, seed)
   seed = seed .. "@" .. tx.text(tx.fence())
   local ask = { name = sub.name, max = 1, max_bytes = 1, seed = seed, hold_ms = HOLD_MS, on = instance }
   local claims = tx.run("claim", ask)
-  if claims and claims[1] then tx.tell_self("claimed_early", { instance, claims[1] }) end
+  if not (claims and claims[1]) then return end
+  local tell = tx.is_fence_reserved() and tx.tell_self or tx.signal -- which waits for the journal
+  tell("claimed_early", { instance, claims[1] }, tx.instance)
 end
 
 -- True if it has tried, after which the queue's wake runs again.
