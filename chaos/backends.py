@@ -1,13 +1,16 @@
 """One NATS and one Redis, which keep what they acknowledge unless a fault takes it from them."""
 
 import asyncio
-from collections.abc import Sequence
-from contextlib import AsyncExitStack, ExitStack
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import AsyncExitStack, ExitStack, suppress
 from pathlib import Path
+from typing import ParamSpec, TypeVar
 
 import msgspec
 import nats
+from nats.errors import Error as NatsError
 from redis.asyncio import Redis
+from redis.exceptions import RedisError
 
 from chaos.clocks import release_shared_memory
 from chaos.processes import Victim
@@ -21,6 +24,23 @@ from tests.harness.traces import search
 PREFIX = Namespace(NAMESPACE).key_prefix
 # Replaying the usual 64 MB would turn each kill into a long outage, in which the other faults meet no traffic.
 SHORT_AOF = "auto-aof-rewrite-min-size 8mb"
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+def _insisting(read: Callable[P, Awaitable[T]]) -> Callable[P, Awaitable[T]]:
+    """Again and again, until no fault or stalled process gets in its way. The run's own deadlines end that."""
+
+    async def insist(*args: P.args, **options: P.kwargs) -> T:
+        task = asyncio.current_task()
+        while task and not task.cancelling():  # Redis's client can swallow a cancellation
+            with suppress(NatsError, RedisError, OSError):
+                return await read(*args, **options)
+            await asyncio.sleep(0.5)
+        raise asyncio.CancelledError
+
+    return insist
 
 
 async def _ignore(_: Exception) -> None:
@@ -59,6 +79,7 @@ class Backends:
     def failovers(self) -> dict[str, int]:
         return {}
 
+    @_insisting
     async def owed(self, log_end: int) -> list[str]:
         """What is still on its way between the two, which the API does not show."""
         async with Redis.from_url((await self._primary()).url) as redis, redis.pipeline() as commands:
@@ -69,17 +90,20 @@ class Backends:
         owed = {"events to admit": int(watermark or 0) < log_end, "emits to log": outbox, "reservations": reserved}
         return [f"there are {what}" for what, is_owed in owed.items() if is_owed]
 
+    @_insisting
     async def owes_records(self) -> bool:
         """To the audit trail, which is nearly always so while agents are calling."""
         async with Redis.from_url((await self._primary()).url) as redis:
             return bool(await redis.exists(PREFIX + "audit"))
 
+    @_insisting
     async def archived(self) -> int:
         """How many copies of runs the archive has got. The API shows a run alike wherever it is."""
         async with Redis.from_url((await self._primary()).url) as redis, redis.pipeline() as commands:
             commands.hget(PREFIX + "meta", "archive_top")
             return int((await commands.execute())[0] or 0)
 
+    @_insisting
     async def places_of(self, markers: list[str], only: str | None = None) -> dict[str, list[str]]:
         async with (
             Redis.from_url((await self._primary()).url) as redis,

@@ -3,11 +3,7 @@
 import asyncio
 import itertools
 import secrets
-from contextlib import suppress
 from typing import Any
-
-from nats.errors import Error as NatsError
-from redis.exceptions import RedisError
 
 from chaos import workload
 from chaos.api import Api, Reply
@@ -62,12 +58,7 @@ class Erasures:
                 moved.set()
 
     async def _search(self, op: str, marker: str, only: str | None = None) -> None:
-        """Again and again, until no fault gets in its way."""
-        while True:
-            with suppress(NatsError, RedisError, OSError):
-                self._api.recorder.note(op, places=await self._stage.backends.places_of([marker], only))
-                return
-            await asyncio.sleep(0.5)
+        self._api.recorder.note(op, places=await self._stage.backends.places_of([marker], only))
 
 
 class _Traces:

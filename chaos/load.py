@@ -33,7 +33,7 @@ class Load:
     ) -> None:
         self.made = 0  # handoffs that the accepted work will take
         self.allowed = 0  # raised by the faults, so that the last of them still meets traffic
-        self.moved = asyncio.Event()  # set by each publish that is answered, and by an erasure's progress
+        self.moved = asyncio.Event()  # set by each publish or other piece of work that ends, and by an erasure's phases
         self.runs: list[str] = []  # that were accepted
         self._api = api
         self._public = public  # at the sidecars' public listeners
@@ -80,7 +80,7 @@ class Load:
     async def _now_and_then(self, make: Any, every: int, handoffs: int) -> None:
         for number in range(handoffs // every):
             await self.reaches(number * every)
-            self._group.create_task(make(number))
+            self._group.create_task(make(number)).add_done_callback(lambda _: self.moved.set())
 
     async def reaches(self, handoffs: int) -> None:
         while self.made < handoffs:  # noqa: ASYNC110

@@ -36,6 +36,7 @@ def test_the_short_run_has_every_action_and_every_target():
     assert {fault.target for fault in faults} == {target for _, target in KINDS}
 
 
+@pytest.mark.timeout(600)  # the run has deadlines of its own, which say what is stuck
 @pytest.mark.parametrize("arguments", [["--durability=redis"], LOSSES], ids=["redis", "journal"])
 def test_a_short_run_finds_no_violation(tmp_path, arguments):
     with running(
