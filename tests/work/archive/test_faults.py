@@ -185,5 +185,6 @@ async def test_a_move_that_redis_loses_is_made_again_and_its_first_copy_is_delet
     await faults.back_in_service(sidecar)
     await until_archived(fleet)
     assert (await faults.stream_state(fleet, "archive")).messages == 3
+    await fleet.advance("2m")  # the first look at it comes while its sidecar might still report it
     await until_messages(fleet, 2, step="1h")
     assert (await states(sidecar), await states(sidecar, "early")) == ({"a": "done"}, {"a": "done", "b": "done"})

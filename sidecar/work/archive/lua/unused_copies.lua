@@ -10,8 +10,9 @@ for _, message in ipairs(args.messages) do
     local open_ms = math.ceil(message.token / 1000) + archive.WRITE_MS - tx.now
     if message.token == message.dropped or open_ms <= 0 then
       table.insert(unused, message.sequence)
-    else -- its sidecar may be about to report it
-      archive.drop(message.sequence, message.sequence, nil, open_ms + archive.DROP_MS)
+    else
+      -- Its sidecar may be about to report it. The token keeps this entry apart from the one that is being ended.
+      archive.drop(message.sequence, message.sequence, message.token, open_ms + archive.DROP_MS)
     end
   end
 end
