@@ -22,6 +22,7 @@ async def test_a_full_journal_is_a_507_that_loses_nothing_and_can_be_worked_off(
         reply = await sidecar.put(path(f"bulk-{count}"), {"value": bulk(count)})
         if reply.status != 200:
             break
+        await sidecar.daemon.kernel.snapshots.tend()  # writes that outrun a snapshot leave no room for the next
     assert "raise SIDECAR_JOURNAL_MAX_BYTES" in reply.problem(507, "storage_full")
 
     await lose_redis(own_fleet, sidecar)

@@ -36,4 +36,5 @@ async def fill_the_least_journal(sidecar):
         reply = await sidecar.put(f"/v1/state/s/key-{number}", {"value": "x" * 250_000})
         if reply.status == 507:
             break
+        await sidecar.daemon.kernel.snapshots.tend()  # writes that outrun a snapshot leave no room for the next
     return await until_namespace(sidecar, lambda it: it["journal"]["full"])
