@@ -80,6 +80,7 @@ REAL_WAITS = (
     "tests/core/ha/",
     "tests/core/journal/test_migration.py::test_a_missing_nats_right",
     "tests/core/journal/test_nats_faults.py::test_while_nats_is_frozen",
+    "tests/core/upgrades/test_first_use.py::test_a_released_sidecar_that_races",
     "tests/messaging/artifacts/test_transfer.py::test_a_killed_sidecars_upload",
     "tests/messaging/regions/test_calls.py::test_a_hold_outlasts_the_sidecar",
     "tests/ops/metrics/test_metrics.py::test_the_ops_listener_is_scraped",

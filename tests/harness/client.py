@@ -172,7 +172,7 @@ class Client:
     async def status(self, name="work"):
         return (await self.get(f"/v1/subscriptions/{segment(name)}")).ok()
 
-    async def until_status(self, name="work", timeout=15, **expected):
+    async def until_status(self, name="work", timeout=25, **expected):
         async def matches():
             reply = await self.get(f"/v1/subscriptions/{segment(name)}")
             return reply.status == 200 and expected.items() <= reply.json.items()

@@ -17,6 +17,7 @@ import redis.asyncio
 
 from sidecar.api.assembly import tables_of
 from sidecar.cli.local.servers import free_port
+from sidecar.core import timing
 from sidecar.core.errors import OUTAGES
 from sidecar.core.namespace import Namespace
 from sidecar.core.settings import load_settings
@@ -28,7 +29,6 @@ from tests.harness.scripts import Scripts
 from tests.harness.waiting import eventually
 
 SIDECAR = [sys.executable, "-m", "sidecar"]
-_WITH_WAITS = "from sidecar.core import timing; vars(timing).update({}); import sidecar.__main__"
 _TESTS = str(Path(__file__).parents[1])
 
 
@@ -40,6 +40,18 @@ def clean_environment(**variables):
 def running_from(tree):
     """The variables that make Python import from this folder, and not from the working directory."""
     return {"PYTHONPATH": str(tree), "PYTHONSAFEPATH": "1"}
+
+
+def setting_waits(is_release):
+    """Python that gives a new interpreter this test's waits. The release has no `timing`."""
+    if not is_release:
+        return f"from sidecar.core import timing; vars(timing).update({forking.waits()})"
+    return (
+        "from sidecar.core import gate, nats_link, redis_link, scripts; "
+        f"gate._CHECK_WAIT_SECONDS = {timing.GATE_WAIT_SECONDS}; "
+        "nats_link.DEADLINE_SECONDS = redis_link.DEADLINE_SECONDS = "
+        f"scripts.DEADLINE_SECONDS = {timing.BACKEND_DEADLINE_SECONDS}"
+    )
 
 
 def _refuse_warnings(warning):
@@ -70,9 +82,8 @@ class Process(Client):
         if not self._is_fresh:
             self.process = forking.Fork(["serve"], environment, self.log_file, self.log_file)
             return
-        command = SIDECAR
-        if forking.can_run(self.variables):  # a release has waits of its own
-            command = [sys.executable, "-c", _WITH_WAITS.format(forking.waits())]
+        is_release = "PYTHONPATH" in self.variables
+        command = [sys.executable, "-c", f"{setting_waits(is_release)}; import sidecar.__main__"]
         with self.log_file.open("ab") as log:
             self.process = subprocess.Popen([*command, "serve"], env=environment, stdout=log, stderr=log)
 

@@ -10,7 +10,7 @@ from dataclasses import replace
 import pytest
 
 from tests.harness.client import Client
-from tests.harness.fleet import clean_environment, running_from
+from tests.harness.fleet import clean_environment, running_from, setting_waits
 from tests.release.differences import assert_none, lost
 from tests.release.operations import Request, with_provider
 from tests.release.pairs import pair_of, sidecar_metrics
@@ -43,9 +43,8 @@ def lacking(reply):
 async def holding(own_fleet, release, provider):
     """Gives a released and a current sidecar that have just these rights."""
     environment, pipe = clean_environment(**running_from(release.tree)), asyncio.subprocess.PIPE
-    host = await asyncio.create_subprocess_exec(
-        sys.executable, SCRIPTS / "host.py", env=environment, stdin=pipe, stdout=pipe
-    )
+    code = f"{setting_waits(is_release=True)}\n{(SCRIPTS / 'host.py').read_text()}"
+    host = await asyncio.create_subprocess_exec(sys.executable, "-c", code, env=environment, stdin=pipe, stdout=pipe)
     started = {}
 
     async def sidecars(rights):

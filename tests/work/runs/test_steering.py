@@ -1,5 +1,5 @@
 import asyncio
-from datetime import UTC, datetime
+from datetime import datetime
 
 import pytest
 
@@ -205,14 +205,15 @@ async def test_retrying_a_dead_letter_after_the_deadline_also_resumes_what_that_
 
 
 @pytest.mark.usefixtures("patient")
-async def test_claims_that_expire_while_their_run_is_being_ended_do_no_harm(sidecar):
+async def test_claims_that_expire_while_their_run_is_being_ended_do_no_harm(fleet, sidecar):
     await sidecar.subscribe(types=[], max_attempts=1)
-    await submit(sidecar, {str(number): task() for number in range(1500)}, deadline=3)
+    await submit(sidecar, {str(number): task() for number in range(1500)}, deadline="1h")
     await sidecar.until_status(backlog=1500)
     deadline = datetime.fromisoformat((await show(sidecar))["deadline_at"])
 
     for _ in range(2):
-        await sidecar.next(max=500, ttl=max(0.001, (deadline - datetime.now(UTC)).total_seconds()))
+        await sidecar.next(max=500, ttl=deadline.timestamp() - await fleet.now())
+    await fleet.advance("1h")
 
     run = await show(sidecar, wait=30)
     assert (run["state"], run["counts"]["failed"] + run["counts"]["cancelled"]) == ("failed", 1500)
