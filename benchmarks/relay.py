@@ -1,70 +1,40 @@
 """A loopback relay that counts what clients ask of a server."""
 
+import asyncio
 import io
-import socket
-import threading
 from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
-from socketserver import ThreadingTCPServer
-from typing import Any, BinaryIO, Self
+from functools import partial
+from typing import BinaryIO
 
-from sidecar.cli.local.ports import HOST
+from sidecar.cli.local.relay import Directions, Ends, ThreadedRelay
 from sidecar.cli.local.servers import Server
 
 
-class Relay:
+class Relay(ThreadedRelay):
     def __init__(self, server: Server, read_request: Callable[[BinaryIO], str | None]) -> None:
-        self._upstream = (HOST, server.port)
+        super().__init__(server)
         self._read_request = read_request
-        self._counts: Counter[str] = Counter()
-        self._lock = threading.Lock()
-        self._listener = ThreadingTCPServer((HOST, 0), self._relay)  # type: ignore[arg-type]
-        self._listener.daemon_threads = True
-        self.url = f"{server.scheme}://{HOST}:{self._listener.server_address[1]}"
+        self._sent: list[list[bytes]] = []  # by connection
+        self._taken: Counter[str] = Counter()
 
     def take_counts(self) -> Counter[str]:
         """The requests since the last call, by name."""
-        with self._lock:
-            counts, self._counts = self._counts, Counter()
-        return counts
+        before, self._taken = self._taken, Counter()
+        for sent in map(b"".join, self._sent):
+            whole_lines = io.BytesIO(sent[: sent.rfind(b"\n") + 1])
+            self._taken.update(iter(partial(self._read_request, whole_lines), None))
+        return self._taken - before
 
-    def __enter__(self) -> Self:
-        threading.Thread(target=self._listener.serve_forever, daemon=True).start()
-        return self
-
-    def __exit__(self, *exc_info: object) -> None:
-        self._listener.shutdown()
-        self._listener.server_close()
-
-    def _relay(self, client: socket.socket, *_: object) -> None:
-        with suppress(OSError), socket.create_connection(self._upstream) as server:
-            threading.Thread(target=_copy, args=(server, client), daemon=True).start()
-            requests = io.BufferedReader(_Tap(client, server))
-            while name := self._read_request(requests):
-                with self._lock:
-                    self._counts[name] += 1
-            server.shutdown(socket.SHUT_RDWR)
+    def _directions(self, requests: Ends, replies: Ends) -> Directions:
+        self._sent.append(sent := [])
+        return _copy(*requests, sent.append), _copy(*replies, lambda _: None)
 
 
-class _Tap(io.RawIOBase):
-    """Passes on whatever is read through it."""
-
-    def __init__(self, source: socket.socket, sink: socket.socket) -> None:
-        self._source = source
-        self._sink = sink
-
-    def readable(self) -> bool:
-        return True
-
-    def readinto(self, buffer: Any) -> int:
-        size = self._source.recv_into(buffer)
-        self._sink.sendall(buffer[:size])
-        return size
-
-
-def _copy(source: socket.socket, sink: socket.socket) -> None:
+async def _copy(reader: asyncio.StreamReader, writer: asyncio.StreamWriter, note: Callable[[bytes], None]) -> None:
     with suppress(OSError):
-        while data := source.recv(65536):
-            sink.sendall(data)
-        sink.shutdown(socket.SHUT_RDWR)
+        while data := await reader.read(2**16):
+            note(data)
+            writer.write(data)
+            await writer.drain()

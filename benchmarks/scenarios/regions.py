@@ -223,12 +223,12 @@ def merge(lab: Lab, options: Options) -> Result | None:
         space = f"merge-{size}"
         world.driver.run(world.share(space))
         for relay in world.links.values():
-            relay.cut()
+            relay.block()
         start = now()
         world.driver.run(_write_apart(world, space, size // 4), size / 100)
         writing = (now() - start) / 1e9
         for relay in world.links.values():
-            relay.heal()
+            relay.unblock()
         merging = world.driver.run(_time_merge(world, space, size // 4))
         world.driver.run(_check_merged(world, space, size // 4))
         costs.append(merging / size)

@@ -14,7 +14,8 @@ from chaos.mutants import MUTATIONS
 from chaos.network import Network
 from chaos.report import catalogue
 from chaos.workload import HOME, REGIONS
-from tests.harness.relay import HOST, Relay
+from sidecar.cli.local.ports import HOST
+from tests.harness.relay import Relay
 
 
 def test_each_check_has_a_mutation():

@@ -7,7 +7,8 @@ from contextlib import suppress
 
 import msgspec
 
-HOST = "127.0.0.1"
+from sidecar.cli.local.relay import BaseRelay
+
 BUFFER_BYTES = 2**17  # small, so that the sidecar soon feels a backend that does not read
 
 
@@ -36,31 +37,21 @@ class Trap:
         await self._released.wait()
 
 
-class Relay:
+class Relay(BaseRelay):
     def __init__(self, server):
+        super().__init__(server)
         self.accepted = 0
-        self.blocked = False
         self.stalled = False  # the backend does not read what is sent
         self.rewrites = {}  # of requests
         self.reply_rewrites = {}
         self.delay = 0.0  # seconds, for each read in either direction
-        self._target = server
         self._traps = []
-        self._connections = set()
         self._half_open = weakref.WeakSet()
 
     async def __aenter__(self):
-        self._listener = await asyncio.start_server(self._accept, HOST, 0)
-        (listening,) = self._listener.sockets
-        listening.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, BUFFER_BYTES)
-        self.port = listening.getsockname()[1]
-        self.url = f"{self._target.scheme}://{HOST}:{self.port}"
+        await super().__aenter__()
+        self._listener.sockets[0].setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, BUFFER_BYTES)
         return self
-
-    async def __aexit__(self, *_):
-        self._listener.close()
-        self.block()
-        await asyncio.gather(*self._connections, return_exceptions=True)
 
     @property
     def open(self):
@@ -71,48 +62,18 @@ class Relay:
         self._traps.append(Trap(request, reply))
         return self._traps[-1]
 
-    def cut(self):
-        """Break the open connections, losing whatever is held."""
-        for connection in self._connections:
-            connection.cancel()
-
     def half_open(self):
         """From now on the open connections carry requests, but no reply and no hang-up. New ones are sound."""
         self._half_open.update(self._connections)
 
-    def block(self):
-        self.blocked = True
-        self.cut()
-
-    def unblock(self):
-        self.blocked = False
-
     def _accept(self, reader, writer):
         self.accepted += 1
-        connection = asyncio.create_task(self._connect(reader, writer))
-        self._connections.add(connection)
-        connection.add_done_callback(self._connections.discard)
-        connection.add_done_callback(lambda _: writer.close())
+        super()._accept(reader, writer)
 
-    async def _connect(self, from_sidecar, to_sidecar):
-        if self.blocked:
-            return
-        try:
-            from_backend, to_backend = await asyncio.open_connection(HOST, self._target.port)
-        except OSError:
-            return
-        to_backend.get_extra_info("socket").setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, BUFFER_BYTES)
+    def _directions(self, requests, replies):
+        requests[1].get_extra_info("socket").setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, BUFFER_BYTES)
         awaiting_reply, connection = [], asyncio.current_task()
-        directions = [
-            asyncio.create_task(self._pass_requests(from_sidecar, to_backend, awaiting_reply)),
-            asyncio.create_task(self._pass_replies(from_backend, to_sidecar, awaiting_reply, connection)),
-        ]
-        try:
-            await asyncio.wait(directions, return_when=asyncio.FIRST_COMPLETED)
-        finally:
-            for direction in directions:
-                direction.cancel()
-            to_backend.close()
+        return self._pass_requests(*requests, awaiting_reply), self._pass_replies(*replies, awaiting_reply, connection)
 
     async def _pass_requests(self, reader, writer, awaiting_reply):
         with suppress(OSError):

@@ -5,9 +5,10 @@ import time
 from contextlib import AsyncExitStack, suppress
 from itertools import permutations
 
+from sidecar.cli.local.ports import HOST
 from tests.harness import oracle
 from tests.harness.fleet import Fleet
-from tests.harness.relay import HOST, Relay
+from tests.harness.relay import Relay
 from tests.harness.waiting import eventually
 
 

@@ -30,11 +30,11 @@ class World(Cast):
     def cut(self) -> None:
         for pair, link in self.links.items():
             if CUT_OFF in pair:
-                link.cut()
+                link.block()
 
     def heal(self) -> None:
         for link in self.links.values():
-            link.heal()
+            link.unblock()
 
 
 def start_world(binaries: Binaries, folder: Path, stack: ExitStack, model: StandIn, settings: dict[str, str]) -> World:
