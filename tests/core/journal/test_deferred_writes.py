@@ -29,8 +29,10 @@ async def test_random_commands_get_the_same_answers_and_are_rebuilt(toy):
     async for _ in snapshot_steps(toy):
         await page(toy)
         await toy.append()
-    for seed in range(30):
+    for seed in range(40):
         templates = random.Random(seed).choices(WRITES * 6 + READS * 4 + OTHERS, k=60) + ENDING + WRITES
+        if seed % 4 == 0:
+            templates = templates[:5]  # a short batch, whose writes do not wait
         answers = [
             await toy.call("write_members", {"commands": filled_in(templates, toy.prefix + way, seed), way: True})
             for way in ("deferring", "direct")
@@ -48,11 +50,12 @@ async def test_more_writes_than_one_command_takes_are_all_made(toy):
     assert await toy.redis.hlen(key) == 5000
 
 
-async def test_a_write_that_fails_later_fails_its_batch_and_skips_no_other(toy):
+@pytest.mark.parametrize("padding", [0, 1000])  # only the writes of a long batch wait
+async def test_a_write_that_fails_later_fails_its_batch_and_skips_no_other(toy, padding):
     wrong, right = f"{toy.prefix}wrong", f"{toy.prefix}right"
     commands = [["SET", wrong, "text"], ["HSET", wrong, "a", "1"], ["GET", wrong], ["HSET", right, "a", "1"]]
 
     with pytest.raises(LuaFailed, match="WRONGTYPE"):
-        await toy.call("write_members", {"commands": commands, "deferring": True})
+        await toy.call("write_members", {"commands": commands, "deferring": True, "padding": " " * padding})
 
     assert await toy.redis.hget(right, "a") == b"1"

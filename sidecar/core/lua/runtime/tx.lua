@@ -3,7 +3,11 @@
 -- Arguments: 1 the batch of calls, as MessagePack
 local batch = cmsgpack.unpack(ARGV[1])
 local find_module, find_script, find_hooks -- each gives a list of functions for a name; the loader defines them
-local loaded, hooks = {}, {}
+
+-- An empty table with room for 16 fields. `{}` is rehashed five times on its way there, in each batch anew.
+local function roomy() return { _ = nil, _ = nil, _ = nil, _ = nil, _ = nil, _ = nil, _ = nil, _ = nil, _ = nil } end
+
+local loaded, hooks = roomy(), {}
 
 local function use(name)
   if not loaded[name] then loaded[name] = find_module(name)[1]() end
@@ -12,7 +16,7 @@ end
 
 local prefix = string.sub(KEYS[1], 1, -#"meta" - 1)
 
-local tx = { agent = batch.agent, instance = batch.instance, full = batch.full, meta = {} }
+local tx = { agent = batch.agent, instance = batch.instance, full = batch.full, meta = roomy(), roomy = roomy }
 local reply = { results = {} }
 local call = {} -- what the running script has asked for; see dispatch.lua
 local running -- the index of the call that is running, or the deferred step
@@ -36,7 +40,7 @@ end
 
 -- A whole number as text. `tostring` and `..` would round one of 15 digits or more.
 -- Also for a command's arguments, since Redis takes several times as long to print a number.
-local texts = {}
+local texts = roomy()
 function tx.text(number)
   local text = texts[number]
   if not text then
@@ -51,7 +55,7 @@ function tx.key(kind, name)
   return prefix .. kind
 end
 
-local numbers = {} -- of the meta hash, once parsed
+local numbers = roomy() -- of the meta hash, once parsed
 function tx.number(field)
   if not numbers[field] then numbers[field] = tonumber(tx.meta[field]) or 0 end
   return numbers[field]
@@ -104,6 +108,8 @@ local redis = redis
 -- The writes of `tx.write` that Redis has yet to get: key -> {members, count, and by command its arguments}.
 local unsent, write_error = {}, nil
 local MOST_UNSENT = 500 -- for one key; `unpack` has a limit
+-- A batch this short is most often about one event, whose writes have none to wait for. So its first ones go at once.
+local writes_at_once = #ARGV[1] < 640 and 8 or 0
 
 local function send_command(command, key, arguments)
   -- An error belongs to the calls that wrote, and not to the one that happens to be running.
@@ -137,6 +143,10 @@ end
 -- HSET, HDEL, ZADD or ZREM of one member, given as text, for a caller who needs no answer. It waits until the batch
 -- ends or another command needs the key, so that one command serves many events. `value` is a ZADD's score.
 function tx.write(command, key, member, value)
+  if writes_at_once > 0 then
+    writes_at_once = writes_at_once - 1
+    return send_command(command, key, command == "ZADD" and { value, member } or { member, value or nil })
+  end
   local writes = unsent[key]
   if writes and (writes.members[member] or writes.count == MOST_UNSENT) then writes = send_writes(key) end
   if not writes then

@@ -6,7 +6,7 @@
 --   claims       sorted  the ids of all that are claimed, by fence
 local subscriptions, queue = use("subscriptions"), use("queue")
 local LATE_MS, REPEAT_MS = 30 * 24 * 3600 * 1000, 15 * 60 * 1000
-local deliveries = {}
+local deliveries = tx.roomy()
 local CLAIMS, text = tx.key("claims"), tx.text
 
 local function index(id) return tx.key("delivery", id) end

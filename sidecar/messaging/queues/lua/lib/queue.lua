@@ -7,7 +7,8 @@
 local subscriptions, ready = use("subscriptions"), use("ready")
 local TOPIC_PREFIX, HINTED = "queue:", 16
 local FAR_MS = 60 * 1000
-local queue = { OFFLOADED = 2 ^ 50 }
+local queue = tx.roomy()
+queue.OFFLOADED = 2 ^ 50
 local keys, text = subscriptions.keys, tx.text
 -- Upper bounds by subscription, which spare the later calls of a batch a command each.
 local most_in_flight, highest_unsettled = {}, {}

@@ -2,7 +2,7 @@
 --   ready:NAME  sorted  sequences by priority, then by sequence; with `ageing`, by when they became ready
 -- With `fair` or `ageing`, the module `turns` picks among them. It and `loads` come with the tenants' feature.
 local USUAL_PRIORITY, PRIORITY_STEP = 5, 2 ^ 48
-local ready, keys = {}, use("subscriptions").keys
+local ready, keys = tx.roomy(), use("subscriptions").keys
 tx.hook("tenant_modules", ready)
 
 local function key(sub) return keys[sub.name].ready end

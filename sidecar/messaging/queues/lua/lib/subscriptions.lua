@@ -1,7 +1,7 @@
 -- Subscriptions: definitions of the kind "subscription". See `Subscription` for the record's fields.
 --   backfills  hash  name -> the sequence that its back-fill has reached
 local definitions = use("definitions")
-local subscriptions = {}
+local subscriptions = tx.roomy()
 local cache = {}
 
 -- By a subscription's name, the keys that every handoff uses; see `queue` and `ready`.
@@ -19,9 +19,9 @@ subscriptions.keys = setmetatable({}, {
 
 -- Settings as a table, in which null is nil.
 function subscriptions.rules(settings)
-  local rules = cjson.decode(settings)
+  local rules, null = cjson.decode(settings), cjson.null
   for name, value in pairs(rules) do
-    if value == cjson.null then rules[name] = nil end
+    if value == null then rules[name] = nil end
   end
   return rules
 end
