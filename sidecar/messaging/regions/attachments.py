@@ -1,5 +1,6 @@
 """The artifacts that go along with events."""
 
+import hashlib
 from contextlib import suppress
 
 from sidecar.core.log.entries import Entry
@@ -42,3 +43,26 @@ class Attacher:
                 carried.add(sha)
         self._last = kin, carried
         return contents
+
+
+class Detacher:
+    """For one peer's events."""
+
+    def __init__(self, artifacts: ArtifactService) -> None:
+        self._artifacts = artifacts
+        # A copy that serves a row comes with its first event, which a schema may refuse. It is not stored for that
+        # one, since no erasure would find it.
+        self._unstored: dict[str, bytes] = {}
+
+    def receive(self, event: bytes, contents: list[bytes]) -> dict[str, bytes]:
+        """The copies that the event names, to be stored once it is accepted."""
+        if not (shas := list(dict.fromkeys(shas_in(uris_in(event))))):
+            return {}
+        known = self._unstored | {hashlib.sha256(it).hexdigest(): it for it in contents}
+        self._unstored = {sha: known[sha] for sha in shas[:MOST_FILES] if sha in known}
+        return self._unstored
+
+    async def store(self, copies: dict[str, bytes]) -> None:
+        for sha, content in list(copies.items()):
+            await self._artifacts.upload_whole(content)
+            del copies[sha]

@@ -15,6 +15,7 @@ from sidecar.core.nats.sizes import PUBLISHERS_SHARE
 from sidecar.core.redis.script_protocol import Emitted
 from sidecar.messaging.artifacts.service import ArtifactService
 from sidecar.messaging.events.models import PUBLISH, Event, event_from_attributes
+from sidecar.messaging.regions.attachments import Detacher
 from sidecar.messaging.regions.copies import stamps_from
 from sidecar.messaging.regions.packs import Message, Owned
 
@@ -38,7 +39,7 @@ class Arrivals:
     def __init__(
         self, kernel: Kernel, region: str, rights: Enforcer, checks: Sequence[Check], artifacts: ArtifactService
     ) -> None:
-        self._artifacts = artifacts
+        self._detacher = Detacher(artifacts)
         self._kernel = kernel
         self._region = region
         self._rights = rights
@@ -59,6 +60,7 @@ class Arrivals:
         event.data, event.request_notes = data and bytes(data), notes
         if not (event.earlier_agent and "id" in event.attributes):
             raise InvalidRequest("An event from another region needs an 'id' and an 'agent'.")
+        artifacts = self._detacher.receive(message.body, message.artifacts)
         try:
             entry = await self._entry(event, event.earlier_agent, message.stamp)
         except OUTAGES:
@@ -66,8 +68,7 @@ class Arrivals:
         except SidecarError as error:
             about = f"The event {shown(event.attributes['id'])} of type {shown(event.attributes['type'])}"
             raise type(error)(f"{about}: {error.detail}") from None
-        for content in message.artifacts:
-            await self._artifacts.upload_whole(content)
+        await self._detacher.store(artifacts)
         # Two regions' agents may have one name, and then choose the same ids.
         return Emitted(digest(self._region, entry.key), event.attributes["type"], entry.body.decode())
 

@@ -395,12 +395,17 @@ async def test_what_was_taken_on_far_past_the_limit_is_held_too_and_the_log_is_t
 async def test_artifacts_go_along_with_events_and_a_row_of_like_events_shares_one_copy(world):
     fra, sin = await world.start("fra", "sin", send=["research.>"])
     await sin.subscribe("work", ["research.>"])
+    await sin.subscribe("checked", ["research.checked"])
+    (await sin.put("/v1/schemas/research.checked/1.0.0", {"type": "object", "required": ["text"]})).ok()
     contents = [b"a" * 700_000, b"b" * 700_000, b"", b"\xff small"]
     uris = [await upload(fra, it) for it in contents]
     world.cut("fra", "sin")
 
     await fra.publish("research.done", artifacts=[*uris, "s3://bucket/key"])
     (await fra.post("/v1/events", [{"type": "research.more", "artifacts": uris[:1]}] * 20)).ok()
+    # The copy goes with the first of a row, which the receiver's schema refuses.
+    row = {"type": "research.checked", "artifacts": [await upload(fra, b"shared")], "data": {}}
+    (await fra.post("/v1/events", [row, row, {"type": "research.bare"}, row | {"data": {"text": ""}}])).ok()
     world.heal()
     await world.settle()
 
@@ -408,7 +413,8 @@ async def test_artifacts_go_along_with_events_and_a_row_of_like_events_shares_on
     assert [await download(sin, it) for it in (fits, empty, small)] == [contents[0], *contents[2:]]
     (await sin.get(too_much["url"])).problem(410, "artifact_gone")
     assert foreign == {"uri": "s3://bucket/key"}
-    assert len(await ids(sin)) == 21
+    assert await download(sin, (await sin.take("checked"))["artifacts"][0]) == b"shared"
+    assert len(await ids(sin)) == 23
     assert (await faults.stream_state(world["fra"], "regions")).bytes < 10 * 700_000
 
 
