@@ -31,7 +31,7 @@ _LONGEST_COMPLAINT = 400
 def decode(model: type[M], document: Raw) -> M:
     # A model that skips unknown fields may have any number of them.
     if len(document) > SMALL_BYTES and model.__struct_config__.forbid_unknown_fields:
-        _check_members(model, document, "")
+        document = _check_members(model, document, "")
     try:
         decoded: M = _decoder(model).decode(document)
     except msgspec.DecodeError:
@@ -89,22 +89,30 @@ def _decoder(annotation: Any, strict: bool = True) -> msgspec.json.Decoder[Any]:
     return msgspec.json.Decoder(annotation, dec_hook=_parse_field, strict=strict)
 
 
-def _check_members(annotation: Any, document: Raw, path: str) -> None:
-    """Of each large list and map that decoding would read. A caller's own values stay unread, and may have any."""
+def _check_members(annotation: Any, document: Raw, path: str) -> Raw:
+    """Of each large list and map that decoding would read. A caller's own values stay unread, and may have any.
+
+    Only the last value of a repeated name is counted. Decoding reads the others too, so large ones are taken out.
+    """
     if len(document) <= SMALL_BYTES:
-        return
+        return document
     kind = bare(annotation)
     if get_origin(kind) is list and is_array(document):
         if has_too_many_items(document) and (annotation != NameSet or has_too_many_strings(document)):
             raise _too_many(path)
         if members(item_kind := get_args(kind)[0], []) is not None:
-            for index, item in enumerate(msgspec.json.decode(document, type=list[Raw])):
-                _check_members(item_kind, item, f"{path}[{index}]")
+            items = msgspec.json.decode(document, type=list[Raw])
+            items = [_check_members(item_kind, item, f"{path}[{index}]") for index, item in enumerate(items)]
+            if len(document) - sum(map(len, items)) > SMALL_BYTES:
+                return Raw(msgspec.json.encode(items))
     elif members(kind, []) is not None and memoryview(document)[0] == ord("{"):
         if (fields := fields_within_limit(document)) is None:
             raise _too_many(path)
-        for name, field_kind in (members(kind, list(fields)) or {}).items():
-            _check_members(field_kind, fields.get(name, NULL), f"{path}.{name}" if path else name)
+        known, stem = members(kind, list(fields)) or {}, path and f"{path}."
+        kept = {str(name): _check_members(known.get(name), value, stem + name) for name, value in fields.items()}
+        if len(document) - sum(map(len, kept.values())) > SMALL_BYTES:
+            return Raw(msgspec.json.encode(kept))
+    return document
 
 
 def _too_many(path: str) -> InvalidRequest:

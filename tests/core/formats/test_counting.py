@@ -1,4 +1,5 @@
 import json
+import tracemalloc
 
 import pytest
 from msgspec import Raw
@@ -35,3 +36,16 @@ def test_what_the_release_ignored_does_not_count_against_the_limit():
 
     with pytest.raises(InvalidRequest, match="needs' has over"):
         decode(RunRequest, run_with([f'{LONG}"{it}' for it in over]))
+
+
+def test_a_repeated_name_hides_no_large_map_from_the_count():
+    hidden = json.dumps({f"{it:x}": {} for it in range(6 * MEMBERS)})
+    body = Raw(f'{{"tasks":{hidden},"tasks":{{"a":{{"to":"writer"}}}}}}')
+    assert len(hidden) > SMALL_BYTES
+    decode(RunRequest, run_with([]))  # its decoder is made once
+    tracemalloc.start()
+    try:
+        assert list(decode(RunRequest, body).tasks) == ["a"]
+        assert tracemalloc.get_traced_memory()[1] < len(body)
+    finally:
+        tracemalloc.stop()
