@@ -1,15 +1,18 @@
 """A claim is answered before the journal has it. Fences after a rebuild are above its fence all the same."""
 
+from datetime import datetime, timedelta
+
 import pytest
 
 from sidecar.cli.local.ports import HOST
 from sidecar.cli.local.servers import RedisServer
 from sidecar.core import timing
-from tests.core.journal.calls import until_in_force
+from tests.core.journal.calls import lose_redis, until_in_force
 from tests.harness import clock, faults
 from tests.harness.clusters import command, is_in_sync
 from tests.harness.relay import Relay
 from tests.harness.waiting import eventually
+from tests.work.runs.graphs import listed
 from tests.work.state.calls import put
 
 
@@ -62,3 +65,14 @@ async def test_a_rebuild_from_nothing_goes_on_above_the_claims_of_a_sidecar_that
         await faults.flush_redis(fleet)
 
         assert min(await claim_fences(await fleet.start(), 50)) > max(lost)
+
+
+async def test_a_run_from_just_after_a_rebuild_is_found_by_its_time_although_its_fence_is_ahead(fleet):
+    sidecar = await fleet.start(durability="journal")
+    await until_in_force(sidecar)
+    await lose_redis(fleet, sidecar)
+    body = {"id": "r", "tasks": {"sign": {"manual": True}}}
+    run = (await faults.insist(lambda: sidecar.post("/v1/runs", body))).json
+
+    just_after = datetime.fromisoformat(run["created_at"]) + timedelta(milliseconds=1)
+    assert await listed(sidecar, until=just_after.isoformat()) == ["r"]

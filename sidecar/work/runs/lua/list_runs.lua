@@ -4,7 +4,8 @@
 --            since and till (times; the second is excluded), before (a creation fence), limit
 -- Result:    {records, stubs (of archived runs), cursor}; the cursor is nil at the end, and may be set on a short page
 --            Terms are hashes, so the caller checks them again, and a stub's time.
-local IDS_AT_ONCE, FENCE_LEAD_MS = 1000, 1000 -- a fence runs ahead of the clock while many are taken
+local IDS_AT_ONCE = 1000
+local FENCE_LEAD_MS = 30000 -- a fence runs ahead of the clock while many are taken, and by up to 13 s for each rebuild
 
 local seekers = {}
 if args.labels[1] or args.parent or args.tenant then
