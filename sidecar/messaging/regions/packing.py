@@ -119,7 +119,8 @@ class Packer:
 
     async def flush(self) -> None:
         """Pack all that waits by now."""
-        until = self._kernel.now() * 1e6
+        record = await self._kernel.scripts.call(store.READ, {"name": self.name})
+        until = max(self._kernel.now() * 1e6, record.queued_until)  # fences are ahead of the clock after a rebuild
         self.forget()
         await self._kernel.log.info()
         while (packed := await self.pack()) and min(it.stamp for it in packed[2]) <= until:

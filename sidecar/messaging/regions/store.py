@@ -20,6 +20,7 @@ class LinkRecord(Struct):
     queued: int
     queued_bytes: int = 0
     queued_since: int | None = None
+    queued_until: int = 0
     packed: int = 0
     logged: int = 0
     confirmed: str | None = None

@@ -437,3 +437,16 @@ async def test_two_packs_never_follow_the_same_one_though_a_cluster_lets_both_pa
     await fra.publish("research.done", id="second")
     await world.settle()
     assert await ids(sin) == ["first", "second"]
+
+
+async def test_an_erasure_gets_the_whole_queue_packed_while_fences_are_ahead_of_the_clock(world):
+    fra, _ = await world.start("fra", "sin", features=WITH_NOTES)
+    await world.settle()
+    fleet, regions = world["fra"], fra.daemon.services[RegionService]
+    await fleet.write("HSET", fleet.key("meta"), "fence", int((await fleet.now() + 3600) * 1e6))
+    packer = regions.packer("sin")
+    async with packer._turn:
+        for _ in range(6):
+            await notes.send(fra, *["note"] * 250)
+
+    assert (await packer.chain.at_or_after(await regions.pack_all())).count >= 1500

@@ -171,7 +171,6 @@ async def test_a_region_that_has_lost_both_backends_gets_what_the_retention_has_
     world = own_world
     fra, sin = await world.start("fra", "sin", send=SEND, features=WITH_NOTES, tick=0.3)
     await fra.publish("research.done", id="expired")
-    await notes.send(sin, "before")
     await world.settle()
     await world["fra"].advance("4d")
 
@@ -180,6 +179,7 @@ async def test_a_region_that_has_lost_both_backends_gets_what_the_retention_has_
 
     await eventually(has_expired)
     await fra.publish("research.done", id="kept")
+    await notes.send(sin, "before")  # after the clock's move, so that fra has just heard from it
     await world.settle()
     await sin.stop()
     await faults.wipe(world["sin"].redis, world["sin"].nats)
