@@ -158,9 +158,13 @@ class Gate:
         else:
             if self._log_fault and (self._journal.is_closed or diagnosis.finding is Finding.REDIS_LOST):
                 await self._check_log_alone(_CHECKING)  # publishing goes on during a rebuild
-            if closed := _unfit(diagnosis.record) or await self.rebuild(diagnosis, self._show_progress):
-                return closed
-            diagnosis = await self.align_level()
+            # Redis may be emptied after the journal has been looked at, and that loss needs no recovery either.
+            for _ in range(2):
+                if closed := _unfit(diagnosis.record) or await self.rebuild(diagnosis, self._show_progress):
+                    return closed
+                diagnosis = await self.align_level()
+                if diagnosis.finding is not Finding.REDIS_LOST:
+                    break
         unfit = _unfit(diagnosis.record)
         # Both empty is a first start, unless this sidecar has seen the namespace whole.
         if diagnosis.finding is Finding.NEW and (self._scripts.epoch is None or diagnosis.record.epoch):

@@ -72,3 +72,23 @@ async def test_a_journal_that_nats_has_lost_is_started_afresh(own_fleet):
     await faults.flush_redis(own_fleet)
     await faults.back_in_service(sidecar)
     assert (await value(sidecar, "early"), await value(sidecar, "late")) == (1, 2)
+
+
+async def test_a_redis_that_is_flushed_amid_the_gates_check_asks_for_no_recovery(own_fleet, monkeypatch, caplog):
+    sidecar = await own_fleet.start(durability="journal")
+    await put(sidecar, "k", 1)
+    kernel = sidecar.daemon.kernel
+    reconcile, flushes = kernel.journal.reconcile, [faults.flush_redis]
+
+    async def flush_after(*arguments):
+        closed = await reconcile(*arguments)
+        if flushes:
+            await flushes.pop()(own_fleet)
+        return closed
+
+    monkeypatch.setattr(kernel.journal, "reconcile", flush_after)
+    kernel.gate.suspect()
+    await faults.back_in_service(sidecar)
+
+    assert (flushes, await value(sidecar, "k")) == ([], 1)
+    assert not any("sidecar recover" in getattr(it, "reason", "") for it in caplog.records)
