@@ -157,7 +157,8 @@ async def _extend_while_moving(deadline: asyncio.Timeout, load: Load, seconds: f
     while True:
         await load.moved.wait()
         load.moved.clear()
-        deadline.reschedule(asyncio.get_running_loop().time() + seconds)
+        if not deadline.expired():  # work that its expiry ends counts as movement too
+            deadline.reschedule(asyncio.get_running_loop().time() + seconds)
 
 
 async def _note_snapshots(backends: Backends, recorder: Recorder, has_one: asyncio.Event) -> None:
